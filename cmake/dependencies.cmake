@@ -1,0 +1,10 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+foreach(package jansson libdeflate libdw libelf libevent_core liblzma libprotobuf-c libseccomp
+                libxxhash libzstd)
+  pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET ${package})
+endforeach()
+
+find_library(LIBIBERTY iberty REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)

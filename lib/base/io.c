@@ -1,0 +1,88 @@
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
+
+int write_all(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(fd, (const uint8_t *)data + done, size - done);
+		if (written < 0 && errno != EINTR)
+			return -errno;
+		done += (size_t)MAX(written, 0);
+	}
+	return 0;
+}
+
+int make_directories(const char *path)
+{
+	if (mkdir(path, 0700) == 0 || errno == EEXIST)
+		return 0;
+
+	const char *slash = strrchr(path, '/');
+	if (errno != ENOENT || !slash || slash == path)
+		return -errno;
+
+	AUTO_FREE char *parent = strndup(path, (size_t)(slash - path));
+	int r = parent ? make_directories(parent) : -ENOMEM;
+	if (r < 0)
+		return r;
+	return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+static int require_regular(const struct stat *st)
+{
+	if (S_ISREG(st->st_mode))
+		return 0;
+	return S_ISDIR(st->st_mode) ? -EISDIR : -EINVAL;
+}
+
+int file_identify(int fd, struct file_identity *ret)
+{
+	struct stat st;
+	if (fstat(fd, &st) < 0)
+		return -errno;
+
+	int flags = fcntl(fd, F_GETFL);
+	if ((flags & O_PATH) || (flags & O_ACCMODE) == O_WRONLY)
+		return -EBADF;
+
+	*ret = (struct file_identity){
+		.device = st.st_dev,
+		.inode = st.st_ino,
+		.size = (uint64_t)st.st_size,
+		.changed_ns =
+			(uint64_t)st.st_ctim.tv_sec * 1000000000 + (uint64_t)st.st_ctim.tv_nsec,
+	};
+	return require_regular(&st);
+}
+
+int open_regular(const char *path)
+{
+	/* Opening a device can have effects of its own, so look first. */
+	struct stat st;
+	int r = stat(path, &st) < 0 ? -errno : require_regular(&st);
+	if (r < 0)
+		return r;
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	return fd < 0 ? -errno : fd;
+}
+
+const char *file_problem(int r)
+{
+	if (r == -EINVAL)
+		return "not a regular file";
+	if (r == -EBADF)
+		return "not open for reading";
+	return strerrordesc_np(-r);
+}
+
+uint64_t monotonic_ms(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}

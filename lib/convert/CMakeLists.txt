@@ -1,0 +1,5 @@
+folder_sources()
+add_library(symd_convert STATIC ${sources})
+target_link_libraries(symd_convert
+  PUBLIC symd_index PkgConfig::libelf
+  PRIVATE PkgConfig::libdw PkgConfig::libdeflate PkgConfig::libzstd ${LIBIBERTY} Threads::Threads)
