@@ -1,0 +1,53 @@
+# shellcheck shell=bash disable=SC2034 # The lists are for the script that sources this.
+# The Debian 12 packages that each command needs.
+
+build_packages=(
+	gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler
+	libdeflate-dev libdw-dev libelf-dev libevent-dev libiberty-dev libjansson-dev liblzma-dev
+	libprotobuf-c-dev libseccomp-dev libxxhash-dev libzstd-dev
+)
+
+test_packages=(
+	libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
+	binutils clang-22 dwz g++ lld-22 llvm-22 xz-utils zstd
+)
+
+# Not gcc-multilib, which would remove the cross compilers.
+heavy_test_packages=(
+	rustc
+)
+
+lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)
+
+bench_packages=(cargo librust-addr2line-dev linux-perf)
+
+is_installed() {
+	[[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
+}
+
+apt_get() {
+	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+	if ((EUID != 0)); then
+		command=(sudo "${command[@]}")
+	fi
+	quietly "${command[@]}"
+}
+
+# need_packages NAME...: installs those that are missing.
+need_packages() {
+	local name missing=()
+	if ! command -v dpkg-query >/dev/null; then
+		say "not a Debian system; assuming that it has the equivalents of: $*"
+		return
+	fi
+
+	for name; do
+		is_installed "$name" || missing+=("$name")
+	done
+	((${#missing[@]})) || return 0
+
+	((EUID == 0)) || command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+	say "installing ${missing[*]}"
+	apt_get update || say "some package lists could not be updated; trying those at hand"
+	apt_get install --yes --no-install-recommends "${missing[@]}"
+}
