@@ -1,0 +1,16 @@
+"""Where things are. CTest names the build tree under test; by hand it is build/."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests/fixtures"
+CASES = ROOT / "tests/cases"
+
+BUILD = Path(os.environ.get("SYMD_BUILD_DIR", ROOT / "build")).resolve()
+SYMD = BUILD / "bin/symd"
+SYMCTL = BUILD / "bin/symctl"
+HELPERS = BUILD / "libexec/symd"
+
+# What the tree was built with, as -fsanitize takes it; empty for the optimized tree.
+SANITIZE = os.environ.get("SYMD_SANITIZE", "")
