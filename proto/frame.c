@@ -1,0 +1,195 @@
+#include "proto/frame.h"
+
+#include <assert.h>
+#include <sys/socket.h>
+
+#define MIN_RECEIVE_BYTES (4 * KIB)
+
+/* Decoding takes a copy of each field and some 50 bytes for each entry, which a hostile message
+ * can spell in 2. These leave room for any message within the protocol's limits. */
+#define UNPACK_BASE_BYTES (64 * MIB)
+#define UNPACK_GROWTH 2
+
+union fd_control {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(MAX_FILES * sizeof(int))];
+};
+
+int frame_append(struct buffer *out, const ProtobufCMessage *message, size_t limit,
+		 struct error *err)
+{
+	size_t size = protobuf_c_message_get_packed_size(message);
+	if (size > limit)
+		return fail(err, E2BIG, "a message of %zu bytes is past the limit of %zu", size,
+			    limit);
+
+	uint8_t *to = buffer_reserve(out, FRAME_PREFIX_SIZE + size);
+	if (!to)
+		return fail_memory(err, "packing a message");
+	memcpy(to, &(uint32_t){(uint32_t)size}, FRAME_PREFIX_SIZE);
+	out->size += FRAME_PREFIX_SIZE + protobuf_c_message_pack(message, to + FRAME_PREFIX_SIZE);
+	return 0;
+}
+
+struct unpacking {
+	struct arena *arena;
+	int failure;
+};
+
+static void *unpacking_allocate(void *context, size_t size)
+{
+	struct unpacking *unpacking = context;
+	struct arena *arena = unpacking->arena;
+	void *memory = arena_alloc(arena, size);
+	if (!memory)
+		unpacking->failure =
+			add_saturating(arena->allocated, size) > arena->limit ? E2BIG : ENOMEM;
+	return memory;
+}
+
+static void unpacking_release(UNUSED void *context, UNUSED void *memory)
+{
+}
+
+int frame_unpack(const ProtobufCMessageDescriptor *type, struct bytes body, struct arena *arena,
+		 void *ret, struct error *err)
+{
+	struct unpacking unpacking = {.arena = arena};
+	ProtobufCAllocator allocator = {unpacking_allocate, unpacking_release, &unpacking};
+
+	size_t limit = arena->limit;
+	arena->limit = arena->allocated + UNPACK_BASE_BYTES + UNPACK_GROWTH * body.size;
+	void *message = protobuf_c_message_unpack(type, &allocator, body.size, body.data);
+	arena->limit = limit;
+
+	if (unpacking.failure == ENOMEM)
+		return fail_memory(err, "decoding a message");
+	if (unpacking.failure == E2BIG)
+		return fail(err, E2BIG, "the %s message has too many entries", type->name);
+	if (!message)
+		return fail(err, EBADMSG, "the frame is not a %s message", type->name);
+	memcpy(ret, &message, sizeof(message));
+	return 0;
+}
+
+static ssize_t send_with_fds(int socket, struct bytes bytes, const int *fds, size_t fd_count)
+{
+	assert(fd_count <= MAX_FILES);
+	union fd_control control = {.space = {0}};
+	control.header.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
+	control.header.cmsg_level = SOL_SOCKET;
+	control.header.cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof(int));
+
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){(void *)bytes.data, bytes.size},
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = CMSG_SPACE(fd_count * sizeof(int)),
+	};
+	return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+ssize_t frame_send(int socket, struct bytes bytes, const int *fds, size_t fd_count)
+{
+	ssize_t sent =
+		TEMP_FAILURE_RETRY(fd_count ? send_with_fds(socket, bytes, fds, fd_count)
+					    : send(socket, bytes.data, bytes.size, MSG_NOSIGNAL));
+	return sent < 0 ? -errno : sent;
+}
+
+void inbox_clear(struct inbox *inbox)
+{
+	ARRAY_FOREACH(fd, &inbox->fds)
+		close(*fd);
+	free(inbox->fds.items);
+	buffer_clear(&inbox->bytes);
+	*inbox = (struct inbox){0};
+}
+
+/* Drops what was taken and makes room. A prefix alone reserves nothing: the buffer at most doubles,
+ * so a peer must send bytes to cost memory. */
+static uint8_t *inbox_make_room(struct inbox *inbox)
+{
+	struct buffer *bytes = &inbox->bytes;
+	if (inbox->taken) {
+		bytes->size -= inbox->taken;
+		memmove(bytes->data, bytes->data + inbox->taken, bytes->size);
+		inbox->taken = 0;
+	}
+	bytes->failed = false;
+	return buffer_reserve(bytes, bytes->data ? MIN_RECEIVE_BYTES / 2 : MIN_RECEIVE_BYTES);
+}
+
+static bool inbox_keep_fds(struct inbox *inbox, struct msghdr *message)
+{
+	bool kept = true;
+	for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c)) {
+		if (c->cmsg_level != SOL_SOCKET || c->cmsg_type != SCM_RIGHTS)
+			continue;
+		for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= c->cmsg_len; i++) {
+			int fd = (int)load_u32(CMSG_DATA(c) + i * sizeof(int));
+			if (!array_push(&inbox->fds, fd)) {
+				close(fd);
+				kept = false;
+			}
+		}
+	}
+	return kept;
+}
+
+ssize_t inbox_receive(struct inbox *inbox, int socket)
+{
+	uint8_t *to = inbox_make_room(inbox);
+	if (!to)
+		return -ENOMEM;
+
+	union fd_control control;
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){to, inbox->bytes.capacity - inbox->bytes.size - 1},
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+	if (size < 0)
+		return -errno;
+
+	inbox->bytes.size += (size_t)size;
+	if (!inbox_keep_fds(inbox, &message))
+		return -ENOMEM;
+	return message.msg_flags & MSG_CTRUNC ? -EMFILE : size;
+}
+
+int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struct error *err)
+{
+	if (inbox_size(inbox) < FRAME_PREFIX_SIZE)
+		return 0;
+
+	const uint8_t *prefix = inbox->bytes.data + inbox->taken;
+	size_t size = load_u32(prefix);
+	if (size > limit)
+		return fail(err, E2BIG, "a frame of %zu bytes is past the limit of %zu", size,
+			    limit);
+	if (inbox_size(inbox) - FRAME_PREFIX_SIZE < size)
+		return 0;
+
+	*ret = bytes_of(prefix + FRAME_PREFIX_SIZE, size);
+	inbox->taken += FRAME_PREFIX_SIZE + size;
+	return 1;
+}
+
+int inbox_take_fds(struct inbox *inbox, size_t count, int *ret, struct error *err)
+{
+	if (count > inbox->fds.count)
+		return fail(err, EBADMSG,
+			    "the frame announces %zu descriptors, but %zu came with it", count,
+			    inbox->fds.count);
+	if (count == 0)
+		return 0;
+
+	inbox->fds.count -= count;
+	memcpy(ret, inbox->fds.items, count * sizeof(int));
+	memmove(inbox->fds.items, inbox->fds.items + count, inbox->fds.count * sizeof(int));
+	return 0;
+}
