@@ -14,6 +14,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_subdirectory(lib/base)
 add_subdirectory(lib/index)
+add_subdirectory(lib/unwind)
 add_subdirectory(lib/convert)
 add_subdirectory(proto)
 if(BUILD_TESTING)

@@ -1,0 +1,300 @@
+/* Every source first lists the ranges that it covers. Once their overlaps are resolved, each
+ * visible range is asked for its rows, in address order; so a hidden FDE is never run. */
+#include "convert/unwind.h"
+
+#include <inttypes.h>
+
+#include "base/spans.h"
+#include "convert/cfi.h"
+#include "convert/section.h"
+#include "convert/unwind_builder.h"
+#include "convert/unwind_stubs.h"
+
+/* Who wins an address. */
+enum rank {
+	RANK_STUB,
+	RANK_DEBUG_FRAME,
+	RANK_EH_FRAME,
+	RANK_STUB_OVER_CFI,
+};
+
+/* A span's value is a section offset or a stub's index; or, with this, a previous rule's index. */
+#define CARRIED_OVER ((uint64_t)1 << 63)
+
+struct conversion {
+	const struct image *binary;
+	const struct image *layout; /* the binary, or failing that the debug file */
+	const struct unwind_part *previous;
+	const struct arch *arch;
+	struct part_writer *writer;
+	struct unwind_target target;
+	struct cfi_section eh_frame;
+	struct cfi_section debug_frame;
+	struct section_contents debug_frame_contents;
+	stub_array stubs;
+	span_array code;
+	span_array spans;
+};
+
+static void conversion_clear(struct conversion *conv)
+{
+	section_contents_clear(&conv->debug_frame_contents);
+	free(conv->stubs.items);
+	free(conv->code.items);
+	free(conv->spans.items);
+}
+
+static struct unwind_target target_of(const struct image *image)
+{
+	return (struct unwind_target){image->header.e_entry, image->header.e_machine,
+				      image->address_size, image->big_endian};
+}
+
+static const struct image *holding_code(const struct image *binary, const struct image *debug)
+{
+	if (binary && binary->is_binary)
+		return binary;
+	return debug && debug->is_binary ? debug : NULL;
+}
+
+static const struct image *holding_debug_frame(const struct image *binary,
+					       const struct image *debug)
+{
+	if (debug && image_find_section(debug, ".debug_frame"))
+		return debug;
+	return binary && image_find_section(binary, ".debug_frame") ? binary : NULL;
+}
+
+uint32_t unwind_inputs(const struct image *binary, const struct image *debug)
+{
+	uint32_t inputs = holding_debug_frame(binary, debug) ? INPUT_DEBUG_FRAME : 0;
+	const struct image *code = holding_code(binary, debug);
+	if (!code)
+		return inputs;
+
+	struct cfi_section eh_frame = {.target = target_of(code)};
+	return inputs | INPUT_BINARY | (cfi_find_eh_frame(code, &eh_frame) ? INPUT_EH_FRAME : 0);
+}
+
+static void open_debug_frame(struct conversion *conv, const struct image *image)
+{
+	struct error err;
+	if (section_read(image, image_find_section(image, ".debug_frame"),
+			 &conv->debug_frame_contents, &err) < 0) {
+		if (err.code == ENOMEM)
+			part_writer_fail(conv->writer, -ENOMEM);
+		part_writer_note(conv->writer, "%s", err.message);
+	}
+	conv->debug_frame = (struct cfi_section){
+		.bytes = conv->debug_frame_contents.bytes,
+		.source = RULE_SOURCE_DEBUG_FRAME,
+		.target = conv->target,
+	};
+}
+
+static bool add_span(span_array *spans, uint64_t start, uint64_t end, enum rank rank,
+		     uint64_t value)
+{
+	return start >= end || array_push(spans, (struct span){start, end, rank, value});
+}
+
+static bool list_code(struct conversion *conv)
+{
+	AUTO_FREE span_array sections = {0};
+	ARRAY_FOREACH(section, &conv->layout->sections) {
+		const GElf_Shdr *header = &section->header;
+		if ((header->sh_flags & SHF_EXECINSTR) &&
+		    !add_span(&sections, header->sh_addr, header->sh_addr + header->sh_size, 0, 0))
+			return false;
+	}
+	return spans_flatten(&sections, &conv->code);
+}
+
+/* A linker that drops a function leaves its FDE in .debug_frame, at address 0 or near it, from
+ * where a long one reaches over live code. */
+static bool was_dropped(const struct conversion *conv, const struct cfi_fde *fde)
+{
+	const span_array *code = &conv->code;
+	if (code->count == 0)
+		return fde->start == 0;
+	size_t before =
+		count_keys_up_to(code->items, code->count, sizeof(*code->items), fde->start);
+	return before == 0 || fde->start >= code->items[before - 1].end;
+}
+
+static void note_record(struct conversion *conv, const struct cfi_section *section, uint64_t offset,
+			const struct error *err)
+{
+	part_writer_note(conv->writer, "the record at 0x%" PRIx64 " of %s: %s", offset,
+			 section == &conv->eh_frame ? ".eh_frame" : ".debug_frame", err->message);
+}
+
+static bool list_fdes(struct conversion *conv, const struct cfi_section *section, enum rank rank)
+{
+	for (uint64_t offset = 0, next = 0; offset < section->bytes.size; offset = next) {
+		struct cfi_fde fde;
+		struct error err;
+		int r = cfi_read_record(section, &next, &fde, &err);
+		if (r < 0)
+			note_record(conv, section, offset, &err);
+		if (r <= 0 || (rank == RANK_DEBUG_FRAME && was_dropped(conv, &fde)))
+			continue;
+		if (!add_span(&conv->spans, fde.start, fde.end, rank, offset))
+			return false;
+	}
+	return true;
+}
+
+static enum rank stub_rank(const struct arch *arch, bool is_sigreturn)
+{
+	return is_sigreturn && arch && arch->sigreturn_cfi_is_deficient ? RANK_STUB_OVER_CFI
+									: RANK_STUB;
+}
+
+static bool list_stubs(struct conversion *conv)
+{
+	if (!conv->binary || !conv->arch)
+		return true;
+
+	bool ok = stubs_find(conv->binary, conv->arch, &conv->stubs);
+	for (size_t i = 0; ok && i < conv->stubs.count; i++) {
+		const struct stub *stub = &conv->stubs.items[i];
+		ok = add_span(&conv->spans, stub->start, stub->end,
+			      stub_rank(conv->arch, stub->is_sigreturn), i);
+	}
+	return ok;
+}
+
+static bool list_previous(struct conversion *conv, uint32_t lacking_inputs)
+{
+	static const struct {
+		uint32_t input;
+		enum rank rank;
+	} sources[RULE_SOURCE_COUNT] = {
+		[RULE_SOURCE_EH_FRAME] = {INPUT_EH_FRAME, RANK_EH_FRAME},
+		[RULE_SOURCE_DEBUG_FRAME] = {INPUT_DEBUG_FRAME, RANK_DEBUG_FRAME},
+		[RULE_SOURCE_CODE] = {INPUT_BINARY, RANK_STUB},
+	};
+	for (uint64_t at = 0; lacking_inputs && at < UINT64_MAX;) {
+		struct unwind_row row = unwind_part_row_at(conv->previous, at);
+		const struct stored_rule *rule = &conv->previous->rules[row.rule];
+		enum rank rank = sources[rule->source].rank;
+		if (rank == RANK_STUB)
+			rank = stub_rank(conv->arch, rule->flags & RULE_SIGNAL_FRAME);
+		if ((sources[rule->source].input & lacking_inputs) &&
+		    !add_span(&conv->spans, at, row.end, rank, CARRIED_OVER | row.rule))
+			return false;
+		at = row.end > at ? row.end : UINT64_MAX;
+	}
+	return true;
+}
+
+static void add_fde_rows(struct conversion *conv, const struct cfi_section *section,
+			 const struct span *span, struct unwind_builder *builder)
+{
+	struct cfi_fde fde;
+	struct error err;
+	uint64_t offset = span->value;
+	if (cfi_read_record(section, &offset, &fde, &err) > 0 &&
+	    cfi_add_rows(section, &fde, span->start, span->end, builder, &err) < 0)
+		note_record(conv, section, span->value, &err);
+}
+
+static void add_rows(struct conversion *conv, const struct span *span,
+		     struct unwind_builder *builder)
+{
+	if (span->value & CARRIED_OVER) {
+		struct unwind_rule rule = unwind_part_rule(conv->previous, (uint32_t)span->value);
+		unwind_builder_add(builder, span->start, &rule);
+	} else if (span->rank == RANK_EH_FRAME) {
+		add_fde_rows(conv, &conv->eh_frame, span, builder);
+	} else if (span->rank == RANK_DEBUG_FRAME) {
+		add_fde_rows(conv, &conv->debug_frame, span, builder);
+	} else {
+		struct register_rule storage[ARCH_MAX_REGISTERS];
+		struct unwind_rule rule =
+			stub_rule(conv->arch, &conv->stubs.items[span->value], storage);
+		unwind_builder_add(builder, span->start, &rule);
+	}
+	unwind_builder_add(builder, span->end, NULL);
+}
+
+static bool list_spans(struct conversion *conv, uint32_t lacking_inputs)
+{
+	if (conv->layout && conv->layout->header.e_type == ET_REL) {
+		part_writer_note(conv->writer,
+				 "a relocatable file has no addresses to unwind from");
+		return true;
+	}
+	return (!conv->layout || list_code(conv)) && list_stubs(conv) &&
+	       list_fdes(conv, &conv->eh_frame, RANK_EH_FRAME) &&
+	       list_fdes(conv, &conv->debug_frame, RANK_DEBUG_FRAME) &&
+	       list_previous(conv, lacking_inputs);
+}
+
+static void write_segments(const struct conversion *conv)
+{
+	const struct unwind_part *previous = conv->previous;
+	part_writer_begin(conv->writer, CHUNK_UNWIND_SEGMENTS);
+	if (!conv->binary && previous) {
+		part_writer_append(conv->writer, previous->segments,
+				   previous->segment_count * sizeof(*previous->segments));
+		return;
+	}
+	ARRAY_FOREACH(header, &conv->layout->segments) {
+		/* A debug-only file's offsets are its own, and not the binary's. */
+		struct unwind_segment segment = {
+			.elf_addr = header->p_vaddr,
+			.memory_size = header->p_memsz,
+			.file_offset = conv->binary ? header->p_offset : 0,
+			.file_size = conv->binary ? header->p_filesz : 0,
+			.flags = header->p_flags,
+		};
+		if (header->p_type == PT_LOAD)
+			part_writer_append(conv->writer, &segment, sizeof(segment));
+	}
+}
+
+static int write_part(struct conversion *conv, uint32_t lacking_inputs, struct error *err)
+{
+	AUTO_FREE span_array visible = {0};
+	if (!list_spans(conv, lacking_inputs) || !spans_flatten(&conv->spans, &visible))
+		return fail_memory(err, "reading the unwind tables");
+
+	SCOPED(unwind_builder) builder;
+	unwind_builder_init(&builder, conv->arch);
+	ARRAY_FOREACH(span, &visible)
+		add_rows(conv, span, &builder);
+
+	part_writer_add(conv->writer, CHUNK_UNWIND_TARGET, &conv->target, sizeof(conv->target));
+	write_segments(conv);
+	unwind_builder_write(&builder, conv->writer);
+	return 0;
+}
+
+int convert_unwind(const struct image *binary, const struct image *debug,
+		   const struct unwind_part *previous, uint32_t previous_inputs,
+		   struct part_writer *writer, struct error *err)
+{
+	SCOPED(conversion) conv = {.previous = previous, .writer = writer};
+	conv.binary = holding_code(binary, debug);
+	conv.layout = conv.binary ? conv.binary : debug ? debug : binary;
+	if (!conv.layout && !previous)
+		return fail(err, EINVAL, "there is no file to read unwind rules from");
+
+	conv.target = conv.layout ? target_of(conv.layout) : previous->target;
+	conv.eh_frame.target = conv.target;
+	conv.arch = arch_of_target(&conv.target);
+	if (!conv.arch)
+		part_writer_note(writer, "stacks of ELF machine %u (%u-bit) cannot be walked",
+				 conv.target.machine, 8U * conv.target.address_size);
+	if (conv.binary)
+		cfi_find_eh_frame(conv.binary, &conv.eh_frame);
+	if (holding_debug_frame(binary, debug))
+		open_debug_frame(&conv, holding_debug_frame(binary, debug));
+
+	uint32_t inputs = unwind_inputs(binary, debug);
+	uint32_t lacking_inputs = previous ? previous_inputs & ~inputs : 0;
+	writer->header.inputs = inputs | lacking_inputs;
+	return write_part(&conv, lacking_inputs, err);
+}

@@ -1,0 +1,125 @@
+#include "convert/unwind_stubs.h"
+
+#include "base/cursor.h"
+
+#define PLT_ALIGNMENT 16
+
+/* The PLT entries that move the stack pointer, as lazy binding does. */
+static const struct plt_form {
+	uint16_t machine;
+	uint8_t code_offset;
+	const char *code; /* found at that offset, it identifies the entry */
+	uint8_t push_end;
+	uint8_t size;
+	uint8_t words_before; /* pushed before `push_end` */
+	uint8_t words_after;
+} plt_forms[] = {
+	{EM_X86_64, 0, "\xff\x35", 6, 16, 1, 2},             /* push GOT+8; jmp *GOT+16 */
+	{EM_X86_64, 0, "\xf3\x0f\x1e\xfa\x68", 9, 16, 0, 1}, /* endbr64; push N; jmp */
+	{EM_X86_64, 0, "\xf3\x0f\x1e\xfa", 16, 16, 0, 0},    /* endbr64; jmp *SLOT */
+	{EM_X86_64, 6, "\x68", 11, 16, 0, 1},                /* jmp *SLOT; push N; jmp */
+	{EM_386, 0, "\xff\x35", 6, 16, 1, 2},
+	{EM_386, 0, "\xff\xb3", 6, 16, 1, 2},
+	{EM_386, 0, "\xf3\x0f\x1e\xfb\x68", 9, 16, 0, 1},
+	{EM_386, 0, "\xf3\x0f\x1e\xfb", 16, 16, 0, 0},
+	{EM_386, 6, "\x68", 11, 16, 0, 1},
+	{EM_AARCH64, 0, "\xf0\x7b\xbf\xa9", 4, 32, 0, 2}, /* stp x16, x30, [sp, #-16]! */
+	{EM_AARCH64, 4, "\xf0\x7b\xbf\xa9", 8, 32, 0, 2}, /* the same after bti c */
+};
+
+static const struct plt_form *find_plt_form(const struct arch *arch, const uint8_t *entry)
+{
+	for (const struct plt_form *form = plt_forms; form < plt_forms + COUNT_OF(plt_forms);
+	     form++)
+		if (form->machine == arch->machine &&
+		    memcmp(entry + form->code_offset, form->code, strlen(form->code)) == 0)
+			return form;
+	return NULL;
+}
+
+static bool add_plt(const struct arch *arch, const struct image_section *section, stub_array *stubs)
+{
+	uint64_t base = section->header.sh_addr;
+	size_t size = section->stored.size;
+	bool ok = array_push(stubs, (struct stub){.start = base, .end = base + size});
+
+	for (size_t at = 0; ok && at + PLT_ALIGNMENT <= size; at += PLT_ALIGNMENT) {
+		const struct plt_form *form = find_plt_form(arch, section->stored.data + at);
+		if (!form)
+			continue;
+		uint64_t start = base + at;
+		struct stub before = {start, start + form->push_end, false, form->words_before};
+		struct stub after = {before.end, start + form->size, false, form->words_after};
+		ok = array_push(stubs, before) && array_push(stubs, after);
+	}
+	return ok;
+}
+
+static bool add_sigreturns(const struct image *binary, const struct arch *arch,
+			   const GElf_Phdr *segment, stub_array *stubs)
+{
+	struct bytes text = image_loaded_at(binary, segment->p_vaddr);
+	struct bytes code = arch->sigreturn_code;
+	for (size_t at = 1; at < text.size; at += code.size) {
+		const uint8_t *found = memmem(text.data + at, text.size - at, code.data, code.size);
+		if (!found)
+			break;
+		/* From a byte early, since a return address is looked up less one. */
+		at = (size_t)(found - text.data);
+		uint64_t start = segment->p_vaddr + at;
+		if (!array_push(stubs, (struct stub){start - 1, start + code.size, true, 0}))
+			return false;
+	}
+	return true;
+}
+
+static bool needs_libraries(const struct image *binary)
+{
+	const GElf_Phdr *dynamic = image_find_segment(binary, PT_DYNAMIC);
+	if (!dynamic)
+		return false;
+
+	struct cursor c = cursor_over(image_loaded_at(binary, dynamic->p_vaddr), false);
+	uint64_t tag;
+	while ((tag = cursor_uint(&c, binary->address_size)) != DT_NULL && tag != DT_NEEDED)
+		cursor_skip(&c, binary->address_size);
+	return tag == DT_NEEDED;
+}
+
+bool stubs_find(const struct image *binary, const struct arch *arch, stub_array *stubs)
+{
+	static const char *const plt_names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+	for (size_t i = 0; i < COUNT_OF(plt_names); i++) {
+		const struct image_section *section = image_find_section(binary, plt_names[i]);
+		if (section && !add_plt(arch, section, stubs))
+			return false;
+	}
+
+	/* Trampolines without CFI are in the vdso, musl and static programs. */
+	if (needs_libraries(binary))
+		return true;
+	ARRAY_FOREACH(segment, &binary->segments)
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+		    !add_sigreturns(binary, arch, segment, stubs))
+			return false;
+	return true;
+}
+
+struct unwind_rule stub_rule(const struct arch *arch, const struct stub *stub,
+			     struct register_rule storage[ARCH_MAX_REGISTERS])
+{
+	if (stub->is_sigreturn)
+		return arch_sigreturn_rule(arch, storage);
+
+	bool call_pushes = arch->link == ARCH_NO_REGISTER;
+	storage[0] = (struct register_rule){arch->pc_column, RECOVER_AT_OFFSET,
+					    .operand = -arch->word_size};
+	return (struct unwind_rule){
+		.cfa = {arch->sp, RECOVER_OFFSET,
+			.operand = (stub->pushed_words + call_pushes) * arch->word_size},
+		.registers = storage,
+		.register_count = call_pushes,
+		.return_column = call_pushes ? arch->pc_column : arch->link,
+		.source = RULE_SOURCE_CODE,
+	};
+}

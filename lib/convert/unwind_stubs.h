@@ -1,0 +1,22 @@
+/* Rules for code that often has no CFI, but that its instructions give away: PLT stubs, for which
+ * only some linkers write CFI, and the trampoline to which a signal handler returns. */
+#pragma once
+
+#include "convert/image.h"
+#include "unwind/arch.h"
+
+struct stub {
+	uint64_t start;
+	uint64_t end;
+	bool is_sigreturn;
+	uint8_t pushed_words; /* of a PLT stub, since it was called */
+};
+
+typedef ARRAY(struct stub) stub_array;
+
+/* Where two overlap, the later holds. False when memory ran out. */
+bool stubs_find(const struct image *binary, const struct arch *arch, stub_array *stubs);
+
+/* The rule points into `storage`. */
+struct unwind_rule stub_rule(const struct arch *arch, const struct stub *stub,
+			     struct register_rule storage[ARCH_MAX_REGISTERS]);

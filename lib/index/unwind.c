@@ -1,0 +1,143 @@
+#include "index/unwind.h"
+
+#include <elf.h>
+
+static int open_target(struct unwind_part *part, const struct container *container,
+		       struct error *err)
+{
+	struct bytes chunk = container_chunk(container, CHUNK_UNWIND_TARGET);
+	if (chunk.size < sizeof(part->target))
+		return fail_damaged(err, CHUNK_UNWIND_TARGET, "it is missing or too short");
+	memcpy(&part->target, chunk.data, sizeof(part->target));
+	return container_array(container, CHUNK_UNWIND_SEGMENTS, sizeof(*part->segments),
+			       &part->segments, &part->segment_count, err);
+}
+
+static int open_rules(struct unwind_part *part, const struct container *container,
+		      struct error *err)
+{
+	size_t shortcut_count = 0;
+	part->expressions = container_chunk(container, CHUNK_UNWIND_EXPRESSIONS);
+	int r = container_array(container, CHUNK_UNWIND_RULES, sizeof(*part->rules), &part->rules,
+				&part->rule_count, err);
+	if (r >= 0)
+		r = container_array(container, CHUNK_UNWIND_REGISTERS, sizeof(*part->registers),
+				    &part->registers, &part->register_count, err);
+	if (r >= 0)
+		r = container_array(container, CHUNK_UNWIND_SHORTCUTS, sizeof(*part->shortcuts),
+				    &part->shortcuts, &shortcut_count, err);
+	if (r >= 0 && shortcut_count != part->rule_count)
+		return fail_damaged(err, CHUNK_UNWIND_SHORTCUTS, "there is not one for each rule");
+	return r;
+}
+
+int unwind_part_open(struct unwind_part *part, const struct container *container, struct error *err)
+{
+	*part = (struct unwind_part){0};
+	int r = open_target(part, container, err);
+	if (r >= 0)
+		r = open_rules(part, container, err);
+	if (r >= 0)
+		r = address_map_open(&part->map, container, CHUNK_UNWIND_MAP, err);
+	if (r >= 0)
+		r = table_open(&part->rows, container, CHUNK_UNWIND_ROWS, err);
+	if (r >= 0 && part->rows.count != part->map.row_count)
+		return fail_damaged(err, CHUNK_UNWIND_ROWS, "its count differs from the map's");
+	return r;
+}
+
+bool register_rule_is_sound(const struct register_rule *rule, size_t expression_bytes)
+{
+	if (!register_rule_has_expression(rule))
+		return rule->recovery < RECOVER_KIND_COUNT;
+	return bytes_hold(bytes_of(NULL, expression_bytes), (uint64_t)rule->operand,
+			  rule->expression_size);
+}
+
+static int validate_rule(const struct unwind_part *part, const struct stored_rule *rule,
+			 struct error *err)
+{
+	if (rule->register_count > UNWIND_MAX_COLUMNS ||
+	    !bytes_hold(bytes_of(NULL, part->register_count), rule->first_register,
+			rule->register_count))
+		return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's registers do not exist");
+	if (!register_rule_is_sound(&rule->cfa, part->expressions.size))
+		return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's CFA is malformed");
+	if (rule->source >= RULE_SOURCE_COUNT)
+		return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's source is unknown");
+	return 0;
+}
+
+int unwind_part_validate(const struct unwind_part *part, struct error *err)
+{
+	int r = address_map_validate(&part->map, CHUNK_UNWIND_MAP, err);
+	for (size_t i = 0; r >= 0 && i < part->rule_count; i++)
+		r = validate_rule(part, &part->rules[i], err);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < part->register_count; i++)
+		if (!register_rule_is_sound(&part->registers[i], part->expressions.size))
+			return fail_damaged(err, CHUNK_UNWIND_REGISTERS, "a rule is malformed");
+	if (!table_all_below(&part->rows, 0, part->rule_count))
+		return fail_damaged(err, CHUNK_UNWIND_ROWS, "a row's rule does not exist");
+	return 0;
+}
+
+const struct register_rule *unwind_rule_column(const struct unwind_rule *rule, unsigned column)
+{
+	/* The return address is what is most asked for, and on x86 it comes last. */
+	for (size_t i = rule->register_count; i > 0; i--)
+		if (rule->registers[i - 1].column == column)
+			return &rule->registers[i - 1];
+	return NULL;
+}
+
+struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t elf_addr)
+{
+	struct address_probe probe = address_map_begin(&part->map, elf_addr);
+	uint32_t index = address_map_finish(&part->map, probe);
+	struct unwind_row row = {.rule = unwind_part_row_rule(part, index)};
+	address_map_bounds(&part->map, probe, index, &row.start, &row.end);
+	return row;
+}
+
+bool unwind_part_holds(const struct unwind_part *part, uint64_t elf_addr)
+{
+	for (size_t i = 0; i < part->segment_count; i++)
+		if (elf_addr - part->segments[i].elf_addr < part->segments[i].memory_size)
+			return true;
+	return false;
+}
+
+bool unwind_part_offset_to_addr(const struct unwind_part *part, uint64_t file_offset,
+				uint64_t *ret_elf_addr)
+{
+	for (size_t i = 0; i < part->segment_count; i++) {
+		const struct unwind_segment *segment = &part->segments[i];
+		if (file_offset - segment->file_offset < segment->file_size) {
+			*ret_elf_addr = file_offset - segment->file_offset + segment->elf_addr;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* lld packs segments without padding, so a mapping's first page often starts in the segment
+ * before its own. What counts is the executable segment that it holds most of. */
+bool unwind_part_code_shift(const struct unwind_part *part, uint64_t file_offset, uint64_t size,
+			    uint64_t *ret_shift)
+{
+	uint64_t most = 0;
+	for (size_t i = 0; i < part->segment_count; i++) {
+		const struct unwind_segment *segment = &part->segments[i];
+		uint64_t start = MAX(file_offset, segment->file_offset);
+		uint64_t end = MIN(add_saturating(file_offset, size),
+				   add_saturating(segment->file_offset, segment->file_size));
+		if ((segment->flags & PF_X) && end > start && end - start > most) {
+			most = end - start;
+			*ret_shift = segment->elf_addr - segment->file_offset;
+		}
+	}
+	return most > 0;
+}

@@ -1,0 +1,183 @@
+/* The unwind part: for each address, how to recover the caller's registers. Rows point into a
+ * table of distinct rules. docs/unwinding.md specifies the chunks. */
+#pragma once
+
+#include "index/address_map.h"
+#include "index/table.h"
+
+#define CHUNK_UNWIND_TARGET "target"
+#define CHUNK_UNWIND_SEGMENTS "segments"
+#define CHUNK_UNWIND_MAP "map"
+#define CHUNK_UNWIND_ROWS "rows"
+#define CHUNK_UNWIND_RULES "rules"
+#define CHUNK_UNWIND_SHORTCUTS "shortcut"
+#define CHUNK_UNWIND_REGISTERS "regs"
+#define CHUNK_UNWIND_EXPRESSIONS "exprs"
+
+/* The most registers that one rule describes. */
+#define UNWIND_MAX_COLUMNS 128
+/* The index of the rule that addresses without one have. */
+#define UNWIND_NO_RULE 0
+
+/* The register rules of DWARF 5, 6.4.1. The CFA is the canonical frame address. */
+enum recovery {
+	RECOVER_UNDEFINED,
+	RECOVER_SAME_VALUE,
+	RECOVER_AT_OFFSET,     /* saved at the CFA plus `operand` */
+	RECOVER_OFFSET,        /* the CFA plus `operand` */
+	RECOVER_REGISTER,      /* held in register `operand` */
+	RECOVER_AT_EXPRESSION, /* saved at the address that the expression gives */
+	RECOVER_EXPRESSION,    /* what the expression gives */
+	RECOVER_KIND_COUNT,
+};
+
+struct register_rule {
+	uint16_t column;          /* the register's DWARF number */
+	uint16_t recovery;        /* enum recovery */
+	uint32_t expression_size; /* the expression starts at offset `operand` */
+	int64_t operand;
+};
+
+static inline bool register_rule_has_expression(const struct register_rule *rule)
+{
+	return rule->recovery == RECOVER_AT_EXPRESSION || rule->recovery == RECOVER_EXPRESSION;
+}
+
+enum rule_flag {
+	RULE_SIGNAL_FRAME = 1 << 0,  /* the caller was interrupted, and made no call */
+	RULE_SIGNED_RETURN = 1 << 1, /* the return address carries an authentication code */
+};
+
+enum rule_source {
+	RULE_SOURCE_NONE,
+	RULE_SOURCE_EH_FRAME,
+	RULE_SOURCE_DEBUG_FRAME,
+	RULE_SOURCE_CODE, /* a PLT stub or signal trampoline, recognized by its instructions */
+	RULE_SOURCE_COUNT,
+};
+
+/* A rule, wherever its pieces lie. */
+struct unwind_rule {
+	/* Either RECOVER_OFFSET, here from the register `column`, or RECOVER_EXPRESSION. */
+	struct register_rule cfa;
+	const struct register_rule *registers; /* by rising column */
+	const uint8_t *expressions;
+	uint16_t register_count;
+	uint16_t return_column;
+	uint16_t flags;  /* enum rule_flag */
+	uint16_t source; /* enum rule_source */
+};
+
+/* A rule as the part holds it. */
+struct stored_rule {
+	struct register_rule cfa;
+	uint64_t first_register;
+	uint16_t register_count;
+	uint16_t return_column;
+	uint16_t flags;
+	uint16_t source;
+};
+
+enum shortcut_kind {
+	SHORTCUT_NONE,
+	SHORTCUT_FROM_SP, /* the CFA is the stack pointer plus `cfa_offset` */
+	SHORTCUT_FROM_FP, /* likewise from the frame pointer */
+	SHORTCUT_OUTERMOST,
+};
+
+/* What a common rule says of the stack pointer, the frame pointer and the return address. */
+struct rule_shortcut {
+	uint8_t kind; /* enum shortcut_kind */
+	uint8_t signed_return;
+	uint16_t cfa_offset;
+	uint16_t return_depth; /* how far below the CFA the return address is saved */
+	uint16_t fp_depth;     /* likewise; 0 if the frame pointer is unchanged */
+};
+
+struct unwind_target {
+	uint64_t entry;   /* the ELF e_entry */
+	uint32_t machine; /* the ELF e_machine */
+	uint16_t address_size;
+	uint16_t big_endian;
+};
+
+struct unwind_segment {
+	uint64_t elf_addr;
+	uint64_t memory_size;
+	uint64_t file_offset;
+	uint64_t file_size; /* 0 until the binary itself has been seen */
+	uint64_t flags;     /* the ELF p_flags */
+};
+
+_Static_assert(sizeof(struct stored_rule) == 32 && sizeof(struct rule_shortcut) == 8 &&
+		       sizeof(struct unwind_target) == 16 && sizeof(struct unwind_segment) == 40,
+	       "on disk");
+
+struct unwind_part {
+	struct address_map map;
+	struct table rows; /* one field: the index of a rule and of its shortcut */
+	const struct rule_shortcut *shortcuts;
+	const struct stored_rule *rules;
+	const struct register_rule *registers;
+	const struct unwind_segment *segments;
+	size_t rule_count;
+	size_t register_count;
+	size_t segment_count;
+	struct bytes expressions;
+	struct unwind_target target;
+};
+
+/* Takes constant time. The part points into the container's mapping. */
+int unwind_part_open(struct unwind_part *part, const struct container *container,
+		     struct error *err);
+/* After this, no lookup reads outside the part. */
+int unwind_part_validate(const struct unwind_part *part, struct error *err);
+
+static inline uint32_t unwind_part_row_rule(const struct unwind_part *part, uint32_t row)
+{
+	return table_get32(&part->rows, row, 0);
+}
+
+/* The index of the rule at `elf_addr`. */
+static inline uint32_t unwind_part_find(const struct unwind_part *part, uint64_t elf_addr)
+{
+	return unwind_part_row_rule(part, address_map_find(&part->map, elf_addr));
+}
+
+static inline struct unwind_rule unwind_part_rule(const struct unwind_part *part, uint32_t index)
+{
+	const struct stored_rule *stored = &part->rules[index];
+	return (struct unwind_rule){
+		.cfa = stored->cfa,
+		.registers = part->registers + stored->first_register,
+		.expressions = part->expressions.data,
+		.register_count = stored->register_count,
+		.return_column = stored->return_column,
+		.flags = stored->flags,
+		.source = stored->source,
+	};
+}
+
+/* NULL if the rule says nothing of that register. */
+const struct register_rule *unwind_rule_column(const struct unwind_rule *rule, unsigned column);
+
+/* Whether `rule` is of a known kind, with its expression within `expression_bytes`. */
+bool register_rule_is_sound(const struct register_rule *rule, size_t expression_bytes);
+
+struct unwind_row {
+	uint64_t start;
+	uint64_t end; /* UINT64_MAX for the last row */
+	uint32_t rule;
+};
+
+struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t elf_addr);
+
+/* Whether a load segment holds `elf_addr`. */
+bool unwind_part_holds(const struct unwind_part *part, uint64_t elf_addr);
+/* False unless a load segment holds `file_offset`. */
+bool unwind_part_offset_to_addr(const struct unwind_part *part, uint64_t file_offset,
+				uint64_t *ret_elf_addr);
+/* For `size` bytes of the binary that are mapped as code from `file_offset` on: what to add to a
+ * file offset to get its ELF address. False if they hold no code. */
+bool unwind_part_code_shift(const struct unwind_part *part, uint64_t file_offset, uint64_t size,
+			    uint64_t *ret_shift);
