@@ -19,7 +19,7 @@ heavy_test_packages=(
 
 lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)
 
-bench_packages=(cargo librust-addr2line-dev linux-perf)
+bench_packages=(cargo librust-addr2line-dev librust-object-dev linux-perf)
 
 is_installed() {
 	[[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]

@@ -8,8 +8,7 @@ foreach(file ${files})
   string(REGEX REPLACE "^test_" "integration/" name ${stem})
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
            COMMAND ${SYMD_PYTHON} -m pytest --quiet ${file})
-  set(environment SYMD_BUILD_DIR=${PROJECT_BINARY_DIR} SYMD_SANITIZE=${SYMD_SANITIZE}
-                  PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+  set(environment SYMD_BUILD_DIR=${PROJECT_BINARY_DIR} PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")
 endforeach()
 

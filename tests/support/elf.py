@@ -74,6 +74,11 @@ def load_segments(path: Path) -> list[Segment]:
     ]
 
 
+def file_offset(path: Path, address: int) -> int:
+    (segment,) = (s for s in load_segments(path) if 0 <= address - s.address < s.file_size)
+    return address - segment.address + segment.offset
+
+
 def debug_path(debug_dir: Path, hex_id: str) -> Path:
     """Where the debug file of a build id belongs."""
     return debug_dir / ".build-id" / hex_id[:2] / f"{hex_id[2:]}.debug"

@@ -1,6 +1,7 @@
 """Where things are. CTest names the build tree under test; by hand it is build/."""
 
 import os
+import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -13,4 +14,4 @@ SYMCTL = BUILD / "bin/symctl"
 HELPERS = BUILD / "libexec/symd"
 
 # What the tree was built with, as -fsanitize takes it; empty for the optimized tree.
-SANITIZE = os.environ.get("SYMD_SANITIZE", "")
+SANITIZE = "".join(re.findall(r"SYMD_SANITIZE:STRING=(.*)", (BUILD / "CMakeCache.txt").read_text()))

@@ -1,0 +1,1 @@
+"""Measures symd beside its peers. docs/benchmarks.md describes the method."""

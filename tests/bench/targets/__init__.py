@@ -1,0 +1,1 @@
+"""Each file here holds a group of targets: functions marked with @target."""

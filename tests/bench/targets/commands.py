@@ -1,0 +1,89 @@
+"""Whole runs of symctl, beside LLVM's tools."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.measure import seconds
+from bench.session import Session, address_file, cold_sandbox, first_address
+from bench.target import Row, Scale, target
+from support import corpus, elf
+from support.inputs import build
+from support.oracle import LLVM_SYMBOLIZER
+from support.paths import SYMCTL
+from support.process import Arg, need
+
+LIBLLVM = "/usr/lib/x86_64-linux-gnu/libLLVM-22.so"
+LLVM_READELF = "llvm-readelf-22"
+
+
+def llvm_symbolizer(module: Path, *addresses: str, runs: int, stdin: Path | None = None) -> float:
+    need(LLVM_SYMBOLIZER)
+    options = ("--no-demangle", "--no-debuginfod", f"--debug-file-directory={corpus.DEBUG_DIR}")
+    argv = (LLVM_SYMBOLIZER, *options, f"--obj={module}", *addresses)
+    return min(seconds(*argv, stdin=stdin) for _ in range(runs))
+
+
+def warm_lookup(session: Session, *args: Arg, runs: int, stdin: Path | None = None) -> float:
+    argv: tuple[Arg, ...] = (SYMCTL, "lookup", "--no-demangle", *args)
+    return min(seconds(*argv, stdin=stdin, env=session.warm.env) for _ in range(1 + runs))
+
+
+def cold_symctl(*args: Arg) -> float:
+    with cold_sandbox() as sandbox:
+        return seconds(SYMCTL, *args, env=sandbox.env)
+
+
+@target(
+    "T7a", "a new process, 1 address; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=200, goal=1000
+)
+def one_address(session: Session) -> Iterator[Row]:
+    for binary in session.only("ceph-osd"):
+        ours = warm_lookup(session, binary.path, first_address(binary), runs=30)
+        peer = llvm_symbolizer(binary.path, first_address(binary), runs=session.repeats)
+        yield Row(binary.name, ours * 1000, peer * 1000, "ms")
+
+
+@target("T7b", "200,000 addresses as text; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=30, goal=60)
+def many_addresses(session: Session) -> Iterator[Row]:
+    for binary in session.only("ceph-osd"):
+        ours = warm_lookup(session, binary.path, runs=5, stdin=address_file(binary))
+        peer = llvm_symbolizer(binary.path, runs=session.repeats, stdin=address_file(binary))
+        yield Row(binary.name, ours * 1000, peer * 1000, "ms")
+
+
+@target("T8", "cold, names only; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=1, goal=2.5)
+def cold_names(_: Session) -> Iterator[Row]:
+    (library,) = need(LIBLLVM)
+    address = hex(corpus.sample_addresses(elf.symbols(library), 1, seed=1)[0])
+    lookup = ("lookup", "--no-demangle", "--no-lines", library, address)
+    ours = min(cold_symctl(*lookup) for _ in range(10))
+    yield Row("libLLVM", ours * 1000, llvm_symbolizer(library, address, runs=10) * 1000, "ms")
+
+
+def many_functions(count: int) -> Path:
+    """An executable with the section that `clang -fstack-size-section` writes."""
+    script = rf"""
+        seq {count} | awk '{{ f = "function_" $1; size = $1 * 8 % 4096
+            print ".text; .globl " f "; .type " f ", @function; " f ": ret; .size " f ", 1"
+            print ".section .stack_sizes, \"\", @progbits; .quad " f "; .uleb128 " size }}' |
+            as -o functions.o
+        ld --build-id -e function_1 functions.o -o program
+        rm functions.o"""
+    return build(script, tools=["as", "ld"]) / "program"
+
+
+def cold_stack_sizes_ms(count: int) -> float:
+    return 1000 * min(cold_symctl("stack-sizes", many_functions(count)) for _ in range(5))
+
+
+@target("T13", "cold stack-sizes; llvm-readelf", Scale.TIMES_AS_FAST, floor=1, goal=2)
+def stack_sizes(_: Session) -> Iterator[Row]:
+    need(LLVM_READELF)
+    peer = min(seconds(LLVM_READELF, "--stack-sizes", many_functions(200_000)) for _ in range(5))
+    yield Row("200,000 functions", cold_stack_sizes_ms(200_000), peer * 1000, "ms")
+
+
+@target("T13", "ten times the functions; symd on 200,000", Scale.SHARE, floor=12, goal=12)
+def stack_sizes_growth(_: Session) -> Iterator[Row]:
+    times = map(cold_stack_sizes_ms, (2_000_000, 200_000))
+    yield Row("2,000,000 functions", next(times), next(times), "ms")

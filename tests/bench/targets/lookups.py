@@ -1,0 +1,55 @@
+"""Warm lookups through libsymd."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from bench.recording import profile_address_file
+from bench.session import Session, address_file
+from bench.target import Row, Scale, target
+from support.corpus import Binary
+from support.inputs import build
+from support.process import run
+
+GIMLI_SOURCES = Path(__file__).parents[1] / "gimli"
+
+
+@cache
+def gimli(binary: Binary, addresses: Path) -> dict[str, float]:
+    tools = ["cargo", "/usr/share/cargo/registry/addr2line-0.19.0"]
+    built = build("cargo build --release --offline", GIMLI_SOURCES, tools=tools)
+    output = run(built / "target/release/gimli-peer", binary.debug_file, addresses, timeout_s=900)
+    return dict(json.loads(output.stdout))
+
+
+def beside_gimli(
+    session: Session, mode: str, binary: Binary, addresses: Path
+) -> tuple[float, float]:
+    ours, peer = session.drive("lookup", mode, binary.path, addresses), gimli(binary, addresses)
+    # gimli has no frame where there is no DWARF, so we may have more; fewer would be less work.
+    assert ours["frames"] >= 0.99 * peer["frames"], f"{binary.name}: symd {ours}, gimli {peer}"
+    return ours["ns"], peer["ns"]
+
+
+@target("T1", "mapped lookups; gimli", Scale.TIMES_AS_FAST, floor=5, goal=10)
+def mapped(session: Session) -> Iterator[Row]:
+    for binary in session.binaries:
+        yield Row(binary.name, *beside_gimli(session, "mapped", binary, address_file(binary)), "ns")
+    for binary in session.only("python3.11"):
+        times = beside_gimli(session, "mapped", binary, profile_address_file())
+        yield Row("a profile of python3.11", *times, "ns", judged=False)
+
+
+@target("T2", "lookups over the socket; gimli in process", Scale.TIMES_AS_FAST, floor=1.5, goal=3)
+def over_the_socket(session: Session) -> Iterator[Row]:
+    for binary in session.binaries:
+        times = beside_gimli(session, "socket", binary, address_file(binary))
+        yield Row(binary.name, *times, "ns", judged=binary.large)
+
+
+@target("T3", "one address a request; a bare echo", Scale.SHARE, floor=1.5, goal=1.2)
+def round_trips(session: Session) -> Iterator[Row]:
+    for binary in session.only("python3.11", "ceph-osd"):
+        times = session.drive("round_trip", binary.path, address_file(binary))
+        yield Row(binary.name, times["ns"] / 1000, times["echo_ns"] / 1000, "µs")

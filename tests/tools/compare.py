@@ -1,0 +1,107 @@
+"""Compares symd with llvm-symbolizer on seeded addresses, and groups the differences by kind.
+
+It fails if mapped mode and the socket ever disagree, or if fewer than 99.5% of the addresses for
+which llvm-symbolizer has a line get its inline chain, files, lines and columns.
+"""
+
+import argparse
+import hashlib
+import pickle
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import corpus, elf, oracle
+from support.process import need
+from support.sandbox import Sandbox
+
+REQUIRED_SHARE = 0.995
+
+
+@dataclass(frozen=True)
+class Reference:
+    symbols: list[elf.Symbol]
+    addresses: list[int]
+    frames: list[list[oracle.Frame]]
+
+
+def reference(debug_file: Path, count: int, seed: int) -> Reference:
+    """The peer's answers, which are kept for the next run."""
+
+    def make(path: Path) -> None:
+        symbols = elf.symbols(debug_file)
+        addresses = corpus.sample_addresses(symbols, count, seed)
+        path.write_bytes(
+            pickle.dumps((symbols, addresses, oracle.llvm_frames(debug_file, addresses)))
+        )
+
+    files = (debug_file.resolve(), *need(oracle.LLVM_SYMBOLIZER))
+    identity = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    key = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    return Reference(*pickle.loads(corpus.derived(f"llvm-{key}-{count}-{seed}", make).read_bytes()))
+
+
+def print_example(address: int, ours: list[oracle.Frame], theirs: list[oracle.Frame]) -> None:
+    print(f"    {address:#x}")
+    for who, frames in (("symd", ours), ("llvm", theirs)):
+        for line in oracle.describe(frames) or ["nothing"]:
+            print(f"      {who}  {line}")
+
+
+def compare(path: Path, debug_dir: Path, args: argparse.Namespace) -> bool:
+    peer = reference(corpus.debug_file_of(path, debug_dir), args.count, args.seed)
+    with Sandbox() as sandbox:
+        sandbox.start_daemon("--debug-dir", debug_dir)
+        mapped = sandbox.symctl.lookup(path, peer.addresses, "--no-demangle")
+        remote = sandbox.symctl.lookup(path, peer.addresses, "--no-demangle", "--rpc")
+
+    judge = oracle.Judge(peer.symbols)
+    kinds = list(map(judge.difference, mapped, peer.frames))
+    judged = [
+        kind for kind, frames in zip(kinds, peer.frames, strict=True) if oracle.has_line(frames)
+    ]
+    share = sum(kind in (None, *oracle.MINOR) for kind in judged) / len(judged) if judged else 1
+    splits = [(a, b) for a, b in zip(mapped, remote, strict=True) if a != b]
+
+    print(
+        f"{path.name}: the same chain for {share:.3%} of the {len(judged):,} addresses with a line"
+    )
+    for kind, total in Counter(filter(None, kinds)).most_common():
+        print(f"  {total:,} of {len(kinds):,}: {kind}")
+        for i in [i for i, other in enumerate(kinds) if other == kind][: args.examples]:
+            print_example(peer.addresses[i], mapped[i]["frames"], peer.frames[i])
+    print(f"  mapped mode and the socket differ on {len(splits):,}")
+    for a, b in splits[: args.examples]:
+        print(f"    mapped  {a}\n    socket  {b}")
+    return share >= REQUIRED_SHARE and not splits
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
+    parser.add_argument(
+        "binaries",
+        nargs="*",
+        default=list(corpus.BINARIES),
+        metavar="BINARY",
+        help=f"a path, or one of {', '.join(corpus.BINARIES)}; by default all of those",
+    )
+    parser.add_argument("-n", "--count", type=int, default=100_000, help="addresses per binary")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--examples", type=int, default=2, help="how many to show of each kind")
+    parser.add_argument("--debug-dir", type=Path, default=Path("/usr/lib/debug"), help="for paths")
+    args = parser.parse_args()
+
+    passed = True
+    for name in args.binaries:
+        if name in corpus.BINARIES:
+            passed &= compare(corpus.BINARIES[name].path, corpus.DEBUG_DIR, args)
+        elif Path(name).is_file():
+            passed &= compare(Path(name), args.debug_dir, args)
+        else:
+            parser.error(f"{name} is neither a file nor in the corpus")
+    return not passed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
