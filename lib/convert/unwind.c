@@ -46,8 +46,8 @@ static void conversion_clear(struct conversion *conv)
 
 static struct unwind_target target_of(const struct image *image)
 {
-	return (struct unwind_target){image->header.e_entry, image->header.e_machine,
-				      image->address_size, image->big_endian};
+	return (struct unwind_target){image->header.e_machine, image->address_size,
+				      image->big_endian};
 }
 
 static const struct image *holding_code(const struct image *binary, const struct image *debug)
@@ -219,6 +219,17 @@ static void add_rows(struct conversion *conv, const struct span *span,
 	unwind_builder_add(builder, span->end, NULL);
 }
 
+static void add_entry_row(const struct conversion *conv, uint64_t gap_start, uint64_t gap_end,
+			  struct unwind_builder *builder)
+{
+	if (!conv->binary || !conv->arch || !stubs_entry_fills(conv->binary, gap_start, gap_end))
+		return;
+	struct register_rule storage;
+	struct unwind_rule rule = stubs_entry_rule(conv->arch, &storage);
+	unwind_builder_add(builder, conv->binary->header.e_entry, &rule);
+	unwind_builder_add(builder, gap_end, NULL);
+}
+
 static bool list_spans(struct conversion *conv, uint32_t lacking_inputs)
 {
 	if (conv->layout && conv->layout->header.e_type == ET_REL) {
@@ -263,8 +274,12 @@ static int write_part(struct conversion *conv, uint32_t lacking_inputs, struct e
 
 	SCOPED(unwind_builder) builder;
 	unwind_builder_init(&builder, conv->arch);
-	ARRAY_FOREACH(span, &visible)
+	uint64_t covered_end = 0;
+	ARRAY_FOREACH(span, &visible) {
+		add_entry_row(conv, covered_end, span->start, &builder);
 		add_rows(conv, span, &builder);
+		covered_end = span->end;
+	}
 
 	part_writer_add(conv->writer, CHUNK_UNWIND_TARGET, &conv->target, sizeof(conv->target));
 	write_segments(conv);

@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 
 #define PLT_ALIGNMENT 16
+#define MAX_ENTRY_SIZE 128
 
 /* The PLT entries that move the stack pointer, as lazy binding does. */
 static const struct plt_form {
@@ -120,6 +121,27 @@ struct unwind_rule stub_rule(const struct arch *arch, const struct stub *stub,
 		.registers = storage,
 		.register_count = call_pushes,
 		.return_column = call_pushes ? arch->pc_column : arch->link,
+		.source = RULE_SOURCE_CODE,
+	};
+}
+
+bool stubs_entry_fills(const struct image *binary, uint64_t gap_start, uint64_t gap_end)
+{
+	/* Linkers give a library an entry point too, which means nothing. */
+	uint64_t entry = binary->header.e_entry;
+	return entry && entry >= gap_start && entry < gap_end &&
+	       gap_end - entry <= MAX_ENTRY_SIZE &&
+	       (image_find_segment(binary, PT_INTERP) || !needs_libraries(binary));
+}
+
+struct unwind_rule stubs_entry_rule(const struct arch *arch, struct register_rule *storage)
+{
+	*storage = (struct register_rule){.column = arch->pc_column, .recovery = RECOVER_UNDEFINED};
+	return (struct unwind_rule){
+		.cfa = {.column = arch->sp, .recovery = RECOVER_OFFSET},
+		.registers = storage,
+		.register_count = 1,
+		.return_column = arch->pc_column,
 		.source = RULE_SOURCE_CODE,
 	};
 }

@@ -20,3 +20,10 @@ bool stubs_find(const struct image *binary, const struct arch *arch, stub_array 
 /* The rule points into `storage`. */
 struct unwind_rule stub_rule(const struct arch *arch, const struct stub *stub,
 			     struct register_rule storage[ARCH_MAX_REGISTERS]);
+
+/* Whether the code from a program's entry point to the end of this gap in its CFI is short enough
+ * to be nothing but the entry routine. The dynamic linker's is such, and ends the stacks of all
+ * constructors. */
+bool stubs_entry_fills(const struct image *binary, uint64_t gap_start, uint64_t gap_end);
+/* Says that there is no caller. */
+struct unwind_rule stubs_entry_rule(const struct arch *arch, struct register_rule *storage);

@@ -52,7 +52,7 @@ enum rule_source {
 	RULE_SOURCE_NONE,
 	RULE_SOURCE_EH_FRAME,
 	RULE_SOURCE_DEBUG_FRAME,
-	RULE_SOURCE_CODE, /* a PLT stub or signal trampoline, recognized by its instructions */
+	RULE_SOURCE_CODE, /* a PLT stub, signal trampoline or entry point that has no CFI */
 	RULE_SOURCE_COUNT,
 };
 
@@ -95,7 +95,6 @@ struct rule_shortcut {
 };
 
 struct unwind_target {
-	uint64_t entry;   /* the ELF e_entry */
 	uint32_t machine; /* the ELF e_machine */
 	uint16_t address_size;
 	uint16_t big_endian;
@@ -110,7 +109,7 @@ struct unwind_segment {
 };
 
 _Static_assert(sizeof(struct stored_rule) == 32 && sizeof(struct rule_shortcut) == 8 &&
-		       sizeof(struct unwind_target) == 16 && sizeof(struct unwind_segment) == 40,
+		       sizeof(struct unwind_target) == 8 && sizeof(struct unwind_segment) == 40,
 	       "on disk");
 
 struct unwind_part {

@@ -1,0 +1,96 @@
+#include "unwind/guess.h"
+
+/* A frame pointer further than this above the stack pointer is more likely some other value. */
+#define PLAUSIBLE_FRAME_SIZE MIB
+
+static bool returns_into_code(const struct walk *walk, uint64_t return_addr)
+{
+	return code_space_find(walk->space, return_addr - 1) != NO_MAPPING;
+}
+
+/* For a function that has not touched the stack, or a call that reached no function. */
+static enum stop follow_return_address(struct walk *walk, enum stop lack)
+{
+	struct thread *thread = &walk->thread;
+	const struct arch *arch = thread->arch;
+	bool call_pushes = arch->link == ARCH_NO_REGISTER;
+	uint64_t held;
+	if (!thread_get(thread, call_pushes ? arch->sp : arch->link, &held))
+		return lack;
+
+	uint64_t pc = strip_signature(held, thread->signature_mask);
+	if (call_pushes && !thread_read_word(thread, held, &pc))
+		return lack;
+	if (!returns_into_code(walk, pc))
+		return lack;
+
+	if (call_pushes)
+		thread_set(thread, arch->sp, held + arch->word_size);
+	else
+		thread->registers.known &= ~REGISTER_BIT(arch->link);
+	thread->registers.pc = pc;
+	walk->found_by = FOUND_BY_RETURN_ADDRESS;
+	return STOP_NONE;
+}
+
+static enum stop follow_frame_pointer(struct walk *walk, enum stop lack)
+{
+	struct thread *thread = &walk->thread;
+	const struct arch *arch = thread->arch;
+	uint64_t sp;
+	uint64_t fp;
+	if (!thread_get(thread, arch->sp, &sp) || !thread_get(thread, arch->fp, &fp))
+		return lack;
+
+	/* Until a frame record has led here, the register may hold anything, 0 included. */
+	bool in_chain = walk->found_by == FOUND_BY_FRAME_POINTER;
+	uint64_t record = fp + (uint64_t)arch->record_offset;
+	if (fp == 0)
+		return in_chain ? STOP_END_OF_STACK : lack;
+	if (fp % arch->word_size || (record < sp && !in_chain))
+		return lack;
+
+	uint64_t caller_fp;
+	uint64_t pc;
+	if (!thread_read_word(thread, record, &caller_fp) ||
+	    !thread_read_word(thread, record + arch->word_size, &pc))
+		return record - sp < PLAUSIBLE_FRAME_SIZE ? STOP_STACK_TRUNCATED : lack;
+	pc = strip_signature(pc, thread->signature_mask);
+	if (!returns_into_code(walk, pc))
+		return in_chain && pc == 0 && caller_fp == 0 ? STOP_END_OF_STACK : lack;
+
+	/* Nothing says where the function saved the other registers. */
+	thread->registers.known = 0;
+	thread->registers.pc = pc;
+	thread_set(thread, arch->fp, caller_fp);
+	thread_set(thread, arch->sp, record + 2 * arch->word_size);
+	walk->found_by = FOUND_BY_FRAME_POINTER;
+	return STOP_NONE;
+}
+
+enum stop guess_caller(struct walk *walk, uint32_t mapping, enum stop lack)
+{
+	bool interrupted = found_interrupted(walk->found_by);
+	if (mapping == NO_MAPPING)
+		return interrupted ? follow_return_address(walk, lack) : lack;
+
+	/* Code whose module is missing is probably no leaf, and its stack holds stale addresses. */
+	enum stop stop = follow_frame_pointer(walk, lack);
+	return stop == STOP_NO_RULE && interrupted ? follow_return_address(walk, lack) : stop;
+}
+
+void guess_refine_sp(struct thread *thread, const struct unwind_rule *rule)
+{
+	const struct arch *arch = thread->arch;
+	if (!arch->record_floats || rule->cfa.recovery != RECOVER_OFFSET ||
+	    rule->cfa.column != arch->sp)
+		return;
+
+	const struct register_rule *saved_fp = unwind_rule_column(rule, arch->fp);
+	if (!saved_fp || saved_fp->recovery != RECOVER_AT_OFFSET)
+		return;
+	uint64_t cfa = thread->registers.values[arch->fp] - (uint64_t)saved_fp->operand;
+	uint64_t sp = cfa - (uint64_t)rule->cfa.operand;
+	if (sp - thread->registers.values[arch->sp] < PLAUSIBLE_FRAME_SIZE)
+		thread_set(thread, arch->sp, sp);
+}

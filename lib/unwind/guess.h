@@ -1,0 +1,12 @@
+/* Finding the caller of code that has no rule. A guess counts only if it leads back into code. */
+#pragma once
+
+#include "unwind/walk.h"
+
+/* Moves the walk to the caller of its present frame, which lies in `mapping` and has no rule for
+ * the reason `lack`; or gives why the stack ends. */
+enum stop guess_caller(struct walk *walk, uint32_t mapping, enum stop lack);
+
+/* Where frame records float, following one gives only a lower bound for the caller's stack
+ * pointer. The caller's own rule tells where its record lies, and so gives the true value. */
+void guess_refine_sp(struct thread *thread, const struct unwind_rule *rule);

@@ -1,0 +1,31 @@
+/* The fast walk of a batch. It gives exactly what walk.h gives for each sample.
+ *
+ * Most frames need only the stack pointer, the frame pointer and a rule's shortcut. Several stacks
+ * take such steps in turn, so that their cache misses overlap; any other frame goes to the general
+ * walk. Return addresses recur, so a batch remembers the shortcuts that it has looked up. */
+#pragma once
+
+#include "base/arena.h"
+#include "unwind/walk.h"
+
+#define DEFAULT_FRAME_LIMIT 1024
+#define MAX_FRAME_LIMIT (1U << 20)
+
+struct walked_stack {
+	const struct stack_frame *frames; /* valid only while the sink runs */
+	uint32_t frame_count;
+	enum stop stop;
+};
+
+struct stack_batch {
+	const struct sample *samples;
+	size_t sample_count;
+	uint32_t frame_limit; /* from 1 to MAX_FRAME_LIMIT */
+
+	/* Gets each sample's stack, in order. False ends the batch. */
+	bool (*sink)(void *context, size_t sample, const struct walked_stack *stack);
+	void *context;
+};
+
+/* False if the sink ended it, or `scratch` ran out of memory. */
+bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch);

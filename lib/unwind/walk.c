@@ -1,0 +1,147 @@
+#include "unwind/walk.h"
+
+#include "unwind/guess.h"
+
+/* The fewest bits that Linux gives AArch64's virtual addresses, short of expert options. */
+#define MIN_ADDRESS_BITS 39
+
+/* A signature lies above the bits that any address of the process uses. */
+static uint64_t find_signature_mask(const struct code_space *space, const struct thread *thread)
+{
+	const struct arch *arch = space->arch;
+	if (!arch->signs_returns)
+		return 0;
+
+	uint64_t used = thread_knows(thread, arch->sp) ? thread->registers.values[arch->sp] : 0;
+	size_t count = space->mapping_count;
+	while (count && space->mappings[count - 1].kind == MAPPING_DATA)
+		count--;
+	if (count)
+		used |= space->mappings[count - 1].end - 1;
+	return signature_mask_for(arch, used >> 55 ? 0 : MAX(bit_width(used), MIN_ADDRESS_BITS));
+}
+
+void walk_start(struct walk *walk, const struct sample *sample, struct stack_frame *frames,
+		uint32_t frame_limit)
+{
+	const struct arch *arch = sample->space->arch;
+	walk->space = sample->space;
+	walk->frames = frames;
+	walk->frame_count = 0;
+	walk->frame_limit = frame_limit;
+	walk->found_by = FOUND_BY_REGISTERS;
+	walk->descent_count = 0;
+
+	struct thread *thread = &walk->thread;
+	thread->arch = arch;
+	thread->memory = sample->memory;
+	thread->lacked_register = false;
+	memcpy(&thread->registers, sample->registers,
+	       offsetof(struct registers, values) + arch->register_count * sizeof(uint64_t));
+	thread->signature_mask = find_signature_mask(sample->space, thread);
+}
+
+/* Gives STOP_NONE, STOP_NO_RULE or STOP_NO_MODULE. */
+static enum stop find_rule(const struct code_space *space, uint32_t index, uint64_t runtime_addr,
+			   struct unwind_rule *ret)
+{
+	if (index == NO_MAPPING)
+		return STOP_NO_MODULE;
+
+	const struct code_mapping *mapping = &space->mappings[index];
+	if (mapping->kind == MAPPING_ANONYMOUS)
+		return STOP_NO_RULE;
+	if (mapping->kind == MAPPING_READY)
+		*ret = unwind_part_rule(
+			mapping->part,
+			unwind_part_find(mapping->part, runtime_addr - mapping->bias));
+	else if (mapping->kind != MAPPING_DEFERRED ||
+		 !space->find_rule(space->context, index, runtime_addr, ret))
+		return STOP_NO_MODULE;
+	return ret->source == RULE_SOURCE_NONE ? STOP_NO_RULE : STOP_NONE;
+}
+
+/* Emulators and old kernels put the trampoline in memory of no module. */
+static bool is_at_sigreturn(const struct thread *thread)
+{
+	uint8_t found[16];
+	struct bytes code = thread->arch->sigreturn_code;
+	return memory_read(&thread->memory, thread->registers.pc, found, code.size) &&
+	       memcmp(found, code.data, code.size) == 0;
+}
+
+static enum stop step_by_rule(struct walk *walk, const struct unwind_rule *rule)
+{
+	if (walk->found_by == FOUND_BY_FRAME_POINTER)
+		guess_refine_sp(&walk->thread, rule);
+	/* The kernel made up the trampoline's address; no call lies before it. */
+	if (rule->flags & RULE_SIGNAL_FRAME)
+		walk->frames[walk->frame_count - 1].is_return_address = false;
+	walk->found_by = found_by_rule(rule);
+	return unwind_step(&walk->thread, rule);
+}
+
+static enum stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_addr)
+{
+	struct unwind_rule rule;
+	enum stop lack = find_rule(walk->space, mapping, lookup_addr, &rule);
+	if (!lack)
+		return step_by_rule(walk, &rule);
+	if (!is_at_sigreturn(&walk->thread))
+		return guess_caller(walk, mapping, lack);
+
+	struct register_rule storage[ARCH_MAX_REGISTERS];
+	rule = arch_sigreturn_rule(walk->thread.arch, storage);
+	return step_by_rule(walk, &rule);
+}
+
+/* Every loop has a step that does not raise the stack pointer. Brent's method finds one among
+ * those steps, by comparing each with a mark that moves ever more rarely. */
+static bool has_looped(struct walk *walk, uint64_t callee_sp, uint64_t callee_pc)
+{
+	struct thread *thread = &walk->thread;
+	uint64_t pc = thread->registers.pc;
+	uint64_t sp;
+	if (!thread_get(thread, thread->arch->sp, &sp) || sp > callee_sp)
+		return false;
+	if (sp == callee_sp && pc == callee_pc)
+		return true;
+	if (walk->descent_count && sp == walk->marked_sp && pc == walk->marked_pc)
+		return true;
+
+	walk->descent_count++;
+	if ((walk->descent_count & (walk->descent_count - 1)) == 0) {
+		walk->marked_sp = sp;
+		walk->marked_pc = pc;
+	}
+	return false;
+}
+
+enum stop walk_frame(struct walk *walk)
+{
+	if (walk->frame_count == walk->frame_limit)
+		return STOP_FRAME_LIMIT;
+
+	/* A return address can be the first byte of the next function when the call never returns,
+	 * so look up the call itself. An interrupted frame's pc is exact. */
+	struct thread *thread = &walk->thread;
+	uint64_t pc = thread->registers.pc;
+	bool is_return_address = !found_interrupted(walk->found_by);
+	uint32_t mapping = code_space_find(walk->space, pc - is_return_address);
+	walk->frames[walk->frame_count++] =
+		(struct stack_frame){pc, mapping, (uint16_t)walk->found_by, is_return_address};
+
+	uint64_t sp;
+	if (!thread_get(thread, thread->arch->sp, &sp))
+		sp = 0;
+	enum stop stop = step(walk, mapping, pc - is_return_address);
+	return !stop && has_looped(walk, sp, pc) ? STOP_NO_PROGRESS : stop;
+}
+
+enum stop walk_to_end(struct walk *walk)
+{
+	enum stop stop;
+	while (!(stop = walk_frame(walk)))
+		continue;
+	return stop;
+}

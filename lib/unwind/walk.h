@@ -1,0 +1,43 @@
+/* The general walk: one stack, a frame at a time, with every register that can be known. */
+#pragma once
+
+#include "unwind/space.h"
+#include "unwind/step.h"
+
+struct sample {
+	const struct code_space *space;
+	const struct registers *registers;
+	struct memory memory;
+};
+
+struct stack_frame {
+	uint64_t pc;
+	uint32_t mapping;           /* an index in the space, or NO_MAPPING */
+	uint16_t found_by;          /* enum found_by */
+	uint16_t is_return_address; /* the frame's own instruction is the one before `pc` */
+};
+
+struct walk {
+	const struct code_space *space;
+	struct stack_frame *frames;
+	uint32_t frame_count;
+	uint32_t frame_limit;
+	enum found_by found_by; /* of the frame whose registers the thread holds */
+
+	/* A stack may switch to lower addresses, so only a frame that recurs shows a loop. */
+	uint32_t descent_count;
+	uint64_t marked_sp;
+	uint64_t marked_pc;
+
+	struct thread thread;
+};
+
+/* `frames` has room for `frame_limit`. The sample's space and memory must outlast the walk. */
+void walk_start(struct walk *walk, const struct sample *sample, struct stack_frame *frames,
+		uint32_t frame_limit);
+
+/* Records the present frame, and moves to its caller; or gives why the stack ends. */
+enum stop walk_frame(struct walk *walk);
+
+/* Records every frame that is left. */
+enum stop walk_to_end(struct walk *walk);
