@@ -221,6 +221,304 @@ SYMD_API int symd_find(struct symd_module *module, const char *const *names, siz
 		       struct symd_result *result, const struct symd_match **ret, size_t *ret_count,
 		       struct symd_error *err);
 
+/* ---- Unwind rules ---- */
+
+/* Registers go by their DWARF numbers. The CFA is the canonical frame address: as a rule, the stack
+ * pointer just before the call. */
+
+/* How to recover a register of the caller (DWARF 5, 6.4.1). */
+enum symd_recovery {
+	SYMD_UNDEFINED,     /* it is lost; of the return address, there is no caller */
+	SYMD_SAME_VALUE,    /* it is unchanged */
+	SYMD_AT_OFFSET,     /* saved at the CFA plus `operand` */
+	SYMD_OFFSET,        /* the CFA plus `operand` */
+	SYMD_REGISTER,      /* held in register `operand` */
+	SYMD_AT_EXPRESSION, /* saved at the address that a DWARF expression gives */
+	SYMD_EXPRESSION,    /* what a DWARF expression gives */
+};
+
+struct symd_register_rule {
+	uint16_t column;          /* the register */
+	uint16_t recovery;        /* enum symd_recovery */
+	uint32_t expression_size; /* the expression starts at the rule's `expressions + operand` */
+	int64_t operand;
+};
+
+enum symd_rule_flag {
+	SYMD_SIGNAL_FRAME = 1 << 0,  /* the caller was interrupted, and made no call */
+	SYMD_SIGNED_RETURN = 1 << 1, /* the return address carries an authentication code */
+};
+
+enum symd_rule_source {
+	SYMD_FROM_EH_FRAME = 1,
+	SYMD_FROM_DEBUG_FRAME,
+	SYMD_FROM_CODE, /* a PLT stub, signal trampoline or entry point that has no CFI */
+};
+
+struct symd_rule {
+	/* Either SYMD_OFFSET, here from the register `column`, or SYMD_EXPRESSION. */
+	struct symd_register_rule cfa;
+	/* By rising column. The caller's stack pointer is the CFA unless it is listed; any other
+	 * register that is not is unchanged, if the ABI has callees preserve it. */
+	const struct symd_register_rule *registers;
+	const uint8_t *expressions;
+	uint16_t register_count;
+	uint16_t return_column; /* the register whose recovered value is the return address */
+	uint16_t flags;         /* enum symd_rule_flag */
+	uint16_t source;        /* enum symd_rule_source */
+	uint32_t machine;       /* the ELF e_machine, which gives the columns their meaning */
+};
+
+struct symd_rule_answer {
+	/* NULL if there is none, which alone leaves the status SYMD_OK. */
+	const struct symd_rule *rule;
+	/* The ELF addresses [start, end) over which the rule, or the lack of one, holds. */
+	uint64_t start;
+	uint64_t end;
+	uint64_t elf_addr;  /* the address that was asked about */
+	const char *reason; /* why the module gives no answer, or NULL */
+	uint32_t status;    /* enum symd_status */
+};
+
+/* Gives `count` answers, in the order of the addresses. For callers that cache rules and apply them
+ * themselves; it works for ELF files of any machine. */
+SYMD_API int symd_unwind_rules(struct symd *symd, const struct symd_address *addresses,
+			       size_t count, struct symd_result *result,
+			       const struct symd_rule_answer **ret, struct symd_error *err);
+
+/* ---- Unwinding one step ---- */
+
+#define SYMD_MAX_REGISTERS 38
+
+struct symd_registers {
+	uint64_t pc;
+	uint64_t known; /* bit n says that values[n] is known */
+	uint64_t values[SYMD_MAX_REGISTERS];
+};
+
+/* Such as "rsp"; NULL for all but the general registers and the program counter. */
+SYMD_API const char *symd_register_name(uint32_t machine, unsigned column);
+
+/* These read registers as Linux stores them for `machine`, an ELF e_machine. They fail with ENOTSUP
+ * unless that is x86-64, AArch64, i386 or RISC-V 64, and with EINVAL if some are missing. */
+
+/* From an elf_gregset_t, as in NT_PRSTATUS and from PTRACE_GETREGSET. */
+SYMD_API int symd_registers_from_gregset(uint32_t machine, const void *gregset, size_t size,
+					 struct symd_registers *ret);
+/* From the uc_mcontext that a signal handler gets. */
+SYMD_API int symd_registers_from_mcontext(uint32_t machine, const void *mcontext, size_t size,
+					  struct symd_registers *ret);
+/* From PERF_SAMPLE_REGS_USER: a 64-bit value for each bit of the event's `sample_regs_user`. */
+SYMD_API int symd_registers_from_perf(uint32_t machine, uint64_t sample_regs_user,
+				      const void *values, size_t size, struct symd_registers *ret);
+
+/* The memory of a stopped thread: a copy of its stack, a way to read it, or both. */
+struct symd_memory {
+	uint64_t stack_addr; /* the runtime address of the copy's first byte */
+	const void *stack;
+	size_t stack_size;
+	/* Asked for what the copy lacks. Returns 0 if it read all `size` bytes. */
+	int (*read)(void *context, uint64_t runtime_addr, void *to, size_t size);
+	void *context;
+};
+
+enum symd_found_by {
+	SYMD_BY_REGISTERS,      /* it is the sample's own frame */
+	SYMD_BY_CFI,            /* by its callee's rule */
+	SYMD_BY_SIGNAL_FRAME,   /* a signal interrupted it */
+	SYMD_BY_FRAME_POINTER,  /* its callee has no rule, but had a frame record */
+	SYMD_BY_RETURN_ADDRESS, /* its callee has no rule and no frame: a leaf, a call to nowhere */
+};
+
+enum symd_stop {
+	SYMD_GOES_ON,          /* only a single step gives this */
+	SYMD_END_OF_STACK,     /* complete: the rule or a frame of zeros says there is no caller */
+	SYMD_STACK_TRUNCATED,  /* the next frame lies in memory that was not given */
+	SYMD_NO_RULE,          /* the code has no usable rule */
+	SYMD_NO_MODULE,        /* the pc is in no code, or its module's rules cannot be had */
+	SYMD_MISSING_REGISTER, /* the rule needs a register that is not known */
+	SYMD_NO_PROGRESS,      /* the frames go round in a loop */
+	SYMD_FRAME_LIMIT,
+};
+
+/* Such as "frame-pointer" and "end-of-stack". */
+SYMD_API const char *symd_found_by_name(enum symd_found_by found_by);
+SYMD_API const char *symd_stop_name(enum symd_stop stop);
+
+struct symd_step {
+	/* Where the pc lies in its module. Set SYMD_RETURN_ADDRESS for all but a stack's first
+	 * frame and those that were found SYMD_BY_SIGNAL_FRAME. */
+	struct symd_address address;
+	const struct symd_registers *registers;
+	struct symd_memory memory;
+	uint32_t address_bits; /* how many bits of a signed return address are address; 0 for 48 */
+};
+
+struct symd_step_answer {
+	uint32_t stop;      /* enum symd_stop; SYMD_GOES_ON if there is a caller */
+	uint32_t found_by;  /* enum symd_found_by */
+	uint32_t status;    /* enum symd_status, of the address */
+	const char *reason; /* why the module gives no answer, or NULL */
+	struct symd_registers caller;
+};
+
+/* Recovers all the registers of each frame's caller that can be known, by the rule alone. */
+SYMD_API int symd_unwind_steps(struct symd *symd, const struct symd_step *steps, size_t count,
+			       struct symd_result *result, const struct symd_step_answer **ret,
+			       struct symd_error *err);
+
+/* ---- Address spaces ---- */
+
+/* What a process has mapped where. Free a client's spaces before closing it. */
+struct symd_space;
+
+enum symd_mapping_flag {
+	SYMD_NOT_EXECUTABLE = 1 << 0,
+};
+
+struct symd_mapping {
+	uint64_t start;
+	uint64_t end; /* exclusive */
+	uint64_t file_offset;
+	/* NULL for memory of no module, such as a JIT compiler's code; or, with a `problem`, for a
+	 * module that could not be opened. */
+	struct symd_module *module;
+	const char *path;    /* what to call it, or NULL */
+	const char *problem; /* why its file is not used, or NULL */
+	uint32_t flags;      /* enum symd_mapping_flag */
+};
+
+/* An empty space for that ELF e_machine; 0 is this program's own. Fails with ENOTSUP unless it is
+ * x86-64, AArch64, i386 or RISC-V 64. */
+SYMD_API int symd_space_new(struct symd *symd, uint32_t machine, struct symd_space **ret,
+			    struct symd_error *err);
+/* The mappings of a running process, which is not stopped. Its modules are opened at once, also
+ * those that are deleted or lie in another mount namespace, and so outlast it. They belong to the
+ * space and its copies. */
+SYMD_API int symd_space_of_process(struct symd *symd, uint32_t pid, struct symd_space **ret,
+				   struct symd_error *err);
+/* As fork() does. Changes to one do not show in the other. */
+SYMD_API int symd_space_copy(const struct symd_space *space, struct symd_space **ret,
+			     struct symd_error *err);
+/* Accepts NULL. */
+SYMD_API void symd_space_free(struct symd_space *space);
+
+/* As mmap() does: the mapping replaces what it overlaps. It is copied with its strings. Its module
+ * stays the caller's, and must stay open for as long as a space maps it. */
+SYMD_API int symd_space_map(struct symd_space *space, const struct symd_mapping *mapping,
+			    struct symd_error *err);
+/* As munmap() does. */
+SYMD_API int symd_space_unmap(struct symd_space *space, uint64_t start, uint64_t end,
+			      struct symd_error *err);
+
+SYMD_API uint32_t symd_space_machine(const struct symd_space *space);
+
+/* Mappings that a space hands out, here or in frames, are valid until it is changed or freed. */
+
+/* All of them, in ascending order. */
+SYMD_API const struct symd_mapping *symd_space_mappings(const struct symd_space *space,
+							size_t *ret_count);
+/* NULL if nothing is mapped there. */
+SYMD_API const struct symd_mapping *symd_space_find(const struct symd_space *space,
+						    uint64_t runtime_addr);
+
+/* An address within `mapping` as the other calls take it, with `flags` (enum symd_address_flag)
+ * added. symd_unwind_rules() gives its ELF address. */
+static inline struct symd_address symd_mapping_address(const struct symd_mapping *mapping,
+						       uint64_t runtime_addr, uint32_t flags)
+{
+	struct symd_address address = {mapping->module,
+				       runtime_addr - mapping->start + mapping->file_offset,
+				       flags | SYMD_FILE_OFFSET};
+	return address;
+}
+
+/* ---- Unwinding whole stacks ---- */
+
+struct symd_sample {
+	struct symd_space *space;
+	const struct symd_registers *registers;
+	struct symd_memory memory;
+};
+
+/* A physical frame. */
+struct symd_stack_frame {
+	uint64_t pc;
+	const struct symd_mapping *mapping; /* NULL if the pc is in no executable one */
+	uint32_t found_by;                  /* enum symd_found_by */
+	uint32_t flags;                     /* SYMD_RETURN_ADDRESS, unless the pc is exact */
+};
+
+struct symd_stack {
+	const struct symd_stack_frame *frames; /* innermost first; there is at least one */
+	/* One for each frame, if asked for. A frame in no module is SYMD_UNKNOWN_MODULE. */
+	const struct symd_answer *answers;
+	uint32_t frame_count;
+	uint32_t stop; /* enum symd_stop */
+};
+
+struct symd_unwind_options {
+	size_t size;              /* sizeof(struct symd_unwind_options) */
+	uint32_t frame_limit;     /* for one stack: 1,024 by default, and at most 1,048,576 */
+	uint32_t symbolize;       /* nonzero to get `answers` */
+	uint32_t symbolize_flags; /* enum symd_symbolize_flag */
+};
+
+/* Gives `count` stacks, in the order of the samples, which may be of any of the client's spaces.
+ * There is no limit on `count`, and a few hundred at a time are fastest. */
+SYMD_API int symd_unwind_stacks(struct symd *symd, const struct symd_sample *samples, size_t count,
+				const struct symd_unwind_options *options,
+				struct symd_result *result, const struct symd_stack **ret,
+				struct symd_error *err);
+
+/* ---- Snapshots of processes and core files ---- */
+
+struct symd_thread {
+	uint32_t tid;
+	uint32_t crashed; /* nonzero for the one that took the fatal signal */
+	const char *name; /* or NULL */
+};
+
+/* Everything that it points to lives as long as it does. Free it before closing its client. */
+struct symd_snapshot {
+	struct symd_space *space;
+	/* The crashed thread comes first, or else the main one. */
+	const struct symd_thread *threads;
+	const struct symd_sample *samples; /* one for each thread, for symd_unwind_stacks() */
+	size_t thread_count;
+
+	uint32_t pid;
+	const char *command;
+	uint32_t signal; /* the one that ended the process, or 0 */
+	int32_t signal_code;
+	uint32_t has_fault_addr;
+	uint64_t fault_addr;
+	uint32_t truncated;          /* nonzero if the core file is cut short */
+	const char *const *warnings; /* what is missing or was not used; ends with NULL */
+};
+
+/* Stops the process for as long as it takes to copy its registers and stacks, and always lets it go
+ * on. It needs the right to trace the process, which cannot be the caller's own. */
+SYMD_API int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapshot **ret,
+				      struct symd_error *err);
+
+struct symd_core_options {
+	size_t size;            /* sizeof(struct symd_core_options) */
+	const char *sysroot;    /* a directory under which to look for the paths in the core */
+	const char *executable; /* where the program's file is now */
+};
+
+/* Reads an uncompressed core file, as Linux or gdb writes it; the snapshot keeps a duplicate of
+ * `fd`. A file that is not the one that the process had mapped is never used: its mappings get a
+ * `problem`, and whatever the daemon knows under the right build id. Fails with ENOEXEC unless
+ * the core holds at least one thread. */
+SYMD_API int symd_snapshot_of_core(struct symd *symd, int fd,
+				   const struct symd_core_options *options,
+				   struct symd_snapshot **ret, struct symd_error *err);
+
+/* Accepts NULL. */
+SYMD_API void symd_snapshot_free(struct symd_snapshot *snapshot);
+
 /* ---- The daemon ---- */
 
 struct symd_counter {
