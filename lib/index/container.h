@@ -30,3 +30,11 @@ int container_strings(const struct container *container, const char *id, struct 
 
 /* For validators: describes damage to the chunk `id`. */
 #define fail_damaged(err, id, what) fail(err, EBADMSG, "chunk \"%s\": %s", id, what)
+
+/* The string at a validated offset of a chunk of strings; NULL for offset 0. */
+static inline const char *string_or_null(struct bytes strings, uint64_t offset)
+{
+	/* Without a branch, which whole batches of lookups would mispredict. */
+	const char *choices[] = {NULL, (const char *)strings.data + offset};
+	return choices[offset != 0];
+}

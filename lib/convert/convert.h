@@ -1,0 +1,50 @@
+/* ELF files in, parts out. The converter opens no file: it asks its host for each one. */
+#pragma once
+
+#include "index/part.h"
+#include "index/wanted.h"
+
+/* The callbacks may come on any thread, but one at a time. */
+struct convert_host {
+	/* Candidate number `index` for a wanted file, counting from 0: a descriptor, which becomes
+	 * the converter's, or -ENOENT after the last. Appends what to call it to `name`. The
+	 * converter checks each candidate. For ROLE_MODULE and ROLE_DEBUG the id is the module's. */
+	int (*open_file)(void *context, const struct wanted *wanted, unsigned index,
+			 struct buffer *name);
+	/* A line, without its newline, about a file that was used or refused. */
+	void (*log)(void *context, const char *line);
+	void (*progress)(void *context, unsigned percent_done);
+	void *context;
+	unsigned thread_count;
+};
+
+/* The files of one module, opened as conversions need them. */
+struct sources;
+
+/* Starts from a file, which stays the caller's, and identifies it. Fails with ENOEXEC unless it is
+ * usable ELF. The host must outlive the sources. */
+int sources_open(const struct convert_host *host, int fd, const char *name, struct sources **ret,
+		 struct error *err);
+/* Starts from nothing but a build id. */
+int sources_open_build_id(const struct convert_host *host, struct bytes build_id,
+			  struct sources **ret, struct error *err);
+void sources_close(struct sources *sources);
+DEFINE_OWNED(sources, sources_close);
+
+/* The GNU build id, or a hash of the file if it has none. */
+struct bytes sources_build_id(const struct sources *sources);
+
+/* How many bytes, once inflated, a part would be built from: a measure of its time and memory. */
+uint64_t convert_cost(struct sources *sources, enum part_kind kind);
+
+/* Writes a symbols, lines or unwind part to the empty file `fd`. `previous` is the module's
+ * present, validated part of that kind, or NULL; what it has from files that are gone is kept.
+ * Returns 1, or 0 with nothing written if these files cannot improve on `previous`. Fails with
+ * ENOENT if the host has no file of the module at all. */
+int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
+		 struct error *err);
+
+/* Writes the companion of a validated symbols or lines part. It runs on threads of its own, and
+ * takes over SIGVTALRM and ITIMER_VIRTUAL to stop a name on which the demangler hangs. */
+int convert_demangled(const struct convert_host *host, const struct part *parent, int fd,
+		      struct error *err);

@@ -1,0 +1,62 @@
+#include "index/lines.h"
+
+int lines_part_open(struct lines_part *part, const struct container *container, struct error *err)
+{
+	int r = address_map_open(&part->map, container, CHUNK_LINE_MAP, err);
+	if (r >= 0)
+		r = table_open(&part->rows, container, CHUNK_LINE_ROWS, err);
+	if (r >= 0)
+		r = table_open(&part->scopes, container, CHUNK_SCOPES, err);
+	if (r >= 0)
+		r = table_open(&part->functions, container, CHUNK_FUNCTIONS, err);
+	if (r >= 0)
+		r = table_open(&part->positions, container, CHUNK_POSITIONS, err);
+	if (r >= 0)
+		r = container_strings(container, CHUNK_STRINGS, &part->strings, err);
+	if (r >= 0)
+		r = container_strings(container, CHUNK_PATHS, &part->paths, err);
+	return r;
+}
+
+/* Every scope is one deeper than its parent, so a chain has the length that its first scope says. */
+static bool depths_are_sound(const struct table *scopes)
+{
+	bool sound = true;
+	for (uint32_t i = 0; i < scopes->count; i++) {
+		uint64_t depth = table_get(scopes, i, SCOPE_DEPTH);
+		uint64_t parent = table_get(scopes, i, SCOPE_PARENT);
+		sound &= (depth == 0) | (table_get(scopes, parent, SCOPE_DEPTH) + 1 == depth);
+	}
+	return sound;
+}
+
+static int validate_scopes(const struct lines_part *part, struct error *err)
+{
+	const struct table *scopes = &part->scopes;
+	if (!table_all_below(scopes, SCOPE_PARENT, scopes->count) ||
+	    !table_all_below(scopes, SCOPE_CALL, part->positions.count) ||
+	    !table_all_below(scopes, SCOPE_FUNCTION, part->functions.count))
+		return fail_damaged(err, CHUNK_SCOPES, "a scope refers to what does not exist");
+	if (!table_all_below(scopes, SCOPE_DEPTH, LINES_MAX_DEPTH + 1) || !depths_are_sound(scopes))
+		return fail_damaged(err, CHUNK_SCOPES, "a scope's depth does not follow its parent's");
+	return 0;
+}
+
+int lines_part_validate(const struct lines_part *part, struct error *err)
+{
+	if (part->rows.count != part->map.row_count)
+		return fail_damaged(err, CHUNK_LINE_ROWS, "it does not match the map");
+	if (!table_all_below(&part->rows, ROW_SCOPE, part->scopes.count) ||
+	    !table_all_below(&part->rows, ROW_POSITION, part->positions.count))
+		return fail_damaged(err, CHUNK_LINE_ROWS, "a row refers to what does not exist");
+	if (!table_all_below(&part->functions, FUNCTION_NAME, part->strings.size) ||
+	    !table_all_below(&part->functions, FUNCTION_PROBLEM, part->strings.size))
+		return fail_damaged(err, CHUNK_FUNCTIONS, "a name lies outside the strings");
+	if (!table_all_below(&part->functions, FUNCTION_FILE, part->paths.size))
+		return fail_damaged(err, CHUNK_FUNCTIONS, "a file lies outside the paths");
+	if (!table_all_below(&part->positions, POSITION_FILE, part->paths.size + 1))
+		return fail_damaged(err, CHUNK_POSITIONS, "a file lies outside the paths");
+
+	int r = validate_scopes(part, err);
+	return r < 0 ? r : address_map_validate(&part->map, CHUNK_LINE_MAP, err);
+}

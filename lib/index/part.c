@@ -1,0 +1,179 @@
+#include "index/part.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "index/wanted.h"
+
+static int map_file(int fd, struct bytes *ret, struct error *err)
+{
+	struct stat st;
+	if (fstat(fd, &st) < 0)
+		return fail_errno(err, "cannot read the part");
+	if (st.st_size == 0)
+		return fail(err, EBADMSG, "the part is empty");
+
+	void *data = mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_SHARED, fd, 0);
+	if (data == MAP_FAILED)
+		return fail_errno(err, "cannot map the part");
+	*ret = bytes_of(data, (size_t)st.st_size);
+	return 0;
+}
+
+static int open_chunks(struct part *part, struct error *err)
+{
+	int r = container_open(&part->container, part->file, err);
+	if (r < 0)
+		return r;
+
+	part->header = part->container.header;
+	part->build_id = container_chunk(&part->container, CHUNK_BUILD_ID);
+	if (part->build_id.size == 0 || part->build_id.size > BUILD_ID_MAX_SIZE)
+		return fail_damaged(err, CHUNK_BUILD_ID, "it is missing or too long");
+
+	switch (part->header->kind) {
+	case PART_SYMBOLS:
+		return symbols_part_open(&part->symbols, &part->container, err);
+	case PART_LINES:
+		return lines_part_open(&part->lines, &part->container, err);
+	case PART_UNWIND:
+		return unwind_part_open(&part->unwind, &part->container, err);
+	default:
+		return demangled_part_open(&part->demangled, &part->container, err);
+	}
+}
+
+int part_open(int fd, struct part **ret, struct error *err)
+{
+	OWNED(part) part = calloc(1, sizeof(*part));
+	if (!part)
+		return fail_memory(err, "opening a part");
+	atomic_init(&part->references, 1);
+
+	int r = map_file(fd, &part->file, err);
+	if (r >= 0)
+		r = open_chunks(part, err);
+	if (r < 0)
+		return r;
+
+	*ret = MOVE(part);
+	return 0;
+}
+
+static int validate_wanted(const struct part *part, struct error *err)
+{
+	struct cursor c = part_wanted(part);
+	uint64_t count = 0;
+	for (struct wanted wanted; wanted_decode(&c, &wanted);)
+		count++;
+	if (c.overrun || count != part->header->wanted_count)
+		return fail_damaged(err, CHUNK_WANTED, "it does not hold the stated files");
+	return 0;
+}
+
+int part_validate(const struct part *part, struct error *err)
+{
+	int r = container_verify(&part->container, err);
+	if (r >= 0)
+		r = validate_wanted(part, err);
+	if (r < 0)
+		return r;
+
+	switch (part->header->kind) {
+	case PART_SYMBOLS:
+		return symbols_part_validate(&part->symbols, err);
+	case PART_LINES:
+		return lines_part_validate(&part->lines, err);
+	case PART_UNWIND:
+		return unwind_part_validate(&part->unwind, err);
+	default:
+		return demangled_part_validate(&part->demangled, err);
+	}
+}
+
+struct part *part_ref(struct part *part)
+{
+	if (part)
+		atomic_fetch_add_explicit(&part->references, 1, memory_order_relaxed);
+	return part;
+}
+
+void part_unref(struct part *part)
+{
+	if (!part || atomic_fetch_sub_explicit(&part->references, 1, memory_order_acq_rel) > 1)
+		return;
+	if (part->file.data)
+		munmap((void *)part->file.data, part->file.size);
+	free(part);
+}
+
+uint64_t part_item_count(const struct part *part)
+{
+	/* Every table starts with a record that stands for nothing. */
+	switch (part->header->kind) {
+	case PART_SYMBOLS:
+		return MAX(part->symbols.symbols.count, 1) - 1;
+	case PART_LINES:
+		return MAX(part->lines.map.row_count, 1) - 1;
+	case PART_UNWIND:
+		return MAX(part->unwind.map.row_count, 1) - 1;
+	default:
+		return MAX(part->demangled.names.count, 1) - 1;
+	}
+}
+
+struct bytes part_notes(const struct part *part)
+{
+	return container_chunk(&part->container, CHUNK_NOTES);
+}
+
+struct cursor part_wanted(const struct part *part)
+{
+	return cursor_over(container_chunk(&part->container, CHUNK_WANTED), false);
+}
+
+bool part_improves_on(const struct part *part, const struct part *old)
+{
+	return !old || header_improves_on(part->header, old->header);
+}
+
+bool part_is_final(const struct part *part)
+{
+	return part->header->wanted_count == 0 && part->header->revision >= CONVERTER_REVISION;
+}
+
+bool part_accompanies(const struct part *companion, const struct part *parent)
+{
+	return companion && parent && companion->header->kind != parent->header->kind &&
+	       part_kind_parent(companion->header->kind) == parent->header->kind &&
+	       companion->header->parent_checksum == parent->header->checksum;
+}
+
+const char *part_kind_name(enum part_kind kind)
+{
+	static const char *const names[PART_KIND_COUNT] = {
+		[PART_SYMBOLS] = "symbols",
+		[PART_LINES] = "lines",
+		[PART_UNWIND] = "unwind",
+		[PART_DEMANGLED_SYMBOLS] = "demangled-symbols",
+		[PART_DEMANGLED_LINES] = "demangled-lines",
+	};
+	return names[kind];
+}
+
+enum part_kind part_kind_parent(enum part_kind kind)
+{
+	if (kind == PART_DEMANGLED_SYMBOLS)
+		return PART_SYMBOLS;
+	return kind == PART_DEMANGLED_LINES ? PART_LINES : kind;
+}
+
+const char *part_input_name(uint32_t input)
+{
+	static const char *const names[] = {
+		"binary",      "symtab", "dynsym",      "dwarf",         "eh_frame",
+		"debug_frame", "dwz",    "split-dwarf", "minidebuginfo", "gopclntab",
+	};
+	unsigned bit = bit_width(input) - 1;
+	return bit < COUNT_OF(names) ? names[bit] : NULL;
+}

@@ -1,0 +1,58 @@
+/* A mapped part. It never changes, so any thread that holds a reference may read it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/cursor.h"
+#include "index/demangled.h"
+#include "index/lines.h"
+#include "index/symbols.h"
+#include "index/unwind.h"
+
+struct part {
+	atomic_uint references;
+	struct bytes file;
+	struct container container;
+	const struct part_header *header;
+	struct bytes build_id;
+	union { /* by header->kind */
+		struct symbols_part symbols;
+		struct lines_part lines;
+		struct unwind_part unwind;
+		struct demangled_part demangled;
+	};
+};
+
+/* Maps the file in constant time; `fd` stays the caller's. Fails with EPROTONOSUPPORT for a format
+ * that this build cannot read, and with EBADMSG for damage. Look things up only in a part that
+ * someone you trust has validated. */
+int part_open(int fd, struct part **ret, struct error *err);
+/* Reads all of it. After this, no lookup reads outside the part or fails to end. */
+int part_validate(const struct part *part, struct error *err);
+
+/* Both accept NULL. */
+struct part *part_ref(struct part *part);
+void part_unref(struct part *part);
+DEFINE_OWNED(part, part_unref);
+
+/* How many symbols, rows or names it holds. */
+uint64_t part_item_count(const struct part *part);
+/* Lines of text, with no NUL: what could not be read. */
+struct bytes part_notes(const struct part *part);
+/* The files that would add to it, for wanted_decode(). */
+struct cursor part_wanted(const struct part *part);
+
+/* Whether `part` should replace `old`, which may be NULL: it has all of the other's inputs, and
+ * more of them, fewer files missing or a later converter. */
+bool part_improves_on(const struct part *part, const struct part *old);
+/* Whether no file and no converter of this release could improve it. */
+bool part_is_final(const struct part *part);
+/* Whether `companion` holds the demangled names of exactly `parent`. Accepts NULLs. */
+bool part_accompanies(const struct part *companion, const struct part *parent);
+
+/* Such as "demangled-lines"; also the file's name. */
+const char *part_kind_name(enum part_kind kind);
+/* The kind that a companion belongs to; any other kind is its own. */
+enum part_kind part_kind_parent(enum part_kind kind);
+/* Such as "dwarf", for one bit of enum part_input; NULL for an unknown one. */
+const char *part_input_name(uint32_t input);

@@ -1,0 +1,341 @@
+/* A lookup is a chain of dependent loads, most of which miss the cache. So a block of addresses
+ * goes through them together: each pass takes one step for every address and prefetches the next.
+ * The passes avoid branches that depend on the address, which no predictor could learn. */
+#include "index/symbolize.h"
+
+#define BLOCK_SIZE 64
+
+/* One address on its way through the passes. */
+struct lookup {
+	const struct symbols_part *symbols;
+	const struct lines_part *lines;
+	struct address_probe symbol_probe;
+	struct address_probe line_probe;
+	uint32_t symbol_row;
+	uint32_t line_row;
+	uint32_t symbol;
+	uint32_t scope;
+	uint32_t position;
+	uint64_t elf_addr;
+};
+
+/* One frame whose function and position are known by number. */
+struct frame_link {
+	const struct lines_part *lines;
+	uint32_t function;
+	uint32_t position;
+};
+
+/* An inline chain that is partly walked. */
+struct chain {
+	const struct lines_part *lines;
+	uint32_t scope;
+	uint32_t position;
+	uint32_t link; /* the next to fill */
+};
+
+struct block {
+	const struct query *queries;
+	struct answer *answers;
+	size_t count;
+	uint32_t flags;
+	struct lookup lookups[BLOCK_SIZE];
+	struct chain chains[BLOCK_SIZE + 1];
+	size_t chain_count;
+	size_t frame_count;
+};
+
+/* These stand in for missing parts, so that the passes need not ask. Every address finds row 0,
+ * and every field of it reads as 0. */
+static const uint8_t zeros[ADDRESS_MAP_KEY_GROUP];
+static const uint64_t zero_base[1];
+static const struct address_region whole_space = {.bucket_count = 1};
+static const uint32_t one_row[] = {0, 1};
+#define EMPTY_MAP {&whole_space, one_row, zeros, 1, 1, 1, 0}
+
+static const struct symbols_part no_symbols = {
+	.map = EMPTY_MAP,
+	.rows.records = zeros,
+	.symbols.records = zeros,
+	.bases = zero_base,
+	.strings.data = zeros,
+};
+
+static const struct lines_part no_lines = {
+	.map = EMPTY_MAP,
+	.rows.records = zeros,
+	.scopes.records = zeros,
+	.functions.records = zeros,
+	.positions.records = zeros,
+	.strings.data = zeros,
+	.paths.data = zeros,
+};
+
+uint32_t symbolize_parts(uint32_t flags)
+{
+	uint32_t parts = PART_BIT(PART_SYMBOLS);
+	if (flags & SYMBOLIZE_DEMANGLE)
+		parts |= PART_BIT(PART_DEMANGLED_SYMBOLS);
+	if (!(flags & SYMBOLIZE_NO_LINES))
+		parts |= PART_BIT(PART_LINES);
+	if (!(flags & SYMBOLIZE_NO_LINES) && (flags & SYMBOLIZE_DEMANGLE))
+		parts |= PART_BIT(PART_DEMANGLED_LINES);
+	return parts;
+}
+
+static bool index_has_parts(const struct index *index, uint32_t parts)
+{
+	for (unsigned kind = 0; kind < PART_KIND_COUNT; kind++)
+		if ((parts & PART_BIT(kind)) && !index->parts[kind])
+			return false;
+	return true;
+}
+
+/* Chooses the parts and the address to look up, for any query, and sets the answer's status. */
+static void prepare(struct lookup *lookup, const struct query *query, uint32_t flags,
+		    struct answer *answer)
+{
+	const struct index *index = query->index;
+	lookup->symbols = &no_symbols;
+	lookup->lines = &no_lines;
+	answer->status = query_resolve(query, &lookup->elf_addr, &answer->reason);
+	if (answer->status == STATUS_OK && !index->parts[PART_SYMBOLS])
+		answer->status = index_lacks_part(index, &answer->reason);
+	if (answer->status != STATUS_OK)
+		return;
+
+	if (query->flags & QUERY_DATA)
+		flags |= SYMBOLIZE_NO_LINES;
+	lookup->symbols = &index->parts[PART_SYMBOLS]->symbols;
+	if (!(flags & SYMBOLIZE_NO_LINES) && index->parts[PART_LINES])
+		lookup->lines = &index->parts[PART_LINES]->lines;
+	if (index->status != STATUS_OK && !index_has_parts(index, symbolize_parts(flags)))
+		answer->status = index_lacks_part(index, &answer->reason);
+}
+
+static void begin_searches(struct block *block)
+{
+	for (size_t i = 0; i < block->count; i++) {
+		const struct query *query = &block->queries[i];
+		struct part *const *parts = query->index->parts;
+		struct lookup *lookup = &block->lookups[i];
+		struct answer *answer = &block->answers[i];
+
+		if (LIKELY(query->flags == 0 && block->flags == 0 && parts[PART_SYMBOLS] &&
+			   parts[PART_LINES])) {
+			lookup->symbols = &parts[PART_SYMBOLS]->symbols;
+			lookup->lines = &parts[PART_LINES]->lines;
+			lookup->elf_addr = query->address;
+			answer->status = STATUS_OK;
+			answer->reason = NULL;
+		} else {
+			prepare(lookup, query, block->flags, answer);
+		}
+		lookup->symbol_probe = address_map_begin(&lookup->symbols->map, lookup->elf_addr);
+		lookup->line_probe = address_map_begin(&lookup->lines->map, lookup->elf_addr);
+	}
+}
+
+static void find_rows(struct block *block)
+{
+	struct lookup *end = block->lookups + block->count;
+	for (struct lookup *lookup = block->lookups; lookup < end; lookup++) {
+		address_map_advance(&lookup->symbols->map, lookup->symbol_probe);
+		address_map_advance(&lookup->lines->map, lookup->line_probe);
+	}
+	for (struct lookup *lookup = block->lookups; lookup < end; lookup++) {
+		lookup->symbol_row = address_map_finish(&lookup->symbols->map, lookup->symbol_probe);
+		lookup->line_row = address_map_finish(&lookup->lines->map, lookup->line_probe);
+		table_prefetch(&lookup->symbols->rows, lookup->symbol_row);
+		table_prefetch(&lookup->lines->rows, lookup->line_row);
+	}
+	for (struct lookup *lookup = block->lookups; lookup < end; lookup++) {
+		const struct lines_part *lines = lookup->lines;
+		lookup->symbol = table_get32(&lookup->symbols->rows, lookup->symbol_row, 0);
+		lookup->scope = table_get32(&lines->rows, lookup->line_row, ROW_SCOPE);
+		lookup->position = table_get32(&lines->rows, lookup->line_row, ROW_POSITION);
+		table_prefetch(&lookup->symbols->symbols, lookup->symbol);
+		table_prefetch(&lines->scopes, lookup->scope);
+	}
+}
+
+static void explain_miss(const struct lookup *lookup, struct answer *answer)
+{
+	if (lookup->symbols == &no_symbols)
+		return;
+	if (!symbols_contain(lookup->symbols, lookup->elf_addr)) {
+		answer->status = STATUS_OUTSIDE_MODULE;
+		answer->reason = NULL;
+	} else if (answer->status == STATUS_OK) {
+		answer->status = STATUS_NO_SYMBOL;
+	}
+}
+
+/* Fills in each symbol, and starts the chain of each address that gets frames. */
+static void start_chains(struct block *block)
+{
+	size_t frame_count = 0;
+	struct chain *chain = block->chains;
+	for (size_t i = 0; i < block->count; i++) {
+		const struct lookup *lookup = &block->lookups[i];
+		const struct symbols_part *symbols = lookup->symbols;
+		struct answer *answer = &block->answers[i];
+		answer->symbol_name = symbol_string(symbols, lookup->symbol, SYMBOL_NAME);
+		answer->symbol_start = symbol_start(symbols, lookup->symbol);
+		answer->symbol_size = table_get(&symbols->symbols, lookup->symbol, SYMBOL_SIZE);
+		answer->frame_count = 0;
+
+		if (UNLIKELY((lookup->symbol | lookup->scope | lookup->position) == 0)) {
+			explain_miss(lookup, answer);
+		} else if (LIKELY(!(block->queries[i].flags & QUERY_DATA))) {
+			*chain++ = (struct chain){lookup->lines, lookup->scope, lookup->position,
+						  (uint32_t)frame_count};
+			answer->frame_count =
+				table_get32(&lookup->lines->scopes, lookup->scope, SCOPE_DEPTH) + 1;
+			frame_count += answer->frame_count;
+		}
+	}
+	block->chain_count = chain - block->chains;
+	block->frame_count = frame_count;
+}
+
+/* Takes all chains outwards a level at a time; one that has ended drops out. */
+static void walk_chains(struct block *block, struct frame_link *links)
+{
+	for (size_t count = block->chain_count; count;) {
+		size_t kept = 0;
+		for (size_t i = 0; i < count; i++) {
+			struct chain chain = block->chains[i];
+			const struct lines_part *lines = chain.lines;
+			uint32_t function = table_get32(&lines->scopes, chain.scope, SCOPE_FUNCTION);
+			uint32_t parent = table_get32(&lines->scopes, chain.scope, SCOPE_PARENT);
+			uint32_t call = table_get32(&lines->scopes, chain.scope, SCOPE_CALL);
+			bool is_inlined = table_get(&lines->scopes, chain.scope, SCOPE_DEPTH) != 0;
+
+			table_prefetch(&lines->functions, function);
+			table_prefetch(&lines->positions, chain.position);
+			table_prefetch(&lines->scopes, parent);
+			links[chain.link] = (struct frame_link){lines, function, chain.position};
+			block->chains[kept] = (struct chain){lines, parent, call, chain.link + 1};
+			kept += is_inlined;
+		}
+		count = kept;
+	}
+}
+
+static ALWAYS_INLINE struct frame follow_link(struct frame_link link)
+{
+	const struct table *functions = &link.lines->functions;
+	const struct table *positions = &link.lines->positions;
+	uint64_t name = table_get(functions, link.function, FUNCTION_NAME);
+	uint32_t start_line = table_get32(functions, link.function, FUNCTION_LINE);
+	uint64_t file = table_get(positions, link.position, POSITION_FILE);
+	uint32_t line = table_get32(positions, link.position, POSITION_LINE);
+
+	uint64_t if_relative = -(uint64_t)(file == 0);
+	file += (if_relative & (table_get(functions, link.function, FUNCTION_FILE) + 1)) - 1;
+	return (struct frame){
+		.function = string_or_null(link.lines->strings, name),
+		.file = string_or_null(link.lines->paths, file),
+		.line = line + ((uint32_t)if_relative & start_line),
+		.column = table_get32(positions, link.position, POSITION_COLUMN),
+		.discriminator = table_get32(positions, link.position, POSITION_DISCRIMINATOR),
+		.start_line = start_line,
+	};
+}
+
+static void demangle(const struct block *block, const struct frame_link *link, struct frame *frame)
+{
+	for (size_t i = 0; i < block->count; i++) {
+		struct answer *answer = &block->answers[i];
+		const struct part *symbols = block->queries[i].index->parts[PART_DEMANGLED_SYMBOLS];
+		const struct part *lines = block->queries[i].index->parts[PART_DEMANGLED_LINES];
+		if (symbols)
+			answer->symbol_name = demangled_name(
+				&symbols->demangled, block->lookups[i].symbol, answer->symbol_name);
+		for (uint32_t j = 0; j < answer->frame_count; j++, link++, frame++)
+			if (lines)
+				frame->function = demangled_name(&lines->demangled, link->function,
+								 frame->function);
+	}
+}
+
+/* Hands each answer its frames. A physical function that DWARF does not name takes the symbol's. */
+static void finish_answers(const struct block *block, const struct frame_link *links,
+			   struct frame *frames)
+{
+	size_t end = 0;
+	for (struct answer *answer = block->answers; answer < block->answers + block->count;
+	     answer++) {
+		answer->frames = frames + end;
+		end += answer->frame_count;
+		if (UNLIKELY(answer->frame_count == 0))
+			continue;
+
+		struct frame_link physical = links[end - 1];
+		uint64_t problem =
+			table_get(&physical.lines->functions, physical.function, FUNCTION_PROBLEM);
+		if (UNLIKELY(problem) && !answer->reason)
+			answer->reason = string_or_null(physical.lines->strings, problem);
+		if (!frames[end - 1].function)
+			frames[end - 1].function = answer->symbol_name;
+	}
+}
+
+static bool symbolize_block(struct block *block, struct answers *out)
+{
+	begin_searches(block);
+	find_rows(block);
+	start_chains(block);
+	if (!array_reserve(&out->links, block->frame_count + 1) ||
+	    !array_reserve(&out->frames, block->frame_count + 1))
+		return false;
+
+	struct frame_link *links = out->links.items;
+	struct frame *frames = out->frames.items + out->frames.count;
+	out->frames.count += block->frame_count;
+	walk_chains(block, links);
+	for (size_t i = 0; i < block->frame_count; i++)
+		frames[i] = follow_link(links[i]);
+	if (block->flags & SYMBOLIZE_DEMANGLE)
+		demangle(block, links, frames);
+	finish_answers(block, links, frames);
+	return true;
+}
+
+int index_symbolize(const struct query *queries, size_t count, uint32_t flags, struct answers *out,
+		    struct error *err)
+{
+	out->answers.count = 0;
+	out->frames.count = 0;
+	if (!array_reserve(&out->answers, count))
+		return fail_memory(err, "symbolizing");
+
+	size_t capacity = out->frames.capacity;
+	struct block block;
+	block.flags = flags;
+	for (size_t done = 0; done < count; done += block.count) {
+		block.queries = queries + done;
+		block.answers = out->answers.items + done;
+		block.count = MIN(count - done, BLOCK_SIZE);
+		if (!symbolize_block(&block, out))
+			return fail_memory(err, "symbolizing");
+	}
+	out->answers.count = count;
+
+	/* Frames that moved as their array grew have left the answers behind. */
+	const struct frame *frames = out->frames.items;
+	for (size_t i = 0; i < count && out->frames.capacity != capacity; i++) {
+		out->answers.items[i].frames = frames;
+		frames += out->answers.items[i].frame_count;
+	}
+	return 0;
+}
+
+void answers_clear(struct answers *answers)
+{
+	free(answers->answers.items);
+	free(answers->frames.items);
+	free(answers->links.items);
+	*answers = (struct answers){0};
+}
