@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -78,6 +79,15 @@ const char *file_problem(int r)
 	if (r == -EBADF)
 		return "not open for reading";
 	return strerrordesc_np(-r);
+}
+
+void drop_pages(struct bytes bytes)
+{
+	size_t page_size = (size_t)getpagesize();
+	size_t skip = -(uintptr_t)bytes.data % page_size;
+	if (bytes.size >= skip + page_size)
+		madvise((void *)(bytes.data + skip), (bytes.size - skip) / page_size * page_size,
+			MADV_DONTNEED);
 }
 
 uint64_t monotonic_ms(void)

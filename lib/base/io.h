@@ -31,4 +31,7 @@ int open_regular(const char *path);
 /* Words for a failure of the two functions above. */
 const char *file_problem(int r);
 
+/* Frees the whole pages within `bytes`. Those of a file come back when read; others as zeros. */
+void drop_pages(struct bytes bytes);
+
 uint64_t monotonic_ms(void);

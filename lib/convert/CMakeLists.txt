@@ -2,4 +2,5 @@ folder_sources()
 add_library(symd_convert STATIC ${sources})
 target_link_libraries(symd_convert
   PUBLIC symd_index symd_unwind PkgConfig::libelf
-  PRIVATE PkgConfig::libdw PkgConfig::libdeflate PkgConfig::libzstd ${LIBIBERTY} Threads::Threads)
+  PRIVATE PkgConfig::libdw PkgConfig::libdeflate PkgConfig::liblzma PkgConfig::libzstd
+          ${LIBIBERTY} Threads::Threads)

@@ -4,7 +4,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "base/text.h"
+#include "convert/inflate.h"
+#include "convert/layout.h"
 #include "index/format.h"
 
 static int fail_libelf(struct error *err, const char *what)
@@ -25,7 +28,7 @@ static int require_within(const struct image *image, uint64_t offset, uint64_t s
 static int read_header(struct image *image, struct error *err)
 {
 	struct bytes file = image->file;
-	if (memcmp(file.data, ELFMAG, MIN(file.size, SELFMAG)) != 0)
+	if (file.size == 0 || memcmp(file.data, ELFMAG, MIN(file.size, SELFMAG)) != 0)
 		return fail(err, ENOEXEC, "not an ELF file");
 	int r = require_within(image, 0, sizeof(Elf64_Ehdr), "ELF header", err);
 	if (r < 0)
@@ -175,7 +178,71 @@ static int map_file(struct image *image, int fd, struct error *err)
 	if (data == MAP_FAILED)
 		return fail_errno(err, "cannot map the file");
 	image->file = bytes_of(data, size);
-	image->file_backed = true;
+	return 0;
+}
+
+static void unmap_file(struct image *image)
+{
+	if (image->allocation)
+		free(image->allocation);
+	else if (image->file.data)
+		munmap((void *)image->file.data, image->file.size);
+}
+
+static int unpack_file(struct image *image, struct bytes packed, struct error *err)
+{
+	SCOPED(buffer) contents = {0};
+	int r = inflate_file(packed, &contents, err);
+	if (r < 0)
+		return r;
+
+	unmap_file(image);
+	image->file = buffer_bytes(&contents);
+	image->allocation = MOVE(contents.data);
+	return 0;
+}
+
+static Elf_Data *read_entries(const struct image *image, const struct image_section *section,
+			      Elf_Type type)
+{
+	return elf_getdata_rawchunk(image->elf, section->stored.data - image->file.data,
+				    section->stored.size, type);
+}
+
+static struct image_symbols open_symbols(const struct image *image, uint32_t type)
+{
+	struct image_symbols table = {0};
+	const struct image_section *section = image_find_type(image, type);
+	if (!section || section->header.sh_link >= image->sections.count ||
+	    !(table.entries = read_entries(image, section, ELF_T_SYM)))
+		return table;
+
+	table.count = section->stored.size / gelf_fsize(image->elf, ELF_T_SYM, 1, EV_CURRENT);
+	table.strings = image->sections.items[section->header.sh_link].stored;
+	ARRAY_FOREACH(other, &image->sections)
+		if (other->header.sh_type == SHT_SYMTAB_SHNDX && other->stored.size &&
+		    other->header.sh_link == section - image->sections.items)
+			table.section_indexes = read_entries(image, other, ELF_T_WORD);
+	return table;
+}
+
+static int read_image(struct image *image, struct error *err)
+{
+	int r = read_header(image, err);
+	if (r >= 0)
+		r = read_sections(image, err);
+	image->is_binary = holds_what_is_loaded(image);
+	if (r >= 0)
+		r = read_segments(image, err);
+	if (r >= 0)
+		r = find_build_id(image, err);
+	if (r < 0)
+		return r;
+	if (!layout_complete(image))
+		return fail_memory(err, "laying out the sections");
+
+	image->symtab = open_symbols(image, SHT_SYMTAB);
+	image->dynsym = open_symbols(image, SHT_DYNSYM);
 	return 0;
 }
 
@@ -186,20 +253,27 @@ int image_open(int fd, struct image **ret, struct error *err)
 		return fail_memory(err, "opening an ELF file");
 
 	int r = map_file(image, fd, err);
+	if (r >= 0 && is_packed_file(image->file))
+		r = unpack_file(image, image->file, err);
 	if (r >= 0)
-		r = read_header(image, err);
+		r = read_image(image, err);
 	if (r >= 0)
-		r = read_sections(image, err);
-	image->is_binary = holds_what_is_loaded(image);
-	if (r >= 0)
-		r = read_segments(image, err);
-	if (r >= 0)
-		r = find_build_id(image, err);
-	if (r < 0)
-		return r;
+		*ret = MOVE(image);
+	return r;
+}
 
-	*ret = MOVE(image);
-	return 0;
+int image_open_packed(struct bytes packed, struct image **ret, struct error *err)
+{
+	OWNED(image) image = calloc(1, sizeof(*image));
+	if (!image)
+		return fail_memory(err, "opening an ELF file");
+
+	int r = unpack_file(image, packed, err);
+	if (r >= 0)
+		r = read_image(image, err);
+	if (r >= 0)
+		*ret = MOVE(image);
+	return r;
 }
 
 void image_close(struct image *image)
@@ -207,8 +281,7 @@ void image_close(struct image *image)
 	if (!image)
 		return;
 	elf_end(image->elf);
-	if (image->file.data)
-		munmap((void *)image->file.data, image->file.size);
+	unmap_file(image);
 	free(image->sections.items);
 	free(image->segments.items);
 	free(image);
@@ -250,4 +323,34 @@ struct bytes image_loaded_at(const struct image *image, uint64_t elf_addr)
 					segment->p_filesz - offset);
 	}
 	return (struct bytes){0};
+}
+
+bool image_read_symbol(const struct image *image, const struct image_symbols *table, size_t index,
+		       GElf_Sym *ret, const struct image_section **ret_section)
+{
+	Elf32_Word extended = 0;
+	if (index >= table->count ||
+	    !gelf_getsymshndx(table->entries, table->section_indexes, (int)index, ret, &extended))
+		return false;
+
+	size_t section = ret->st_shndx < SHN_LORESERVE ? ret->st_shndx : SHN_UNDEF;
+	if (ret->st_shndx == SHN_XINDEX)
+		section = extended;
+	/* With no section headers, section 0 stands for all that is loaded. */
+	if (section != SHN_UNDEF && image->header.e_shoff == 0)
+		*ret_section = &image->sections.items[0];
+	else if (section != SHN_UNDEF && section < image->sections.count)
+		*ret_section = &image->sections.items[section];
+	else
+		*ret_section = NULL;
+
+	if (*ret_section && image->header.e_type == ET_REL)
+		ret->st_value += (*ret_section)->header.sh_addr;
+	return true;
+}
+
+void image_release(const struct image *image, struct bytes bytes)
+{
+	if (!image->allocation)
+		drop_pages(bytes);
 }

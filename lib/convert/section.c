@@ -6,6 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/text.h"
+#include "convert/relocate.h"
 
 /* The gABI's value, which glibc 2.36 does not have yet. */
 #define COMPRESS_TYPE_ZSTD 2
@@ -68,7 +69,7 @@ static int inflate_zstd(const struct packed_section *packed, uint8_t *to, struct
 	return 0;
 }
 
-int section_unpack(const struct packed_section *packed, uint8_t *to, struct error *err)
+static int copy_out(const struct packed_section *packed, uint8_t *to, struct error *err)
 {
 	if (packed->compression == COMPRESSION_ZLIB)
 		return inflate_zlib(packed, to, err);
@@ -76,6 +77,15 @@ int section_unpack(const struct packed_section *packed, uint8_t *to, struct erro
 		return inflate_zstd(packed, to, err);
 	memcpy(to, packed->payload.data, packed->size);
 	return 0;
+}
+
+int section_unpack(const struct packed_section *packed, uint8_t *to, struct error *err)
+{
+	int r = copy_out(packed, to, err);
+	if (r < 0)
+		return r;
+	image_release(packed->image, packed->payload);
+	return relocate(packed->image, packed->section, to, packed->size, err);
 }
 
 int section_read(const struct image *image, const struct image_section *section,
@@ -89,7 +99,7 @@ int section_read(const struct image *image, const struct image_section *section,
 	int r = section_inspect(image, section, &packed, err);
 	if (r < 0)
 		return r;
-	if (packed.compression == COMPRESSION_NONE) {
+	if (section_is_plain(&packed)) {
 		ret->bytes = packed.payload;
 		return 0;
 	}

@@ -1,4 +1,4 @@
-/* The contents of a section, inflated if they are compressed. */
+/* The contents of a section, inflated if they are compressed, and relocated. */
 #pragma once
 
 #include "convert/image.h"
@@ -16,6 +16,12 @@ struct packed_section {
 	struct bytes payload;
 	uint64_t size; /* once inflated */
 };
+
+/* Whether the payload is the contents. */
+static inline bool section_is_plain(const struct packed_section *packed)
+{
+	return packed->compression == COMPRESSION_NONE && !packed->section->relocations;
+}
 
 /* Reads the compression header, if there is one. Fails with ENOTSUP for an unknown type. */
 int section_inspect(const struct image *image, const struct image_section *section,

@@ -13,6 +13,7 @@
 #define CHUNK_SYMBOL_BASES "bases"
 #define CHUNK_NAME_BUCKETS "buckets"
 #define CHUNK_NAME_ORDER "byname"
+#define CHUNK_STACK_SIZES "stacks"
 
 struct module_facts {
 	uint16_t machine; /* e_machine */
@@ -38,6 +39,11 @@ struct section {
 	uint32_t flags; /* sh_flags */
 };
 
+struct stack_size {
+	uint64_t elf_addr; /* of the function */
+	uint64_t size;
+};
+
 /* Symbols are in address order, and aliases in order of preference. Number 0 is no symbol. */
 enum symbol_field {
 	SYMBOL_BASE, /* its start is bases[SYMBOL_BASE] + SYMBOL_OFFSET */
@@ -46,7 +52,6 @@ enum symbol_field {
 	SYMBOL_NAME,
 	SYMBOL_VERSION,
 	SYMBOL_FLAGS,
-	SYMBOL_STACK_SIZE, /* plus 1; 0 if unknown */
 	SYMBOL_FIELD_COUNT,
 };
 
@@ -59,6 +64,7 @@ enum symbol_flag {
 	SYMBOL_IS_OLD_VERSION = 1 << 5,
 	SYMBOL_IN_DYNSYM = 1 << 6,
 	SYMBOL_IN_SYMTAB = 1 << 7,
+	SYMBOL_IS_IFUNC = 1 << 8, /* its code picks the function of that name */
 };
 
 struct symbols_part {
@@ -78,6 +84,8 @@ struct symbols_part {
 	size_t segment_count;
 	const struct section *sections; /* those that are loaded */
 	size_t section_count;
+	const struct stack_size *stack_sizes; /* in the order of the file */
+	size_t stack_size_count;
 };
 
 int symbols_part_open(struct symbols_part *part, const struct container *container,

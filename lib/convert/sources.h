@@ -1,0 +1,49 @@
+/* The files of one module. Each is asked of the host when first needed, and checked. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "convert/convert.h"
+#include "convert/image.h"
+
+struct sources {
+	const struct convert_host *host;
+	pthread_mutex_t host_lock;
+	struct buffer build_id;
+	ARRAY(struct image *) images; /* those of the module itself, in the order they came */
+	bool sought_module;
+	bool sought_debug;
+};
+
+/* Each of these is NULL if the host has none. They may be one and the same file. */
+
+/* The file that is loaded. */
+const struct image *sources_binary(struct sources *sources);
+/* The file with the DWARF; or else a debug-only file, which may have just symbols. */
+const struct image *sources_debug(struct sources *sources);
+/* The debug file if there is one, and otherwise the binary. */
+const struct image *sources_best(struct sources *sources);
+
+bool image_has_dwarf(const struct image *image);
+
+/* Returns 0 if `candidate` is the wanted file, and otherwise says why not. */
+typedef int side_file_check(const struct image *candidate, const struct wanted *wanted,
+			    void *context, struct error *err);
+
+/* The host's first candidate that passes the check, which the caller closes; or NULL. Any thread
+ * may call this and the next two. */
+struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
+			   side_file_check *check, void *context);
+PRINTF(2) void sources_log(struct sources *sources, const char *format, ...);
+void sources_progress(struct sources *sources, unsigned percent_done);
+
+/* For a check: fails unless `found` is the wanted id, which `kind` names, such as "build id". */
+int require_id(const char *kind, struct bytes found, struct bytes wanted, struct error *err);
+
+/* Notes in a part that it lacks the binary or the debug file; unless `previous`, whose contents it
+ * keeps, did not. */
+void sources_want_binary(struct sources *sources, const struct part *previous,
+			 struct part_writer *writer);
+void sources_want_debug(struct sources *sources, const struct part *previous,
+			struct part_writer *writer);

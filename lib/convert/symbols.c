@@ -1,0 +1,163 @@
+#include "convert/symbols.h"
+
+#include "convert/elf_symbols.h"
+#include "convert/plt.h"
+#include "convert/section.h"
+
+#define MINIDEBUGINFO ".gnu_debugdata"
+#define STACK_SIZES ".stack_sizes"
+
+/* A binary may keep a few symbols when it is stripped, so the longest table is the one to read. */
+static const struct image *find_symtab(struct sources *sources)
+{
+	const struct image *best = NULL;
+	ARRAY_FOREACH(image, &sources->images)
+		if ((*image)->symtab.count > (best ? best->symtab.count : 0))
+			best = *image;
+	return best;
+}
+
+uint32_t symbols_inputs(struct sources *sources)
+{
+	const struct image *binary = sources_binary(sources);
+	sources_debug(sources);
+	uint32_t inputs = find_symtab(sources) ? INPUT_SYMTAB : 0;
+	if (binary)
+		inputs |= INPUT_BINARY | (binary->dynsym.count ? INPUT_DYNSYM : 0) |
+			  (image_find_section(binary, MINIDEBUGINFO) ? INPUT_MINIDEBUGINFO : 0);
+	return inputs;
+}
+
+/* MiniDebugInfo is an xz-packed ELF file with the function symbols that .dynsym lacks. */
+static struct image *open_embedded(const struct image *binary, struct part_writer *writer)
+{
+	const struct image_section *section = binary ? image_find_section(binary, MINIDEBUGINFO) : NULL;
+	struct image *embedded = NULL;
+	struct error err;
+	if (section && image_open_packed(section->stored, &embedded, &err) < 0)
+		part_writer_note(writer, MINIDEBUGINFO ": %s", err.message);
+	return embedded;
+}
+
+static bool gather(struct sources *sources, const struct image *embedded, const struct part *previous,
+		   struct symbol_list *list)
+{
+	const struct image *binary = sources_binary(sources);
+	const struct image *full = find_symtab(sources);
+	return (!full || elf_symbols_add(full, &full->symtab, binary, list)) &&
+	       (!embedded || elf_symbols_add(embedded, &embedded->symtab, binary, list)) &&
+	       (!binary || elf_symbols_add(binary, &binary->dynsym, binary, list)) &&
+	       (!previous || symbol_list_add_part(list, &previous->symbols)) &&
+	       (!binary || plt_symbols_add(binary, list));
+}
+
+static void write_facts(const struct image *image, struct part_writer *writer)
+{
+	struct module_facts facts = {
+		.machine = image->header.e_machine,
+		.type = image->header.e_type,
+		.address_size = image->address_size,
+		.big_endian = image->big_endian,
+	};
+	part_writer_add(writer, CHUNK_MODULE, &facts, sizeof(facts));
+}
+
+static void write_segments(const struct image *image, const struct part *previous,
+			   struct part_writer *writer)
+{
+	SCOPED(buffer) segments = {0};
+	ARRAY_FOREACH(header, &image->segments) {
+		struct segment segment = {
+			.elf_addr = header->p_vaddr,
+			.memory_size = header->p_memsz,
+			.file_offset = image->is_binary ? header->p_offset : 0,
+			.file_size = image->is_binary ? header->p_filesz : 0,
+			.flags = header->p_flags,
+		};
+		if (header->p_type == PT_LOAD)
+			buffer_append(&segments, &segment, sizeof(segment));
+	}
+	if (previous && !image->is_binary)
+		part_writer_add(writer, CHUNK_SEGMENTS, previous->symbols.segments,
+				previous->symbols.segment_count * sizeof(struct segment));
+	else
+		part_writer_add_buffer(writer, CHUNK_SEGMENTS, &segments);
+}
+
+static void write_sections(const struct image *image, struct buffer *strings,
+			   struct part_writer *writer)
+{
+	SCOPED(buffer) sections = {0};
+	ARRAY_FOREACH(from, &image->sections) {
+		if (!(from->header.sh_flags & SHF_ALLOC) || !*from->name)
+			continue;
+		struct section section = {
+			.elf_addr = from->header.sh_addr,
+			.size = from->header.sh_size,
+			.name = (uint32_t)buffer_append_string(strings, from->name, strlen(from->name)),
+			.flags = (uint32_t)from->header.sh_flags,
+		};
+		buffer_append(&sections, &section, sizeof(section));
+	}
+	part_writer_add_buffer(writer, CHUNK_SECTIONS, &sections);
+}
+
+/* Each entry is a function's address and a ULEB128. An object has a section of them for each
+ * section of code, and tells the functions apart only by relocations. */
+static int read_stack_sizes(const struct image *image, const struct image_section *section,
+			    struct buffer *sizes, struct error *err)
+{
+	SCOPED(section_contents) contents = {0};
+	int r = section_read(image, section, &contents, err);
+	if (r < 0)
+		return r;
+
+	uint64_t thumb_bit = image->header.e_machine == EM_ARM;
+	for (struct cursor c = cursor_over(contents.bytes, image->big_endian); cursor_left(&c);) {
+		struct stack_size entry = {.elf_addr = cursor_uint(&c, image->address_size) & ~thumb_bit};
+		entry.size = cursor_uleb(&c);
+		if (c.overrun)
+			return fail(err, EBADMSG, STACK_SIZES " ends inside an entry");
+		buffer_append(sizes, &entry, sizeof(entry));
+	}
+	return 0;
+}
+
+static void write_stack_sizes(struct sources *sources, const struct part *previous,
+			      struct part_writer *writer)
+{
+	SCOPED(buffer) sizes = {0};
+	struct error err;
+	for (size_t i = 0; i < sources->images.count && sizes.size == 0; i++) {
+		const struct image *image = sources->images.items[i];
+		ARRAY_FOREACH(section, &image->sections)
+			if (strcmp(section->name, STACK_SIZES) == 0 &&
+			    read_stack_sizes(image, section, &sizes, &err) < 0)
+				part_writer_note(writer, "%s", err.message);
+	}
+	if (sizes.size == 0 && previous)
+		buffer_append(&sizes, previous->symbols.stack_sizes,
+			      previous->symbols.stack_size_count * sizeof(struct stack_size));
+	part_writer_add_buffer(writer, CHUNK_STACK_SIZES, &sizes);
+}
+
+int convert_symbols(struct sources *sources, const struct part *previous,
+		    struct part_writer *writer, struct error *err)
+{
+	const struct image *binary = sources_binary(sources);
+	const struct image *best = sources_best(sources);
+	OWNED(image) embedded = open_embedded(binary, writer);
+	SCOPED(symbol_list) list = {0};
+	if (!gather(sources, embedded, previous, &list) || !symbol_list_settle(&list))
+		return fail_memory(err, "reading the symbols");
+
+	SCOPED(buffer) strings = {0};
+	buffer_append_char(&strings, '\0');
+	write_facts(best, writer);
+	write_segments(binary ? binary : best, previous, writer);
+	write_sections(best, &strings, writer);
+	write_stack_sizes(sources, previous, writer);
+	symbol_list_write(&list, &strings, writer);
+	part_writer_add_buffer(writer, CHUNK_STRINGS, &strings);
+	return 0;
+}
