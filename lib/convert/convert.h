@@ -8,7 +8,8 @@
 struct convert_host {
 	/* Candidate number `index` for a wanted file, counting from 0: a descriptor, which becomes
 	 * the converter's, or -ENOENT after the last. Appends what to call it to `name`. The
-	 * converter checks each candidate. For ROLE_MODULE and ROLE_DEBUG the id is the module's. */
+	 * converter checks each candidate. For ROLE_MODULE and ROLE_DEBUG the id is the module's.
+	 */
 	int (*open_file)(void *context, const struct wanted *wanted, unsigned index,
 			 struct buffer *name);
 	/* A line, without its newline, about a file that was used or refused. */
@@ -39,12 +40,12 @@ uint64_t convert_cost(struct sources *sources, enum part_kind kind);
 
 /* Writes a symbols, lines or unwind part to the empty file `fd`. `previous` is the module's
  * present, validated part of that kind, or NULL; what it has from files that are gone is kept.
- * Returns 1, or 0 with nothing written if these files cannot improve on `previous`. Fails with
+ * Returns 1, or 0 with no part written if these files cannot improve on `previous`. Fails with
  * ENOENT if the host has no file of the module at all. */
 int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
 		 struct error *err);
 
-/* Writes the companion of a validated symbols or lines part. It runs on threads of its own, and
- * takes over SIGVTALRM and ITIMER_VIRTUAL to stop a name on which the demangler hangs. */
+/* Writes the companion of a validated symbols or lines part. Meanwhile it takes over SIGPIPE, for
+ * a timer that stops a name on which the demangler hangs. */
 int convert_demangled(const struct convert_host *host, const struct part *parent, int fd,
 		      struct error *err);

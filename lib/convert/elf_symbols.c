@@ -142,10 +142,11 @@ static bool read_symbol(const struct reader *reader, size_t index, struct symbol
 
 	uint32_t flags = flags_of(&entry, section) | reader->origin;
 	bool is_function = (flags & SYMBOL_IS_CODE) && (flags & SYMBOL_IS_TYPED);
-	if (is_function && section == reader->descriptor_section && !follow_descriptor(reader, &entry))
+	if (is_function && section == reader->descriptor_section &&
+	    !follow_descriptor(reader, &entry))
 		return false;
-	if (is_function && reader->image->header.e_machine == EM_ARM)
-		entry.st_value &= ~(uint64_t)1; /* the Thumb bit */
+	if (is_function)
+		entry.st_value = image_code_addr(reader->image, entry.st_value);
 
 	const char *name = bytes_string_at(reader->table->strings, entry.st_name);
 	if (!name || !*name || is_marker(reader, &entry, name))
@@ -168,7 +169,8 @@ static void find_descriptors(struct reader *reader, const struct image *binary)
 		if (strcmp(section->name, ".opd") == 0)
 			reader->descriptor_section = section;
 	if (binary)
-		section_read(binary, image_find_section(binary, ".opd"), &reader->descriptors, NULL);
+		section_read(binary, image_find_section(binary, ".opd"), &reader->descriptors,
+			     NULL);
 }
 
 bool elf_symbols_add(const struct image *image, const struct image_symbols *table,
@@ -179,7 +181,8 @@ bool elf_symbols_add(const struct image *image, const struct image_symbols *tabl
 		.image = image,
 		.table = table,
 		.origin = table == &image->dynsym ? SYMBOL_IN_DYNSYM : SYMBOL_IN_SYMTAB,
-		.has_mapping_symbols = machine == EM_ARM || machine == EM_AARCH64 || machine == EM_RISCV,
+		.has_mapping_symbols =
+			machine == EM_ARM || machine == EM_AARCH64 || machine == EM_RISCV,
 		.version_indexes = cursor_over((struct bytes){0}, false),
 	};
 	if (machine == EM_PPC64)
@@ -189,6 +192,7 @@ bool elf_symbols_add(const struct image *image, const struct image_symbols *tabl
 		return false;
 
 	for (size_t i = 1; i < table->count; i++)
-		list->symbols.count += read_symbol(&reader, i, &list->symbols.items[list->symbols.count]);
+		list->symbols.count +=
+			read_symbol(&reader, i, &list->symbols.items[list->symbols.count]);
 	return true;
 }

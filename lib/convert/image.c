@@ -1,5 +1,6 @@
 #include "convert/image.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -178,7 +179,8 @@ static int map_file(struct image *image, int fd, struct error *err)
 	if (data == MAP_FAILED)
 		return fail_errno(err, "cannot map the file");
 	image->file = bytes_of(data, size);
-	return 0;
+	image->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return image->fd < 0 ? fail_errno(err, "cannot keep the file open") : 0;
 }
 
 static void unmap_file(struct image *image)
@@ -187,6 +189,7 @@ static void unmap_file(struct image *image)
 		free(image->allocation);
 	else if (image->file.data)
 		munmap((void *)image->file.data, image->file.size);
+	close_owned(&image->fd);
 }
 
 static int unpack_file(struct image *image, struct bytes packed, struct error *err)
@@ -252,6 +255,7 @@ int image_open(int fd, struct image **ret, struct error *err)
 	if (!image)
 		return fail_memory(err, "opening an ELF file");
 
+	image->fd = -1;
 	int r = map_file(image, fd, err);
 	if (r >= 0 && is_packed_file(image->file))
 		r = unpack_file(image, image->file, err);
@@ -268,6 +272,7 @@ int image_open_packed(struct bytes packed, struct image **ret, struct error *err
 	if (!image)
 		return fail_memory(err, "opening an ELF file");
 
+	image->fd = -1;
 	int r = unpack_file(image, packed, err);
 	if (r >= 0)
 		r = read_image(image, err);

@@ -27,6 +27,7 @@ struct image_symbols {
 struct image {
 	Elf *elf;
 	struct bytes file;
+	int fd;           /* of the mapped file, or -1 */
 	void *allocation; /* holds `file` if that was inflated; otherwise it is mapped */
 	GElf_Ehdr header;
 	bool big_endian;
@@ -64,6 +65,12 @@ struct bytes image_loaded_at(const struct image *image, uint64_t elf_addr);
  * that is undefined, absolute or common. False if there is none. Any thread may call it. */
 bool image_read_symbol(const struct image *image, const struct image_symbols *table, size_t index,
 		       GElf_Sym *ret, const struct image_section **ret_section);
+
+/* Where the code of a function pointer starts: ARM marks Thumb code in the lowest bit. */
+static inline uint64_t image_code_addr(const struct image *image, uint64_t pointer)
+{
+	return image->header.e_machine == EM_ARM ? pointer & ~(uint64_t)1 : pointer;
+}
 
 /* Gives the memory of bytes that have been read back to the page cache. They stay readable. */
 void image_release(const struct image *image, struct bytes bytes);

@@ -7,7 +7,11 @@
 
 #define MAX_INFLATED_SIZE ((uint64_t)1 << 32)
 
-enum outcome { INFLATED, NEEDS_ROOM, DAMAGED };
+enum outcome {
+	INFLATED,
+	NEEDS_ROOM,
+	DAMAGED
+};
 
 /* Each inflates all of `file` into the `*size` bytes at `to`, and says how many it took. */
 
@@ -16,8 +20,9 @@ static enum outcome inflate_xz(struct bytes file, uint8_t *to, size_t *size)
 	uint64_t memory_limit = UINT64_MAX;
 	size_t taken = 0;
 	size_t written = 0;
-	lzma_ret result = lzma_stream_buffer_decode(&memory_limit, LZMA_CONCATENATED, NULL, file.data,
-						    &taken, file.size, to, &written, *size);
+	lzma_ret result =
+		lzma_stream_buffer_decode(&memory_limit, LZMA_CONCATENATED, NULL, file.data, &taken,
+					  file.size, to, &written, *size);
 	*size = written;
 	return result == LZMA_OK ? INFLATED : result == LZMA_BUF_ERROR ? NEEDS_ROOM : DAMAGED;
 }
@@ -88,7 +93,8 @@ int inflate_file(struct bytes file, struct buffer *out, struct error *err)
 			return 0;
 		}
 		if (outcome == DAMAGED)
-			return fail(err, ENOEXEC, "its %s data is damaged or cut short", packer->name);
+			return fail(err, ENOEXEC, "its %s data is damaged or cut short",
+				    packer->name);
 		if (room == MAX_INFLATED_SIZE)
 			return fail(err, EFBIG, "its %s data inflates to more than 4 GiB",
 				    packer->name);

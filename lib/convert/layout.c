@@ -75,9 +75,9 @@ static bool segments_from_sections(struct image *image)
 static struct bytes dynamic_table(const struct image *image, uint64_t tag)
 {
 	const GElf_Phdr *dynamic = image_find_segment(image, PT_DYNAMIC);
-	struct cursor c = cursor_over(dynamic ? image_loaded_at(image, dynamic->p_vaddr)
-					      : (struct bytes){0},
-				      image->big_endian);
+	struct cursor c =
+		cursor_over(dynamic ? image_loaded_at(image, dynamic->p_vaddr) : (struct bytes){0},
+			    image->big_endian);
 	for (uint64_t found; (found = cursor_uint(&c, image->address_size)) != DT_NULL;) {
 		uint64_t value = cursor_uint(&c, image->address_size);
 		if (found == tag)
@@ -123,8 +123,14 @@ static bool sections_from_dynamic(struct image *image)
 		{"", {.sh_flags = SHF_ALLOC}, {0}, NULL},
 		{".dynstr", {.sh_type = SHT_STRTAB}, dynamic_table(image, DT_STRTAB), NULL},
 		{".dynsym", {.sh_type = SHT_DYNSYM, .sh_link = 1}, symbols, NULL},
-		{".gnu.version", {.sh_type = SHT_GNU_versym}, dynamic_table(image, DT_VERSYM), NULL},
-		{".gnu.version_d", {.sh_type = SHT_GNU_verdef}, dynamic_table(image, DT_VERDEF), NULL},
+		{".gnu.version",
+		 {.sh_type = SHT_GNU_versym},
+		 dynamic_table(image, DT_VERSYM),
+		 NULL},
+		{".gnu.version_d",
+		 {.sh_type = SHT_GNU_verdef},
+		 dynamic_table(image, DT_VERDEF),
+		 NULL},
 	};
 	image->header.e_shoff = 0;
 	for (size_t i = 0; i < COUNT_OF(sections); i++)

@@ -9,7 +9,7 @@
 struct stub {
 	uint64_t start;
 	uint64_t size;
-	uint64_t resolver;  /* of an indirect function, whose relocation names no symbol */
+	uint64_t resolver; /* of an indirect function, whose relocation names no symbol */
 	const char *name;
 };
 
@@ -18,7 +18,7 @@ struct plt {
 	const struct stub_format *format;
 	uint64_t got_addr; /* what i386 keeps in %ebx */
 	ARRAY(struct relocation) relocations;
-	size_t first_lazy; /* where the relocations that lazy stubs count start */
+	size_t first_lazy;      /* where the relocations that lazy stubs count start */
 	struct int_map by_slot; /* to an index in `relocations` plus 1 */
 	ARRAY(struct stub) stubs;
 };
@@ -55,13 +55,14 @@ static uint64_t decode_x86(const struct plt *plt, struct cursor *c, uint64_t elf
 
 	/* Beside .plt.sec, a stub of .plt only pushes the number or offset of its relocation. */
 	if (has_landing_pad && skip_if(c, "\x68")) {
-		size_t index = plt->first_lazy + cursor_u32(c) / (is_64_bit ? 1 : sizeof(Elf32_Rel));
+		size_t index =
+			plt->first_lazy + cursor_u32(c) / (is_64_bit ? 1 : sizeof(Elf32_Rel));
 		return index < plt->relocations.count ? plt->relocations.items[index].offset : 0;
 	}
 
 	if (skip_if(c, "\x41\xbb")) /* mold's mov $index, %r11d */
 		cursor_skip(c, 4);
-	skip_if(c, "\xf2"); /* bnd */
+	skip_if(c, "\xf2");                       /* bnd */
 	if (!is_64_bit && skip_if(c, "\xff\xa3")) /* jmp *offset(%ebx) */
 		return (uint32_t)(plt->got_addr + cursor_u32(c));
 	if (!skip_if(c, "\xff\x25"))
@@ -86,7 +87,8 @@ static uint64_t decode_arm(UNUSED const struct plt *plt, struct cursor *c, uint6
 {
 	uint32_t slot = (uint32_t)elf_addr + 8;
 	uint32_t code = cursor_u32(c);
-	if (code == 0xe59fc004) { /* lld's long form: ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip] */
+	if (code ==
+	    0xe59fc004) { /* lld's long form: ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip] */
 		cursor_skip(c, 8);
 		return slot + 4 + cursor_u32(c);
 	}
@@ -97,7 +99,8 @@ static uint64_t decode_arm(UNUSED const struct plt *plt, struct cursor *c, uint6
 		slot += (uint32_t)((code & 0xff) * UINT64_C(0x100000001) >> rotation);
 		code = cursor_u32(c);
 	} while ((code & 0xfffff000) == 0xe28cc000); /* add ip, ip, #n */
-	return (code & 0xfffff000) == 0xe5bcf000 ? slot + (code & 0xfff) : 0; /* ldr pc, [ip, #n]! */
+	return (code & 0xfffff000) == 0xe5bcf000 ? slot + (code & 0xfff)
+						 : 0; /* ldr pc, [ip, #n]! */
 }
 
 static uint64_t decode_riscv(const struct plt *plt, struct cursor *c, uint64_t elf_addr)
@@ -106,7 +109,8 @@ static uint64_t decode_riscv(const struct plt *plt, struct cursor *c, uint64_t e
 	uint32_t load = cursor_u32(c);  /* lw or ld t3, low(t3) */
 	if ((auipc & 0xfff) != 0xe17 || (load & 0xfefff) != 0xe2e03)
 		return 0;
-	uint64_t slot = elf_addr + sign_extend(auipc & 0xfffff000, 32) + sign_extend(load >> 20, 12);
+	uint64_t slot =
+		elf_addr + sign_extend(auipc & 0xfffff000, 32) + sign_extend(load >> 20, 12);
 	return plt->binary->address_size == 8 ? slot : (uint32_t)slot;
 }
 
@@ -128,7 +132,8 @@ static const struct stub_format {
 static bool read_relocations(struct plt *plt, const struct image_section *section)
 {
 	const struct stub_format *format = plt->format;
-	bool is_lazy = strcmp(section->name, ".rela.plt") == 0 || strcmp(section->name, ".rel.plt") == 0;
+	bool is_lazy =
+		strcmp(section->name, ".rela.plt") == 0 || strcmp(section->name, ".rel.plt") == 0;
 	if (is_lazy)
 		plt->first_lazy = plt->relocations.count;
 
@@ -157,7 +162,7 @@ static void name_stub(const struct plt *plt, const struct relocation *relocation
 	const struct image_section *section;
 	GElf_Sym symbol;
 	if (relocation->type == plt->format->indirect)
-		stub->resolver = relocation->addend & ~(uint64_t)(plt->format->machine == EM_ARM);
+		stub->resolver = image_code_addr(plt->binary, relocation->addend);
 	else if (image_read_symbol(plt->binary, dynsym, relocation->symbol, &symbol, &section))
 		stub->name = bytes_string_at(dynsym->strings, symbol.st_name);
 }
@@ -170,7 +175,8 @@ static bool read_stubs(struct plt *plt, const struct image_section *section)
 		if (offset < decoded)
 			continue;
 
-		struct cursor c = cursor_over(bytes_of(section->stored.data + offset, size - offset), false);
+		struct cursor c =
+			cursor_over(bytes_of(section->stored.data + offset, size - offset), false);
 		struct stub stub = {.start = section->header.sh_addr + offset,
 				    .size = MIN(size - offset, plt->format->max_size)};
 		uint64_t slot = plt->format->decode(plt, &c, stub.start);
@@ -214,9 +220,10 @@ static bool add_indirect_symbols(const struct plt *plt, struct symbol_list *list
 		return false;
 
 	ARRAY_FOREACH(stub, &plt->stubs) {
-		size_t i = count_keys_up_to(functions.items, functions.count, sizeof(*functions.items),
-					    stub->resolver);
-		for (; stub->resolver && i > 0 && functions.items[i - 1].start == stub->resolver; i--) {
+		size_t i = count_keys_up_to(functions.items, functions.count,
+					    sizeof(*functions.items), stub->resolver);
+		for (; stub->resolver && i > 0 && functions.items[i - 1].start == stub->resolver;
+		     i--) {
 			const struct symbol *function = &functions.items[i - 1];
 			if (!add_symbol(list, stub, function->name, function->name_length,
 					function->flags & ~(SYMBOL_IS_IFUNC | SYMBOL_IS_SIZELESS)))

@@ -6,7 +6,13 @@
 
 #define WIDTH_ULEB 0
 
-enum operation { SET, SET_RELATIVE, ADD, SUBTRACT, IGNORE };
+enum operation {
+	SET,
+	SET_RELATIVE,
+	ADD,
+	SUBTRACT,
+	IGNORE
+};
 
 /* RISC-V's linker shortens code, so there even a distance within a function is a relocation. */
 static const struct relocation_type {
@@ -109,10 +115,8 @@ static bool apply(const struct image *image, const struct image_section *section
 	if (section->relocations->header.sh_type == SHT_REL)
 		target += old;
 	const uint64_t values[] = {
-		[SET] = target,
-		[SET_RELATIVE] = target - section->header.sh_addr - offset,
-		[ADD] = old + target,
-		[SUBTRACT] = old - target,
+		[SET] = target,       [SET_RELATIVE] = target - section->header.sh_addr - offset,
+		[ADD] = old + target, [SUBTRACT] = old - target,
 		[IGNORE] = old,
 	};
 	store(contents + offset, c.at - (contents + offset), type->bits, image->big_endian, old,
@@ -128,7 +132,8 @@ int relocate(const struct image *image, const struct image_section *section, uin
 		return 0;
 	if (relocations->header.sh_type == SECTION_TYPE_CREL ||
 	    (relocations->header.sh_flags & SHF_COMPRESSED))
-		return fail(err, ENOTSUP, "%s has compact or compressed relocations", section->name);
+		return fail(err, ENOTSUP, "%s has compact or compressed relocations",
+			    section->name);
 
 	struct cursor c = cursor_over(relocations->stored, image->big_endian);
 	for (struct relocation entry; relocation_next(image, relocations, &c, &entry);) {
@@ -137,14 +142,16 @@ int relocate(const struct image *image, const struct image_section *section, uin
 		if (!image_read_symbol(image, &image->symtab, entry.symbol, &symbol, &home))
 			return fail(err, EBADMSG, "%s names a symbol that does not exist",
 				    relocations->name);
-		/* Type 0 does nothing on any machine, and where a thread's variable lies is of no use. */
+		/* Type 0 does nothing on any machine, and where a thread's variable lies is of no
+		 * use. */
 		if (entry.type == 0 || GELF_ST_TYPE(symbol.st_info) == STT_TLS ||
 		    (home && (home->header.sh_flags & SHF_TLS)))
 			continue;
 
 		const struct relocation_type *type = find_type(image->header.e_machine, entry.type);
 		if (!type)
-			return fail(err, ENOTSUP, "%s has the unknown relocation type %u for machine %u",
+			return fail(err, ENOTSUP,
+				    "%s has the unknown relocation type %u for machine %u",
 				    relocations->name, entry.type, image->header.e_machine);
 		if (!apply(image, section, type, entry.offset, symbol.st_value + entry.addend,
 			   contents, size))

@@ -69,11 +69,13 @@ static bool write_symbols(const struct symbol_list *list, struct buffer *strings
 		record[SYMBOL_BASE] = bases.count - 1;
 		record[SYMBOL_OFFSET] = symbol->start - *array_last(&bases);
 		record[SYMBOL_SIZE] = MIN(symbol->size, MAX_SYMBOL_SIZE);
-		record[SYMBOL_NAME] = buffer_append_string(strings, symbol->name, symbol->name_length);
+		record[SYMBOL_NAME] =
+			buffer_append_string(strings, symbol->name, symbol->name_length);
 		record[SYMBOL_VERSION] = add_version(strings, &versions, symbol->version);
 		record[SYMBOL_FLAGS] = symbol->flags;
 	}
-	part_writer_add(writer, CHUNK_SYMBOL_BASES, bases.items, bases.count * sizeof(*bases.items));
+	part_writer_add(writer, CHUNK_SYMBOL_BASES, bases.items,
+			bases.count * sizeof(*bases.items));
 	table_write64(writer, CHUNK_SYMBOLS, records, count, SYMBOL_FIELD_COUNT);
 	return true;
 }
@@ -91,8 +93,8 @@ static bool write_name_index(const struct symbol_list *list, struct part_writer 
 
 	for (uint32_t i = 0; i < count; i++) {
 		const struct symbol *symbol = &list->symbols.items[i];
-		buckets[i] =
-			symbols_name_bucket(bytes_of(symbol->name, symbol->name_length), bucket_count);
+		buckets[i] = symbols_name_bucket(bytes_of(symbol->name, symbol->name_length),
+						 bucket_count);
 		bounds[buckets[i]]++;
 	}
 	for (uint32_t i = 1; i <= bucket_count; i++)

@@ -102,7 +102,8 @@ static bool add_spans(struct progress *progress, struct symbol *symbols, size_t 
 		uint64_t start = symbol->start;
 		uint64_t size = symbol->size;
 		if (is_sized(symbol)) {
-			progress->sized_until = MAX(progress->sized_until, add_saturating(start, size));
+			progress->sized_until =
+				MAX(progress->sized_until, add_saturating(start, size));
 		} else if (start < progress->sized_until) {
 			size = symbol->size = 0;
 		} else if (symbol->flags & SYMBOL_IN_SYMTAB) {
@@ -112,7 +113,8 @@ static bool add_spans(struct progress *progress, struct symbol *symbols, size_t 
 			size = MIN(size, 1);
 		}
 
-		/* The innermost symbol wins: the last to start, and the preferred of its aliases. */
+		/* The innermost symbol wins: the last to start, and the preferred of its aliases.
+		 */
 		struct span span = {start, add_saturating(start, size), first + end - i, i};
 		if (size && (i == first || size > symbols[first].size) &&
 		    !array_push(&progress->spans, span))
@@ -150,7 +152,8 @@ const struct symbol *symbol_list_aliases(const struct symbol_list *list, uint64_
 {
 	const struct symbol *symbols = list->symbols.items;
 	size_t end = count_keys_up_to(symbols, list->symbols.count, sizeof(*symbols), elf_addr);
-	size_t first = elf_addr ? count_keys_up_to(symbols, end, sizeof(*symbols), elf_addr - 1) : 0;
+	size_t first =
+		elf_addr ? count_keys_up_to(symbols, end, sizeof(*symbols), elf_addr - 1) : 0;
 	*ret_count = end - first;
 	return first < end ? &symbols[first] : NULL;
 }

@@ -9,7 +9,7 @@
 struct symbol {
 	uint64_t start;
 	uint64_t size; /* while gathering, of a sizeless symbol: the most that it may reach over */
-	const char *name; /* need not end where `name_length` does */
+	const char *name;    /* need not end where `name_length` does */
 	const char *version; /* or NULL */
 	uint32_t name_length;
 	uint32_t flags; /* enum symbol_flag */

@@ -31,7 +31,8 @@ uint32_t symbols_inputs(struct sources *sources)
 /* MiniDebugInfo is an xz-packed ELF file with the function symbols that .dynsym lacks. */
 static struct image *open_embedded(const struct image *binary, struct part_writer *writer)
 {
-	const struct image_section *section = binary ? image_find_section(binary, MINIDEBUGINFO) : NULL;
+	const struct image_section *section =
+		binary ? image_find_section(binary, MINIDEBUGINFO) : NULL;
 	struct image *embedded = NULL;
 	struct error err;
 	if (section && image_open_packed(section->stored, &embedded, &err) < 0)
@@ -39,8 +40,8 @@ static struct image *open_embedded(const struct image *binary, struct part_write
 	return embedded;
 }
 
-static bool gather(struct sources *sources, const struct image *embedded, const struct part *previous,
-		   struct symbol_list *list)
+static bool gather(struct sources *sources, const struct image *embedded,
+		   const struct part *previous, struct symbol_list *list)
 {
 	const struct image *binary = sources_binary(sources);
 	const struct image *full = find_symtab(sources);
@@ -94,7 +95,8 @@ static void write_sections(const struct image *image, struct buffer *strings,
 		struct section section = {
 			.elf_addr = from->header.sh_addr,
 			.size = from->header.sh_size,
-			.name = (uint32_t)buffer_append_string(strings, from->name, strlen(from->name)),
+			.name = (uint32_t)buffer_append_string(strings, from->name,
+							       strlen(from->name)),
 			.flags = (uint32_t)from->header.sh_flags,
 		};
 		buffer_append(&sections, &section, sizeof(section));
@@ -112,10 +114,9 @@ static int read_stack_sizes(const struct image *image, const struct image_sectio
 	if (r < 0)
 		return r;
 
-	uint64_t thumb_bit = image->header.e_machine == EM_ARM;
 	for (struct cursor c = cursor_over(contents.bytes, image->big_endian); cursor_left(&c);) {
-		struct stack_size entry = {.elf_addr = cursor_uint(&c, image->address_size) & ~thumb_bit};
-		entry.size = cursor_uleb(&c);
+		uint64_t pointer = cursor_uint(&c, image->address_size);
+		struct stack_size entry = {image_code_addr(image, pointer), cursor_uleb(&c)};
 		if (c.overrun)
 			return fail(err, EBADMSG, STACK_SIZES " ends inside an entry");
 		buffer_append(sizes, &entry, sizeof(entry));

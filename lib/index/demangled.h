@@ -6,7 +6,8 @@
 #define CHUNK_DEMANGLED_NAMES "names"
 
 struct demangled_part {
-	struct table names; /* one field: an offset in `strings`, or 0 if the name needs no change */
+	struct table
+		names; /* one field: an offset in `strings`, or 0 if the name needs no change */
 	struct bytes strings;
 };
 

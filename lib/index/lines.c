@@ -18,7 +18,8 @@ int lines_part_open(struct lines_part *part, const struct container *container, 
 	return r;
 }
 
-/* Every scope is one deeper than its parent, so a chain has the length that its first scope says. */
+/* Every scope is one deeper than its parent, so a chain has the length that its first scope says.
+ */
 static bool depths_are_sound(const struct table *scopes)
 {
 	bool sound = true;
@@ -38,7 +39,8 @@ static int validate_scopes(const struct lines_part *part, struct error *err)
 	    !table_all_below(scopes, SCOPE_FUNCTION, part->functions.count))
 		return fail_damaged(err, CHUNK_SCOPES, "a scope refers to what does not exist");
 	if (!table_all_below(scopes, SCOPE_DEPTH, LINES_MAX_DEPTH + 1) || !depths_are_sound(scopes))
-		return fail_damaged(err, CHUNK_SCOPES, "a scope's depth does not follow its parent's");
+		return fail_damaged(err, CHUNK_SCOPES,
+				    "a scope's depth does not follow its parent's");
 	return 0;
 }
 

@@ -51,7 +51,10 @@ static const uint8_t zeros[ADDRESS_MAP_KEY_GROUP];
 static const uint64_t zero_base[1];
 static const struct address_region whole_space = {.bucket_count = 1};
 static const uint32_t one_row[] = {0, 1};
-#define EMPTY_MAP {&whole_space, one_row, zeros, 1, 1, 1, 0}
+#define EMPTY_MAP                                                                                  \
+	{                                                                                          \
+		&whole_space, one_row, zeros, 1, 1, 1, 0                                           \
+	}
 
 static const struct symbols_part no_symbols = {
 	.map = EMPTY_MAP,
@@ -144,7 +147,8 @@ static void find_rows(struct block *block)
 		address_map_advance(&lookup->lines->map, lookup->line_probe);
 	}
 	for (struct lookup *lookup = block->lookups; lookup < end; lookup++) {
-		lookup->symbol_row = address_map_finish(&lookup->symbols->map, lookup->symbol_probe);
+		lookup->symbol_row =
+			address_map_finish(&lookup->symbols->map, lookup->symbol_probe);
 		lookup->line_row = address_map_finish(&lookup->lines->map, lookup->line_probe);
 		table_prefetch(&lookup->symbols->rows, lookup->symbol_row);
 		table_prefetch(&lookup->lines->rows, lookup->line_row);
@@ -207,7 +211,8 @@ static void walk_chains(struct block *block, struct frame_link *links)
 		for (size_t i = 0; i < count; i++) {
 			struct chain chain = block->chains[i];
 			const struct lines_part *lines = chain.lines;
-			uint32_t function = table_get32(&lines->scopes, chain.scope, SCOPE_FUNCTION);
+			uint32_t function =
+				table_get32(&lines->scopes, chain.scope, SCOPE_FUNCTION);
 			uint32_t parent = table_get32(&lines->scopes, chain.scope, SCOPE_PARENT);
 			uint32_t call = table_get32(&lines->scopes, chain.scope, SCOPE_CALL);
 			bool is_inlined = table_get(&lines->scopes, chain.scope, SCOPE_DEPTH) != 0;

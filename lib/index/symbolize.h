@@ -1,4 +1,5 @@
-/* Batches of addresses to symbols and source frames. The daemon and mapped clients both run this. */
+/* Batches of addresses to symbols and source frames. The daemon and mapped clients both run this.
+ */
 #pragma once
 
 #include "index/index.h"
@@ -27,7 +28,7 @@ struct answer {
 /* Zero is empty. Reuse one, and lookups allocate nothing. */
 struct answers {
 	ARRAY(struct answer) answers;
-	ARRAY(struct frame) frames; /* of the first answer, then of the second, and so on */
+	ARRAY(struct frame) frames;     /* of the first answer, then of the second, and so on */
 	ARRAY(struct frame_link) links; /* scratch */
 };
 

@@ -17,7 +17,7 @@ static int open_layout(struct symbols_part *part, const struct container *contai
 				    &part->sections, &part->section_count, err);
 	if (r >= 0)
 		r = container_array(container, CHUNK_STACK_SIZES, sizeof(*part->stack_sizes),
-&part->stack_sizes, &part->stack_size_count, err);
+				    &part->stack_sizes, &part->stack_size_count, err);
 	return r;
 }
 

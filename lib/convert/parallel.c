@@ -1,0 +1,33 @@
+#include "convert/parallel.h"
+
+#include <pthread.h>
+
+struct thread {
+	pthread_t id;
+	void (*work)(void *context, unsigned thread);
+	void *context;
+	unsigned number;
+};
+
+static void *run(void *argument)
+{
+	struct thread *thread = argument;
+	thread->work(thread->context, thread->number);
+	return NULL;
+}
+
+void run_in_parallel(unsigned thread_count, void (*work)(void *context, unsigned thread),
+		     void *context)
+{
+	struct thread threads[MAX_THREADS];
+	unsigned started = 1;
+	for (; started < MIN(thread_count, MAX_THREADS); started++) {
+		struct thread *thread = &threads[started];
+		*thread = (struct thread){.work = work, .context = context, .number = started};
+		if (pthread_create(&thread->id, NULL, run, thread) != 0)
+			break;
+	}
+	work(context, 0);
+	while (--started)
+		pthread_join(threads[started].id, NULL);
+}
