@@ -3,6 +3,9 @@
  * Errors. A function that can fail returns 0 or a negative errno, and describes the failure in
  * `err` unless that is NULL. An address without an answer is not a failure: it gets a status.
  *
+ * The host program. No call prints, exits, raises a signal, changes a signal's handler or starts a
+ * thread. A daemon that is started on demand is a child process, in a session of its own.
+ *
  * Threads. A client, with its modules and results, is for one thread at a time. Give each thread
  * its own; they share the mapped indexes through the page cache.
  *
@@ -50,20 +53,23 @@ struct symd_options {
 	uint32_t timeout_ms;
 	/* By default $SYMD_SOCKET; else the system's daemon if there is one; else the user's. */
 	const char *socket_path;
-	/* For a daemon that is started on demand. By default $SYMD_CACHE_DIR, else ~/.cache/symd.
-	 */
+	/* For a daemon that is started on demand. By default $SYMD_CACHE_DIR or ~/.cache/symd. */
 	const char *cache_dir;
 	/* The program to start; by default the one that was installed with this library. */
 	const char *daemon_path;
 	/* More directories in which to look for debug files, ending with NULL. */
 	const char *const *debug_dirs;
+	/* Where the files of the profiled system are: /usr/lib/debug, and the paths that a module
+	 * records, are looked up under it first. */
+	const char *sysroot;
 	/* Called a few times a second while a call waits for an index, and with 100 at the end. */
 	void (*progress)(void *context, const char *module_name, unsigned percent_done);
 	void *progress_context;
 };
 
 /* Connects to the daemon, starting one if need be. The options are copied. A connection that is
- * lost later is made again by the call that needs it. */
+ * lost later, or that fork() has shared, is made again by the call that needs it. Fails with
+ * ECONNREFUSED if no daemon listens and SYMD_NO_START is set. */
 SYMD_API int symd_open(const struct symd_options *options, struct symd **ret,
 		       struct symd_error *err);
 /* Also closes the modules that are still open. Accepts NULL. */
@@ -123,6 +129,10 @@ SYMD_API int symd_module_open_build_id(struct symd *symd, const void *build_id, 
 /* Accepts NULL. */
 SYMD_API void symd_module_close(struct symd_module *module);
 
+/* A module that lacks something looks for it again by itself, at the first use after a second, and
+ * then at longer intervals up to a minute. After this, it does so at its next use. */
+SYMD_API void symd_module_refresh(struct symd_module *module);
+
 /* The GNU build id, or a hash of the file if it has none. It lives as long as the module. */
 SYMD_API const uint8_t *symd_module_build_id(const struct symd_module *module, size_t *ret_size);
 
@@ -142,6 +152,7 @@ struct symd_module_info {
 	uint64_t generation;     /* rises whenever the module gains a part or a better one */
 	uint32_t machine;        /* the ELF e_machine */
 	const struct symd_part_info *const *parts; /* those that exist; ends with NULL */
+	const char *wanted;   /* lines of text: the files that would improve the answers */
 	const char *searched; /* lines of text: where this library looked for side files */
 };
 
@@ -216,6 +227,7 @@ struct symd_match {
 
 /* Finds the symbols that have these linkage names, each with or without "@VERSION". A name can
  * match several symbols or none; matches come in the order of the names, then of the addresses.
+ * A name that no symbol has matches the sections of that name.
  * Fails with ENOENT if the module is unknown. */
 SYMD_API int symd_find(struct symd_module *module, const char *const *names, size_t count,
 		       struct symd_result *result, const struct symd_match **ret, size_t *ret_count,

@@ -1,0 +1,106 @@
+#include "cli/addresses.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+/* How many bytes at `at` part two words. Web pages and word processors add the non-ASCII ones. */
+static ALWAYS_INLINE size_t separator_length(const char *at)
+{
+	static const char *const wide[] = {"\u00a0", "\u200b", "\ufeff", "\u2018",
+					   "\u2019", "\u201c", "\u201d"};
+	uint8_t c = (uint8_t)*at;
+	if (LIKELY(c < 0x80))
+		return c == ' ' || (c >= '\t' && c <= '\r') || c == ',' || c == ';';
+	for (size_t i = 0; i < COUNT_OF(wide); i++)
+		if (starts_with(at, wide[i]))
+			return strlen(wide[i]);
+	return 0;
+}
+
+static bool is_one_of(char c, const char *set)
+{
+	return !isalnum((unsigned char)c) && strchr(set, c);
+}
+
+bool next_address_word(const char **at, struct bytes *ret)
+{
+	for (;;) {
+		const char *start = *at;
+		for (size_t length; (length = separator_length(start));)
+			start += length;
+		if (!*start || *start == '#')
+			return false;
+
+		const char *end = start;
+		while (*end && !separator_length(end))
+			end++;
+		*at = end;
+		while (start < end && is_one_of(*start, "\"'`[(<+"))
+			start++;
+		while (start < end && is_one_of(end[-1], "\"'`])>:"))
+			end--;
+		*ret = bytes_of(start, (size_t)(end - start));
+		if (ret->size)
+			return true;
+	}
+}
+
+/* Hex after "0x", as the kernel and glibc print it; otherwise decimal, as gdb does. */
+static bool parse_distance(const char *text, uint64_t *ret)
+{
+	if (text[0] == '0' && tolower((unsigned char)text[1]) == 'x')
+		return text_parse_address(text, strlen(text), ret);
+
+	char *end;
+	errno = 0;
+	*ret = strtoull(text, &end, 10);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+/* Cuts `word` short at its last `mark`, if a number follows that. */
+static bool cut_number(char *word, char mark, uint64_t *ret)
+{
+	char *at = strrchr(word, mark);
+	uint64_t number;
+	if (!at || !parse_distance(at + 1, &number))
+		return false;
+	*at = '\0';
+	*ret = number;
+	return true;
+}
+
+int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word, uint64_t *ret,
+		 struct error *err)
+{
+	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
+	if (!name)
+		return fail_memory(err, "reading an address");
+	uint64_t size = 0, offset = 0;
+	bool sized = strchr(name, '+') && cut_number(name, '/', &size);
+	cut_number(name, '+', &offset);
+
+	const struct symd_match *matches, *chosen = NULL;
+	size_t count;
+	int r = symd_find(module, &(const char *){name}, 1, cli->result, &matches, &count,
+			  api_error(err));
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < count; i++) {
+		/* The kernel's size reaches to the next symbol, so it includes padding. */
+		if (sized && count > 1 && size - matches[i].size >= 64)
+			continue;
+		if (chosen && chosen->elf_addr != matches[i].elf_addr)
+			return fail(err, ENOTUNIQ,
+				    "%zu symbols are named '%s'; 'symctl find' lists them", count,
+				    name);
+		chosen = &matches[i];
+	}
+	if (!chosen)
+		return fail(err, ENXIO,
+			    "'%.*s' is neither a 64-bit hex address nor a name in the module",
+			    (int)MIN(word.size, 200), word.data);
+	*ret = chosen->elf_addr + offset;
+	return 0;
+}

@@ -1,0 +1,14 @@
+/* Addresses as people type and paste them. */
+#pragma once
+
+#include "cli/cli.h"
+
+/* Steps `*at` past the next word of a line and returns it, or false at the end or at a comment.
+ * Words are parted by space, commas or semicolons, and lose the quotes and brackets around them. */
+bool next_address_word(const char **at, struct bytes *ret);
+
+/* The ELF address that `word` names: "NAME", "NAME+0x1a", "NAME+26", or the kernel's
+ * "NAME+0x1a/0x40", whose size picks among symbols of one name. NAME may be a section's. Fails with
+ * ENXIO if there is no such name, and with ENOTUNIQ if there are several. Uses `cli->result`. */
+int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word, uint64_t *ret,
+		 struct error *err);

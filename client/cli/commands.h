@@ -1,0 +1,11 @@
+/* The subcommands of symctl, each in the file of its name. symctl.c lists them for dispatch. */
+#pragma once
+
+#include "cli/cli.h"
+
+extern const struct command evict_command;
+extern const struct command find_command;
+extern const struct command info_command;
+extern const struct command lookup_command;
+extern const struct command status_command;
+extern const struct command stop_command;

@@ -1,0 +1,90 @@
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/options.h"
+
+static void print_match(struct buffer *out, const char *name, const struct symd_match *match,
+			bool ambiguous)
+{
+	text_append_address(out, match->elf_addr);
+	buffer_append_char(out, ' ');
+	text_append_decimal(out, match->size);
+	buffer_append_char(out, ' ');
+	text_append_escaped(out, name);
+	if (ambiguous && match->version && !strchr(name, '@')) {
+		buffer_append_char(out, '@');
+		text_append_escaped(out, match->version);
+	}
+	buffer_append_char(out, '\n');
+}
+
+static void print_matches_json(struct buffer *out, const char *name,
+			       const struct symd_match *matches, size_t count)
+{
+	json_open(out, NULL, '{');
+	json_string(out, "name", name);
+	json_open(out, "matches", '[');
+	for (size_t i = 0; i < count; i++) {
+		json_open(out, NULL, '{');
+		json_address(out, "address", matches[i].elf_addr);
+		json_number(out, "size", matches[i].size);
+		json_string(out, "version", matches[i].version);
+		json_close(out, "}");
+	}
+	json_close(out, "]}\n");
+}
+
+static void print_matches(struct cli *cli, const char *name, const struct symd_match *matches,
+			  size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		print_match(&cli->out, name, &matches[i], count > 1);
+	if (count == 0)
+		cli_warn(cli, "%s has no symbol named '%s'", cli->args[0], name);
+}
+
+static int run(struct cli *cli, struct error *err)
+{
+	bool json = false;
+	const struct cli_option options[] = {
+		{"json", NULL, "print one line of JSON for each name", .flag = &json},
+		{0},
+	};
+	cli_parse(cli, options);
+
+	struct symd_module *module;
+	int r = cli_open_module(cli, cli->args[0], 0, &module, err);
+	if (r < 0)
+		return r;
+
+	const char *const *names = (const char *const *)cli->args + 1;
+	size_t name_count = cli->arg_count - 1, count;
+	const struct symd_match *matches;
+	r = symd_find(module, names, name_count, cli->result, &matches, &count, api_error(err));
+	for (size_t i = 0, end = 0; r == 0 && i < name_count; i++) {
+		size_t first = end;
+		while (end < count && matches[end].name_index == i)
+			end++;
+		if (json)
+			print_matches_json(&cli->out, names[i], matches + first, end - first);
+		else
+			print_matches(cli, names[i], matches + first, end - first);
+	}
+	return r;
+}
+
+const struct command find_command = {
+	.name = "find",
+	.operands = "MODULE NAME...",
+	.summary = "names to addresses and sizes",
+	.details =
+		"Prints \"0xADDRESS SIZE NAME\" for each symbol that has one of the names, or "
+		"else\n"
+		"for the section of that name. MODULE is a path or a build id. NAME is a linkage\n"
+		"name, with or without @VERSION.\n",
+	.examples = "  symctl find ./app main _ZN6ledger4postEi\n"
+		    "  symctl find --json /lib/x86_64-linux-gnu/libc.so.6 memcpy@GLIBC_2.14\n",
+	.min_operands = 2,
+	.max_operands = ANY_NUMBER,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_RPC,
+	.run = run,
+};

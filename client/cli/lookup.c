@@ -1,0 +1,174 @@
+#include "base/text.h"
+#include "cli/addresses.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/print.h"
+#include "formats/line_reader.h"
+
+#define BATCH_SIZE 4096
+#define PREFETCH_DISTANCE 4
+
+struct lookup {
+	struct cli *cli;
+	bool json;
+	uint32_t symbolize_flags;
+	uint32_t address_flags;
+	struct symd_module *module;
+	uint64_t section_start;
+	ARRAY(struct symd_address) batch;
+};
+
+static void lookup_clear(struct lookup *lookup)
+{
+	free(lookup->batch.items);
+}
+
+static int answer_batch(struct lookup *lookup, struct error *err)
+{
+	struct cli *cli = lookup->cli;
+	const struct symd_address *addresses = lookup->batch.items;
+	size_t count = lookup->batch.count;
+	lookup->batch.count = 0;
+
+	const struct symd_answer *answers;
+	int r = symd_symbolize(cli->symd, addresses, count, lookup->symbolize_flags, cli->result,
+			       &answers, api_error(err));
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		if (i + PREFETCH_DISTANCE < count)
+			prefetch_answer(&answers[i + PREFETCH_DISTANCE]);
+		(lookup->json ? print_answer_json : print_answer)(&cli->out, &addresses[i],
+								  &answers[i]);
+		r = cli_drain(cli, err);
+	}
+	return r;
+}
+
+static int add_word(struct lookup *lookup, struct bytes word, struct error *err)
+{
+	struct symd_address address = {lookup->module, .flags = lookup->address_flags};
+	if (text_parse_address((const char *)word.data, word.size, &address.address)) {
+		address.address += lookup->section_start;
+	} else {
+		int r = resolve_name(lookup->cli, lookup->module, word, &address.address, err);
+		if (r < 0)
+			return r;
+		address.flags &= ~(uint32_t)SYMD_FILE_OFFSET;
+	}
+
+	if (!array_push(&lookup->batch, address))
+		return fail_memory(err, "reading addresses");
+	return lookup->batch.count < BATCH_SIZE ? 0 : answer_batch(lookup, err);
+}
+
+static int add_words(struct lookup *lookup, const char *text, struct error *err)
+{
+	int r = 0;
+	for (struct bytes word; r == 0 && next_address_word(&text, &word);)
+		r = add_word(lookup, word, err);
+	return r;
+}
+
+static int look_up_operands(struct lookup *lookup, struct error *err)
+{
+	struct cli *cli = lookup->cli;
+	for (size_t i = 1; i < cli->arg_count; i++) {
+		int r = add_words(lookup, cli->args[i], err);
+		if (r == -ENXIO || r == -ENOTUNIQ)
+			cli_usage_error(cli, "%s", err->message);
+		if (r < 0)
+			return r;
+	}
+	return answer_batch(lookup, err);
+}
+
+static int add_lines(struct lookup *lookup, struct line_reader *reader, struct error *err)
+{
+	size_t length;
+	for (const char *line; (line = line_reader_next(reader, &length));) {
+		int r = strlen(line) == length
+				? add_words(lookup, line, err)
+				: fail(err, EILSEQ, "a NUL byte; addresses must be ASCII or UTF-8");
+		if (r < 0) {
+			answer_batch(lookup, NULL);
+			return fail_within(err, r, "%s, line %zu", reader->name, reader->number);
+		}
+	}
+	return answer_batch(lookup, err);
+}
+
+static int look_up_input(struct lookup *lookup, struct error *err)
+{
+	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input"};
+	int r;
+	while ((r = line_reader_fill(&reader, err)) > 0)
+		if ((r = add_lines(lookup, &reader, err)) < 0 ||
+		    (r = cli_flush(lookup->cli, err)) < 0)
+			break;
+	return r;
+}
+
+/* Returns the section that addresses are relative to, or NULL. */
+static const char *parse_options(struct lookup *lookup)
+{
+	bool mangled = false, no_lines = false, offset = false, data = false, returns = false;
+	const char *section = NULL;
+	const struct cli_option options[] = {
+		{"json", NULL, "print one line of JSON for each address", .flag = &lookup->json},
+		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
+		 .flag = &mangled},
+		{"no-lines", NULL, "give symbols only, without reading DWARF", .flag = &no_lines},
+		{"offset", NULL, "addresses are offsets into the file", .flag = &offset},
+		{"section", "NAME", "addresses are offsets into this section", .text = &section},
+		{"return-addresses", NULL, "addresses come from a stack: look up the calls",
+		 .flag = &returns},
+		{"data", NULL, "addresses are of variables", .flag = &data},
+		{0},
+	};
+	cli_parse(lookup->cli, options);
+	if (offset && section)
+		cli_usage_error(lookup->cli, "--offset and --section exclude each other");
+	if (data && returns)
+		cli_usage_error(lookup->cli, "--data and --return-addresses exclude each other");
+
+	lookup->symbolize_flags =
+		(mangled ? 0 : SYMD_DEMANGLE) | (no_lines || data ? SYMD_NO_LINES : 0);
+	lookup->address_flags = (offset ? SYMD_FILE_OFFSET : 0) | (data ? SYMD_DATA : 0) |
+				(returns ? SYMD_RETURN_ADDRESS : 0);
+	return section;
+}
+
+static int run(struct cli *cli, struct error *err)
+{
+	SCOPED(lookup) lookup = {.cli = cli};
+	const char *section = parse_options(&lookup);
+
+	bool lines_now = !(lookup.symbolize_flags & SYMD_NO_LINES) && !cli->options.timeout_ms;
+	int r = cli_open_module(cli, cli->args[0], lines_now ? SYMD_PART_LINES : 0, &lookup.module,
+				err);
+	if (r == 0 && section)
+		r = resolve_name(cli, lookup.module, bytes_of(section, strlen(section)),
+				 &lookup.section_start, err);
+	if (r == -ENXIO && section)
+		return fail(err, ENXIO, "%s has no section named '%s'", cli->args[0], section);
+	if (r < 0)
+		return r;
+	return cli->arg_count > 1 ? look_up_operands(&lookup, err) : look_up_input(&lookup, err);
+}
+
+const struct command lookup_command = {
+	.name = "lookup",
+	.operands = "MODULE [ADDR...]",
+	.summary = "addresses to functions, inlined calls and source lines",
+	.details =
+		"Prints the function and source line of each address, innermost inlined call "
+		"first.\n"
+		"MODULE is a path or a build id. ADDR is hex, with or without 0x, or NAME+0x1a.\n"
+		"With no ADDR, addresses are read from standard input and answered as they come.\n",
+	.examples = "  symctl lookup ./app 0x124a main+0x1a\n"
+		    "  symctl lookup --json /lib/x86_64-linux-gnu/libc.so.6 < addresses.txt\n"
+		    "  symctl lookup --section .text ext4.ko.xz 0x4f10\n",
+	.min_operands = 1,
+	.max_operands = ANY_NUMBER,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_TIMEOUT | TAKES_RPC,
+	.run = run,
+};

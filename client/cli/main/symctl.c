@@ -1,0 +1,62 @@
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+
+/* In the order of --help. */
+static const struct command *const commands[] = {
+	// clang-format off
+	&lookup_command,
+	&find_command,
+	&info_command,
+	&status_command,
+	&evict_command,
+	&stop_command,
+	// clang-format on
+};
+
+static void print_overview(FILE *to)
+{
+	fputs("usage: symctl COMMAND [OPTIONS] [ARGS]\n\n"
+	      "Turns addresses into source frames through the symd daemon, which starts on "
+	      "demand.\n\n"
+	      "Commands:\n",
+	      to);
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		fprintf(to, "  %-13s%s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nSYMD_SOCKET and SYMD_CACHE_DIR override the daemon's socket and cache "
+	      "directory.\n\n"
+	      "Examples:\n"
+	      "  symctl lookup ./app 0x124a\n"
+	      "  symctl lookup --help\n",
+	      to);
+}
+
+static const struct command *find_by_name(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (strcmp(commands[i]->name, name) == 0)
+			return commands[i];
+	cli_usage_error(&(struct cli){.name = "symctl"}, "there is no command '%s'", name);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_overview(stderr);
+		return EXIT_USAGE;
+	}
+	if (strcmp(argv[1], "--version") == 0) {
+		printf("symctl %s\n", symd_version());
+		return EXIT_SUCCESS;
+	}
+	if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 &&
+	    strcmp(argv[1], "help") != 0)
+		return cli_main("symctl", find_by_name(argv[1]), argc - 1, argv + 1);
+
+	if (argc > 2)
+		return cli_main("symctl", find_by_name(argv[2]), 2,
+				(char *[]){argv[2], (char[]){"--help"}, NULL});
+	print_overview(stdout);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,221 @@
+#include "cli/options.h"
+
+#include <assert.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#define MAX_OPTIONS 48
+#define FIRST_LONG_CODE 256
+#define HELP_COLUMN 26
+
+/* A command's own options, then its shared ones, then --help. */
+struct option_list {
+	const struct cli_option *items[MAX_OPTIONS];
+	size_t count;
+};
+
+void cli_usage_error(struct cli *cli, const char *format, ...)
+{
+	char message[512];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	cli_warn(cli, "%s", message);
+	fprintf(stderr, "Try '%s --help'.\n", cli->name);
+	exit(EXIT_USAGE);
+}
+
+static const char *require_directory(struct cli *cli, const char *path)
+{
+	struct stat st;
+	if (stat(path, &st) < 0)
+		cli_usage_error(cli, "%s: %s", path, strerror(errno));
+	if (!S_ISDIR(st.st_mode))
+		cli_usage_error(cli, "%s is not a directory", path);
+	return path;
+}
+
+void cli_take_debug_dir(struct cli *cli, const char *value)
+{
+	if (!array_push(&cli->debug_dirs, require_directory(cli, value)))
+		cli_usage_error(cli, "too many debug directories");
+}
+
+void cli_take_version(struct cli *cli, UNUSED const char *value)
+{
+	printf("%s (symd) %s\n", cli->name, symd_version());
+	exit(EXIT_SUCCESS);
+}
+
+static void take_sysroot(struct cli *cli, const char *value)
+{
+	cli->options.sysroot = require_directory(cli, value);
+}
+
+static void take_rpc(struct cli *cli, UNUSED const char *value)
+{
+	cli->options.flags |= SYMD_NO_MAP;
+}
+
+static void take_timeout(struct cli *cli, const char *value)
+{
+	char *unit;
+	double number = strtod(value, &unit);
+	bool in_ms = strcmp(unit, "ms") == 0;
+	double ms = in_ms ? number : number * 1000;
+	if (unit == value || (*unit && !in_ms && strcmp(unit, "s") != 0) ||
+	    !(ms >= 0 && ms <= UINT32_MAX))
+		cli_usage_error(cli, "--timeout takes a time such as 2, 0.5s or 20ms, not '%s'",
+				value);
+	cli->options.timeout_ms = MAX((uint32_t)ms, 1);
+}
+
+static const struct {
+	enum shared_option group;
+	struct cli_option option;
+} shared_options[] = {
+	{TAKES_SEARCH_PATHS,
+	 {"debug-dir", "DIR", "also look here for debug files; may be repeated",
+	  .take = cli_take_debug_dir}},
+	{TAKES_SEARCH_PATHS,
+	 {"sysroot", "DIR", "where the files of the profiled system are", .take = take_sysroot}},
+	{TAKES_TIMEOUT,
+	 {"timeout", "SECONDS", "wait only so long for an index, then give what is ready",
+	  .take = take_timeout}},
+	{TAKES_RPC, {"rpc", NULL, "ask the daemon, rather than map its index", .take = take_rpc}},
+};
+
+static const struct cli_option help_option = {"help", NULL, "show this text", .letter = 'h'};
+
+static struct option_list list_options(const struct command *command, const struct cli_option *own)
+{
+	struct option_list list = {0};
+	for (; own && own->name; own++) {
+		assert(list.count + COUNT_OF(shared_options) + 1 < MAX_OPTIONS);
+		list.items[list.count++] = own;
+	}
+	for (size_t i = 0; i < COUNT_OF(shared_options); i++)
+		if (command->shared_options & shared_options[i].group)
+			list.items[list.count++] = &shared_options[i].option;
+	list.items[list.count++] = &help_option;
+	return list;
+}
+
+static void print_option(const struct cli_option *option)
+{
+	int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+	width += printf("--%s", option->name);
+	if (option->value)
+		width += printf(option->optional ? "[=%s]" : " %s", option->value);
+	if (width + 2 > HELP_COLUMN)
+		printf("\n%*s%s\n", HELP_COLUMN, "", option->help);
+	else
+		printf("%*s%s\n", HELP_COLUMN - width, "", option->help);
+}
+
+static _Noreturn void print_help(const struct cli *cli, const struct option_list *list)
+{
+	const struct command *command = cli->command;
+	printf("usage: %s [OPTIONS]%s%s\n\n%s\nOptions:\n", cli->name, command->operands ? " " : "",
+	       command->operands ? command->operands : "", command->details);
+	for (size_t i = 0; i < list->count; i++)
+		if (list->items[i]->help)
+			print_option(list->items[i]);
+	printf("\nExamples:\n%s", command->examples);
+	exit(EXIT_SUCCESS);
+}
+
+static int choose(struct cli *cli, const char *name, const char *choices, const char *value)
+{
+	const char *choice = choices;
+	for (int position = 0; *choice; position++) {
+		size_t length = strcspn(choice, "|");
+		if (strlen(value) == length && strncasecmp(choice, value, length) == 0)
+			return position;
+		choice += length + (choice[length] == '|');
+	}
+	cli_usage_error(cli, "--%s takes one of %s, not '%s'", name, choices, value);
+}
+
+static void apply(struct cli *cli, const struct cli_option *option, const char *value)
+{
+	if (option->flag) {
+		bool on = !value || choose(cli, option->name, "false|true|0|1", value) % 2;
+		*option->flag = on != option->inverted;
+	} else if (option->text) {
+		*option->text = value ? value : "";
+	} else if (option->choice) {
+		/* An optional value that is left out means the first choice. */
+		*option->choice = value ? choose(cli, option->name, option->value, value) : 0;
+	} else if (option->take) {
+		option->take(cli, value);
+	}
+}
+
+/* The same options, as getopt takes them. */
+struct getopt_tables {
+	struct option long_options[MAX_OPTIONS + 1];
+	char letters[2 * MAX_OPTIONS + 2];
+};
+
+static void make_tables(const struct option_list *list, struct getopt_tables *tables)
+{
+	char *letters = stpcpy(tables->letters, ":");
+	for (size_t i = 0; i < list->count; i++) {
+		const struct cli_option *option = list->items[i];
+		int argument = option->value ? required_argument : no_argument;
+		if (option->optional)
+			argument = optional_argument;
+		tables->long_options[i] =
+			(struct option){option->name, argument, NULL, FIRST_LONG_CODE + (int)i};
+		if (option->letter)
+			*letters++ = option->letter;
+		if (option->letter && argument == required_argument)
+			*letters++ = ':';
+	}
+}
+
+static const struct cli_option *option_for(struct cli *cli, const struct option_list *list,
+					   int code)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (code == FIRST_LONG_CODE + (int)i || code == list->items[i]->letter)
+			return list->items[i];
+
+	if (code == ':')
+		cli_usage_error(cli, "%s needs a value", cli->args[optind - 1]);
+	if (optopt >= FIRST_LONG_CODE)
+		cli_usage_error(cli, "--%s takes no value",
+				list->items[optopt - FIRST_LONG_CODE]->name);
+	if (optopt)
+		cli_usage_error(cli, "unsupported option -%c", optopt);
+	cli_usage_error(cli, "unsupported option %s", cli->args[optind - 1]);
+}
+
+void cli_parse(struct cli *cli, const struct cli_option *options)
+{
+	const struct command *command = cli->command;
+	struct option_list list = list_options(command, options);
+	struct getopt_tables tables = {0};
+	make_tables(&list, &tables);
+
+	int code;
+	while ((code = (command->single_dash ? getopt_long_only : getopt_long)(
+			(int)cli->arg_count, cli->args, tables.letters, tables.long_options,
+			NULL)) != -1) {
+		const struct cli_option *option = option_for(cli, &list, code);
+		if (option == &help_option)
+			print_help(cli, &list);
+		apply(cli, option, optarg);
+	}
+
+	cli->args += optind;
+	cli->arg_count -= (size_t)optind;
+	if (cli->arg_count < command->min_operands)
+		cli_usage_error(cli, "expected %s", command->operands);
+	if (cli->arg_count > command->max_operands)
+		cli_usage_error(cli, "unexpected argument '%s'", cli->args[command->max_operands]);
+}

@@ -1,0 +1,30 @@
+/* Frames and answers as symctl shows them. Names from files are escaped. */
+#pragma once
+
+#include <symd.h>
+
+#include "base/buffer.h"
+
+/* "FUNCTION at FILE:LINE:COLUMN", as far as they are known, with no newline. */
+void print_frame(struct buffer *out, const struct symd_frame *frame);
+/* The frame's members, into an object that is open. */
+void print_frame_json(struct buffer *out, const struct symd_frame *frame);
+
+/* A line for each frame. */
+void print_answer(struct buffer *out, const struct symd_address *address,
+		  const struct symd_answer *answer);
+/* One line. */
+void print_answer_json(struct buffer *out, const struct symd_address *address,
+		       const struct symd_answer *answer);
+
+/* Such as "3.2 MiB". */
+void print_size(struct buffer *out, uint64_t bytes);
+
+/* An answer's strings lie all over a large index: call this a few answers before printing it. */
+static inline void prefetch_answer(const struct symd_answer *answer)
+{
+	for (uint32_t i = 0; i < answer->frame_count; i++) {
+		PREFETCH(answer->frames[i].function);
+		PREFETCH(answer->frames[i].file);
+	}
+}

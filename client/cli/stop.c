@@ -1,0 +1,25 @@
+#include "cli/commands.h"
+#include "cli/options.h"
+
+static int run(struct cli *cli, struct error *err)
+{
+	cli_parse(cli, NULL);
+	cli->options.flags |= SYMD_NO_START;
+	int r = cli_connect(cli, err);
+	if (r == -ECONNREFUSED) {
+		cli_warn(cli, "%s", err->message);
+		return 0;
+	}
+	return r < 0 ? r : symd_daemon_stop(cli->symd, api_error(err));
+}
+
+const struct command stop_command = {
+	.name = "stop",
+	.summary = "end the daemon",
+	.details = "Ends the daemon once it has answered the requests in flight, and waits until "
+		   "it has\n"
+		   "gone. The cache stays. It is no error if no daemon is running.\n",
+	.examples = "  symctl stop\n"
+		    "  SYMD_SOCKET=/tmp/trial/socket symctl stop\n",
+	.run = run,
+};

@@ -1,0 +1,51 @@
+/* What lies behind `struct symd_result`: everything that one call's answer points to. */
+#pragma once
+
+#include "client/client.h"
+#include "index/find.h"
+#include "index/symbolize.h"
+
+struct symd_result {
+	struct arena arena; /* decoded replies, and whatever has no better place */
+	struct answers answers;
+	ARRAY(struct part *) parts;          /* a reference on each */
+	ARRAY(struct symd_module *) modules; /* of the batch, while a call runs */
+	match_array matches;
+};
+
+/* Every public call that takes a result starts with this. */
+void result_reset(struct symd_result *result);
+
+/* Keeps the parts of `index`, and its reason, until the next reset. False when memory ran out. */
+bool result_hold(struct symd_result *result, struct index *index);
+
+/* A copy of a reply's field as a string, or NULL when memory ran out. */
+static inline const char *result_text(struct symd_result *result, ProtobufCBinaryData field)
+{
+	return arena_string(&result->arena, field.data, field.len);
+}
+
+/* A reply's `strings`. Reading one that is not there sets `damaged`. */
+struct reply_strings {
+	const char *data;
+	size_t size;
+	bool damaged;
+};
+
+static inline struct reply_strings reply_strings_of(ProtobufCBinaryData field)
+{
+	bool ended = field.len && !field.data[field.len - 1];
+	return (struct reply_strings){(const char *)field.data, ended ? field.len : 0, false};
+}
+
+/* NULL for offset 0. */
+static inline const char *reply_string(struct reply_strings *strings, uint32_t offset)
+{
+	if (UNLIKELY(offset >= strings->size)) {
+		strings->damaged |= offset != 0;
+		return NULL;
+	}
+	return offset ? strings->data + offset : NULL;
+}
+
+#define fail_reply(err, kind) fail(err, EPROTO, "the daemon sent a malformed %s reply", kind)

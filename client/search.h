@@ -1,0 +1,35 @@
+/* Looks for the files that a module lacks, with the caller's access. It only finds candidates: the
+ * converter checks their ids and CRCs. docs/c-api.md lists the places, in order. */
+#pragma once
+
+#include "base/hash.h"
+#include "client/module.h"
+#include "index/wanted.h"
+
+/* Set the first four, and leave the rest zero. */
+struct search {
+	struct symd_module *module;
+	/* Takes the descriptor of a regular ELF file. */
+	int (*found)(void *context, int fd, const struct wanted *wanted, const char *path,
+		     struct error *err);
+	void *context;
+	struct buffer *log; /* gets a line for each place; may be NULL */
+
+	size_t found_count;
+	struct arena arena;
+	const char *root;        /* what absolute names are relative to; "" for our own */
+	const char **debug_dirs; /* ends with NULL */
+	const char **homes;      /* the module's path as given, then as resolved; ends with NULL */
+	bool debug_file_sought;
+	struct int_map tried; /* hashes of paths and of inodes */
+
+	/* Of the current search_for(). A failure sticks. */
+	const struct wanted *wanted;
+	int failure;
+	struct error *err;
+};
+
+void search_clear(struct search *search);
+
+/* Calls `found` for every candidate that this search has not given yet. */
+int search_for(struct search *search, const struct wanted *wanted, struct error *err);
