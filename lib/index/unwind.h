@@ -64,8 +64,9 @@ struct unwind_rule {
 	const uint8_t *expressions;
 	uint16_t register_count;
 	uint16_t return_column;
-	uint16_t flags;  /* enum rule_flag */
-	uint16_t source; /* enum rule_source */
+	uint16_t flags;   /* enum rule_flag */
+	uint16_t source;  /* enum rule_source */
+	uint32_t machine; /* the ELF e_machine; only a rule from a part has it */
 };
 
 /* A rule as the part holds it. */
@@ -154,6 +155,7 @@ static inline struct unwind_rule unwind_part_rule(const struct unwind_part *part
 		.return_column = stored->return_column,
 		.flags = stored->flags,
 		.source = stored->source,
+		.machine = part->target.machine,
 	};
 }
 
