@@ -1,6 +1,7 @@
 #include "convert/symbols.h"
 
 #include "convert/elf_symbols.h"
+#include "convert/go.h"
 #include "convert/plt.h"
 #include "convert/section.h"
 
@@ -25,7 +26,7 @@ uint32_t symbols_inputs(struct sources *sources)
 	if (binary)
 		inputs |= INPUT_BINARY | (binary->dynsym.count ? INPUT_DYNSYM : 0) |
 			  (image_find_section(binary, MINIDEBUGINFO) ? INPUT_MINIDEBUGINFO : 0);
-	return inputs;
+	return inputs | (go_table_expected(binary) ? INPUT_GOPCLNTAB : 0);
 }
 
 /* MiniDebugInfo is an xz-packed ELF file with the function symbols that .dynsym lacks. */
@@ -41,11 +42,13 @@ static struct image *open_embedded(const struct image *binary, struct part_write
 }
 
 static bool gather(struct sources *sources, const struct image *embedded,
-		   const struct part *previous, struct symbol_list *list)
+		   const struct part *previous, struct symbol_list *list,
+		   struct part_writer *writer)
 {
 	const struct image *binary = sources_binary(sources);
 	const struct image *full = find_symtab(sources);
 	return (!full || elf_symbols_add(full, &full->symtab, binary, list)) &&
+	       (full || go_symbols_add(binary, list, writer)) &&
 	       (!embedded || elf_symbols_add(embedded, &embedded->symtab, binary, list)) &&
 	       (!binary || elf_symbols_add(binary, &binary->dynsym, binary, list)) &&
 	       (!previous || symbol_list_add_part(list, &previous->symbols)) &&
@@ -149,7 +152,7 @@ int convert_symbols(struct sources *sources, const struct part *previous,
 	const struct image *best = sources_best(sources);
 	OWNED(image) embedded = open_embedded(binary, writer);
 	SCOPED(symbol_list) list = {0};
-	if (!gather(sources, embedded, previous, &list) || !symbol_list_settle(&list))
+	if (!gather(sources, embedded, previous, &list, writer) || !symbol_list_settle(&list))
 		return fail_memory(err, "reading the symbols");
 
 	SCOPED(buffer) strings = {0};
