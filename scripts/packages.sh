@@ -14,7 +14,9 @@ test_packages=(
 
 # Not gcc-multilib, which would remove the cross compilers.
 heavy_test_packages=(
-	rustc
+	golang-go rustc
+	gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
+	gcc-riscv64-linux-gnu
 )
 
 lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)

@@ -1,4 +1,7 @@
-"""Real Debian binaries with their debug files, fetched and unpacked outside the repository."""
+"""Real Debian binaries with their debug files, fetched and unpacked outside the repository.
+
+As a program, it fetches the binaries that are named and prints their paths.
+"""
 
 import os
 import random
@@ -114,3 +117,8 @@ def sample_addresses(symbols: list[elf.Symbol], count: int, seed: int) -> list[i
 
 def address_lines(addresses: list[int]) -> str:
     return "".join(f"{address:#x}\n" for address in addresses)
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        print(BINARIES[argument].path)

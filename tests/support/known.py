@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from support import elf
+from support.inputs import compile_program
 from support.paths import FIXTURES
+from support.process import Arg
+from support.sandbox import Symctl
 
 SOURCES = FIXTURES / "known"
 FLAGS = "-O2 -ffreestanding -nostdlib -Wl,--build-id,-e,start"
@@ -82,3 +85,21 @@ def chain(answer: dict[str, Any]) -> Chain:
 def found(marked: dict[int, int], answers: list[Any]) -> set[tuple[int, Chain]]:
     """Answers to the marked addresses, in the form of `expected`."""
     return set(zip(marked.values(), map(chain, answers), strict=True))
+
+
+def physical(answers: set[tuple[int, Chain]]) -> set[tuple[int, str]]:
+    """Of each answer, only what a symbol table can give."""
+    return {
+        (mark, frames[-1].function.removesuffix(".cold") if frames else "")
+        for mark, frames in answers
+    }
+
+
+def look_up(
+    symctl: Symctl, module: Arg, marked: dict[int, int], *flags: Arg
+) -> set[tuple[int, Chain]]:
+    return found(marked, symctl.lookup(module, marked, *flags))
+
+
+def program(flags: str = "-g", compiler: str = "gcc") -> Path:
+    return compile_program(SOURCES, flags=f"{FLAGS} {flags}", compiler=compiler)
