@@ -27,7 +27,10 @@ if(SYMD_SANITIZE)
   add_link_options(-fsanitize=${SYMD_SANITIZE})
 endif()
 
-# Sets `sources` to the current folder's C files: a folder is a target.
+# Sets `sources` to the C files of the current folder, and of any subfolders that are named: a
+# folder is a target.
 macro(folder_sources)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  set(patterns . ${ARGN})
+  list(TRANSFORM patterns APPEND /*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 endmacro()

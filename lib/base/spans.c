@@ -1,7 +1,5 @@
 #include "base/spans.h"
 
-#include "base/sort.h"
-
 /* The spans that have begun, the winner on top. One that has ended leaves when it surfaces. */
 typedef ARRAY(const struct span *) span_heap;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/sort.h"
 
 struct span {
 	uint64_t start;
@@ -16,3 +17,10 @@ typedef ARRAY(struct span) span_array;
  * of highest rank that covers it, and among equals to the one that starts last, or was added
  * last. Sorts `spans` by start. False when memory ran out. */
 bool spans_flatten(span_array *spans, span_array *flat);
+
+/* The one of the flattened spans that covers `address`, or NULL. */
+static inline const struct span *spans_find(const span_array *flat, uint64_t address)
+{
+	size_t before = count_keys_up_to(flat->items, flat->count, sizeof(*flat->items), address);
+	return before && flat->items[before - 1].end > address ? &flat->items[before - 1] : NULL;
+}

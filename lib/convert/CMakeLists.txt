@@ -1,4 +1,4 @@
-folder_sources()
+folder_sources(dwarf)
 add_library(symd_convert STATIC ${sources})
 target_link_libraries(symd_convert
   PUBLIC symd_index symd_unwind PkgConfig::libelf

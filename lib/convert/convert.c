@@ -17,8 +17,10 @@ static int build_unwind(struct sources *sources, const struct part *previous,
 static const struct part *plan(struct sources *sources, uint32_t inputs,
 			       const struct part *previous, struct part_writer *writer)
 {
-	sources_want_binary(sources, previous, writer);
-	sources_want_debug(sources, previous, writer);
+	if (!sources_binary(sources))
+		sources_want(sources, ROLE_MODULE, previous, writer);
+	if (!image_has_dwarf(sources_debug(sources)))
+		sources_want(sources, ROLE_DEBUG, previous, writer);
 	writer->header.inputs = inputs | (previous ? previous->header->inputs : 0);
 
 	bool has_every_file = sources_binary(sources) && image_has_dwarf(sources_debug(sources));

@@ -24,7 +24,10 @@ void sources_log(struct sources *sources, const char *format, ...)
 	text_append_escaped(&line, buffer_text(&raw));
 
 	pthread_mutex_lock(&sources->host_lock);
-	sources->host->log(sources->host->context, buffer_text(&line));
+	uint32_t told = sources->logged.count;
+	intern_string(&sources->logged, buffer_text(&line), line.size);
+	if (sources->logged.count > told)
+		sources->host->log(sources->host->context, buffer_text(&line));
 	pthread_mutex_unlock(&sources->host_lock);
 }
 
@@ -223,10 +226,24 @@ const struct image *sources_best(struct sources *sources)
 	return debug ? debug : sources_binary(sources);
 }
 
-static void want(struct sources *sources, enum file_role role, const struct part *previous,
-		 struct part_writer *writer)
+const struct image *sources_symtab(struct sources *sources)
 {
+	const struct image *best = NULL;
+	sources_debug(sources);
+	ARRAY_FOREACH(image, &sources->images)
+		if ((*image)->symtab.count > (best ? best->symtab.count : 0))
+			best = *image;
+	return best;
+}
+
+void sources_want(struct sources *sources, enum file_role role, const struct part *previous,
+		  struct part_writer *writer)
+{
+	/* With neither a build id nor a link, no debug file could be shown to belong. */
+	const struct image *binary = known_binary(sources);
 	struct wanted wanted = describe(sources, role);
+	if (binary && !binary->build_id.size && !*wanted.name)
+		return;
 	if (!previous) {
 		part_writer_want(writer, &wanted);
 		return;
@@ -236,25 +253,6 @@ static void want(struct sources *sources, enum file_role role, const struct part
 	for (struct wanted before; wanted_decode(&c, &before);)
 		if (before.role == role)
 			part_writer_want(writer, *wanted.name ? &wanted : &before);
-}
-
-void sources_want_binary(struct sources *sources, const struct part *previous,
-			 struct part_writer *writer)
-{
-	if (!sources_binary(sources))
-		want(sources, ROLE_MODULE, previous, writer);
-}
-
-void sources_want_debug(struct sources *sources, const struct part *previous,
-			struct part_writer *writer)
-{
-	if (image_has_dwarf(sources_debug(sources)))
-		return;
-
-	/* With neither a build id nor a link, no file could be shown to belong. */
-	const struct image *binary = known_binary(sources);
-	if (!binary || binary->build_id.size || *read_debug_link(binary).name)
-		want(sources, ROLE_DEBUG, previous, writer);
 }
 
 int sources_open_build_id(const struct convert_host *host, struct bytes build_id,
@@ -301,6 +299,7 @@ void sources_close(struct sources *sources)
 		image_close(*image);
 	free(sources->images.items);
 	buffer_clear(&sources->build_id);
+	interner_clear(&sources->logged);
 	pthread_mutex_destroy(&sources->host_lock);
 	free(sources);
 }

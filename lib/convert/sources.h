@@ -4,12 +4,14 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "base/intern.h"
 #include "convert/convert.h"
 #include "convert/image.h"
 
 struct sources {
 	const struct convert_host *host;
 	pthread_mutex_t host_lock;
+	struct interner logged; /* each line is told once */
 	struct buffer build_id;
 	ARRAY(struct image *) images; /* those of the module itself, in the order they came */
 	bool sought_module;
@@ -24,6 +26,8 @@ const struct image *sources_binary(struct sources *sources);
 const struct image *sources_debug(struct sources *sources);
 /* The debug file if there is one, and otherwise the binary. */
 const struct image *sources_best(struct sources *sources);
+/* The file with the longest .symtab, since a binary may keep a few symbols when stripped. */
+const struct image *sources_symtab(struct sources *sources);
 
 bool image_has_dwarf(const struct image *image);
 
@@ -43,7 +47,5 @@ int require_id(const char *kind, struct bytes found, struct bytes wanted, struct
 
 /* Notes in a part that it lacks the binary or the debug file; unless `previous`, whose contents it
  * keeps, did not. */
-void sources_want_binary(struct sources *sources, const struct part *previous,
-			 struct part_writer *writer);
-void sources_want_debug(struct sources *sources, const struct part *previous,
-			struct part_writer *writer);
+void sources_want(struct sources *sources, enum file_role role, const struct part *previous,
+		  struct part_writer *writer);

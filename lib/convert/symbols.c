@@ -8,21 +8,10 @@
 #define MINIDEBUGINFO ".gnu_debugdata"
 #define STACK_SIZES ".stack_sizes"
 
-/* A binary may keep a few symbols when it is stripped, so the longest table is the one to read. */
-static const struct image *find_symtab(struct sources *sources)
-{
-	const struct image *best = NULL;
-	ARRAY_FOREACH(image, &sources->images)
-		if ((*image)->symtab.count > (best ? best->symtab.count : 0))
-			best = *image;
-	return best;
-}
-
 uint32_t symbols_inputs(struct sources *sources)
 {
 	const struct image *binary = sources_binary(sources);
-	sources_debug(sources);
-	uint32_t inputs = find_symtab(sources) ? INPUT_SYMTAB : 0;
+	uint32_t inputs = sources_symtab(sources) ? INPUT_SYMTAB : 0;
 	if (binary)
 		inputs |= INPUT_BINARY | (binary->dynsym.count ? INPUT_DYNSYM : 0) |
 			  (image_find_section(binary, MINIDEBUGINFO) ? INPUT_MINIDEBUGINFO : 0);
@@ -46,7 +35,7 @@ static bool gather(struct sources *sources, const struct image *embedded,
 		   struct part_writer *writer)
 {
 	const struct image *binary = sources_binary(sources);
-	const struct image *full = find_symtab(sources);
+	const struct image *full = sources_symtab(sources);
 	return (!full || elf_symbols_add(full, &full->symtab, binary, list)) &&
 	       (full || go_symbols_add(binary, list, writer)) &&
 	       (!embedded || elf_symbols_add(embedded, &embedded->symtab, binary, list)) &&

@@ -163,6 +163,13 @@ static void find_rows(struct block *block)
 	}
 }
 
+static const char *scope_string(const struct lookup *lookup, enum function_field field)
+{
+	const struct lines_part *lines = lookup->lines;
+	uint64_t function = table_get(&lines->scopes, lookup->scope, SCOPE_FUNCTION);
+	return string_or_null(lines->strings, table_get(&lines->functions, function, field));
+}
+
 static void explain_miss(const struct lookup *lookup, struct answer *answer)
 {
 	if (lookup->symbols == &no_symbols)
@@ -172,6 +179,7 @@ static void explain_miss(const struct lookup *lookup, struct answer *answer)
 		answer->reason = NULL;
 	} else if (answer->status == STATUS_OK) {
 		answer->status = STATUS_NO_SYMBOL;
+		answer->reason = scope_string(lookup, FUNCTION_PROBLEM);
 	}
 }
 
@@ -189,7 +197,8 @@ static void start_chains(struct block *block)
 		answer->symbol_size = table_get(&symbols->symbols, lookup->symbol, SYMBOL_SIZE);
 		answer->frame_count = 0;
 
-		if (UNLIKELY((lookup->symbol | lookup->scope | lookup->position) == 0)) {
+		if (UNLIKELY((lookup->symbol | lookup->position) == 0) &&
+		    !scope_string(lookup, FUNCTION_NAME)) {
 			explain_miss(lookup, answer);
 		} else if (LIKELY(!(block->queries[i].flags & QUERY_DATA))) {
 			*chain++ = (struct chain){lookup->lines, lookup->scope, lookup->position,

@@ -1,0 +1,43 @@
+/* The DWARF sections of one file that lines are made from, inflated and relocated.
+ *
+ * libdw would inflate every section that it knows, on one thread, and cannot read zstd. So it is
+ * shown a made-up ELF file in memory that holds only the entries and their abbreviations. */
+#pragma once
+
+#include "convert/image.h"
+
+/* Roughly from the largest down, which is the order in which they are inflated. */
+enum debug_section {
+	DEBUG_INFO,
+	DEBUG_STR,
+	DEBUG_LINE,
+	DEBUG_RANGES,
+	DEBUG_RNGLISTS,
+	DEBUG_ABBREV,
+	DEBUG_STR_OFFSETS,
+	DEBUG_ADDR,
+	DEBUG_LINE_STR,
+	DEBUG_CU_INDEX,
+	DEBUG_SECTION_COUNT,
+};
+
+/* Zero is empty. */
+struct debug_data {
+	struct bytes sections[DEBUG_SECTION_COUNT]; /* DEBUG_INFO is a private, writable copy */
+	bool big_endian;
+	struct bytes memory; /* the made-up file, with whatever else had to be inflated */
+	bool info_is_mapped;
+	struct error problem; /* if its code is not 0: why some section was left empty */
+};
+
+/* `suffix` ends the names of the sections: "", or ".dwo". The image must outlive the data. Fails
+ * if the entries or their abbreviations cannot be read. */
+int debug_data_open(const struct image *image, const char *suffix, unsigned thread_count,
+		    struct debug_data *data, struct error *err);
+/* One unit's share of a package, which must outlive it. */
+int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool big_endian,
+			   struct debug_data *data, struct error *err);
+void debug_data_clear(struct debug_data *data);
+
+/* Says that a unit's entries are unlikely to be read again. They stay readable. */
+void debug_data_release(const struct debug_data *data, struct bytes entries);

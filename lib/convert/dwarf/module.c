@@ -1,0 +1,175 @@
+#include "convert/dwarf/module.h"
+
+#include "convert/dwarf/dwz.h"
+#include "convert/elf_symbols.h"
+
+static bool read_code_map(struct sources *sources, const struct image *debug, struct code_map *code)
+{
+	AUTO_FREE span_array sections = {0};
+	ARRAY_FOREACH(section, &debug->sections) {
+		const GElf_Shdr *header = &section->header;
+		struct span span = {header->sh_addr,
+				    add_saturating(header->sh_addr, header->sh_size), 0, 0};
+		if ((header->sh_flags & SHF_ALLOC) && (header->sh_flags & SHF_EXECINSTR) &&
+		    !array_push(&sections, span))
+			return false;
+	}
+
+	const struct image *full = sources_symtab(sources);
+	const struct image *binary =
+		debug->header.e_machine == EM_PPC64 ? sources_binary(sources) : NULL;
+	return spans_flatten(&sections, &code->sections) &&
+	       elf_symbols_add(full ? full : debug, full ? &full->symtab : &debug->dynsym, binary,
+			       &code->symbols) &&
+	       symbol_list_settle(&code->symbols);
+}
+
+/* Stripping can leave some symbols and not others; then they leave much of the code bare. */
+static bool symbols_cover_code(const struct code_map *code)
+{
+	uint64_t code_size = 0;
+	uint64_t covered = 0;
+	ARRAY_FOREACH(section, &code->sections)
+		code_size += section->end - section->start;
+	bool has_local = false;
+	ARRAY_FOREACH(span, &code->symbols.spans) {
+		uint32_t flags = code->symbols.symbols.items[span->value].flags;
+		covered += flags & SYMBOL_IS_CODE ? span->end - span->start : 0;
+		has_local |= (flags & (SYMBOL_IS_CODE | SYMBOL_IS_GLOBAL | SYMBOL_IS_WEAK)) ==
+			     SYMBOL_IS_CODE;
+	}
+	return has_local && covered >= code_size / 2;
+}
+
+static int open_dwz(struct dwarf_module *module, const struct image *debug, struct error *err)
+{
+	if (!dwz_wanted_by(debug, &module->dwz_wanted))
+		return 0;
+
+	module->dwz_image = dwz_seek(module->sources, &module->dwz_wanted);
+	int r = module->dwz_image ? debug_data_open(module->dwz_image, "",
+						    module->sources->host->thread_count,
+						    &module->dwz_data, err)
+				  : fail(err, ENOENT, "it is missing");
+	if (r >= 0 || r == -ENOMEM)
+		return r;
+
+	module->lacks_dwz = true;
+	debug_data_clear(&module->dwz_data);
+	error_set(&module->problem, -r, "the dwz file %s: %s", module->dwz_wanted.name,
+		  err->message);
+	return 0;
+}
+
+static int open_package(struct dwarf_module *module, struct error *err)
+{
+	if (module->data.sections[DEBUG_ADDR].size == 0)
+		return 0;
+
+	SCOPED(entry_reader) reader = {0};
+	AUTO_FREE dwo_id_array ids = {0};
+	int r = entry_reader_open(&reader, &module->data, err);
+	for (size_t i = 0; r >= 0 && i < module->units.count; i++) {
+		uint64_t offset = module->units.items[i].root_offset;
+		struct unit unit;
+		Dwarf_Die root;
+		if (offset && dwarf_offdie(reader.dwarf, offset, &root) &&
+		    unit_open(&unit, (struct unit_files){&module->data, &module->dwz_data}, &root,
+			      NULL) >= 0 &&
+		    unit_is_skeleton(&unit) && !array_push(&ids, unit.dwo_id))
+			r = fail_memory(err, "listing split units");
+	}
+	if (r >= 0)
+		package_seek(module->sources, &ids, &module->package);
+	return r;
+}
+
+int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct error *err)
+{
+	const struct image *debug = sources_debug(sources);
+	module->sources = sources;
+	if (!read_code_map(sources, debug, &module->code))
+		return fail_memory(err, "reading the symbols");
+	module->code.has_all_symbols = symbols_cover_code(&module->code);
+
+	int r = debug_data_open(debug, "", sources->host->thread_count, &module->data,
+				&module->problem);
+	if (r < 0) {
+		debug_data_clear(&module->data);
+		return r == -ENOMEM ? fail(err, ENOMEM, "%s", module->problem.message) : 0;
+	}
+	module->problem = module->data.problem;
+
+	if (!unit_list_read(&module->data, &module->units) ||
+	    !(module->outcomes = calloc(module->units.count + 1, sizeof(*module->outcomes))))
+		return fail_memory(err, "listing the units");
+	struct error cause;
+	r = open_dwz(module, debug, &cause);
+	return r < 0 ? fail(err, -r, "%s", cause.message) : open_package(module, err);
+}
+
+void dwarf_module_clear(struct dwarf_module *module)
+{
+	for (size_t i = 0; module->outcomes && i < module->units.count; i++) {
+		free(module->outcomes[i].problem);
+		buffer_clear(&module->outcomes[i].wanted);
+	}
+	free(module->outcomes);
+	free(module->units.items);
+	package_clear(&module->package);
+	debug_data_clear(&module->dwz_data);
+	image_close(module->dwz_image);
+	debug_data_clear(&module->data);
+	symbol_list_clear(&module->code.symbols);
+	free(module->code.sections.items);
+	*module = (struct dwarf_module){0};
+}
+
+void dwarf_module_report(const struct dwarf_module *module, struct part_writer *writer)
+{
+	if (module->problem.code)
+		part_writer_note(writer, "%s", module->problem.message);
+	if (module->units.count)
+		writer->header.inputs |= INPUT_DWARF;
+	if (module->lacks_dwz)
+		part_writer_want(writer, &module->dwz_wanted);
+	else if (module->dwz_image)
+		writer->header.inputs |= INPUT_DWZ;
+
+	bool lacks_split_unit = false;
+	for (size_t i = 0; i < module->units.count; i++) {
+		const struct unit_outcome *outcome = &module->outcomes[i];
+		struct cursor c = cursor_over(buffer_bytes(&outcome->wanted), false);
+		struct wanted wanted;
+		if (wanted_decode(&c, &wanted)) {
+			struct wanted package = package_wanted(module->sources);
+			if (!lacks_split_unit)
+				part_writer_want(writer, &package);
+			part_writer_want(writer, &wanted);
+			lacks_split_unit = true;
+		}
+		if (outcome->is_split)
+			writer->header.inputs |= INPUT_SPLIT_DWARF;
+		if (outcome->problem)
+			part_writer_note(writer, "%s", outcome->problem);
+	}
+}
+
+bool dwarf_side_file_has_come(struct sources *sources, const struct part *part)
+{
+	AUTO_FREE dwo_id_array ids = {0};
+	SCOPED(package) package = {0};
+	struct cursor c = part_wanted(part);
+	for (struct wanted wanted; wanted_decode(&c, &wanted);) {
+		SCOPED(split_unit) split = {0};
+		OWNED(image) dwz = wanted.role == ROLE_DWZ ? dwz_seek(sources, &wanted) : NULL;
+		if (dwz)
+			return true;
+		if (wanted.role == ROLE_DWO && wanted.id.size == sizeof(uint64_t) &&
+		    (split_unit_open(&split, sources, &package, &wanted, NULL) >= 0 ||
+		     !array_push(&ids, load_u64(wanted.id.data))))
+			return true;
+	}
+	package_seek(sources, &ids, &package);
+	return package.image != NULL;
+}

@@ -1,0 +1,40 @@
+/* The DWARF of a whole module, and the files that it is spread over. */
+#pragma once
+
+#include "convert/dwarf/placer.h"
+#include "convert/dwarf/split.h"
+#include "convert/dwarf/unit_list.h"
+
+/* What came of one unit. */
+struct unit_outcome {
+	char *problem;        /* what could not be read of it, or NULL */
+	struct buffer wanted; /* its split half, encoded, if that is missing */
+	bool is_split;        /* and was found */
+};
+
+/* Threads only read it, apart from their own units' outcomes. Zero is closed. */
+struct dwarf_module {
+	struct sources *sources;
+	struct code_map code;
+	struct debug_data data;
+	struct error problem; /* if its code is not 0: what all of its answers may lack */
+
+	struct wanted dwz_wanted;
+	bool lacks_dwz;
+	struct image *dwz_image;
+	struct debug_data dwz_data;
+	struct package package;
+
+	unit_list units;
+	struct unit_outcome *outcomes;
+};
+
+/* Fails only when memory runs out. DWARF that cannot be read leaves a problem and no units. */
+int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct error *err);
+void dwarf_module_clear(struct dwarf_module *module);
+
+/* Says in the part what went into it, what could not be read, and which files are missing. */
+void dwarf_module_report(const struct dwarf_module *module, struct part_writer *writer);
+
+/* Whether the host now has any of the dwz, dwo and dwp files that `part` lacks. */
+bool dwarf_side_file_has_come(struct sources *sources, const struct part *part);

@@ -1,0 +1,129 @@
+#include "convert/dwarf/ranges.h"
+
+#include <dwarf.h>
+
+struct list {
+	const struct unit *unit;
+	struct cursor c;
+	uint64_t base;
+	struct span range;
+};
+
+static uint64_t read_address(struct list *list)
+{
+	return list->unit->encoding.address_size == 8 ? cursor_u64(&list->c) : cursor_u32(&list->c);
+}
+
+static uint64_t read_address_index(struct list *list)
+{
+	uint64_t address;
+	if (!unit_indexed_address(list->unit, cursor_uleb(&list->c), &address))
+		cursor_fail(&list->c);
+	return address;
+}
+
+/* Each of these two reads one entry of a list, which may leave the range empty. False at the end.
+ */
+
+static bool next_in_ranges(struct list *list)
+{
+	uint64_t start = read_address(list);
+	uint64_t end = read_address(list);
+	if (start == UINT64_MAX >> (64 - 8 * list->unit->encoding.address_size)) {
+		list->base = end;
+	} else {
+		list->range.start = add_saturating(list->base, start);
+		list->range.end = add_saturating(list->base, end);
+	}
+	return start || end;
+}
+
+static bool next_in_rnglists(struct list *list)
+{
+	struct span *range = &list->range;
+	uint8_t kind = cursor_u8(&list->c);
+	switch (kind) {
+	case DW_RLE_offset_pair:
+		range->start = add_saturating(list->base, cursor_uleb(&list->c));
+		range->end = add_saturating(list->base, cursor_uleb(&list->c));
+		return true;
+	case DW_RLE_base_address:
+	case DW_RLE_base_addressx:
+		list->base =
+			kind == DW_RLE_base_address ? read_address(list) : read_address_index(list);
+		return true;
+	case DW_RLE_start_length:
+	case DW_RLE_startx_length:
+		range->start =
+			kind == DW_RLE_start_length ? read_address(list) : read_address_index(list);
+		range->end = add_saturating(range->start, cursor_uleb(&list->c));
+		return true;
+	case DW_RLE_start_end:
+		range->start = read_address(list);
+		range->end = read_address(list);
+		return true;
+	case DW_RLE_startx_endx:
+		range->start = read_address_index(list);
+		range->end = read_address_index(list);
+		return true;
+	case DW_RLE_end_of_list:
+		return false;
+	default:
+		cursor_fail(&list->c);
+		return false;
+	}
+}
+
+static struct cursor find_list(const struct unit *unit, struct value where)
+{
+	struct cursor c = cursor_over(unit->range_lists, unit->encoding.big_endian);
+	if (where.form != DW_FORM_rnglistx) {
+		cursor_skip(&c, where.number);
+		return c;
+	}
+
+	cursor_skip(&c, unit->range_index_base);
+	struct cursor offsets = c;
+	cursor_skip(&offsets, MIN(where.number, UINT32_MAX) * unit->encoding.offset_size);
+	cursor_skip(&c, cursor_uint(&offsets, unit->encoding.offset_size));
+	return offsets.overrun ? offsets : c;
+}
+
+static int add_range(const struct span *range, span_array *out, struct error *err)
+{
+	if (range->start < range->end && !array_push(out, *range))
+		return fail_memory(err, "reading address ranges");
+	return 0;
+}
+
+static int read_list(const struct unit *unit, struct value where, uint64_t value, span_array *out,
+		     struct error *err)
+{
+	struct list list = {unit, find_list(unit, where), unit->base_address, {0, 0, value, value}};
+	while (unit->encoding.version < 5 ? next_in_ranges(&list) : next_in_rnglists(&list)) {
+		int r = add_range(&list.range, out, err);
+		if (r < 0)
+			return r;
+		list.range.end = 0;
+	}
+	return list.c.overrun ? fail(err, EBADMSG, "a range list is damaged or missing") : 0;
+}
+
+int ranges_read(const struct unit *unit, const struct entry *entry, uint64_t value, span_array *out,
+		struct error *err)
+{
+	if (entry_has(entry, AT_RANGES))
+		return read_list(unit, unit_value(unit, entry, AT_RANGES), value, out, err);
+	if (!entry_has(entry, AT_LOW_PC) || !entry_has(entry, AT_HIGH_PC))
+		return 0;
+
+	struct span range = {.rank = value, .value = value};
+	struct value high = unit_value(unit, entry, AT_HIGH_PC);
+	bool is_length = high.form != DW_FORM_addr && !form_is_address_index(high.form);
+	if (!unit_address(unit, unit_value(unit, entry, AT_LOW_PC), &range.start) ||
+	    (!is_length && !unit_address(unit, high, &range.end)))
+		return fail(err, EBADMSG, "an entry's address is damaged or missing");
+	if (is_length)
+		range.end = add_saturating(range.start, high.number);
+	return add_range(&range, out, err);
+}

@@ -1,0 +1,197 @@
+#include "convert/dwarf/walk.h"
+
+#include <dwarf.h>
+
+/* Bounds the recursion, and so the length of an inline chain. */
+#define MAX_DEPTH LINES_MAX_DEPTH
+#define NO_INSTANCE UINT32_MAX
+
+struct walk {
+	struct placer *placer;
+	const uint8_t *end;
+	struct error *err;
+	bool enters_every_type;
+	bool skipped_a_type;
+	bool is_in_function;        /* the placer is busy with one */
+	ARRAY(Dwarf_Die) postponed; /* functions that are nested in it */
+};
+
+/* Where an entry lies. */
+struct place {
+	uint32_t instance;
+	uint16_t depth;
+	bool is_local; /* within a function, even one without code */
+};
+
+/* A visit that walks an entry's children sets `ret_next` to what follows them, which libdw could
+ * only find by reading them again. */
+static int visit(struct walk *walk, Dwarf_Die *die, struct place place, const uint8_t **ret_next);
+
+static int walk_children(struct walk *walk, Dwarf_Die *parent, struct place place,
+			 const uint8_t **ret_next)
+{
+	Dwarf_Die die;
+	int r = dwarf_child(parent, &die);
+	if (r != 0)
+		return r < 0 ? fail_libdw(walk->err, "an entry") : 0;
+	if (++place.depth > MAX_DEPTH)
+		return fail(walk->err, EBADMSG, "its entries are nested more than %d deep",
+			    MAX_DEPTH);
+
+	for (;;) {
+		const uint8_t *next = NULL;
+		r = visit(walk, &die, place, &next);
+		if (r < 0)
+			return r;
+
+		Dwarf_Die sibling;
+		if (!next && dwarf_siblingof(&die, &sibling) < 0)
+			return fail_libdw(walk->err, "an entry");
+		if (!next)
+			next = sibling.addr ? sibling.addr : walk->end;
+		if (next >= walk->end || *next == 0) {
+			*ret_next = MIN(next + 1, walk->end);
+			return 0;
+		}
+		die = (Dwarf_Die){.addr = (void *)next, .cu = die.cu};
+	}
+}
+
+static int begin_function(struct walk *walk, Dwarf_Die *die)
+{
+	struct entry entry;
+	int r = entry_read(die, &entry, walk->err);
+	return r < 0 ? r : placer_begin_function(walk->placer, die, &entry, walk->err);
+}
+
+static int visit_function(struct walk *walk, Dwarf_Die *die, struct place place,
+			  const uint8_t **ret_next)
+{
+	if (walk->is_in_function)
+		return array_push(&walk->postponed, *die)
+			       ? 0
+			       : fail_memory(walk->err, "reading a function");
+
+	int has_code = begin_function(walk, die);
+	if (has_code < 0)
+		return has_code;
+
+	/* Even a function that was dropped may hold a lambda that was not. */
+	place.is_local = true;
+	place.instance = has_code ? 0 : NO_INSTANCE;
+	walk->is_in_function = has_code;
+	int r = walk_children(walk, die, place, ret_next);
+	walk->is_in_function = false;
+	return r < 0 || !has_code ? r : placer_end_function(walk->placer, walk->err);
+}
+
+static int add_call(struct walk *walk, Dwarf_Die *die, uint32_t parent)
+{
+	struct entry entry;
+	int r = entry_read(die, &entry, walk->err);
+	return r < 0 ? r : placer_add_call(walk->placer, die, &entry, parent, walk->err);
+}
+
+static int visit_call(struct walk *walk, Dwarf_Die *die, struct place place,
+		      const uint8_t **ret_next)
+{
+	if (place.instance == NO_INSTANCE)
+		return 0;
+
+	int instance = add_call(walk, die, place.instance);
+	place.instance = (uint32_t)instance;
+	return instance < 0 ? instance : walk_children(walk, die, place, ret_next);
+}
+
+static int visit_type(struct walk *walk, Dwarf_Die *die, struct place place,
+		      const uint8_t **ret_next)
+{
+	if (!place.is_local && !walk->enters_every_type) {
+		walk->skipped_a_type = true;
+		return 0;
+	}
+	place.instance = NO_INSTANCE;
+	return walk_children(walk, die, place, ret_next);
+}
+
+static int visit(struct walk *walk, Dwarf_Die *die, struct place place, const uint8_t **ret_next)
+{
+	switch (dwarf_tag(die)) {
+	case DW_TAG_subprogram:
+		return visit_function(walk, die, place, ret_next);
+	case DW_TAG_inlined_subroutine:
+		return visit_call(walk, die, place, ret_next);
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+	case DW_TAG_interface_type:
+		return visit_type(walk, die, place, ret_next);
+	case DW_TAG_enumeration_type:
+		return walk->enters_every_type ? visit_type(walk, die, place, ret_next) : 0;
+	case DW_TAG_namespace:
+	case DW_TAG_module:
+	case DW_TAG_lexical_block:
+	case DW_TAG_try_block:
+	case DW_TAG_catch_block:
+	case DW_TAG_with_stmt:
+		return walk_children(walk, die, place, ret_next);
+	case DW_TAG_invalid:
+		return fail(walk->err, EBADMSG, "an entry has an unknown abbreviation");
+	default:
+		return 0;
+	}
+}
+
+static int walk_tree(struct walk *walk, Dwarf_Die *root)
+{
+	const struct place top = {.instance = NO_INSTANCE};
+	const uint8_t *next = walk->end;
+	int r = walk_children(walk, root, top, &next);
+	for (; r >= 0 && next < walk->end; next++)
+		if (*next)
+			return fail(walk->err, EBADMSG, "its entries end before it does");
+
+	while (r >= 0 && walk->postponed.count) {
+		Dwarf_Die function = walk->postponed.items[--walk->postponed.count];
+		r = visit_function(walk, &function, top, &next);
+	}
+	return r;
+}
+
+static bool defines_methods_outside_types(const struct unit *unit)
+{
+	switch (unit_number(unit, &unit->root, AT_LANGUAGE)) {
+	case DW_LANG_C89:
+	case DW_LANG_C:
+	case DW_LANG_C99:
+	case DW_LANG_C11:
+	case DW_LANG_C_plus_plus:
+	case DW_LANG_C_plus_plus_03:
+	case DW_LANG_C_plus_plus_11:
+	case DW_LANG_C_plus_plus_14:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* Most entries of C++ are declarations within types, and only local types are known to hold code.
+ * So the others are skipped; and if the lines then show that a function was missed, not skipped. */
+int walk_unit(struct placer *placer, struct unit *unit, size_t unit_index, const uint8_t *end,
+	      struct error *err)
+{
+	struct walk walk = {placer, end,   err, !defines_methods_outside_types(unit),
+			    false,  false, {0}};
+	size_t piece_count = placer->draft->pieces.count;
+	int r;
+	for (;; walk.enters_every_type = true) {
+		walk.skipped_a_type = false;
+		placer_begin_unit(placer, unit, unit_index);
+		r = walk_tree(&walk, &unit->die);
+		if (r < 0 || !placer_end_unit(placer) || !walk.skipped_a_type)
+			break;
+		draft_truncate(placer->draft, piece_count);
+	}
+	free(walk.postponed.items);
+	return r;
+}
