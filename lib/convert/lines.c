@@ -1,6 +1,7 @@
 #include "convert/lines.h"
 
 #include "convert/dwarf/draft.h"
+#include "convert/go.h"
 #include "convert/parallel.h"
 
 struct drafts {
@@ -25,6 +26,20 @@ static int draft_dwarf(struct sources *sources, struct drafts *drafts, struct pa
 	if (r >= 0)
 		dwarf_module_report(&module, writer);
 	return r;
+}
+
+/* Go keeps a table of its own. For any other module the part stays empty until DWARF is found. */
+static void draft_without_dwarf(struct sources *sources, struct line_draft *draft,
+				struct part_writer *writer)
+{
+	const struct image *binary = sources_binary(sources);
+	if (go_table_expected(binary)) {
+		writer->header.inputs |= INPUT_GOPCLNTAB;
+		go_lines_add(binary, draft, writer);
+	}
+	if (!binary)
+		sources_want(sources, ROLE_MODULE, NULL, writer);
+	sources_want(sources, ROLE_DEBUG, NULL, writer);
 }
 
 static uint64_t wanted_key(const struct wanted *wanted)
@@ -64,11 +79,8 @@ int convert_lines(struct sources *sources, const struct part *previous, struct p
 	if (r < 0)
 		return r;
 
-	if (!(writer->header.inputs & INPUT_DWARF)) {
-		if (!sources_binary(sources))
-			sources_want(sources, ROLE_MODULE, NULL, writer);
-		sources_want(sources, ROLE_DEBUG, NULL, writer);
-	}
+	if (!(writer->header.inputs & INPUT_DWARF))
+		draft_without_dwarf(sources, &drafts.items[0], writer);
 	if (previous && (!header_improves_on(&writer->header, previous->header) ||
 			 (had_dwarf && loses_side_file(writer, previous))))
 		return 0;

@@ -67,7 +67,9 @@ static inline bool header_improves_on(const struct part_header *part, const stru
 {
 	if (part->parent_checksum != old->parent_checksum)
 		return true;
-	if ((part->inputs & old->inputs) != old->inputs)
+	/* Go's own table says nothing that its DWARF does not. */
+	uint32_t covered = part->inputs | (part->inputs & INPUT_DWARF ? INPUT_GOPCLNTAB : 0);
+	if ((covered & old->inputs) != old->inputs)
 		return false;
 	if (part->inputs != old->inputs)
 		return true;
