@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 foreach(package jansson libdeflate libdw libelf libevent_core liblzma libprotobuf-c libseccomp
-                libxxhash libzstd)
+                libsystemd libxxhash libzstd)
   pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET ${package})
 endforeach()
 

@@ -50,6 +50,13 @@ void int_map_clear(struct int_map *map)
 	*map = (struct int_map){0};
 }
 
+void int_map_reset(struct int_map *map)
+{
+	if (map->count)
+		memset(map->slots, 0, sizeof(*map->slots) << map->bits);
+	map->count = 0;
+}
+
 bool int_map_reserve(struct int_map *map, size_t extra)
 {
 	unsigned bits = bit_width(2 * MAX(map->count + extra, 8) - 1);

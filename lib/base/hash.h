@@ -28,6 +28,8 @@ struct int_map {
 };
 
 void int_map_clear(struct int_map *map);
+/* Empties it, but keeps its memory. */
+void int_map_reset(struct int_map *map);
 /* Makes room for `extra` more keys. False when memory ran out. */
 bool int_map_reserve(struct int_map *map, size_t extra);
 

@@ -14,6 +14,15 @@ void interner_clear(struct interner *interner)
 	*interner = (struct interner){0};
 }
 
+void interner_reset(struct interner *interner)
+{
+	if (interner->count)
+		memset(interner->slots, 0, interner->slot_count * sizeof(*interner->slots));
+	interner->count = 0;
+	interner->data.size = 0;
+	interner->data.failed = false;
+}
+
 static bool grow(struct interner *interner)
 {
 	uint32_t slot_count = MAX(2 * interner->slot_count, 64);

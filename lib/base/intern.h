@@ -13,6 +13,8 @@ struct interner {
 };
 
 void interner_clear(struct interner *interner);
+/* Empties it, but keeps its memory. */
+void interner_reset(struct interner *interner);
 
 /* Returns the record's index. It must have no padding. */
 uint32_t intern_record(struct interner *interner, const void *record, size_t size);

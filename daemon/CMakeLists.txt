@@ -1,0 +1,14 @@
+add_subdirectory(common)
+add_subdirectory(helpers)
+add_subdirectory(cache)
+
+# All that runs on the event loop. It is a library so that a fuzzer can drive it too.
+file(GLOB sources CONFIGURE_DEPENDS *.c requests/*.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(symd_daemon STATIC ${sources})
+target_link_libraries(symd_daemon PUBLIC symd_cache PkgConfig::libevent_core PkgConfig::libsystemd)
+
+add_executable(symd main.c)
+target_link_libraries(symd PRIVATE symd_daemon)
+target_compile_definitions(symd PRIVATE SYMD_HELPER_DIR="${SYMD_HELPER_DIR}")
+add_dependencies(symd symd-index)

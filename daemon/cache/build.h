@@ -1,0 +1,68 @@
+/* The blocking half of a job: finds parts in the cache, and has the indexer make those that are
+ * missing. A build runs straight down on one thread, and shares nothing with the event loop. */
+#pragma once
+
+#include "daemon/cache/store.h"
+#include "daemon/cache/supply.h"
+
+/* Each lane has threads of its own, so that short work never waits behind long work. A build
+ * starts over in the next lane when it turns out to need more than its own allows. */
+enum lane {
+	LANE_DISK,  /* no indexer */
+	LANE_QUICK, /* small inputs, for a few seconds */
+	LANE_SLOW,
+	LANE_COUNT,
+};
+
+/* Fingerprints of the files that a conversion had. The same files would give the same result. */
+struct attempt {
+	uint64_t offered;
+	uint64_t own;
+};
+
+/* One part that a build is after. */
+struct product {
+	enum part_kind kind;
+	struct stored_part *own;    /* the user's best, or NULL */
+	struct stored_part *shared; /* likewise */
+	struct attempt tried;       /* the last conversion, by this build or before it */
+	bool attempted;             /* by this build */
+	bool complete;              /* of a new file: the part needs no build of its own */
+	struct buffer sources;      /* of an attempt that gave no part */
+};
+
+#define MAX_PRODUCTS 2
+
+struct build {
+	struct commons *commons;
+	uid_t uid;
+	struct buffer build_id;
+	struct offered_files offered;
+	struct stored_part *parent; /* when the product is a companion */
+	struct product products[MAX_PRODUCTS];
+	size_t product_count;
+
+	enum lane lane;
+	bool in_memory; /* the disk is full */
+	bool ran_indexer;
+	atomic_uint percent_done; /* the one field that the loop may read meanwhile */
+	struct error error;
+};
+
+#define BUILD_NEEDS_NEXT_LANE (-EAGAIN)
+
+/* Brings the one product up to date. Fails with ENOENT if there is neither a part nor a file to
+ * make one from. Any part that it found is in the product even after a failure. */
+int build_part(struct build *build);
+
+/* Sets the empty build id from the one offered file, and in the same run of the indexer makes those
+ * products that are quick to make. Fails only if the file cannot be identified. */
+int build_identify(struct build *build);
+
+/* Whether the same build might well succeed a moment later. */
+bool build_failure_is_transient(int r);
+
+/* The better of the user's part and the shared one, or NULL. */
+struct stored_part *product_best(const struct product *product);
+
+void build_clear(struct build *build);

@@ -1,0 +1,140 @@
+#include "daemon/cache/conversion.h"
+
+/* Inputs that take a few tenths of a second. */
+#define QUICK_INPUT_BYTES (48 * MIB)
+#define QUICK_PARENT_BYTES (8 * MIB)
+
+static struct stored_part **place_of(struct product *product, uid_t owner)
+{
+	return owner == SHARED_OWNER ? &product->shared : &product->own;
+}
+
+static bool is_better(const struct build *build, const struct stored_part *stored,
+		      const struct stored_part *old)
+{
+	if (build->parent)
+		return !old && part_accompanies(stored->part, build->parent->part);
+	return part_improves_on(stored->part, part_of(old));
+}
+
+struct stored_part *product_best(const struct product *product)
+{
+	if (product->shared && part_improves_on(product->shared->part, part_of(product->own)))
+		return product->shared;
+	return product->own;
+}
+
+bool product_is_final(const struct build *build, const struct product *product)
+{
+	const struct stored_part *best = product_best(product);
+	return best && (build->parent || part_is_final(best->part));
+}
+
+int product_refresh(struct build *build, struct product *product, uid_t owner)
+{
+	struct stored_part **place = place_of(product, owner);
+	struct part_key key = {owner, buffer_bytes(&build->build_id), product->kind};
+	OWNED(stored_part) found = NULL;
+	int r = store_open(build->commons, &key, *place, &found, &build->error);
+	if (found && is_better(build, found, *place)) {
+		stored_part_assign(place, found);
+		store_note_use(build->commons, &key);
+		tally_add(build->commons, TALLY_PARTS_OPENED, 1);
+	}
+	return MIN(r, 0);
+}
+
+struct conversion conversion_of(struct build *build, struct product *product, uid_t owner)
+{
+	return (struct conversion){
+		.build = build,
+		.product = product,
+		.key = {owner, buffer_bytes(&build->build_id), product->kind},
+		.lock = -1,
+		.draft = DRAFT_NONE,
+	};
+}
+
+void conversion_clear(struct conversion *conversion)
+{
+	draft_clear(&conversion->draft);
+	close_owned(&conversion->lock);
+}
+
+int conversion_begin(struct conversion *conversion)
+{
+	struct build *build = conversion->build;
+	/* Whoever holds the lock may take long, and a quick lane must not wait for that. */
+	bool may_wait = build->lane == LANE_SLOW;
+	int r = store_lock(build->commons, &conversion->key, may_wait, &conversion->lock,
+			   &build->error);
+	if (r == 0)
+		r = product_refresh(build, conversion->product, conversion->key.owner);
+	return r < 0 ? r : !product_is_final(build, conversion->product);
+}
+
+/* Nothing that came of a user's files may go into a shared part. */
+static struct stored_part *previous_part(const struct conversion *conversion)
+{
+	return conversion->key.owner == SHARED_OWNER ? conversion->product->shared
+						     : product_best(conversion->product);
+}
+
+static int check_lane(struct conversion *conversion, struct indexer *indexer)
+{
+	struct build *build = conversion->build;
+	if (build->lane == LANE_SLOW)
+		return 0;
+	if (build->parent)
+		return build->parent->part->header->size > QUICK_PARENT_BYTES
+			       ? BUILD_NEEDS_NEXT_LANE
+			       : 0;
+
+	struct packet command = {.type = PACKET_COST, .value = conversion->key.kind};
+	int64_t cost = indexer_ask(indexer, &command, NULL, &build->error);
+	if (cost < 0)
+		return (int)cost;
+	return (uint64_t)cost > QUICK_INPUT_BYTES ? BUILD_NEEDS_NEXT_LANE : 0;
+}
+
+int conversion_write(struct conversion *conversion, struct indexer *indexer)
+{
+	struct build *build = conversion->build;
+	int r = check_lane(conversion, indexer);
+	if (r == 0)
+		r = draft_open(build->commons, build->in_memory, &conversion->draft, &build->error);
+	if (r < 0)
+		return r;
+
+	const struct stored_part *given = build->parent ? build->parent : previous_part(conversion);
+	struct packet command = {
+		.type = build->parent ? PACKET_DEMANGLE : PACKET_CONVERT,
+		.value = conversion->key.kind,
+		.fds = {conversion->draft.write_fd, given ? given->fd : -1},
+		.fd_count = given ? 2 : 1,
+	};
+	int64_t result = indexer_ask(indexer, &command, NULL, &build->error);
+	conversion->written = result > 0;
+	return result < 0 ? (int)result : 0;
+}
+
+int conversion_commit(struct conversion *conversion)
+{
+	if (!conversion->written)
+		return 0;
+
+	struct build *build = conversion->build;
+	struct product *product = conversion->product;
+	OWNED(stored_part) stored = NULL;
+	int r = draft_validate(&conversion->draft, &conversion->key, &stored, &build->error);
+	if (r < 0 || !is_better(build, stored, previous_part(conversion)))
+		return r;
+
+	if (product->sources.size)
+		stored->sources = strdup(buffer_text(&product->sources));
+	buffer_clear(&product->sources);
+	draft_publish(build->commons, &conversion->draft, &conversion->key, stored);
+	stored_part_assign(place_of(product, conversion->key.owner), stored);
+	tally_add(build->commons, TALLY_PARTS_BUILT, 1);
+	return 0;
+}

@@ -1,0 +1,57 @@
+#include "daemon/cache/debug_dirs.h"
+
+#include <fts.h>
+
+#define DEBUG_SUFFIX ".debug"
+#define MAX_DWZ_DEPTH 2
+
+static void list_debug_file(const char *dir, const struct wanted *wanted, struct buffer *paths)
+{
+	build_id_path(paths, dir, wanted->id);
+	buffer_append_char(paths, '\0');
+}
+
+/* The link to the binary has the name of the link to its debug file, less the suffix. */
+static void list_binary(const char *dir, const struct wanted *wanted, struct buffer *paths)
+{
+	build_id_path(paths, dir, wanted->id);
+	if (!paths->failed)
+		paths->size -= strlen(DEBUG_SUFFIX);
+	buffer_append_char(paths, '\0');
+}
+
+/* Debian keeps dwz files in .dwz/TRIPLET/, with no link by build id. */
+static void list_dwz_files(const char *dir, const struct wanted *wanted, struct buffer *paths)
+{
+	list_debug_file(dir, wanted, paths);
+
+	SCOPED(buffer) root = {0};
+	buffer_printf(&root, "%s/.dwz", dir);
+	char *roots[] = {(char *)buffer_text(&root), NULL};
+	FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+	if (!walk)
+		return;
+
+	for (FTSENT *entry; (entry = fts_read(walk));) {
+		if (entry->fts_level >= MAX_DWZ_DEPTH)
+			fts_set(walk, entry, FTS_SKIP);
+		if (entry->fts_info == FTS_F &&
+		    strcmp(entry->fts_name, basename(wanted->name)) == 0)
+			buffer_append_string(paths, entry->fts_path, entry->fts_pathlen);
+	}
+	fts_close(walk);
+}
+
+bool debug_dirs_list(const struct config *config, const struct wanted *wanted, struct buffer *paths)
+{
+	static void (*const listers[ROLE_COUNT])(const char *, const struct wanted *,
+						 struct buffer *) = {
+		[ROLE_MODULE] = list_binary,
+		[ROLE_DEBUG] = list_debug_file,
+		[ROLE_DWZ] = list_dwz_files,
+	};
+	if (listers[wanted->role] && wanted->id.size)
+		ARRAY_FOREACH(dir, &config->debug_dirs)
+			listers[wanted->role](*dir, wanted, paths);
+	return !paths->failed;
+}

@@ -1,0 +1,30 @@
+/* A helper process, as its job sees it. These functions block. */
+#pragma once
+
+#include "base/error.h"
+#include "daemon/common/commons.h"
+#include "daemon/helpers/channel.h"
+
+/* Zero is a helper that is not running. */
+struct helper {
+	struct commons *commons;
+	const char *name;
+	pid_t pid;
+	int channel;
+	uint64_t timeout_ms;
+	uint64_t deadline_ms;
+};
+
+/* Starts the program `args[0]` of the helper directory, with no variable but those of `env`. It
+ * has `timeout_ms` for all its work, and must be ended by the thread that started it. */
+int helper_start(struct helper *helper, struct commons *commons, const char *const *args,
+		 const char *const *env, uint64_t timeout_ms, struct error *err);
+
+/* These fail with ETIMEDOUT past the deadline, with ECANCELED if the daemon is stopping, with
+ * EINTR if someone else killed the helper, and with EPROTO if it crashed or spoke out of turn. */
+int helper_send(struct helper *helper, const struct packet *packet, struct error *err);
+int helper_receive(struct helper *helper, struct packet_buffer *buffer, struct packet *ret,
+		   struct error *err);
+
+/* Kills the helper if it is running, and returns once it is gone. */
+void helper_clear(struct helper *helper);

@@ -1,0 +1,106 @@
+#include "daemon/cache/indexer.h"
+
+#include <inttypes.h>
+
+#define NUMBER_SIZE 24
+
+int indexer_start(struct indexer *indexer, struct commons *commons, uint64_t timeout_ms,
+		  int niceness, struct error *err)
+{
+	const struct config *config = commons->config;
+	uint64_t cpu_seconds = (timeout_ms / 1000 + 2) * (config->threads + 1);
+	const uint64_t numbers[] = {config->threads, config->job_memory, cpu_seconds, niceness};
+
+	char texts[COUNT_OF(numbers)][NUMBER_SIZE];
+	const char *args[COUNT_OF(numbers) + 2] = {"symd-index"};
+	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+		snprintf(texts[i], NUMBER_SIZE, "%" PRIu64, numbers[i]);
+		args[i + 1] = texts[i];
+	}
+	const char *const no_variables[] = {NULL};
+	return helper_start(&indexer->helper, commons, args, no_variables, timeout_ms, err);
+}
+
+static int serve_want(struct indexer *indexer, const struct packet *want, struct error *err)
+{
+	struct cursor c = cursor_over(want->text, false);
+	struct wanted wanted;
+	if (!wanted_decode(&c, &wanted))
+		return fail(err, EPROTO, "symd-index sent a malformed request");
+
+	SCOPED(buffer) name = {0};
+	int fd = supply_find(&indexer->supply, &wanted, (uint64_t)want->value, &name, err);
+	if (fd < 0 && fd != -ENOENT)
+		return fd;
+
+	struct packet answer = {PACKET_FILE, 0, buffer_bytes(&name), {fd}, fd >= 0};
+	return helper_send(&indexer->helper, &answer, err);
+}
+
+static int attend(struct indexer *indexer, const struct packet *packet, struct error *err)
+{
+	switch (packet->type) {
+	case PACKET_WANT:
+		return serve_want(indexer, packet, err);
+	case PACKET_LOG:
+		sources_add_line(indexer->supply.sources, "%s", (const char *)packet->text.data);
+		return 0;
+	case PACKET_PROGRESS:
+		*indexer->percent_done = (unsigned)MIN((uint64_t)packet->value, 100);
+		return 0;
+	default:
+		return fail(err, EPROTO, "symd-index sent a packet of unknown type");
+	}
+}
+
+/* Other codes steer the job, which is not for the indexer to do. */
+static int reported_failure(const struct packet *done, struct error *err)
+{
+	const char *message = (const char *)done->text.data;
+	switch (done->value) {
+	case -ENOENT:
+	case -ENOEXEC:
+	case -ENOSPC:
+		return fail(err, (int)-done->value, "%s", message);
+	case -EDQUOT:
+		return fail(err, ENOSPC, "%s", message);
+	case -ENOMEM:
+	case -EFBIG:
+		return fail(err, EIO, "%s; see --job-memory", message);
+	default:
+		return fail(err, EIO, "%s", message);
+	}
+}
+
+int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struct buffer *ret_text,
+		    struct error *err)
+{
+	struct packet_buffer buffer;
+	struct packet packet;
+	int r = helper_send(&indexer->helper, command, err);
+	while (r == 0 && (r = helper_receive(&indexer->helper, &buffer, &packet, err)) == 0 &&
+	       packet.type != PACKET_DONE)
+		r = attend(indexer, &packet, err);
+	if (r < 0)
+		return r;
+
+	if (packet.value < 0)
+		return reported_failure(&packet, err);
+	if (ret_text)
+		buffer_append(ret_text, packet.text.data, packet.text.size);
+	return packet.value;
+}
+
+int indexer_stop(struct indexer *indexer, int r, struct error *err)
+{
+	helper_clear(&indexer->helper);
+	if (supply_has_changed(&indexer->supply))
+		return fail(err, ESTALE, "a file kept changing while it was being read");
+	return r;
+}
+
+void indexer_clear(struct indexer *indexer)
+{
+	helper_clear(&indexer->helper);
+	supply_clear(&indexer->supply);
+}

@@ -1,0 +1,319 @@
+#include "daemon/cache/store.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define SHARED_NAME "shared"
+#define USER_PREFIX "uid-"
+/* A longer build id would not fit a file name; its start and its hash stand for it. */
+#define MAX_SPELLED_ID_SIZE 120
+#define FOLDED_ID_START_SIZE 32
+#define BLOCK_SIZE (4 * KIB)
+#define LOCK_POLL_MS 5
+#define BRIEF_LOCK_POLLS 100
+
+void store_root_path(const struct commons *commons, struct buffer *out)
+{
+	buffer_printf(out, "%s/v%d", commons->config->cache_dir, PART_FORMAT);
+}
+
+void store_module_path(const struct commons *commons, uid_t owner, struct bytes build_id,
+		       struct buffer *out)
+{
+	store_root_path(commons, out);
+	if (owner == SHARED_OWNER)
+		buffer_append_text(out, "/" SHARED_NAME "/");
+	else
+		buffer_printf(out, "/" USER_PREFIX "%u/", owner);
+
+	if (build_id.size <= MAX_SPELLED_ID_SIZE) {
+		text_append_hex(out, build_id);
+		return;
+	}
+	uint8_t digest[HASH_WIDE_SIZE];
+	hash_bytes_wide(build_id, digest);
+	text_append_hex(out, bytes_of(build_id.data, FOLDED_ID_START_SIZE));
+	buffer_append_char(out, '-');
+	text_append_hex(out, bytes_of(digest, sizeof(digest)));
+}
+
+bool store_parse_owner(const char *name, uid_t *ret)
+{
+	*ret = SHARED_OWNER;
+	if (!starts_with(name, USER_PREFIX))
+		return strcmp(name, SHARED_NAME) == 0;
+	char *end;
+	*ret = (uid_t)strtoul(name + strlen(USER_PREFIX), &end, 10);
+	return !*end;
+}
+
+bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out)
+{
+	if (!strchr(basename(folder), '-'))
+		return text_parse_hex(basename(folder), out) && !out->failed;
+	if (!kinds)
+		return false;
+
+	SCOPED(buffer) path = {0};
+	buffer_printf(&path, "%s/%s", folder, part_kind_name(trailing_zeros(kinds)));
+	AUTO_CLOSE int fd = open_regular(buffer_text(&path));
+	OWNED(part) part = NULL;
+	if (fd < 0 || part_open(fd, &part, NULL) < 0)
+		return false;
+	buffer_append(out, part->build_id.data, part->build_id.size);
+	return !out->failed;
+}
+
+/* The names that belong to one part. They are empty if memory ran out. */
+struct part_paths {
+	struct buffer folder;
+	struct buffer part;
+	struct buffer sibling;
+};
+
+static struct part_paths part_paths_of(const struct commons *commons, const struct part_key *key)
+{
+	struct part_paths paths = {0};
+	store_module_path(commons, key->owner, key->build_id, &paths.folder);
+	if (!paths.folder.failed)
+		buffer_printf(&paths.part, "%s/%s", buffer_text(&paths.folder),
+			      part_kind_name(key->kind));
+	return paths;
+}
+
+static const char *sibling_path(struct part_paths *paths, const char *suffix)
+{
+	paths->sibling.size = 0;
+	if (*buffer_text(&paths->part))
+		buffer_printf(&paths->sibling, "%s.%s", buffer_text(&paths->part), suffix);
+	return buffer_text(&paths->sibling);
+}
+
+static void part_paths_clear(struct part_paths *paths)
+{
+	buffer_clear(&paths->folder);
+	buffer_clear(&paths->part);
+	buffer_clear(&paths->sibling);
+}
+
+static char *read_sources(const char *path)
+{
+	AUTO_CLOSE int fd = open_regular(path);
+	AUTO_FREE char *text = fd < 0 ? NULL : malloc(MAX_SOURCES_BYTES);
+	ssize_t size = text ? read(fd, text, MAX_SOURCES_BYTES) : 0;
+	return size > 0 ? strndup(text, (size_t)size) : NULL;
+}
+
+static bool is_same_file(int fd, const struct stored_part *known)
+{
+	struct stat st;
+	return known && fstat(fd, &st) == 0 && st.st_dev == known->device &&
+	       st.st_ino == known->inode && stored_part_is_intact(known);
+}
+
+static bool is_shortage(int r)
+{
+	return r == -EMFILE || r == -ENFILE || r == -ENOMEM;
+}
+
+static void set_aside(struct commons *commons, struct part_paths *paths, const struct error *err)
+{
+	log_line(&commons->logger, LOG_WARNING, "%s is damaged, and was set aside: %s",
+		 buffer_text(&paths->part), err->message);
+	rename(buffer_text(&paths->part), sibling_path(paths, "damaged"));
+	tally_add(commons, TALLY_PARTS_DAMAGED, 1);
+}
+
+int store_open(struct commons *commons, const struct part_key *key, struct stored_part *known,
+	       struct stored_part **ret, struct error *err)
+{
+	*ret = NULL;
+	SCOPED(part_paths) paths = part_paths_of(commons, key);
+	AUTO_CLOSE int fd = open_regular(buffer_text(&paths.part));
+	if (is_shortage(fd))
+		return fail(err, -fd, "cannot open the cache: %s", file_problem(fd));
+	if (fd < 0)
+		return 0;
+	if (is_same_file(fd, known)) {
+		*ret = stored_part_ref(known);
+		return 0;
+	}
+
+	int r = stored_part_open(MOVE_FD(fd), key->build_id, key->kind, ret, err);
+	if (is_shortage(r))
+		return r;
+	if (r < 0) {
+		set_aside(commons, &paths, err);
+		return STORE_FOUND_DAMAGE;
+	}
+
+	(*ret)->shared = key->owner == SHARED_OWNER;
+	(*ret)->sources = read_sources(sibling_path(&paths, "log"));
+	return 0;
+}
+
+void store_note_use(struct commons *commons, const struct part_key *key)
+{
+	SCOPED(part_paths) paths = part_paths_of(commons, key);
+	utimensat(AT_FDCWD, buffer_text(&paths.folder), NULL, 0);
+}
+
+static int open_lock_file(const struct commons *commons)
+{
+	SCOPED(buffer) path = {0};
+	store_root_path(commons, &path);
+	if (make_directories(buffer_text(&path)) < 0)
+		return -1;
+	buffer_append_text(&path, "/lock");
+	return open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+/* Owners have separate ranges, so that no choice of build id holds up another user. */
+static off_t lock_offset(const struct part_key *key)
+{
+	uint64_t module = hash_bytes(key->build_id.data, key->build_id.size) >> 37;
+	return (off_t)((uint64_t)key->owner << 30 | module << 3 | key->kind);
+}
+
+int store_lock(struct commons *commons, const struct part_key *key, bool may_wait, int *ret_fd,
+	       struct error *err)
+{
+	AUTO_CLOSE int fd = open_lock_file(commons);
+	struct flock range = {.l_type = F_WRLCK, .l_start = lock_offset(key), .l_len = 1};
+	unsigned polls = 0;
+
+	/* Nothing could cancel a wait inside fcntl(). */
+	while (fd >= 0 && fcntl(fd, F_OFD_SETLK, &range) < 0 && errno == EAGAIN) {
+		if (!may_wait && ++polls > BRIEF_LOCK_POLLS)
+			return fail(err, EAGAIN, "another job is building the part");
+		if (poll(&(struct pollfd){commons->cancel_fd, POLLIN, 0}, 1, LOCK_POLL_MS) > 0)
+			return fail(err, ECANCELED, "the daemon is stopping");
+	}
+	*ret_fd = MOVE_FD(fd);
+	return 0;
+}
+
+static int draft_open_on_disk(const struct commons *commons, struct draft *draft)
+{
+	SCOPED(buffer) path = {0};
+	store_root_path(commons, &path);
+	buffer_append_text(&path, "/" STORE_DRAFT_DIR);
+	if (make_directories(buffer_text(&path)) < 0)
+		return -1;
+	buffer_append_text(&path, "/XXXXXX");
+	if (!*buffer_text(&path) || (draft->write_fd = mkostemp((char *)path.data, O_CLOEXEC)) < 0)
+		return -1;
+
+	draft->path = path;
+	path = (struct buffer){0};
+	draft->read_fd = open(buffer_text(&draft->path), O_RDONLY | O_CLOEXEC);
+	/* The lock tells a sweep that the draft is not the litter of a killed daemon. */
+	return draft->read_fd < 0 ? -1 : flock(draft->read_fd, LOCK_SH | LOCK_NB);
+}
+
+static int draft_open_in_memory(struct draft *draft)
+{
+	draft->write_fd = memfd_create("symd-part", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (draft->write_fd < 0)
+		return -1;
+	draft->read_fd = fcntl(draft->write_fd, F_DUPFD_CLOEXEC, 0);
+	return draft->read_fd < 0 ? -1 : 0;
+}
+
+int draft_open(struct commons *commons, bool in_memory, struct draft *draft, struct error *err)
+{
+	if (!in_memory) {
+		if (draft_open_on_disk(commons, draft) == 0)
+			return 0;
+		int r = fail_errno(err, "cannot write to %s", commons->config->cache_dir);
+		if (is_shortage(r))
+			return r;
+		log_line(&commons->logger, LOG_WARNING, "%s; using memory", err->message);
+		draft_clear(draft);
+	}
+	return draft_open_in_memory(draft) < 0 ? fail_errno(err, "cannot make a file in memory")
+					       : 0;
+}
+
+void draft_clear(struct draft *draft)
+{
+	if (draft->path.size)
+		unlink(buffer_text(&draft->path));
+	buffer_clear(&draft->path);
+	close_owned(&draft->write_fd);
+	close_owned(&draft->read_fd);
+}
+
+int draft_validate(struct draft *draft, const struct part_key *key, struct stored_part **ret,
+		   struct error *err)
+{
+	/* Clients get this descriptor, which in memory only seals make read-only. */
+	int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
+	if (!draft->path.size && fcntl(draft->write_fd, F_ADD_SEALS, seals) < 0)
+		return fail_errno(err, "cannot seal a part");
+	close_owned(&draft->write_fd);
+
+	int r = stored_part_open(MOVE_FD(draft->read_fd), key->build_id, key->kind, ret, err);
+	if (r < 0)
+		return is_shortage(r) ? r : fail_within(err, r, "the indexer wrote a bad part");
+	(*ret)->shared = key->owner == SHARED_OWNER;
+	return 0;
+}
+
+static void write_sources(const char *path, const char *sources)
+{
+	unlink(path);
+	if (!sources)
+		return;
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd >= 0)
+		write_all(fd, sources, strlen(sources));
+}
+
+/* There is no fsync: a part that a power cut leaves incomplete fails its checksum. */
+void draft_publish(struct commons *commons, struct draft *draft, const struct part_key *key,
+		   const struct stored_part *stored)
+{
+	if (!draft->path.size) {
+		tally_add(commons, TALLY_PARTS_UNSAVED, 1);
+		return;
+	}
+
+	SCOPED(part_paths) paths = part_paths_of(commons, key);
+	if (make_directories(buffer_text(&paths.folder)) < 0 ||
+	    rename(buffer_text(&draft->path), buffer_text(&paths.part)) < 0) {
+		log_line(&commons->logger, LOG_WARNING, "cannot save %s: %s",
+			 buffer_text(&paths.part), strerrordesc_np(errno));
+		tally_add(commons, TALLY_PARTS_UNSAVED, 1);
+		return;
+	}
+	buffer_clear(&draft->path);
+	write_sources(sibling_path(&paths, "log"), stored->sources);
+	/* A block for the folder and one for the sources, at a guess, until the next sweep. */
+	commons->cache_bytes += align_up(stored->part->header->size, BLOCK_SIZE) + 2 * BLOCK_SIZE;
+}
+
+int store_remove_folder(const char *path, struct error *err)
+{
+	DIR *folder = opendir(path);
+	if (!folder)
+		return errno == ENOENT ? 0 : fail_errno(err, "cannot delete %s", path);
+
+	int r = 0;
+	for (struct dirent *entry; (entry = readdir(folder));)
+		if (entry->d_name[0] != '.' && unlinkat(dirfd(folder), entry->d_name, 0) < 0 &&
+		    errno != ENOENT)
+			r = fail_errno(err, "cannot delete %s/%s", path, entry->d_name);
+	closedir(folder);
+	/* This fails only if a job has just put a new part there. */
+	rmdir(path);
+	return r;
+}

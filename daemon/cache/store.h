@@ -1,0 +1,76 @@
+/* The cache on disk, which several daemons may share. These functions block.
+ *
+ *   CACHE/v1/OWNER/BUILD_ID/KIND      a part; OWNER is "shared" or "uid-N"
+ *   CACHE/v1/OWNER/BUILD_ID/KIND.log  which files went into it
+ *   CACHE/v1/tmp/                     drafts
+ *   CACHE/v1/lock                     one byte of it is locked for each part that is being built */
+#pragma once
+
+#include "base/buffer.h"
+#include "daemon/cache/stored_part.h"
+#include "daemon/common/commons.h"
+
+/* The owner of what came of the daemon's own sources. No process has this uid. */
+#define SHARED_OWNER ((uid_t)-1)
+
+#define STORE_DRAFT_DIR "tmp"
+#define MAX_SOURCES_BYTES (64 * KIB)
+
+struct part_key {
+	uid_t owner;
+	struct bytes build_id;
+	enum part_kind kind;
+};
+
+/* Append "CACHE/v1" and "CACHE/v1/OWNER/BUILD_ID". */
+void store_root_path(const struct commons *commons, struct buffer *out);
+void store_module_path(const struct commons *commons, uid_t owner, struct bytes build_id,
+		       struct buffer *out);
+/* The inverse of a path's OWNER. */
+bool store_parse_owner(const char *name, uid_t *ret);
+
+/* Appends the build id of the module in `folder`, which has parts of `kinds`; false if unreadable.
+ */
+bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out);
+
+#define STORE_FOUND_DAMAGE 1
+
+/* Gives the part on disk, or NULL if there is none. If it is `known`, which may be NULL, it is not
+ * validated again. A damaged one is set aside, and the result is then STORE_FOUND_DAMAGE. Fails
+ * only for lack of descriptors or memory. */
+int store_open(struct commons *commons, const struct part_key *key, struct stored_part *known,
+	       struct stored_part **ret, struct error *err);
+
+/* Sets the time of the part's folder, which tells a sweep when the module was last used. */
+void store_note_use(struct commons *commons, const struct part_key *key);
+
+/* Claims the building of a part. `ret_fd` holds the lock until it is closed; it is -1 if the cache
+ * cannot be written. Fails with EAGAIN if another job holds it for half a second, unless
+ * `may_wait`; or with ECANCELED. */
+int store_lock(struct commons *commons, const struct part_key *key, bool may_wait, int *ret_fd,
+	       struct error *err);
+
+/* An empty file in which to write a part. */
+struct draft {
+	int write_fd;
+	int read_fd;
+	struct buffer path; /* empty for a draft in memory */
+};
+
+#define DRAFT_NONE ((struct draft){.write_fd = -1, .read_fd = -1})
+
+/* The draft is in memory if `in_memory`, or if the cache cannot be written. */
+int draft_open(struct commons *commons, bool in_memory, struct draft *draft, struct error *err);
+void draft_clear(struct draft *draft);
+
+/* Validates what was written, once nobody else can write any more. */
+int draft_validate(struct draft *draft, const struct part_key *key, struct stored_part **ret,
+		   struct error *err);
+
+/* Puts the validated draft in place of any earlier part. Hold the lock. A failure is logged, and
+ * costs only the part's survival once it is closed. */
+void draft_publish(struct commons *commons, struct draft *draft, const struct part_key *key,
+		   const struct stored_part *stored);
+
+/* Deletes a module's folder and the files in it. One that is absent is no failure. */
+int store_remove_folder(const char *path, struct error *err);

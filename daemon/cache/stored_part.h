@@ -1,0 +1,42 @@
+/* A validated part, with the file behind it. Any thread that holds a reference may use it. */
+#pragma once
+
+#include "base/error.h"
+#include "index/part.h"
+
+struct stored_part {
+	atomic_uint references;
+	struct part *part;
+	int fd; /* read-only, for mapped clients; it stays good when the cache is deleted */
+	bool shared;
+	uint64_t device;
+	uint64_t inode;
+	uint64_t stamp;
+	char *sources; /* lines of text: the files that were used, sought and refused; or NULL */
+};
+
+/* Maps and validates the file, which must hold that part of that module. Takes over `fd`. Fails
+ * with EBADMSG or EPROTONOSUPPORT if the file is at fault. */
+int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct stored_part **ret,
+		     struct error *err);
+
+/* Both accept NULL. */
+struct stored_part *stored_part_ref(struct stored_part *stored);
+void stored_part_unref(struct stored_part *stored);
+DEFINE_OWNED(stored_part, stored_part_unref);
+
+/* Has `*owner` hold a new reference to `stored`, which may be NULL, in place of its old one. */
+void stored_part_assign(struct stored_part **owner, struct stored_part *stored);
+
+static inline struct part *part_of(const struct stored_part *stored)
+{
+	return stored ? stored->part : NULL;
+}
+
+/* Whether nobody has written to the file since it was validated. */
+bool stored_part_is_intact(const struct stored_part *stored);
+/* Whether the file has no name, so that only references keep its space in use. */
+bool stored_part_is_orphan(const struct stored_part *stored);
+
+/* Changes when the file is written to, though not when it is renamed or deleted. */
+uint64_t file_stamp(int fd);

@@ -1,0 +1,162 @@
+#include "daemon/cache/supply.h"
+
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "daemon/cache/debug_dirs.h"
+#include "daemon/cache/store.h"
+
+/* An honest indexer asks for a few of the daemon's files, and for each offered one a few times. */
+#define MAX_OWN_FILES 32
+#define MAX_LOANS (1 << 20)
+
+void supply_clear(struct supply *supply)
+{
+	ARRAY_FOREACH(file, &supply->lent)
+		if (file->owned)
+			close(file->fd);
+	free(supply->lent.items);
+	*supply = (struct supply){0};
+}
+
+void sources_add_line(struct buffer *sources, const char *format, ...)
+{
+	SCOPED(buffer) line = {0};
+	va_list args;
+	va_start(args, format);
+	buffer_vprintf(&line, format, args);
+	va_end(args);
+
+	size_t start = sources->size;
+	text_append_escaped(sources, buffer_text(&line));
+	buffer_append_char(sources, '\n');
+	if (sources->failed || sources->size > MAX_SOURCES_BYTES ||
+	    memmem(sources->data, start, sources->data + start, sources->size - start))
+		sources->size = start;
+}
+
+static int lend(struct supply *supply, int fd, bool owned, struct error *err)
+{
+	size_t own_count = 0;
+	for (size_t i = 0; owned && i < supply->lent.count; i++)
+		own_count += supply->lent.items[i].owned;
+	if (own_count >= MAX_OWN_FILES || supply->lent.count >= MAX_LOANS)
+		return fail(err, E2BIG, "the indexer asked for too many files");
+	if (!array_push(&supply->lent, (struct lent_file){fd, owned, file_stamp(fd)}))
+		return fail_memory(err, "finding a file for the indexer");
+	return fd;
+}
+
+int supply_lend(struct supply *supply, const struct offered_file *file, struct error *err)
+{
+	return lend(supply, file->fd, false, err);
+}
+
+static bool is_module_or_debug(enum file_role role)
+{
+	return role == ROLE_MODULE || role == ROLE_DEBUG;
+}
+
+/* An unstripped copy of a binary serves as its debug file, and the other way round. */
+static bool may_serve_as(const struct offered_file *file, const struct wanted *wanted)
+{
+	if (is_module_or_debug(wanted->role))
+		return is_module_or_debug(file->role);
+	return file->role == wanted->role &&
+	       (!file->id.size || !wanted->id.size || bytes_equal(file->id, wanted->id));
+}
+
+/* Newest first. Takes those that it passes off `*index`. */
+static const struct offered_file *find_offered(const struct supply *supply,
+					       const struct wanted *wanted, uint64_t *index)
+{
+	for (size_t i = supply->offered.count; i-- > 0;)
+		if (may_serve_as(supply->offered.items[i], wanted) && (*index)-- == 0)
+			return supply->offered.items[i];
+	return NULL;
+}
+
+static int find_own(struct supply *supply, const struct wanted *wanted, uint64_t index,
+		    struct buffer *name, struct error *err)
+{
+	SCOPED(buffer) paths = {0};
+	if (!debug_dirs_list(supply->config, wanted, &paths))
+		return fail_memory(err, "searching the debug directories");
+
+	for (struct cursor c = cursor_over(buffer_bytes(&paths), false); cursor_left(&c);) {
+		const char *path = cursor_string(&c);
+		AUTO_CLOSE int fd = open_regular(path);
+		if (fd == -EMFILE || fd == -ENFILE)
+			return fail(err, -fd, "cannot open %s: %s", path, file_problem(fd));
+		if (fd < 0 && (fd != -ENOENT || wanted->role != ROLE_MODULE))
+			sources_add_line(supply->sources, "sought %s: %s", path, file_problem(fd));
+		if (fd < 0 || index-- > 0)
+			continue;
+
+		buffer_append_text(name, path);
+		int r = lend(supply, fd, true, err);
+		return r < 0 ? r : MOVE_FD(fd);
+	}
+	return -ENOENT;
+}
+
+int supply_find(struct supply *supply, const struct wanted *wanted, uint64_t index,
+		struct buffer *name, struct error *err)
+{
+	const struct offered_file *file = find_offered(supply, wanted, &index);
+	if (!file)
+		return find_own(supply, wanted, index, name, err);
+	buffer_append_text(name, file->name);
+	return supply_lend(supply, file, err);
+}
+
+bool supply_has_changed(const struct supply *supply)
+{
+	ARRAY_FOREACH(file, &supply->lent)
+		if (file_stamp(file->fd) != file->stamp)
+			return true;
+	return false;
+}
+
+uint64_t fingerprint_offered(struct offered_files files)
+{
+	uint64_t sum = 0;
+	for (size_t i = 0; i < files.count; i++) {
+		const struct offered_file *file = files.items[i];
+		sum += hash_bytes(&file->identity, sizeof(file->identity)) +
+		       hash_bytes(file->id.data, file->id.size) * (file->role + 1);
+	}
+	return sum;
+}
+
+static uint64_t fingerprint_wanted(const struct config *config, const struct wanted *wanted)
+{
+	SCOPED(buffer) paths = {0};
+	debug_dirs_list(config, wanted, &paths);
+
+	uint64_t sum = 0;
+	for (struct cursor c = cursor_over(buffer_bytes(&paths), false); cursor_left(&c);) {
+		struct stat st;
+		if (stat(cursor_string(&c), &st) < 0)
+			continue;
+		const uint64_t facts[] = {st.st_dev, st.st_ino, st.st_size, st.st_ctim.tv_sec,
+					  st.st_ctim.tv_nsec};
+		sum += hash_bytes(facts, sizeof(facts));
+	}
+	return sum;
+}
+
+uint64_t fingerprint_own(const struct config *config, struct bytes build_id,
+			 const struct part *part)
+{
+	uint64_t sum = fingerprint_wanted(config, &(struct wanted){ROLE_MODULE, build_id, "", ""}) +
+		       fingerprint_wanted(config, &(struct wanted){ROLE_DEBUG, build_id, "", ""});
+
+	/* A module has one dwz file at most. */
+	struct cursor c = part ? part_wanted(part) : cursor_over((struct bytes){0}, false);
+	for (struct wanted wanted; wanted_decode(&c, &wanted);)
+		if (wanted.role == ROLE_DWZ)
+			return sum + fingerprint_wanted(config, &wanted);
+	return sum;
+}

@@ -1,0 +1,189 @@
+#include "daemon/cache/sweep.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#include "base/io.h"
+#include "base/sort.h"
+
+/* The cache leaves a twentieth of its disk free, or this much if that is less. */
+#define MOST_RESERVED_BYTES (1024 * MIB)
+#define STAT_BLOCK_SIZE 512
+
+enum {
+	LEVEL_OWNER = 1,
+	LEVEL_MODULE,
+	LEVEL_FILE
+};
+
+static bool add_module(struct cache_listing *listing, const FTSENT *entry, uid_t owner)
+{
+	const struct stat *st = entry->fts_statp;
+	struct cached_module module = {
+		.used_ms = (uint64_t)(st->st_mtim.tv_sec * 1000 + st->st_mtim.tv_nsec / 1000000),
+		.owner = owner,
+		.path = arena_string(&listing->paths, entry->fts_path, entry->fts_pathlen),
+		.size = (uint64_t)st->st_blocks * STAT_BLOCK_SIZE,
+	};
+	return module.path && array_push(&listing->modules, module);
+}
+
+static void add_file(struct cached_module *module, const FTSENT *entry)
+{
+	module->size += (uint64_t)entry->fts_statp->st_blocks * STAT_BLOCK_SIZE;
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (strcmp(entry->fts_name, part_kind_name(kind)) == 0)
+			module->kinds |= PART_BIT(kind);
+}
+
+static FTS *walk_open(struct buffer *path)
+{
+	char *roots[] = {(char *)buffer_text(path), NULL};
+	return fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+}
+
+int cache_list(const struct commons *commons, struct cache_listing *listing, struct error *err)
+{
+	SCOPED(buffer) root = {0};
+	store_root_path(commons, &root);
+	FTS *walk = walk_open(&root);
+	if (!walk)
+		return fail_errno(err, "cannot list %s", commons->config->cache_dir);
+
+	bool ok = true;
+	uid_t owner = SHARED_OWNER;
+	for (FTSENT *entry; ok && (entry = fts_read(walk));) {
+		if (entry->fts_info == FTS_F && entry->fts_level == LEVEL_FILE)
+			add_file(array_last(&listing->modules), entry);
+		else if (entry->fts_info == FTS_D && entry->fts_level == LEVEL_MODULE)
+			ok = add_module(listing, entry, owner);
+		else if (entry->fts_level >= LEVEL_FILE ||
+			 (entry->fts_level == LEVEL_OWNER &&
+			  !store_parse_owner(entry->fts_name, &owner)))
+			fts_set(walk, entry, FTS_SKIP);
+	}
+	fts_close(walk);
+	return ok ? 0 : fail_memory(err, "listing the cache");
+}
+
+void cache_listing_clear(struct cache_listing *listing)
+{
+	free(listing->modules.items);
+	arena_clear(&listing->paths);
+	*listing = (struct cache_listing){0};
+}
+
+uint64_t cache_budget(const struct commons *commons)
+{
+	struct statvfs disk;
+	if (statvfs(commons->config->cache_dir, &disk) < 0 || disk.f_blocks == 0)
+		return commons->config->cache_size;
+
+	uint64_t reserved = MIN((uint64_t)disk.f_blocks * disk.f_frsize / 20, MOST_RESERVED_BYTES);
+	uint64_t room = commons->cache_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
+	return MIN(commons->config->cache_size, room - MIN(room, reserved));
+}
+
+uint64_t sweep_key(const char *path)
+{
+	return hash_bytes(path, strlen(path)) | 1;
+}
+
+/* A job locks its draft before anything is written to it. */
+static void delete_if_abandoned(const FTSENT *draft)
+{
+	bool just_made =
+		draft->fts_statp->st_size == 0 && draft->fts_statp->st_mtime > time(NULL) - 2;
+	AUTO_CLOSE int fd = just_made ? -1 : open_regular(draft->fts_path);
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+		unlink(draft->fts_path);
+}
+
+static void delete_abandoned_drafts(const struct commons *commons)
+{
+	SCOPED(buffer) path = {0};
+	store_root_path(commons, &path);
+	buffer_append_text(&path, "/" STORE_DRAFT_DIR);
+	FTS *walk = walk_open(&path);
+	if (!walk)
+		return;
+	for (FTSENT *entry; (entry = fts_read(walk));)
+		if (entry->fts_info == FTS_F)
+			delete_if_abandoned(entry);
+	fts_close(walk);
+}
+
+/* The order of eviction. */
+struct victim {
+	uint64_t rank;
+	const struct cached_module *module;
+};
+
+/* A module ranks by how much its owner has that is at least as new, so that taking the highest
+ * each time takes the oldest module of the owner who has most. */
+static struct victim *rank_victims(struct cache_listing *listing, const struct int_map *recent)
+{
+	size_t count = listing->modules.count;
+	ARRAY_FOREACH(module, &listing->modules) {
+		uint64_t used_ms = int_map_get(recent, sweep_key(module->path));
+		module->used_ms = MAX(module->used_ms, used_ms);
+	}
+	AUTO_FREE struct victim *victims = calloc(count, sizeof(*victims));
+	if (!victims || !sort_by_key(listing->modules.items, count, sizeof(struct cached_module)))
+		return NULL;
+
+	SCOPED(int_map) held = {0};
+	for (size_t i = count; i-- > 0;) {
+		const struct cached_module *module = &listing->modules.items[i];
+		uint64_t *bytes = int_map_at(&held, (uint64_t)module->owner + 1);
+		if (!bytes)
+			return NULL;
+		*bytes += module->size;
+		victims[i] = (struct victim){*bytes, module};
+	}
+	return sort_by_key(victims, count, sizeof(*victims)) ? MOVE(victims) : NULL;
+}
+
+static int evict(struct commons *commons, struct cache_listing *listing,
+		 const struct int_map *recent, uint64_t excess, struct error *err)
+{
+	AUTO_FREE struct victim *victims = rank_victims(listing, recent);
+	if (!victims)
+		return fail_memory(err, "sweeping the cache");
+
+	int deleted = 0;
+	for (size_t i = listing->modules.count; i-- > 0 && excess > 0; deleted++) {
+		const struct cached_module *module = victims[i].module;
+		int r = store_remove_folder(module->path, err);
+		if (r < 0)
+			return r;
+		excess -= MIN(excess, module->size);
+		commons->cache_bytes -= module->size;
+		tally_add(commons, TALLY_CACHE_EVICTIONS, 1);
+	}
+	return deleted;
+}
+
+int cache_sweep(struct commons *commons, const struct int_map *recent, struct error *err)
+{
+	delete_abandoned_drafts(commons);
+
+	uint64_t estimate = commons->cache_bytes;
+	SCOPED(cache_listing) listing = {0};
+	int r = cache_list(commons, &listing, err);
+	if (r < 0)
+		return r;
+
+	uint64_t size = 0;
+	ARRAY_FOREACH(module, &listing.modules)
+		size += module->size;
+	/* What jobs have added meanwhile stays counted. */
+	commons->cache_bytes += size - estimate;
+
+	uint64_t budget = cache_budget(commons);
+	return size > budget ? evict(commons, &listing, recent, size - budget / 10 * 9, err) : 0;
+}

@@ -1,0 +1,34 @@
+/* Listing the cache, and keeping it within its budget. These functions block. */
+#pragma once
+
+#include "base/hash.h"
+#include "daemon/cache/store.h"
+
+/* One owner's parts of one module. */
+struct cached_module {
+	uint64_t used_ms; /* on the wall clock */
+	uid_t owner;
+	const char *path;
+	uint64_t size; /* on disk */
+	uint32_t kinds;
+};
+
+struct cache_listing {
+	ARRAY(struct cached_module) modules;
+	struct arena paths;
+};
+
+/* Fills an empty listing, in no order. */
+int cache_list(const struct commons *commons, struct cache_listing *listing, struct error *err);
+void cache_listing_clear(struct cache_listing *listing);
+
+/* How much the cache may hold now: its configured size, or less if the disk is nearly full. */
+uint64_t cache_budget(const struct commons *commons);
+
+/* The key in `recent` of a module's folder. */
+uint64_t sweep_key(const char *path);
+
+/* Deletes abandoned drafts and, if the cache is past its budget, modules until it is a tenth below:
+ * always of the owner who has most, the one used longest ago. `recent` has wall-clock times of use
+ * that the folders do not show. Returns how many modules it deleted. */
+int cache_sweep(struct commons *commons, const struct int_map *recent, struct error *err);

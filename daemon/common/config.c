@@ -1,0 +1,318 @@
+#include "daemon/common/config.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "daemon/common/machine.h"
+
+#define CONFIG_FILE_NAME "symd.conf"
+#define DEFAULT_DEBUG_DIR "/usr/lib/debug"
+#define MAX_COUNT 1000000
+#define MAX_SECONDS 1e8
+
+struct value_type {
+	const char *placeholder; /* NULL if a flag takes no value */
+	const char *expectation;
+	bool (*parse)(const char *text, void *field);
+};
+
+static bool parse_text(const char *text, void *field)
+{
+	*(const char **)field = text;
+	return *text;
+}
+
+static bool parse_list(const char *text, void *field)
+{
+	return *text && array_push((string_array *)field, text);
+}
+
+static bool parse_size(const char *text, void *field)
+{
+	return text_parse_size(text, field) && *(uint64_t *)field > 0;
+}
+
+static bool parse_number(const char *text, int base, uint64_t most, uint64_t *ret)
+{
+	char *end;
+	*ret = strtoull(text, &end, base);
+	return isdigit((unsigned char)*text) && !*end && *ret > 0 && *ret <= most;
+}
+
+static bool parse_count(const char *text, void *field)
+{
+	return parse_number(text, 10, MAX_COUNT, field);
+}
+
+static bool parse_mode(const char *text, void *field)
+{
+	return parse_number(text, 8, 0777, field);
+}
+
+static bool parse_seconds(const char *text, void *field)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+	if (end == text || (*end && strcmp(end, "s") != 0) ||
+	    !(seconds >= 0 && seconds <= MAX_SECONDS))
+		return false;
+	*(uint64_t *)field = seconds > 0 ? MAX((uint64_t)(seconds * 1000), 1) : 0;
+	return true;
+}
+
+static bool parse_timeout(const char *text, void *field)
+{
+	return parse_seconds(text, field) && *(uint64_t *)field > 0;
+}
+
+static bool parse_switch(const char *text, void *field)
+{
+	bool on = strcasecmp(text, "yes") == 0 || strcasecmp(text, "true") == 0;
+	*(bool *)field = on;
+	return on || strcasecmp(text, "no") == 0 || strcasecmp(text, "false") == 0;
+}
+
+static const struct value_type path = {"PATH", "a path", parse_text},
+			       directory = {"DIR", "a directory", parse_text},
+			       directories = {"DIR", "a directory", parse_list},
+			       size = {"SIZE", "a size such as 512M or 2G", parse_size},
+			       count = {"N", "a number from 1 to 1000000", parse_count},
+			       mode = {"MODE", "an octal mode such as 0660", parse_mode},
+			       seconds = {"SECONDS", "a number of seconds", parse_seconds},
+			       timeout = {"SECONDS", "a positive number of seconds", parse_timeout},
+			       yes_or_no = {NULL, "yes or no", parse_switch};
+
+#define FIELD(name) offsetof(struct config, name)
+
+static const struct option {
+	const char *name;
+	const struct value_type *type;
+	size_t offset;
+	const char *help;
+	bool flag_only;
+} options[] = {
+	{"socket", &path, FIELD(socket), "where to listen ($SYMD_SOCKET)", false},
+	{"socket-mode", &mode, FIELD(socket_mode), "who may connect (0600)", false},
+	{"cache-dir", &directory, FIELD(cache_dir),
+	 "where to keep indexes ($SYMD_CACHE_DIR, ~/.cache/symd)", false},
+	{"cache-size", &size, FIELD(cache_size), "disk space for them (4G)", false},
+	{"debug-dir", &directories, FIELD(debug_dirs),
+	 "where debug files are; may be repeated (" DEFAULT_DEBUG_DIR ")", false},
+	{"threads", &count, FIELD(threads), "threads for lookups, and for each job (one a CPU)",
+	 false},
+	{"jobs", &count, FIELD(jobs), "long jobs at once for a user (one for 4 CPUs)", false},
+	{"job-timeout", &timeout, FIELD(job_timeout_ms), "time for a job (600)", false},
+	{"job-memory", &size, FIELD(job_memory), "memory for a job (3/4 of all, over --jobs)",
+	 false},
+	{"max-modules", &count, FIELD(max_modules), "modules to keep open (4096)", false},
+	{"max-mapped", &size, FIELD(max_mapped), "indexes to keep mapped (16G)", false},
+	{"user-connections", &count, FIELD(user_connections), "connections for a user (1024)",
+	 false},
+	{"user-bytes", &size, FIELD(user_bytes), "queued requests and replies for a user (512M)",
+	 false},
+	{"idle-exit", &seconds, FIELD(idle_exit_ms), "leave after so long with no client (never)",
+	 false},
+	{"verbose", &yes_or_no, FIELD(verbose), "log every job", false},
+	{"config", &path, FIELD(config), "read options from this file, as NAME = VALUE", true},
+	{"help", &yes_or_no, FIELD(help), "show this text", true},
+	{"version", &yes_or_no, FIELD(version), "show the release", true},
+};
+
+static const struct option *find_option(const char *name, size_t length)
+{
+	for (size_t i = 0; i < COUNT_OF(options); i++)
+		if (strncmp(options[i].name, name, length) == 0 && !options[i].name[length])
+			return &options[i];
+	return NULL;
+}
+
+static int set_option(struct config *config, const struct option *option, const char *value,
+		      struct error *err)
+{
+	const char *kept = arena_string(&config->strings, value, strlen(value));
+	if (!kept)
+		return fail_memory(err, "reading options");
+	if (!option->type->parse(kept, (char *)config + option->offset))
+		return fail(err, EINVAL, "%s takes %s, not \"%s\"", option->name,
+			    option->type->expectation, value);
+	return 0;
+}
+
+static int read_flags(struct config *config, char **args, struct error *err)
+{
+	while (*args) {
+		const char *flag = strcmp(*args, "-h") == 0 ? "--help" : *args;
+		args++;
+		size_t length = strcspn(flag, "=");
+		const struct option *option =
+			starts_with(flag, "--") ? find_option(flag + 2, length - 2) : NULL;
+		if (!option)
+			return fail(err, EINVAL, "unknown option %s; see symd --help", flag);
+
+		const char *value = flag[length] ? flag + length + 1 : "yes";
+		if (!flag[length] && option->type->placeholder && !(value = *args++))
+			return fail(err, EINVAL, "%s needs %s", flag, option->type->expectation);
+		int r = set_option(config, option, value, err);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Cuts off white space, and then a pair of quotes. */
+static char *trim(char *text)
+{
+	text += strspn(text, " \t");
+	size_t length = strlen(text);
+	while (length && isspace((unsigned char)text[length - 1]))
+		length--;
+	bool quoted = length >= 2 && strchr("\"'", text[0]) && text[length - 1] == text[0];
+	text[length - quoted] = '\0';
+	return text + quoted;
+}
+
+/* A comment starts a line or follows white space, outside quotes. */
+static void cut_comment(char *line)
+{
+	char quote = '\0';
+	for (char *c = line; *c; c++) {
+		bool starts_word = c == line || strchr(" \t=", c[-1]);
+		if (quote ? *c == quote : starts_word && strchr("\"'", *c))
+			quote = quote ? '\0' : *c;
+		if (!quote && starts_word && *c == '#') {
+			*c = '\0';
+			return;
+		}
+	}
+}
+
+static int read_line(struct config *config, char *line, struct error *err)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	if (starts_with(line, byte_order_mark))
+		line += strlen(byte_order_mark);
+	cut_comment(line);
+
+	char *value = line;
+	const char *name = trim(strsep(&value, "="));
+	if (!*name && !value)
+		return 0;
+
+	const struct option *option = find_option(name, strlen(name));
+	if (!value)
+		return fail(err, EINVAL, "expected NAME = VALUE, not \"%s\"", name);
+	if (!option || option->flag_only)
+		return fail(err, EINVAL, "unknown option \"%s\"", name);
+	return set_option(config, option, trim(value), err);
+}
+
+int config_read(struct config *config, FILE *file, const char *name, struct error *err)
+{
+	AUTO_FREE char *line = NULL;
+	size_t capacity = 0;
+	ssize_t length;
+	for (unsigned number = 1; (length = getline(&line, &capacity, file)) >= 0; number++) {
+		int r = strlen(line) == (size_t)length
+				? read_line(config, line, err)
+				: fail(err, EINVAL, "the file is not UTF-8 text");
+		if (r < 0)
+			return fail_within(err, r, "%s:%u", name, number);
+	}
+	return ferror(file) ? fail_errno(err, "cannot read %s", name) : 0;
+}
+
+/* systemd names a service's directory, for the system and for a user alike. */
+static const char *default_file(struct arena *arena)
+{
+	static const char *const places[][2] = {
+		{"CONFIGURATION_DIRECTORY", ""},
+		{"XDG_CONFIG_HOME", "/symd"},
+		{"HOME", "/.config/symd"},
+	};
+	for (size_t i = 0; i < COUNT_OF(places); i++) {
+		const char *base = getenv(places[i][0]);
+		if (base && *base)
+			return arena_printf(arena, "%s%s/" CONFIG_FILE_NAME, base, places[i][1]);
+	}
+	return NULL;
+}
+
+static int read_file(struct config *config, struct error *err)
+{
+	const char *name = config->config ? config->config : default_file(&config->strings);
+	if (!config->config && (!name || access(name, F_OK) < 0))
+		return 0;
+
+	FILE *file = fopen(name, "re");
+	if (!file)
+		return fail_errno(err, "cannot open %s", name);
+	int r = config_read(config, file, name, err);
+	fclose(file);
+	return r;
+}
+
+static void set_fixed_defaults(struct config *config)
+{
+	config->socket_mode = 0600;
+	config->cache_size = (uint64_t)4096 * MIB;
+	config->job_timeout_ms = 600000;
+	config->max_modules = 4096;
+	config->max_mapped = (uint64_t)16384 * MIB;
+	config->user_connections = 1024;
+	config->user_bytes = 512 * MIB;
+}
+
+static int derive_defaults(struct config *config, struct error *err)
+{
+	if (!config->threads)
+		config->threads = machine_cpu_count();
+	if (!config->jobs)
+		config->jobs = MAX(config->threads / 4, 1);
+	if (!config->job_memory)
+		config->job_memory = machine_memory_bytes() / 4 * 3 / config->jobs;
+	if (!config->debug_dirs.count && !array_push(&config->debug_dirs, DEFAULT_DEBUG_DIR))
+		return fail_memory(err, "reading options");
+	return 0;
+}
+
+int config_load(struct config *config, int argc, char **argv, struct error *err)
+{
+	char **args = argv + (argc > 0);
+	set_fixed_defaults(config);
+
+	/* The flags name the file, and then override it; a list of theirs replaces the file's. */
+	int r = read_flags(config, args, err);
+	if (r < 0 || config->help || config->version)
+		return r;
+	bool flags_list_dirs = config->debug_dirs.count > 0;
+	r = read_file(config, err);
+	if (flags_list_dirs)
+		config->debug_dirs.count = 0;
+	if (r == 0)
+		r = read_flags(config, args, err);
+	return r < 0 ? r : derive_defaults(config, err);
+}
+
+void config_clear(struct config *config)
+{
+	free(config->debug_dirs.items);
+	arena_clear(&config->strings);
+	*config = (struct config){0};
+}
+
+void config_print_help(FILE *out)
+{
+	fputs("usage: symd [OPTION]...\n\n"
+	      "Runs the symbolization and unwinding daemon in the foreground. symctl and libsymd\n"
+	      "start one by themselves when none is listening.\n\n",
+	      out);
+	for (size_t i = 0; i < COUNT_OF(options); i++) {
+		const char *placeholder = options[i].type->placeholder;
+		int width =
+			fprintf(out, "  --%s %s", options[i].name, placeholder ? placeholder : "");
+		fprintf(out, "%*s%s\n", MAX(26 - width, 1), "", options[i].help);
+	}
+	fputs("\nexample:\n  symd --socket /tmp/symd.sock --cache-dir /tmp/symd --cache-size 1G\n",
+	      out);
+}

@@ -1,0 +1,44 @@
+/* The daemon's options, from its command line and its configuration file. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/arena.h"
+#include "base/array.h"
+#include "base/error.h"
+
+typedef ARRAY(const char *) string_array;
+
+/* Each field is the option of the same name; config.c describes them. */
+struct config {
+	const char *config;
+	const char *socket;
+	uint64_t socket_mode;
+	const char *cache_dir;
+	uint64_t cache_size;
+	string_array debug_dirs;
+	uint64_t threads;
+	uint64_t jobs;
+	uint64_t job_timeout_ms;
+	uint64_t job_memory;
+	uint64_t max_modules;
+	uint64_t max_mapped;
+	uint64_t user_connections;
+	uint64_t user_bytes;
+	uint64_t idle_exit_ms;
+	bool verbose;
+	bool help;
+	bool version;
+
+	struct arena strings;
+};
+
+/* Fills a zeroed `config` with the defaults, then the file's options, then the command line's.
+ * `socket` and `cache_dir` stay NULL unless they are given. A wrong option fails with EINVAL and
+ * is named, with its line if it is in the file. */
+int config_load(struct config *config, int argc, char **argv, struct error *err);
+/* Applies the lines of a configuration file, which `name` stands for in messages. */
+int config_read(struct config *config, FILE *file, const char *name, struct error *err);
+void config_clear(struct config *config);
+
+void config_print_help(FILE *out);

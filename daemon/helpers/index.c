@@ -1,0 +1,139 @@
+/* symd-index: the one process that parses what users offer. It confines itself, and then does as
+ * its job says (channel.h) until the job ends it. */
+
+#include <stdio.h>
+
+#include "convert/convert.h"
+#include "daemon/helpers/channel.h"
+#include "daemon/helpers/sandbox.h"
+
+#define CHANNEL STDIN_FILENO
+
+struct session {
+	struct convert_host host;
+	struct sources *sources;
+};
+
+/* Without its job, the helper has nobody to work for. */
+static void send_packet(enum packet_type type, int64_t value, struct bytes text)
+{
+	if (channel_send(CHANNEL, &(struct packet){.type = type, .value = value, .text = text}) < 0)
+		_exit(EXIT_FAILURE);
+}
+
+static struct packet receive_packet(struct packet_buffer *buffer)
+{
+	struct packet packet;
+	int r = channel_receive(CHANNEL, true, buffer, &packet);
+	if (r < 0)
+		_exit(r == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE);
+	return packet;
+}
+
+static int ask_for_file(UNUSED void *context, const struct wanted *wanted, unsigned index,
+			struct buffer *name)
+{
+	SCOPED(buffer) encoded = {0};
+	wanted_encode(&encoded, wanted);
+	if (encoded.failed)
+		return -ENOMEM;
+	if (encoded.size > PACKET_MAX_TEXT)
+		return -ENOENT;
+	send_packet(PACKET_WANT, index, buffer_bytes(&encoded));
+
+	struct packet_buffer buffer;
+	struct packet answer = receive_packet(&buffer);
+	buffer_append(name, answer.text.data, answer.text.size);
+	return answer.fd_count ? answer.fds[0] : -ENOENT;
+}
+
+static void pass_on_line(UNUSED void *context, const char *line)
+{
+	send_packet(PACKET_LOG, 0, bytes_of(line, strlen(line)));
+}
+
+static void pass_on_progress(UNUSED void *context, unsigned percent_done)
+{
+	send_packet(PACKET_PROGRESS, percent_done, (struct bytes){0});
+}
+
+/* The daemon has validated the part that comes with the command. */
+static int write_part(struct session *session, const struct packet *command, struct error *err)
+{
+	OWNED(part) given = NULL;
+	int r = command->fd_count > 1 ? part_open(command->fds[1], &given, err) : 0;
+	if (r < 0)
+		return r;
+	if (command->type == PACKET_CONVERT)
+		return convert_part(session->sources, (enum part_kind)command->value, given,
+				    command->fds[0], err);
+
+	r = convert_demangled(&session->host, given, command->fds[0], err);
+	return r < 0 ? r : 1;
+}
+
+static int64_t obey(struct session *session, const struct packet *command, struct error *err)
+{
+	switch (command->type) {
+	case PACKET_OPEN_FILE:
+		return sources_open(&session->host, command->fds[0],
+				    (const char *)command->text.data, &session->sources, err);
+	case PACKET_OPEN_BUILD_ID:
+		return sources_open_build_id(&session->host, command->text, &session->sources, err);
+	case PACKET_COST: {
+		uint64_t cost = convert_cost(session->sources, (enum part_kind)command->value);
+		return (int64_t)MIN(cost, INT64_MAX);
+	}
+	case PACKET_CONVERT:
+	case PACKET_DEMANGLE:
+		return write_part(session, command, err);
+	default:
+		return fail(err, EPROTO, "symd-index is of another release than the daemon");
+	}
+}
+
+static _Noreturn void serve(unsigned thread_count)
+{
+	struct session session = {
+		.host = {ask_for_file, pass_on_line, pass_on_progress, NULL, thread_count},
+	};
+	for (;;) {
+		struct packet_buffer buffer;
+		struct packet command = receive_packet(&buffer);
+		struct error err = {0};
+		int64_t result = obey(&session, &command, &err);
+
+		struct bytes text = {0};
+		if (result < 0)
+			text = bytes_of(err.message, strlen(err.message));
+		else if (command.type == PACKET_OPEN_FILE)
+			text = sources_build_id(session.sources);
+		send_packet(PACKET_DONE, result, text);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 5) {
+		fputs("usage: symd-index THREADS MEMORY_BYTES CPU_SECONDS NICENESS\n"
+		      "Only symd runs this program.\n",
+		      stderr);
+		return 2;
+	}
+
+	struct sandbox_limits limits = {
+		.memory_bytes = strtoull(argv[2], NULL, 10),
+		.cpu_seconds = strtoull(argv[3], NULL, 10),
+		.niceness = (int)strtol(argv[4], NULL, 10),
+	};
+	struct error err;
+	int r = sandbox_enter(&limits, &err);
+	if (r < 0) {
+		/* A packet that was never read would reset the channel, and lose the answer. */
+		struct packet_buffer buffer;
+		receive_packet(&buffer);
+		send_packet(PACKET_DONE, r, bytes_of(err.message, strlen(err.message)));
+		_exit(EXIT_FAILURE);
+	}
+	serve((unsigned)strtoul(argv[1], NULL, 10));
+}

@@ -1,0 +1,45 @@
+/* The loop's half of a job: it takes a build from lane to lane, and keeps what `status` shows. */
+#pragma once
+
+#include "daemon/cache/build.h"
+#include "daemon/offer.h"
+
+#define RECENT_FAILURE_COUNT 32
+
+struct job {
+	struct build build; /* another thread's, from job_start() until `finished` */
+	int (*run)(struct build *build);
+	/* On the loop, with the result of `run`. The job is freed afterwards. */
+	void (*finished)(struct job *job, int r);
+	void *context;
+
+	struct user *user;
+	char *subject; /* such as "lines of /bin/ls" */
+	uint64_t started_ms;
+	int result;
+	bool cache_is_full;
+	struct task task;
+	TAILQ_ENTRY(job) link;
+};
+
+struct job_failure {
+	uid_t uid;
+	uint64_t time_ms;
+	char *subject; /* NULL in an unused entry */
+	char *reason;
+};
+
+struct jobs {
+	TAILQ_HEAD(, job) running;
+	struct job_failure failures[RECENT_FAILURE_COUNT]; /* a ring */
+	size_t next_failure;
+};
+
+/* A job that may use `offers`, and whose build the caller completes; NULL when memory ran out. */
+struct job *job_new(struct user *user, struct offer *const *offers, size_t offer_count,
+		    const char *subject);
+void job_start(struct job *job, enum lane lane);
+
+/* Has every job end soon, with ECANCELED. */
+void jobs_cancel(struct daemon *daemon);
+void jobs_clear(struct jobs *jobs);

@@ -1,0 +1,79 @@
+#include <fcntl.h>
+#include <libgen.h>
+#include <malloc.h>
+
+#include "base/text.h"
+#include "daemon/daemon.h"
+#include "proto/paths.h"
+
+#define EXIT_USAGE 2
+
+/* Threads seldom allocate at once, and each further arena would keep memory of its own. */
+#define MALLOC_ARENA_COUNT 2
+
+/* PREFIX/bin/symd has its helpers under PREFIX, wherever that has been moved. */
+static int find_helpers(struct buffer *out, struct error *err)
+{
+	AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+	if (!program)
+		return fail_errno(err, "cannot find its own executable");
+	buffer_printf(out, "%s/" SYMD_HELPER_DIR, dirname(dirname(program)));
+	return out->failed ? fail_memory(err, "starting") : 0;
+}
+
+static int serve(struct config *config, struct error *err)
+{
+	AUTO_FREE char *cache_dir = NULL;
+	SCOPED(buffer) helper_dir = {0};
+	int r = paths_cache_dir(config->cache_dir, &cache_dir, err);
+	if (r == 0)
+		r = find_helpers(&helper_dir, err);
+	if (r < 0)
+		return r;
+	config->cache_dir = cache_dir;
+
+	OWNED(daemon) daemon = NULL;
+	r = daemon_new(config, buffer_text(&helper_dir), &daemon, err);
+	if (r == 0)
+		r = daemon_run(daemon, err);
+
+	/* Of the daemons that racing clients start, all but one are meant to leave. */
+	return r == -EADDRINUSE && config->idle_exit_ms ? 0 : r;
+}
+
+/* Otherwise a client's socket could take the place of the log. */
+static void fill_standard_streams(void)
+{
+	int fd;
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	close_owned(&fd);
+}
+
+static int report(const struct error *err, int status)
+{
+	struct logger logger;
+	logger_init(&logger, false);
+	log_line(&logger, LOG_ERR, "%s", err->message);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	fill_standard_streams();
+	mallopt(M_ARENA_MAX, MALLOC_ARENA_COUNT);
+
+	SCOPED(config) config = {0};
+	struct error err;
+	if (config_load(&config, argc, argv, &err) < 0)
+		return report(&err, EXIT_USAGE);
+
+	if (config.help)
+		config_print_help(stdout);
+	else if (config.version)
+		puts("symd " SYMD_VERSION);
+	else if (serve(&config, &err) < 0)
+		return report(&err, EXIT_FAILURE);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,87 @@
+#include "daemon/user.h"
+
+#include "daemon/daemon.h"
+
+/* Linux allows a process 65,530 mappings by default. */
+#define MAX_PARTS 32768
+
+void users_set_limits(struct daemon *daemon, uint64_t descriptor_limit)
+{
+	const struct config *config = daemon->commons.config;
+	uint64_t *limits = daemon->users.limits;
+	uint64_t eighth = MAX(descriptor_limit / 8, 1);
+
+	limits[RESOURCE_CONNECTIONS] = MIN(config->user_connections, eighth);
+	limits[RESOURCE_QUEUED_BYTES] = config->user_bytes;
+	limits[RESOURCE_FILES] = 3 * eighth;
+	limits[RESOURCE_HELD_FILES] = 2 * eighth;
+	limits[RESOURCE_KNOWN_FILES] = 2 * config->max_modules;
+	limits[RESOURCE_MODULES] = config->max_modules;
+	limits[RESOURCE_PARTS] = MIN(3 * eighth, MAX_PARTS);
+	limits[RESOURCE_MAPPED_BYTES] = config->max_mapped;
+}
+
+struct user *user_get(struct daemon *daemon, uid_t uid)
+{
+	struct user *user;
+	LIST_FOREACH(user, &daemon->users.list, link)
+		if (user->uid == uid)
+			return user;
+
+	user = malloc(sizeof(*user));
+	if (!user)
+		return NULL;
+	*user = (struct user){
+		.daemon = daemon,
+		.uid = uid,
+		.modules = TAILQ_HEAD_INITIALIZER(user->modules),
+		.known_files = TAILQ_HEAD_INITIALIZER(user->known_files),
+	};
+	LIST_INSERT_HEAD(&daemon->users.list, user, link);
+	return user;
+}
+
+void users_forget_idle(struct daemon *daemon)
+{
+	static const uint64_t nothing[RESOURCE_COUNT];
+	for (struct user *user = LIST_FIRST(&daemon->users.list), *next; user; user = next) {
+		next = LIST_NEXT(user, link);
+		if (memcmp(user->used, nothing, sizeof(nothing)) == 0) {
+			LIST_REMOVE(user, link);
+			free(user);
+		}
+	}
+}
+
+void user_charge(struct user *user, enum resource resource, int64_t amount)
+{
+	user->used[resource] += (uint64_t)amount;
+	user->daemon->users.used[resource] += (uint64_t)amount;
+}
+
+bool user_exceeds(const struct user *user, enum resource resource)
+{
+	return user->used[resource] > user->daemon->users.limits[resource];
+}
+
+struct user *user_to_trim(struct daemon *daemon, enum resource resource)
+{
+	if (daemon->users.used[resource] <= daemon->users.limits[resource])
+		return NULL;
+
+	struct user *user, *heaviest = NULL;
+	LIST_FOREACH(user, &daemon->users.list, link)
+		if (!heaviest || user->used[resource] > heaviest->used[resource])
+			heaviest = user;
+	return heaviest;
+}
+
+bool user_is_administrator(const struct user *user)
+{
+	return user->uid == 0 || user->uid == geteuid();
+}
+
+bool user_may_see(const struct user *user, uid_t owner)
+{
+	return owner == user->uid || owner == SHARED_OWNER || user_is_administrator(user);
+}
