@@ -7,6 +7,12 @@ struct batch batch_begin(struct symd *symd, struct symd_result *result)
 	return (struct batch){symd, result, client_deadline(symd)};
 }
 
+void batch_forget_modules(struct batch *batch)
+{
+	batch->result->modules.count = 0;
+	batch->symd->batch_serial++;
+}
+
 int batch_add_new(struct batch *batch, struct symd_module *module, struct error *err)
 {
 	if (!module || module->symd != batch->symd)

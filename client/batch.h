@@ -14,6 +14,9 @@ struct batch {
 /* Also resets the result. */
 struct batch batch_begin(struct symd *symd, struct symd_result *result);
 
+/* Empties the list of modules, for a step of the call that needs other parts of other modules. */
+void batch_forget_modules(struct batch *batch);
+
 int batch_add_new(struct batch *batch, struct symd_module *module, struct error *err);
 
 /* Afterwards `module->batch_position` is its index in `batch->result->modules`. */

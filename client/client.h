@@ -34,5 +34,11 @@ static inline struct error *own_error(struct symd_error *err)
 	return (struct error *)err;
 }
 
+/* For asserting that a public type can stand for the library's own. */
+#define SAME_MEMBER(api, own, member)                                                              \
+	(offsetof(struct api, member) == offsetof(struct own, member) &&                           \
+	 sizeof(struct api) == sizeof(struct own))
+#define SAME_VALUE(api, own) ((int)(api) == (int)(own))
+
 /* Copies a caller's options struct, which starts with its size and may be NULL, older or newer. */
 int options_copy(void *to, size_t size, const void *from, struct error *err);

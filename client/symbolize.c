@@ -6,11 +6,6 @@
 #define ALL_FLAGS (SYMD_NO_LINES | SYMD_DEMANGLE)
 
 /* The caller's arrays are passed to the index, and the index's to the caller, as they are. */
-#define SAME_MEMBER(api, own, member)                                                              \
-	(offsetof(struct api, member) == offsetof(struct own, member) &&                           \
-	 sizeof(struct api) == sizeof(struct own))
-#define SAME_VALUE(api, own) ((int)(api) == (int)(own))
-
 _Static_assert(offsetof(struct symd_module, index) == 0 &&
 		       SAME_MEMBER(symd_address, query, address) &&
 		       SAME_MEMBER(symd_address, query, flags),

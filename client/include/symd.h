@@ -278,7 +278,7 @@ struct symd_rule {
 	uint16_t return_column; /* the register whose recovered value is the return address */
 	uint16_t flags;         /* enum symd_rule_flag */
 	uint16_t source;        /* enum symd_rule_source */
-	uint32_t machine;       /* the ELF e_machine, which gives the columns their meaning */
+	uint32_t machine;       /* the ELF e_machine; 0 unless its stacks can be walked */
 };
 
 struct symd_rule_answer {

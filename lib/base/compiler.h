@@ -35,6 +35,11 @@ static inline unsigned trailing_zeros(uint64_t value)
 	return (unsigned)__builtin_ctzll(value);
 }
 
+static inline unsigned count_bits(uint64_t value)
+{
+	return (unsigned)__builtin_popcountll(value);
+}
+
 /* How many bits it takes to write `value`; none for 0. */
 static inline unsigned bit_width(uint64_t value)
 {

@@ -9,7 +9,7 @@
 static const struct plt_form {
 	uint16_t machine;
 	uint8_t code_offset;
-	const char *code; /* found at that offset, it identifies the entry */
+	char code[6]; /* found at that offset, it identifies the entry */
 	uint8_t push_end;
 	uint8_t size;
 	uint8_t words_before; /* pushed before `push_end` */

@@ -66,7 +66,7 @@ struct unwind_rule {
 	uint16_t return_column;
 	uint16_t flags;   /* enum rule_flag */
 	uint16_t source;  /* enum rule_source */
-	uint32_t machine; /* the ELF e_machine; only a rule from a part has it */
+	uint32_t machine; /* set by found_rule_view() alone */
 };
 
 /* A rule as the part holds it. */
@@ -155,7 +155,6 @@ static inline struct unwind_rule unwind_part_rule(const struct unwind_part *part
 		.return_column = stored->return_column,
 		.flags = stored->flags,
 		.source = stored->source,
-		.machine = part->target.machine,
 	};
 }
 

@@ -61,6 +61,6 @@ const char *instruction_name(uint8_t opcode);
 
 static inline int64_t sign_extend(uint64_t value, size_t size)
 {
-	uint64_t sign = (uint64_t)1 << (8 * size - 1);
+	uint64_t sign = (uint64_t)1 << (8 * size - 1) % 64;
 	return (int64_t)((value ^ sign) - sign);
 }

@@ -45,6 +45,14 @@ static inline uint32_t code_space_find(const struct code_space *space, uint64_t 
 	return is_code ? (uint32_t)count - 1 : NO_MAPPING;
 }
 
+/* For a MAPPING_READY. */
+static inline struct unwind_rule code_mapping_rule(const struct code_mapping *mapping,
+						   uint64_t runtime_addr)
+{
+	return unwind_part_rule(mapping->part,
+				unwind_part_find(mapping->part, runtime_addr - mapping->bias));
+}
+
 /* Gives a mapping of code, which starts at `file_offset` of its binary, that binary's rules. It
  * becomes MAPPING_UNAVAILABLE if `part` is NULL, is another machine's or has no code there. */
 static inline void code_mapping_attach(struct code_mapping *mapping, const struct arch *arch,

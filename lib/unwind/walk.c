@@ -52,9 +52,7 @@ static enum stop find_rule(const struct code_space *space, uint32_t index, uint6
 	if (mapping->kind == MAPPING_ANONYMOUS)
 		return STOP_NO_RULE;
 	if (mapping->kind == MAPPING_READY)
-		*ret = unwind_part_rule(
-			mapping->part,
-			unwind_part_find(mapping->part, runtime_addr - mapping->bias));
+		*ret = code_mapping_rule(mapping, runtime_addr);
 	else if (mapping->kind != MAPPING_DEFERRED ||
 		 !space->find_rule(space->context, index, runtime_addr, ret))
 		return STOP_NO_MODULE;

@@ -1,0 +1,187 @@
+#include "client/rules.h"
+
+#define PIECE_SIZE 2048
+#define BLOCK_SIZE 256
+
+_Static_assert(SAME_MEMBER(symd_register_rule, register_rule, recovery) &&
+		       SAME_MEMBER(symd_register_rule, register_rule, expression_size) &&
+		       SAME_MEMBER(symd_register_rule, register_rule, operand) &&
+		       SAME_MEMBER(symd_rule, unwind_rule, registers) &&
+		       SAME_MEMBER(symd_rule, unwind_rule, expressions) &&
+		       SAME_MEMBER(symd_rule, unwind_rule, register_count) &&
+		       SAME_MEMBER(symd_rule, unwind_rule, return_column) &&
+		       SAME_MEMBER(symd_rule, unwind_rule, flags) &&
+		       SAME_MEMBER(symd_rule, unwind_rule, source) &&
+		       SAME_MEMBER(symd_rule, unwind_rule, machine),
+	       "one layout of rules");
+_Static_assert(SAME_VALUE(SYMD_EXPRESSION, RECOVER_EXPRESSION) &&
+		       SAME_VALUE(SYMD_SIGNED_RETURN, RULE_SIGNED_RETURN) &&
+		       SAME_VALUE(SYMD_FROM_CODE, RULE_SOURCE_CODE),
+	       "one set of values");
+
+static void export_found(const struct found_rule *found, struct unwind_rule *storage,
+			 struct symd_rule_answer *answer)
+{
+	bool has_rule = found->rule != UNWIND_NO_RULE;
+	if (has_rule)
+		*storage = found_rule_view(found);
+	*answer = (struct symd_rule_answer){
+		.rule = has_rule ? (const struct symd_rule *)storage : NULL,
+		.start = found->start,
+		.end = found->end,
+		.elf_addr = found->elf_addr,
+		.reason = found->reason,
+		.status = found->status,
+	};
+}
+
+static int find_here(struct batch *batch, const struct symd_address *addresses, size_t count,
+		     struct symd_rule_answer *answers, struct error *err)
+{
+	struct unwind_rule *rules = arena_array(&batch->result->arena, count, sizeof(*rules));
+	if (!rules)
+		return fail_memory(err, "looking up unwind rules");
+
+	for (size_t first = 0; first < count; first += BLOCK_SIZE) {
+		struct found_rule found[BLOCK_SIZE];
+		size_t length = MIN(count - first, BLOCK_SIZE);
+		index_find_rules((const struct query *)addresses + first, length, found);
+		for (size_t i = 0; i < length; i++)
+			export_found(&found[i], &rules[first + i], &answers[first + i]);
+	}
+	return 0;
+}
+
+/* ---- Over the socket ---- */
+
+static bool has_columns(const Symd__UnwindRulesReply *reply, size_t count)
+{
+	size_t rules = reply->sources.len;
+	size_t items = reply->n_columns;
+	return reply->statuses.len == count && reply->n_rules == count &&
+	       reply->n_starts == count && reply->n_ends == count &&
+	       (!reply->n_elf_addresses || reply->n_elf_addresses == count) &&
+	       reply->flags.len == rules && reply->n_machines == rules &&
+	       reply->n_return_columns == rules && reply->n_cfa_items == rules &&
+	       reply->n_first_items == rules && reply->n_item_counts == rules &&
+	       reply->recoveries.len == items && reply->n_operands == items &&
+	       reply->n_expression_sizes == items;
+}
+
+static bool decode_rules(const Symd__UnwindRulesReply *reply, struct register_rule *items,
+			 struct unwind_rule *rules)
+{
+	for (size_t i = 0; i < reply->n_columns; i++) {
+		items[i] = (struct register_rule){(uint16_t)reply->columns[i],
+						  reply->recoveries.data[i],
+						  reply->expression_sizes[i], reply->operands[i]};
+		if (!register_rule_is_sound(&items[i], reply->expressions.len))
+			return false;
+	}
+	for (size_t i = 1; i < reply->sources.len; i++) {
+		if (reply->cfa_items[i] >= reply->n_columns ||
+		    (uint64_t)reply->first_items[i] + reply->item_counts[i] > reply->n_columns)
+			return false;
+		rules[i] = (struct unwind_rule){
+			.cfa = items[reply->cfa_items[i]],
+			.registers = items + reply->first_items[i],
+			.expressions = reply->expressions.data,
+			.register_count = (uint16_t)reply->item_counts[i],
+			.return_column = (uint16_t)reply->return_columns[i],
+			.flags = reply->flags.data[i],
+			.source = reply->sources.data[i],
+			.machine = reply->machines[i],
+		};
+	}
+	return true;
+}
+
+static const char *reason_for(enum status status, const struct symd_module *module)
+{
+	const char *reason = NULL;
+	if (status != STATUS_OUTSIDE_MODULE && module->index.status == status)
+		index_lacks_part(&module->index, &reason);
+	return reason || status != STATUS_NEEDS_FILE ? reason : RULES_LACK_BINARY;
+}
+
+static int decode_reply(const Symd__UnwindRulesReply *reply, const struct symd_address *addresses,
+			size_t count, struct symd_rule_answer *answers, struct arena *arena,
+			struct error *err)
+{
+	struct register_rule *items = arena_array(arena, reply->n_columns, sizeof(*items));
+	struct unwind_rule *rules = arena_array(arena, reply->sources.len, sizeof(*rules));
+	if (!items || !rules)
+		return fail_memory(err, "decoding unwind rules");
+	if (!has_columns(reply, count) || !decode_rules(reply, items, rules))
+		return fail_reply(err, "unwind rules");
+
+	for (size_t i = 0; i < count; i++) {
+		uint32_t rule = reply->rules[i];
+		enum status status = reply->statuses.data[i];
+		if (rule >= reply->sources.len)
+			return fail_reply(err, "unwind rules");
+		uint64_t elf_addr =
+			reply->n_elf_addresses ? reply->elf_addresses[i] : addresses[i].address;
+		answers[i] = (struct symd_rule_answer){
+			.rule = rule ? (const struct symd_rule *)&rules[rule] : NULL,
+			.start = reply->starts[i],
+			.end = reply->ends[i],
+			.elf_addr = status == STATUS_OK ? elf_addr : 0,
+			.reason = status == STATUS_OK ? NULL
+						      : reason_for(status, addresses[i].module),
+			.status = status,
+		};
+	}
+	return 0;
+}
+
+static int ask_daemon(struct batch *batch, const struct symd_address *addresses, size_t count,
+		      struct symd_rule_answer *answers, struct error *err)
+{
+	struct arena *arena = &batch->result->arena;
+	struct pieces pieces;
+	int r = batch_cut(batch, addresses, count, PIECE_SIZE, &pieces, err);
+	if (r < 0)
+		return r;
+	Symd__UnwindRulesRequest *requests = arena_array(arena, pieces.count, sizeof(*requests));
+	if (!requests)
+		return fail_memory(err, "making requests");
+
+	for (size_t i = 0; i < pieces.count; i++) {
+		requests[i] = (Symd__UnwindRulesRequest)SYMD__UNWIND_RULES_REQUEST__INIT;
+		requests[i].batch = &pieces.items[i].addresses;
+		pieces.calls[i] = CALL(UNWIND_RULES, .unwind_rules = &requests[i]);
+	}
+	r = batch_call(batch, &pieces, PART_BIT(PART_UNWIND), err);
+	for (size_t i = 0; r == 0 && i < pieces.count; i++) {
+		const struct piece *piece = &pieces.items[i];
+		r = decode_reply(pieces.calls[i].reply->unwind_rules, addresses + piece->first,
+				 piece->addresses.n_addresses, answers + piece->first, arena, err);
+	}
+	return r;
+}
+
+int batch_find_rules(struct batch *batch, const struct symd_address *addresses, size_t count,
+		     const struct symd_rule_answer **ret, struct error *err)
+{
+	int r = batch_add_addresses(batch, addresses, count, &(uint32_t){0}, err);
+	if (r < 0 || (r = batch_prepare(batch, PART_BIT(PART_UNWIND), err)) < 0)
+		return r;
+
+	struct symd_rule_answer *answers =
+		arena_array(&batch->result->arena, count, sizeof(*answers));
+	if (!answers)
+		return fail_memory(err, "looking up unwind rules");
+	*ret = answers;
+	return client_maps(batch->symd) || count == 0
+		       ? find_here(batch, addresses, count, answers, err)
+		       : ask_daemon(batch, addresses, count, answers, err);
+}
+
+int symd_unwind_rules(struct symd *symd, const struct symd_address *addresses, size_t count,
+		      struct symd_result *result, const struct symd_rule_answer **ret,
+		      struct symd_error *err)
+{
+	struct batch batch = batch_begin(symd, result);
+	return batch_find_rules(&batch, addresses, count, ret, own_error(err));
+}

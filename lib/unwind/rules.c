@@ -1,0 +1,87 @@
+/* As in symbolize.c, a block of addresses goes through the passes together, and each pass
+ * prefetches for the next. */
+#include "unwind/rules.h"
+
+#define BLOCK_SIZE 32
+
+static bool has_seen_binary(const struct part *part)
+{
+	return part->header->inputs & INPUT_BINARY;
+}
+
+/* Sets all but the rule and its range, and gives the address to look up. */
+static uint64_t resolve(const struct query *query, struct found_rule *found)
+{
+	const struct part *part = query->index->parts[PART_UNWIND];
+	*found = (struct found_rule){.status = STATUS_OUTSIDE_MODULE};
+	if (!part) {
+		found->status = index_lacks_part(query->index, &found->reason);
+		return 0;
+	}
+
+	bool is_offset = query->flags & QUERY_FILE_OFFSET;
+	bool is_return_address = query->flags & QUERY_RETURN_ADDRESS;
+	uint64_t addr = query->address - is_return_address;
+	if (is_offset && !has_seen_binary(part)) {
+		*found = (struct found_rule){.status = STATUS_NEEDS_FILE,
+					     .reason = RULES_LACK_BINARY};
+	} else if (is_offset ? unwind_part_offset_to_addr(&part->unwind, addr, &addr)
+			     : unwind_part_holds(&part->unwind, addr)) {
+		*found = (struct found_rule){&part->unwind, .elf_addr = addr + is_return_address};
+	}
+	return addr;
+}
+
+static void finish(const struct query *query, struct address_probe probe, uint32_t row,
+		   struct found_rule *found)
+{
+	found->rule = unwind_part_row_rule(found->part, row);
+	if (found->rule != UNWIND_NO_RULE || has_seen_binary(query->index->parts[PART_UNWIND]))
+		address_map_bounds(&found->part->map, probe, row, &found->start, &found->end);
+	else
+		*found = (struct found_rule){.status = STATUS_NEEDS_FILE,
+					     .reason = RULES_LACK_BINARY};
+}
+
+static void find_block(const struct query *queries, size_t count, struct found_rule *found)
+{
+	struct address_probe probes[BLOCK_SIZE];
+	uint32_t rows[BLOCK_SIZE];
+	uint8_t live[BLOCK_SIZE]; /* the queries that have a part to search */
+	size_t live_count = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t addr = resolve(&queries[i], &found[i]);
+		if (found[i].part) {
+			probes[live_count] = address_map_begin(&found[i].part->map, addr);
+			live[live_count++] = (uint8_t)i;
+		}
+	}
+	for (size_t i = 0; i < live_count; i++)
+		address_map_advance(&found[live[i]].part->map, probes[i]);
+	for (size_t i = 0; i < live_count; i++) {
+		rows[i] = address_map_finish(&found[live[i]].part->map, probes[i]);
+		table_prefetch(&found[live[i]].part->rows, rows[i]);
+	}
+	for (size_t i = 0; i < live_count; i++)
+		finish(&queries[live[i]], probes[i], rows[i], &found[live[i]]);
+}
+
+void index_find_rules(const struct query *queries, size_t count, struct found_rule *found)
+{
+	for (size_t first = 0; first < count; first += BLOCK_SIZE)
+		find_block(queries + first, MIN(count - first, BLOCK_SIZE), found + first);
+}
+
+enum stop step_by_answer(struct thread *thread, enum status status, const struct unwind_rule *rule,
+			 unsigned address_bits)
+{
+	thread->arch = rule ? arch_find(rule->machine) : NULL;
+	if (thread->arch) {
+		thread->signature_mask = signature_mask_for(thread->arch, address_bits);
+		return unwind_single_step(thread, rule);
+	}
+	thread->registers.pc = 0;
+	thread->registers.known = 0;
+	return status == STATUS_OK ? STOP_NO_RULE : STOP_NO_MODULE;
+}
