@@ -46,7 +46,7 @@ struct bytes name_function(const struct declaration *declaration, const struct s
 	const struct symbol *aliases = symbol_list_aliases(symbols, entry_addr, &count);
 	count = MIN(count, MAX_ALIASES);
 
-	*ret_evidence = EVIDENCE_FUNCTION;
+	*ret_evidence = EVIDENCE_DWARF;
 	for (size_t i = 0; i < count; i++) {
 		if (has_name(&aliases[i], name)) {
 			*ret_evidence = i == 0 ? EVIDENCE_PREFERRED_SYMBOL : EVIDENCE_SYMBOL;

@@ -5,11 +5,11 @@
 #include "convert/symbol_list.h"
 
 /* Where pieces overlap, as the copies of an inline function from several units do, the better
- * attested wins, and then the one from the first unit. */
+ * attested wins, and then the one from the first unit: that is the copy that linkers keep. bfd lays
+ * the others over it, even if their functions and thunks come in another order. */
 enum evidence {
 	EVIDENCE_NONE,
-	EVIDENCE_LINES,
-	EVIDENCE_FUNCTION,
+	EVIDENCE_DWARF,
 	EVIDENCE_SYMBOL,           /* a symbol of the function's name starts with it */
 	EVIDENCE_PREFERRED_SYMBOL, /* and is the one that lookups give */
 };

@@ -94,7 +94,7 @@ static const struct sequence *choose_sequence(struct placer *placer, uint64_t el
 static bool was_dropped(struct placer *placer, uint64_t entry_addr)
 {
 	uint64_t next;
-	if (placer->evidence > EVIDENCE_FUNCTION)
+	if (placer->evidence > EVIDENCE_DWARF)
 		return false;
 	const struct sequence *sequence = choose_sequence(placer, entry_addr, true, &next);
 	return sequence && !sequence->is_live;
@@ -215,29 +215,36 @@ static int place_stretch(struct placer *placer, uint64_t at, uint64_t end, struc
 			return r;
 		add_row(placer, at, instance->scope, row);
 
+		if (row && row->start == at)
+			row->is_claimed = true;
 		at = row ? MIN(span->end, row[1].start) : span->end;
 		span += span->end == at;
-		if (row) {
-			row->is_claimed = true;
-			row += row[1].start == at;
-		}
+		if (row && row[1].start == at)
+			row++;
 	}
 	return 0;
 }
 
-static int place_range(struct placer *placer, uint64_t at, uint64_t end, struct error *err)
+static int place_range(struct placer *placer, uint64_t start, uint64_t end, struct error *err)
 {
-	begin_piece(placer, at, end, placer->evidence);
-	while (at < end) {
-		uint64_t next;
-		const struct sequence *sequence = choose_sequence(placer, at, false, &next);
-		uint64_t stop = MIN(end, sequence ? sequence->end : next);
-		int r = place_stretch(placer, at, stop,
-				      sequence ? sequence_find(&placer->lines, sequence, at) : NULL,
-				      err);
+	begin_piece(placer, start, end, placer->evidence);
+	for (uint64_t at = start, stop; at < end; at = stop) {
+		const struct sequence *sequence = choose_sequence(placer, at, false, &stop);
+		struct line_row *row =
+			sequence ? sequence_find(&placer->lines, sequence, at) : NULL;
+		if (sequence)
+			stop = sequence->end;
+
+		/* gcc may give a cold part no row at its start. The row before is another
+		 * function's. */
+		if (row && row->start < start && start != placer->ranges.items[0].start) {
+			stop = row[1].start;
+			row = NULL;
+		}
+		stop = MIN(stop, end);
+		int r = place_stretch(placer, at, stop, row, err);
 		if (r < 0)
 			return r;
-		at = stop;
 	}
 	return 0;
 }
@@ -273,7 +280,7 @@ static const struct line_row *place_leftover(struct placer *placer, const struct
 	const struct line_row *stop = row;
 	while (stop < end && !stop->is_claimed && stop->start < limit)
 		stop++;
-	begin_piece(placer, row->start, MIN(stop->start, limit), EVIDENCE_LINES);
+	begin_piece(placer, row->start, MIN(stop->start, limit), EVIDENCE_DWARF);
 	for (; row < stop; row++)
 		add_row(placer, row->start, scope, row);
 	return stop;
