@@ -24,7 +24,6 @@ class Section:
     address: int
     offset: int
     size: int
-    executable: bool
 
 
 @dataclass(frozen=True)
@@ -60,12 +59,10 @@ def symbol(path: Path, name: str) -> Symbol:
 
 
 def sections(path: Path) -> dict[str, Section]:
-    pattern = r"^ *\[ *(\d+)\] (\S+) +(\S+) +([0-9a-f]{8,}) (\w+) (\w+) \w+ +([A-Za-z]*)"
+    pattern = r"^ *\[ *(\d+)\] (\S+) +(\S+) +([0-9a-f]{8,}) (\w+) (\w+)"
     return {
-        name: Section(
-            int(index), kind, int(address, 16), int(offset, 16), int(size, 16), "X" in flags
-        )
-        for index, name, kind, address, offset, size, flags in _readelf(path, "--sections", pattern)
+        name: Section(int(index), kind, int(address, 16), int(offset, 16), int(size, 16))
+        for index, name, kind, address, offset, size in _readelf(path, "--sections", pattern)
     }
 
 

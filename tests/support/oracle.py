@@ -2,6 +2,8 @@
 
 import json
 import posixpath
+import random
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from support import elf
 from support.process import Arg, need, run
 
 LLVM_SYMBOLIZER = "llvm-symbolizer-22"
+LLD = "ld.lld-22"
 
 Frame = Mapping[str, Any]
 
@@ -44,6 +47,33 @@ def llvm_frames(path: Path, addresses: Iterable[int], *flags: Arg) -> list[list[
     ]
 
 
+def link_and_sample(
+    module: Path, linked: Path, count: int
+) -> tuple[list[elf.Symbol], list[str], list[int]]:
+    """llvm-symbolizer confuses the sections of a relocatable file, so it gets that file linked.
+
+    Returns the symbols there, and seeded places both as NAME+0x1a and as addresses there.
+    """
+    need(LLD)
+    options = ("--unresolved-symbols=ignore-all", "--noinhibit-exec", "--no-relax", "--entry=0")
+    run(LLD, *options, "--discard-locals", module, "-o", linked)
+    symbols = elf.symbols(linked)
+    uses = Counter(symbol.name for symbol in symbols)
+    own = {symbol.name for symbol in elf.symbols(module)}
+    functions = [
+        s for s in symbols if s.kind == "FUNC" and s.size and uses[s.name] == 1 and s.name in own
+    ]
+
+    generator = random.Random(1)
+    chosen = generator.choices(functions, [f.size for f in functions], k=count) if functions else []
+    places = [(function, generator.randrange(function.size)) for function in chosen]
+    return (
+        symbols,
+        [f"{function.name}+{offset:#x}" for function, offset in places],
+        [function.address + offset for function, offset in places],
+    )
+
+
 def has_line(frames: list[Frame]) -> bool:
     return bool(frames and frames[0].get("line"))
 
@@ -52,7 +82,9 @@ class Judge:
     """Names the difference between two answers for one binary."""
 
     def __init__(self, symbols: list[elf.Symbol]) -> None:
-        self._starts = {(_unversioned(s.name), hex(s.address)) for s in symbols}
+        self._starts: defaultdict[str, set[int]] = defaultdict(set)
+        for symbol in symbols:
+            self._starts[_unversioned(symbol.name)].add(symbol.address)
 
     def difference(self, answer: Mapping[str, Any], theirs: list[Frame]) -> str | None:
         ours = answer["frames"]
@@ -83,7 +115,8 @@ class Judge:
         """llvm-symbolizer names the physical frame by any symbol at that address, not by DWARF."""
         name = _unversioned(theirs[-1].get("function", "")) if theirs else ""
         ours = answer["frames"][-1].get("function", "") if answer["frames"] else ""
-        return name == ours or (name, answer.get("symbol", {}).get("start")) in self._starts
+        symbol = answer.get("symbol", {}).get("name", "")
+        return name == ours or bool(self._starts[name] & self._starts[symbol])
 
 
 def _unversioned(name: str) -> str:

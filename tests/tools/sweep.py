@@ -15,7 +15,7 @@ from pathlib import Path
 
 from support import corpus, elf, oracle
 from support.process import run
-from support.sandbox import Sandbox, Symctl
+from support.sandbox import Sandbox
 from tools.compare import REQUIRED_SHARE
 
 SYSTEM_DEBUG_DIR = Path("/usr/lib/debug")
@@ -35,13 +35,14 @@ def elf_files(folders: list[Path]) -> Iterator[tuple[Path, bool]]:
 
 
 class Sweep:
-    def __init__(self, symctl: Symctl, samples: int) -> None:
-        self._symctl = symctl
+    def __init__(self, sandbox: Sandbox, samples: int) -> None:
+        self._sandbox = sandbox
+        self._symctl = sandbox.symctl
         self._samples = samples
         self.totals: Counter[str] = Counter()
         self.faults: list[str] = []
         # For each kind of finding, the places where it was seen.
-        self.findings: defaultdict[str, list[str]] = defaultdict(list)
+        self.findings: defaultdict[str, list[tuple[Path, str]]] = defaultdict(list)
 
     def visit(self, path: Path, relocatable: bool) -> None:
         self.totals["files"] += 1
@@ -59,24 +60,34 @@ class Sweep:
         readelf = run("readelf", "--headers", path, status=None)
         assert output.status == 1, output.stderr
         assert readelf.status or "Error" in readelf.stderr, output.stderr
-        self.findings["refused, and readelf finds it damaged too"].append(output.stderr.strip())
+        self.findings["refused, and readelf finds it damaged too"].append(
+            (path, output.stderr.strip())
+        )
         return False
 
     def _compare(self, path: Path, relocatable: bool) -> None:
-        symbols = elf.symbols(corpus.debug_file_of(path, SYSTEM_DEBUG_DIR))
-        flags = ["--no-demangle"]
         if relocatable:
-            # llvm-symbolizer takes an address to be in the first section of code that has it.
-            code = ((n, s) for n, s in elf.sections(path).items() if s.executable and s.size)
-            name, section = next(code, (None, None))
-            symbols = [symbol for symbol in symbols if section and symbol.section == section.index]
-            flags += [f"--section={name}"]
-        if not (addresses := corpus.sample_addresses(symbols, self._samples, seed=1)):
+            theirs_file = self._sandbox.dir / "linked"
+            try:
+                symbols, places, addresses = oracle.link_and_sample(
+                    path, theirs_file, self._samples
+                )
+            except AssertionError:
+                self.findings["indexed but not compared, as lld cannot link it"].append((path, ""))
+                return
+        else:
+            theirs_file = path
+            symbols = elf.symbols(corpus.debug_file_of(path, SYSTEM_DEBUG_DIR))
+            addresses = corpus.sample_addresses(symbols, self._samples, seed=1)
+            places = list(map(hex, addresses))
+        if not places:
             return
 
         judge = oracle.Judge(symbols)
-        ours = self._symctl.lookup(path, addresses, *flags)
-        for answer, theirs in zip(ours, oracle.llvm_frames(path, addresses), strict=True):
+        ours = self._symctl.json_lines("lookup", "--no-demangle", path, stdin="\n".join(places))
+        for place, answer, theirs in zip(
+            places, ours, oracle.llvm_frames(theirs_file, addresses), strict=True
+        ):
             assert answer["status"] in ("ok", "no-symbol"), answer
             kind = judge.difference(answer, theirs)
             self.totals["addresses"] += 1
@@ -86,14 +97,15 @@ class Sweep:
                 *oracle.MINOR,
             )
             if kind:
-                self.findings[kind].append(f"{path} {answer['address']}")
+                self.findings[kind].append((path, place))
 
     def report(self, examples: int) -> bool:
         print(", ".join(f"{name}: {total:,}" for name, total in self.totals.items()))
         for kind, places in sorted(self.findings.items(), key=lambda item: -len(item[1])):
-            by_file = {place.rpartition(" ")[0]: place for place in places}
+            by_file = dict(places)
             print(f"{len(places):,} in {len(by_file):,} files: {kind}")
-            print("".join(f"    {place}\n" for place in list(by_file.values())[:examples]), end="")
+            for path, detail in list(by_file.items())[:examples]:
+                print(f"    {path} {detail}")
         print(f"{len(self.faults)} faults", *self.faults, sep="\n")
         agrees = self.totals["the same chain"] >= REQUIRED_SHARE * self.totals["with a line"]
         return agrees and not self.faults and self.totals["files"] > 0
@@ -116,7 +128,7 @@ def main() -> int:
 
     with Sandbox() as sandbox:
         sandbox.start_daemon("--debug-dir", SYSTEM_DEBUG_DIR)
-        sweep = Sweep(sandbox.symctl, args.count)
+        sweep = Sweep(sandbox, args.count)
         for path, relocatable in elf_files(args.folders):
             sweep.visit(path, relocatable)
         return not sweep.report(args.examples)

@@ -31,8 +31,7 @@ def convert_with_symd(binary: Binary) -> Cost:
     with cold_sandbox() as sandbox:
         with PeakMemory(others) as peak:
             elapsed = seconds(SYMCTL, *lookup, "--no-demangle", env=sandbox.env)
-        sandbox.symctl("rules", *lookup[1:])
-        sandbox.symctl(*lookup)
+        sandbox.symctl("info", binary.path)  # builds the other parts
 
         def megabytes(*kinds: str) -> float:
             return sum(sandbox.part(binary.build_id, kind).stat().st_size for kind in kinds) / 1e6

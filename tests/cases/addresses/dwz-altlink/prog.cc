@@ -1,5 +1,4 @@
 #include "ledger.h"
-#include "mark.h"
 
 extern "C" KEEP int shared_by_string(int n)
 {
