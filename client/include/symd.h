@@ -500,8 +500,8 @@ struct symd_snapshot {
 	size_t thread_count;
 
 	uint32_t pid;
-	const char *command;
-	uint32_t signal; /* the one that ended the process, or 0 */
+	const char *command; /* or NULL */
+	uint32_t signal;     /* the one that ended the process, or 0 */
 	int32_t signal_code;
 	uint32_t has_fault_addr;
 	uint64_t fault_addr;
@@ -516,14 +516,13 @@ SYMD_API int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct sy
 
 struct symd_core_options {
 	size_t size;            /* sizeof(struct symd_core_options) */
-	const char *sysroot;    /* a directory under which to look for the paths in the core */
 	const char *executable; /* where the program's file is now */
 };
 
 /* Reads an uncompressed core file, as Linux or gdb writes it; the snapshot keeps a duplicate of
- * `fd`. A file that is not the one that the process had mapped is never used: its mappings get a
- * `problem`, and whatever the daemon knows under the right build id. Fails with ENOEXEC unless
- * the core holds at least one thread. */
+ * `fd`. Its files are sought under the client's `sysroot`. One that is not the one that the process
+ * had mapped is never used: its mappings get a `problem`, and whatever the daemon knows under the
+ * right build id. Fails with ENOEXEC unless the core holds at least one thread. */
 SYMD_API int symd_snapshot_of_core(struct symd *symd, int fd,
 				   const struct symd_core_options *options,
 				   struct symd_snapshot **ret, struct symd_error *err);

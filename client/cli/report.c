@@ -1,0 +1,306 @@
+#include "cli/report.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "cli/json.h"
+#include "cli/print.h"
+
+#define MAX_FRAME_LIMIT (1U << 20)
+/* A longer run of one frame is shown as its first and a count. */
+#define LONGEST_RUN 3
+
+/* A physical frame, with all that is known of it. */
+struct site {
+	const struct symd_stack_frame *frame;
+	const struct symd_answer *answer;
+	bool has_elf_addr;
+	uint64_t elf_addr;
+};
+
+/* One thread on its way out. */
+struct listing {
+	const struct symd_thread *thread;
+	enum symd_stop stop;
+	ARRAY(struct site) sites;
+	ARRAY(struct symd_address) addresses;
+	struct symd_result *result;
+};
+
+static void listing_clear(struct listing *listing)
+{
+	free(listing->sites.items);
+	free(listing->addresses.items);
+	symd_result_free(listing->result);
+}
+
+static struct symd_module *module_of(const struct symd_stack_frame *frame)
+{
+	return frame->mapping ? frame->mapping->module : NULL;
+}
+
+/* Anonymous memory has names too, such as "[heap]". */
+static const char *module_path(const struct symd_stack_frame *frame)
+{
+	const struct symd_mapping *mapping = frame->mapping;
+	return mapping && (mapping->module || mapping->problem) ? mapping->path : NULL;
+}
+
+static int list_sites(struct cli *cli, struct listing *listing, const struct symd_stack *stack,
+		      struct error *err)
+{
+	listing->stop = stack->stop;
+	listing->sites.count = listing->addresses.count = 0;
+	if (!array_reserve(&listing->sites, stack->frame_count) ||
+	    !array_reserve(&listing->addresses, stack->frame_count))
+		return fail_memory(err, "printing a stack");
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		const struct symd_stack_frame *frame = &stack->frames[i];
+		listing->sites.items[listing->sites.count++] =
+			(struct site){frame, .answer = &stack->answers[i]};
+		if (module_of(frame))
+			listing->addresses.items[listing->addresses.count++] =
+				symd_mapping_address(frame->mapping, frame->pc, frame->flags);
+	}
+
+	const struct symd_rule_answer *located;
+	int r = symd_unwind_rules(cli->symd, listing->addresses.items, listing->addresses.count,
+				  listing->result, &located, api_error(err));
+	ARRAY_FOREACH(site, &listing->sites) {
+		if (r == 0 && module_of(site->frame)) {
+			site->has_elf_addr = located->status == SYMD_OK;
+			site->elf_addr = located++->elf_addr;
+		}
+	}
+	return r;
+}
+
+/* ---- JSON ---- */
+
+static void json_site_frame(struct buffer *out, const struct site *site, size_t index)
+{
+	const struct symd_stack_frame *frame = site->frame;
+	const struct symd_answer *answer = site->answer;
+	json_open(out, NULL, '{');
+	json_address(out, "pc", frame->pc);
+	json_string(out, "module", module_path(frame));
+	if (module_of(frame)) {
+		struct bytes build_id;
+		build_id.data = symd_module_build_id(module_of(frame), &build_id.size);
+		json_hex(out, "build_id", build_id);
+	}
+	if (site->has_elf_addr)
+		json_address(out, "address", site->elf_addr);
+	if (index < answer->frame_count)
+		print_frame_json(out, &answer->frames[index]);
+
+	if (index + 1 < answer->frame_count) {
+		json_bool(out, "inlined", true);
+	} else {
+		json_string(out, "found_by", symd_found_by_name(frame->found_by));
+		if (answer->status != SYMD_OK)
+			json_string(out, "status", symd_status_name(answer->status));
+		json_string(out, "reason", answer->reason);
+		json_string(out, "problem", frame->mapping ? frame->mapping->problem : NULL);
+	}
+	json_close(out, "}");
+}
+
+static void json_thread(struct buffer *out, const struct listing *listing)
+{
+	json_open(out, NULL, '{');
+	json_number(out, "tid", listing->thread->tid);
+	json_string(out, "name", listing->thread->name);
+	json_bool(out, "crashed", listing->thread->crashed);
+	json_string(out, "stop", symd_stop_name(listing->stop));
+	json_open(out, "frames", '[');
+	ARRAY_FOREACH(site, &listing->sites)
+		for (size_t i = 0; i < MAX(site->answer->frame_count, 1); i++)
+			json_site_frame(out, site, i);
+	json_close(out, "]}");
+}
+
+static void json_heading(struct buffer *out, const struct symd_snapshot *snapshot)
+{
+	json_open(out, NULL, '{');
+	json_number(out, "pid", snapshot->pid);
+	json_string(out, "command", snapshot->command);
+	json_known_number(out, "signal", snapshot->signal);
+	if (snapshot->has_fault_addr)
+		json_address(out, "fault_address", snapshot->fault_addr);
+	if (snapshot->truncated)
+		json_bool(out, "truncated", true);
+	if (*snapshot->warnings) {
+		json_open(out, "warnings", '[');
+		for (const char *const *warning = snapshot->warnings; *warning; warning++)
+			json_string(out, NULL, *warning);
+		json_close(out, "]");
+	}
+	json_open(out, "threads", '[');
+}
+
+/* ---- Text ---- */
+
+static void text_function(struct buffer *out, const struct site *site, size_t index)
+{
+	const struct symd_answer *answer = site->answer;
+	if (answer->frame_count == 0) {
+		buffer_append_text(out, "??");
+		return;
+	}
+	print_frame(out, &answer->frames[index]);
+	if (answer->frame_count == 1 && !answer->frames->file && answer->symbol_name &&
+	    site->has_elf_addr && site->elf_addr > answer->symbol_start)
+		buffer_printf(out, "+0x%" PRIx64, site->elf_addr - answer->symbol_start);
+}
+
+static void text_site(struct buffer *out, const struct site *site, size_t number)
+{
+	size_t line_start = out->size;
+	buffer_printf(out, "  #%-3zu 0x%012" PRIx64 "  ", number, site->frame->pc);
+	int indent = (int)(out->size - line_start);
+	text_function(out, site, 0);
+	for (size_t i = 1; i < site->answer->frame_count; i++) {
+		buffer_printf(out, "\n%*sinlined in ", indent, "");
+		text_function(out, site, i);
+	}
+
+	const char *path = module_path(site->frame);
+	if (path) {
+		buffer_append_text(out, "  (");
+		text_append_escaped(out, basename(path));
+		if (site->has_elf_addr)
+			buffer_printf(out, "+0x%" PRIx64, site->elf_addr);
+		buffer_append_char(out, ')');
+	}
+	if (site->frame->found_by != SYMD_BY_REGISTERS && site->frame->found_by != SYMD_BY_CFI)
+		buffer_printf(out, "  [by %s]", symd_found_by_name(site->frame->found_by));
+	buffer_append_char(out, '\n');
+}
+
+static void text_stop(struct buffer *out, enum symd_stop stop)
+{
+	static const char *const words[] = {
+		[SYMD_STACK_TRUNCATED] = "the next frame lies in memory that is missing",
+		[SYMD_NO_RULE] = "this code has neither unwind rules nor a frame pointer",
+		[SYMD_NO_MODULE] = "this address is in no module whose file could be used",
+		[SYMD_MISSING_REGISTER] = "the rule needs a register that is lost",
+		[SYMD_NO_PROGRESS] = "the frames go round in a loop",
+		[SYMD_FRAME_LIMIT] = "there are more frames; raise --max-frames",
+	};
+	if (stop < COUNT_OF(words) && words[stop])
+		buffer_printf(out, "  cut short (%s): %s\n", symd_stop_name(stop), words[stop]);
+}
+
+static void text_thread(struct buffer *out, const struct listing *listing)
+{
+	buffer_printf(out, "\nThread %u", listing->thread->tid);
+	if (listing->thread->name) {
+		buffer_append_text(out, " \"");
+		text_append_escaped(out, listing->thread->name);
+		buffer_append_char(out, '"');
+	}
+	buffer_append_text(out, listing->thread->crashed ? " (crashed)\n" : "\n");
+
+	const struct site *sites = listing->sites.items;
+	for (size_t i = 0, run; i < listing->sites.count; i += run > LONGEST_RUN ? run : 1) {
+		for (run = 1; i + run < listing->sites.count && sites[i + run].frame->pc == sites[i].frame->pc;)
+			run++;
+		text_site(out, &sites[i], i);
+		if (run > LONGEST_RUN)
+			buffer_printf(out, "       the same frame %zu more times\n", run - 1);
+	}
+	text_stop(out, listing->stop);
+}
+
+static const char *describe_cause(const struct symd_snapshot *snapshot)
+{
+	static const struct {
+		uint32_t signal;
+		int code;
+		const char *words;
+	} causes[] = {
+		{SIGSEGV, SEGV_MAPERR, "address not mapped"},
+		{SIGSEGV, SEGV_ACCERR, "access not permitted"},
+		{SIGSEGV, SI_KERNEL, "general protection fault"},
+		{SIGBUS, BUS_ADRALN, "misaligned address"},
+		{SIGBUS, BUS_ADRERR, "no memory behind the address"},
+		{SIGFPE, FPE_INTDIV, "integer division by zero"},
+	};
+	for (size_t i = 0; i < COUNT_OF(causes); i++)
+		if (causes[i].signal == snapshot->signal && causes[i].code == snapshot->signal_code)
+			return causes[i].words;
+	return sigdescr_np((int)snapshot->signal);
+}
+
+static void text_heading(struct buffer *out, const struct symd_snapshot *snapshot)
+{
+	buffer_printf(out, "Process %u", snapshot->pid);
+	if (snapshot->command) {
+		buffer_append_text(out, ": ");
+		text_append_escaped(out, snapshot->command);
+	}
+	if (snapshot->signal) {
+		const char *name = sigabbrev_np((int)snapshot->signal);
+		buffer_printf(out, "\nEnded by signal %u", snapshot->signal);
+		if (name)
+			buffer_printf(out, ", SIG%s (%s)", name, describe_cause(snapshot));
+	}
+	if (snapshot->has_fault_addr)
+		buffer_printf(out, ", at address 0x%" PRIx64, snapshot->fault_addr);
+	for (const char *const *warning = snapshot->warnings; *warning; warning++) {
+		buffer_append_text(out, "\nWarning: ");
+		text_append_escaped(out, *warning);
+	}
+	buffer_append_char(out, '\n');
+}
+
+/* ---- Both ---- */
+
+uint32_t report_parse_number(struct cli *cli, const char *what, const char *text, uint32_t most)
+{
+	char *end;
+	unsigned long long value = strtoull(text, &end, 10);
+	if (end[strspn(end, " \t\r\n")] || strchr(text, '-') || value == 0 || value > most)
+		cli_usage_error(cli, "%s must be a number from 1 to %u, not '%s'", what, most, text);
+	return (uint32_t)value;
+}
+
+int report_begin(struct cli *cli, struct report_options *options, struct error *err)
+{
+	if (options->max_frames)
+		options->frame_limit =
+			report_parse_number(cli, "--max-frames", options->max_frames, MAX_FRAME_LIMIT);
+	return cli_connect(cli, err);
+}
+
+int report_print(struct cli *cli, const struct report_options *options,
+		 const struct symd_snapshot *snapshot, struct error *err)
+{
+	struct symd_unwind_options how = {
+		.size = sizeof(how),
+		.frame_limit = options->frame_limit,
+		.symbolize = true,
+		.symbolize_flags =
+			(options->mangled ? 0 : SYMD_DEMANGLE) | (options->no_lines ? SYMD_NO_LINES : 0),
+	};
+	const struct symd_stack *stacks;
+	int r = symd_unwind_stacks(cli->symd, snapshot->samples, snapshot->thread_count, &how,
+				   cli->result, &stacks, api_error(err));
+	if (r < 0 || (r = cli_redirect(cli, options->output, err)) < 0)
+		return r;
+
+	SCOPED(listing) listing = {.result = symd_result_new()};
+	if (!listing.result)
+		return fail_memory(err, "printing a stack");
+	(options->json ? json_heading : text_heading)(&cli->out, snapshot);
+	for (size_t i = 0; i < snapshot->thread_count; i++) {
+		listing.thread = &snapshot->threads[i];
+		if ((r = list_sites(cli, &listing, &stacks[i], err)) < 0)
+			return r;
+		(options->json ? json_thread : text_thread)(&cli->out, &listing);
+	}
+	if (options->json)
+		json_close(&cli->out, "]}\n");
+	return 0;
+}

@@ -1,0 +1,167 @@
+#include <inttypes.h>
+
+#include "cli/addresses.h"
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/options.h"
+#include "cli/rule_text.h"
+
+struct rules {
+	struct cli *cli;
+	struct symd_module *module;
+	uint32_t address_flags;
+	ARRAY(struct symd_address) batch;
+};
+
+static void rules_clear(struct rules *rules)
+{
+	free(rules->batch.items);
+}
+
+static const char *source_name(const struct symd_rule *rule)
+{
+	if (rule->source == SYMD_FROM_CODE)
+		return "code";
+	return rule->source == SYMD_FROM_EH_FRAME ? "eh_frame" : "debug_frame";
+}
+
+static void text_rule(struct buffer *out, const struct symd_rule *rule)
+{
+	buffer_append_text(out, "cfa=");
+	print_cfa(out, rule);
+	for (size_t i = 0; i < rule->register_count; i++) {
+		buffer_append_char(out, ' ');
+		print_register(out, rule->machine, rule->registers[i].column);
+		buffer_append_char(out, '=');
+		print_recovery(out, rule, &rule->registers[i]);
+	}
+	buffer_append_text(out, "  (returns to ");
+	print_register(out, rule->machine, rule->return_column);
+	buffer_printf(out, "%s%s; from %s)", rule->flags & SYMD_SIGNED_RETURN ? ", signed" : "",
+		      rule->flags & SYMD_SIGNAL_FRAME ? "; signal frame" : "", source_name(rule));
+}
+
+static void text_answer(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer)
+{
+	text_append_address(out, address);
+	if (answer->status != SYMD_OK) {
+		buffer_printf(out, "  ?? (%s%s", symd_status_name(answer->status), answer->reason ? ": " : "");
+		text_append_escaped(out, answer->reason ? answer->reason : "");
+		buffer_append_text(out, ")\n");
+		return;
+	}
+	buffer_printf(out, "  [0x%" PRIx64 ", 0x%" PRIx64 ")  ", answer->start, answer->end);
+	if (answer->rule)
+		text_rule(out, answer->rule);
+	else
+		buffer_append_text(out, "no rule");
+	buffer_append_char(out, '\n');
+}
+
+/* What rule_text.h prints needs no escaping. */
+static void json_rule(struct buffer *out, const struct symd_rule *rule)
+{
+	json_open(out, "rule", '{');
+	json_open(out, "cfa", '"');
+	print_cfa(out, rule);
+	json_close(out, "\"");
+	json_open(out, "registers", '{');
+	for (size_t i = 0; i < rule->register_count; i++) {
+		json_open(out, NULL, '"');
+		print_register(out, rule->machine, rule->registers[i].column);
+		buffer_append_text(out, "\":\"");
+		print_recovery(out, rule, &rule->registers[i]);
+		json_close(out, "\"");
+	}
+	json_close(out, "}");
+	json_open(out, "return_register", '"');
+	print_register(out, rule->machine, rule->return_column);
+	json_close(out, "\"");
+	if (rule->flags & SYMD_SIGNED_RETURN)
+		json_bool(out, "signed_return", true);
+	if (rule->flags & SYMD_SIGNAL_FRAME)
+		json_bool(out, "signal_frame", true);
+	json_string(out, "source", source_name(rule));
+	json_close(out, "}");
+}
+
+static void json_answer(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer)
+{
+	json_open(out, NULL, '{');
+	json_address(out, "address", address);
+	json_string(out, "status", symd_status_name(answer->status));
+	json_string(out, "reason", answer->reason);
+	if (answer->status == SYMD_OK) {
+		json_address(out, "start", answer->start);
+		json_address(out, "end", answer->end);
+	}
+	if (answer->rule)
+		json_rule(out, answer->rule);
+	json_close(out, "}\n");
+}
+
+static int add_word(struct rules *rules, struct bytes word, struct error *err)
+{
+	struct symd_address address = {rules->module, .flags = rules->address_flags};
+	if (!text_parse_address((const char *)word.data, word.size, &address.address)) {
+		int r = resolve_name(rules->cli, rules->module, word, &address.address, err);
+		if (r == -ENXIO || r == -ENOTUNIQ)
+			cli_usage_error(rules->cli, "%s", err->message);
+		if (r < 0)
+			return r;
+		address.flags &= ~(uint32_t)SYMD_FILE_OFFSET;
+	}
+	return array_push(&rules->batch, address) ? 0 : fail_memory(err, "reading addresses");
+}
+
+static int print_rules(struct rules *rules, bool json, struct error *err)
+{
+	struct cli *cli = rules->cli;
+	const struct symd_rule_answer *answers;
+	int r = symd_unwind_rules(cli->symd, rules->batch.items, rules->batch.count, cli->result,
+				  &answers, api_error(err));
+	for (size_t i = 0; r == 0 && i < rules->batch.count; i++) {
+		(json ? json_answer : text_answer)(&cli->out, rules->batch.items[i].address, &answers[i]);
+		r = cli_drain(cli, err);
+	}
+	return r;
+}
+
+static int run(struct cli *cli, struct error *err)
+{
+	bool json = false, offset = false, returns = false;
+	const struct cli_option options[] = {
+		{"json", NULL, "print one line of JSON for each address", .flag = &json},
+		{"offset", NULL, "addresses are offsets into the file", .flag = &offset},
+		{"return-addresses", NULL, "addresses come from a stack: look up the calls",
+		 .flag = &returns},
+		{0},
+	};
+	cli_parse(cli, options);
+
+	SCOPED(rules) rules = {cli, .address_flags = (offset ? SYMD_FILE_OFFSET : 0) |
+						     (returns ? SYMD_RETURN_ADDRESS : 0)};
+	int r = cli_open_module(cli, cli->args[0], SYMD_PART_UNWIND, &rules.module, err);
+	for (size_t i = 1; i < cli->arg_count; i++) {
+		const char *text = cli->args[i];
+		for (struct bytes word; r == 0 && next_address_word(&text, &word);)
+			r = add_word(&rules, word, err);
+	}
+	return r < 0 ? r : print_rules(&rules, json, err);
+}
+
+const struct command rules_command = {
+	.name = "rules",
+	.operands = "MODULE ADDR...",
+	.summary = "addresses to unwind rules",
+	.details = "Prints how to recover the caller's registers at each address, and the range over\n"
+		   "which that holds. MODULE is a path or a build id. ADDR is hex, with or without 0x,\n"
+		   "or NAME+0x1a. In a rule, cfa is the stack pointer before the call, and [x] is the\n"
+		   "word at x.\n",
+	.examples = "  symctl rules ./app 0x124a main+4\n"
+		    "  symctl rules --json /lib/x86_64-linux-gnu/libc.so.6 qsort+0x20\n",
+	.min_operands = 2,
+	.max_operands = ANY_NUMBER,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_TIMEOUT | TAKES_RPC,
+	.run = run,
+};

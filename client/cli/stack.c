@@ -1,0 +1,30 @@
+#include "cli/commands.h"
+#include "cli/report.h"
+
+static int run(struct cli *cli, struct error *err)
+{
+	struct report_options report = {0};
+	const struct cli_option options[] = {REPORT_OPTIONS(&report), {0}};
+	cli_parse(cli, options);
+	uint32_t pid = report_parse_number(cli, "PID", cli->args[0], INT32_MAX);
+
+	OWNED(symd_snapshot) snapshot = NULL;
+	int r = report_begin(cli, &report, err);
+	if (r < 0 || (r = symd_snapshot_of_process(cli->symd, pid, &snapshot, api_error(err))) < 0)
+		return r;
+	return report_print(cli, &report, snapshot, err);
+}
+
+const struct command stack_command = {
+	.name = "stack",
+	.operands = "PID",
+	.summary = "every thread's stack, from a running process",
+	.details = "Prints the stack of each thread. The process is stopped only while its registers\n"
+		   "and stacks are copied, and always goes on. This takes the right to trace it.\n",
+	.examples = "  symctl stack 4711\n"
+		    "  symctl stack --json --no-lines $(pidof app)\n",
+	.min_operands = 1,
+	.max_operands = 1,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_TIMEOUT | TAKES_RPC,
+	.run = run,
+};

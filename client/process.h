@@ -1,0 +1,23 @@
+/* A live process, as /proc shows it. */
+#pragma once
+
+#include "client/regions.h"
+
+struct process {
+	uint32_t pid; /* of the process, or of one of its threads */
+	int memory_fd;
+	bool has_own_mounts;
+	struct regions regions;
+};
+
+/* Clear it when done, whatever fails in between. */
+void process_init(struct process *process, uint32_t pid, struct arena *arena);
+void process_clear(struct process *process);
+
+/* Fills `regions`, and finds the architecture. */
+int process_read(struct process *process, const struct arch **ret_arch, struct error *err);
+
+/* Appends the file /proc/PID/NAME. Returns 0 or a negative errno. */
+int proc_read(uint32_t pid, const char *name, struct buffer *out);
+/* Describes `r`, a failure to get at the process. */
+int proc_failure(uint32_t pid, int r, struct error *err);

@@ -1,0 +1,188 @@
+#include "client/tracer.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "base/hash.h"
+#include "client/process.h"
+
+/* How long the others are kept waiting for a thread that does not stop. */
+#define PATIENCE_MS 500
+#define FIRST_PAUSE_US 20
+#define LONGEST_PAUSE_US 5000
+
+struct tracer {
+	uint32_t pid;
+	tracee_array tracees;
+	struct int_map seen;
+	int refusal; /* why a thread could not be seized */
+	uint64_t deadline_ms;
+
+	int (*visit)(void *context, const tracee_array *tracees, struct error *err);
+	void *context;
+	struct error *err;
+	int result;
+};
+
+static void tracer_clear(struct tracer *tracer)
+{
+	free(tracer->tracees.items);
+	int_map_clear(&tracer->seen);
+}
+
+static long trace(long request, uint32_t tid, uintptr_t addr, uintptr_t data)
+{
+	return syscall(SYS_ptrace, request, (long)tid, addr, data);
+}
+
+static bool seize(struct tracer *tracer, uint32_t tid)
+{
+	uint64_t *seen = int_map_at(&tracer->seen, tid);
+	if (!seen || !array_reserve(&tracer->tracees, 1))
+		return false;
+	if ((*seen)++)
+		return true;
+	if (trace(PTRACE_SEIZE, tid, 0, 0) < 0) {
+		tracer->refusal = errno == ESRCH ? tracer->refusal : -errno;
+		return true;
+	}
+	trace(PTRACE_INTERRUPT, tid, 0, 0);
+	return array_push(&tracer->tracees, (struct tracee){.tid = tid});
+}
+
+static int seize_listed_threads(struct tracer *tracer)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%u/task", tracer->pid);
+	DIR *folder = opendir(path);
+	if (!folder)
+		return -errno;
+
+	bool ok = true;
+	for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+		uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		ok = tid == 0 || seize(tracer, tid);
+	}
+	closedir(folder);
+	return ok ? 0 : -ENOMEM;
+}
+
+/* No wait status is consumed or relied on: the host program may be waiting for the same child. */
+static void check_on(struct tracee *tracee)
+{
+	siginfo_t info = {0};
+	if (trace(PTRACE_GETSIGINFO, tracee->tid, 0, (uintptr_t)&info) == 0) {
+		tracee->state = TRACEE_STOPPED;
+		tracee->signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
+	} else if (waitid(P_PID, tracee->tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 ||
+		   (info.si_pid && info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)) {
+		tracee->state = TRACEE_GONE;
+	}
+}
+
+static void wait_for_stops(struct tracer *tracer)
+{
+	for (unsigned pause_us = FIRST_PAUSE_US;; pause_us = MIN(2 * pause_us, LONGEST_PAUSE_US)) {
+		bool any_running = false;
+		ARRAY_FOREACH(tracee, &tracer->tracees) {
+			if (tracee->state == TRACEE_RUNNING)
+				check_on(tracee);
+			any_running |= tracee->state == TRACEE_RUNNING;
+		}
+		if (!any_running || monotonic_ms() >= tracer->deadline_ms)
+			return;
+		usleep(pause_us);
+	}
+}
+
+/* A thread can start another until it is stopped itself. */
+static int stop_all(struct tracer *tracer)
+{
+	tracer->deadline_ms = monotonic_ms() + PATIENCE_MS;
+	for (size_t before = SIZE_MAX; before != tracer->tracees.count;) {
+		before = tracer->tracees.count;
+		int r = seize_listed_threads(tracer);
+		if (r < 0)
+			return r;
+		wait_for_stops(tracer);
+	}
+	ARRAY_FOREACH(tracee, &tracer->tracees)
+		if (tracee->state != TRACEE_GONE)
+			return 0;
+	return tracer->refusal ? tracer->refusal : -ESRCH;
+}
+
+/* Only a stopped thread can be detached, but the end of the tracing thread frees them all. */
+static void *run_tracer(void *context)
+{
+	struct tracer *tracer = context;
+	int r = stop_all(tracer);
+	tracer->result = r < 0 ? proc_failure(tracer->pid, r, tracer->err)
+			       : tracer->visit(tracer->context, &tracer->tracees, tracer->err);
+	ARRAY_FOREACH(tracee, &tracer->tracees) {
+		if (tracee->state == TRACEE_RUNNING)
+			check_on(tracee);
+		if (tracee->state == TRACEE_STOPPED)
+			trace(PTRACE_DETACH, tracee->tid, 0, (uintptr_t)tracee->signal);
+	}
+	return NULL;
+}
+
+int tracer_hold(uint32_t pid,
+		int (*visit)(void *context, const tracee_array *tracees, struct error *err),
+		void *context, struct error *err)
+{
+	SCOPED(tracer) tracer = {.pid = pid, .visit = visit, .context = context, .err = err};
+
+	/* The host program's signal handlers are not to run on our thread. */
+	sigset_t all;
+	sigset_t before;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	errno = pthread_create(&thread, NULL, run_tracer, &tracer);
+	int r = errno ? fail_errno(err, "cannot start a thread to trace process %u", pid) : 0;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (r < 0)
+		return r;
+	pthread_join(thread, NULL);
+	return tracer.result;
+}
+
+/* The last two words of /proc/TID/syscall, unless that says "running". */
+static bool read_blocked_registers(uint32_t tid, const struct arch *arch, struct registers *ret)
+{
+	SCOPED(buffer) line = {0};
+	if (proc_read(tid, "syscall", &line) < 0)
+		return false;
+	const char *text = buffer_text(&line);
+	const char *pc = strrchr(text, ' ');
+	const char *sp = pc ? memrchr(text, ' ', (size_t)(pc - text)) : NULL;
+	if (!sp)
+		return false;
+
+	*ret = (struct registers){.pc = strtoull(pc, NULL, 16), .known = REGISTER_BIT(arch->sp)};
+	ret->values[arch->sp] = strtoull(sp, NULL, 16);
+	return true;
+}
+
+bool tracee_read_registers(const struct tracee *tracee, const struct arch *arch,
+			   struct registers *ret)
+{
+	if (tracee->state != TRACEE_STOPPED)
+		return tracee->state == TRACEE_RUNNING &&
+		       read_blocked_registers(tracee->tid, arch, ret);
+
+	uint64_t words[2 * ARCH_MAX_REGISTERS];
+	struct iovec set = {words, sizeof(words)};
+	return trace(PTRACE_GETREGSET, tracee->tid, NT_PRSTATUS, (uintptr_t)&set) == 0 &&
+	       arch_import_registers(arch, LAYOUT_THREAD, UINT64_MAX, bytes_of(words, set.iov_len),
+				     ret);
+}
