@@ -6,7 +6,7 @@ add_subdirectory(cache)
 file(GLOB sources CONFIGURE_DEPENDS *.c requests/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(symd_daemon STATIC ${sources})
-target_link_libraries(symd_daemon PUBLIC symd_cache PkgConfig::libevent_core PkgConfig::libsystemd)
+target_link_libraries(symd_daemon PUBLIC symd_cache symd_unwind PkgConfig::libevent_core PkgConfig::libsystemd)
 
 add_executable(symd main.c)
 target_link_libraries(symd PRIVATE symd_daemon)

@@ -3,9 +3,12 @@
 
 #include "cli/cli.h"
 
+extern const struct command core_command;
 extern const struct command evict_command;
 extern const struct command find_command;
 extern const struct command info_command;
 extern const struct command lookup_command;
+extern const struct command rules_command;
+extern const struct command stack_command;
 extern const struct command status_command;
 extern const struct command stop_command;

@@ -12,7 +12,8 @@ static int read_core(struct cli *cli, const struct symd_core_options *options,
 
 	AUTO_CLOSE int fd = core_input_open(input, err);
 	int r = fd < 0 ? fd : symd_snapshot_of_core(cli->symd, fd, options, ret, api_error(err));
-	return r < 0 ? fail_within(err, r, "%s", strcmp(path, "-") == 0 ? "standard input" : path) : 0;
+	return r < 0 ? fail_within(err, r, "%s", strcmp(path, "-") == 0 ? "standard input" : path)
+		     : 0;
 }
 
 static int run(struct cli *cli, struct error *err)
@@ -37,8 +38,9 @@ const struct command core_command = {
 	.name = "core",
 	.operands = "CORE",
 	.summary = "every thread's stack, from a core file",
-	.details = "Prints the stack of each thread, the crashed one first. CORE is a core file that\n"
-		   "Linux or gdb wrote, plain or compressed with zstd; or - for standard input.\n",
+	.details =
+		"Prints the stack of each thread, the crashed one first. CORE is a core file that\n"
+		"Linux or gdb wrote, plain or compressed with zstd; or - for standard input.\n",
 	.examples = "  symctl core core.4711\n"
 		    "  symctl core --json /var/lib/systemd/coredump/core.app.*.zst\n"
 		    "  coredumpctl dump | symctl core --sysroot /srv/image -\n",

@@ -203,8 +203,9 @@ static void text_thread(struct buffer *out, const struct listing *listing)
 	buffer_append_text(out, listing->thread->crashed ? " (crashed)\n" : "\n");
 
 	const struct site *sites = listing->sites.items;
-	for (size_t i = 0, run; i < listing->sites.count; i += run > LONGEST_RUN ? run : 1) {
-		for (run = 1; i + run < listing->sites.count && sites[i + run].frame->pc == sites[i].frame->pc;)
+	for (size_t i = 0, run; i<listing->sites.count; i += run> LONGEST_RUN ? run : 1) {
+		for (run = 1; i + run < listing->sites.count &&
+			      sites[i + run].frame->pc == sites[i].frame->pc;)
 			run++;
 		text_site(out, &sites[i], i);
 		if (run > LONGEST_RUN)
@@ -262,15 +263,16 @@ uint32_t report_parse_number(struct cli *cli, const char *what, const char *text
 	char *end;
 	unsigned long long value = strtoull(text, &end, 10);
 	if (end[strspn(end, " \t\r\n")] || strchr(text, '-') || value == 0 || value > most)
-		cli_usage_error(cli, "%s must be a number from 1 to %u, not '%s'", what, most, text);
+		cli_usage_error(cli, "%s must be a number from 1 to %u, not '%s'", what, most,
+				text);
 	return (uint32_t)value;
 }
 
 int report_begin(struct cli *cli, struct report_options *options, struct error *err)
 {
 	if (options->max_frames)
-		options->frame_limit =
-			report_parse_number(cli, "--max-frames", options->max_frames, MAX_FRAME_LIMIT);
+		options->frame_limit = report_parse_number(cli, "--max-frames", options->max_frames,
+							   MAX_FRAME_LIMIT);
 	return cli_connect(cli, err);
 }
 
@@ -281,8 +283,8 @@ int report_print(struct cli *cli, const struct report_options *options,
 		.size = sizeof(how),
 		.frame_limit = options->frame_limit,
 		.symbolize = true,
-		.symbolize_flags =
-			(options->mangled ? 0 : SYMD_DEMANGLE) | (options->no_lines ? SYMD_NO_LINES : 0),
+		.symbolize_flags = (options->mangled ? 0 : SYMD_DEMANGLE) |
+				   (options->no_lines ? SYMD_NO_LINES : 0),
 	};
 	const struct symd_stack *stacks;
 	int r = symd_unwind_stacks(cli->symd, snapshot->samples, snapshot->thread_count, &how,

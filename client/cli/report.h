@@ -23,7 +23,9 @@ struct report_options {
 		 .flag = &(options)->no_lines},                                                    \
 		{"max-frames", "N", "follow a stack for N frames at most (1024)",                  \
 		 .text = &(options)->max_frames},                                                  \
-		{"output", "FILE", "write the report to FILE", 'o', .text = &(options)->output}
+	{                                                                                          \
+		"output", "FILE", "write the report to FILE", 'o', .text = &(options)->output      \
+	}
 
 /* A whole number from 1 to `most`; anything else is a wrong call. */
 uint32_t report_parse_number(struct cli *cli, const char *what, const char *text, uint32_t most);

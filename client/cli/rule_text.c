@@ -6,7 +6,8 @@
 
 void print_register(struct buffer *out, uint32_t machine, uint64_t column)
 {
-	const char *name = column <= UINT16_MAX ? symd_register_name(machine, (unsigned)column) : NULL;
+	const char *name =
+		column <= UINT16_MAX ? symd_register_name(machine, (unsigned)column) : NULL;
 	if (name)
 		buffer_append_text(out, name);
 	else
@@ -35,7 +36,8 @@ static void print_expression(struct buffer *out, const struct symd_rule *rule,
 {
 	const uint8_t *code = entry->expression_size ? rule->expressions + entry->operand : NULL;
 	buffer_append_text(out, "expr(");
-	for (struct cursor c = cursor_over(bytes_of(code, entry->expression_size), false); cursor_left(&c);) {
+	for (struct cursor c = cursor_over(bytes_of(code, entry->expression_size), false);
+	     cursor_left(&c);) {
 		print_instruction(out, rule->machine, instruction_decode(&c));
 		if (cursor_left(&c))
 			buffer_append_char(out, ' ');

@@ -45,7 +45,8 @@ static void text_answer(struct buffer *out, uint64_t address, const struct symd_
 {
 	text_append_address(out, address);
 	if (answer->status != SYMD_OK) {
-		buffer_printf(out, "  ?? (%s%s", symd_status_name(answer->status), answer->reason ? ": " : "");
+		buffer_printf(out, "  ?? (%s%s", symd_status_name(answer->status),
+			      answer->reason ? ": " : "");
 		text_append_escaped(out, answer->reason ? answer->reason : "");
 		buffer_append_text(out, ")\n");
 		return;
@@ -121,7 +122,8 @@ static int print_rules(struct rules *rules, bool json, struct error *err)
 	int r = symd_unwind_rules(cli->symd, rules->batch.items, rules->batch.count, cli->result,
 				  &answers, api_error(err));
 	for (size_t i = 0; r == 0 && i < rules->batch.count; i++) {
-		(json ? json_answer : text_answer)(&cli->out, rules->batch.items[i].address, &answers[i]);
+		(json ? json_answer : text_answer)(&cli->out, rules->batch.items[i].address,
+						   &answers[i]);
 		r = cli_drain(cli, err);
 	}
 	return r;
@@ -154,10 +156,13 @@ const struct command rules_command = {
 	.name = "rules",
 	.operands = "MODULE ADDR...",
 	.summary = "addresses to unwind rules",
-	.details = "Prints how to recover the caller's registers at each address, and the range over\n"
-		   "which that holds. MODULE is a path or a build id. ADDR is hex, with or without 0x,\n"
-		   "or NAME+0x1a. In a rule, cfa is the stack pointer before the call, and [x] is the\n"
-		   "word at x.\n",
+	.details =
+		"Prints how to recover the caller's registers at each address, and the range over\n"
+		"which that holds. MODULE is a path or a build id. ADDR is hex, with or without "
+		"0x,\n"
+		"or NAME+0x1a. In a rule, cfa is the stack pointer before the call, and [x] is "
+		"the\n"
+		"word at x.\n",
 	.examples = "  symctl rules ./app 0x124a main+4\n"
 		    "  symctl rules --json /lib/x86_64-linux-gnu/libc.so.6 qsort+0x20\n",
 	.min_operands = 2,

@@ -19,8 +19,9 @@ const struct command stack_command = {
 	.name = "stack",
 	.operands = "PID",
 	.summary = "every thread's stack, from a running process",
-	.details = "Prints the stack of each thread. The process is stopped only while its registers\n"
-		   "and stacks are copied, and always goes on. This takes the right to trace it.\n",
+	.details =
+		"Prints the stack of each thread. The process is stopped only while its registers\n"
+		"and stacks are copied, and always goes on. This takes the right to trace it.\n",
 	.examples = "  symctl stack 4711\n"
 		    "  symctl stack --json --no-lines $(pidof app)\n",
 	.min_operands = 1,

@@ -37,7 +37,8 @@ static ssize_t read_piece(struct copy *copy, struct error *err)
 {
 	size_t size = 0;
 	for (ssize_t got = 1; got && size < PIECE_SIZE; size += (size_t)got)
-		if ((got = TEMP_FAILURE_RETRY(read(copy->from, copy->input + size, PIECE_SIZE - size))) < 0)
+		if ((got = TEMP_FAILURE_RETRY(
+			     read(copy->from, copy->input + size, PIECE_SIZE - size))) < 0)
 			return fail_errno(err, "cannot read it");
 	return (ssize_t)size;
 }
@@ -73,7 +74,8 @@ static int inflate_piece(struct copy *copy, size_t size, struct error *err)
 		out.pos = 0;
 		size_t result = ZSTD_decompressStream(copy->zstd, &out, &in);
 		if (ZSTD_isError(result) && copy->size == 0)
-			return fail(err, EBADMSG, "its zstd data is damaged: %s", ZSTD_getErrorName(result));
+			return fail(err, EBADMSG, "its zstd data is damaged: %s",
+				    ZSTD_getErrorName(result));
 		r = append(copy, copy->output, out.pos, err);
 		copy->done |= ZSTD_isError(result) != 0;
 	}
@@ -85,16 +87,22 @@ static int choose_decoder(struct copy *copy, size_t size, struct error *err)
 	static const struct {
 		char magic[MAGIC_SIZE + 1];
 		const char *program;
-	} others[] = {{"\x1f\x8b", "gzip"}, {"\xfd" "7zX", "xz"}, {"\x04\x22\x4d\x18", "lz4"}};
+	} others[] = {{"\x1f\x8b", "gzip"},
+		      {"\xfd"
+		       "7zX",
+		       "xz"},
+		      {"\x04\x22\x4d\x18", "lz4"}};
 	if (size < MAGIC_SIZE)
 		return 0;
 
 	for (size_t i = 0; i < COUNT_OF(others); i++)
 		if (memcmp(copy->input, others[i].magic, strlen(others[i].magic)) == 0)
-			return fail(err, ENOTSUP, "it is compressed with %s; pipe it through `%s -dc`",
+			return fail(err, ENOTSUP,
+				    "it is compressed with %s; pipe it through `%s -dc`",
 				    others[i].program, others[i].program);
 	uint32_t magic = load_u32(copy->input);
-	if (magic != ZSTD_MAGICNUMBER && (magic & ZSTD_MAGIC_SKIPPABLE_MASK) != ZSTD_MAGIC_SKIPPABLE_START)
+	if (magic != ZSTD_MAGICNUMBER &&
+	    (magic & ZSTD_MAGIC_SKIPPABLE_MASK) != ZSTD_MAGIC_SKIPPABLE_START)
 		return 0;
 
 	if (!(copy->zstd = ZSTD_createDStream()))

@@ -5,6 +5,9 @@
 /* clang-format off */
 static const struct handler *const handlers[] = {
 	&symbolize_handler,
+	&unwind_stacks_handler,
+	&unwind_step_handler,
+	&unwind_rules_handler,
 	&hello_handler,
 	&load_handler,
 	&find_handler,

@@ -9,10 +9,11 @@ static inline int samples_check(const Symd__Registers *registers, const Symd__St
 				size_t count, struct error *err)
 {
 	if (!registers_are_whole(registers, count))
-		return fail(err, EINVAL,
-			    "`registers` must have %zu pcs, as many `known` masks of registers below "
-			    "%d, and a value for each bit of those",
-			    count, ARCH_MAX_REGISTERS);
+		return fail(
+			err, EINVAL,
+			"`registers` must have %zu pcs, as many `known` masks of registers below "
+			"%d, and a value for each bit of those",
+			count, ARCH_MAX_REGISTERS);
 	if (stacks ? stacks->n_addresses != count || stacks->n_contents != count : count != 0)
 		return fail(err, EINVAL, "`stacks` must have %zu addresses and as many contents",
 			    count);
@@ -21,5 +22,6 @@ static inline int samples_check(const Symd__Registers *registers, const Symd__St
 
 static inline struct memory sample_memory(const Symd__StackCopies *stacks, size_t index)
 {
-	return (struct memory){stacks->addresses[index], .stack = bytes_from_wire(stacks->contents[index])};
+	return (struct memory){stacks->addresses[index],
+			       .stack = bytes_from_wire(stacks->contents[index])};
 }

@@ -29,7 +29,8 @@ static void rule_set_clear(struct rule_set *set)
 	free(set->items.items);
 }
 
-static uint32_t add_item(struct rule_set *set, struct register_rule item, const uint8_t *expressions)
+static uint32_t add_item(struct rule_set *set, struct register_rule item,
+			 const uint8_t *expressions)
 {
 	if (!register_rule_has_expression(&item)) {
 		item.expression_size = 0;
@@ -58,7 +59,8 @@ static uint32_t add_list(struct rule_set *set, const struct unwind_rule *rule)
 
 static uint32_t add_rule(struct rule_set *set, struct unwind_rule rule)
 {
-	struct numbered_rule numbered = {rule, .cfa_item = add_item(set, rule.cfa, rule.expressions)};
+	struct numbered_rule numbered = {rule,
+					 .cfa_item = add_item(set, rule.cfa, rule.expressions)};
 	numbered.first_item = add_list(set, &rule);
 	set->failed |= !array_push(&set->rules, numbered);
 	return (uint32_t)set->rules.count - 1;
@@ -108,7 +110,8 @@ static bool fill_addresses(struct call *call, struct rule_set *set, const struct
 	return !set->failed && !set->expressions->failed;
 }
 
-static bool fill_rules(struct arena *arena, const struct rule_set *set, Symd__UnwindRulesReply *reply)
+static bool fill_rules(struct arena *arena, const struct rule_set *set,
+		       Symd__UnwindRulesReply *reply)
 {
 	size_t count = set->rules.count;
 	uint32_t *narrow = arena_array(arena, 5 * count, sizeof(*narrow));
@@ -138,14 +141,16 @@ static bool fill_rules(struct arena *arena, const struct rule_set *set, Symd__Un
 	return true;
 }
 
-static bool fill_items(struct arena *arena, const struct rule_set *set, Symd__UnwindRulesReply *reply)
+static bool fill_items(struct arena *arena, const struct rule_set *set,
+		       Symd__UnwindRulesReply *reply)
 {
 	size_t count = set->items.count;
 	reply->columns = arena_array(arena, count, sizeof(*reply->columns));
 	reply->recoveries = (ProtobufCBinaryData){count, arena_alloc(arena, count)};
 	reply->operands = arena_array(arena, count, sizeof(*reply->operands));
 	reply->expression_sizes = arena_array(arena, count, sizeof(*reply->expression_sizes));
-	if (!reply->columns || !reply->recoveries.data || !reply->operands || !reply->expression_sizes)
+	if (!reply->columns || !reply->recoveries.data || !reply->operands ||
+	    !reply->expression_sizes)
 		return false;
 	reply->n_columns = reply->n_operands = reply->n_expression_sizes = count;
 	reply->expressions = bytes_to_wire(buffer_bytes(set->expressions));

@@ -56,8 +56,10 @@ static int check_mappings(const Symd__Spaces *spaces, size_t first, size_t count
 				    "the mapping at 0x%" PRIx64
 				    " is empty, out of order or overlaps the one before",
 				    spaces->starts[i]);
-		if (spaces->modules[i] >= spaces->n_build_ids && spaces->modules[i] < WIRE_UNKNOWN_MODULE)
-			return fail(err, EINVAL, "a mapping is of module %u, but there are %zu build ids",
+		if (spaces->modules[i] >= spaces->n_build_ids &&
+		    spaces->modules[i] < WIRE_UNKNOWN_MODULE)
+			return fail(err, EINVAL,
+				    "a mapping is of module %u, but there are %zu build ids",
 				    spaces->modules[i], spaces->n_build_ids);
 	}
 	return 0;
@@ -72,16 +74,19 @@ static int check_spaces(const Symd__Spaces *spaces, struct error *err)
 		return fail(err, EINVAL, "there are %zu `machines` but %zu `mapping_counts`",
 			    spaces->n_machines, spaces->n_mapping_counts);
 	if (count > MAX_BATCH || spaces->n_machines > MAX_BATCH)
-		return fail(err, E2BIG, "the spaces or mappings are past the limit of %d in a request",
+		return fail(err, E2BIG,
+			    "the spaces or mappings are past the limit of %d in a request",
 			    MAX_BATCH);
-	if (spaces->n_starts != count || spaces->n_ends != count || spaces->n_file_offsets != count ||
-	    spaces->n_modules != count)
-		return fail(err, EINVAL, "each column of mappings must have %" PRIu64 " entries", count);
+	if (spaces->n_starts != count || spaces->n_ends != count ||
+	    spaces->n_file_offsets != count || spaces->n_modules != count)
+		return fail(err, EINVAL, "each column of mappings must have %" PRIu64 " entries",
+			    count);
 
 	int r = 0;
 	for (size_t i = 0, first = 0; r == 0 && i < spaces->n_machines; i++) {
 		if (!arch_find(spaces->machines[i]))
-			return fail(err, EINVAL, "cannot unwind ELF machine %u", spaces->machines[i]);
+			return fail(err, EINVAL, "cannot unwind ELF machine %u",
+				    spaces->machines[i]);
 		r = check_mappings(spaces, first, spaces->mapping_counts[i], err);
 		first += spaces->mapping_counts[i];
 	}
@@ -103,7 +108,8 @@ static int check_samples(const Symd__UnwindStacksRequest *request, struct error 
 			    request->n_sample_spaces, count);
 	for (size_t i = 0; i < count; i++)
 		if (sample_space(request, i) >= space_count)
-			return fail(err, EINVAL, "a sample is in space %u, but there are %zu spaces",
+			return fail(err, EINVAL,
+				    "a sample is in space %u, but there are %zu spaces",
 				    sample_space(request, i), space_count);
 	return samples_check(request->registers, request->stacks, count, err);
 }
@@ -117,10 +123,11 @@ static int prepare(struct call *call, struct error *err)
 		return r;
 
 	size_t most_frames = sample_count(request) * frame_limit(request);
-	call_weigh(call, spaces->n_starts + most_frames / (request->symbolize ? 1 : FRAMES_PER_LOOKUP));
+	call_weigh(call,
+		   spaces->n_starts + most_frames / (request->symbolize ? 1 : FRAMES_PER_LOOKUP));
 	uint32_t kinds = request->symbolize ? symbolize_parts(symbolize_flags(request)) : 0;
-	return call_need(call, spaces->build_ids, spaces->n_build_ids, kinds | PART_BIT(PART_UNWIND),
-			 err);
+	return call_need(call, spaces->build_ids, spaces->n_build_ids,
+			 kinds | PART_BIT(PART_UNWIND), err);
 }
 
 /* ---- Walking ---- */
@@ -128,7 +135,8 @@ static int prepare(struct call *call, struct error *err)
 /* NULL for a mapping of no known module. */
 static const struct index *index_of(const struct walking *walking, uint32_t mapping)
 {
-	uint32_t module = mapping == NO_MAPPING ? WIRE_UNKNOWN_MODULE : walking->spaces->modules[mapping];
+	uint32_t module =
+		mapping == NO_MAPPING ? WIRE_UNKNOWN_MODULE : walking->spaces->modules[mapping];
 	return module < WIRE_UNKNOWN_MODULE ? &walking->call->needs[module].index : NULL;
 }
 
@@ -136,11 +144,13 @@ static struct code_mapping decode_mapping(const struct walking *walking, const s
 					  uint32_t i)
 {
 	const Symd__Spaces *spaces = walking->spaces;
-	struct code_mapping mapping = {spaces->starts[i], spaces->ends[i], .kind = MAPPING_ANONYMOUS};
+	struct code_mapping mapping = {spaces->starts[i], spaces->ends[i],
+				       .kind = MAPPING_ANONYMOUS};
 	const struct index *index = index_of(walking, i);
 	const struct part *part = index ? index->parts[PART_UNWIND] : NULL;
 	if (spaces->modules[i] != WIRE_ANONYMOUS_CODE)
-		code_mapping_attach(&mapping, arch, part ? &part->unwind : NULL, spaces->file_offsets[i]);
+		code_mapping_attach(&mapping, arch, part ? &part->unwind : NULL,
+				    spaces->file_offsets[i]);
 	return mapping;
 }
 
@@ -154,8 +164,9 @@ static struct code_space *decode_spaces(struct walking *walking)
 		return NULL;
 
 	for (uint32_t i = 0, next = 0; i < wire->n_machines; i++) {
-		spaces[i] = (struct code_space){arch_find(wire->machines[i]), walking->mappings + next,
-						.mapping_count = wire->mapping_counts[i]};
+		spaces[i] =
+			(struct code_space){arch_find(wire->machines[i]), walking->mappings + next,
+					    .mapping_count = wire->mapping_counts[i]};
 		for (uint32_t end = next + wire->mapping_counts[i]; next < end; next++)
 			walking->mappings[next] = decode_mapping(walking, spaces[i].arch, next);
 	}
@@ -174,8 +185,9 @@ static bool decode_samples(struct walking *walking, size_t count)
 
 	for (size_t i = 0, next_value = 0; i < count; i++) {
 		registers_take(request->registers, i, &next_value, &registers[i]);
-		walking->samples[i] = (struct sample){&spaces[sample_space(request, i)], &registers[i],
-						      sample_memory(request->stacks, i)};
+		walking->samples[i] =
+			(struct sample){&spaces[sample_space(request, i)], &registers[i],
+					sample_memory(request->stacks, i)};
 	}
 	return true;
 }
@@ -204,8 +216,8 @@ static bool walk_samples(struct walking *walking)
 	if (!reply->stops.data || !reply->frame_counts || !decode_samples(walking, count))
 		return false;
 
-	struct stack_batch batch = {walking->samples, count, frame_limit(walking->request), take_stack,
-				    walking};
+	struct stack_batch batch = {walking->samples, count, frame_limit(walking->request),
+				    take_stack, walking};
 	return lockstep_walk(&batch, arena);
 }
 
@@ -226,10 +238,12 @@ static bool fill_frames(struct walking *walking)
 
 	const struct stack_frame *frames = (const void *)walking->frames->data;
 	for (size_t sample = 0, i = 0; sample < reply->n_frame_counts; sample++) {
-		uint32_t first = (uint32_t)(walking->samples[sample].space->mappings - walking->mappings);
+		uint32_t first =
+			(uint32_t)(walking->samples[sample].space->mappings - walking->mappings);
 		for (size_t end = i + reply->frame_counts[sample]; i < end; i++) {
 			pcs[i] = frames[i].pc;
-			mappings[i] = frames[i].mapping == NO_MAPPING ? NO_MAPPING : first + frames[i].mapping;
+			mappings[i] = frames[i].mapping == NO_MAPPING ? NO_MAPPING
+								      : first + frames[i].mapping;
 			bytes[i] = (uint8_t)frames[i].found_by;
 			bytes[count + i] = frames[i].is_return_address ? QUERY_RETURN_ADDRESS : 0;
 		}
@@ -255,7 +269,8 @@ static int symbolize_frames(struct walking *walking, struct error *err)
 		if (index)
 			queries[i] = (struct query){
 				index,
-				reply->pcs[i] - spaces->starts[mapping] + spaces->file_offsets[mapping],
+				reply->pcs[i] - spaces->starts[mapping] +
+					spaces->file_offsets[mapping],
 				reply->flags.data[i] | QUERY_FILE_OFFSET,
 			};
 	}
@@ -274,7 +289,8 @@ static int answer(struct call *call, struct error *err)
 	};
 	bool walked = walking.reply && walk_samples(&walking);
 	if (frame_count(&walking) > MAX_REPLY_FRAMES)
-		return fail(err, E2BIG, "the stacks have more than %u frames; ask for fewer at once",
+		return fail(err, E2BIG,
+			    "the stacks have more than %u frames; ask for fewer at once",
 			    MAX_REPLY_FRAMES);
 	if (!walked || !fill_frames(&walking))
 		return fail_reply_memory(err);

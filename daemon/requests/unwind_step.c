@@ -28,7 +28,8 @@ static void take_steps(const Symd__UnwindStepRequest *request, const struct foun
 	struct thread thread = {0};
 	for (size_t i = 0, next_value = 0; i < reply->statuses.len; i++) {
 		bool has_rule = found[i].rule != UNWIND_NO_RULE;
-		struct unwind_rule rule = has_rule ? found_rule_view(&found[i]) : (struct unwind_rule){0};
+		struct unwind_rule rule =
+			has_rule ? found_rule_view(&found[i]) : (struct unwind_rule){0};
 		thread.memory = sample_memory(request->stacks, i);
 		registers_take(request->registers, i, &next_value, &thread.registers);
 

@@ -8,6 +8,9 @@ static const struct command *const commands[] = {
 	// clang-format off
 	&lookup_command,
 	&find_command,
+	&rules_command,
+	&core_command,
+	&stack_command,
 	&info_command,
 	&status_command,
 	&evict_command,
