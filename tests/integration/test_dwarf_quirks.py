@@ -1,0 +1,146 @@
+"""Where toolchains leave DWARF that misleads. The truth is the source, and the symbol table."""
+
+import struct
+
+import pytest
+
+from support import elf
+from support.inputs import build, compile_program
+
+# Two copies of one COMDAT group, of one size, with the function and its thunk in either order.
+GROUP = """
+	.file 1 "{name}.cc"
+	.section .text.work,"axG",@progbits,work,comdat
+	.weak work, thunk
+	.type work, @function
+	.type thunk, @function
+{first}
+{second}
+	.section .debug_abbrev,"",@progbits
+.Labbrev:
+	.byte 1, 0x11, 1, 0x10, 0x17, 0, 0
+	.byte 2, 0x2e, 0, 0x03, 0x08, 0x11, 0x01, 0x12, 0x0b, 0, 0, 0
+	.section .debug_info,"",@progbits
+	.long 2f - 1f
+1:	.short 4
+	.long .Labbrev
+	.byte 8, 1
+	.long .Llines
+	.byte 2
+	.string "work"
+	.quad .Lwork
+	.byte 2, 0
+2:	.section .debug_line,"",@progbits
+.Llines:
+	.section .note.GNU-stack,"",@progbits
+"""
+WORK = "work:\n.Lwork:\n\t.loc 1 10\n\tnop\n\tret\n\t.size work, 2"
+THUNK = "thunk:\n\t.loc 1 20\n\tnop\n\tret\n\t.size thunk, 2"
+
+
+def place(symctl, program, address):
+    (answer,) = symctl.lookup(program, [address], "--no-demangle")
+    return [(frame.get("function"), frame.get("line")) for frame in answer["frames"]]
+
+
+def test_a_discarded_copy_in_another_order_does_not_rename_a_thunk(symctl):
+    sources = {
+        "kept.s": GROUP.format(name="kept", first=WORK, second=THUNK),
+        "other.s": GROUP.format(name="other", first=THUNK, second=WORK),
+    }
+    program = compile_program(sources, flags="-shared -fuse-ld=bfd")
+    assert place(symctl, program, elf.symbol(program, "work").address) == [("work", 10)]
+    assert place(symctl, program, elf.symbol(program, "thunk").address) == [("thunk", 20)]
+
+
+COLD = """
+__attribute__((cold, noinline)) void rarely(int n) { __asm__ volatile("" :: "r"(n)); }
+int first(int n) { if (n == 3) { rarely(1); rarely(2); return 4; } return n; }
+int second(int n) { if (n == 5) { rarely(3); rarely(4); return 6; } return n; }
+int main(void) { return 0; }
+"""
+
+
+def test_a_cold_part_without_a_first_row_does_not_take_its_neighbour_s_line(symctl):
+    script = """
+        gcc -O2 -g -S cold.c
+        sed -i '/^second.cold:/{n;s/$/\\n\\tnop/}' cold.s
+        gcc cold.s -o program
+    """
+    program = build(script, {"cold.c": COLD}) / "program"
+    start = elf.symbol(program, "second.cold").address
+    assert place(symctl, program, start - 1) == [("first", 3)]
+    assert place(symctl, program, start) == [("second", None)]
+    assert place(symctl, program, start + 1) == [("second", 4)]
+
+
+# No compiler at hand defines a method inside a type that is not local, but DWARF allows it.
+METHOD_IN_TYPE = """
+	.file 1 "method.cc"
+	.text
+	.type symbol, @function
+symbol:	.loc 1 7
+	ret
+	.size symbol, 1
+	.section .debug_abbrev,"",@progbits
+.Labbrev:
+	.byte 1, 0x11, 1, 0x10, 0x17, 0x13, 0x0b, 0, 0
+	.byte 2, 0x02, 1, 0, 0
+	.byte 3, 0x2e, 0, 0x6e, 0x08, 0x11, 0x01, 0x12, 0x0b, 0, 0, 0
+	.section .debug_info,"",@progbits
+	.long 2f - 1f
+1:	.short 4
+	.long .Labbrev
+	.byte 8, 1
+	.long .Llines
+	.byte 4, 2, 3
+	.string "_ZN4type6methodEv"
+	.quad symbol
+	.byte 1, 0, 0
+2:	.section .debug_line,"",@progbits
+.Llines:
+	.section .note.GNU-stack,"",@progbits
+"""
+
+
+def test_a_method_that_is_defined_inside_its_type_is_found(symctl):
+    program = compile_program({"method.s": METHOD_IN_TYPE}, flags="-shared")
+    address = elf.symbol(program, "symbol").address
+    assert place(symctl, program, address) == [("_ZN4type6methodEv", 7)]
+
+
+NESTED = """
+extern "C" inline void inlined() { __asm__ volatile("nop" ::: "memory"); }
+template <class F> __attribute__((noipa)) int call(F f) { return f(); }
+int outer(int n) {
+    struct Local { __attribute__((noipa)) static int method(int m) { inlined(); return m; } };
+    auto lambda = []() __attribute__((noipa)) { inlined(); return 5; };
+    return Local::method(n) + call(lambda);
+}
+int main(int count, char **) { return outer(count); }
+"""
+
+
+@pytest.mark.parametrize(("part", "line"), [("Local6method", 5), ("_ZZ5outeriENKUl", 6)])
+def test_functions_of_local_types_are_found(symctl, part, line):
+    program = compile_program({"nested.cc": NESTED}, compiler="g++")
+    (symbol,) = (symbol for symbol in elf.symbols(program) if part in symbol.name)
+    assert place(symctl, program, symbol.address) == [("inlined", 2), (symbol.name, line)]
+
+
+@pytest.mark.parametrize("change", [-20, -3, 5, 40, 1 << 30])
+def test_a_unit_with_a_wrong_length_does_not_cost_those_after_it(symctl, tmp_path, change):
+    names = ["one", "two", "three", "main"]
+    sources = {f"{name}.c": f"\nint {name}(int n) {{ return n + 1; }}" for name in names}
+    program = compile_program(sources, flags="-O1 -g -w")
+    data = bytearray(program.read_bytes())
+    first = elf.sections(program)[".debug_info"].offset
+    second = first + 4 + struct.unpack_from("<I", data, first)[0]
+    struct.pack_into("<I", data, second, struct.unpack_from("<I", data, second)[0] + change)
+    damaged = tmp_path / "damaged"
+    damaged.write_bytes(data)
+
+    for name in ("one", "three", "main"):
+        assert place(symctl, damaged, elf.symbol(program, name).address) == [(name, 2)]
+    assert place(symctl, damaged, elf.symbol(program, "two").address)[0][0] == "two"
+    assert "is damaged" in symctl("info", damaged).stdout
