@@ -32,7 +32,7 @@ endif()
 foreach(library symd_shared symd_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME symd LINKER_LANGUAGE C)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-  install(TARGETS ${library})
+  install(TARGETS ${library} EXPORT symd INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endforeach()
 install(FILES include/symd.h TYPE INCLUDE)
 

@@ -200,6 +200,8 @@ static int gather(struct call *call, struct error *err)
 	}
 	for (; call->taken_count < call->need_count; call->taken_count++) {
 		struct need *need = &call->needs[call->taken_count];
+		if (call->has_waited)
+			need_review(need);
 		if (!call->expired && !need_is_settled(need))
 			return CALL_NOT_YET;
 		need_take(need, &call->arena);

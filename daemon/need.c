@@ -32,6 +32,12 @@ void need_close(struct need *need)
 	module_unpin(need->module);
 }
 
+void need_review(struct need *need)
+{
+	for (uint32_t kinds = need->kinds; kinds; kinds &= kinds - 1)
+		slot_drop_if_damaged(need->module, trailing_zeros(kinds));
+}
+
 bool need_is_settled(struct need *need)
 {
 	return !need->module || !slots_advance(need->module, need->kinds, need->since);

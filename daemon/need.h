@@ -20,6 +20,9 @@ int need_open(struct need *need, struct user *user, struct bytes build_id, uint3
 	      struct error *err);
 void need_close(struct need *need);
 
+/* After a wait: drops the parts that were damaged meanwhile. */
+void need_review(struct need *need);
+
 /* Whether no more is to be waited for. If not, parked calls wake when that may have changed. */
 bool need_is_settled(struct need *need);
 

@@ -22,8 +22,7 @@ static void charge_part(struct user *user, const struct stored_part *stored, int
 {
 	if (stored) {
 		user_charge(user, RESOURCE_PARTS, sign);
-		user_charge(user, RESOURCE_MAPPED_BYTES,
-			    sign * (int64_t)stored->part->header->size);
+		user_charge(user, RESOURCE_MAPPED_BYTES, sign * (int64_t)stored->part->file.size);
 	}
 }
 
@@ -67,6 +66,12 @@ void slots_drop_shared(struct module *module)
 			slot_reset(module, kind);
 }
 
+void slot_drop_if_damaged(struct module *module, enum part_kind kind)
+{
+	if (module->slots[kind].held && !stored_part_is_intact(module->slots[kind].held))
+		slot_reset(module, kind);
+}
+
 static void take_product(struct module *module, struct product *product)
 {
 	struct slot *slot = &module->slots[product->kind];
@@ -79,6 +84,7 @@ static void take_product(struct module *module, struct product *product)
 
 void slot_adopt(struct module *module, struct product *product)
 {
+	slot_drop_if_damaged(module, product->kind);
 	take_product(module, product);
 	if (product->attempted)
 		note_outcome(&module->slots[product->kind], 0, NULL,
@@ -91,6 +97,7 @@ static void end_job(struct job *job, int r)
 	struct product *product = &job->build.products[0];
 	struct slot *slot = &module->slots[product->kind];
 	slot->job = NULL;
+	slot_drop_if_damaged(module, product->kind);
 
 	if (slot->job_began) {
 		bool had_part = slot->held;
@@ -158,8 +165,7 @@ static void start_job(struct module *module, enum part_kind kind)
 static void review(struct module *module, enum part_kind kind)
 {
 	struct slot *slot = &module->slots[kind];
-	if (slot->held && !stored_part_is_intact(slot->held))
-		slot_reset(module, kind);
+	slot_drop_if_damaged(module, kind);
 	if (slot->job || !slot->checked || is_final(module, kind) ||
 	    module->used_ms < slot->recheck_ms)
 		return;

@@ -29,6 +29,8 @@ struct slot {
 /* Back to knowing nothing. */
 void slot_reset(struct module *module, enum part_kind kind);
 
+/* Likewise if the part's file was written to, after which even its header may be gone. */
+void slot_drop_if_damaged(struct module *module, enum part_kind kind);
 /* Likewise for each part that is shared. */
 void slots_drop_shared(struct module *module);
 

@@ -1,7 +1,12 @@
 add_library(symd_channel STATIC channel.c)
 target_link_libraries(symd_channel PUBLIC symd_proto symd_index)
 
-add_executable(symd-index index.c sandbox.c)
-target_link_libraries(symd-index PRIVATE symd_channel symd_convert PkgConfig::libseccomp)
+add_library(symd_sandbox STATIC sandbox.c)
+target_include_directories(symd_sandbox PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(symd_sandbox PUBLIC symd_base PRIVATE PkgConfig::libseccomp)
+
+add_executable(symd-index index.c)
+target_link_libraries(symd-index PRIVATE symd_channel symd_convert symd_sandbox)
 set_target_properties(symd-index PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SYMD_HELPER_DIR})
+install(TARGETS symd-index DESTINATION ${SYMD_HELPER_DIR})

@@ -9,6 +9,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/io.h"
+
 #define SYS(name) SCMP_SYS(name)
 #define ARG_IS(index, value)                                                                       \
 	{                                                                                          \
@@ -106,9 +108,19 @@ static int apply_limits(const struct sandbox_limits *limits)
 	return setpriority(PRIO_PROCESS, 0, niceness);
 }
 
+/* When memory runs out, the kernel is to kill the indexer rather than the daemon or its clients. */
+static void volunteer_for_oom_killer(void)
+{
+	static const char highest[] = "1000";
+	AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+	if (fd >= 0)
+		write_all(fd, highest, strlen(highest));
+}
+
 int sandbox_enter(const struct sandbox_limits *limits, struct error *err)
 {
 	closefrom(STDERR_FILENO + 1);
+	volunteer_for_oom_killer();
 	if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
 	    apply_limits(limits) < 0)
 		return fail_errno(err, "cannot set the indexer's limits");

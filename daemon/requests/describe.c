@@ -91,8 +91,7 @@ bool describe_module(struct call *call, struct module *module, Symd__LoadReply *
 
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
 		const struct slot *slot = &module->slots[kind];
-		if (slot->held && !stored_part_is_intact(slot->held))
-			slot_reset(module, kind);
+		slot_drop_if_damaged(module, kind);
 		if (slot->held && !describe_part(call, slot, reply->parts[reply->n_parts++]))
 			return false;
 	}

@@ -124,9 +124,9 @@ class Sandbox:
             "SYMD_CACHE_DIR": str(self.cache_dir),
         }
 
-    def start_daemon(self, *args: Arg, wrapper: Sequence[Arg] = ()) -> Daemon:
+    def start_daemon(self, *args: Arg, wrapper: Sequence[Arg] = (), program: Path = SYMD) -> Daemon:
         """Starts `WRAPPER symd ARGS`, which looks for debug files only in `debug_dir` and ARGS."""
-        argv = [*wrapper, SYMD, "--debug-dir", self.debug_dir, *args]
+        argv = [*wrapper, program, "--debug-dir", self.debug_dir, *args]
         # The confined helpers cannot open a file for a report.
         env = self.env | _sanitizer_env(SANITIZER_OPTIONS)
         daemon = Daemon(argv, env, self.dir / f"symd-{len(self._daemons)}.log")

@@ -45,10 +45,12 @@ def string_at(strings: bytes, offset: int) -> str:
 
 
 class Connection:
-    def __init__(self, path: Path) -> None:
-        self.socket = socket.socket(socket.AF_UNIX)
+    def __init__(self, to: Path | socket.socket) -> None:
+        """Connects to a path, or takes over a socket that is connected."""
+        self.socket = socket.socket(socket.AF_UNIX) if isinstance(to, Path) else to
         self.socket.settimeout(120)
-        self.socket.connect(str(path))
+        if isinstance(to, Path):
+            self.socket.connect(str(to))
         # Descriptors that came with replies, oldest first. They are closed with the connection.
         self.descriptors: list[int] = []
         self._ids = itertools.count(1)

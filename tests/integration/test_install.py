@@ -1,0 +1,156 @@
+"""What `cmake --install` and the Debian package give, used from outside the checkout."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.paths import BUILD, ROOT, SANITIZE
+from support.process import need, run
+from support.samples import LINE, sample
+
+# A sanitized library links only with its runtime, and nobody installs one.
+pytestmark = pytest.mark.xfail(bool(SANITIZE), run=False, reason="the build is sanitized")
+
+USER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <symd.h>
+
+int main(int argc, char **argv)
+{
+	struct symd *symd;
+	struct symd_error err;
+	struct symd_address address = {.address = strtoull(argv[argc - 1], NULL, 0)};
+	const struct symd_answer *answer;
+	if (symd_open(NULL, &symd, &err) || symd_module_open(symd, argv[1], 0, &address.module, &err) ||
+	    symd_symbolize(symd, &address, 1, 0, symd_result_new(), &answer, &err))
+		return fputs(err.message, stderr), 1;
+	printf("%s:%u\n", answer->frames[0].function, answer->frames[0].line);
+}
+"""
+
+PROJECT = """
+cmake_minimum_required(VERSION 3.16)
+project(user C)
+find_package(symd 0.1 REQUIRED)
+add_executable(shared user.c)
+target_link_libraries(shared symd::symd)
+add_executable(static user.c)
+target_link_libraries(static symd::static)
+"""
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("install") / "a prefix"
+    run("cmake", "--install", BUILD, "--prefix", prefix)
+    return prefix
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    need("dpkg-shlibdeps", "file")
+    folder = tmp_path_factory.mktemp("package")
+    run("cpack", "-B", folder, cwd=BUILD)
+    (path,) = folder.glob("symd_*.deb")
+    run("dpkg-deb", "--extract", path, folder / "root")
+    return path
+
+
+@pytest.fixture(params=["installed", "package"])
+def prefix(request):
+    path = request.getfixturevalue(request.param)
+    return path if path.is_dir() else path.parent / "root/usr"
+
+
+def check_user(sandbox, program, **env):
+    output = sandbox.run(program, sample().path, sample().address, cwd=sandbox.dir, env=env)
+    assert output.stdout == f"first:{LINE}\n"
+
+
+def test_symctl_starts_its_own_daemon_which_finds_its_helper(sandbox, prefix):
+    module = sample()
+    output = sandbox.run(prefix / "bin/symctl", "lookup", module.path, hex(module.address), cwd="/")
+    assert re.search(rf"first at .*first\.c:{LINE}", output.stdout)
+    pid = sandbox.symctl.json("status")["pid"]
+    assert Path(f"/proc/{pid}/exe").readlink() == prefix / "bin/symd"
+
+
+def test_a_program_builds_through_pkg_config(sandbox, prefix):
+    (sandbox.dir / "user.c").write_text(USER)
+    (description,) = prefix.rglob("symd.pc")
+    script = 'eval "gcc -Wall -Werror user.c $(pkg-config --cflags --libs symd) -o user"'
+    run(
+        "sh",
+        "-c",
+        script,
+        cwd=sandbox.dir,
+        env=os.environ | {"PKG_CONFIG_PATH": description.parent},
+    )
+    check_user(sandbox, sandbox.dir / "user", LD_LIBRARY_PATH=str(description.parents[1]))
+
+
+def test_a_program_builds_through_find_package(sandbox, prefix):
+    (sandbox.dir / "user.c").write_text(USER)
+    (sandbox.dir / "CMakeLists.txt").write_text(PROJECT)
+    run("cmake", "-GNinja", "-Bout", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=sandbox.dir)
+    run("cmake", "--build", "out", cwd=sandbox.dir)
+    for program in ("shared", "static"):
+        check_user(sandbox, sandbox.dir / "out" / program)
+
+
+def test_the_library_is_versioned_and_exports_only_its_api(installed):
+    (library,) = installed.rglob("libsymd.so.1")
+    assert "soname: [libsymd.so.1]" in run("readelf", "--dynamic", library).stdout
+    listing = run("nm", "--dynamic", "--defined-only", library).stdout
+    exported = set(re.findall(r" [^A] (\w+)", listing))
+    header = (installed / "include/symd.h").read_text()
+    assert exported == set(re.findall(r"^SYMD_API [^(]*?(\w+)\(", header, re.MULTILINE))
+
+
+def test_only_the_indexer_links_an_elf_library(installed):
+    for program in [*installed.glob("bin/*"), *installed.rglob("libsymd.so.1")]:
+        assert not re.search(r"lib(elf|dw)\b", run("readelf", "--dynamic", program).stdout)
+
+
+def test_the_protocol_and_the_manual_pages_are_installed(installed):
+    proto = (installed / "share/symd/symd.proto").read_bytes()
+    assert proto == (ROOT / "proto/symd.proto").read_bytes()
+    need("mandoc")
+    pages = list(installed.glob("share/man/man?/*"))
+    assert installed / "share/man/man8/symd.8" in pages
+    run("mandoc", "-Tlint", "-Werror", *pages)
+
+
+def test_the_package_depends_on_the_libraries_that_it_loads(package):
+    depends = run("dpkg-deb", "--field", package, "Depends").stdout
+    named = {entry.split()[0] for entry in depends.split(",")}
+    needed = set()
+    for path in (package.parent / "root").rglob("*"):
+        if path.is_file() and path.read_bytes()[:4] == b"\x7fELF":
+            needed |= set(re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", path).stdout))
+    owners = run("dpkg-query", "--search", *(f"*-linux-gnu/{name}" for name in needed)).lines
+    assert named == {line.split(":")[0] for line in owners if "-cross" not in line}
+
+    unit = (package.parent / "root/usr/lib/systemd/system/symd.service").read_text()
+    assert 'ExecStart="/usr/bin/symd"' in unit
+
+
+@pytest.mark.parametrize("manager", ["system", "user"])
+def test_systemd_finds_no_fault_with_the_units(sandbox, installed, manager):
+    need("systemd-analyze")
+    units = shutil.copytree(installed / "lib/systemd" / manager, sandbox.dir / "units")
+    verify = ["systemd-analyze", f"--{manager}", "verify", "--man=no", "--recursive-errors=no"]
+    env = {"XDG_RUNTIME_DIR": str(sandbox.dir)}
+    output = sandbox.run(*verify, units / "symd.service", units / "symd.socket", env=env)
+    assert "symd" not in output.stdout + output.stderr
+
+
+def test_the_system_unit_is_well_confined(installed):
+    need("systemd-analyze")
+    unit = installed / "lib/systemd/system/symd.service"
+    report = run("systemd-analyze", "security", "--offline=true", unit).stdout
+    assert float(re.search(r"exposure level for symd.service: ([\d.]+)", report)[1]) <= 1.5
