@@ -26,7 +26,7 @@ int main(int argc, char **argv)
 	struct symd_address address = {.address = strtoull(argv[argc - 1], NULL, 0)};
 	const struct symd_answer *answer;
 	if (symd_open(NULL, &symd, &err) || symd_module_open(symd, argv[1], 0, &address.module, &err) ||
-	    symd_symbolize(symd, &address, 1, 0, symd_result_new(), &answer, &err))
+		symd_symbolize(symd, &address, 1, 0, symd_result_new(), &answer, &err))
 		return fputs(err.message, stderr), 1;
 	printf("%s:%u\n", answer->frames[0].function, answer->frames[0].line);
 }
