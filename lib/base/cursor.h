@@ -62,7 +62,13 @@ static inline uint64_t cursor_uint(struct cursor *c, size_t size)
 		return 0;
 	}
 	uint64_t value = 0;
-	memcpy(&value, c->at, size);
+	if (size ==
+	    8) /* so that addresses and offsets, whose size is a variable, are one load too */
+		value = load_u64(c->at);
+	else if (size == 4)
+		value = load_u32(c->at);
+	else
+		memcpy(&value, c->at, size);
 	c->at += size;
 	return size > 1 && c->big_endian ? bswap_64(value) >> (64 - 8 * size) : value;
 }

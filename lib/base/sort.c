@@ -1,6 +1,9 @@
 #include "base/sort.h"
 
-/* Keys are merged apart from their records, which then move only once. */
+#define DIGIT_BITS 11
+#define DIGIT_MASK ((1U << DIGIT_BITS) - 1)
+
+/* Keys are sorted apart from their records, which then move only once. */
 struct entry {
 	uint64_t key;
 	size_t index;
@@ -39,6 +42,48 @@ static struct entry *merge_runs(struct entry *from, struct entry *to, size_t *bo
 	return from;
 }
 
+/* Sorts by the digits that `varying` spans, from the lowest up. Returns as merge_runs() does. */
+static struct entry *sort_digits(struct entry *from, struct entry *to, size_t count,
+				 uint64_t varying)
+{
+	for (unsigned shift = trailing_zeros(varying); shift < bit_width(varying);
+	     shift += DIGIT_BITS) {
+		size_t starts[(1 << DIGIT_BITS) + 1] = {0};
+		for (size_t i = 0; i < count; i++)
+			starts[(from[i].key >> shift & DIGIT_MASK) + 1]++;
+		for (size_t digit = 1; digit <= DIGIT_MASK; digit++)
+			starts[digit] += starts[digit - 1];
+		for (size_t i = 0; i < count; i++)
+			to[starts[from[i].key >> shift & DIGIT_MASK]++] = from[i];
+
+		struct entry *swap = from;
+		from = to;
+		to = swap;
+	}
+	return from;
+}
+
+/* Merging takes a pass for each doubling of the runs. That is few for .symtab, but .dynsym is in
+ * the order of a hash, and then a pass for each digit is fewer. NULL when memory ran out. */
+static const struct entry *sort_entries(struct entry *entries, size_t count, size_t runs)
+{
+	uint64_t varying = 0;
+	for (size_t i = 1; i < count; i++)
+		varying |= entries[i].key ^ entries[0].key;
+	size_t digits = howmany(bit_width(varying) - trailing_zeros(varying), DIGIT_BITS);
+	if (count > DIGIT_MASK && digits < bit_width(runs - 1))
+		return sort_digits(entries, entries + count, count, varying);
+
+	AUTO_FREE size_t *bounds = calloc(runs + 1, sizeof(*bounds));
+	if (!bounds)
+		return NULL;
+	for (size_t i = 1, run = 0; i < count; i++)
+		if (entries[i].key < entries[i - 1].key)
+			bounds[++run] = i;
+	bounds[runs] = count;
+	return merge_runs(entries, entries + count, bounds, runs);
+}
+
 bool sort_by_key(void *items, size_t count, size_t item_size)
 {
 	uint8_t *bytes = items;
@@ -48,21 +93,17 @@ bool sort_by_key(void *items, size_t count, size_t item_size)
 	if (runs == 1)
 		return true;
 
-	AUTO_FREE struct entry *entries = reallocarray(NULL, count, 2 * sizeof(*entries));
-	AUTO_FREE size_t *bounds = calloc(runs + 1, sizeof(*bounds));
-	AUTO_FREE uint8_t *unsorted = reallocarray(NULL, count, item_size);
-	if (!entries || !bounds || !unsorted)
+	AUTO_FREE struct entry *entries =
+		reallocarray(NULL, count, 2 * sizeof(*entries) + item_size);
+	if (!entries)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		entries[i] = (struct entry){load_u64(bytes + i * item_size), i};
+	const struct entry *sorted = sort_entries(entries, count, runs);
+	if (!sorted)
 		return false;
 
-	for (size_t i = 0, run = 0; i < count; i++) {
-		entries[i] = (struct entry){load_u64(bytes + i * item_size), i};
-		if (i > 0 && entries[i].key < entries[i - 1].key)
-			bounds[++run] = i;
-	}
-	bounds[runs] = count;
-	const struct entry *sorted = merge_runs(entries, entries + count, bounds, runs);
-
-	memcpy(unsorted, items, count * item_size);
+	const uint8_t *unsorted = memcpy(entries + 2 * count, items, count * item_size);
 	for (size_t i = 0; i < count; i++)
 		memcpy(bytes + i * item_size, unsorted + sorted[i].index * item_size, item_size);
 	return true;

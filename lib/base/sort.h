@@ -3,8 +3,8 @@
 
 #include "base/bytes.h"
 
-/* Stable, and takes time n log(runs): sorted input costs one pass, and a symbol table little
- * more. False when memory ran out; the items are then unchanged. */
+/* Stable, and takes time n log(runs) at most: sorted input costs one pass, and a symbol table
+ * little more. False when memory ran out; the items are then unchanged. */
 bool sort_by_key(void *items, size_t count, size_t item_size);
 
 /* How many of the sorted items have a key of at most `key`. */

@@ -4,6 +4,7 @@
 #include "convert/section.h"
 
 #define VERSION_IS_HIDDEN 0x8000
+#define PREFETCH_DISTANCE 8
 
 struct reader {
 	const struct image *image;
@@ -54,27 +55,41 @@ static bool read_versions(struct reader *reader)
 	return true;
 }
 
-/* .dynsym has its versions in a table of their own, and .symtab in its names. */
-static void find_version(const struct reader *reader, size_t index, struct symbol *symbol)
+static void find_dynamic_version(const struct reader *reader, size_t index, struct symbol *symbol)
 {
-	if (reader->origin == SYMBOL_IN_DYNSYM) {
-		struct cursor c = reader->version_indexes;
-		cursor_skip(&c, 2 * index);
-		uint16_t version = cursor_u16(&c);
-		if ((version & ~VERSION_IS_HIDDEN) < reader->versions.count)
-			symbol->version = reader->versions.items[version & ~VERSION_IS_HIDDEN];
-		if (version & VERSION_IS_HIDDEN)
-			symbol->flags |= SYMBOL_IS_OLD_VERSION;
-		return;
-	}
-
-	const char *at = memchr(symbol->name + 1, '@', symbol->name_length - 1);
-	if (!at || strcmp(at, "@plt") == 0)
-		return;
-	symbol->name_length = (uint32_t)(at - symbol->name);
-	symbol->version = at + (at[1] == '@' ? 2 : 1);
-	if (at[1] != '@')
+	struct cursor c = reader->version_indexes;
+	cursor_skip(&c, 2 * index);
+	uint16_t version = cursor_u16(&c);
+	if ((version & ~VERSION_IS_HIDDEN) < reader->versions.count)
+		symbol->version = reader->versions.items[version & ~VERSION_IS_HIDDEN];
+	if (version & VERSION_IS_HIDDEN)
 		symbol->flags |= SYMBOL_IS_OLD_VERSION;
+}
+
+/* .symtab has its versions in its names. Each name is likely a cache miss, so they are read in a
+ * pass of their own, which can look ahead. Returns how many of the symbols have one. */
+static size_t read_names(struct symbol *symbols, size_t count)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < count; i++) {
+		const char *ahead = symbols[MIN(i + PREFETCH_DISTANCE, count - 1)].name;
+		PREFETCH(ahead);
+		PREFETCH(ahead + 64);
+
+		struct symbol symbol = symbols[i];
+		if (!symbol.name[0])
+			continue;
+		const char *end = strchrnul(symbol.name + 1, '@');
+		if (*end && strcmp(end, "@plt") == 0) {
+			end += strlen(end);
+		} else if (*end) {
+			symbol.version = end + (end[1] == '@' ? 2 : 1);
+			symbol.flags |= end[1] == '@' ? 0 : SYMBOL_IS_OLD_VERSION;
+		}
+		symbol.name_length = (uint32_t)MIN(end - symbol.name, INT32_MAX);
+		symbols[kept++] = symbol;
+	}
+	return kept;
 }
 
 /* In PowerPC64's first ABI a function's symbol names a descriptor, which starts with the address
@@ -149,17 +164,16 @@ static bool read_symbol(const struct reader *reader, size_t index, struct symbol
 		entry.st_value = image_code_addr(reader->image, entry.st_value);
 
 	const char *name = bytes_string_at(reader->table->strings, entry.st_name);
-	if (!name || !*name || is_marker(reader, &entry, name))
+	if (!name || is_marker(reader, &entry, name))
 		return false;
 
 	*ret = (struct symbol){
 		.start = entry.st_value,
 		.size = entry.st_size ? entry.st_size : reach_of(&entry, section),
 		.name = name,
-		.name_length = (uint32_t)strnlen(name, INT32_MAX),
 		.flags = flags,
 	};
-	find_version(reader, index, ret);
+	find_dynamic_version(reader, index, ret);
 	return true;
 }
 
@@ -191,8 +205,12 @@ bool elf_symbols_add(const struct image *image, const struct image_symbols *tabl
 	    !array_reserve(&list->symbols, table->count))
 		return false;
 
+	size_t first = list->symbols.count;
 	for (size_t i = 1; i < table->count; i++)
 		list->symbols.count +=
 			read_symbol(&reader, i, &list->symbols.items[list->symbols.count]);
+	if (list->symbols.count > first)
+		list->symbols.count = first + read_names(list->symbols.items + first,
+							 list->symbols.count - first);
 	return true;
 }

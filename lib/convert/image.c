@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/cursor.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "convert/inflate.h"
@@ -328,6 +329,21 @@ struct bytes image_loaded_at(const struct image *image, uint64_t elf_addr)
 					segment->p_filesz - offset);
 	}
 	return (struct bytes){0};
+}
+
+uint64_t image_dynamic_value(const struct image *image, uint64_t tag)
+{
+	const GElf_Phdr *dynamic = image_find_segment(image, PT_DYNAMIC);
+	if (!dynamic)
+		return 0;
+
+	struct cursor c = cursor_over(image_loaded_at(image, dynamic->p_vaddr), image->big_endian);
+	for (uint64_t found; (found = cursor_uint(&c, image->address_size)) != DT_NULL;) {
+		uint64_t value = cursor_uint(&c, image->address_size);
+		if (found == tag)
+			return value;
+	}
+	return 0;
 }
 
 bool image_read_symbol(const struct image *image, const struct image_symbols *table, size_t index,

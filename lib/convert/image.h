@@ -61,6 +61,9 @@ const GElf_Phdr *image_find_segment(const struct image *image, uint32_t type);
 /* What the binary loads from `elf_addr` to the end of its segment; empty if nothing. */
 struct bytes image_loaded_at(const struct image *image, uint64_t elf_addr);
 
+/* The value of the binary's dynamic entry of that DT_ tag; 0 if it has none. */
+uint64_t image_dynamic_value(const struct image *image, uint64_t tag);
+
 /* Symbol number `index`, with its value made an ELF address, and its section; NULL for a symbol
  * that is undefined, absolute or common. False if there is none. Any thread may call it. */
 bool image_read_symbol(const struct image *image, const struct image_symbols *table, size_t index,

@@ -74,16 +74,8 @@ static bool segments_from_sections(struct image *image)
 /* What the dynamic entry `tag` points to, up to the end of its segment. */
 static struct bytes dynamic_table(const struct image *image, uint64_t tag)
 {
-	const GElf_Phdr *dynamic = image_find_segment(image, PT_DYNAMIC);
-	struct cursor c =
-		cursor_over(dynamic ? image_loaded_at(image, dynamic->p_vaddr) : (struct bytes){0},
-			    image->big_endian);
-	for (uint64_t found; (found = cursor_uint(&c, image->address_size)) != DT_NULL;) {
-		uint64_t value = cursor_uint(&c, image->address_size);
-		if (found == tag)
-			return image_loaded_at(image, value);
-	}
-	return (struct bytes){0};
+	uint64_t elf_addr = image_dynamic_value(image, tag);
+	return elf_addr ? image_loaded_at(image, elf_addr) : (struct bytes){0};
 }
 
 /* Only the hash tables tell how many dynamic symbols there are. GNU's has them up to the end of

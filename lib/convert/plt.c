@@ -129,6 +129,16 @@ static const struct stub_format {
 	{EM_RISCV, 16, 16, R_RISCV_JUMP_SLOT, R_RISCV_JUMP_SLOT, R_RISCV_IRELATIVE, decode_riscv},
 };
 
+/* Most relocations only add the load address. The linker puts them first, and counts them. */
+static uint64_t relative_relocations_size(const struct image *binary, const GElf_Shdr *header)
+{
+	bool has_addends = header->sh_type == SHT_RELA;
+	if (header->sh_addr != image_dynamic_value(binary, has_addends ? DT_RELA : DT_REL))
+		return 0;
+	return image_dynamic_value(binary, has_addends ? DT_RELACOUNT : DT_RELCOUNT) *
+	       binary->address_size * (has_addends ? 3 : 2);
+}
+
 static bool read_relocations(struct plt *plt, const struct image_section *section)
 {
 	const struct stub_format *format = plt->format;
@@ -138,6 +148,7 @@ static bool read_relocations(struct plt *plt, const struct image_section *sectio
 		plt->first_lazy = plt->relocations.count;
 
 	struct cursor c = cursor_over(section->stored, plt->binary->big_endian);
+	cursor_skip(&c, relative_relocations_size(plt->binary, &section->header));
 	for (struct relocation entry; relocation_next(plt->binary, section, &c, &entry);) {
 		if (!is_lazy && entry.type != format->jump_slot &&
 		    entry.type != format->global_data && entry.type != format->indirect)

@@ -1,12 +1,12 @@
 /* A list of symbols to the chunks of a part, and back. */
 #include "convert/symbol_list.h"
 
-#include "base/hash.h"
-
 /* Starts are kept as offsets from a base; a symbol this far from the last one gets its own. */
 #define MAX_BASE_DISTANCE ((uint64_t)1 << 28)
 #define MAX_SYMBOL_SIZE (((uint64_t)1 << TABLE_MAX_FIELD_BITS) - 1)
 #define NAMES_PER_BUCKET 4
+#define PREFETCH_DISTANCE 8
+#define WRITE_SIZE (256 * KIB)
 
 static bool write_rows(const span_array *spans, struct part_writer *writer)
 {
@@ -28,35 +28,20 @@ static bool write_rows(const span_array *spans, struct part_writer *writer)
 	return true;
 }
 
-/* Many symbols share a few versions, so each is stored once. */
-static uint64_t add_version(struct buffer *strings, struct int_map *offsets, const char *version)
+static uint32_t add_version(struct interner *strings, const struct symbol *symbol)
 {
-	if (!version)
-		return 0;
-
-	size_t length = strlen(version);
-	uint64_t *offset = int_map_at(offsets, hash_bytes(version, length) | 1);
-	if (offset && *offset && !strings->failed &&
-	    strcmp((const char *)strings->data + *offset, version) == 0)
-		return *offset;
-
-	uint64_t added = buffer_append_string(strings, version, length);
-	if (offset)
-		*offset = added;
-	return added;
+	return symbol->version ? intern_string(strings, symbol->version, strlen(symbol->version))
+			       : 0;
 }
 
-static bool write_symbols(const struct symbol_list *list, struct buffer *strings,
+/* The names will follow `strings`, in the order of the symbols. */
+static bool write_symbols(const struct symbol_list *list, struct interner *strings,
 			  struct part_writer *writer)
 {
 	size_t count = list->symbols.count + 1;
 	AUTO_FREE uint64_t(*records)[SYMBOL_FIELD_COUNT] = calloc(count, sizeof(*records));
 	AUTO_ARRAY(uint64_t) bases = {0};
-	SCOPED(int_map) versions = {0};
-	size_t name_bytes = 0;
-	ARRAY_FOREACH(symbol, &list->symbols)
-		name_bytes += symbol->name_length + 1;
-	if (!records || !array_push(&bases, 0) || !buffer_reserve(strings, name_bytes + 4 * KIB))
+	if (!records || !array_push(&bases, 0))
 		return false;
 
 	for (size_t i = 1; i < count; i++) {
@@ -65,14 +50,18 @@ static bool write_symbols(const struct symbol_list *list, struct buffer *strings
 		    !array_push(&bases, symbol->start))
 			return false;
 
+		bool repeats_version = i > 1 && symbol->version == symbol[-1].version;
 		uint64_t *record = records[i];
 		record[SYMBOL_BASE] = bases.count - 1;
 		record[SYMBOL_OFFSET] = symbol->start - *array_last(&bases);
 		record[SYMBOL_SIZE] = MIN(symbol->size, MAX_SYMBOL_SIZE);
-		record[SYMBOL_NAME] =
-			buffer_append_string(strings, symbol->name, symbol->name_length);
-		record[SYMBOL_VERSION] = add_version(strings, &versions, symbol->version);
+		record[SYMBOL_VERSION] = repeats_version ? records[i - 1][SYMBOL_VERSION]
+							 : add_version(strings, symbol);
 		record[SYMBOL_FLAGS] = symbol->flags;
+	}
+	for (size_t i = 1, offset = strings->data.size; i < count; i++) {
+		records[i][SYMBOL_NAME] = offset;
+		offset += list->symbols.items[i - 1].name_length + 1;
 	}
 	part_writer_add(writer, CHUNK_SYMBOL_BASES, bases.items,
 			bases.count * sizeof(*bases.items));
@@ -80,23 +69,41 @@ static bool write_symbols(const struct symbol_list *list, struct buffer *strings
 	return true;
 }
 
-/* A counting sort by bucket, which keeps each bucket in address order. */
-static bool write_name_index(const struct symbol_list *list, struct part_writer *writer)
+/* Names are most of the part, and lie scattered. Each is visited once, for its bucket too. */
+static bool write_names(const struct symbol_list *list, uint32_t bucket_count, uint32_t *buckets,
+			struct part_writer *writer)
 {
-	uint32_t count = (uint32_t)list->symbols.count;
-	uint32_t bucket_count = count / NAMES_PER_BUCKET + 1;
-	AUTO_FREE uint32_t *bounds = calloc(bucket_count + 1, sizeof(*bounds));
-	AUTO_FREE uint32_t *buckets = calloc(count + 1, sizeof(*buckets));
-	AUTO_FREE uint32_t *order = calloc(count + 1, sizeof(*order));
-	if (!bounds || !buckets || !order)
-		return false;
-
-	for (uint32_t i = 0; i < count; i++) {
+	SCOPED(buffer) names = {0};
+	size_t count = list->symbols.count;
+	for (size_t i = 0; i < count; i++) {
 		const struct symbol *symbol = &list->symbols.items[i];
+		const struct symbol *ahead =
+			&list->symbols.items[MIN(i + PREFETCH_DISTANCE, count - 1)];
+		PREFETCH(ahead->name);
+		PREFETCH(ahead->name + ahead->name_length);
+
 		buckets[i] = symbols_name_bucket(bytes_of(symbol->name, symbol->name_length),
 						 bucket_count);
-		bounds[buckets[i]]++;
+		buffer_append_string(&names, symbol->name, symbol->name_length);
+		if (names.size >= WRITE_SIZE || i + 1 == count) {
+			part_writer_append(writer, names.data, names.size);
+			names.size = 0;
+		}
 	}
+	return !names.failed;
+}
+
+/* A counting sort by bucket, which keeps each bucket in address order. */
+static bool write_name_index(const uint32_t *buckets, uint32_t count, uint32_t bucket_count,
+			     struct part_writer *writer)
+{
+	AUTO_FREE uint32_t *bounds = calloc(bucket_count + 1, sizeof(*bounds));
+	AUTO_FREE uint32_t *order = calloc(count + 1, sizeof(*order));
+	if (!bounds || !order)
+		return false;
+
+	for (uint32_t i = 0; i < count; i++)
+		bounds[buckets[i]]++;
 	for (uint32_t i = 1; i <= bucket_count; i++)
 		bounds[i] += bounds[i - 1];
 	for (uint32_t i = count; i > 0; i--)
@@ -107,11 +114,18 @@ static bool write_name_index(const struct symbol_list *list, struct part_writer 
 	return true;
 }
 
-void symbol_list_write(const struct symbol_list *list, struct buffer *strings,
+void symbol_list_write(const struct symbol_list *list, struct interner *strings,
 		       struct part_writer *writer)
 {
-	if (!write_rows(&list->spans, writer) || !write_symbols(list, strings, writer) ||
-	    !write_name_index(list, writer))
+	uint32_t count = (uint32_t)list->symbols.count;
+	uint32_t bucket_count = count / NAMES_PER_BUCKET + 1;
+	AUTO_FREE uint32_t *buckets = calloc(count + 1, sizeof(*buckets));
+	intern_string(strings, "", 0);
+	bool ok =
+		buckets && write_rows(&list->spans, writer) && write_symbols(list, strings, writer);
+	part_writer_add_buffer(writer, CHUNK_STRINGS, &strings->data);
+	if (!ok || !write_names(list, bucket_count, buckets, writer) ||
+	    !write_name_index(buckets, count, bucket_count, writer))
 		part_writer_fail(writer, -ENOMEM);
 }
 

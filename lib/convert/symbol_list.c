@@ -86,10 +86,10 @@ static size_t settle_aliases(struct symbol *aliases, size_t count)
 	return kept;
 }
 
-/* What lies ahead of the symbols that are being settled. */
 struct progress {
 	span_array spans;
 	uint64_t sized_until; /* the furthest end of a sized symbol so far */
+	bool overlaps;
 };
 
 /* Sizeless symbols reach to the next symbol, unless they are labels within a sized one. .dynsym
@@ -116,8 +116,11 @@ static bool add_spans(struct progress *progress, struct symbol *symbols, size_t 
 		/* The innermost symbol wins: the last to start, and the preferred of its aliases.
 		 */
 		struct span span = {start, add_saturating(start, size), first + end - i, i};
-		if (size && (i == first || size > symbols[first].size) &&
-		    !array_push(&progress->spans, span))
+		if (!size || (i != first && size <= symbols[first].size))
+			continue;
+		progress->overlaps |=
+			progress->spans.count && array_last(&progress->spans)->end > start;
+		if (!array_push(&progress->spans, span))
 			return false;
 	}
 	return true;
@@ -142,7 +145,12 @@ bool symbol_list_settle(struct symbol_list *list)
 		kept += aliases;
 	}
 	list->symbols.count = kept;
-	ok = ok && spans_flatten(&progress.spans, &list->spans);
+	if (!progress.overlaps) {
+		list->spans = progress.spans;
+		return ok;
+	}
+	ok = ok && array_reserve(&list->spans, progress.spans.count) &&
+	     spans_flatten(&progress.spans, &list->spans);
 	free(progress.spans.items);
 	return ok;
 }

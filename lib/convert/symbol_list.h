@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/intern.h"
 #include "base/spans.h"
 #include "index/symbols.h"
 
@@ -32,8 +33,8 @@ bool symbol_list_settle(struct symbol_list *list);
 const struct symbol *symbol_list_aliases(const struct symbol_list *list, uint64_t elf_addr,
 					 size_t *ret_count);
 
-/* Writes the chunks of a settled list. `strings` may hold some already, and gets the names. */
-void symbol_list_write(const struct symbol_list *list, struct buffer *strings,
+/* Writes the chunks of a settled list. The part's strings are `strings` and then the names. */
+void symbol_list_write(const struct symbol_list *list, struct interner *strings,
 		       struct part_writer *writer);
 /* Adds the symbols of a part. False when memory ran out. */
 bool symbol_list_add_part(struct symbol_list *list, const struct symbols_part *part);

@@ -77,7 +77,7 @@ static void write_segments(const struct image *image, const struct part *previou
 		part_writer_add_buffer(writer, CHUNK_SEGMENTS, &segments);
 }
 
-static void write_sections(const struct image *image, struct buffer *strings,
+static void write_sections(const struct image *image, struct interner *strings,
 			   struct part_writer *writer)
 {
 	SCOPED(buffer) sections = {0};
@@ -87,8 +87,7 @@ static void write_sections(const struct image *image, struct buffer *strings,
 		struct section section = {
 			.elf_addr = from->header.sh_addr,
 			.size = from->header.sh_size,
-			.name = (uint32_t)buffer_append_string(strings, from->name,
-							       strlen(from->name)),
+			.name = intern_string(strings, from->name, strlen(from->name)),
 			.flags = (uint32_t)from->header.sh_flags,
 		};
 		buffer_append(&sections, &section, sizeof(section));
@@ -144,13 +143,11 @@ int convert_symbols(struct sources *sources, const struct part *previous,
 	if (!gather(sources, embedded, previous, &list, writer) || !symbol_list_settle(&list))
 		return fail_memory(err, "reading the symbols");
 
-	SCOPED(buffer) strings = {0};
-	buffer_append_char(&strings, '\0');
+	SCOPED(interner) strings = {0};
 	write_facts(best, writer);
 	write_segments(binary ? binary : best, previous, writer);
 	write_sections(best, &strings, writer);
 	write_stack_sizes(sources, previous, writer);
 	symbol_list_write(&list, &strings, writer);
-	part_writer_add_buffer(writer, CHUNK_STRINGS, &strings);
 	return 0;
 }

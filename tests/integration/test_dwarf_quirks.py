@@ -113,7 +113,7 @@ NESTED = """
 extern "C" inline void inlined() { __asm__ volatile("nop" ::: "memory"); }
 template <class F> __attribute__((noipa)) int call(F f) { return f(); }
 int outer(int n) {
-    struct Local { __attribute__((noipa)) static int method(int m) { inlined(); return m; } };
+    struct Local { __attribute__((noipa)) static int method(int m) { inlined(); return 3; } };
     auto lambda = []() __attribute__((noipa)) { inlined(); return 5; };
     return Local::method(n) + call(lambda);
 }

@@ -14,14 +14,15 @@ static void the_sort_is_stable_whatever_the_runs(UNUSED void **state)
 		uint64_t random = seed;
 		struct {
 			uint64_t key, position;
-		} items[300];
+		} items[5000];
 		size_t count = random_below(&random, COUNT_OF(items));
 		uint64_t run_length = 1 + random_below(&random, 40);
 		uint64_t sum = 0;
 		for (size_t i = 0; i < count; i++) {
 			uint64_t floor =
 				i && random_below(&random, run_length) ? items[i - 1].key : 0;
-			items[i].key = floor + random_below(&random, 4);
+			items[i].key =
+				floor + (random_below(&random, 4 + seed * seed) << seed % 30);
 			items[i].position = i;
 			sum += items[i].key * (i + 1);
 		}

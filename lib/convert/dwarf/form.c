@@ -25,14 +25,14 @@ static uint64_t read_number(struct cursor *c, uint64_t form, const struct encodi
 	case DW_FORM_ref_sup8:
 		return cursor_u64(c);
 	case DW_FORM_addr:
-		return encoding->address_size == 8 ? cursor_u64(c) : cursor_u32(c);
+		return cursor_uint(c, encoding->address_size);
 	case DW_FORM_sec_offset:
 	case DW_FORM_strp:
 	case DW_FORM_line_strp:
 	case DW_FORM_strp_sup:
 	case DW_FORM_GNU_strp_alt:
 	case DW_FORM_GNU_ref_alt:
-		return encoding->offset_size == 8 ? cursor_u64(c) : cursor_u32(c);
+		return cursor_uint(c, encoding->offset_size);
 	case DW_FORM_udata:
 	case DW_FORM_strx:
 	case DW_FORM_addrx:

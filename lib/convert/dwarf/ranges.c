@@ -11,7 +11,7 @@ struct list {
 
 static uint64_t read_address(struct list *list)
 {
-	return list->unit->encoding.address_size == 8 ? cursor_u64(&list->c) : cursor_u32(&list->c);
+	return cursor_uint(&list->c, list->unit->encoding.address_size);
 }
 
 static uint64_t read_address_index(struct list *list)

@@ -25,7 +25,7 @@ static bool read_indexed(const struct unit *unit, struct bytes table, uint64_t i
 {
 	struct cursor c = cursor_over(table, unit->encoding.big_endian);
 	cursor_skip(&c, MIN(index, table.size) * size);
-	*ret = size == 8 ? cursor_u64(&c) : cursor_u32(&c);
+	*ret = cursor_uint(&c, size);
 	return !c.overrun;
 }
 
