@@ -47,6 +47,23 @@ static int open_candidate(struct sources *sources, const struct wanted *wanted, 
 	return fd;
 }
 
+static const struct image *known_binary(const struct sources *sources)
+{
+	ARRAY_FOREACH(image, &sources->images)
+		if ((*image)->is_binary)
+			return *image;
+	return NULL;
+}
+
+/* A file of the module itself is what its contents make it, whatever it was offered as. */
+static void log_use(struct sources *sources, const struct image *image, enum file_role role,
+		    const char *name)
+{
+	if (role == ROLE_MODULE || role == ROLE_DEBUG)
+		role = image->is_binary && !known_binary(sources) ? ROLE_MODULE : ROLE_DEBUG;
+	sources_log(sources, "used %s as the %s", name, file_role_name(role));
+}
+
 struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
 			   side_file_check *check, void *context)
 {
@@ -58,17 +75,16 @@ struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
 
 		OWNED(image) image = NULL;
 		struct error err;
-		const char *role = file_role_name(wanted->role);
 		int r = image_open(fd, &image, &err);
 		if (r >= 0)
 			r = check(image, wanted, context, &err);
 		if (r >= 0) {
-			sources_log(sources, "used %s as the %s", buffer_text(&name), role);
+			log_use(sources, image, wanted->role, buffer_text(&name));
 			return MOVE(image);
 		}
 		if (r != -EALREADY)
-			sources_log(sources, "refused %s as the %s: %s", buffer_text(&name), role,
-				    err.message);
+			sources_log(sources, "refused %s as the %s: %s", buffer_text(&name),
+				    file_role_name(wanted->role), err.message);
 	}
 	return NULL;
 }
@@ -98,14 +114,6 @@ static struct bytes identify(const struct image *image, uint8_t digest[HASH_WIDE
 bool image_has_dwarf(const struct image *image)
 {
 	return image && image_find_section(image, ".debug_info");
-}
-
-static const struct image *known_binary(const struct sources *sources)
-{
-	ARRAY_FOREACH(image, &sources->images)
-		if ((*image)->is_binary)
-			return *image;
-	return NULL;
 }
 
 static const struct image *known_debug(const struct sources *sources)
@@ -285,8 +293,7 @@ int sources_open(const struct convert_host *host, int fd, const char *name, stru
 		return r;
 
 	if (*name)
-		sources_log(*ret, "used %s as the %s", name,
-			    file_role_name(image->is_binary ? ROLE_MODULE : ROLE_DEBUG));
+		log_use(*ret, image, ROLE_MODULE, name);
 	(*ret)->images.items[(*ret)->images.count++] = MOVE(image);
 	return 0;
 }
