@@ -3,7 +3,7 @@
 
 #include "client/client.h"
 #include "index/find.h"
-#include "index/symbolize.h"
+#include "proto/columns.h"
 
 struct symd_result {
 	struct arena arena; /* decoded replies, and whatever has no better place */
@@ -23,29 +23,6 @@ bool result_hold(struct symd_result *result, struct index *index);
 static inline const char *result_text(struct symd_result *result, ProtobufCBinaryData field)
 {
 	return arena_string(&result->arena, field.data, field.len);
-}
-
-/* A reply's `strings`. Reading one that is not there sets `damaged`. */
-struct reply_strings {
-	const char *data;
-	size_t size;
-	bool damaged;
-};
-
-static inline struct reply_strings reply_strings_of(ProtobufCBinaryData field)
-{
-	bool ended = field.len && !field.data[field.len - 1];
-	return (struct reply_strings){(const char *)field.data, ended ? field.len : 0, false};
-}
-
-/* NULL for offset 0. */
-static inline const char *reply_string(struct reply_strings *strings, uint32_t offset)
-{
-	if (UNLIKELY(offset >= strings->size)) {
-		strings->damaged |= offset != 0;
-		return NULL;
-	}
-	return offset ? strings->data + offset : NULL;
 }
 
 #define fail_reply(err, kind) fail(err, EPROTO, "the daemon sent a malformed %s reply", kind)

@@ -14,6 +14,10 @@ _Static_assert(SAME_MEMBER(symd_register_rule, register_rule, recovery) &&
 		       SAME_MEMBER(symd_rule, unwind_rule, source) &&
 		       SAME_MEMBER(symd_rule, unwind_rule, machine),
 	       "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule_answer, rule_answer, elf_addr) &&
+		       SAME_MEMBER(symd_rule_answer, rule_answer, reason) &&
+		       SAME_MEMBER(symd_rule_answer, rule_answer, status),
+	       "one layout of answers");
 _Static_assert(SAME_VALUE(SYMD_EXPRESSION, RECOVER_EXPRESSION) &&
 		       SAME_VALUE(SYMD_SIGNED_RETURN, RULE_SIGNED_RETURN) &&
 		       SAME_VALUE(SYMD_FROM_CODE, RULE_SOURCE_CODE),
@@ -54,48 +58,6 @@ static int find_here(struct batch *batch, const struct symd_address *addresses, 
 
 /* ---- Over the socket ---- */
 
-static bool has_columns(const Symd__UnwindRulesReply *reply, size_t count)
-{
-	size_t rules = reply->sources.len;
-	size_t items = reply->n_columns;
-	return reply->statuses.len == count && reply->n_rules == count &&
-	       reply->n_starts == count && reply->n_ends == count &&
-	       (!reply->n_elf_addresses || reply->n_elf_addresses == count) &&
-	       reply->flags.len == rules && reply->n_machines == rules &&
-	       reply->n_return_columns == rules && reply->n_cfa_items == rules &&
-	       reply->n_first_items == rules && reply->n_item_counts == rules &&
-	       reply->recoveries.len == items && reply->n_operands == items &&
-	       reply->n_expression_sizes == items;
-}
-
-static bool decode_rules(const Symd__UnwindRulesReply *reply, struct register_rule *items,
-			 struct unwind_rule *rules)
-{
-	for (size_t i = 0; i < reply->n_columns; i++) {
-		items[i] = (struct register_rule){(uint16_t)reply->columns[i],
-						  reply->recoveries.data[i],
-						  reply->expression_sizes[i], reply->operands[i]};
-		if (!register_rule_is_sound(&items[i], reply->expressions.len))
-			return false;
-	}
-	for (size_t i = 1; i < reply->sources.len; i++) {
-		if (reply->cfa_items[i] >= reply->n_columns ||
-		    (uint64_t)reply->first_items[i] + reply->item_counts[i] > reply->n_columns)
-			return false;
-		rules[i] = (struct unwind_rule){
-			.cfa = items[reply->cfa_items[i]],
-			.registers = items + reply->first_items[i],
-			.expressions = reply->expressions.data,
-			.register_count = (uint16_t)reply->item_counts[i],
-			.return_column = (uint16_t)reply->return_columns[i],
-			.flags = reply->flags.data[i],
-			.source = reply->sources.data[i],
-			.machine = reply->machines[i],
-		};
-	}
-	return true;
-}
-
 static const char *reason_for(enum status status, const struct symd_module *module)
 {
 	const char *reason = NULL;
@@ -112,7 +74,7 @@ static int decode_reply(const Symd__UnwindRulesReply *reply, const struct symd_a
 	struct unwind_rule *rules = arena_array(arena, reply->sources.len, sizeof(*rules));
 	if (!items || !rules)
 		return fail_memory(err, "decoding unwind rules");
-	if (!has_columns(reply, count) || !decode_rules(reply, items, rules))
+	if (!columns_read_rules(reply, count, items, rules))
 		return fail_reply(err, "unwind rules");
 
 	for (size_t i = 0; i < count; i++) {

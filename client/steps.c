@@ -11,19 +11,13 @@ _Static_assert(SAME_VALUE(SYMD_FRAME_LIMIT, STOP_FRAME_LIMIT) &&
 
 const char *symd_found_by_name(enum symd_found_by found_by)
 {
-	static const char *const names[FOUND_BY_COUNT] = {
-		"registers", "cfi", "signal-frame", "frame-pointer", "return-address",
-	};
-	return (unsigned)found_by < COUNT_OF(names) ? names[found_by] : "unknown";
+	return (unsigned)found_by < FOUND_BY_COUNT ? found_by_name((enum found_by)found_by)
+						   : "unknown";
 }
 
 const char *symd_stop_name(enum symd_stop stop)
 {
-	static const char *const names[STOP_COUNT] = {
-		"goes-on",   "end-of-stack",     "stack-truncated", "no-rule",
-		"no-module", "missing-register", "no-progress",     "frame-limit",
-	};
-	return (unsigned)stop < COUNT_OF(names) ? names[stop] : "unknown";
+	return (unsigned)stop < STOP_COUNT ? stop_name((enum stop)stop) : "unknown";
 }
 
 const char *symd_register_name(uint32_t machine, unsigned column)

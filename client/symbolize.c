@@ -32,47 +32,6 @@ _Static_assert(SAME_VALUE(SYMD_FILE_OFFSET, QUERY_FILE_OFFSET) &&
 		       SAME_VALUE(SYMD_FAILED, STATUS_FAILED),
 	       "one set of values");
 
-static bool has_columns(const Symd__SymbolizeReply *reply, size_t count)
-{
-	size_t frames = reply->n_functions;
-	return reply->statuses.len == count && (!reply->n_reasons || reply->n_reasons == count) &&
-	       reply->n_symbol_names == count && reply->n_symbol_starts == count &&
-	       reply->n_symbol_sizes == count && reply->n_frame_counts == count &&
-	       reply->n_files == frames && reply->n_lines == frames && reply->n_columns == frames &&
-	       reply->n_discriminators == frames && reply->n_start_lines == frames;
-}
-
-static bool decode_reply(const Symd__SymbolizeReply *reply, struct answer *answers,
-			 struct frame *frames)
-{
-	struct reply_strings strings = reply_strings_of(reply->strings);
-	for (size_t i = 0; i < reply->n_functions; i++)
-		frames[i] = (struct frame){
-			.function = reply_string(&strings, reply->functions[i]),
-			.file = reply_string(&strings, reply->files[i]),
-			.line = reply->lines[i],
-			.column = reply->columns[i],
-			.discriminator = reply->discriminators[i],
-			.start_line = reply->start_lines[i],
-		};
-
-	uint64_t frame_count = 0;
-	for (size_t i = 0; i < reply->statuses.len && frame_count <= reply->n_functions; i++) {
-		answers[i] = (struct answer){
-			.frames = frames + frame_count,
-			.frame_count = reply->frame_counts[i],
-			.status = reply->statuses.data[i],
-			.symbol_name = reply_string(&strings, reply->symbol_names[i]),
-			.symbol_start = reply->symbol_starts[i],
-			.symbol_size = reply->symbol_sizes[i],
-			.reason =
-				reply->n_reasons ? reply_string(&strings, reply->reasons[i]) : NULL,
-		};
-		frame_count += reply->frame_counts[i];
-	}
-	return frame_count == reply->n_functions && !strings.damaged;
-}
-
 static int decode_replies(const struct pieces *pieces, size_t count, struct answers *out,
 			  struct error *err)
 {
@@ -85,9 +44,9 @@ static int decode_replies(const struct pieces *pieces, size_t count, struct answ
 
 	for (size_t i = 0; i < pieces->count; i++) {
 		const Symd__SymbolizeReply *reply = pieces->calls[i].reply->symbolize;
-		if (!has_columns(reply, pieces->items[i].addresses.n_addresses) ||
-		    !decode_reply(reply, out->answers.items + out->answers.count,
-				  out->frames.items + out->frames.count))
+		if (!columns_read_answers(reply, pieces->items[i].addresses.n_addresses,
+					  out->answers.items + out->answers.count,
+					  out->frames.items + out->frames.count))
 			return fail_reply(err, "symbolize");
 		out->answers.count += reply->statuses.len;
 		out->frames.count += reply->n_functions;

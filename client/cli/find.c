@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/options.h"
+#include "render/answer.h"
 
 static void print_match(struct buffer *out, const char *name, const struct symd_match *match,
 			bool ambiguous)
@@ -20,17 +20,8 @@ static void print_match(struct buffer *out, const char *name, const struct symd_
 static void print_matches_json(struct buffer *out, const char *name,
 			       const struct symd_match *matches, size_t count)
 {
-	json_open(out, NULL, '{');
-	json_string(out, "name", name);
-	json_open(out, "matches", '[');
-	for (size_t i = 0; i < count; i++) {
-		json_open(out, NULL, '{');
-		json_address(out, "address", matches[i].elf_addr);
-		json_number(out, "size", matches[i].size);
-		json_string(out, "version", matches[i].version);
-		json_close(out, "}");
-	}
-	json_close(out, "]}\n");
+	json_matches(out, name, (const struct match *)matches, count);
+	buffer_append_char(out, '\n');
 }
 
 static void print_matches(struct cli *cli, const char *name, const struct symd_match *matches,

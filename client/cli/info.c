@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/options.h"
 #include "cli/print.h"
+#include "render/json.h"
 
 #define ALL_PARTS (SYMD_PART_SYMBOLS | SYMD_PART_LINES | SYMD_PART_UNWIND)
 

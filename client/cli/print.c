@@ -1,6 +1,6 @@
 #include "cli/print.h"
 
-#include "cli/json.h"
+#include "render/answer.h"
 
 void print_frame(struct buffer *out, const struct symd_frame *frame)
 {
@@ -22,12 +22,7 @@ void print_frame(struct buffer *out, const struct symd_frame *frame)
 
 void print_frame_json(struct buffer *out, const struct symd_frame *frame)
 {
-	json_string(out, "function", frame->function);
-	json_string(out, "file", frame->file);
-	json_known_number(out, "line", frame->line);
-	json_known_number(out, "column", frame->column);
-	json_known_number(out, "discriminator", frame->discriminator);
-	json_known_number(out, "start_line", frame->start_line);
+	json_frame_members(out, (const struct frame *)frame);
 }
 
 /* With no source position, the distance into the symbol is the next best thing. */
@@ -87,25 +82,8 @@ void print_answer(struct buffer *out, const struct symd_address *address,
 void print_answer_json(struct buffer *out, const struct symd_address *address,
 		       const struct symd_answer *answer)
 {
-	json_open(out, NULL, '{');
-	json_address(out, "address", address->address);
-	json_string(out, "status", symd_status_name(answer->status));
-	json_string(out, "reason", answer->reason);
-	if (answer->symbol_name) {
-		json_open(out, "symbol", '{');
-		json_string(out, "name", answer->symbol_name);
-		json_address(out, "start", answer->symbol_start);
-		json_number(out, "size", answer->symbol_size);
-		json_close(out, "}");
-	}
-
-	json_open(out, "frames", '[');
-	for (uint32_t i = 0; i < answer->frame_count; i++) {
-		json_open(out, NULL, '{');
-		print_frame_json(out, &answer->frames[i]);
-		json_close(out, "}");
-	}
-	json_close(out, "]}\n");
+	json_answer(out, address->address, (const struct answer *)answer);
+	buffer_append_char(out, '\n');
 }
 
 void print_size(struct buffer *out, uint64_t bytes)

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "cli/json.h"
 #include "cli/print.h"
+#include "render/json.h"
 
 #define MAX_FRAME_LIMIT (1U << 20)
 /* A longer run of one frame is shown as its first and a count. */

@@ -2,9 +2,8 @@
 
 #include "cli/addresses.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/options.h"
-#include "cli/rule_text.h"
+#include "render/rule.h"
 
 struct rules {
 	struct cli *cli;
@@ -16,29 +15,6 @@ struct rules {
 static void rules_clear(struct rules *rules)
 {
 	free(rules->batch.items);
-}
-
-static const char *source_name(const struct symd_rule *rule)
-{
-	if (rule->source == SYMD_FROM_CODE)
-		return "code";
-	return rule->source == SYMD_FROM_EH_FRAME ? "eh_frame" : "debug_frame";
-}
-
-static void text_rule(struct buffer *out, const struct symd_rule *rule)
-{
-	buffer_append_text(out, "cfa=");
-	print_cfa(out, rule);
-	for (size_t i = 0; i < rule->register_count; i++) {
-		buffer_append_char(out, ' ');
-		print_register(out, rule->machine, rule->registers[i].column);
-		buffer_append_char(out, '=');
-		print_recovery(out, rule, &rule->registers[i]);
-	}
-	buffer_append_text(out, "  (returns to ");
-	print_register(out, rule->machine, rule->return_column);
-	buffer_printf(out, "%s%s; from %s)", rule->flags & SYMD_SIGNED_RETURN ? ", signed" : "",
-		      rule->flags & SYMD_SIGNAL_FRAME ? "; signal frame" : "", source_name(rule));
 }
 
 static void text_answer(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer)
@@ -53,52 +29,16 @@ static void text_answer(struct buffer *out, uint64_t address, const struct symd_
 	}
 	buffer_printf(out, "  [0x%" PRIx64 ", 0x%" PRIx64 ")  ", answer->start, answer->end);
 	if (answer->rule)
-		text_rule(out, answer->rule);
+		print_rule(out, (const struct unwind_rule *)answer->rule);
 	else
 		buffer_append_text(out, "no rule");
 	buffer_append_char(out, '\n');
 }
 
-/* What rule_text.h prints needs no escaping. */
-static void json_rule(struct buffer *out, const struct symd_rule *rule)
+static void json_line(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer)
 {
-	json_open(out, "rule", '{');
-	json_open(out, "cfa", '"');
-	print_cfa(out, rule);
-	json_close(out, "\"");
-	json_open(out, "registers", '{');
-	for (size_t i = 0; i < rule->register_count; i++) {
-		json_open(out, NULL, '"');
-		print_register(out, rule->machine, rule->registers[i].column);
-		buffer_append_text(out, "\":\"");
-		print_recovery(out, rule, &rule->registers[i]);
-		json_close(out, "\"");
-	}
-	json_close(out, "}");
-	json_open(out, "return_register", '"');
-	print_register(out, rule->machine, rule->return_column);
-	json_close(out, "\"");
-	if (rule->flags & SYMD_SIGNED_RETURN)
-		json_bool(out, "signed_return", true);
-	if (rule->flags & SYMD_SIGNAL_FRAME)
-		json_bool(out, "signal_frame", true);
-	json_string(out, "source", source_name(rule));
-	json_close(out, "}");
-}
-
-static void json_answer(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer)
-{
-	json_open(out, NULL, '{');
-	json_address(out, "address", address);
-	json_string(out, "status", symd_status_name(answer->status));
-	json_string(out, "reason", answer->reason);
-	if (answer->status == SYMD_OK) {
-		json_address(out, "start", answer->start);
-		json_address(out, "end", answer->end);
-	}
-	if (answer->rule)
-		json_rule(out, answer->rule);
-	json_close(out, "}\n");
+	json_rule_answer(out, address, (const struct rule_answer *)answer);
+	buffer_append_char(out, '\n');
 }
 
 static int add_word(struct rules *rules, struct bytes word, struct error *err)
@@ -122,8 +62,8 @@ static int print_rules(struct rules *rules, bool json, struct error *err)
 	int r = symd_unwind_rules(cli->symd, rules->batch.items, rules->batch.count, cli->result,
 				  &answers, api_error(err));
 	for (size_t i = 0; r == 0 && i < rules->batch.count; i++) {
-		(json ? json_answer : text_answer)(&cli->out, rules->batch.items[i].address,
-						   &answers[i]);
+		(json ? json_line : text_answer)(&cli->out, rules->batch.items[i].address,
+						 &answers[i]);
 		r = cli_drain(cli, err);
 	}
 	return r;

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/options.h"
 #include "cli/print.h"
+#include "render/json.h"
 
 static void print_amount(struct buffer *out, const struct symd_counter *counter, uint64_t amount)
 {

@@ -17,6 +17,16 @@ struct found_rule {
 	const char *reason;
 };
 
+/* The same with its rule spelled out. Laid out like struct symd_rule_answer. */
+struct rule_answer {
+	const struct unwind_rule *rule; /* or NULL */
+	uint64_t start;
+	uint64_t end;
+	uint64_t elf_addr;
+	const char *reason;
+	uint32_t status; /* enum status */
+};
+
 /* Fills in `count` of `found`. They borrow from the queries' indexes. */
 void index_find_rules(const struct query *queries, size_t count, struct found_rule *found);
 

@@ -154,3 +154,20 @@ enum stop unwind_single_step(struct thread *thread, const struct unwind_rule *ru
 	registers->known &= kept;
 	return STOP_NONE;
 }
+
+const char *found_by_name(enum found_by found_by)
+{
+	static const char *const names[FOUND_BY_COUNT] = {
+		"registers", "cfi", "signal-frame", "frame-pointer", "return-address",
+	};
+	return names[found_by];
+}
+
+const char *stop_name(enum stop stop)
+{
+	static const char *const names[STOP_COUNT] = {
+		"goes-on",   "end-of-stack",     "stack-truncated", "no-rule",
+		"no-module", "missing-register", "no-progress",     "frame-limit",
+	};
+	return names[stop];
+}

@@ -13,6 +13,10 @@ enum found_by {
 	FOUND_BY_COUNT,
 };
 
+/* Such as "frame-pointer" and "end-of-stack". */
+const char *found_by_name(enum found_by found_by);
+const char *stop_name(enum stop stop);
+
 /* Whether a frame so found was stopped where it stood, rather than in a call. */
 static inline bool found_interrupted(enum found_by found_by)
 {

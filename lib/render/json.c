@@ -1,6 +1,6 @@
-#include "cli/json.h"
+#include "render/json.h"
 
-#include "formats/utf8.h"
+#include "base/utf8.h"
 
 /* How many bytes need no care, counted eight at a time as far as that goes. */
 static size_t plain_length(const uint8_t *text, size_t length)

@@ -1,0 +1,49 @@
+#include "render/answer.h"
+
+void json_frame_members(struct buffer *out, const struct frame *frame)
+{
+	json_string(out, "function", frame->function);
+	json_string(out, "file", frame->file);
+	json_known_number(out, "line", frame->line);
+	json_known_number(out, "column", frame->column);
+	json_known_number(out, "discriminator", frame->discriminator);
+	json_known_number(out, "start_line", frame->start_line);
+}
+
+void json_answer(struct buffer *out, uint64_t address, const struct answer *answer)
+{
+	json_open(out, NULL, '{');
+	json_address(out, "address", address);
+	json_string(out, "status", status_name(answer->status));
+	json_string(out, "reason", answer->reason);
+	if (answer->symbol_name) {
+		json_open(out, "symbol", '{');
+		json_string(out, "name", answer->symbol_name);
+		json_address(out, "start", answer->symbol_start);
+		json_number(out, "size", answer->symbol_size);
+		json_close(out, "}");
+	}
+
+	json_open(out, "frames", '[');
+	for (uint32_t i = 0; i < answer->frame_count; i++) {
+		json_open(out, NULL, '{');
+		json_frame_members(out, &answer->frames[i]);
+		json_close(out, "}");
+	}
+	json_close(out, "]}");
+}
+
+void json_matches(struct buffer *out, const char *name, const struct match *matches, size_t count)
+{
+	json_open(out, NULL, '{');
+	json_string(out, "name", name);
+	json_open(out, "matches", '[');
+	for (size_t i = 0; i < count; i++) {
+		json_open(out, NULL, '{');
+		json_address(out, "address", matches[i].elf_addr);
+		json_number(out, "size", matches[i].size);
+		json_string(out, "version", matches[i].version);
+		json_close(out, "}");
+	}
+	json_close(out, "]}");
+}

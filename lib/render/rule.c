@@ -1,0 +1,147 @@
+#include "render/rule.h"
+
+#include <inttypes.h>
+
+#include "unwind/arch.h"
+#include "unwind/instruction.h"
+
+void print_register(struct buffer *out, uint32_t machine, uint64_t column)
+{
+	const struct arch *arch = column <= UINT16_MAX ? arch_find(machine) : NULL;
+	const char *name = arch ? arch_register_name(arch, (unsigned)column) : NULL;
+	if (name)
+		buffer_append_text(out, name);
+	else
+		buffer_printf(out, "reg%" PRIu64, column);
+}
+
+static void print_instruction(struct buffer *out, uint32_t machine, struct instruction instruction)
+{
+	uint8_t opcode = instruction.opcode;
+	if (opcode == OP_BREGX) {
+		print_register(out, machine, instruction.column);
+		buffer_printf(out, "%+" PRId64, (int64_t)instruction.operand);
+	} else if (opcode == OP_CONSTS) {
+		buffer_printf(out, "%" PRId64, (int64_t)instruction.operand);
+	} else if (!instruction_name(opcode)) {
+		buffer_printf(out, "op%#x", opcode);
+	} else {
+		buffer_append_text(out, instruction_name(opcode));
+		if (instruction.operand)
+			buffer_printf(out, ":%" PRId64, (int64_t)instruction.operand);
+	}
+}
+
+static void print_expression(struct buffer *out, const struct unwind_rule *rule,
+			     const struct register_rule *entry)
+{
+	const uint8_t *code = entry->expression_size ? rule->expressions + entry->operand : NULL;
+	buffer_append_text(out, "expr(");
+	for (struct cursor c = cursor_over(bytes_of(code, entry->expression_size), false);
+	     cursor_left(&c);) {
+		print_instruction(out, rule->machine, instruction_decode(&c));
+		if (cursor_left(&c))
+			buffer_append_char(out, ' ');
+	}
+	buffer_append_char(out, ')');
+}
+
+static void print_cfa(struct buffer *out, const struct unwind_rule *rule)
+{
+	if (rule->cfa.recovery == RECOVER_EXPRESSION) {
+		print_expression(out, rule, &rule->cfa);
+		return;
+	}
+	print_register(out, rule->machine, rule->cfa.column);
+	buffer_printf(out, "%+" PRId64, rule->cfa.operand);
+}
+
+static void print_recovery(struct buffer *out, const struct unwind_rule *rule,
+			   const struct register_rule *entry)
+{
+	bool is_saved =
+		entry->recovery == RECOVER_AT_OFFSET || entry->recovery == RECOVER_AT_EXPRESSION;
+	buffer_append_text(out, is_saved ? "[" : "");
+	switch (entry->recovery) {
+	case RECOVER_AT_OFFSET:
+	case RECOVER_OFFSET:
+		buffer_printf(out, "cfa%+" PRId64, entry->operand);
+		break;
+	case RECOVER_AT_EXPRESSION:
+	case RECOVER_EXPRESSION:
+		print_expression(out, rule, entry);
+		break;
+	case RECOVER_REGISTER:
+		print_register(out, rule->machine, (uint64_t)entry->operand);
+		break;
+	default:
+		buffer_append_text(out,
+				   entry->recovery == RECOVER_SAME_VALUE ? "same" : "undefined");
+	}
+	buffer_append_text(out, is_saved ? "]" : "");
+}
+
+static const char *source_name(const struct unwind_rule *rule)
+{
+	if (rule->source == RULE_SOURCE_CODE)
+		return "code";
+	return rule->source == RULE_SOURCE_EH_FRAME ? "eh_frame" : "debug_frame";
+}
+
+void print_rule(struct buffer *out, const struct unwind_rule *rule)
+{
+	buffer_append_text(out, "cfa=");
+	print_cfa(out, rule);
+	for (size_t i = 0; i < rule->register_count; i++) {
+		buffer_append_char(out, ' ');
+		print_register(out, rule->machine, rule->registers[i].column);
+		buffer_append_char(out, '=');
+		print_recovery(out, rule, &rule->registers[i]);
+	}
+	buffer_append_text(out, "  (returns to ");
+	print_register(out, rule->machine, rule->return_column);
+	buffer_printf(out, "%s%s; from %s)", rule->flags & RULE_SIGNED_RETURN ? ", signed" : "",
+		      rule->flags & RULE_SIGNAL_FRAME ? "; signal frame" : "", source_name(rule));
+}
+
+/* The words of a rule need no escaping. */
+static void json_rule(struct buffer *out, const struct unwind_rule *rule)
+{
+	json_open(out, "rule", '{');
+	json_open(out, "cfa", '"');
+	print_cfa(out, rule);
+	json_close(out, "\"");
+	json_open(out, "registers", '{');
+	for (size_t i = 0; i < rule->register_count; i++) {
+		json_open(out, NULL, '"');
+		print_register(out, rule->machine, rule->registers[i].column);
+		buffer_append_text(out, "\":\"");
+		print_recovery(out, rule, &rule->registers[i]);
+		json_close(out, "\"");
+	}
+	json_close(out, "}");
+	json_open(out, "return_register", '"');
+	print_register(out, rule->machine, rule->return_column);
+	json_close(out, "\"");
+	if (rule->flags & RULE_SIGNED_RETURN)
+		json_bool(out, "signed_return", true);
+	if (rule->flags & RULE_SIGNAL_FRAME)
+		json_bool(out, "signal_frame", true);
+	json_string(out, "source", source_name(rule));
+	json_close(out, "}");
+}
+
+void json_rule_answer(struct buffer *out, uint64_t address, const struct rule_answer *answer)
+{
+	json_open(out, NULL, '{');
+	json_address(out, "address", address);
+	json_string(out, "status", status_name(answer->status));
+	json_string(out, "reason", answer->reason);
+	if (answer->status == STATUS_OK) {
+		json_address(out, "start", answer->start);
+		json_address(out, "end", answer->end);
+	}
+	if (answer->rule)
+		json_rule(out, answer->rule);
+	json_close(out, "}");
+}

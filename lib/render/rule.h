@@ -1,0 +1,13 @@
+/* Unwind rules in words, such as "rsp+16", "[cfa-8]" and "expr(rbp-8 deref)". Brackets mean the
+ * word at that address. */
+#pragma once
+
+#include "render/json.h"
+#include "unwind/rules.h"
+
+/* Such as "rbp"; "reg17" for one that has no name. */
+void print_register(struct buffer *out, uint32_t machine, uint64_t column);
+/* With no newline. */
+void print_rule(struct buffer *out, const struct unwind_rule *rule);
+/* One object. */
+void json_rule_answer(struct buffer *out, uint64_t address, const struct rule_answer *answer);
