@@ -21,6 +21,8 @@ heavy_test_packages=(
 
 lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)
 
+fuzz_packages=(clang-14 libclang-rt-14-dev)
+
 bench_packages=(cargo librust-addr2line-dev librust-object-dev linux-perf)
 
 is_installed() {

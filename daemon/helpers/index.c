@@ -1,6 +1,7 @@
 /* symd-index: the one process that parses what users offer. It confines itself, and then does as
  * its job says (channel.h) until the job ends it. */
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "convert/convert.h"
@@ -120,6 +121,9 @@ int main(int argc, char **argv)
 		      stderr);
 		return 2;
 	}
+
+	/* An input that is cut short under its mapping is no bug for a sanitizer to report. */
+	signal(SIGBUS, SIG_DFL);
 
 	struct sandbox_limits limits = {
 		.memory_bytes = strtoull(argv[2], NULL, 10),

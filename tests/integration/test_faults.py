@@ -78,16 +78,16 @@ def test_the_indexer_is_killed_at_each_step(sandbox, saboteur, call):
 def test_the_daemon_is_killed_at_each_step(sandbox, call):
     need("strace")
     module = sample()
-    calls = f"/^{call}(at2?)?$"
-    tracer = ["strace", "-f", "-o", "/dev/null", "-e", f"inject={calls}:signal=KILL", "-p"]
     doomed = sandbox.start_daemon()
-    with Connection(sandbox.socket) as wire:
+    tracer = ["strace", "-f", "--detach-on=execve", "-o", "/dev/null", "-p", str(doomed.pid)]
+    tracer.append(f"--inject=/^{call}(at2?)?$:signal=KILL")
+    with Connection(sandbox.socket) as wire, ExitStack() as stack:
         wire.call(hello={})
-        with subprocess.Popen([*tracer, str(doomed.pid)], stderr=subprocess.PIPE) as strace:
-            assert b"attached" in strace.stderr.readline()
-            with pytest.raises((EOFError, ConnectionError)):
-                module.load_and_check(wire)
-            doomed.kill()
+        strace = stack.enter_context(subprocess.Popen(tracer, stderr=subprocess.PIPE))
+        stack.callback(doomed.kill)
+        assert b"attached" in strace.stderr.readline()
+        with pytest.raises((EOFError, ConnectionError)):
+            module.load_and_check(wire)
 
     sandbox.start_daemon()
     with Connection(sandbox.socket) as wire:

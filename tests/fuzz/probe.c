@@ -1,0 +1,114 @@
+#include "base/hash.h"
+#include "fuzz.h"
+#include "index/find.h"
+#include "index/symbolize.h"
+#include "unwind/rules.h"
+
+#define MAX_QUERIES 256
+#define STACK_ADDR 0x10000
+
+struct probe {
+	const struct index *index;
+	struct query queries[MAX_QUERIES];
+	size_t count;
+	uint64_t hash;
+};
+
+static void note(struct probe *probe, uint64_t value)
+{
+	probe->hash = (probe->hash ^ value) * 0x9e3779b97f4a7c15 + 1;
+}
+
+static void note_text(struct probe *probe, const char *text)
+{
+	note(probe, text ? hash_bytes(text, strlen(text)) : 0);
+}
+
+static void ask_about(struct probe *probe, uint64_t address, uint32_t flags)
+{
+	if (probe->count < MAX_QUERIES)
+		probe->queries[probe->count++] = (struct query){probe->index, address, flags};
+}
+
+static void choose_addresses(struct probe *probe)
+{
+	const struct part *symbols = probe->index->parts[PART_SYMBOLS];
+	for (uint32_t i = 1; symbols && i < MIN(symbols->symbols.symbols.count, 16); i++)
+		for (uint32_t step = 0; step < 8; step++)
+			ask_about(probe, symbol_start(&symbols->symbols, i) + step * step,
+				  step % 3 ? 0 : step);
+
+	const struct part *unwind = probe->index->parts[PART_UNWIND];
+	for (uint64_t address = 0, rows = 0; unwind && rows < 64 && address != UINT64_MAX; rows++) {
+		ask_about(probe, address, 0);
+		address = unwind_part_row_at(&unwind->unwind, address).end;
+	}
+	for (unsigned bit = 0; bit < 64; bit++)
+		ask_about(probe, ((uint64_t)1 << bit) + 0x40, 0);
+	ask_about(probe, UINT64_MAX, 0);
+}
+
+static bool find_by_name(struct probe *probe, const char *name)
+{
+	AUTO_FREE match_array matches = {0};
+	if (!symbols_find(&probe->index->parts[PART_SYMBOLS]->symbols, bytes_of(name, strlen(name)),
+			  0, &matches))
+		return false;
+	ARRAY_FOREACH(match, &matches) {
+		note(probe, match->elf_addr);
+		note_text(probe, match->version);
+	}
+	return true;
+}
+
+static bool symbolize(struct probe *probe)
+{
+	SCOPED(answers) answers = {0};
+	if (index_symbolize(probe->queries, probe->count, SYMBOLIZE_DEMANGLE, &answers, NULL) < 0)
+		return false;
+
+	ARRAY_FOREACH(frame, &answers.frames) {
+		note_text(probe, frame->function);
+		note_text(probe, frame->file);
+		note(probe, frame->line);
+	}
+	ARRAY_FOREACH(answer, &answers.answers) {
+		note(probe, answer->status);
+		note_text(probe, answer->reason);
+		if (answer->symbol_name && !find_by_name(probe, answer->symbol_name))
+			return false;
+	}
+	return true;
+}
+
+static void step(struct probe *probe, const struct found_rule *found)
+{
+	uint64_t stack[64];
+	struct thread thread = {
+		.memory = {STACK_ADDR, bytes_of(stack, sizeof(stack))},
+		.registers = {.pc = found->elf_addr, .known = UINT64_MAX},
+	};
+	for (size_t i = 0; i < COUNT_OF(stack); i++)
+		stack[i] = STACK_ADDR + 8 * i;
+	for (size_t i = 0; i < ARCH_MAX_REGISTERS; i++)
+		thread.registers.values[i] = STACK_ADDR + 8 * i;
+
+	struct unwind_rule rule = found_rule_view(found);
+	note(probe, step_by_answer(&thread, STATUS_OK, &rule, 0));
+	note(probe, thread.registers.pc);
+}
+
+uint64_t probe_index(const struct index *index)
+{
+	struct probe probe = {.index = index};
+	choose_addresses(&probe);
+	if (!symbolize(&probe))
+		return 0;
+
+	struct found_rule found[MAX_QUERIES];
+	index_find_rules(probe.queries, probe.count, found);
+	for (size_t i = 0; i < probe.count; i++)
+		if (found[i].part && found[i].rule != UNWIND_NO_RULE)
+			step(&probe, &found[i]);
+	return probe.hash | 1;
+}

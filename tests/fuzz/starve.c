@@ -1,0 +1,120 @@
+/* usage: starve THREADS FILE [SIDE_FILE...]
+ *
+ * Converts a file and looks things up in its parts, once for each allocation that this takes, with
+ * that allocation failing. Each run must report the lack of memory or give the same parts and
+ * answers as a run with enough: a part that silently lacked something would stay in the cache. */
+
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/io.h"
+#include "fuzz.h"
+
+/* The linker sends our own code's calls here; those of other libraries are not touched. */
+static atomic_long allocations_left;
+
+#define STARVE(type, name, failure, parameters, arguments)                                         \
+	type __real_##name parameters;                                                             \
+	type __wrap_##name parameters;                                                             \
+	type __wrap_##name parameters                                                              \
+	{                                                                                          \
+		return --allocations_left ? __real_##name arguments : (errno = ENOMEM, failure);   \
+	}
+
+/* clang-format off */
+STARVE(void *, malloc, NULL, (size_t size), (size))
+STARVE(void *, calloc, NULL, (size_t count, size_t size), (count, size))
+STARVE(void *, reallocarray, NULL, (void *old, size_t count, size_t size), (old, count, size))
+STARVE(void *, aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
+STARVE(char *, strdup, NULL, (const char *text), (text))
+STARVE(char *, strndup, NULL, (const char *text, size_t size), (text, size))
+STARVE(void *, mmap64, MAP_FAILED,
+       (void *at, size_t size, int protection, int flags, int fd, off_t offset),
+       (at, size, protection, flags, fd, offset))
+STARVE(int, pthread_create, EAGAIN,
+       (pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *context),
+       (thread, attributes, run, context))
+/* clang-format on */
+
+struct outcome {
+	uint64_t checksums[PART_KIND_COUNT];
+	uint64_t answers;
+};
+
+/* Every side file is a candidate for everything, and the converter picks. */
+static int open_side_file(void *context, UNUSED const struct wanted *wanted, unsigned index,
+			  UNUSED struct buffer *name)
+{
+	char **paths = context;
+	for (; *paths && index; index--)
+		paths++;
+	return *paths ? open_regular(*paths) : -ENOENT;
+}
+
+static int make_part(const struct convert_host *host, struct sources *sources, enum part_kind kind,
+		     struct index *index, struct error *err)
+{
+	AUTO_CLOSE int fd = file_holding((struct bytes){0});
+	enum part_kind parent = part_kind_parent(kind);
+	int r = parent == kind ? convert_part(sources, kind, NULL, fd, err)
+			       : convert_demangled(host, index->parts[parent], fd, err);
+	if (r >= 0)
+		r = part_open(fd, &index->parts[kind], err);
+	return r < 0 ? r : part_validate(index->parts[kind], err);
+}
+
+static int run(const struct convert_host *host, int fd, struct outcome *outcome, struct error *err)
+{
+	OWNED(sources) sources = NULL;
+	struct index index = {0};
+	int r = sources_open(host, fd, "", &sources, err);
+	for (enum part_kind kind = 0; r >= 0 && kind < PART_KIND_COUNT; kind++)
+		if ((r = make_part(host, sources, kind, &index, err)) >= 0)
+			outcome->checksums[kind] = index.parts[kind]->header->checksum;
+	if (r >= 0 && !(outcome->answers = probe_index(&index)))
+		r = fail_memory(err, "looking up");
+
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		part_unref(index.parts[kind]);
+	return r;
+}
+
+static const char *judge(int r, const struct error *err, const struct outcome *outcome,
+			 const struct outcome *expected)
+{
+	if (r < 0 && r != -ENOMEM && r != -EAGAIN)
+		return err->message;
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (outcome->checksums[kind] &&
+		    outcome->checksums[kind] != expected->checksums[kind])
+			return part_kind_name(kind);
+	return r < 0 || outcome->answers == expected->answers ? NULL : "answers";
+}
+
+int main(int argc, char **argv)
+{
+	assert(argc >= 3);
+	struct convert_host host = lone_host;
+	host.thread_count = (unsigned)strtoul(argv[1], NULL, 10);
+	host.open_file = open_side_file;
+	host.context = argv + 3;
+	AUTO_CLOSE int fd = open_regular(argv[2]);
+
+	struct outcome expected = {0};
+	struct error err;
+	if (run(&host, fd, &expected, &err) < 0)
+		return puts(err.message), 1;
+
+	long count = -allocations_left, wrong = 0;
+	for (long failing = 1; failing <= count; failing++) {
+		allocations_left = failing;
+		struct outcome outcome = {0};
+		const char *fault =
+			judge(run(&host, fd, &outcome, &err), &err, &outcome, &expected);
+		if (fault)
+			wrong += printf("without allocation %ld, wrong: %s\n", failing, fault) > 0;
+	}
+	printf("%ld allocations\n", count);
+	return wrong > 0;
+}

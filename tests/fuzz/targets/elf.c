@@ -1,0 +1,9 @@
+/* A whole ELF file: headers, symbols, relocations, compressed sections, DWARF and CFI. */
+
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	convert_and_probe(bytes_of(data, size), PART_BIT(PART_LINES) | PART_BIT(PART_UNWIND));
+	return 0;
+}

@@ -1,0 +1,149 @@
+"""Keeps one daemon busy with real modules, a cache too small for them and helpers killed at random.
+
+It fails on a wrong answer, or if the daemon's memory or descriptors grow. Symbols are checked
+against readelf, and whole answers against those of a daemon that was left in peace.
+"""
+
+import argparse
+import os
+import random
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from bench.measure import memory_mb
+from support.faults import children, descriptor_count
+from support.sandbox import Sandbox
+from support.system import Module, real_modules
+from support.wire import Connection, RefusedError
+
+MOST_TRIES = 10
+SAMPLE_COUNT = 120
+
+
+@dataclass(frozen=True)
+class Question:
+    module: Module
+    addresses: list[int]
+    answers: list[Any]
+
+
+def prepare(modules: list[Module]) -> tuple[list[Question], int]:
+    """Also gives the bytes of cache that the modules take."""
+    questions = []
+    with Sandbox() as sandbox:
+        sandbox.start_daemon()
+        with Connection(sandbox.socket) as wire:
+            for module in modules:
+                functions = random.Random(1).choices(module.functions, k=16)
+                addresses = [function.address for function in functions]
+                answers = wire.symbolize(wire.load(module.path), addresses, demangle=True)
+                starts = [int(answer["symbol"]["start"], 16) for answer in answers]
+                assert starts == addresses, f"{module.path}: {answers}"
+                questions.append(Question(module, addresses, answers))
+            return questions, sum(listed.size for listed in wire.call(cache={}).cache.modules)
+
+
+class Soak:
+    def __init__(self, sandbox: Sandbox, pid: int, questions: list[Question]) -> None:
+        self._sandbox = sandbox
+        self._pid = pid
+        self._questions = questions
+        self.over = threading.Event()
+
+    def _ask(self, wire: Connection, question: Question, copies: int) -> int:
+        """Until the answer is whole; returns how often the module had to be loaded."""
+        module = question.module
+        for loads in range(MOST_TRIES):
+            answers = wire.symbolize(module.build_id, question.addresses * copies, demangle=True)
+            if answers == question.answers * copies:
+                return loads
+            for answer, right in zip(answers, question.answers * copies, strict=True):
+                excused = answer["status"] in ("unknown-module", "needs-file")
+                excused |= "was killed" in answer.get("reason", "")
+                # A name stays mangled when its demangler is killed three times running.
+                mangled = answer.get("symbol", {}).get("name", "").startswith(("_Z", "_R"))
+                assert answer == right or excused or mangled, f"{module.path}: {answer} != {right}"
+            try:
+                wire.load(module.path)
+            except RefusedError as refusal:
+                if "was killed" not in refusal.message:
+                    raise
+                time.sleep(0.2)
+        raise AssertionError(f"{module.path}: no whole answer in {MOST_TRIES} tries")
+
+    def client(self, seed: int, pause_s: float) -> Counter[str]:
+        """Each connection lasts a few requests, and may leave one unanswered."""
+        chance = random.Random(seed)
+        done: Counter[str] = Counter()
+        while not self.over.is_set():
+            with Connection(self._sandbox.socket) as wire:
+                for question in chance.choices(self._questions, k=chance.randrange(1, 20)):
+                    copies = chance.choice([1, 1, 1, 20])
+                    done["loads"] += self._ask(wire, question, copies)
+                    done["addresses checked"] += copies * len(question.addresses)
+                    self.over.wait(chance.uniform(0, 2 * pause_s))
+                wire.send(map={"build_id": question.module.build_id, "parts": [0, 1, 2]})
+        return done
+
+    def killer(self) -> Counter[str]:
+        chance = random.Random(0)
+        done: Counter[str] = Counter()
+        while not self.over.wait(chance.uniform(0, 0.1)):
+            for helper in children(self._pid)[:1]:
+                # The descriptor holds on to the process, so its number cannot pass to another.
+                with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(helper)) as handle:
+                    if helper in children(self._pid):
+                        signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
+                        done["helpers killed"] += 1
+        return done
+
+
+def has_grown(name: str, samples: list[float], slack: float) -> bool:
+    """Compares the last quarter with the second: in the first, the budgets are filling."""
+    quarter = len(samples) // 4
+    early, late = median(samples[quarter : 2 * quarter]), median(samples[-quarter:])
+    print(f"{name}: {early:.1f} early, {late:.1f} late, {max(samples):.1f} at most")
+    return late > early * 1.1 + slack
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--clients", type=int, default=64)
+    parser.add_argument("--modules", type=int, default=1000)
+    parser.add_argument(
+        "--pause", type=float, default=0.5, help="a client's mean pause, in seconds"
+    )
+    args = parser.parse_args()
+
+    questions, cache_bytes = prepare(real_modules(args.modules))
+    memory: list[float] = []
+    descriptors: list[float] = []
+    with Sandbox() as sandbox, ThreadPoolExecutor(args.clients + 1) as pool:
+        options = ["--cache-size", cache_bytes // 4, "--max-modules", max(args.modules // 4, 200)]
+        pid = sandbox.start_daemon(*options).pid
+        soak = Soak(sandbox, pid, questions)
+        tasks = [pool.submit(soak.client, seed, args.pause) for seed in range(args.clients)]
+        tasks.append(pool.submit(soak.killer))
+        try:
+            while len(memory) < SAMPLE_COUNT and not any(task.done() for task in tasks):
+                time.sleep(args.minutes * 60 / SAMPLE_COUNT)
+                memory.append(memory_mb(pid, "RssAnon"))
+                descriptors.append(float(descriptor_count(pid)))
+        finally:
+            soak.over.set()
+        print(dict(sum((task.result() for task in tasks), Counter())), "and no wrong answer")
+        print({name: n for name, n in sandbox.symctl.counters().items() if name.endswith("_total")})
+    return int(has_grown("RssAnon, MB", memory, 1) | has_grown("descriptors", descriptors, 16))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
