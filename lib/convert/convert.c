@@ -48,11 +48,11 @@ static int write_part(struct sources *sources, const struct part *previous,
 int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
 		 struct error *err)
 {
-	if (!sources_best(sources))
-		return fail(err, ENOENT, "no file with this build id is known");
-
 	SCOPED(part_writer) writer = part_writer_start(fd, kind, sources_build_id(sources));
-	int r = write_part(sources, previous, &writer, err);
+	int r = sources_best(sources) ? write_part(sources, previous, &writer, err)
+				      : fail(err, ENOENT, "no file with this build id is known");
+	if (sources->ran_out_of_memory)
+		return fail_memory(err, "opening the module's files");
 	if (r <= 0)
 		return r;
 	r = part_writer_finish(&writer, err);

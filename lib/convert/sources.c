@@ -82,6 +82,8 @@ struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
 			log_use(sources, image, wanted->role, buffer_text(&name));
 			return MOVE(image);
 		}
+		if (r == -ENOMEM)
+			sources->ran_out_of_memory = true;
 		if (r != -EALREADY)
 			sources_log(sources, "refused %s as the %s: %s", buffer_text(&name),
 				    file_role_name(wanted->role), err.message);
@@ -195,13 +197,17 @@ static bool has_all(const struct sources *sources, enum file_role role)
 
 static void seek_own_files(struct sources *sources, enum file_role role)
 {
-	while (!has_all(sources, role) && array_reserve(&sources->images, 1)) {
+	while (!has_all(sources, role)) {
 		struct wanted wanted = describe(sources, role);
 		struct image *image = sources_seek(
 			sources, &wanted, role == ROLE_DEBUG ? check_debug : check_module, sources);
 		if (!image)
 			return;
-		sources->images.items[sources->images.count++] = image;
+		if (!array_push(&sources->images, image)) {
+			image_close(image);
+			sources->ran_out_of_memory = true;
+			return;
+		}
 	}
 }
 

@@ -16,6 +16,7 @@ struct sources {
 	ARRAY(struct image *) images; /* those of the module itself, in the order they came */
 	bool sought_module;
 	bool sought_debug;
+	atomic_bool ran_out_of_memory; /* so a file that seems to be missing may not be */
 };
 
 /* Each of these is NULL if the host has none. They may be one and the same file. */

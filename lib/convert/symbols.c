@@ -25,7 +25,10 @@ static struct image *open_embedded(const struct image *binary, struct part_write
 		binary ? image_find_section(binary, MINIDEBUGINFO) : NULL;
 	struct image *embedded = NULL;
 	struct error err;
-	if (section && image_open_packed(section->stored, &embedded, &err) < 0)
+	int r = section ? image_open_packed(section->stored, &embedded, &err) : 0;
+	if (r == -ENOMEM)
+		part_writer_fail(writer, r);
+	if (r < 0)
 		part_writer_note(writer, MINIDEBUGINFO ": %s", err.message);
 	return embedded;
 }
