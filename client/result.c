@@ -19,6 +19,7 @@ void symd_result_free(struct symd_result *result)
 	free(result->parts.items);
 	free(result->modules.items);
 	free(result->matches.items);
+	listing_clear(&result->listing);
 	answers_clear(&result->answers);
 	arena_clear(&result->arena);
 	free(result);

@@ -3,6 +3,7 @@
 
 #include "client/client.h"
 #include "index/find.h"
+#include "index/listing.h"
 #include "proto/columns.h"
 
 struct symd_result {
@@ -11,6 +12,7 @@ struct symd_result {
 	ARRAY(struct part *) parts;          /* a reference on each */
 	ARRAY(struct symd_module *) modules; /* of the batch, while a call runs */
 	match_array matches;
+	struct listing listing;
 };
 
 /* Every public call that takes a result starts with this. */

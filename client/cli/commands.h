@@ -10,5 +10,6 @@ extern const struct command info_command;
 extern const struct command lookup_command;
 extern const struct command rules_command;
 extern const struct command stack_command;
+extern const struct command stack_sizes_command;
 extern const struct command status_command;
 extern const struct command stop_command;

@@ -233,6 +233,82 @@ SYMD_API int symd_find(struct symd_module *module, const char *const *names, siz
 		       struct symd_result *result, const struct symd_match **ret, size_t *ret_count,
 		       struct symd_error *err);
 
+/* ---- Listing ---- */
+
+/* These calls wait for the index whatever the timeout. They fail with ENOENT if the module is
+ * unknown, and with ENODATA if a part cannot be built. `flags` is 0 or SYMD_DEMANGLE. Items come in
+ * the order of the ranges, and then of their addresses. */
+
+/* The ELF addresses [start, end). */
+struct symd_range {
+	uint64_t start;
+	uint64_t end;
+};
+
+/* A symbol that is neither function nor object is a label. */
+enum symd_symbol_flag {
+	SYMD_SYMBOL_FUNCTION = 1 << 0,
+	SYMD_SYMBOL_OBJECT = 1 << 1,
+	SYMD_SYMBOL_GLOBAL = 1 << 2,
+	SYMD_SYMBOL_WEAK = 1 << 3,
+};
+
+struct symd_symbol {
+	size_t range_index;
+	const char *name;
+	const char *version; /* or NULL */
+	uint64_t elf_addr;
+	uint64_t size;
+	uint32_t flags; /* enum symd_symbol_flag */
+};
+
+/* Lists the symbols that start in each range: {a, a + 1} gives the aliases at a, and
+ * {0, UINT64_MAX} all. Of aliases, the one that symd_symbolize() gives comes first. */
+SYMD_API int symd_list_symbols(struct symd_module *module, const struct symd_range *ranges,
+			       size_t count, uint32_t flags, struct symd_result *result,
+			       const struct symd_symbol **ret, size_t *ret_count,
+			       struct symd_error *err);
+
+/* Compilers differ in what a discriminator means. */
+enum symd_compiler {
+	SYMD_COMPILER_UNKNOWN,
+	SYMD_COMPILER_GCC,
+	SYMD_COMPILER_LLVM, /* clang, rustc and others */
+	SYMD_COMPILER_GO,
+};
+
+/* A part of a range, all of whose addresses have one answer. */
+struct symd_row {
+	size_t range_index;
+	uint64_t start;
+	uint64_t end;
+	uint32_t compiler; /* enum symd_compiler: which one made its function */
+};
+
+struct symd_rows {
+	const struct symd_row *rows;
+	const struct symd_answer *answers; /* one for each row */
+	size_t count;
+};
+
+/* Symbolizes every address of the ranges, by cutting them wherever the symbol or the frames change.
+ * What has neither is left out. */
+SYMD_API int symd_list_rows(struct symd_module *module, const struct symd_range *ranges,
+			    size_t count, uint32_t flags, struct symd_result *result,
+			    struct symd_rows *ret, struct symd_error *err);
+
+struct symd_stack_size {
+	uint64_t elf_addr;                 /* of a function */
+	uint64_t size;                     /* of its stack frame, in bytes */
+	const struct symd_symbol *symbols; /* the function and its aliases; there may be none */
+	size_t symbol_count;
+};
+
+/* Lists the entries of .stack_sizes, in the file's order. */
+SYMD_API int symd_stack_sizes(struct symd_module *module, uint32_t flags,
+			      struct symd_result *result, const struct symd_stack_size **ret,
+			      size_t *ret_count, struct symd_error *err);
+
 /* ---- Unwind rules ---- */
 
 /* Registers go by their DWARF numbers. The CFA is the canonical frame address: as a rule, the stack

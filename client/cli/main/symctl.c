@@ -8,6 +8,7 @@ static const struct command *const commands[] = {
 	// clang-format off
 	&lookup_command,
 	&find_command,
+	&stack_sizes_command,
 	&rules_command,
 	&core_command,
 	&stack_command,
