@@ -1,7 +1,7 @@
 #include "base/sort.h"
 #include "cli/commands.h"
-#include
 #include "cli/options.h"
+#include "render/json.h"
 
 struct settings {
 	bool json;
