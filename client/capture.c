@@ -1,22 +1,28 @@
 /* The snapshot of a live process. It is stopped only while its registers, mappings and stacks are
- * copied; its files are opened afterwards. */
+ * copied; its files are opened afterwards.
+ *
+ * A chain can lead to a second stack, as from a signal handler's or a coroutine's. Only a walk can
+ * tell, and no walk runs while the process waits; so then the snapshot is taken again. */
 #include "base/spans.h"
 #include "client/process.h"
 #include "client/snapshot.h"
 #include "client/tracer.h"
 
-/* A leaf may keep values this far below the stack pointer. */
-#define RED_ZONE 128
-/* A stack whose region goes on for longer lies in a heap, like a coroutine's; of that, less is
- * copied. */
+/* Below a stack pointer lies the red zone; below a return address, the registers saved with it. */
+#define MARGIN_BELOW (4 * KIB)
+/* A stack whose region goes on for longer lies in a heap; of that, less is copied. */
 #define MAX_OWN_STACK (64 * MIB)
 #define HEAP_STACK_COPY (256 * KIB)
-#define MAX_SIGNAL_STACK (64 * MIB)
+#define MAX_TAKES 4
+#define PROBE_FRAME_LIMIT 16384
+
+typedef ARRAY(uint64_t) address_array;
 
 struct capture {
 	struct snapshot *snapshot;
 	struct process process;
-	span_array wanted; /* memory to copy */
+	const address_array *other_stacks; /* addresses that an earlier snapshot lacked */
+	span_array wanted;
 };
 
 static void capture_clear(struct capture *capture)
@@ -25,104 +31,40 @@ static void capture_clear(struct capture *capture)
 	free(capture->wanted.items);
 }
 
-static bool want_stack(struct capture *capture, uint64_t sp)
+/* ---- While it is stopped ---- */
+
+static bool want_stack(struct capture *capture, uint64_t from)
 {
-	const struct region *region = regions_find(&capture->process.regions, sp);
+	const struct region *region = regions_find(&capture->process.regions, from);
 	if (!region || !region->writable)
 		return true;
-	uint64_t start = sp - MIN(RED_ZONE, sp - region->start);
-	uint64_t end = region->end - sp <= MAX_OWN_STACK ? region->end : sp + HEAP_STACK_COPY;
+	uint64_t start = from - MIN(MARGIN_BELOW, from - region->start);
+	uint64_t end = region->end - from <= MAX_OWN_STACK ? region->end : from + HEAP_STACK_COPY;
 	return array_push(&capture->wanted, (struct span){.start = start, .end = end});
 }
 
-/* All of the main stack is taken, since code that has switched stacks mostly came from there. */
-static bool want_stacks(struct capture *capture)
-{
-	const struct arch *arch = capture->snapshot->arch;
-	ARRAY_FOREACH(captured, &capture->snapshot->threads) {
-		const struct registers *registers = &captured->registers;
-		if (!want_stack(capture, registers->values[arch->sp]))
-			return false;
-	}
-	ARRAY_FOREACH(region, &capture->process.regions.list)
-		if (region->path && strcmp(region->path, "[stack]") == 0)
-			return want_stack(capture, region->start);
-	return true;
-}
-
-/* Replaces the snapshot's blocks, copying only what they lack. */
-static bool copy_wanted(struct capture *capture)
+static bool copy_block(struct capture *capture, uint64_t start, size_t size)
 {
 	struct snapshot *snapshot = capture->snapshot;
-	ARRAY_FOREACH(block, &snapshot->blocks)
-		if (!array_push(&capture->wanted,
-				(struct span){block->start, block->start + block->size, .rank = 1}))
-			return false;
-
-	AUTO_FREE span_array pieces = {0};
-	if (!spans_flatten(&capture->wanted, &pieces))
-		return false;
-	capture->wanted.count = 0;
-
-	ARRAY_FOREACH(piece, &pieces) {
-		size_t size = piece->end - piece->start;
-		if (piece->rank)
-			continue;
-		uint8_t *copy = arena_alloc(&snapshot->arena, size);
-		if (!copy ||
-		    (memory_read(&capture->process.regions.memory, piece->start, copy, size) &&
-		     !array_push(&snapshot->blocks, (struct block){piece->start, size, copy, 0})))
-			return false;
-	}
-	return sort_by_key(snapshot->blocks.items, snapshot->blocks.count, sizeof(struct block));
-}
-
-static uint64_t word_at(const struct arch *arch, const uint8_t *words, size_t index)
-{
-	return arch->word_size == 4 ? load_u32(words + 4 * index) : load_u64(words + 8 * index);
-}
-
-/* A handler on an alternate stack has interrupted code on another. The kernel's ucontext_t gives
- * itself away: it starts with flags, a null link, and the bounds of the very stack that it is on.
- */
-static bool want_interrupted_stacks(struct capture *capture, const struct block *block)
-{
-	enum {
-		UC_LINK = 1,
-		UC_STACK_START,
-		UC_STACK_FLAGS,
-		UC_STACK_SIZE
-	};
-	const struct arch *arch = capture->snapshot->arch;
-	size_t context_size = arch->layouts[LAYOUT_SIGNAL].count * arch->word_size;
-
-	for (size_t at = 0; at + arch->mcontext_offset + context_size <= block->size;
-	     at += arch->word_size) {
-		const uint8_t *ucontext = block->copy + at;
-		uint64_t size = word_at(arch, ucontext, UC_STACK_SIZE);
-		if (size > MAX_SIGNAL_STACK || word_at(arch, ucontext, UC_LINK) ||
-		    block->start + at - word_at(arch, ucontext, UC_STACK_START) >= size)
-			continue;
-
-		struct registers registers;
-		arch_import_registers(arch, LAYOUT_SIGNAL, UINT64_MAX,
-				      bytes_of(ucontext + arch->mcontext_offset, context_size),
-				      &registers);
-		uint64_t sp = registers.values[arch->sp];
-		if (!want_stack(capture, sp))
-			return false;
-	}
-	return true;
+	uint8_t *copy = arena_alloc(&snapshot->arena, size);
+	return copy && (!memory_read(&capture->process.regions.memory, start, copy, size) ||
+			array_push(&snapshot->blocks, (struct block){start, size, copy, 0}));
 }
 
 static bool copy_stacks(struct capture *capture)
 {
-	if (!want_stacks(capture) || !copy_wanted(capture))
-		return false;
-	ARRAY_FOREACH(block, &capture->snapshot->blocks)
-		if (!want_interrupted_stacks(capture, block))
-			return false;
-	return copy_wanted(capture);
+	const struct snapshot *snapshot = capture->snapshot;
+	bool ok = true;
+	ARRAY_FOREACH(captured, &snapshot->threads)
+		ok = ok && want_stack(capture, captured->registers.values[snapshot->arch->sp]);
+	ARRAY_FOREACH(address, capture->other_stacks)
+		ok = ok && want_stack(capture, *address);
+
+	AUTO_FREE span_array pieces = {0};
+	ok = ok && spans_flatten(&capture->wanted, &pieces);
+	ARRAY_FOREACH(piece, &pieces)
+		ok = ok && copy_block(capture, piece->start, piece->end - piece->start);
+	return ok;
 }
 
 static int add_thread(struct capture *capture, const struct tracee *tracee, struct error *err)
@@ -159,6 +101,8 @@ static int copy_process(void *context, const tracee_array *tracees, struct error
 	return r;
 }
 
+/* ---- Afterwards ---- */
+
 /* The file's text on one line; NULL if it has none. */
 static const char *read_words(struct arena *arena, uint32_t pid, const char *name)
 {
@@ -170,17 +114,14 @@ static const char *read_words(struct arena *arena, uint32_t pid, const char *nam
 	return arena_string(arena, text.data, text.size - 1);
 }
 
-int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapshot **ret,
-			     struct symd_error *api_err)
+static int take(struct symd *symd, uint32_t pid, const address_array *other_stacks,
+		struct snapshot **ret, struct error *err)
 {
-	struct error *err = own_error(api_err);
-	if (pid == (uint32_t)getpid())
-		return fail(err, EINVAL, "a process cannot take a snapshot of itself");
 	OWNED(snapshot) snapshot = snapshot_new();
 	if (!snapshot)
 		return fail_memory(err, "taking a snapshot");
 
-	SCOPED(capture) capture = {.snapshot = snapshot};
+	SCOPED(capture) capture = {.snapshot = snapshot, .other_stacks = other_stacks};
 	process_init(&capture.process, pid, &snapshot->arena);
 	int r = tracer_hold(pid, copy_process, &capture, err);
 	if (r < 0)
@@ -191,6 +132,70 @@ int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapsh
 	ARRAY_FOREACH(captured, &snapshot->threads)
 		captured->thread.name = read_words(&snapshot->arena, captured->thread.tid, "comm");
 	if ((r = snapshot_finish(snapshot, symd, &capture.process.regions, err)) == 0)
-		*ret = &MOVE(snapshot)->public;
+		*ret = MOVE(snapshot);
 	return r;
+}
+
+/* A thread's memory, watched for what it lacks. */
+struct watched {
+	const struct symd_memory *memory;
+	uint64_t last_miss;
+};
+
+static int read_watched(void *context, uint64_t runtime_addr, void *to, size_t size)
+{
+	struct watched *watched = context;
+	int r = watched->memory->read(watched->memory->context, runtime_addr, to, size);
+	if (r < 0)
+		watched->last_miss = runtime_addr;
+	return r;
+}
+
+/* Adds where the chains go on that lead out of the snapshot, and says whether any does. */
+static bool find_other_stacks(struct symd *symd, const struct symd_snapshot *snapshot,
+			      address_array *other_stacks)
+{
+	const struct symd_unwind_options options = {sizeof(options),
+						    .frame_limit = PROBE_FRAME_LIMIT};
+	struct symd_result *result = symd_result_new();
+	size_t count_before = other_stacks->count;
+	for (size_t i = 0; result && i < snapshot->thread_count; i++) {
+		struct symd_sample sample = snapshot->samples[i];
+		struct watched watched = {.memory = &snapshot->samples[i].memory};
+		sample.memory = (struct symd_memory){.read = read_watched, .context = &watched};
+
+		const struct symd_stack *stack;
+		if (symd_unwind_stacks(symd, &sample, 1, &options, result, &stack, NULL) == 0 &&
+		    stack->stop == SYMD_STACK_TRUNCATED &&
+		    symd_space_find(snapshot->space, watched.last_miss) &&
+		    !array_push(other_stacks, watched.last_miss))
+			break;
+	}
+	symd_result_free(result);
+	return other_stacks->count > count_before;
+}
+
+int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapshot **ret,
+			     struct symd_error *err)
+{
+	if (pid == (uint32_t)getpid())
+		return fail(own_error(err), EINVAL, "a process cannot take a snapshot of itself");
+
+	AUTO_FREE address_array other_stacks = {0};
+	struct snapshot *snapshot;
+	int r = take(symd, pid, &other_stacks, &snapshot, own_error(err));
+	if (r < 0)
+		return r;
+
+	/* Should the process have ended meanwhile, the snapshot in hand still serves. */
+	struct snapshot *fuller;
+	for (unsigned takes = 1;
+	     takes < MAX_TAKES && find_other_stacks(symd, &snapshot->public, &other_stacks) &&
+	     take(symd, pid, &other_stacks, &fuller, NULL) == 0;
+	     takes++) {
+		snapshot_free(snapshot);
+		snapshot = fuller;
+	}
+	*ret = &snapshot->public;
+	return 0;
 }

@@ -244,6 +244,30 @@ static int read_segments(struct core *core, struct error *err)
 
 /* ---- Regions ---- */
 
+/* qemu's cores name no files; but the entry point tells where a given executable was loaded. */
+static int place_executable(struct core *core, struct error *err)
+{
+	AUTO_CLOSE int fd = open_regular(core->executable);
+	struct memory file = memory_of_file(&fd);
+	struct elf_header header;
+	if (fd < 0 || elf_read_header(&file, 0, &header) < 0)
+		return fail(err, ENOEXEC, "cannot use %s: %s", core->executable,
+			    fd < 0 ? file_problem(fd) : "not an ELF file");
+
+	const char *path = arena_printf(&core->snapshot->arena, "%s", core->executable);
+	Elf64_Phdr segment;
+	for (uint32_t i = 0;
+	     i < header.segment_count && elf_read_segment(&file, 0, &header, i, &segment); i++) {
+		uint64_t start = segment.p_vaddr + core->entry_addr - header.entry;
+		struct region region = {start, start + segment.p_filesz, segment.p_offset,
+					.path = path};
+		if (segment.p_type == PT_LOAD && region.start < region.end &&
+		    (!path || !array_push(&core->files, region)))
+			return fail_memory(err, "reading a core's segments");
+	}
+	return 0;
+}
+
 static bool sort_regions(region_array *regions)
 {
 	return sort_by_key(regions->items, regions->count, sizeof(*regions->items));
@@ -314,6 +338,8 @@ static int read_core(struct core *core, struct symd *symd, struct error *err)
 	struct snapshot *snapshot = core->snapshot;
 	int r = read_segments(core, err);
 	if (r < 0 || (r = warn_of_gaps(core, err)) < 0)
+		return r;
+	if (core->executable && !core->files.count && (r = place_executable(core, err)) < 0)
 		return r;
 	if (!sort_by_key(snapshot->blocks.items, snapshot->blocks.count, sizeof(struct block)) ||
 	    !name_regions(core))

@@ -50,7 +50,8 @@ int elf_read_header(const struct memory *memory, uint64_t base, struct elf_heade
 	uint8_t word_size = ret->word_size = bytes[EI_CLASS] == ELFCLASS32 ? 4 : 8;
 	ret->type = cursor_u16(&c);
 	ret->machine = cursor_u16(&c);
-	cursor_skip(&c, 4 + word_size); /* e_version, e_entry */
+	cursor_skip(&c, 4); /* e_version */
+	ret->entry = cursor_uint(&c, word_size);
 	ret->segments_offset = cursor_uint(&c, word_size);
 	uint64_t sections_offset = cursor_uint(&c, word_size);
 	cursor_skip(&c, 8); /* e_flags, e_ehsize, e_phentsize */

@@ -12,6 +12,7 @@ struct elf_header {
 	uint8_t word_size;
 	uint16_t type;
 	uint16_t machine;
+	uint64_t entry;
 	uint64_t segments_offset;
 	uint32_t segment_count;
 	size_t segment_size;

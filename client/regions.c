@@ -194,7 +194,7 @@ static int find_module(struct opening *opening, const struct region *header, str
 	if (opening->mapped_status == -ENOMEM)
 		return fail_memory(err, "looking for a process's files");
 	/* JIT compilers map code from files too. */
-	if (opening->path[0] != '/' || opening->mapped_status == -ENOEXEC)
+	if (opening->path[0] == '[' || opening->mapped_status == -ENOEXEC)
 		return 0;
 
 	/* Without its file, the daemon may still know the module. */

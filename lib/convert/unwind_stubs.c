@@ -3,6 +3,8 @@
 #include "base/cursor.h"
 
 #define PLT_ALIGNMENT 16
+#define PC_THUNK 0xc324048bU
+#define PC_THUNK_REGISTER 0x3800U
 #define MAX_ENTRY_SIZE 128
 
 /* The PLT entries that move the stack pointer, as lazy binding does. */
@@ -74,6 +76,20 @@ static bool add_sigreturns(const struct image *binary, const struct arch *arch,
 	return true;
 }
 
+/* "mov (%esp), REG; ret" tells position-independent i386 code where it is. Nearly every function
+ * calls one, and the one in crti.o has no CFI. */
+static bool add_pc_thunks(const struct image *binary, const GElf_Phdr *segment, stub_array *stubs)
+{
+	struct bytes text = image_loaded_at(binary, segment->p_vaddr);
+	for (size_t at = 0; at + 4 <= text.size; at++) {
+		uint64_t start = segment->p_vaddr + at;
+		if ((load_u32(text.data + at) & ~PC_THUNK_REGISTER) == PC_THUNK &&
+		    !array_push(stubs, (struct stub){.start = start, .end = start + 4}))
+			return false;
+	}
+	return true;
+}
+
 static bool needs_libraries(const struct image *binary)
 {
 	const GElf_Phdr *dynamic = image_find_segment(binary, PT_DYNAMIC);
@@ -97,12 +113,14 @@ bool stubs_find(const struct image *binary, const struct arch *arch, stub_array 
 	}
 
 	/* Trampolines without CFI are in the vdso, musl and static programs. */
-	if (needs_libraries(binary))
-		return true;
-	ARRAY_FOREACH(segment, &binary->segments)
-		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-		    !add_sigreturns(binary, arch, segment, stubs))
+	bool may_have_trampoline = !needs_libraries(binary);
+	ARRAY_FOREACH(segment, &binary->segments) {
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+			continue;
+		if ((may_have_trampoline && !add_sigreturns(binary, arch, segment, stubs)) ||
+		    (arch->machine == EM_386 && !add_pc_thunks(binary, segment, stubs)))
 			return false;
+	}
 	return true;
 }
 

@@ -1,5 +1,6 @@
 /* Rules for code that often has no CFI, but that its instructions give away: PLT stubs, for which
- * only some linkers write CFI, and the trampoline to which a signal handler returns. */
+ * only some linkers write CFI, i386's pc thunks, and the trampoline to which a signal handler
+ * returns. */
 #pragma once
 
 #include "convert/image.h"

@@ -51,7 +51,6 @@ struct arch {
 
 	struct bytes sigreturn_code;     /* the trampoline to which a signal handler returns */
 	uint16_t sigreturn_context;      /* where mcontext_t then lies, from the stack pointer */
-	uint16_t mcontext_offset;        /* within ucontext_t */
 	bool sigreturn_cfi_is_deficient; /* Linux's CFI for it, if any, omits the context */
 
 	struct register_layout layouts[LAYOUT_KIND_COUNT];

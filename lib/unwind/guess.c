@@ -79,18 +79,22 @@ enum stop guess_caller(struct walk *walk, uint32_t mapping, enum stop lack)
 	return stop == STOP_NO_RULE && interrupted ? follow_return_address(walk, lack) : stop;
 }
 
-void guess_refine_sp(struct thread *thread, const struct unwind_rule *rule)
+bool guess_refine_sp(struct thread *thread, const struct unwind_rule *rule)
 {
 	const struct arch *arch = thread->arch;
-	if (!arch->record_floats || rule->cfa.recovery != RECOVER_OFFSET ||
-	    rule->cfa.column != arch->sp)
-		return;
-
+	const struct register_rule *saved_ra = unwind_rule_column(rule, rule->return_column);
 	const struct register_rule *saved_fp = unwind_rule_column(rule, arch->fp);
-	if (!saved_fp || saved_fp->recovery != RECOVER_AT_OFFSET)
-		return;
+	if (!arch->record_floats || rule->cfa.recovery != RECOVER_OFFSET ||
+	    rule->cfa.column != arch->sp || !saved_ra || saved_ra->recovery != RECOVER_AT_OFFSET)
+		return true;
+	if (!saved_fp || saved_fp->recovery != RECOVER_AT_OFFSET ||
+	    (uint64_t)saved_fp->operand + arch->word_size != (uint64_t)saved_ra->operand)
+		return false;
+
 	uint64_t cfa = thread->registers.values[arch->fp] - (uint64_t)saved_fp->operand;
 	uint64_t sp = cfa - (uint64_t)rule->cfa.operand;
-	if (sp - thread->registers.values[arch->sp] < PLAUSIBLE_FRAME_SIZE)
-		thread_set(thread, arch->sp, sp);
+	if (sp - thread->registers.values[arch->sp] >= PLAUSIBLE_FRAME_SIZE)
+		return false;
+	thread_set(thread, arch->sp, sp);
+	return true;
 }

@@ -8,5 +8,6 @@
 enum stop guess_caller(struct walk *walk, uint32_t mapping, enum stop lack);
 
 /* Where frame records float, following one gives only a lower bound for the caller's stack
- * pointer. The caller's own rule tells where its record lies, and so gives the true value. */
-void guess_refine_sp(struct thread *thread, const struct unwind_rule *rule);
+ * pointer. The caller's own rule tells where its record lies, and so gives the true value. False if
+ * the rule needs that value, but the caller keeps no record. */
+bool guess_refine_sp(struct thread *thread, const struct unwind_rule *rule);

@@ -278,12 +278,12 @@ bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch)
 	lockstep->memo_shift = 64 - memo_bits;
 	lockstep->memos = arena_calloc(scratch, (size_t)1 << memo_bits, sizeof(struct memo));
 	lockstep->frame_limit = batch->frame_limit;
-	lockstep->frames =
-		arena_array(scratch, MIN(count, LANE_COUNT) * lane_stride(batch->frame_limit),
-			    sizeof(struct stack_frame));
+	size_t lane_count = MIN(MIN(count, LANE_COUNT), MAX_FRAME_LIMIT / batch->frame_limit);
+	lockstep->frames = arena_array(scratch, lane_count * lane_stride(batch->frame_limit),
+				       sizeof(struct stack_frame));
 
 	bool ok = lockstep->memos && lockstep->frames;
-	for (size_t first = 0; ok && first < count; first += LANE_COUNT)
-		ok = walk_group(lockstep, batch, first, MIN(count - first, LANE_COUNT));
+	for (size_t first = 0; ok && first < count; first += lane_count)
+		ok = walk_group(lockstep, batch, first, MIN(count - first, lane_count));
 	return ok;
 }

@@ -70,8 +70,8 @@ static bool is_at_sigreturn(const struct thread *thread)
 
 static enum stop step_by_rule(struct walk *walk, const struct unwind_rule *rule)
 {
-	if (walk->found_by == FOUND_BY_FRAME_POINTER)
-		guess_refine_sp(&walk->thread, rule);
+	if (walk->found_by == FOUND_BY_FRAME_POINTER && !guess_refine_sp(&walk->thread, rule))
+		return STOP_MISSING_REGISTER;
 	/* The kernel made up the trampoline's address; no call lies before it. */
 	if (rule->flags & RULE_SIGNAL_FRAME)
 		walk->frames[walk->frame_count - 1].is_return_address = false;
