@@ -9,14 +9,14 @@ build_packages=(
 
 test_packages=(
 	libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
-	binutils clang-22 dwz g++ lld-22 llvm-22 dpkg-dev file mandoc strace systemd xz-utils zstd
+	binutils clang-22 dwz elfutils gdb g++ lld-22 llvm-22 dpkg-dev file mandoc strace systemd xz-utils zstd
 )
 
 # Not gcc-multilib, which would remove the cross compilers.
 heavy_test_packages=(
 	golang-go rustc
 	gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
-	gcc-riscv64-linux-gnu
+	gcc-riscv64-linux-gnu libc6-dev-arm64-cross libc6-dev-i386-cross libc6-dev-riscv64-cross qemu-user
 )
 
 lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)

@@ -1,0 +1,3 @@
+add_executable(crash_reporter crash_reporter.c)
+target_link_libraries(crash_reporter PRIVATE symd_shared)
+set_target_properties(crash_reporter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

@@ -1,0 +1,150 @@
+/* usage: spaces model | wrong-calls | outlasts PID ADDRESS
+ * Address spaces, through libsymd's API. */
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "checks.h"
+
+#define PAGES 64
+#define PAGE 4096
+
+/* The naive model: what each page holds. */
+struct model {
+	struct page {
+		unsigned file; /* 0 if it is not mapped */
+		uint64_t file_offset;
+	} pages[PAGES];
+};
+
+static unsigned draw(uint64_t *state, unsigned limit)
+{
+	*state = *state * 6364136223846793005U + 1442695040888963407U;
+	return (unsigned)(*state >> 33) % limit;
+}
+
+static void expect_like_model(const struct symd_space *space, const struct model *model)
+{
+	for (uint64_t i = 0; i < PAGES; i++) {
+		const struct symd_mapping *mapping = symd_space_find(space, i * PAGE + 5);
+		EXPECT((mapping ? strtoul(mapping->path, NULL, 10) : 0) == model->pages[i].file);
+		EXPECT(!mapping || symd_mapping_address(mapping, i * PAGE + 5, 0).address ==
+					   model->pages[i].file_offset + 5);
+	}
+	size_t count;
+	const struct symd_mapping *all = symd_space_mappings(space, &count);
+	for (size_t i = 0; i < count; i++)
+		EXPECT(all[i].start < all[i].end && (i == 0 || all[i - 1].end <= all[i].start));
+}
+
+static void change(struct symd_space *space, struct model *model, unsigned file, uint64_t *seed)
+{
+	struct symd_error err;
+	char path[16];
+	snprintf(path, sizeof(path), "%u", file);
+	uint64_t first = draw(seed, PAGES);
+	uint64_t end = first + 1 + draw(seed, PAGES - (unsigned)first) / (1 + draw(seed, 8));
+	struct symd_mapping mapping = {first * PAGE, end * PAGE, (uint64_t)draw(seed, 99) * PAGE,
+				       .path = path};
+	MUST(file ? symd_space_map(space, &mapping, &err)
+		  : symd_space_unmap(space, mapping.start, mapping.end, &err));
+	for (uint64_t i = first; i < end; i++)
+		model->pages[i] = (struct page){file, mapping.file_offset + (i - first) * PAGE};
+}
+
+static void agrees_with_a_model(struct symd *symd)
+{
+	struct symd_error err;
+	struct symd_space *spaces[2] = {0};
+	struct model models[2] = {0};
+	uint64_t seed = 4;
+	MUST(symd_space_new(symd, 0, &spaces[0], &err));
+	for (unsigned round = 0; round < 3000; round++) {
+		unsigned which = round ? draw(&seed, 2) : 1;
+		if (round % 50 == 0) {
+			symd_space_free(spaces[which]);
+			MUST(symd_space_copy(spaces[!which], &spaces[which], &err));
+			models[which] = models[!which];
+		}
+		change(spaces[which], &models[which], draw(&seed, 4) ? round + 1 : 0, &seed);
+		expect_like_model(spaces[0], &models[0]);
+		expect_like_model(spaces[1], &models[1]);
+	}
+	symd_space_free(spaces[0]);
+	symd_space_free(spaces[1]);
+}
+
+static void refuses_wrong_calls(struct symd *symd)
+{
+	struct symd_error err;
+	struct symd_space *space;
+	struct symd_snapshot *snapshot;
+	struct symd_registers registers;
+	const struct symd_stack *stacks;
+	struct symd_result *result = symd_result_new();
+	EXPECT(symd_space_new(symd, EM_PPC64, &space, &err) == -ENOTSUP);
+	EXPECT(symd_space_of_process(symd, INT32_MAX, &space, &err) == -ESRCH);
+	EXPECT(symd_snapshot_of_process(symd, (uint32_t)getpid(), &snapshot, &err) == -EINVAL);
+	EXPECT(symd_registers_from_gregset(EM_X86_64, (uint64_t[4]){0}, 32, &registers) == -EINVAL);
+
+	MUST(symd_space_new(symd, 0, &space, &err));
+	EXPECT(symd_space_map(space, &(struct symd_mapping){.start = 9, .end = 9}, &err) ==
+	       -EINVAL);
+	EXPECT(symd_unwind_stacks(symd, &(struct symd_sample){.space = space}, 1, NULL, result,
+				  &stacks, &err) == -EINVAL);
+	struct symd_unwind_options options = {sizeof(options), .frame_limit = 1 << 21};
+	EXPECT(symd_unwind_stacks(symd, NULL, 0, &options, result, &stacks, &err) == -E2BIG);
+	MUST(symd_unwind_stacks(symd, NULL, 0, NULL, result, &stacks, &err));
+	symd_space_free(space);
+	symd_result_free(result);
+
+	/* bp, sp and ip are bits 6, 7 and 8 of <asm/perf_regs.h>, and r12 is bit 20. */
+	const uint64_t values[] = {60, 70, 80, 200};
+	EXPECT(symd_registers_from_perf(EM_X86_64, 7 << 6 | 1 << 20, values, 32, &registers) == 0);
+	EXPECT(registers.pc == 80 && registers.known == (3 << 6 | 1 << 12));
+	EXPECT(registers.values[6] == 60 && registers.values[7] == 70 &&
+	       registers.values[12] == 200);
+}
+
+/* Prints the function and ELF address of `runtime_addr` once its process is gone, from a copy of a
+ * space that has been freed. A line on standard input says when. */
+static void outlasts_its_process(struct symd *symd, uint32_t pid, uint64_t runtime_addr)
+{
+	struct symd_error err;
+	struct symd_space *space, *copy;
+	MUST(symd_space_of_process(symd, pid, &space, &err));
+	MUST(symd_space_copy(space, &copy, &err));
+	symd_space_free(space);
+	EXPECT(puts("loaded") >= 0 && fflush(stdout) == 0 && getchar() == '\n');
+
+	struct symd_result *result = symd_result_new();
+	struct symd_address address =
+		symd_mapping_address(symd_space_find(copy, runtime_addr), runtime_addr, 0);
+	const struct symd_answer *answer;
+	MUST(symd_symbolize(symd, &address, 1, 0, result, &answer, &err));
+	EXPECT(answer->frame_count && answer->frames->line);
+	printf("%s ", answer->symbol_name);
+	const struct symd_rule_answer *rule;
+	MUST(symd_unwind_rules(symd, &address, 1, result, &rule, &err));
+	printf("%llu\n", (unsigned long long)rule->elf_addr);
+	symd_result_free(result);
+	symd_space_free(copy);
+}
+
+int main(int argc, char **argv)
+{
+	EXPECT(argc >= 2);
+	struct symd *symd = open_client(0);
+	if (strcmp(argv[1], "model") == 0)
+		agrees_with_a_model(symd);
+	else if (strcmp(argv[1], "wrong-calls") == 0)
+		refuses_wrong_calls(symd);
+	else if (argc == 4)
+		outlasts_its_process(symd, (uint32_t)strtoul(argv[2], NULL, 0),
+				     strtoull(argv[3], NULL, 0));
+	else
+		EXPECT(!"a known check");
+	symd_close(symd);
+	return 0;
+}

@@ -1,0 +1,134 @@
+"""Real stacks of each architecture, from fixtures/portable. qemu runs the foreign ones."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from support.inputs import build
+from support.paths import BUILD
+from support.process import need, run
+from support.stacks import core_of, functions, parse_maps
+
+
+@dataclass(frozen=True)
+class Target:
+    machine: int
+    triple: str
+    emulator: str = ""
+    flags: str = ""
+
+    def build(self, flags=""):
+        compiler = f"{self.triple}-gcc"
+        cc = f"{compiler} -D_GNU_SOURCE -O2 -fno-optimize-sibling-calls {self.flags}"
+        script = f"""
+            {cc} -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables \\
+                -c without_cfi.c
+            {cc} -g main.c without_cfi.o {flags} -o program
+        """
+        return build(script, "portable", tools=[compiler]) / "program"
+
+    def command(self, program):
+        if self.emulator:
+            return [*need(self.emulator), "-L", f"/usr/{self.triple}", program]
+        return [program]
+
+
+I386_LINK = "-Wl,-rpath=/usr/i686-linux-gnu/lib,-I/usr/i686-linux-gnu/lib/ld-linux.so.2"
+TARGETS = {
+    "x86-64": Target(62, "x86_64-linux-gnu"),
+    "i386": Target(3, "i686-linux-gnu", flags=I386_LINK),
+    "aarch64": Target(183, "aarch64-linux-gnu", "qemu-aarch64"),
+    "aarch64-signed": Target(
+        183, "aarch64-linux-gnu", "qemu-aarch64", "-mbranch-protection=pac-ret+leaf"
+    ),
+    "riscv64": Target(243, "riscv64-linux-gnu", "qemu-riscv64"),
+}
+
+OUTER = ["middle cfi", "outer cfi", "main cfi", "_start cfi"]
+CHAINS = {
+    "plain": ["leaf registers", "calls_leaf cfi", *OUTER],
+    "null": ["calls_leaf return-address", *OUTER],
+    "no-cfi": [
+        *["leaf registers", "calls_leaf cfi", "without_cfi cfi", "middle frame-pointer"],
+        *OUTER[1:],
+    ],
+    "signal": ["leaf registers", "calls_leaf cfi", "handler cfi", *OUTER],
+}
+OWN = {line.split()[0] for chain in CHAINS.values() for line in chain}
+
+
+def names(chain):
+    return [line.split()[0] for line in chain]
+
+
+def walk(sandbox, target, program, route, folder):
+    """The frames and the stop of a dump, which are the same mapped and over the socket."""
+    folder.mkdir()
+    run(*target.command(program), route, "dump", cwd=folder)
+    mappings = [
+        word
+        for r in parse_maps((folder / "maps").read_text())
+        for word in (r.start, r.end, r.offset, r.path if r.path.startswith("/") else "")
+        if r.executable
+    ]
+    mapped, socket = (
+        sandbox.run(BUILD / "tests/walk_dump", target.machine, mode, *mappings, cwd=folder).lines
+        for mode in ("mapped", "socket")
+    )
+    assert mapped == socket
+    return mapped[:-1], mapped[-1]
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_dumped_stacks_unwind_to_their_known_chains(sandbox, daemon, tmp_path, name):
+    target = TARGETS[name]
+    for route, chain in CHAINS.items():
+        if (name, route) == ("i386", "signal"):
+            continue  # It passes through the vdso, which a core has and this dump has not.
+        frames, stop = walk(sandbox, target, target.build(), route, tmp_path / route)
+        own = [frame for frame in frames if frame.split()[0] in OWN]
+        assert (names(own), stop) == (names(chain), "end-of-stack"), frames
+        if route == "signal":
+            assert "syscall signal-frame" in frames
+        else:
+            assert own == chain
+
+
+def test_aarch64_stops_where_a_frame_record_leaves_the_stack_pointer_unknown(
+    sandbox, daemon, tmp_path
+):
+    target = TARGETS["aarch64"]
+    program = target.build("-fomit-frame-pointer")
+    frames, stop = walk(sandbox, target, program, "no-cfi", tmp_path / "dump")
+    assert (frames, stop) == (CHAINS["no-cfi"][:4], "missing-register")
+
+
+def test_the_signed_program_really_signs_its_return_addresses(symctl):
+    program = TARGETS["aarch64-signed"].build()
+    entry, body = symctl.json_lines("rules", program, "outer", "outer+8")
+    assert ("signed_return" in entry["rule"], body["rule"]["signed_return"]) == (False, True)
+
+
+def test_an_i386_core_unwinds_through_the_vdso(symctl, tmp_path):
+    program = TARGETS["i386"].build()
+    report = symctl.json("core", core_of(tmp_path, program, "signal"))
+    (thread,) = report["threads"]
+    assert functions(thread, program) == names(CHAINS["signal"])
+    assert "[vdso]" in [frame["module"] for frame in thread["frames"]]
+    assert (report["pid"], report["fault_address"]) == (thread["tid"], "0x0")
+    assert thread["stop"] == "end-of-stack"
+
+
+def test_a_core_from_qemu_which_names_no_files_unwinds_with_its_executable(symctl, tmp_path):
+    target = TARGETS["aarch64-signed"]
+    program = target.build("-static")
+    command = " ".join(map(str, target.command(program)))
+    run("bash", "-c", f"ulimit -c unlimited; {command} plain", cwd=tmp_path, status=None)
+    core = next(tmp_path.glob("qemu_*.core"), None)
+    if not core:
+        pytest.skip("core files are turned off")
+
+    (thread,) = symctl.json("core", "--executable", program, core)["threads"]
+    chain = [function for function in functions(thread, program) if function in OWN]
+    assert (chain, thread["stop"]) == (names(CHAINS["plain"]), "end-of-stack")
+    assert "does not say which files" in symctl.json("core", core)["warnings"][0]

@@ -1,0 +1,38 @@
+"""Small programs whose cores common unwinders get wrong. Each make.sh says why.
+
+A case builds `bin`, its `core`, and expect.txt: the crashed thread's physical frames inside `bin`,
+innermost first, as far as main.
+"""
+
+import pytest
+
+from support.inputs import build
+from support.paths import CASES
+from support.stacks import functions
+
+NAMES = sorted(script.parent.name for script in CASES.glob("stacks/*/make.sh"))
+LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
+UNUSUAL = {
+    "no-cfi-frame-pointer": {"outer": "frame-pointer"},
+    "null-call": {"calls_null": "return-address"},
+    "sigaltstack": {"overflows": "signal-frame"},
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_case_gets_its_known_chain(symctl, name):
+    tools = ["gcc", "gdb", LIBC]
+    built = build(f"bash {name}/make.sh out", CASES / "stacks", tools=tools) / "out"
+    report = symctl.json("core", "--no-lines", built / "core")
+    assert symctl.json("core", "--no-lines", "--rpc", built / "core") == report
+
+    thread = report["threads"][0]
+    chain = [function for function in functions(thread, built / "bin") if function != "_start"]
+    assert chain == (built / "expect.txt").read_text().split()
+    assert (thread["crashed"], thread["stop"]) == (True, "end-of-stack")
+    assert all("module" in frame or frame["pc"] == "0x0" for frame in thread["frames"])
+
+    first, *rest = thread["frames"]
+    assert first["found_by"] == "registers"
+    unusual = {frame["function"]: frame["found_by"] for frame in rest if frame["found_by"] != "cfi"}
+    assert unusual == UNUSUAL.get(name, {})
