@@ -206,10 +206,8 @@ uint32_t slots_advance(struct module *module, uint32_t kinds, uint64_t since)
 	uint32_t pending = 0;
 	for (; kinds; kinds &= kinds - 1) {
 		enum part_kind kind = trailing_zeros(kinds), parent = part_kind_parent(kind);
-		if (pending & PART_BIT(parent))
-			pending |= PART_BIT(kind);
-		else if ((parent == kind || module->slots[parent].held) &&
-			 !advance(module, kind, since))
+		bool can_be_built = parent == kind || module->slots[parent].held;
+		if ((pending & PART_BIT(parent)) || (can_be_built && !advance(module, kind, since)))
 			pending |= PART_BIT(kind);
 	}
 	return pending;

@@ -57,8 +57,8 @@ int cache_list(const struct commons *commons, struct cache_listing *listing, str
 	bool ok = true;
 	uid_t owner = SHARED_OWNER;
 	for (FTSENT *entry; ok && (entry = fts_read(walk));) {
-		if (entry->fts_info == FTS_F && entry->fts_level == LEVEL_FILE)
-			add_file(array_last(&listing->modules), entry);
+		if (entry->fts_info == FTS_F && entry->fts_level == LEVEL_FILE && listing->modules.count)
+add_file(array_last(&listing->modules), entry);
 		else if (entry->fts_info == FTS_D && entry->fts_level == LEVEL_MODULE)
 			ok = add_module(listing, entry, owner);
 		else if (entry->fts_level >= LEVEL_FILE ||

@@ -25,7 +25,7 @@ int channel_receive(int channel, bool takes_fds, struct packet_buffer *buffer, s
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(ret->fds))];
-	} control;
+	} control = {.space = {0}};
 	struct msghdr message = {
 		.msg_iov = &(struct iovec){buffer, HEADER_SIZE + PACKET_MAX_TEXT},
 		.msg_iovlen = 1,
