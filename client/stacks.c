@@ -49,22 +49,22 @@ static int fetch_rule(struct symd_space *space, uint32_t index, uint64_t runtime
 }
 
 /* A module's rules are built and mapped only once a stack leads into it. */
-static bool find_rule(void *context, uint32_t index, uint64_t runtime_addr, struct unwind_rule *ret)
+static void on_attach(void *context, uint32_t index)
+{
+	struct symd_space *space = context;
+	if (!space->call->failure)
+		space->call->failure = attach(space, index, space->call->err);
+}
+
+static bool on_find_rule(void *context, uint32_t index, uint64_t runtime_addr,
+			 struct unwind_rule *ret)
 {
 	struct symd_space *space = context;
 	struct stacks_call *call = space->call;
-	if (call->failure || (call->failure = attach(space, index, call->err)) < 0)
-		return false;
-
-	const struct code_mapping *mapping = &space->code.items[index];
-	if (mapping->kind == MAPPING_DEFERRED) {
-		int r = fetch_rule(space, index, runtime_addr, ret, call->err);
-		call->failure = MIN(r, 0);
-		return r > 0;
-	}
-	if (mapping->kind == MAPPING_READY)
-		*ret = code_mapping_rule(mapping, runtime_addr);
-	return mapping->kind == MAPPING_READY;
+	int r = call->failure ? call->failure
+			      : fetch_rule(space, index, runtime_addr, ret, call->err);
+	call->failure = MIN(r, 0);
+	return r > 0;
 }
 
 static bool take_stack(void *context, size_t sample, const struct walked_stack *walked)
@@ -125,7 +125,7 @@ static int list_spaces(struct stacks_call *call, struct error *err)
 		space->call_serial = symd->batch_serial;
 		space->place = (uint32_t)call->space_count;
 		space->view = (struct code_space){space->arch, space->code.items, space->code.count,
-						  find_rule, space};
+						  on_attach,   on_find_rule,      space};
 		call->spaces[call->space_count++] = space;
 	}
 	return 0;

@@ -12,6 +12,7 @@
 
 /* Who wins an address. */
 enum rank {
+	RANK_LEAD_IN,
 	RANK_STUB,
 	RANK_DEBUG_FRAME,
 	RANK_EH_FRAME,
@@ -139,7 +140,10 @@ static bool list_fdes(struct conversion *conv, const struct cfi_section *section
 			note_record(conv, section, offset, &err);
 		if (r <= 0 || (rank == RANK_DEBUG_FRAME && was_dropped(conv, &fde)))
 			continue;
-		if (!add_span(&conv->spans, fde.start, fde.end, rank, offset))
+		bool leads_in = fde.is_signal_frame && rank == RANK_EH_FRAME;
+		if (!add_span(&conv->spans, fde.start, fde.end, rank, offset) ||
+		    (leads_in &&
+		     !add_span(&conv->spans, fde.start - 1, fde.start, RANK_LEAD_IN, offset)))
 			return false;
 	}
 	return true;
@@ -200,12 +204,28 @@ static void add_fde_rows(struct conversion *conv, const struct cfi_section *sect
 		note_record(conv, section, span->value, &err);
 }
 
+/* A handler returns to its trampoline's first byte, and a return address is looked up less one. Not
+ * every trampoline's FDE starts a byte early for that, so its first row is lent to that byte. */
+static void add_lead_in_row(const struct conversion *conv, const struct span *span,
+			    struct unwind_builder *builder)
+{
+	struct cfi_fde fde;
+	struct cfi_section section = conv->eh_frame;
+	if (cfi_read_record(&section, &(uint64_t){span->value}, &fde, NULL) <= 0)
+		return;
+	fde.start = span->start;
+	section.source = RULE_SOURCE_CODE;
+	cfi_add_rows(&section, &fde, span->start, span->end, builder, NULL);
+}
+
 static void add_rows(struct conversion *conv, const struct span *span,
 		     struct unwind_builder *builder)
 {
 	if (span->value & CARRIED_OVER) {
 		struct unwind_rule rule = unwind_part_rule(conv->previous, (uint32_t)span->value);
 		unwind_builder_add(builder, span->start, &rule);
+	} else if (span->rank == RANK_LEAD_IN) {
+		add_lead_in_row(conv, span, builder);
 	} else if (span->rank == RANK_EH_FRAME) {
 		add_fde_rows(conv, &conv->eh_frame, span, builder);
 	} else if (span->rank == RANK_DEBUG_FRAME) {

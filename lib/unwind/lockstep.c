@@ -1,42 +1,53 @@
 #include "unwind/lockstep.h"
 
-#define LANE_COUNT 16
+/* Enough that a round over the lanes outlasts a load from main memory. */
+#define LANE_COUNT 64
 #define CACHE_LINE 64
-#define MEMO_SLOTS_PER_SAMPLE 16
+/* With fewer lanes going than this, each also fetches the lines beyond its next frame. */
+#define FEW_LANES 12
+#define LINES_AHEAD 6
+#define MEMO_SLOTS_PER_SAMPLE 8
 #define MAX_MEMO_BITS 12
 
-/* What a return address leads to. */
+/* What an address of code leads to. */
 struct memo {
-	uint64_t pc;
+	uint64_t lookup_addr;
 	const struct code_space *space; /* NULL in an empty slot */
 	struct rule_shortcut shortcut;
 	uint64_t mapping;
 };
 
-/* A stack in progress, at a frame that was found by CFI. Its `walk` lags behind. */
+/* A stack in progress. A step takes two rounds: one plans it and prefetches, the next arrives. */
 struct lane {
 	uint64_t pc;
 	uint64_t sp;
 	uint64_t fp;
+
+	/* Where the planned step leads. */
+	const void *next_pc;
+	const void *next_fp;
+	uint64_t next_sp;
+	bool next_is_signed;
+
+	bool has_walk; /* its walk has been started, and lags behind */
+	enum stop stop;
 	const struct code_space *space;
 	const uint8_t *stack;
 	uint64_t stack_addr;
 	uint64_t load_limit; /* 8 bytes can be loaded at every offset below this */
 	uint64_t word_mask;
+	uint64_t signature_mask;
+	struct stack_frame *frames;
 	struct stack_frame *next_frame;
 	struct stack_frame *frames_end;
 	struct walk *walk;
 	const struct sample *sample;
-	enum stop stop;
 };
 
 struct lockstep {
 	struct memo *memos;
 	unsigned memo_shift;
-	uint32_t frame_limit;
-	struct stack_frame *frames;
-	struct lane lanes[LANE_COUNT];
-	struct walk walks[LANE_COUNT];
+	struct lane *lanes;
 };
 
 struct lane_list {
@@ -44,58 +55,103 @@ struct lane_list {
 	struct lane *items[LANE_COUNT];
 };
 
-static bool suits_a_lane(const struct walk *walk)
+/* Without a branch: which way a rule goes is nothing that a predictor could learn. */
+static ALWAYS_INLINE uint64_t choose(bool condition, uint64_t if_true, uint64_t if_false)
 {
-	const struct thread *thread = &walk->thread;
-	return walk->found_by == FOUND_BY_CFI && thread_knows(thread, thread->arch->sp) &&
-	       thread_knows(thread, thread->arch->fp);
+	return if_false ^ ((if_true ^ if_false) & (0 - (uint64_t)condition));
 }
 
-/* Runs the general walk until the lane can take over again. False if the stack has ended. */
-static bool walk_generally(struct lane *lane)
+/* Any other frame of a lane was found by CFI. */
+static ALWAYS_INLINE bool is_at_first_frame(const struct lane *lane)
 {
-	struct walk *walk = lane->walk;
-	while (!(lane->stop = walk_frame(walk)) && !suits_a_lane(walk))
-		continue;
+	return lane->next_frame == lane->frames;
+}
 
-	const struct registers *registers = &walk->thread.registers;
+static ALWAYS_INLINE uint64_t lookup_addr_of(const struct lane *lane)
+{
+	return lane->pc - !is_at_first_frame(lane);
+}
+
+/* Puts the lane at a frame, with a plan to stay there. */
+static void place(struct lane *lane, const struct registers *registers)
+{
+	const struct arch *arch = lane->space->arch;
 	lane->pc = registers->pc;
-	lane->sp = registers->values[walk->thread.arch->sp];
-	lane->fp = registers->values[walk->thread.arch->fp];
-	lane->next_frame = walk->frames + walk->frame_count;
-	return !lane->stop;
+	lane->sp = lane->next_sp = registers->values[arch->sp];
+	lane->fp = registers->values[arch->fp];
+	lane->next_pc = &lane->pc;
+	lane->next_fp = &lane->fp;
+	lane->next_is_signed = false;
 }
 
-/* Hands the lane's frame to the general walk. Should that need a register which the lane did not
- * track, as it does in a lazy binder's frame, the whole stack is walked again. */
-static bool step_generally(struct lane *lane)
+static bool suits_a_lane(const struct arch *arch, const struct registers *registers)
 {
-	struct walk *walk = lane->walk;
+	uint64_t needed = REGISTER_BIT(arch->sp) | REGISTER_BIT(arch->fp);
+	if ((registers->known & needed) != needed || registers->pc == 0)
+		return false;
+	uint64_t all = registers->pc | registers->values[arch->sp] | registers->values[arch->fp];
+	return arch_wrap(arch, all) == all;
+}
+
+/* ---- Handing over to the general walk ---- */
+
+static void start_walk(struct lane *lane)
+{
+	walk_start(lane->walk, lane->sample, lane->frames,
+		   (uint32_t)(lane->frames_end - lane->frames));
+	lane->has_walk = true;
+}
+
+static void catch_up(struct walk *walk, const struct lane *lane)
+{
 	struct thread *thread = &walk->thread;
-	walk->frame_count = (uint32_t)(lane->next_frame - walk->frames);
+	walk->frame_count = (uint32_t)(lane->next_frame - lane->frames);
+	walk->found_by = FOUND_BY_CFI;
 	thread->lacked_register = false;
 	thread->registers.known = 0;
 	thread->registers.pc = lane->pc;
 	thread_set(thread, thread->arch->sp, lane->sp);
 	thread_set(thread, thread->arch->fp, lane->fp);
-
-	bool goes_on = walk_generally(lane);
-	if (!thread->lacked_register)
-		return goes_on;
-
-	walk_start(walk, lane->sample, walk->frames, walk->frame_limit);
-	lane->stop = walk_to_end(walk);
-	lane->next_frame = walk->frames + walk->frame_count;
-	return false;
 }
+
+/* Runs the general walk from the lane's frame until the lane can take over again. Should it need a
+ * register that the lane did not track, as in a lazy binder's frame, the whole stack is walked
+ * again. False if the stack has ended. */
+static bool step_generally(struct lane *lane)
+{
+	struct walk *walk = lane->walk;
+	const struct thread *thread = &walk->thread;
+	bool has_all_registers = is_at_first_frame(lane);
+	if (!lane->has_walk)
+		start_walk(lane);
+	if (!has_all_registers)
+		catch_up(walk, lane);
+
+	do
+		lane->stop = walk_frame(walk);
+	while (!lane->stop &&
+	       (walk->found_by != FOUND_BY_CFI || !suits_a_lane(thread->arch, &thread->registers)));
+
+	if (thread->lacked_register && !has_all_registers) {
+		start_walk(lane);
+		lane->stop = walk_to_end(walk);
+	}
+	lane->next_frame = lane->frames + walk->frame_count;
+	place(lane, &thread->registers);
+	return !lane->stop;
+}
+
+/* ---- Stepping. Each of these returns false if the stack has ended. ---- */
 
 static ALWAYS_INLINE void record(struct lane *lane, const struct memo *memo)
 {
+	bool is_caller = !is_at_first_frame(lane);
 	*lane->next_frame++ =
-		(struct stack_frame){lane->pc, (uint32_t)memo->mapping, FOUND_BY_CFI, true};
+		(struct stack_frame){lane->pc, (uint32_t)memo->mapping,
+				     is_caller ? FOUND_BY_CFI : FOUND_BY_REGISTERS, is_caller};
 }
 
-static bool step_rarely(struct lane *lane, const struct memo *memo)
+static bool plan_rarely(struct lane *lane, const struct memo *memo)
 {
 	if (memo->shortcut.kind != SHORTCUT_OUTERMOST || lane->next_frame == lane->frames_end)
 		return step_generally(lane);
@@ -104,165 +160,215 @@ static bool step_rarely(struct lane *lane, const struct memo *memo)
 	return false;
 }
 
-/* False if the stack has ended. */
-static ALWAYS_INLINE bool step(struct lane *lane, const struct memo *memo)
+/* Records the lane's frame, and works out where its caller's registers are. */
+static ALWAYS_INLINE bool plan(struct lane *lane, const struct memo *memo)
 {
 	const struct rule_shortcut shortcut = memo->shortcut;
-	uint64_t base = shortcut.kind == SHORTCUT_FROM_FP ? lane->fp : lane->sp;
+	uint64_t base = choose(shortcut.kind == SHORTCUT_FROM_FP, lane->fp, lane->sp);
 	uint64_t cfa = (base + shortcut.cfa_offset) & lane->word_mask;
 	uint64_t pc_at = cfa - shortcut.return_depth - lane->stack_addr;
-	uint64_t fp_at = shortcut.fp_depth ? cfa - shortcut.fp_depth - lane->stack_addr : pc_at;
-	if (UNLIKELY(shortcut.kind != SHORTCUT_FROM_SP && shortcut.kind != SHORTCUT_FROM_FP) ||
-	    UNLIKELY(cfa <= lane->sp || MAX(pc_at, fp_at) >= lane->load_limit ||
+	uint64_t fp_at =
+		choose(shortcut.fp_depth, cfa - shortcut.fp_depth - lane->stack_addr, pc_at);
+	if (UNLIKELY((shortcut.kind != SHORTCUT_FROM_SP && shortcut.kind != SHORTCUT_FROM_FP) ||
+		     cfa <= lane->sp || pc_at >= lane->load_limit || fp_at >= lane->load_limit ||
 		     lane->next_frame == lane->frames_end))
-		return step_rarely(lane, memo);
-
-	uint64_t pc = load_u64(lane->stack + pc_at) & lane->word_mask;
-	uint64_t fp = load_u64(lane->stack + fp_at) & lane->word_mask;
-	if (shortcut.signed_return)
-		pc = strip_signature(pc, lane->walk->thread.signature_mask);
-	if (UNLIKELY(pc == 0))
-		return step_rarely(lane, memo);
+		return plan_rarely(lane, memo);
 
 	record(lane, memo);
-	lane->pc = pc;
-	lane->sp = cfa;
-	lane->fp = shortcut.fp_depth ? fp : lane->fp;
+	const void *fp_sources[] = {&lane->fp, lane->stack + fp_at};
+	lane->next_pc = lane->stack + pc_at;
+	lane->next_fp = fp_sources[shortcut.fp_depth != 0];
+	lane->next_sp = cfa;
+	lane->next_is_signed = shortcut.signed_return;
+	PREFETCH(lane->next_pc);
+	PREFETCH(lane->next_fp);
 	return true;
 }
+
+static ALWAYS_INLINE bool arrive(struct lane *lane)
+{
+	uint64_t pc = load_u64(lane->next_pc) & lane->word_mask;
+	if (lane->next_is_signed)
+		pc = strip_signature(pc, lane->signature_mask);
+	if (UNLIKELY(pc == 0)) {
+		lane->stop = STOP_END_OF_STACK;
+		return false;
+	}
+	lane->pc = pc;
+	lane->sp = lane->next_sp;
+	lane->fp = load_u64(lane->next_fp) & lane->word_mask;
+	return true;
+}
+
+/* ---- Rounds ---- */
 
 static ALWAYS_INLINE struct memo *memo_slot(const struct lockstep *lockstep,
 					    const struct lane *lane)
 {
-	uint64_t key = lane->pc ^ (uintptr_t)lane->space;
+	uint64_t key = lookup_addr_of(lane) ^ (uintptr_t)lane->space;
 	return &lockstep->memos[key * 0x9e3779b97f4a7c15 >> lockstep->memo_shift];
 }
 
-/* Looks up the shortcuts of these lanes, in passes that each prefetch for the next, and steps. */
-static void step_unremembered(struct lockstep *lockstep, const struct lane_list *lanes,
+struct search {
+	const struct unwind_part *part; /* NULL if the lane's code has none at hand */
+	struct address_probe probe;
+	uint32_t mapping;
+	uint32_t row;
+};
+
+static struct search begin_search(const struct lane *lane)
+{
+	uint64_t addr = lookup_addr_of(lane);
+	struct search search = {.mapping = code_space_find(lane->space, addr)};
+	const struct code_mapping *mapping =
+		search.mapping == NO_MAPPING ? NULL : code_space_open(lane->space, search.mapping);
+	if (mapping && mapping->kind == MAPPING_READY) {
+		search.part = mapping->part;
+		search.probe = address_map_begin(&search.part->map, addr - mapping->bias);
+	}
+	return search;
+}
+
+/* Looks up the shortcuts of these lanes, in passes that each prefetch for the next, and plans. */
+static void plan_unremembered(struct lockstep *lockstep, const struct lane_list *lanes,
 			      struct lane_list *going)
 {
-	struct {
-		const struct unwind_part *part;
-		struct address_probe probe;
-		uint32_t mapping;
-		uint32_t row;
-	} searches[LANE_COUNT];
-
-	for (size_t i = 0; i < lanes->count; i++) {
-		const struct lane *lane = lanes->items[i];
-		uint32_t index = searches[i].mapping = code_space_find(lane->space, lane->pc - 1);
-		const struct code_mapping *mapping =
-			index == NO_MAPPING ? NULL : &lane->space->mappings[index];
-		searches[i].part = mapping && mapping->kind == MAPPING_READY ? mapping->part : NULL;
-		if (searches[i].part)
-			searches[i].probe = address_map_begin(&mapping->part->map,
-							      lane->pc - 1 - mapping->bias);
-	}
+	struct search searches[LANE_COUNT];
+	const struct search *end = searches + lanes->count;
 	for (size_t i = 0; i < lanes->count; i++)
-		if (searches[i].part)
-			address_map_advance(&searches[i].part->map, searches[i].probe);
-	for (size_t i = 0; i < lanes->count; i++) {
-		if (searches[i].part) {
-			searches[i].row =
-				address_map_finish(&searches[i].part->map, searches[i].probe);
-			table_prefetch(&searches[i].part->rows, searches[i].row);
+		searches[i] = begin_search(lanes->items[i]);
+	for (const struct search *search = searches; search < end; search++)
+		if (search->part)
+			address_map_advance(&search->part->map, search->probe);
+	for (struct search *search = searches; search < end; search++) {
+		if (search->part) {
+			search->row = address_map_finish(&search->part->map, search->probe);
+			table_prefetch(&search->part->rows, search->row);
 		}
 	}
+
 	for (size_t i = 0; i < lanes->count; i++) {
 		const struct unwind_part *part = searches[i].part;
 		struct lane *lane = lanes->items[i];
-		struct memo memo = {lane->pc, lane->space, .mapping = searches[i].mapping};
+		struct memo memo = {lookup_addr_of(lane), lane->space,
+				    .mapping = searches[i].mapping};
 		if (part) {
 			memo.shortcut =
 				part->shortcuts[unwind_part_row_rule(part, searches[i].row)];
 			*memo_slot(lockstep, lane) = memo;
 		}
-		if (step(lane, &memo))
+		if (plan(lane, &memo))
 			going->items[going->count++] = lane;
 	}
 }
 
 /* Takes each lane one frame further, and drops those that have ended. */
-static void step_all(struct lockstep *lockstep, struct lane_list *going)
+static void run_round(struct lockstep *lockstep, struct lane_list *going)
 {
 	struct lane_list unremembered;
 	size_t missed = 0;
 	size_t kept = 0;
 	for (size_t i = 0, count = going->count; i < count; i++) {
 		struct lane *lane = going->items[i];
+		if (!arrive(lane))
+			continue;
 		const struct memo *memo = memo_slot(lockstep, lane);
-		if (UNLIKELY(memo->pc != lane->pc || memo->space != lane->space))
+		if (UNLIKELY(memo->lookup_addr != lookup_addr_of(lane) ||
+			     memo->space != lane->space))
 			unremembered.items[missed++] = lane;
-		else if (LIKELY(step(lane, memo)))
+		else if (LIKELY(plan(lane, memo)))
 			going->items[kept++] = lane;
 	}
 	going->count = kept;
 	unremembered.count = missed;
 	if (missed)
-		step_unremembered(lockstep, &unremembered, going);
+		plan_unremembered(lockstep, &unremembered, going);
 }
 
-/* The spare line keeps the lanes' newest frames out of each other's cache sets. */
-static size_t lane_stride(uint32_t frame_limit)
+/* The last few stacks have too few others to hide their cache misses behind. */
+static void fetch_ahead(const struct lane_list *going)
 {
-	return frame_limit + CACHE_LINE / sizeof(struct stack_frame);
+	for (size_t i = 0; i < going->count; i++) {
+		const struct lane *lane = going->items[i];
+		uint64_t at = lane->next_sp - lane->stack_addr;
+		for (size_t line = 0; line < LINES_AHEAD && at < lane->load_limit;
+		     line++, at += CACHE_LINE)
+			PREFETCH(lane->stack + at);
+	}
 }
 
-/* False if the stack has ended already. */
-static bool start_lane(struct lockstep *lockstep, size_t index, const struct sample *sample)
+static bool start_lane(struct lane *lane, const struct sample *sample)
 {
 	const struct memory *memory = &sample->memory;
-	struct stack_frame *frames = lockstep->frames + index * lane_stride(lockstep->frame_limit);
-	uint64_t word_mask = arch_wrap(sample->space->arch, UINT64_MAX);
+	const struct arch *arch = sample->space->arch;
+	uint64_t word_mask = arch_wrap(arch, UINT64_MAX);
 	bool loadable = memory->stack.size >= 8 && memory->stack_addr <= word_mask &&
 			memory->stack.size <= word_mask - memory->stack_addr;
 
-	struct lane *lane = &lockstep->lanes[index];
+	lane->has_walk = false;
 	lane->space = sample->space;
 	lane->stack = memory->stack.data;
 	lane->stack_addr = memory->stack_addr;
 	lane->load_limit = loadable ? memory->stack.size - 7 : 0;
 	lane->word_mask = word_mask;
-	lane->frames_end = frames + lockstep->frame_limit;
-	lane->walk = &lockstep->walks[index];
+	lane->signature_mask = sample_signature_mask(sample);
+	lane->next_frame = lane->frames;
 	lane->sample = sample;
-	walk_start(lane->walk, sample, frames, lockstep->frame_limit);
-	return walk_generally(lane);
+	if (!suits_a_lane(arch, sample->registers))
+		return step_generally(lane);
+	place(lane, sample->registers);
+	return true;
 }
 
 static void prefetch_samples(const struct sample *samples, size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		for (size_t at = 0; at < 3 * CACHE_LINE; at += CACHE_LINE) {
-			PREFETCH((const uint8_t *)samples[i].registers + at);
-			if (at < samples[i].memory.stack.size)
-				PREFETCH(samples[i].memory.stack.data + at);
-		}
+	for (const struct sample *sample = samples; sample < samples + count; sample++) {
+		PREFETCH(sample->registers);
+		PREFETCH(&sample->registers->values[sample->space->arch->sp]);
 	}
 }
 
 static bool walk_group(struct lockstep *lockstep, const struct stack_batch *batch, size_t first,
 		       size_t count)
 {
-	struct lane_list going = {0};
+	struct lane_list going;
+	going.count = 0;
+	prefetch_samples(batch->samples + first, count);
 	for (size_t i = 0; i < count; i++)
-		if (start_lane(lockstep, i, &batch->samples[first + i]))
+		if (start_lane(&lockstep->lanes[i], &batch->samples[first + i]))
 			going.items[going.count++] = &lockstep->lanes[i];
-	while (going.count)
-		step_all(lockstep, &going);
+	while (going.count) {
+		run_round(lockstep, &going);
+		if (going.count < FEW_LANES)
+			fetch_ahead(&going);
+	}
 
-	size_t next = first + count;
-	prefetch_samples(batch->samples + next, MIN(batch->sample_count - next, LANE_COUNT));
 	for (size_t i = 0; i < count; i++) {
 		const struct lane *lane = &lockstep->lanes[i];
-		const struct stack_frame *frames = lane->walk->frames;
-		struct walked_stack stack = {frames, (uint32_t)(lane->next_frame - frames),
-					     lane->stop};
+		struct walked_stack stack = {
+			lane->frames, (uint32_t)(lane->next_frame - lane->frames), lane->stop};
 		if (!batch->sink(batch->context, first + i, &stack))
 			return false;
 	}
 	return true;
+}
+
+static struct lane *make_lanes(size_t count, uint32_t frame_limit, struct arena *scratch)
+{
+	/* The spare line keeps the lanes' newest frames out of each other's cache sets. */
+	size_t stride = frame_limit + CACHE_LINE / sizeof(struct stack_frame);
+	struct lane *lanes = arena_array(scratch, count, sizeof(*lanes));
+	struct walk *walks = arena_array(scratch, count, sizeof(*walks));
+	struct stack_frame *frames = arena_array(scratch, count * stride, sizeof(*frames));
+	if (!lanes || !walks || !frames)
+		return NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		lanes[i].walk = &walks[i];
+		lanes[i].frames = frames + i * stride;
+		lanes[i].frames_end = lanes[i].frames + frame_limit;
+	}
+	return lanes;
 }
 
 bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch)
@@ -271,19 +377,15 @@ bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch)
 	if (count == 0)
 		return true;
 
-	struct lockstep *lockstep = arena_alloc(scratch, sizeof(*lockstep));
-	if (!lockstep)
-		return false;
-	unsigned memo_bits = MIN(bit_width(count * MEMO_SLOTS_PER_SAMPLE - 1), MAX_MEMO_BITS);
-	lockstep->memo_shift = 64 - memo_bits;
-	lockstep->memos = arena_calloc(scratch, (size_t)1 << memo_bits, sizeof(struct memo));
-	lockstep->frame_limit = batch->frame_limit;
 	size_t lane_count = MIN(MIN(count, LANE_COUNT), MAX_FRAME_LIMIT / batch->frame_limit);
-	lockstep->frames = arena_array(scratch, lane_count * lane_stride(batch->frame_limit),
-				       sizeof(struct stack_frame));
-
-	bool ok = lockstep->memos && lockstep->frames;
+	unsigned memo_bits = MIN(bit_width(count * MEMO_SLOTS_PER_SAMPLE - 1), MAX_MEMO_BITS);
+	struct lockstep lockstep = {
+		.memos = arena_calloc(scratch, (size_t)1 << memo_bits, sizeof(struct memo)),
+		.memo_shift = 64 - memo_bits,
+		.lanes = make_lanes(lane_count, batch->frame_limit, scratch),
+	};
+	bool ok = lockstep.memos && lockstep.lanes;
 	for (size_t first = 0; ok && first < count; first += lane_count)
-		ok = walk_group(lockstep, batch, first, MIN(count - first, lane_count));
+		ok = walk_group(&lockstep, batch, first, MIN(count - first, lane_count));
 	return ok;
 }

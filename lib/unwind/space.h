@@ -9,7 +9,7 @@ enum mapping_kind {
 	MAPPING_DATA,        /* not executable: to a walk, as if nothing were mapped */
 	MAPPING_ANONYMOUS,   /* code of no module, such as a JIT compiler's */
 	MAPPING_UNAVAILABLE, /* code of a module whose rules cannot be had */
-	MAPPING_DEFERRED,    /* code for whose rules the space's `find_rule` is asked */
+	MAPPING_DEFERRED,    /* code for whose rules the space is asked */
 	MAPPING_READY,       /* code whose rules are in `part` */
 };
 
@@ -26,8 +26,10 @@ struct code_space {
 	const struct code_mapping *mappings; /* ascending and disjoint */
 	size_t mapping_count;
 
-	/* For a MAPPING_DEFERRED: gives the rule, which must last until the next call; or false if
-	 * the module's rules cannot be had. It may change that mapping's kind, part and bias. */
+	/* These two are for a MAPPING_DEFERRED. The first may settle it with code_mapping_attach().
+	 * If it does not, the second gives each rule, which must last until the next call; or false
+	 * if the module's rules cannot be had. */
+	void (*attach)(void *context, uint32_t mapping);
 	bool (*find_rule)(void *context, uint32_t mapping, uint64_t runtime_addr,
 			  struct unwind_rule *ret);
 	void *context;
@@ -43,6 +45,15 @@ static inline uint32_t code_space_find(const struct code_space *space, uint64_t 
 	const struct code_mapping *mapping = &space->mappings[count - 1];
 	bool is_code = runtime_addr < mapping->end && mapping->kind != MAPPING_DATA;
 	return is_code ? (uint32_t)count - 1 : NO_MAPPING;
+}
+
+/* The mapping of that index, with its rules if they can be had. */
+static inline const struct code_mapping *code_space_open(const struct code_space *space,
+							 uint32_t index)
+{
+	if (UNLIKELY(space->mappings[index].kind == MAPPING_DEFERRED))
+		space->attach(space->context, index);
+	return &space->mappings[index];
 }
 
 /* For a MAPPING_READY. */

@@ -6,13 +6,15 @@
 #define MIN_ADDRESS_BITS 39
 
 /* A signature lies above the bits that any address of the process uses. */
-static uint64_t find_signature_mask(const struct code_space *space, const struct thread *thread)
+uint64_t sample_signature_mask(const struct sample *sample)
 {
+	const struct code_space *space = sample->space;
 	const struct arch *arch = space->arch;
 	if (!arch->signs_returns)
 		return 0;
 
-	uint64_t used = thread_knows(thread, arch->sp) ? thread->registers.values[arch->sp] : 0;
+	const struct registers *registers = sample->registers;
+	uint64_t used = registers->known & REGISTER_BIT(arch->sp) ? registers->values[arch->sp] : 0;
 	size_t count = space->mapping_count;
 	while (count && space->mappings[count - 1].kind == MAPPING_DATA)
 		count--;
@@ -38,7 +40,7 @@ void walk_start(struct walk *walk, const struct sample *sample, struct stack_fra
 	thread->lacked_register = false;
 	memcpy(&thread->registers, sample->registers,
 	       offsetof(struct registers, values) + arch->register_count * sizeof(uint64_t));
-	thread->signature_mask = find_signature_mask(sample->space, thread);
+	thread->signature_mask = sample_signature_mask(sample);
 }
 
 /* Gives STOP_NONE, STOP_NO_RULE or STOP_NO_MODULE. */
@@ -48,7 +50,7 @@ static enum stop find_rule(const struct code_space *space, uint32_t index, uint6
 	if (index == NO_MAPPING)
 		return STOP_NO_MODULE;
 
-	const struct code_mapping *mapping = &space->mappings[index];
+	const struct code_mapping *mapping = code_space_open(space, index);
 	if (mapping->kind == MAPPING_ANONYMOUS)
 		return STOP_NO_RULE;
 	if (mapping->kind == MAPPING_READY)

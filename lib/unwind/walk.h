@@ -10,6 +10,9 @@ struct sample {
 	struct memory memory;
 };
 
+/* The bits of its signed return addresses that are not address. */
+uint64_t sample_signature_mask(const struct sample *sample);
+
 struct stack_frame {
 	uint64_t pc;
 	uint32_t mapping;           /* an index in the space, or NO_MAPPING */

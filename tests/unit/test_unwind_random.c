@@ -167,7 +167,7 @@ static void run_round(struct world *world)
 	}
 	code_mapping_attach(&world->mappings[0], world->arch, &part.part, 0);
 	world->space =
-		(struct code_space){world->arch, world->mappings, COUNT_OF(kinds), NULL, NULL};
+		(struct code_space){world->arch, world->mappings, .mapping_count = COUNT_OF(kinds)};
 	for (size_t i = 0; i < SAMPLE_COUNT; i++)
 		make_sample(world, i);
 

@@ -122,11 +122,19 @@ static double time_batches(struct bench *bench)
 	return (double)(now_ns() - started_ns);
 }
 
-static double time_echoes(const struct echo *echo, size_t count)
+/* Its requests are the samples' own bytes, so they come from as far away in memory as ours. */
+static double time_echoes(const struct bench *bench, const struct echo *echo)
 {
+	const struct profile *profile = &bench->profile;
+	const char *last = (const char *)profile->samples[profile->count - 1].memory.stack -
+			   echo->request_size;
 	uint64_t started_ns = now_ns();
-	for (size_t i = 0; i < count; i++)
-		echo_round_trip(echo);
+	for (size_t first = 0; first < profile->count; first += SAMPLE_BATCH) {
+		const char *request = MIN((const char *)profile->samples[first].memory.stack, last);
+		if (send(echo->fd, request, echo->request_size, 0) < 0 ||
+		    recv(echo->fd, echo->buffer, echo->reply_size, MSG_WAITALL) <= 0)
+			err(1, "the echo");
+	}
 	return (double)(now_ns() - started_ns);
 }
 
@@ -158,7 +166,7 @@ int main(int argc, char **argv)
 	double ours[ROUNDS], echoes[ROUNDS];
 	for (size_t round = 0; round < ROUNDS; round++) {
 		ours[round] = time_batches(&bench) / (double)batch_count;
-		echoes[round] = time_echoes(&echo, batch_count) / (double)batch_count;
+		echoes[round] = time_echoes(&bench, &echo) / (double)batch_count;
 	}
 	printf("{\"ns\": %.0f, \"echo_ns\": %.0f, \"request_bytes\": %zu}\n",
 	       median_of(ours, ROUNDS), median_of(echoes, ROUNDS), echo.request_size);
