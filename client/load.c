@@ -20,6 +20,7 @@ struct loading {
 	struct symd_module *module;
 	struct load *load;
 	struct offer offer;
+	struct search search;
 	struct int_map sought; /* hashes of the wanted files that have been looked for */
 	bool progress_shown;
 };
@@ -30,6 +31,7 @@ static void loading_clear(struct loading *loading)
 	if (loading->progress_shown)
 		options->progress(options->progress_context, module_name(loading->module), 100);
 	fd_list_clear(&loading->offer.fds);
+	search_clear(&loading->search);
 	int_map_clear(&loading->sought);
 }
 
@@ -88,6 +90,12 @@ static int send_offer(struct loading *loading, struct bytes build_id, uint32_t p
 static bool is_pending(const struct load *load)
 {
 	return load->state->status == SYMD__STATUS__STATUS_PENDING;
+}
+
+static bool lacks_file(const struct load *load)
+{
+	return load->state->status == SYMD__STATUS__STATUS_UNKNOWN_MODULE ||
+	       load->state->status == SYMD__STATUS__STATUS_NEEDS_FILE;
 }
 
 /* ---- The module's own file ---- */
@@ -187,18 +195,26 @@ static int decode_wanted(struct loading *loading, const Symd__File *file, struct
 static int find_wanted(struct loading *loading, struct error *err)
 {
 	const Symd__LoadReply *reply = loading->load->reply;
-	if (!reply->n_wanted || (loading->module->symd->options.flags & SYMD_NO_SIDE_FILES))
+	if (loading->module->symd->options.flags & SYMD_NO_SIDE_FILES)
 		return 0;
 
-	SCOPED(search) search = {loading->module, offer_side_file, loading,
-				 .log = loading->load->log};
-	for (size_t i = 0; i < reply->n_wanted; i++) {
+	/* With no part to say what it wants, a debug file can stand in for the module. */
+	Symd__File stand_in = SYMD__FILE__INIT;
+	stand_in.role = SYMD__FILE_ROLE__FILE_ROLE_DEBUG;
+	stand_in.id = bytes_to_wire(loading->module->build_id);
+	size_t count = reply->n_wanted + (lacks_file(loading->load) && !loading->offer.own_count);
+
+	struct search *search = &loading->search;
+	search->own_fd = loading->offer.own_count ? loading->offer.fds.fds[0] : -1;
+	search->found_count = 0;
+	for (size_t i = 0; i < count; i++) {
 		struct wanted wanted;
-		int r = decode_wanted(loading, reply->wanted[i], &wanted, err);
-		if (r < 0 || (r > 0 && (r = search_for(&search, &wanted, err)) < 0))
+		int r = decode_wanted(loading, i < reply->n_wanted ? reply->wanted[i] : &stand_in,
+				      &wanted, err);
+		if (r < 0 || (r > 0 && (r = search_for(search, &wanted, err)) < 0))
 			return r;
 	}
-	return search.found_count > 0;
+	return search->found_count > 0;
 }
 
 /* ---- The loop ---- */
@@ -247,6 +263,7 @@ static bool keeps_waiting(struct loading *loading)
 int module_load(struct symd_module *module, struct load *load, struct error *err)
 {
 	SCOPED(loading) loading = {.module = module, .load = load};
+	loading.search = (struct search){module, -1, offer_side_file, &loading, .log = load->log};
 	int r = offer_own_file(&loading, err);
 	while (r >= 0 && (r = ask(&loading, err)) == 0 && (r = find_wanted(&loading, err)) >= 0)
 		if (r == 0 && !keeps_waiting(&loading))

@@ -216,7 +216,6 @@ void symd_module_close(struct symd_module *module)
 	module_forget(module);
 	close_owned(&module->fd);
 	buffer_clear(&module->reason);
-	buffer_clear(&module->debug_files);
 	arena_clear(&module->strings);
 	free(module);
 }

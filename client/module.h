@@ -27,8 +27,6 @@ struct symd_module {
 	uint32_t settled;    /* parts that need no word with the daemon... */
 	uint64_t recheck_ms; /* ...before this time; 0 if they cannot get better */
 	uint32_t backoff_ms;
-	/* The paths of the debug files that were found for it, each with its NUL. */
-	struct buffer debug_files;
 
 	/* See batch.h. */
 	uint64_t batch_serial;

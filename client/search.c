@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "client/debug_link.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
@@ -13,16 +14,11 @@ void search_clear(struct search *search)
 {
 	arena_clear(&search->arena);
 	int_map_clear(&search->tried);
-}
-
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
+	free(search->debug_files.items);
 }
 
 /* For "%.*s". `path` is absolute. */
-#define DIRECTORY_OF(path) (int)(base_name(path) - (path)-1), (path)
+#define DIRECTORY_OF(path) (int)(basename(path) - (path)-1), (path)
 
 /* ---- Trying one place ---- */
 
@@ -53,13 +49,10 @@ static const char *objection(struct search *search, int fd)
 	return is_first_time(search, &identity, sizeof(identity)) ? NULL : "offered already";
 }
 
-static void remember_debug_file(struct symd_module *module, const char *path)
+static bool remember_debug_file(struct search *search, const char *path)
 {
-	struct cursor known = cursor_over(buffer_bytes(&module->debug_files), false);
-	while (cursor_left(&known))
-		if (strcmp(cursor_string(&known), path) == 0)
-			return;
-	buffer_append(&module->debug_files, path, strlen(path) + 1);
+	const char *copy = arena_string(&search->arena, path, strlen(path));
+	return copy && array_push(&search->debug_files, copy);
 }
 
 static void try_path(struct search *search, const char *path)
@@ -78,10 +71,11 @@ static void try_path(struct search *search, const char *path)
 	if (problem)
 		return;
 
-	if (wanted->role == ROLE_DEBUG)
-		remember_debug_file(search->module, path);
 	search->found_count++;
-	search->failure = search->found(search->context, MOVE_FD(fd), wanted, path, search->err);
+	search->failure =
+		wanted->role == ROLE_DEBUG && !remember_debug_file(search, path)
+			? fail_memory(search->err, "looking for side files")
+			: search->found(search->context, MOVE_FD(fd), wanted, path, search->err);
 }
 
 PRINTF(2) static void try_place(struct search *search, const char *format, ...)
@@ -157,12 +151,11 @@ static void offer_debug_file_again(struct search *search)
 
 	const struct wanted *wanted = search->wanted;
 	struct symd_module *module = search->module;
-	search->wanted = &(struct wanted){ROLE_DEBUG, module->build_id, "", ""};
+	char link[NAME_MAX + 1];
+	bool has_link = search->own_fd >= 0 && read_debug_link(search->own_fd, link);
+	search->wanted = &(struct wanted){ROLE_DEBUG, module->build_id, has_link ? link : "", ""};
 	size_t found_count = search->found_count;
 	struct buffer *log = MOVE(search->log);
-	struct cursor known = cursor_over(buffer_bytes(&module->debug_files), false);
-	while (cursor_left(&known))
-		try_path(search, cursor_string(&known));
 	find_debug_file(search);
 	search->log = log;
 	search->found_count = found_count;
@@ -172,13 +165,11 @@ static void offer_debug_file_again(struct search *search)
 /* `prefix` is "" or a directory with its last slash. A debug file is often reached by a link. */
 static void try_beside_owners(struct search *search, const char *prefix, const char *name)
 {
-	struct cursor files = cursor_over(buffer_bytes(&search->module->debug_files), false);
-	while (cursor_left(&files)) {
-		const char *file = cursor_string(&files);
-		AUTO_FREE char *real = realpath(file, NULL);
+	ARRAY_FOREACH(file, &search->debug_files) {
+		AUTO_FREE char *real = realpath(*file, NULL);
 		if (real)
 			try_place(search, "%.*s/%s%s", DIRECTORY_OF(real), prefix, name);
-		try_place(search, "%.*s/%s%s", DIRECTORY_OF(file), prefix, name);
+		try_place(search, "%.*s/%s%s", DIRECTORY_OF(*file), prefix, name);
 	}
 	for (const char **home = search->homes; *home; home++)
 		try_place(search, "%.*s/%s%s", DIRECTORY_OF(*home), prefix, name);
@@ -199,8 +190,8 @@ static void find_dwz(struct search *search)
 	/* A distribution's debug package, unpacked somewhere else. */
 	if (starts_with(name, SYSTEM_DEBUG_DIR "/"))
 		try_debug_dirs(search, name + sizeof(SYSTEM_DEBUG_DIR));
-	try_beside_owners(search, "", base_name(name));
-	try_debug_dirs(search, base_name(name));
+	try_beside_owners(search, "", basename(name));
+	try_debug_dirs(search, basename(name));
 }
 
 static void find_dwo(struct search *search)
@@ -222,8 +213,8 @@ static void find_dwo(struct search *search)
 		try_beside_owners(search, "", name);
 		try_debug_dirs(search, name);
 	}
-	try_beside_owners(search, "", base_name(name));
-	try_debug_dirs(search, base_name(name));
+	try_beside_owners(search, "", basename(name));
+	try_debug_dirs(search, basename(name));
 }
 
 static void find_dwp(struct search *search)
@@ -233,12 +224,11 @@ static void find_dwp(struct search *search)
 		try_place(search, "%s.dwp", *home);
 		for (const char **dir = search->debug_dirs; *dir; dir++) {
 			try_place(search, "%s%s.dwp", *dir, within_root(search, *home));
-			try_place(search, "%s/%s.dwp", *dir, base_name(*home));
+			try_place(search, "%s/%s.dwp", *dir, basename(*home));
 		}
 	}
-	struct cursor files = cursor_over(buffer_bytes(&search->module->debug_files), false);
-	while (cursor_left(&files))
-		try_place(search, "%s.dwp", cursor_string(&files));
+	ARRAY_FOREACH(file, &search->debug_files)
+		try_place(search, "%s.dwp", *file);
 }
 
 /* ---- Setting out ---- */

@@ -6,9 +6,10 @@
 #include "client/module.h"
 #include "index/wanted.h"
 
-/* Set the first four, and leave the rest zero. */
+/* Set the first five, and leave the rest zero. */
 struct search {
 	struct symd_module *module;
+	int own_fd; /* of the module's file, borrowed; or -1 */
 	/* Takes the descriptor of a regular ELF file. */
 	int (*found)(void *context, int fd, const struct wanted *wanted, const char *path,
 		     struct error *err);
@@ -21,7 +22,8 @@ struct search {
 	const char **debug_dirs; /* ends with NULL */
 	const char **homes;      /* the module's path as given, then as resolved; ends with NULL */
 	bool debug_file_sought;
-	struct int_map tried; /* hashes of paths and of inodes */
+	ARRAY(const char *) debug_files; /* the candidates so far */
+	struct int_map tried;            /* hashes of paths and of inodes */
 
 	/* Of the current search_for(). A failure sticks. */
 	const struct wanted *wanted;
