@@ -40,5 +40,11 @@ static inline struct error *own_error(struct symd_error *err)
 	 sizeof(struct api) == sizeof(struct own))
 #define SAME_VALUE(api, own) ((int)(api) == (int)(own))
 
+/* For calling a public function. */
+static inline struct symd_error *api_error(struct error *err)
+{
+	return (struct symd_error *)err;
+}
+
 /* Copies a caller's options struct, which starts with its size and may be NULL, older or newer. */
 int options_copy(void *to, size_t size, const void *from, struct error *err);

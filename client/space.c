@@ -216,8 +216,14 @@ int symd_space_copy(const struct symd_space *space, struct symd_space **ret, str
 		return r;
 	for (size_t i = 0; i < space->mappings.count; i++)
 		insert(copy, i, space->mappings.items[i], space->backings.items[i]);
+	copy->jit = space->jit;
 	*ret = MOVE(copy);
 	return 0;
+}
+
+void symd_space_set_jit(struct symd_space *space, const struct symd_jit *jit)
+{
+	space->jit = jit;
 }
 
 uint32_t symd_space_machine(const struct symd_space *space)

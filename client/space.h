@@ -20,6 +20,7 @@ DEFINE_OWNED(backing, backing_unref);
 struct symd_space {
 	struct symd *symd;
 	const struct arch *arch;
+	const struct symd_jit *jit; /* borrowed; or NULL */
 	/* These three run in parallel. Between calls, no code_mapping is attached to a part. */
 	ARRAY(struct symd_mapping) mappings;
 	ARRAY(struct code_mapping) code;

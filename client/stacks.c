@@ -1,5 +1,7 @@
 #include "client/stacks.h"
 
+#include "client/jit.h"
+
 #include "unwind/lockstep.h"
 
 /* A mapping that has been given its part for the length of a call. */
@@ -155,16 +157,23 @@ static size_t list_addresses(const struct stacks_call *call, struct symd_address
 
 /* `found` has an answer for each frame that is in a module, and `answers` gets one for every frame.
  */
-static void share_out(struct stacks_call *call, const struct symd_answer *found,
+static bool share_out(struct stacks_call *call, const struct symd_answer *found,
 		      struct symd_answer *answers)
 {
 	const struct symd_answer unknown = {.status = SYMD_UNKNOWN_MODULE};
 	for (size_t i = 0; i < call->count; i++) {
 		struct symd_stack *stack = &call->stacks[i];
 		stack->answers = answers;
-		for (size_t f = 0; f < stack->frame_count; f++)
-			*answers++ = is_in_module(&stack->frames[f]) ? *found++ : unknown;
+		const struct symd_jit *jit = call->samples[i].space->jit;
+		for (size_t f = 0; f < stack->frame_count; f++, answers++) {
+			const struct symd_stack_frame *frame = &stack->frames[f];
+			*answers = is_in_module(frame) ? *found++ : unknown;
+			if (jit && !is_in_module(frame) &&
+			    !jit_answer(jit, frame->pc, frame->flags, call->batch.result, answers))
+				return false;
+		}
 	}
+	return true;
 }
 
 static int symbolize(struct stacks_call *call, uint32_t flags, struct error *err)
@@ -183,8 +192,8 @@ static int symbolize(struct stacks_call *call, uint32_t flags, struct error *err
 	batch_forget_modules(&call->batch);
 	int r = batch_symbolize(&call->batch, addresses, list_addresses(call, addresses), flags,
 				&found, err);
-	if (r == 0)
-		share_out(call, found, answers);
+	if (r == 0 && !share_out(call, found, answers))
+		return fail_memory(err, "symbolizing stacks");
 	return r;
 }
 

@@ -132,6 +132,7 @@ static void cli_clear(struct cli *cli)
 	symd_result_free(cli->result);
 	symd_close(cli->symd);
 	free(cli->debug_dirs.items);
+	free(cli->binaries.items);
 	buffer_clear(&cli->out);
 }
 

@@ -10,15 +10,17 @@
 #define EXIT_USAGE 2
 #define ANY_NUMBER SIZE_MAX
 
+DEFINE_OWNED(symd_jit, symd_jit_free);
 DEFINE_OWNED(symd_result, symd_result_free);
 
 struct cli;
 
-/* The options that several commands take. They end up in `cli->options`. */
+/* The options that several commands take. They end up in `struct cli`. */
 enum shared_option {
 	TAKES_SEARCH_PATHS = 1 << 0, /* --debug-dir, --sysroot */
 	TAKES_RPC = 1 << 1,
 	TAKES_TIMEOUT = 1 << 2,
+	TAKES_BINARIES = 1 << 3,
 };
 
 struct command {
@@ -44,6 +46,7 @@ struct cli {
 
 	struct symd_options options;
 	ARRAY(const char *) debug_dirs;
+	ARRAY(const char *) binaries;
 	/* These two are set by cli_connect(). */
 	struct symd *symd;
 	struct symd_result *result;

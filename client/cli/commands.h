@@ -5,8 +5,10 @@
 
 extern const struct command core_command;
 extern const struct command evict_command;
+extern const struct command filter_command;
 extern const struct command find_command;
 extern const struct command info_command;
+extern const struct command kernel_command;
 extern const struct command lookup_command;
 extern const struct command rules_command;
 extern const struct command stack_command;

@@ -55,6 +55,12 @@ static void take_sysroot(struct cli *cli, const char *value)
 	cli->options.sysroot = require_directory(cli, value);
 }
 
+static void take_binary(struct cli *cli, const char *value)
+{
+	if (access(value, R_OK) < 0 || !array_push(&cli->binaries, value))
+		cli_usage_error(cli, "%s: %s", value, strerror(errno));
+}
+
 static void take_rpc(struct cli *cli, UNUSED const char *value)
 {
 	cli->options.flags |= SYMD_NO_MAP;
@@ -82,6 +88,9 @@ static const struct {
 	  .take = cli_take_debug_dir}},
 	{TAKES_SEARCH_PATHS,
 	 {"sysroot", "DIR", "where the files of the profiled system are", .take = take_sysroot}},
+	{TAKES_BINARIES,
+	 {"binary", "FILE", "use this for the binary of its build id or name; may be repeated",
+	  .take = take_binary}},
 	{TAKES_TIMEOUT,
 	 {"timeout", "SECONDS", "wait only so long for an index, then give what is ready",
 	  .take = take_timeout}},

@@ -2,13 +2,10 @@
 
 #include "render/answer.h"
 
-void print_frame(struct buffer *out, const struct symd_frame *frame)
+void print_position(struct buffer *out, const struct symd_frame *frame)
 {
-	text_append_escaped(out, frame->function ? frame->function : "??");
 	if (!frame->file)
 		return;
-
-	buffer_append_text(out, " at ");
 	text_append_escaped(out, frame->file);
 	if (frame->line) {
 		buffer_append_char(out, ':');
@@ -18,6 +15,21 @@ void print_frame(struct buffer *out, const struct symd_frame *frame)
 		buffer_append_char(out, ':');
 		text_append_decimal(out, frame->column);
 	}
+}
+
+void print_frame(struct buffer *out, const struct symd_frame *frame)
+{
+	text_append_escaped(out, frame->function ? frame->function : "??");
+	if (frame->file)
+		buffer_append_text(out, " at ");
+	print_position(out, frame);
+}
+
+const char *frame_function(const struct symd_answer *answer, uint32_t i)
+{
+	if (i + 1 == answer->frame_count && answer->symbol_name)
+		return answer->symbol_name;
+	return answer->frames[i].function ? answer->frames[i].function : "??";
 }
 
 void print_frame_json(struct buffer *out, const struct symd_frame *frame)

@@ -5,6 +5,11 @@
 
 #include "base/buffer.h"
 
+/* What perf and LLVM's tools call frame `i`: the physical one goes by its symbol. Never NULL. */
+const char *frame_function(const struct symd_answer *answer, uint32_t i);
+
+/* "FILE:LINE:COLUMN", as far as they are known. */
+void print_position(struct buffer *out, const struct symd_frame *frame);
 /* "FUNCTION at FILE:LINE:COLUMN", as far as they are known, with no newline. */
 void print_frame(struct buffer *out, const struct symd_frame *frame);
 /* The frame's members, into an object that is open. */

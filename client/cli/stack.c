@@ -1,6 +1,17 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 
+/* A process need not have announced any code. */
+static void read_jit_symbols(struct cli *cli, struct symd_jit *jit, uint32_t pid)
+{
+	struct symd_error problem;
+	int r = symd_jit_follow_process(jit, pid, &problem);
+	if (r == 0)
+		r = symd_jit_update(jit, UINT64_MAX, &problem);
+	if (r < 0 && r != -ENOENT && r != -ESRCH)
+		cli_warn(cli, "%s", problem.message);
+}
+
 static int run(struct cli *cli, struct error *err)
 {
 	struct report_options report = {0};
@@ -12,6 +23,12 @@ static int run(struct cli *cli, struct error *err)
 	int r = report_begin(cli, &report, err);
 	if (r < 0 || (r = symd_snapshot_of_process(cli->symd, pid, &snapshot, api_error(err))) < 0)
 		return r;
+
+	OWNED(symd_jit) jit = symd_jit_new();
+	if (!jit)
+		return fail_memory(err, "reading JIT symbols");
+	read_jit_symbols(cli, jit, pid);
+	symd_space_set_jit(snapshot->space, jit);
 	return report_print(cli, &report, snapshot, err);
 }
 

@@ -473,6 +473,7 @@ struct symd_mapping {
 	struct symd_module *module;
 	const char *path;    /* what to call it, or NULL */
 	const char *problem; /* why its file is not used, or NULL */
+	void *context;       /* the caller's */
 	uint32_t flags;      /* enum symd_mapping_flag */
 };
 
@@ -539,7 +540,8 @@ struct symd_stack_frame {
 
 struct symd_stack {
 	const struct symd_stack_frame *frames; /* innermost first; there is at least one */
-	/* One for each frame, if asked for. A frame in no module is SYMD_UNKNOWN_MODULE. */
+	/* One for each frame, if asked for. A frame in no module is SYMD_UNKNOWN_MODULE,
+	 * unless it is in the space's JIT code. */
 	const struct symd_answer *answers;
 	uint32_t frame_count;
 	uint32_t stop; /* enum symd_stop */
@@ -605,6 +607,100 @@ SYMD_API int symd_snapshot_of_core(struct symd *symd, int fd,
 
 /* Accepts NULL. */
 SYMD_API void symd_snapshot_free(struct symd_snapshot *snapshot);
+
+/* ---- Code that is made at run time ---- */
+
+/* The symbols of one process's JIT code. It needs no daemon, and is for one thread at a time. */
+struct symd_jit;
+
+struct symd_jit_line {
+	uint64_t offset;  /* into the symbol; the line holds from there to the next */
+	const char *file; /* or NULL */
+	uint32_t line;
+	uint32_t column;
+};
+
+struct symd_jit_symbol {
+	uint64_t start; /* a runtime address */
+	uint64_t size;
+	const char *name;
+	const char *origin; /* what the code belongs to, such as a kernel module; or NULL */
+	const struct symd_jit_line *lines;
+	size_t line_count;
+};
+
+/* NULL when memory ran out. */
+SYMD_API struct symd_jit *symd_jit_new(void);
+/* Accepts NULL. */
+SYMD_API void symd_jit_free(struct symd_jit *jit);
+
+/* Copies the symbol, with its lines and strings. It replaces what it overlaps, as mmap() does. */
+SYMD_API int symd_jit_add(struct symd_jit *jit, const struct symd_jit_symbol *symbol,
+			  struct symd_error *err);
+/* Removes the symbol that starts at `from` and adds it at `to`. Fails with ENOENT if none does. */
+SYMD_API int symd_jit_move(struct symd_jit *jit, uint64_t from, uint64_t to,
+			   struct symd_error *err);
+/* As munmap() does. */
+SYMD_API int symd_jit_remove(struct symd_jit *jit, uint64_t start, uint64_t end,
+			     struct symd_error *err);
+
+/* NULL if there is none. It is valid until the table changes. */
+SYMD_API const struct symd_jit_symbol *symd_jit_find(const struct symd_jit *jit,
+						     uint64_t runtime_addr);
+/* For a symbol that symd_jit_find() gave; NULL if it has no line there. */
+SYMD_API const struct symd_jit_line *symd_jit_line_at(const struct symd_jit_symbol *symbol,
+						      uint64_t runtime_addr);
+
+/* Has symd_jit_update() read a perf map or a jitdump. The file is kept open. */
+SYMD_API int symd_jit_follow(struct symd_jit *jit, const char *path, struct symd_error *err);
+/* Likewise for the jitdump of a running process, or else its perf map, under its own root and by
+ * the pid that it has in its own namespace. Fails with ENOENT if it has neither, so far. */
+SYMD_API int symd_jit_follow_process(struct symd_jit *jit, uint32_t pid, struct symd_error *err);
+/* Reads what the files have gained: all of a perf map, and of a jitdump the records up to
+ * `until_ns` on CLOCK_MONOTONIC, which may be UINT64_MAX. A file that fails is read no further. */
+SYMD_API int symd_jit_update(struct symd_jit *jit, uint64_t until_ns, struct symd_error *err);
+
+/* Has symd_unwind_stacks() name the space's frames in no module by `jit`, which may be NULL and
+ * stays the caller's. Copies of the space share it. */
+SYMD_API void symd_space_set_jit(struct symd_space *space, const struct symd_jit *jit);
+
+/* ---- The kernel ---- */
+
+/* With none of these, it is the running kernel. */
+struct symd_kernel_options {
+	size_t size;          /* sizeof(struct symd_kernel_options) */
+	const char *kallsyms; /* a file in the form of /proc/kallsyms */
+	const char *vmlinux;  /* by default it is looked for, by these two: */
+	const char *release;  /* as `uname -r` gives it */
+	const void *build_id;
+	size_t build_id_size;
+	/* A symbol such as "_text" and where it was, if that may have been in another boot. */
+	const char *anchor;
+	uint64_t anchor_addr;
+};
+
+/* Close it before its client. */
+struct symd_kernel {
+	/* The listed functions, with "[NAME]" as the origin of those of modules and "[bpf]" of BPF
+	 * programs. The caller may add and remove symbols. */
+	struct symd_jit *symbols;
+	struct symd_module *vmlinux; /* NULL if it was not found */
+	const char *vmlinux_problem; /* why not */
+	uint64_t kaslr_offset;       /* a runtime address less its address in vmlinux */
+};
+
+/* A vmlinux is used only if its symbols lie as the list says. Fails with EACCES if kptr_restrict
+ * hides the list's addresses, unless an anchor and vmlinux make up for that. */
+SYMD_API int symd_kernel_open(struct symd *symd, const struct symd_kernel_options *options,
+			      struct symd_kernel **ret, struct symd_error *err);
+/* Accepts NULL. */
+SYMD_API void symd_kernel_close(struct symd_kernel *kernel);
+
+/* Like symd_symbolize(), for runtime addresses, whose `module` is ignored. Symbols start at runtime
+ * addresses too. */
+SYMD_API int symd_kernel_symbolize(struct symd_kernel *kernel, const struct symd_address *addresses,
+				   size_t count, uint32_t flags, struct symd_result *result,
+				   const struct symd_answer **ret, struct symd_error *err);
 
 /* ---- The daemon ---- */
 

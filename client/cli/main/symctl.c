@@ -13,6 +13,8 @@ static const struct command *const commands[] = {
 	&core_command,
 	&stack_command,
 	&info_command,
+	&kernel_command,
+	&filter_command,
 	&status_command,
 	&evict_command,
 	&stop_command,

@@ -1,0 +1,341 @@
+/* Stands in for llvm-symbolizer. docs/drop-ins.md lists what its callers rely on. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "cli/addresses.h"
+#include "cli/binaries.h"
+#include "cli/filter/filter.h"
+#include "cli/json.h"
+#include "cli/options.h"
+#include "cli/queries.h"
+
+#define SPACE " \t"
+#define BUILD_ID_PREFIX "BUILDID:"
+
+enum style {
+	STYLE_LLVM,
+	STYLE_GNU,
+	STYLE_JSON
+};
+enum verb {
+	VERB_CODE,
+	VERB_DATA,
+	VERB_FRAME
+};
+
+struct symbolizer {
+	struct cli *cli;
+	bool addresses, basenames, demangle, inlines, pretty;
+	int style;
+	int no_functions;
+	uint64_t adjustment;
+	const char *module_name; /* of every query, or NULL */
+	struct buffer text;
+	struct binaries binaries;
+};
+
+struct query {
+	enum verb verb;
+	const char *module_name;
+	bool has_address;
+	uint64_t address;
+	const char *problem;
+	const struct symd_answer *answer;
+};
+
+static void symbolizer_clear(struct symbolizer *s)
+{
+	binaries_clear(&s->binaries);
+	buffer_clear(&s->text);
+}
+
+/* ---- Printing ---- */
+
+static uint32_t frame_count(const struct symbolizer *s, const struct symd_answer *answer)
+{
+	return s->inlines ? MAX(answer->frame_count, 1) : 1;
+}
+
+/* LLVM names the physical frame by its symbol. With inlining off, its own style gives that name to
+ * the innermost line. */
+static struct symd_frame frame_at(const struct symbolizer *s, const struct symd_answer *answer,
+				  uint32_t i)
+{
+	if (answer->frame_count == 0)
+		return (struct symd_frame){0};
+
+	struct symd_frame frame = answer->frames[i];
+	const struct symd_frame *physical = &answer->frames[answer->frame_count - 1];
+	if (&answer->frames[i] == physical || (!s->inlines && s->style != STYLE_GNU)) {
+		frame.function = answer->symbol_name ? answer->symbol_name : physical->function;
+		frame.start_line = physical->start_line;
+	}
+	if (frame.file && s->basenames)
+		frame.file = basename(frame.file);
+	return frame;
+}
+
+static void print_frame(const struct symbolizer *s, struct symd_frame frame, bool is_outer)
+{
+	struct buffer *out = &s->cli->out;
+	if (!s->no_functions) {
+		buffer_append_text(out, s->pretty && is_outer ? " (inlined by) " : "");
+		text_append_escaped(out, frame.function ? frame.function : "??");
+		buffer_append_text(out, s->pretty ? " at " : "\n");
+	}
+	text_append_escaped(out, frame.file ? frame.file : "??");
+	buffer_append_char(out, ':');
+	text_append_decimal(out, frame.line);
+	if (s->style == STYLE_LLVM) {
+		buffer_append_char(out, ':');
+		text_append_decimal(out, frame.column);
+	} else if (frame.discriminator) {
+		buffer_printf(out, " (discriminator %u)", frame.discriminator);
+	}
+	buffer_append_char(out, '\n');
+}
+
+static void print_text(const struct symbolizer *s, const struct query *query)
+{
+	struct buffer *out = &s->cli->out;
+	const struct symd_answer *answer = query->answer;
+	if (s->addresses && query->has_address)
+		buffer_printf(out, "0x%" PRIx64 "%s", query->address, s->pretty ? ": " : "\n");
+
+	if (query->verb == VERB_CODE) {
+		for (uint32_t i = 0; i < frame_count(s, answer); i++)
+			print_frame(s, frame_at(s, answer, i), i > 0);
+	} else if (query->verb == VERB_DATA) {
+		text_append_escaped(out, answer->symbol_name ? answer->symbol_name : "??");
+		buffer_printf(out, "\n%" PRIu64 " %" PRIu64 "\n??:?\n", answer->symbol_start,
+			      answer->symbol_size);
+	} else {
+		buffer_append_text(out, "??\n");
+	}
+	if (s->style == STYLE_LLVM)
+		buffer_append_char(out, '\n');
+}
+
+static void print_frames_json(const struct symbolizer *s, const struct symd_answer *answer)
+{
+	struct buffer *out = &s->cli->out;
+	json_open(out, "Symbol", '[');
+	for (uint32_t i = 0; i < frame_count(s, answer); i++) {
+		struct symd_frame frame = frame_at(s, answer, i);
+		json_open(out, NULL, '{');
+		json_number(out, "Column", frame.column);
+		json_number(out, "Discriminator", frame.discriminator);
+		json_string(out, "FileName", frame.file ? frame.file : "");
+		json_string(out, "FunctionName",
+			    frame.function && !s->no_functions ? frame.function : "");
+		json_number(out, "Line", frame.line);
+		if (answer->symbol_name && i + 1 == frame_count(s, answer))
+			json_address(out, "StartAddress", answer->symbol_start);
+		else
+			json_string(out, "StartAddress", "");
+		json_string(out, "StartFileName", "");
+		json_number(out, "StartLine", frame.start_line);
+		json_close(out, "}");
+	}
+	json_close(out, "]");
+}
+
+static void print_json(const struct symbolizer *s, const struct query *query)
+{
+	struct buffer *out = &s->cli->out;
+	const struct symd_answer *answer = query->answer;
+	json_open(out, NULL, '{');
+	if (query->has_address)
+		json_address(out, "Address", query->address);
+	json_string(out, "ModuleName", query->module_name);
+	if (query->problem) {
+		json_open(out, "Error", '{');
+		json_string(out, "Message", query->problem);
+		json_close(out, "}");
+	} else if (query->verb == VERB_DATA) {
+		json_open(out, "Data", '{');
+		json_string(out, "Name", answer->symbol_name ? answer->symbol_name : "");
+		json_address(out, "Size", answer->symbol_size);
+		json_address(out, "Start", answer->symbol_start);
+		json_close(out, "}");
+	} else if (query->verb == VERB_FRAME) {
+		json_open(out, "Frame", '[');
+		json_close(out, "]");
+	} else {
+		print_frames_json(s, answer);
+	}
+	json_close(out, s->cli->arg_count ? "}" : "}\n");
+}
+
+/* ---- Queries: [CODE|DATA|FRAME] [MODULE] ADDRESS ---- */
+
+static enum verb take_verb(char **at)
+{
+	static const char *const verbs[] = {"CODE ", "DATA ", "FRAME "};
+	for (size_t i = 0; i < COUNT_OF(verbs); i++)
+		if (starts_with(*at, verbs[i])) {
+			*at += strlen(verbs[i]);
+			return (enum verb)i;
+		}
+	return VERB_CODE;
+}
+
+/* pprof does not quote a path, whatever it holds; so one without quotes reaches to the last word.
+ */
+static const char *take_module_name(char **at)
+{
+	char *name = *at + strspn(*at, SPACE);
+	name += starts_with(name, "FILE:") ? strlen("FILE:") : 0;
+	bool quoted = *name == '"' || *name == '\'';
+	char *end = quoted ? strchr(name + 1, *name) : strrchr(name, ' ');
+	end = end ? end : name + strlen(name);
+	*at = end + (*end != '\0');
+	while (!quoted && end > name && isspace((unsigned char)end[-1]))
+		end--;
+	*end = '\0';
+	return name + quoted;
+}
+
+static int open_module(struct symbolizer *s, const char *name, struct binary **ret,
+		       struct error *err)
+{
+	SCOPED(buffer) id = {0};
+	bool is_id = starts_with(name, BUILD_ID_PREFIX) &&
+		     text_parse_hex(name + strlen(BUILD_ID_PREFIX), &id);
+	struct binary_name wanted = {is_id ? "" : name,
+				     .build_id = bytes_of(id.data, is_id ? id.size : 0)};
+	return binaries_open_current(&s->binaries, &wanted, ret, err);
+}
+
+/* Unlike addr2line, it takes a number without "0x" for decimal. */
+static bool parse_number(const char *text, uint64_t *ret)
+{
+	char *end;
+	errno = 0;
+	*ret = strtoull(text, &end, 0);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+static int look_up(struct symbolizer *s, struct query *query, const char *word, struct error *err)
+{
+	struct binary *binary;
+	int r = open_module(s, query->module_name, &binary, err);
+	if (r < 0)
+		return r;
+	query->problem = binary->problem;
+	if (!binary->module || query->verb == VERB_FRAME)
+		return 0;
+
+	struct symd_address address = {binary->module, query->address - s->adjustment,
+				       query->verb == VERB_DATA ? SYMD_DATA : 0};
+	if (!query->has_address)
+		r = resolve_name(s->cli, binary->module, bytes_of(word, strlen(word)),
+				 &address.address, err);
+	if (r < 0)
+		return r == -ENXIO || r == -ENOTUNIQ ? 0 : r;
+	return symbolize_one(s->cli, address, s->demangle ? SYMD_DEMANGLE : 0, &query->answer, err);
+}
+
+static int answer_query(void *context, char *line, struct error *err)
+{
+	struct symbolizer *s = context;
+	for (char *end = line + strlen(line); end > line && isspace((unsigned char)end[-1]);)
+		*--end = '\0';
+
+	struct query query = {.verb = take_verb(&line), .answer = &(struct symd_answer){0}};
+	query.module_name = s->module_name ? s->module_name : take_module_name(&line);
+	char *word = line + strspn(line, SPACE);
+	word[strcspn(word, SPACE)] = '\0';
+	query.has_address = parse_number(word, &query.address);
+	int r = *word ? look_up(s, &query, word, err) : 0;
+	if (r == 0)
+		(s->style == STYLE_JSON ? print_json : print_text)(s, &query);
+	return r;
+}
+
+/* ---- The program ---- */
+
+static void take_names(struct symbolizer *s, const char *build_id, const char *adjustment)
+{
+	if (s->module_name && *s->module_name == '=')
+		s->module_name++; /* -e=FILE */
+	if (build_id) {
+		buffer_printf(&s->text, BUILD_ID_PREFIX "%s", build_id);
+		s->module_name = buffer_text(&s->text);
+	}
+	if (adjustment && !parse_number(adjustment, &s->adjustment))
+		cli_usage_error(s->cli, "--adjust-vma takes a number, not '%s'", adjustment);
+}
+
+/* LLVM puts no demand on these. */
+static void take_debug_dir(struct cli *cli, const char *value)
+{
+	if (access(value, X_OK) == 0)
+		cli_take_debug_dir(cli, value);
+}
+
+static int run(struct cli *cli, struct error *err)
+{
+	SCOPED(symbolizer) s = {cli, .demangle = true, .inlines = true, .binaries = {cli}};
+	const char *build_id = NULL, *adjustment = NULL;
+	bool markup = false;
+	const struct cli_option options[] = {
+		{"obj", "FILE", "the module of every query", 'e', .text = &s.module_name},
+		{"exe", "FILE", .text = &s.module_name},
+		{"build-id", "HEX", "likewise, by its build id", .text = &build_id},
+		{"output-style", "LLVM|GNU|JSON", "how to print answers", .choice = &s.style},
+		{"addresses", NULL, "print each address first", 'a', .flag = &s.addresses},
+		{"print-address", .flag = &s.addresses},
+		{"pretty-print", NULL, "print one line for each frame", 'p', .flag = &s.pretty},
+		{"basenames", NULL, "leave out directories", 's', .flag = &s.basenames},
+		{"functions", "linkage|none", "whether to print names", 'f', .optional = true,
+		 .choice = &s.no_functions},
+		{"demangle", "BOOL", .letter = 'C', .optional = true, .flag = &s.demangle},
+		{"no-demangle", NULL, "leave names as they are linked", .flag = &s.demangle,
+		 .inverted = true},
+		{"inlines", .letter = 'i', .flag = &s.inlines},
+		{"inlining", "BOOL", .optional = true, .flag = &s.inlines},
+		{"no-inlines", NULL, "print one frame", .flag = &s.inlines, .inverted = true},
+		{"adjust-vma", "OFFSET", "subtract this from each address", .text = &adjustment},
+		{"debug-file-directory", "DIR", "also look here for debug files",
+		 .take = take_debug_dir},
+		{"fallback-debug-path", "DIR", .take = take_debug_dir},
+		{"filter-markup", NULL, "copy a log, as symctl filter does", .flag = &markup},
+		{"default-arch", .value = "ARCH"},
+		{"cache-size", .value = "SIZE"},
+		{"use-symbol-table", "BOOL", .optional = true},
+		{.name = "debuginfod"},
+		{.name = "no-debuginfod"},
+		{"version", NULL, "show the release", 'v', .take = cli_take_version},
+		{0},
+	};
+	cli_parse(cli, options);
+	take_names(&s, build_id, adjustment);
+	if (markup)
+		return filter_log(cli, s.demangle ? SYMD_DEMANGLE : 0, err);
+
+	bool is_array = s.style == STYLE_JSON && cli->arg_count;
+	buffer_append_text(&cli->out, is_array ? "[" : "");
+	int r = answer_queries(cli, answer_query, &s, err);
+	buffer_append_text(&cli->out, is_array ? "]\n" : "");
+	return r;
+}
+
+static const struct command command = {
+	.name = "llvm-symbolizer",
+	.operands = "[QUERY...]",
+	.details = "Answers queries as llvm-symbolizer does, from symd's index. A query is\n"
+		   "\"[CODE|DATA|FRAME] MODULE ADDRESS\"; with --obj it has no MODULE. MODULE is a "
+		   "path\n"
+		   "or BUILDID:HEX. With no QUERY, each line of standard input is one.\n",
+	.examples = "  llvm-symbolizer --obj=./app 0x124a\n"
+		    "  echo 'DATA ./app 0x4040' | llvm-symbolizer --output-style=JSON\n",
+	.max_operands = ANY_NUMBER,
+	.single_dash = true,
+	.run = run,
+};
+
+int main(int argc, char **argv)
+{
+	return cli_main(NULL, &command, argc, argv);
+}

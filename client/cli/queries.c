@@ -1,0 +1,32 @@
+#include "cli/queries.h"
+
+#include "formats/line_reader.h"
+
+static int answer_input(struct cli *cli, query_handler *answer, void *context, struct error *err)
+{
+	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input"};
+	int r;
+	while ((r = line_reader_fill(&reader, err)) > 0) {
+		size_t length;
+		for (char *line; (line = line_reader_next(&reader, &length));)
+			if ((r = answer(context, line, err)) < 0 || (r = cli_drain(cli, err)) < 0)
+				return r;
+		if ((r = cli_flush(cli, err)) < 0)
+			break;
+	}
+	return r;
+}
+
+int answer_queries(struct cli *cli, query_handler *answer, void *context, struct error *err)
+{
+	int r = cli->arg_count ? 0 : answer_input(cli, answer, context, err);
+	for (size_t i = 0; r == 0 && i < cli->arg_count; i++)
+		r = answer(context, cli->args[i], err);
+	return r;
+}
+
+int symbolize_one(struct cli *cli, struct symd_address address, uint32_t flags,
+		  const struct symd_answer **ret, struct error *err)
+{
+	return symd_symbolize(cli->symd, &address, 1, flags, cli->result, ret, api_error(err));
+}

@@ -1,0 +1,15 @@
+/* The loop of a program that answers one query a line, for a caller that may wait for each. */
+#pragma once
+
+#include "cli/cli.h"
+
+/* Appends its answer to `cli->out`. It may change `query`. */
+typedef int query_handler(void *context, char *query, struct error *err);
+
+/* Answers each operand or, if there is none, each line of standard input. Nothing stays unwritten
+ * while it waits for more. */
+int answer_queries(struct cli *cli, query_handler *answer, void *context, struct error *err);
+
+/* The answer for one address, in `cli->result`. */
+int symbolize_one(struct cli *cli, struct symd_address address, uint32_t flags,
+		  const struct symd_answer **ret, struct error *err);
