@@ -2,7 +2,7 @@
 #include "proto/unwinding.h"
 
 /* Of stack bytes: small enough that the daemon works on one request while the next is sent. */
-#define PIECE_BYTES (256 * KIB)
+#define PIECE_BYTES (96 * KIB)
 /* The most that a mapping, with its build id, is taken to add to a request. */
 #define MAPPING_BYTES 128
 
