@@ -2,6 +2,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/requests/handlers.h"
+#include "daemon/turnstile.h"
 
 /* So many take the loop about as long as handing them to a worker would. */
 #define MAX_LOOKUPS_ON_LOOP 256
@@ -77,6 +78,12 @@ void call_free(struct call *call)
 	calls->spare_count++;
 }
 
+void call_shrink(struct call *call)
+{
+	if (!call->need_count)
+		arena_clear(&call->arena);
+}
+
 void call_abandon(struct call *call)
 {
 	call->peer = NULL;
@@ -142,9 +149,16 @@ static void answer(struct task *task)
 		encode_error(call, &err);
 }
 
+static bool is_for_worker(const struct call *call)
+{
+	return call->pool == call->daemon->pools[POOL_WORKERS];
+}
+
 static void conclude(struct task *task)
 {
 	struct call *call = CONTAINER_OF(task, struct call, task);
+	if (is_for_worker(call))
+		turnstile_count(call->user, -1);
 	if (!call->failed && call->handler->conclude)
 		call->handler->conclude(call);
 	deliver(call);
@@ -156,9 +170,10 @@ static void dispatch(struct call *call)
 		event_free(MOVE(call->deadline));
 	call->workspace = workspace_borrow(&call->daemon->workspaces, call->pool != NULL);
 	/* Workers are shared out among connections, and the other pools among users. */
-	bool on_worker = call->pool == call->daemon->pools[POOL_WORKERS];
-	uint64_t owner = on_worker ? (uintptr_t)call->context : call->user->uid;
+	uint64_t owner = is_for_worker(call) ? (uintptr_t)call->context : call->user->uid;
 	call->task = (struct task){.run = answer, .done = conclude, .owner = owner};
+	if (is_for_worker(call))
+		turnstile_count(call->user, 1);
 	if (call->pool) {
 		pool_submit(call->pool, &call->task);
 		return;

@@ -53,7 +53,8 @@ struct call {
 	const Symd__Request *request;
 	struct offer **offers; /* the call's references, in an array of the arena */
 	size_t offer_count;
-	size_t charge; /* these two are for the transport's own use */
+	size_t charge; /* these three are for the transport's own use */
+	size_t forecast;
 	TAILQ_ENTRY(call) transport_link;
 
 	/* For the handler. */
@@ -100,6 +101,9 @@ struct call *call_new(struct user *user, const struct transport *transport, void
 		      struct peer *peer);
 /* For a call that is not started, or was delivered. */
 void call_free(struct call *call);
+
+/* For one that was delivered, and whose output must wait: frees what else it can. */
+void call_shrink(struct call *call);
 
 /* Each leads to one delivery, unless the call is abandoned first. */
 void call_start(struct call *call);

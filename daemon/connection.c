@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "daemon/daemon.h"
+#include "daemon/turnstile.h"
 
 /* Reading stops while a connection's requests and replies take this much. Until its reply exists,
  * a request is taken to need this many times its own size. */
@@ -13,7 +14,8 @@
 
 #define MAX_FRAMES_A_TURN MAX_IN_FLIGHT
 #define MAX_DECODED_ON_LOOP (256 * KIB)
-#define MAX_IDLE_INBOX (256 * KIB)
+#define MAX_SMALL_FRAME (4 * KIB)
+#define MAX_IDLE_INBOX (16 * KIB)
 #define SEND_BUFFER_SIZE (4 * MIB) /* the kernel grants what it can */
 
 enum phase {
@@ -33,13 +35,15 @@ struct connection {
 	bool reading;
 	bool serving; /* within serve(), which will see to whatever changes */
 
+	struct turn turn;
 	struct inbox inbox;
 	struct call_queue working;
 	struct call_queue outbox;
 	size_t sent; /* of the first reply in the outbox */
 	size_t call_count;
 	size_t call_bytes;
-	size_t charged; /* to the user */
+	size_t forecast_bytes; /* of the replies that do not exist yet */
+	size_t charged;        /* to the user */
 
 	/* A large frame that a worker is decoding. The inbox stays as it is meanwhile. */
 	struct decoding {
@@ -61,10 +65,12 @@ static void set_charge(struct connection *c, size_t bytes)
 	c->charged = bytes;
 }
 
-static void charge_call(struct connection *c, struct call *call, size_t bytes)
+static void charge_call(struct connection *c, struct call *call, size_t bytes, size_t forecast)
 {
 	c->call_bytes += bytes - call->charge;
+	c->forecast_bytes += forecast - call->forecast;
 	call->charge = bytes;
+	call->forecast = forecast;
 }
 
 static void close_connection(struct connection *c)
@@ -82,6 +88,7 @@ static void close_connection(struct connection *c)
 		offer_unref(offer_new(c->user, c->inbox.fds.items[--c->inbox.fds.count]));
 	inbox_clear(&c->inbox);
 
+	turnstile_leave(c->user, &c->turn);
 	event_free(c->readable);
 	event_free(c->writable);
 	/* Whoever stopped the daemon learns from the end of the stream that it has gone. */
@@ -110,8 +117,10 @@ static void deliver(struct call *call)
 {
 	struct connection *c = call->context;
 	TAILQ_REMOVE(&c->working, call, transport_link);
+	if (!TAILQ_EMPTY(&c->outbox))
+		call_shrink(call);
 	TAILQ_INSERT_TAIL(&c->outbox, call, transport_link);
-	charge_call(c, call, call->output.size + call->arena.allocated);
+	charge_call(c, call, call->output.size + call->arena.allocated, 0);
 	if (call->output.size == 0)
 		c->phase = PHASE_DROPPED;
 	if (!c->serving)
@@ -179,7 +188,8 @@ static void start_decoded(struct connection *c)
 {
 	struct call *call = MOVE(c->decoding.call);
 	struct error *err = &c->decoding.error;
-	charge_call(c, call, MAX(call->charge, call->arena.allocated));
+	size_t forecast = MIN(c->decoding.body.size * REPLY_GROWTH, HIGH_WATERMARK / 4);
+	charge_call(c, call, call->arena.allocated, forecast);
 	if (c->decoding.result < 0 || take_offers(c, call, err) < 0)
 		refuse_rest(c, call, err);
 	else
@@ -199,7 +209,6 @@ static void take_frame(struct connection *c, struct bytes body)
 	struct call *call = add_call(c);
 	if (!call)
 		return;
-	charge_call(c, call, MIN(body.size * REPLY_GROWTH, HIGH_WATERMARK / 2));
 
 	c->decoding.call = call;
 	c->decoding.body = body;
@@ -216,7 +225,7 @@ static void take_frame(struct connection *c, struct bytes body)
 static bool takes_requests(const struct connection *c)
 {
 	return c->phase < PHASE_ANSWERING && !c->decoding.call && c->call_count < MAX_IN_FLIGHT &&
-	       c->call_bytes < HIGH_WATERMARK;
+	       c->call_bytes + c->forecast_bytes < HIGH_WATERMARK;
 }
 
 /* The inbox holds at most the start of one frame, and so at most that frame's descriptors. */
@@ -262,7 +271,7 @@ static void send_replies(struct connection *c)
 			return;
 
 		TAILQ_REMOVE(&c->outbox, call, transport_link);
-		charge_call(c, call, 0);
+		charge_call(c, call, 0, 0);
 		c->call_count--;
 		c->sent = 0;
 		call_free(call);
@@ -300,41 +309,15 @@ static void await_events(struct connection *c, bool needs_input, bool needs_turn
 		drop_later(c);
 }
 
-/* Does all that can be done now, within a fair share of the loop. It may free the connection. */
-static void serve(struct connection *c)
-{
-	c->serving = true;
-	bool has_frames = true;
-	send_replies(c);
-	for (size_t taken = 0; has_frames && taken < MAX_FRAMES_A_TURN && takes_requests(c);
-	     taken++) {
-		has_frames = take_request(c);
-		send_replies(c);
-	}
-	c->serving = false;
-
-	bool done = c->phase == PHASE_DROPPED || (c->phase == PHASE_ANSWERING && !c->call_count);
-	if (done && !c->decoding.call) {
-		close_connection(c);
-		return;
-	}
-	await_events(c, !has_frames, has_frames && takes_requests(c));
-	set_charge(c, done ? 0 : c->inbox.bytes.capacity + c->call_bytes);
-	if (user_exceeds(c->user, RESOURCE_QUEUED_BYTES))
-		enforce_byte_budget(c->user);
-}
-
 /* A client that has only shut down its sending side still gets its replies. */
 static bool has_hung_up(int fd)
 {
 	return poll(&(struct pollfd){fd, 0, 0}, 1, 0) > 0;
 }
 
-static void on_readable(int fd, UNUSED short what, void *context)
+static void receive(struct connection *c)
 {
-	struct connection *c = context;
-	ssize_t size = c->phase == PHASE_OPEN ? inbox_receive(&c->inbox, fd) : -EAGAIN;
-	c->serving = true;
+	ssize_t size = c->phase == PHASE_OPEN ? inbox_receive(&c->inbox, c->fd) : -EAGAIN;
 	if (size == -EMFILE) {
 		struct error err;
 		error_set(&err, EMFILE,
@@ -343,10 +326,68 @@ static void on_readable(int fd, UNUSED short what, void *context)
 			  MAX_FILES);
 		refuse_rest(c, NULL, &err);
 	} else if (size == 0) {
-		c->phase = has_hung_up(fd) ? PHASE_DROPPED : PHASE_LAST_INPUT;
+		c->phase = has_hung_up(c->fd) ? PHASE_DROPPED : PHASE_LAST_INPUT;
 	} else if (size < 0 && size != -EAGAIN) {
 		c->phase = PHASE_DROPPED;
 	}
+}
+
+enum hindrance {
+	NEEDS_NOTHING, /* that it could do anything about */
+	NEEDS_INPUT,
+	NEEDS_TURN, /* of the loop: it has had its share */
+};
+
+static enum hindrance take_requests(struct connection *c)
+{
+	bool topped_up = false;
+	for (size_t taken = 0; takes_requests(c); taken++) {
+		size_t size = inbox_next_frame_size(&c->inbox);
+		bool is_large = size > MAX_SMALL_FRAME && size <= MAX_REQUEST_BYTES;
+		if (taken == MAX_FRAMES_A_TURN)
+			return NEEDS_TURN;
+		if (is_large && !turnstile_pass(c->user, &c->turn))
+			return NEEDS_NOTHING;
+
+		bool took = take_request(c);
+		if (!took && is_large && !topped_up) {
+			topped_up = true;
+			receive(c);
+			took = takes_requests(c) && take_request(c);
+		}
+		turnstile_yield(c->user, &c->turn);
+		send_replies(c);
+		if (!took)
+			return NEEDS_INPUT;
+	}
+	return NEEDS_NOTHING;
+}
+
+/* Does all that can be done now, within a fair share of the loop. It may free the connection. */
+static void serve(struct connection *c)
+{
+	c->serving = true;
+	send_replies(c);
+	enum hindrance hindrance = take_requests(c);
+	turnstile_yield(c->user, &c->turn);
+	c->serving = false;
+
+	bool done = c->phase == PHASE_DROPPED || (c->phase == PHASE_ANSWERING && !c->call_count);
+	if (done && !c->decoding.call) {
+		close_connection(c);
+		return;
+	}
+	await_events(c, hindrance == NEEDS_INPUT, hindrance == NEEDS_TURN);
+	set_charge(c, done ? 0 : c->inbox.bytes.capacity + c->call_bytes);
+	if (user_exceeds(c->user, RESOURCE_QUEUED_BYTES))
+		enforce_byte_budget(c->user);
+}
+
+static void on_readable(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct connection *c = context;
+	c->serving = true;
+	receive(c);
 	serve(c);
 }
 
@@ -370,6 +411,7 @@ static struct connection *connection_new(struct user *user, int fd)
 	}
 
 	c->user = user;
+	c->turn.event = c->writable;
 	c->fd = fd;
 	TAILQ_INIT(&c->working);
 	TAILQ_INIT(&c->outbox);

@@ -12,6 +12,7 @@ void users_set_limits(struct daemon *daemon, uint64_t descriptor_limit)
 	uint64_t eighth = MAX(descriptor_limit / 8, 1);
 
 	limits[RESOURCE_CONNECTIONS] = MIN(config->user_connections, eighth);
+	limits[RESOURCE_BATCHES] = 2 * config->threads + 2;
 	limits[RESOURCE_QUEUED_BYTES] = config->user_bytes;
 	limits[RESOURCE_FILES] = 3 * eighth;
 	limits[RESOURCE_HELD_FILES] = 2 * eighth;
@@ -36,6 +37,7 @@ struct user *user_get(struct daemon *daemon, uid_t uid)
 		.uid = uid,
 		.modules = TAILQ_HEAD_INITIALIZER(user->modules),
 		.known_files = TAILQ_HEAD_INITIALIZER(user->known_files),
+		.turns = TAILQ_HEAD_INITIALIZER(user->turns),
 	};
 	LIST_INSERT_HEAD(&daemon->users.list, user, link);
 	return user;

@@ -11,6 +11,7 @@ enum resource {
 	/* A limit on these is for each user. */
 	RESOURCE_CONNECTIONS,
 	RESOURCE_REQUESTS,
+	RESOURCE_BATCHES, /* requests that workers have */
 	RESOURCE_QUEUED_BYTES,
 	RESOURCE_FILES, /* descriptors from clients, until they are closed */
 	RESOURCE_KNOWN_FILES,
@@ -34,6 +35,8 @@ struct user {
 	TAILQ_HEAD(, module) modules;
 	void *known_file_tree;
 	TAILQ_HEAD(, known_file) known_files;
+
+	TAILQ_HEAD(, turn) turns; /* see turnstile.h */
 };
 
 struct users {

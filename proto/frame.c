@@ -107,8 +107,7 @@ void inbox_clear(struct inbox *inbox)
 	*inbox = (struct inbox){0};
 }
 
-/* Drops what was taken and makes room. A prefix alone reserves nothing: the buffer at most doubles,
- * so a peer must send bytes to cost memory. */
+/* Drops what was taken, and makes room for the rest of the frame that has begun. */
 static uint8_t *inbox_make_room(struct inbox *inbox)
 {
 	struct buffer *bytes = &inbox->bytes;
@@ -118,7 +117,11 @@ static uint8_t *inbox_make_room(struct inbox *inbox)
 		inbox->taken = 0;
 	}
 	bytes->failed = false;
-	return buffer_reserve(bytes, bytes->data ? MIN_RECEIVE_BYTES / 2 : MIN_RECEIVE_BYTES);
+
+	size_t frame_size =
+		FRAME_PREFIX_SIZE + MIN(inbox_next_frame_size(inbox), MAX_REQUEST_BYTES);
+	size_t room = MAX(frame_size, MIN_RECEIVE_BYTES);
+	return buffer_reserve(bytes, room > bytes->size ? room - bytes->size : MIN_RECEIVE_BYTES);
 }
 
 static bool inbox_keep_fds(struct inbox *inbox, struct msghdr *message)

@@ -75,3 +75,10 @@ static inline size_t inbox_size(const struct inbox *inbox)
 {
 	return inbox->bytes.size - inbox->taken;
 }
+
+/* Of the next frame's body, once its prefix has arrived; else 0. */
+static inline size_t inbox_next_frame_size(const struct inbox *inbox)
+{
+	return inbox_size(inbox) < FRAME_PREFIX_SIZE ? 0
+						     : load_u32(inbox->bytes.data + inbox->taken);
+}

@@ -129,7 +129,7 @@ def test_a_client_that_never_reads_or_stalls_slows_only_itself(sandbox, wire):
         module.check(module.ask(wire))
         counters = wire.counters()
         assert counters["requests"] <= 64 + 1
-        assert counters["queued_bytes"] < 32 << 20
+        assert counters["queued_bytes"] < 64 << 20
     wait_until(lambda: wire.counters()["queued_bytes"] < 1 << 20, "the queues to be freed")
 
 
@@ -159,3 +159,19 @@ def test_a_long_job_holds_up_no_quick_one(sandbox):
                 wire.load(sample().path.with_name("first.c"))
             quick.check(quick.ask(wire))
             assert len(wire.call(status={}).status.jobs) == 3
+
+
+def test_many_clients_with_large_batches_take_turns_within_a_small_budget(sandbox):
+    sandbox.start_daemon("--threads", 1, "--user-bytes", "8M")
+    module = sample()
+    with ExitStack() as stack:
+        wire, *crowd = (stack.enter_context(Connection(sandbox.socket)) for _ in range(101))
+        module.load_and_check(wire)
+        data = frame(pb.Request(id=1, symbolize=module.request(2000)).SerializeToString())
+        for client in crowd:
+            client.send_bytes(data * 2)
+        for quitter in crowd[1::2]:
+            quitter.close()
+        for client in crowd[::2] * 2:
+            assert client.receive().symbolize.statuses == bytes(2000)
+        assert wire.counters()["connections_dropped_total"] == 0

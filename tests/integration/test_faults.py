@@ -100,7 +100,7 @@ def test_a_killed_daemon_leaves_no_indexer_and_no_draft(sandbox, saboteur):
     doomed = sandbox.start_daemon(program=saboteur.program)
     with Connection(sandbox.socket) as wire:
         wire.load(module.path)
-        saboteur.inject("lseek:signal=STOP:when=1")
+        saboteur.inject("lseek:signal=STOP:when=2")
         wire.send(symbolize=module.request())
         wait_until(saboteur.has_stopped_the_indexer, "the indexer to stop")
     (pid,) = children(doomed.pid)

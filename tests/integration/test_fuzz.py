@@ -15,7 +15,6 @@ def test_a_target_survives_its_seeds_and_findings(sandbox, target):
 
 
 LINK = "-O2 -g -shared -fPIC -nostdlib -Wl,--build-id module.c"
-SIDE = pytest.mark.xfail(reason="a side file is refused when memory runs out in opening it")
 OTHER = "-Douter=second -Dwith_frame_pointer=third -Dcounter=fourth"
 
 
@@ -25,12 +24,11 @@ OTHER = "-Douter=second -Dwith_frame_pointer=third -Dcounter=fourth"
         (1, f"g++ {LINK} -o module", []),
         (2, f"gcc -O2 -g -fPIC {OTHER} -c module.c; gcc -gz module.o {LINK} -o module", []),
         (1, "gcc -O2 -g -c module.c -o module", []),
-        pytest.param(1, f"gcc -gsplit-dwarf {LINK} -o module; mv *.dwo dwo", ["dwo"], marks=SIDE),
-        pytest.param(
+        (1, f"gcc -gsplit-dwarf {LINK} -o module; mv *.dwo dwo", ["dwo"]),
+        (
             1,
             f"gcc {LINK} -o debug; cp debug twin; strip debug -o module; dwz -m dwz debug twin",
             ["debug", "dwz"],
-            marks=SIDE,
         ),
     ],
     ids=["C++", "compressed, on two threads", "relocatable", "split", "debug and dwz files"],
