@@ -25,7 +25,6 @@ struct binary {
 	struct symd_module *module;
 	const char *problem;
 	struct stat opened; /* what lay at its path then */
-	void *owner_data;
 };
 
 /* Set `cli`; the next four are optional. */

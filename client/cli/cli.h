@@ -78,6 +78,12 @@ int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct sy
 
 /* Opens `path` for reading, or gives a copy of standard input for "-". Returns the descriptor. */
 int cli_open_input(const char *path, struct error *err);
+/* What to call it in messages. */
+static inline const char *cli_input_name(const char *path)
+{
+	return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 /* Sends the output to `path` from now on, unless that is NULL or "-". */
 int cli_redirect(struct cli *cli, const char *path, struct error *err);
 

@@ -10,6 +10,8 @@ extern const struct command find_command;
 extern const struct command info_command;
 extern const struct command kernel_command;
 extern const struct command lookup_command;
+extern const struct command perf_command;
+extern const struct command pprof_command;
 extern const struct command rules_command;
 extern const struct command stack_command;
 extern const struct command stack_sizes_command;

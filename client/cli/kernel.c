@@ -1,10 +1,10 @@
 #include "base/text.h"
 #include "cli/addresses.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/options.h"
 #include "cli/print.h"
 #include "cli/queries.h"
+#include "render/json.h"
 
 struct kernel_lookup {
 	struct cli *cli;

@@ -400,6 +400,9 @@ SYMD_API int symd_registers_from_mcontext(uint32_t machine, const void *mcontext
 SYMD_API int symd_registers_from_perf(uint32_t machine, uint64_t sample_regs_user,
 				      const void *values, size_t size, struct symd_registers *ret);
 
+/* Where a copy of the stack that perf made starts. 0 if the register or the machine is unknown. */
+SYMD_API uint64_t symd_stack_pointer(uint32_t machine, const struct symd_registers *registers);
+
 /* The memory of a stopped thread: a copy of its stack, a way to read it, or both. */
 struct symd_memory {
 	uint64_t stack_addr; /* the runtime address of the copy's first byte */

@@ -5,9 +5,9 @@
 #include "cli/addresses.h"
 #include "cli/binaries.h"
 #include "cli/filter/filter.h"
-#include "cli/json.h"
 #include "cli/options.h"
 #include "cli/queries.h"
+#include "render/json.h"
 
 #define SPACE " \t"
 #define BUILD_ID_PREFIX "BUILDID:"

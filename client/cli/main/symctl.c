@@ -14,6 +14,8 @@ static const struct command *const commands[] = {
 	&stack_command,
 	&info_command,
 	&kernel_command,
+	&perf_command,
+	&pprof_command,
 	&filter_command,
 	&status_command,
 	&evict_command,
