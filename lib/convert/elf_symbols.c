@@ -60,8 +60,9 @@ static void find_dynamic_version(const struct reader *reader, size_t index, stru
 	struct cursor c = reader->version_indexes;
 	cursor_skip(&c, 2 * index);
 	uint16_t version = cursor_u16(&c);
-	if ((version & ~VERSION_IS_HIDDEN) < reader->versions.count)
-		symbol->version = reader->versions.items[version & ~VERSION_IS_HIDDEN];
+	size_t number = version % VERSION_IS_HIDDEN;
+	if (reader->versions.items && number < reader->versions.count)
+		symbol->version = reader->versions.items[number];
 	if (version & VERSION_IS_HIDDEN)
 		symbol->flags |= SYMBOL_IS_OLD_VERSION;
 }
@@ -138,13 +139,17 @@ static bool is_marker(const struct reader *reader, const GElf_Sym *entry, const 
 	       (name[0] == '.' && (name[1] == 'L' || strncmp(name, ".annobin", 8) == 0));
 }
 
-/* How far a sizeless symbol may reach: to the end of its section, where that is known. */
-static uint64_t reach_of(const GElf_Sym *entry, const struct image_section *section)
+/* How far a sizeless symbol may reach: to the end of its section, where that is known and no
+ * static function can have gone missing in between. */
+static uint64_t reach_of(const struct reader *reader, const GElf_Sym *entry,
+			 const struct image_section *section)
 {
 	uint64_t offset = entry->st_value - section->header.sh_addr;
 	if (section->header.sh_type == SHT_NULL)
 		return 1;
-	return offset < section->header.sh_size ? section->header.sh_size - offset : 0;
+	if (offset >= section->header.sh_size)
+		return 0;
+	return reader->table->lacks_locals ? 1 : section->header.sh_size - offset;
 }
 
 static bool read_symbol(const struct reader *reader, size_t index, struct symbol *ret)
@@ -169,7 +174,7 @@ static bool read_symbol(const struct reader *reader, size_t index, struct symbol
 
 	*ret = (struct symbol){
 		.start = entry.st_value,
-		.size = entry.st_size ? entry.st_size : reach_of(&entry, section),
+		.size = entry.st_size ? entry.st_size : reach_of(reader, &entry, section),
 		.name = name,
 		.flags = flags,
 	};

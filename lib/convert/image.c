@@ -230,6 +230,22 @@ static struct image_symbols open_symbols(const struct image *image, uint32_t typ
 	return table;
 }
 
+/* `strip -x` and `ld -x` leave no mark. But the C runtime's start files, which bring .fini_array,
+ * have static functions; a linker makes only hidden functions local. */
+static bool lacks_locals(const struct image *image)
+{
+	GElf_Sym symbol;
+	const struct image_section *home;
+	for (size_t i = 0; image_read_symbol(image, &image->symtab, i, &symbol, &home); i++)
+		if (symbol.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC) &&
+		    GELF_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT)
+			return false;
+	ARRAY_FOREACH(section, &image->sections)
+		if (strcmp(section->name, ".fini_array") == 0)
+			return image->header.e_type != ET_REL;
+	return false;
+}
+
 static int read_image(struct image *image, struct error *err)
 {
 	int r = read_header(image, err);
@@ -246,6 +262,7 @@ static int read_image(struct image *image, struct error *err)
 		return fail_memory(err, "laying out the sections");
 
 	image->symtab = open_symbols(image, SHT_SYMTAB);
+	image->symtab.lacks_locals = lacks_locals(image);
 	image->dynsym = open_symbols(image, SHT_DYNSYM);
 	return 0;
 }

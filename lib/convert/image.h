@@ -22,6 +22,7 @@ struct image_symbols {
 	Elf_Data *section_indexes; /* for a file with more than 65,279 sections */
 	struct bytes strings;
 	size_t count;
+	bool lacks_locals; /* of a .symtab: the static functions were stripped from it */
 };
 
 struct image {

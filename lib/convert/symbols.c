@@ -11,7 +11,10 @@
 uint32_t symbols_inputs(struct sources *sources)
 {
 	const struct image *binary = sources_binary(sources);
-	uint32_t inputs = sources_symtab(sources) ? INPUT_SYMTAB : 0;
+	const struct image *full = sources_symtab(sources);
+	uint32_t inputs = 0;
+	if (full)
+		inputs |= full->symtab.lacks_locals ? INPUT_SYMTAB_GLOBALS : INPUT_SYMTAB;
 	if (binary)
 		inputs |= INPUT_BINARY | (binary->dynsym.count ? INPUT_DYNSYM : 0) |
 			  (image_find_section(binary, MINIDEBUGINFO) ? INPUT_MINIDEBUGINFO : 0);

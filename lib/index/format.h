@@ -37,6 +37,7 @@ enum part_input {
 	INPUT_SPLIT_DWARF = 1 << 7,
 	INPUT_MINIDEBUGINFO = 1 << 8,
 	INPUT_GOPCLNTAB = 1 << 9,
+	INPUT_SYMTAB_GLOBALS = 1 << 10, /* a .symtab that was stripped of its static functions */
 };
 
 struct part_header {

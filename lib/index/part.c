@@ -171,8 +171,9 @@ enum part_kind part_kind_parent(enum part_kind kind)
 const char *part_input_name(uint32_t input)
 {
 	static const char *const names[] = {
-		"binary",      "symtab", "dynsym",      "dwarf",         "eh_frame",
-		"debug_frame", "dwz",    "split-dwarf", "minidebuginfo", "gopclntab",
+		"binary",         "symtab", "dynsym",      "dwarf",         "eh_frame",
+		"debug_frame",    "dwz",    "split-dwarf", "minidebuginfo", "gopclntab",
+		"symtab-globals",
 	};
 	unsigned bit = bit_width(input) - 1;
 	return bit < COUNT_OF(names) ? names[bit] : NULL;

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support import elf
-from support.inputs import compile_program
+from support.inputs import build, compile_program
 from support.process import run
 
 
@@ -135,3 +135,20 @@ def test_every_export_of_the_system_s_libc_is_found(symctl):
     assert len(exports) > 2000
     found = set(find(symctl, libc, *(s.name.replace("@@", "@") for s in exports)))
     assert found >= {(s.address, s.size) for s in exports}
+
+
+AFTER_SIZELESS = r"""
+__asm__(".text; .globl sizeless; .type sizeless, @function; sizeless: ret");
+static int hidden(void) { return 3; }
+int main(void) { return hidden(); }
+"""
+
+
+@pytest.mark.parametrize(
+    "thin", ["strip -x whole -o thin", "gcc a.c -Wl,-x -o thin"], ids=["strip", "ld"]
+)
+def test_a_sizeless_symbol_does_not_reach_over_discarded_statics(symctl, thin):
+    built = build(f"gcc a.c -o whole; {thin}", {"a.c": AFTER_SIZELESS})
+    places = [elf.symbol(built / "whole", name).address for name in ("sizeless", "hidden")]
+    assert names(symctl.lookup(built / "thin", places)) == ["sizeless", None]
+    assert names(symctl.lookup(built / "whole", places)) == ["sizeless", "hidden"]
