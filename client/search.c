@@ -40,8 +40,10 @@ static const char *objection(struct search *search, int fd)
 	if (r < 0)
 		return file_problem(r);
 
-	/* A debug link often has the name of the file that holds it. */
-	if (file_identity_equal(&identity, &search->module->identity))
+	/* A debug link often has the name of the file that holds it. But an object from
+	 * -gsplit-dwarf=single is its own .dwo file. */
+	if (search->wanted->role != ROLE_DWO &&
+	    file_identity_equal(&identity, &search->module->identity))
 		return "the module itself";
 	char magic[SELFMAG];
 	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)

@@ -144,3 +144,63 @@ def test_a_unit_with_a_wrong_length_does_not_cost_those_after_it(symctl, tmp_pat
         assert place(symctl, damaged, elf.symbol(program, name).address) == [(name, 2)]
     assert place(symctl, damaged, elf.symbol(program, "two").address)[0][0] == "two"
     assert "is damaged" in symctl("info", damaged).stdout
+
+
+def function_at_line(line, statements, prefix=""):
+    body = "".join(f"sink += n * {3 + i};\n" for i in range(statements))
+    return f"#line {line}\n{prefix} void at{line}(int n) {{\n{body}}}\n"
+
+
+@pytest.mark.parametrize("debug", ["-g", "-g1", "-gdwarf-4"])
+@pytest.mark.parametrize(
+    ("compiler", "linker"),
+    [("gcc", "ld.bfd"), ("g++", "ld.bfd"), ("clang-22", "ld.lld-22 --image-base=0")],
+)
+def test_dropped_code_does_not_cover_live_code_at_address_zero(symctl, compiler, linker, debug):
+    """The first unit has no DWARF, so that nothing but its symbols speaks for it."""
+    head = "extern volatile int sink;\n"
+    static = "static __attribute__((used))"
+    sources = {
+        "bare.c": head + function_at_line(100, 9),
+        "main.c": head
+        + function_at_line(200, 1)
+        + function_at_line(300, 4, static)
+        + function_at_line(400, 12)
+        + function_at_line(500, 5, "static __attribute__((noinline))")
+        + "#line 600\nvolatile int sink; void at100(int);\n"
+        + "int main() { at100(sink); at500(sink); return 0; }",
+    }
+    script = f"""
+        {compiler} -O1 -c bare.c
+        {compiler} -O1 {debug} -ffunction-sections -c main.c
+        {linker} --gc-sections -Ttext=0 -e main bare.o main.o -o program
+    """
+    program = build(script, sources, tools=[compiler, linker.split()[0]]) / "program"
+    bare, live = (
+        next(s for s in elf.symbols(program) if name in s.name) for name in ("at100", "at500")
+    )
+    assert bare.address == 0
+    for answer in symctl.lookup(program, range(bare.size), "--no-demangle"):
+        assert answer["frames"] == [{"function": bare.name}]
+    for answer in symctl.lookup(program, range(live.address, live.address + live.size)):
+        (frame,) = answer["frames"]
+        assert "at500" in frame["function"]
+        assert frame["line"] // 100 == 5
+
+
+INLINING = """volatile int sink;
+static inline void inlined(void) { sink = 7; }
+int main(void) { inlined(); return 0; }
+"""
+
+
+def test_lines_outlast_the_broken_split_unit_of_gcc_s_lto(symctl):
+    program = compile_program({"a.c": INLINING}, flags="-O2 -g -flto -gsplit-dwarf")
+    frames = place(symctl, program, elf.symbol(program, "main").address)
+    assert (frames[0][1], frames[-1][0]) == (2, "main")
+
+
+def test_an_object_can_be_its_own_split_file(symctl):
+    script = "clang-22 -O2 -g -gsplit-dwarf=single -c a.c"
+    module = build(script, {"a.c": INLINING}, tools=["clang-22"]) / "a.o"
+    assert place(symctl, module, 0) == [("inlined", 2), ("main", 3)]

@@ -71,25 +71,36 @@ static void read_lines(struct worker *worker)
 		report(worker, &err);
 }
 
-/* Without its split half a skeleton still has its lines, and from clang perhaps inlined calls. */
-static int walk_either_half(struct worker *worker, const uint8_t *end, struct error *err)
+static int walk_split_half(struct worker *worker, struct error *err)
 {
 	struct dwarf_module *module = worker->module;
 	struct unit_outcome *outcome = &module->outcomes[worker->unit_index];
-	if (!unit_is_skeleton(&worker->unit))
-		return walk_unit(&worker->placer, &worker->unit, worker->unit_index, end, err);
-
 	SCOPED(split_unit) split = {0};
 	struct wanted wanted = split_unit_wanted(&worker->unit);
-	if (split_unit_open(&split, module->sources, &module->package, &wanted, err) < 0) {
-		report(worker, err);
+	int r = split_unit_open(&split, module->sources, &module->package, &wanted, err);
+	if (r < 0) {
 		wanted_encode(&outcome->wanted, &wanted);
 		worker->draft->failed |= outcome->wanted.failed;
-		return walk_unit(&worker->placer, &worker->unit, worker->unit_index, end, err);
+		return r;
 	}
 	outcome->is_split = true;
 	unit_join(&split.unit, &worker->unit);
 	return walk_unit(&worker->placer, &split.unit, worker->unit_index, split.end, err);
+}
+
+/* Without its split half a skeleton still has its lines, and from clang perhaps inlined calls. That
+ * half may also be of no use: gcc's LTO leaves the references in it unresolved. */
+static int walk_either_half(struct worker *worker, const uint8_t *end, struct error *err)
+{
+	size_t piece_count = worker->draft->pieces.count;
+	if (unit_is_skeleton(&worker->unit)) {
+		if (walk_split_half(worker, err) >= 0)
+			return 0;
+		draft_truncate(worker->draft, piece_count);
+		report(worker, err);
+		line_table_unclaim(&worker->placer.lines);
+	}
+	return walk_unit(&worker->placer, &worker->unit, worker->unit_index, end, err);
 }
 
 static int read_unit(struct worker *worker, struct bytes entries, struct error *err)

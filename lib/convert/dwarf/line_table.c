@@ -168,6 +168,12 @@ int line_table_read(struct line_table *table, struct line_header *header, const 
 	return 0;
 }
 
+void line_table_unclaim(struct line_table *table)
+{
+	ARRAY_FOREACH(row, &table->rows)
+		row->is_claimed = false;
+}
+
 struct line_row *sequence_find(const struct line_table *table, const struct sequence *sequence,
 			       uint64_t elf_addr)
 {

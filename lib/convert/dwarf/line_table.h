@@ -26,7 +26,7 @@ struct sequence {
 	uint64_t reach; /* the furthest end of this sequence and those before it */
 	size_t first_row;
 	size_t row_count; /* one more follows them, which starts at `end` */
-	bool is_live;     /* it starts in the module's code */
+	bool is_live;     /* it starts in the module's code, and no symbol speaks against it */
 };
 
 /* Zero is empty. */
@@ -41,6 +41,9 @@ void line_table_clear(struct line_table *table);
  * disjoint. After a failure the table is empty. */
 int line_table_read(struct line_table *table, struct line_header *header, const span_array *code,
 		    struct error *err);
+
+/* Forgets which rows functions have claimed. */
+void line_table_unclaim(struct line_table *table);
 
 /* The row of `sequence` that covers `elf_addr`. */
 struct line_row *sequence_find(const struct line_table *table, const struct sequence *sequence,

@@ -1,7 +1,11 @@
 #include "convert/dwarf/naming.h"
 
+#include <stdio.h>
+
 /* A linker can fold thousands of empty functions into one. */
 #define MAX_ALIASES 256
+/* Of a longer identifier only the start is compared. */
+#define MAX_SPELLING_SIZE 256
 
 /* A compiler's clone, such as "name.constprop.0", counts too. */
 static bool has_name(const struct symbol *symbol, struct bytes name)
@@ -16,21 +20,32 @@ static bool is_mangled(const struct symbol *symbol)
 	return symbol->name[0] == '_' && (symbol->name[1] == 'Z' || symbol->name[1] == 'R');
 }
 
-/* A mangled name spells out its identifier, but not its template arguments or an operator. */
+/* A mangled name spells out its identifier after its length, but not its template arguments or an
+ * operator. */
 static bool spells(const struct symbol *symbol, const char *name)
 {
+	char spelling[MAX_SPELLING_SIZE];
 	name += *name == '~';
-	return memmem(symbol->name, symbol->name_length, name, strcspn(name, "<")) != NULL;
+	int length = (int)strcspn(name, "<");
+	snprintf(spelling, sizeof(spelling), "%d%.*s", length, length, name);
+	return memmem(symbol->name, symbol->name_length, spelling, strlen(spelling)) != NULL;
+}
+
+static enum evidence evidence_of(const struct symbol *alias, const struct symbol *aliases)
+{
+	return alias == aliases ? EVIDENCE_PREFERRED_SYMBOL : EVIDENCE_SYMBOL;
 }
 
 /* Where the linker folded several functions, the wrong alias would go with this one's lines. */
 static const struct symbol *find_mangled(const struct symbol *aliases, size_t count,
-					 const char *name)
+					 const char *name, enum evidence *ret_evidence)
 {
 	const struct symbol *first = NULL;
 	for (const struct symbol *alias = aliases; alias < aliases + count; alias++) {
-		if (is_mangled(alias) && (!name || spells(alias, name)))
+		if (is_mangled(alias) && name && spells(alias, name)) {
+			*ret_evidence = evidence_of(alias, aliases);
 			return alias;
+		}
 		if (is_mangled(alias) && !first)
 			first = alias;
 	}
@@ -49,12 +64,13 @@ struct bytes name_function(const struct declaration *declaration, const struct s
 	*ret_evidence = EVIDENCE_DWARF;
 	for (size_t i = 0; i < count; i++) {
 		if (has_name(&aliases[i], name)) {
-			*ret_evidence = i == 0 ? EVIDENCE_PREFERRED_SYMBOL : EVIDENCE_SYMBOL;
+			*ret_evidence = evidence_of(&aliases[i], aliases);
 			return name;
 		}
 	}
 
-	const struct symbol *mangled =
-		count && !declaration->linkage_name ? find_mangled(aliases, count, text) : NULL;
+	const struct symbol *mangled = count && !declaration->linkage_name
+					       ? find_mangled(aliases, count, text, ret_evidence)
+					       : NULL;
 	return mangled ? bytes_of(mangled->name, mangled->name_length) : name;
 }

@@ -30,8 +30,29 @@ static enum compiler compiler_of(const struct unit *unit)
 								     : COMPILER_UNKNOWN;
 }
 
+static const struct symbol *symbol_at(const struct code_map *code, uint64_t elf_addr)
+{
+	const struct span *span = spans_find(&code->symbols.spans, elf_addr);
+	return span ? &code->symbols.symbols.items[span->value] : NULL;
+}
+
+/* Firmware and objects have code at address 0, where linkers also put what they dropped. A sequence
+ * from there cannot be live if it ends in the middle of a symbol. */
+static void doubt_sequences_at_zero(struct placer *placer)
+{
+	ARRAY_FOREACH(sequence, &placer->lines.sequences) {
+		if (sequence->start != 0)
+			break;
+		const struct symbol *symbol = symbol_at(placer->code, sequence->end);
+		if (symbol && symbol->start < sequence->end &&
+		    !(symbol->flags & SYMBOL_IS_SIZELESS))
+			sequence->is_live = false;
+	}
+}
+
 void placer_begin_unit(struct placer *placer, struct unit *unit, size_t unit_index)
 {
+	doubt_sequences_at_zero(placer);
 	placer->unit = unit;
 	placer->compiler = compiler_of(unit);
 	placer->next_rank =
@@ -71,17 +92,17 @@ static uint64_t misfit(struct placer *placer, const struct sequence *sequence, u
 
 /* The sequence that best describes the function at `elf_addr`, or NULL. `ret_next` gets the start
  * of the first sequence after that address. */
-static const struct sequence *choose_sequence(struct placer *placer, uint64_t elf_addr,
-					      bool or_dead, uint64_t *ret_next)
+static struct sequence *choose_sequence(struct placer *placer, uint64_t elf_addr, bool or_dead,
+					uint64_t *ret_next)
 {
-	const struct sequence *sequences = placer->lines.sequences.items;
+	struct sequence *sequences = placer->lines.sequences.items;
 	size_t count = placer->lines.sequences.count;
 	size_t i = count_keys_up_to(sequences, count, sizeof(*sequences), elf_addr);
 	*ret_next = i < count ? sequences[i].start : UINT64_MAX;
 
-	const struct sequence *best = NULL;
+	struct sequence *best = NULL;
 	for (; i > 0 && sequences[i - 1].reach > elf_addr; i--) {
-		const struct sequence *next = &sequences[i - 1];
+		struct sequence *next = &sequences[i - 1];
 		if (next->end > elf_addr && (next->is_live || or_dead) &&
 		    (!best || misfit(placer, next, elf_addr) <= misfit(placer, best, elf_addr)))
 			best = next;
@@ -89,15 +110,31 @@ static const struct sequence *choose_sequence(struct placer *placer, uint64_t el
 	return best;
 }
 
-/* bfd and lld put a function that they dropped outside the code. gold leaves it at its offset in
- * the dropped section, perhaps on top of live code; but its sequence still starts at 0. */
-static bool was_dropped(struct placer *placer, uint64_t entry_addr)
+/* Whether the symbols show that something else lies where a function claims to. */
+static bool is_contradicted(const struct code_map *code, const struct span *range)
+{
+	const struct symbol *symbol = symbol_at(code, range->start);
+	if (!symbol)
+		return range->start == 0 && code->has_all_symbols;
+	return symbol->start != range->start || symbol->size != range->end - range->start;
+}
+
+/* bfd and lld put a function that they dropped at 0 or at a tombstone. gold leaves it at its offset
+ * in the dropped section, perhaps on top of live code; but its sequence still starts at 0. Where
+ * there is code at 0, only the symbols can tell, and the function takes its sequence with it. */
+static bool was_dropped(struct placer *placer, const struct span *range)
 {
 	uint64_t next;
 	if (placer->evidence > EVIDENCE_DWARF)
 		return false;
-	const struct sequence *sequence = choose_sequence(placer, entry_addr, true, &next);
-	return sequence && !sequence->is_live;
+	struct sequence *sequence = choose_sequence(placer, range->start, true, &next);
+	if (!sequence || !sequence->is_live)
+		return sequence != NULL;
+	if (sequence->start != 0 || !is_contradicted(placer->code, range))
+		return false;
+
+	sequence->is_live = range->start != 0 || range->end != sequence->end;
+	return true;
 }
 
 int placer_begin_function(struct placer *placer, Dwarf_Die *die, const struct entry *entry,
@@ -124,7 +161,7 @@ int placer_begin_function(struct placer *placer, Dwarf_Die *die, const struct en
 		.compiler = placer->compiler,
 		.problem = placer->problem,
 	};
-	if (was_dropped(placer, entry_addr))
+	if (was_dropped(placer, &placer->ranges.items[0]))
 		return 0;
 
 	uint32_t function = draft_function(placer->draft, &placer->function);
