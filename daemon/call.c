@@ -178,6 +178,7 @@ static void dispatch(struct call *call)
 		pool_submit(call->pool, &call->task);
 		return;
 	}
+	call->daemon->loop.replied = true;
 	answer(&call->task);
 	conclude(&call->task);
 }

@@ -84,8 +84,7 @@ void daemon_stop(struct daemon *daemon, const char *why)
 void daemon_note_departure(struct daemon *daemon)
 {
 	daemon->busy_ms = monotonic_ms();
-	if (daemon->stopping && !has_clients(daemon))
-		event_base_loopbreak(daemon->base);
+	daemon->loop.over = daemon->stopping && !has_clients(daemon);
 }
 
 /* A starter may have left SIGCHLD ignored, which would leave helpers nothing to wait for. */
@@ -178,7 +177,8 @@ int daemon_run(struct daemon *daemon, struct error *err)
 
 	janitor_tick(daemon);
 	sd_notify(false, "READY=1");
-	return event_base_dispatch(daemon->base) < 0 ? fail_errno(err, "the event loop failed") : 0;
+	return loop_run(&daemon->loop, daemon->base) < 0 ? fail_errno(err, "the event loop failed")
+							 : 0;
 }
 
 static bool pools_are_idle(const struct daemon *daemon)

@@ -7,6 +7,7 @@
 #include "daemon/connection.h"
 #include "daemon/janitor.h"
 #include "daemon/listener.h"
+#include "daemon/loop.h"
 
 enum pool_id {
 	POOL_WORKERS, /* large batches */
@@ -25,6 +26,7 @@ enum daemon_event {
 struct daemon {
 	struct commons commons;
 	struct event_base *base;
+	struct loop loop;
 	struct event *events[EVENT_COUNT];
 	int signal_fd;
 	struct pool *pools[POOL_COUNT];
