@@ -309,6 +309,20 @@ SYMD_API int symd_stack_sizes(struct symd_module *module, uint32_t flags,
 			      struct symd_result *result, const struct symd_stack_size **ret,
 			      size_t *ret_count, struct symd_error *err);
 
+struct symd_segment {
+	uint64_t elf_addr;
+	uint64_t memory_size;
+	uint64_t file_offset;
+	uint64_t file_size; /* 0 if the index was built from a debug file alone */
+	uint32_t flags;     /* the ELF p_flags */
+	uint32_t unused;
+};
+
+/* Lists the load segments, which turn file offsets into ELF addresses. */
+SYMD_API int symd_list_segments(struct symd_module *module, struct symd_result *result,
+				const struct symd_segment **ret, size_t *ret_count,
+				struct symd_error *err);
+
 /* ---- Unwind rules ---- */
 
 /* Registers go by their DWARF numbers. The CFA is the canonical frame address: as a rule, the stack

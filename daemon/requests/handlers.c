@@ -14,6 +14,7 @@ static const struct handler *const handlers[] = {
 	&list_symbols_handler,
 	&list_rows_handler,
 	&stack_sizes_handler,
+	&segments_handler,
 	&map_handler,
 	&status_handler,
 	&evict_handler,

@@ -10,6 +10,7 @@ extern const struct handler find_handler;
 extern const struct handler list_symbols_handler;
 extern const struct handler list_rows_handler;
 extern const struct handler stack_sizes_handler;
+extern const struct handler segments_handler;
 extern const struct handler unwind_rules_handler;
 extern const struct handler unwind_step_handler;
 extern const struct handler unwind_stacks_handler;

@@ -1,0 +1,52 @@
+#include "client/one_module.h"
+
+#define SYMBOLS PART_BIT(PART_SYMBOLS)
+
+_Static_assert(SAME_MEMBER(symd_segment, segment, memory_size), "one layout");
+_Static_assert(SAME_MEMBER(symd_segment, segment, file_offset), "one layout");
+_Static_assert(SAME_MEMBER(symd_segment, segment, file_size), "one layout");
+_Static_assert(SAME_MEMBER(symd_segment, segment, flags), "one layout");
+
+static int ask_daemon(struct batch *batch, const struct symd_segment **ret, size_t *ret_count,
+		      struct error *err)
+{
+	Symd__SegmentsRequest request = SYMD__SEGMENTS_REQUEST__INIT;
+	request.build_id = bytes_to_wire(batch_module(batch)->build_id);
+	struct call call = CALL(SEGMENTS, .segments = &request);
+	int r = batch_call_one(batch, &call, SYMBOLS, err);
+	if (r < 0)
+		return r;
+
+	size_t count = call.reply->segments->n_segments;
+	struct symd_segment *segments =
+		arena_array(&batch->result->arena, count, sizeof(*segments));
+	if (!segments)
+		return fail_memory(err, "listing segments");
+	for (size_t i = 0; i < count; i++) {
+		const Symd__Segment *from = call.reply->segments->segments[i];
+		segments[i] =
+			(struct symd_segment){from->address,   from->memory_size, from->file_offset,
+					      from->file_size, from->flags,       0};
+	}
+	*ret = segments;
+	*ret_count = count;
+	return 0;
+}
+
+int symd_list_segments(struct symd_module *module, struct symd_result *result,
+		       const struct symd_segment **ret, size_t *ret_count,
+		       struct symd_error *api_err)
+{
+	struct error *err = own_error(api_err);
+	struct batch batch;
+	int r = batch_begin_one(&batch, module, result, SYMBOLS, err);
+	if (r < 0)
+		return r;
+	if (!client_maps(module->symd))
+		return ask_daemon(&batch, ret, ret_count, err);
+
+	const struct symbols_part *part = &module->index.parts[PART_SYMBOLS]->symbols;
+	*ret = (const struct symd_segment *)part->segments;
+	*ret_count = part->segment_count;
+	return 0;
+}

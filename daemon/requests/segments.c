@@ -1,0 +1,34 @@
+#include "daemon/requests/handlers.h"
+
+static int prepare(struct call *call, struct error *err)
+{
+	/* A file can have any number of program headers. */
+	call_weigh(call, SIZE_MAX);
+	return call_need(call, &call->request->segments->build_id, 1, PART_BIT(PART_SYMBOLS), err);
+}
+
+static int answer(struct call *call, struct error *err)
+{
+	const struct part *part = call->needs[0].index.parts[PART_SYMBOLS];
+	size_t count = part ? part->symbols.segment_count : 0;
+	Symd__SegmentsReply *reply = reply_body_new(call, &symd__segments_reply__descriptor);
+	if (!reply || !(reply->segments = messages_new(call, &symd__segment__descriptor, count)))
+		return fail_reply_memory(err);
+
+	reply->n_segments = count;
+	for (size_t i = 0; i < count; i++) {
+		const struct segment *segment = &part->symbols.segments[i];
+		reply->segments[i]->address = segment->elf_addr;
+		reply->segments[i]->memory_size = segment->memory_size;
+		reply->segments[i]->file_offset = segment->file_offset;
+		reply->segments[i]->file_size = segment->file_size;
+		reply->segments[i]->flags = segment->flags;
+	}
+	return 0;
+}
+
+const struct handler segments_handler = {
+	.body = SYMD__REQUEST__BODY_SEGMENTS,
+	.prepare = prepare,
+	.answer = answer,
+};
