@@ -127,8 +127,8 @@ static int take(struct symd *symd, uint32_t pid, const address_array *other_stac
 	if (r < 0)
 		return r;
 
-	snapshot->public.pid = pid;
-	snapshot->public.command = read_words(&snapshot->arena, capture.process.pid, "cmdline");
+	snapshot->api.pid = pid;
+	snapshot->api.command = read_words(&snapshot->arena, capture.process.pid, "cmdline");
 	ARRAY_FOREACH(captured, &snapshot->threads)
 		captured->thread.name = read_words(&snapshot->arena, captured->thread.tid, "comm");
 	if ((r = snapshot_finish(snapshot, symd, &capture.process.regions, err)) == 0)
@@ -182,20 +182,21 @@ int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapsh
 		return fail(own_error(err), EINVAL, "a process cannot take a snapshot of itself");
 
 	AUTO_FREE address_array other_stacks = {0};
-	struct snapshot *snapshot;
+	OWNED(snapshot) snapshot = NULL;
 	int r = take(symd, pid, &other_stacks, &snapshot, own_error(err));
-	if (r < 0)
+	if (!snapshot)
 		return r;
 
 	/* Should the process have ended meanwhile, the snapshot in hand still serves. */
-	struct snapshot *fuller;
-	for (unsigned takes = 1;
-	     takes < MAX_TAKES && find_other_stacks(symd, &snapshot->public, &other_stacks) &&
-	     take(symd, pid, &other_stacks, &fuller, NULL) == 0;
-	     takes++) {
+	for (unsigned takes = 1; takes < MAX_TAKES; takes++) {
+		struct snapshot *fuller = NULL;
+		if (find_other_stacks(symd, &snapshot->api, &other_stacks))
+			take(symd, pid, &other_stacks, &fuller, NULL);
+		if (!fuller)
+			break;
 		snapshot_free(snapshot);
 		snapshot = fuller;
 	}
-	*ret = &snapshot->public;
+	*ret = &MOVE(snapshot)->api;
 	return 0;
 }

@@ -74,7 +74,7 @@ static bool read_status(struct core *core, struct bytes body)
 	/* A core that gdb takes of a healthy process shows the signal that stopped it. */
 	uint32_t signal = (uint32_t)number_at(body, STATUS_SIGNAL_OFFSET, 2);
 	if (snapshot->threads.count == 0 && signal && signal != SIGSTOP) {
-		snapshot->public.signal = signal;
+		snapshot->api.signal = signal;
 		captured.thread.crashed = true;
 	}
 	return array_push(&snapshot->threads, captured);
@@ -82,34 +82,34 @@ static bool read_status(struct core *core, struct bytes body)
 
 static bool read_process_info(struct core *core, struct bytes body)
 {
-	struct symd_snapshot *public = &core->snapshot->public;
+	struct symd_snapshot *api = &core->snapshot->api;
 	struct cursor c = field_at(body, core->layout->info_arguments);
 	const char *arguments = (const char *)c.at;
 	size_t length = strnlen(arguments, MIN(cursor_left(&c), PSARGS_SIZE));
 	while (length && arguments[length - 1] == ' ')
 		length--;
-	public->pid = (uint32_t)number_at(body, core->layout->info_pid, 4);
-	public->command = arena_string(&core->snapshot->arena, arguments, length);
-	return public->command != NULL;
+	api->pid = (uint32_t)number_at(body, core->layout->info_pid, 4);
+	api->command = arena_string(&core->snapshot->arena, arguments, length);
+	return api->command != NULL;
 }
 
 /* gdb writes one for each thread, after its status. */
 static bool read_siginfo(struct core *core, struct bytes body)
 {
-	struct symd_snapshot *public = &core->snapshot->public;
+	struct symd_snapshot *api = &core->snapshot->api;
 	uint64_t signal = number_at(body, 0, 4);
-	if (core->has_siginfo || signal != public->signal || !signal)
+	if (core->has_siginfo || signal != api->signal || !signal)
 		return true;
 
 	int32_t code = (int32_t)number_at(body, 8, 4);
 	bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
 			signal == SIGFPE || signal == SIGTRAP;
 	core->has_siginfo = true;
-	public->signal_code = code;
-	public->has_fault_addr = is_fault && code > 0 && code != SI_KERNEL;
-	if (public->has_fault_addr)
-	public->fault_addr =
-		number_at(body, core->layout->fault_addr, core->snapshot->arch->word_size);
+	api->signal_code = code;
+	api->has_fault_addr = is_fault && code > 0 && code != SI_KERNEL;
+	if (api->has_fault_addr)
+		api->fault_addr =
+			number_at(body, core->layout->fault_addr, core->snapshot->arch->word_size);
 	return true;
 }
 
@@ -319,8 +319,8 @@ static size_t list_candidates(const struct regions *regions, const struct region
 static int warn_of_gaps(struct core *core, struct error *err)
 {
 	struct snapshot *snapshot = core->snapshot;
-	snapshot->public.truncated = core->whole_size > core->file_size;
-	int r = !snapshot->public.truncated
+	snapshot->api.truncated = core->whole_size > core->file_size;
+	int r = !snapshot->api.truncated
 			? 0
 			: regions_warn(&core->regions,
 				       arena_printf(&snapshot->arena,
@@ -377,6 +377,6 @@ int symd_snapshot_of_core(struct symd *symd, int fd, const struct symd_core_opti
 			    .context = &core},
 	};
 	if ((r = read_core(&core, symd, err)) == 0)
-		*ret = &MOVE(snapshot)->public;
+		*ret = &MOVE(snapshot)->api;
 	return r;
 }

@@ -3,25 +3,23 @@
 #define PIECE_SIZE 2048
 #define BLOCK_SIZE 256
 
-_Static_assert(SAME_MEMBER(symd_register_rule, register_rule, recovery) &&
-		       SAME_MEMBER(symd_register_rule, register_rule, expression_size) &&
-		       SAME_MEMBER(symd_register_rule, register_rule, operand) &&
-		       SAME_MEMBER(symd_rule, unwind_rule, registers) &&
-		       SAME_MEMBER(symd_rule, unwind_rule, expressions) &&
-		       SAME_MEMBER(symd_rule, unwind_rule, register_count) &&
-		       SAME_MEMBER(symd_rule, unwind_rule, return_column) &&
-		       SAME_MEMBER(symd_rule, unwind_rule, flags) &&
-		       SAME_MEMBER(symd_rule, unwind_rule, source) &&
-		       SAME_MEMBER(symd_rule, unwind_rule, machine),
+_Static_assert(SAME_MEMBER(symd_register_rule, register_rule, recovery), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_register_rule, register_rule, expression_size),
 	       "one layout of rules");
-_Static_assert(SAME_MEMBER(symd_rule_answer, rule_answer, elf_addr) &&
-		       SAME_MEMBER(symd_rule_answer, rule_answer, reason) &&
-		       SAME_MEMBER(symd_rule_answer, rule_answer, status),
-	       "one layout of answers");
-_Static_assert(SAME_VALUE(SYMD_EXPRESSION, RECOVER_EXPRESSION) &&
-		       SAME_VALUE(SYMD_SIGNED_RETURN, RULE_SIGNED_RETURN) &&
-		       SAME_VALUE(SYMD_FROM_CODE, RULE_SOURCE_CODE),
-	       "one set of values");
+_Static_assert(SAME_MEMBER(symd_register_rule, register_rule, operand), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule, unwind_rule, registers), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule, unwind_rule, expressions), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule, unwind_rule, register_count), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule, unwind_rule, return_column), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule, unwind_rule, flags), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule, unwind_rule, source), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule, unwind_rule, machine), "one layout of rules");
+_Static_assert(SAME_MEMBER(symd_rule_answer, rule_answer, elf_addr), "one layout of answers");
+_Static_assert(SAME_MEMBER(symd_rule_answer, rule_answer, reason), "one layout of answers");
+_Static_assert(SAME_MEMBER(symd_rule_answer, rule_answer, status), "one layout of answers");
+_Static_assert(SAME_VALUE(SYMD_EXPRESSION, RECOVER_EXPRESSION), "one set of values");
+_Static_assert(SAME_VALUE(SYMD_SIGNED_RETURN, RULE_SIGNED_RETURN), "one set of values");
+_Static_assert(SAME_VALUE(SYMD_FROM_CODE, RULE_SOURCE_CODE), "one set of values");
 
 static void export_found(const struct found_rule *found, struct unwind_rule *storage,
 			 struct symd_rule_answer *answer)

@@ -14,7 +14,7 @@ void snapshot_free(struct snapshot *snapshot)
 {
 	if (!snapshot)
 		return;
-	symd_space_free(snapshot->public.space);
+	symd_space_free(snapshot->api.space);
 	arena_clear(&snapshot->arena);
 	free(snapshot->threads.items);
 	free(snapshot->blocks.items);
@@ -25,7 +25,7 @@ void snapshot_free(struct snapshot *snapshot)
 void symd_snapshot_free(struct symd_snapshot *snapshot)
 {
 	if (snapshot)
-		snapshot_free(CONTAINER_OF(snapshot, struct snapshot, public));
+		snapshot_free(CONTAINER_OF(snapshot, struct snapshot, api));
 }
 
 static int read_blocks(void *context, uint64_t runtime_addr, void *to, size_t size)
@@ -60,7 +60,7 @@ static void order_threads(struct snapshot *snapshot)
 {
 	struct captured_thread *threads = snapshot->threads.items;
 	for (size_t i = 1; i < snapshot->threads.count && !threads[0].thread.crashed; i++) {
-		if (threads[i].thread.tid == snapshot->public.pid) {
+		if (threads[i].thread.tid == snapshot->api.pid) {
 			struct captured_thread main_thread = threads[i];
 			memmove(threads + 1, threads, i * sizeof(*threads));
 			threads[0] = main_thread;
@@ -81,22 +81,21 @@ static bool export_threads(struct snapshot *snapshot)
 		const struct captured_thread *captured = &snapshot->threads.items[i];
 		threads[i] = captured->thread;
 		samples[i] = (struct symd_sample){
-			.space = snapshot->public.space,
+			.space = snapshot->api.space,
 			.registers = (const struct symd_registers *)&captured->registers,
 			.memory = {.read = read_blocks, .context = snapshot},
 		};
 	}
-	snapshot->public.threads = threads;
-	snapshot->public.samples = samples;
-	snapshot->public.thread_count = count;
+	snapshot->api.threads = threads;
+	snapshot->api.samples = samples;
+	snapshot->api.thread_count = count;
 	return true;
 }
 
 int snapshot_finish(struct snapshot *snapshot, struct symd *symd, struct regions *regions,
 		    struct error *err)
 {
-	int r = regions_to_space(regions, symd, snapshot->arch->machine, &snapshot->public.space,
-				 err);
+	int r = regions_to_space(regions, symd, snapshot->arch->machine, &snapshot->api.space, err);
 	if (r < 0)
 		return r;
 
@@ -106,6 +105,6 @@ int snapshot_finish(struct snapshot *snapshot, struct symd *symd, struct regions
 		return fail_memory(err, "listing a process's threads");
 	for (size_t i = 0; i < count; i++)
 		warnings[i] = regions->warnings.items[i];
-	snapshot->public.warnings = warnings;
+	snapshot->api.warnings = warnings;
 	return 0;
 }

@@ -17,7 +17,7 @@ struct block {
 };
 
 struct snapshot {
-	struct symd_snapshot public;
+	struct symd_snapshot api;
 	const struct arch *arch;
 	struct arena arena;
 	ARRAY(struct captured_thread) threads;

@@ -2,12 +2,10 @@
  * client does not map: a rule is far smaller than the stack that it reads. */
 #include "client/rules.h"
 
-_Static_assert(SAME_MEMBER(symd_registers, registers, known) &&
-		       SAME_MEMBER(symd_registers, registers, values),
-	       "one layout of registers");
-_Static_assert(SAME_VALUE(SYMD_FRAME_LIMIT, STOP_FRAME_LIMIT) &&
-		       SAME_VALUE(SYMD_BY_RETURN_ADDRESS, FOUND_BY_RETURN_ADDRESS),
-	       "one set of values");
+_Static_assert(SAME_MEMBER(symd_registers, registers, known), "one layout of registers");
+_Static_assert(SAME_MEMBER(symd_registers, registers, values), "one layout of registers");
+_Static_assert(SAME_VALUE(SYMD_FRAME_LIMIT, STOP_FRAME_LIMIT), "one set of values");
+_Static_assert(SAME_VALUE(SYMD_BY_RETURN_ADDRESS, FOUND_BY_RETURN_ADDRESS), "one set of values");
 
 const char *symd_found_by_name(enum symd_found_by found_by)
 {

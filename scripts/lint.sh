@@ -36,7 +36,7 @@ check_tidy() {
 	{
 		each '*.c' ':!tests/cases' ':!tests/fixtures' -- "${tidy[@]}" -p build || status=1
 		each 'tests/cases/*.c' 'tests/fixtures/*.c' -- "${tidy[@]}" -- \
-			-D_GNU_SOURCE -Iclient/include -Itests/cases/addresses || status=1
+			-D_GNU_SOURCE -Iclient/include -Itests/cases/addresses -Itests/cases/stacks || status=1
 		return $status
 	} 2>&1 | sed -E '/^[0-9]+ warnings? generated/d'
 }

@@ -43,6 +43,8 @@ struct profile profile_open(uint32_t flags, const char *path)
 		read_mapping(&profile, &c);
 	uint64_t mask = cursor_u64(&c);
 	profile.count = cursor_u64(&c) / SAMPLE_BATCH * SAMPLE_BATCH;
+	if (profile.count == 0)
+		errx(1, "%s has too few samples", path);
 	profile.samples = calloc(profile.count, sizeof(*profile.samples));
 	struct symd_registers *registers = calloc(profile.count, sizeof(*registers));
 

@@ -158,7 +158,7 @@ int main(int argc, char **argv)
 		.stack_limit = argc == 3 ? strtoul(argv[2], NULL, 10) : 0,
 		.fd = connect_to_daemon(),
 	};
-	size_t batch_count = bench.profile.count / SAMPLE_BATCH;
+	size_t batch_count = MAX(bench.profile.count / SAMPLE_BATCH, 1);
 	time_batches(&bench);
 	struct echo echo =
 		echo_start(bench.request_bytes / batch_count, bench.reply_bytes / batch_count);
