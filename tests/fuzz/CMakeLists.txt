@@ -9,10 +9,11 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/../fixtures/fuzz/module.c -o module.so
   DEPENDS ../fixtures/fuzz/module.c)
 
-add_library(fuzz_support STATIC fuzz.c probe.c module.so)
+add_library(fuzz_support STATIC command.c fuzz.c probe.c module.so)
 target_include_directories(fuzz_support PUBLIC .)
 target_compile_definitions(fuzz_support PUBLIC
   FUZZ_MODULE="${CMAKE_CURRENT_BINARY_DIR}/module.so"
+  FUZZ_ROOT="${CMAKE_CURRENT_BINARY_DIR}"
   FUZZ_HELPER_DIR="${PROJECT_BINARY_DIR}/${SYMD_HELPER_DIR}")
 target_link_libraries(fuzz_support PUBLIC symd_convert symd_daemon symd_cli)
 if(SYMD_SANITIZE MATCHES fuzzer)
@@ -31,6 +32,8 @@ foreach(source ${targets})
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
+
+target_link_libraries(fuzz_kallsyms PRIVATE symd_client)
 
 # Fails each allocation of the converter and the lookups in turn.
 add_executable(starve starve.c)

@@ -8,7 +8,7 @@ from support.seeds import TARGETS, write_seeds
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_a_target_survives_its_seeds_and_findings(sandbox, target):
+def test_a_target_survives_its_seeds_and_findings(sandbox, daemon, target):
     inputs = write_seeds(target, sandbox.dir / "seeds")
     output = sandbox.run(BUILD / "fuzz" / target, *inputs)
     assert output.stderr.count("Running: ") == len(inputs)

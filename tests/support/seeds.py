@@ -1,14 +1,18 @@
 """Real inputs from which each fuzz target starts. A target that has none starts from nothing."""
 
+import gzip
 import struct
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from support import elf
-from support.inputs import build
+from support.inputs import build, compile_program
 from support.paths import BUILD, ROOT
+from support.process import need, run
 from support.sandbox import Sandbox
+from support.stacks import core_of
 from support.wire import Connection, frame, pb
 
 FUZZ = ROOT / "tests/fuzz"
@@ -130,3 +134,73 @@ def _frames() -> Iterator[bytes]:
     for name, body in bodies.items():
         requests = [load, pb.Request(id=2, **{name: body})]
         yield b"\1" + b"".join(frame(request.SerializeToString()) for request in requests)
+
+
+@_seeds
+def _core() -> Iterable[bytes]:
+    """Of a program with next to no memory."""
+    source = {"crash.c": "void _start(void) { *(volatile int *)0 = 1; }"}
+    program = compile_program(source, flags="-O1 -static -nostdlib -Wl,--build-id")
+    with tempfile.TemporaryDirectory() as folder:
+        core = core_of(Path(folder), "prlimit", "--stack=32768", "env", "-i", program)
+        return [core.read_bytes(), run("zstd", "--stdout", core).raw]
+
+
+@_seeds
+def _perf_data() -> Iterator[bytes]:
+    """A file, a compressed one and a pipe."""
+    need("perf")
+    record = ["perf", "record", "--no-buildid-cache", "--no-bpf-event", "-e", "cpu-clock:u"]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "perf.data")
+        for options in (["--call-graph", "dwarf,64"], ["-z", "-g", "--buildid-mmap"]):
+            run(*record, *options, "-c", 20_000, "-o", path, "true")
+            yield path.read_bytes()
+    yield run(*record, "-c", 20_000, "-o", "-", "true").raw
+
+
+@_seeds
+def _jit() -> Iterable[bytes]:
+    def record(kind: int, body: bytes) -> bytes:
+        return struct.pack("<IIQ", kind, 16 + len(body), 500 * kind) + body
+
+    header = struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 1, 0, 0)
+    lines = record(2, struct.pack("<3Q2I", 0x1000, 1, 0x1040, 7, 0) + b"a.js\0")
+    load = record(0, struct.pack("<2I4Q", 1, 1, 0x1000, 0x1000, 0x50, 1) + b"f\0" + bytes(0x50))
+    move = record(1, struct.pack("<2I5Q", 1, 1, 0x2000, 0x1000, 0x2000, 0x50, 1))
+    return [header + lines + load + move, b"1000 80 JS:*f a.js:1\r\n0x1040 0x100 Builtin:g\n"]
+
+
+@_seeds
+def _kallsyms() -> Iterable[bytes]:
+    return [b"ffffffff81000000 T _stext\nffffffff81000040 t f\nffffffffc0000000 t g\t[ext4]\n"]
+
+
+@_seeds
+def _pprof() -> Iterable[bytes]:
+    def field(number: int, body: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(body)]) + body
+
+    address = elf.symbol(MODULE, "outer").address
+    mapping = field(3, bytes([8, 1, 24, 0x80, 0x40, 40, 1, 48, 2]))
+    location = field(4, bytes([8, 1, 16, 1, 24, address & 0x7F | 0x80, address >> 7]))
+    strings = (field(6, text) for text in (b"", b"/module.so", elf.build_id(MODULE).encode()))
+    profile = field(2, bytes([8, 1, 16, 1])) + mapping + location + b"".join(strings)
+    return [profile, gzip.compress(profile)]
+
+
+@_seeds
+def _log() -> Iterable[bytes]:
+    address, hex_id = hex(elf.symbol(MODULE, "outer").address + 9), elf.build_id(MODULE)
+    markup = ["reset", f"module:0:module.so:elf:{hex_id}", "mmap:0x0:0x1000:load:0:rx:0x0"]
+    markup += [f"bt:1:{address}:ra", f"pc:{address}", f"data:{address}", "symbol:_Z1fv"]
+    return [
+        f"    #0 0x55d0  (/module.so+{address}) (BuildId: {hex_id})\r\n".encode(),
+        f"/module.so(+{address})[0x7f00]\n/module.so(outer+0x9)[0x7f00]\n".encode(),
+        "".join("{{{" + element + "}}}\n" for element in markup).encode(),
+    ]
+
+
+@_seeds
+def _addresses() -> Iterable[bytes]:
+    return [b"\xef\xbb\xbf0x340, [<0350>]; '0X36A'\r\n\n# note\nouter+0x9/0x40 .text+4\n"]

@@ -9,6 +9,7 @@ from functools import partial
 
 from support.paths import BUILD
 from support.process import run
+from support.sandbox import Sandbox
 from support.seeds import FUZZ, TARGETS, write_seeds
 
 
@@ -17,7 +18,12 @@ def fuzz(target: str, seconds: int) -> bool:
     findings.mkdir(parents=True, exist_ok=True)
     write_seeds(target, corpus)
     options = [f"-max_total_time={seconds}", "-timeout=25", f"-artifact_prefix={findings}/"]
-    output = run(BUILD / "fuzz" / target, *options, corpus, status=None, timeout_s=seconds + 600)
+    with Sandbox() as sandbox:
+        sandbox.start_daemon()
+        env = sandbox.env | {"ASAN_OPTIONS": "", "UBSAN_OPTIONS": "print_stacktrace=1"}
+        # The commands' own complaints about their input are not wanted; a sanitizer's still come.
+        argv = [BUILD / "fuzz" / target, *options, "-close_fd_mask=2", corpus]
+        output = run(*argv, env=env, status=None, timeout_s=seconds + 600)
 
     if output.status == 0:
         runs, edges = re.findall(r"#(\d+)\s+DONE +cov: (\d+)", output.stderr)[-1]

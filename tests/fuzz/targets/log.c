@@ -1,0 +1,11 @@
+/* A log with the frames of sanitizers, of glibc, and in symbolizer markup. */
+
+#include "cli/commands.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const args[] = {"filter", "--sysroot", FUZZ_ROOT, NULL};
+	run_command(&filter_command, args, bytes_of(data, size));
+	return 0;
+}

@@ -1,0 +1,11 @@
+/* A profile of pprof's, plain or compressed. */
+
+#include "cli/commands.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const args[] = {"pprof", "--sysroot", FUZZ_ROOT, "-", NULL};
+	run_command(&pprof_command, args, bytes_of(data, size));
+	return 0;
+}
