@@ -9,7 +9,8 @@ build_packages=(
 
 test_packages=(
 	libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
-	binutils clang-22 dwz elfutils gdb g++ lld-22 llvm-22 dpkg-dev file mandoc strace systemd xz-utils zstd
+	binutils clang-22 dwz elfutils gdb g++ lld-22 llvm-22 xz-utils zstd
+	dpkg-dev file linux-perf mandoc strace systemd
 )
 
 # Not gcc-multilib, which would remove the cross compilers.

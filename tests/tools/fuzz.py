@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from support.paths import BUILD
-from support.process import run
+from support.process import Arg, run
 from support.sandbox import Sandbox
 from support.seeds import FUZZ, TARGETS, write_seeds
 
@@ -22,7 +22,7 @@ def fuzz(target: str, seconds: int) -> bool:
         sandbox.start_daemon()
         env = sandbox.env | {"ASAN_OPTIONS": "", "UBSAN_OPTIONS": "print_stacktrace=1"}
         # The commands' own complaints about their input are not wanted; a sanitizer's still come.
-        argv = [BUILD / "fuzz" / target, *options, "-close_fd_mask=2", corpus]
+        argv: list[Arg] = [BUILD / "fuzz" / target, *options, "-close_fd_mask=2", corpus]
         output = run(*argv, env=env, status=None, timeout_s=seconds + 600)
 
     if output.status == 0:
