@@ -92,7 +92,7 @@ void call_abandon(struct call *call)
 		call_free(call);
 }
 
-static void encode_error(struct call *call, const struct error *err)
+void call_replace_reply(struct call *call, const struct error *err)
 {
 	Symd__Error error = SYMD__ERROR__INIT;
 	error.code = (uint32_t)err->code;
@@ -121,7 +121,7 @@ static void deliver(struct call *call)
 
 void call_refuse(struct call *call, const struct error *err)
 {
-	encode_error(call, err);
+	call_replace_reply(call, err);
 	deliver(call);
 }
 
@@ -146,7 +146,7 @@ static void answer(struct task *task)
 	if (call->abandoned)
 		call->failed = true;
 	else if (compose_reply(call, &err) < 0)
-		encode_error(call, &err);
+		call_replace_reply(call, &err);
 }
 
 static bool is_for_worker(const struct call *call)

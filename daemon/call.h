@@ -102,6 +102,8 @@ struct call *call_new(struct user *user, const struct transport *transport, void
 /* For a call that is not started, or was delivered. */
 void call_free(struct call *call);
 
+/* For one whose reply cannot be sent: makes its output that error. */
+void call_replace_reply(struct call *call, const struct error *err);
 /* For one that was delivered, and whose output must wait: frees what else it can. */
 void call_shrink(struct call *call);
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "daemon/daemon.h"
+#include "daemon/outbox.h"
 #include "daemon/turnstile.h"
 
 /* Reading stops while a connection's requests and replies take this much. Until its reply exists,
@@ -16,7 +17,6 @@
 #define MAX_DECODED_ON_LOOP (256 * KIB)
 #define MAX_SMALL_FRAME (4 * KIB)
 #define MAX_IDLE_INBOX (16 * KIB)
-#define SEND_BUFFER_SIZE (4 * MIB) /* the kernel grants what it can */
 
 enum phase {
 	PHASE_OPEN,
@@ -38,8 +38,7 @@ struct connection {
 	struct turn turn;
 	struct inbox inbox;
 	struct call_queue working;
-	struct call_queue outbox;
-	size_t sent; /* of the first reply in the outbox */
+	struct outbox outbox;
 	size_t call_count;
 	size_t call_bytes;
 	size_t forecast_bytes; /* of the replies that do not exist yet */
@@ -80,10 +79,7 @@ static void close_connection(struct connection *c)
 		TAILQ_REMOVE(&c->working, call, transport_link);
 		call_abandon(call);
 	}
-	for (struct call *call; (call = TAILQ_FIRST(&c->outbox));) {
-		TAILQ_REMOVE(&c->outbox, call, transport_link);
-		call_free(call);
-	}
+	outbox_clear(&c->outbox);
 	while (c->inbox.fds.count)
 		offer_unref(offer_new(c->user, c->inbox.fds.items[--c->inbox.fds.count]));
 	inbox_clear(&c->inbox);
@@ -117,9 +113,7 @@ static void deliver(struct call *call)
 {
 	struct connection *c = call->context;
 	TAILQ_REMOVE(&c->working, call, transport_link);
-	if (!TAILQ_EMPTY(&c->outbox))
-		call_shrink(call);
-	TAILQ_INSERT_TAIL(&c->outbox, call, transport_link);
+	outbox_add(&c->outbox, call);
 	charge_call(c, call, call->output.size + call->arena.allocated, 0);
 	if (call->output.size == 0)
 		c->phase = PHASE_DROPPED;
@@ -259,23 +253,15 @@ static bool take_request(struct connection *c)
 
 static void send_replies(struct connection *c)
 {
-	for (struct call *call; c->phase != PHASE_DROPPED && (call = TAILQ_FIRST(&c->outbox));) {
-		struct bytes rest =
-			bytes_of(call->output.data + c->sent, call->output.size - c->sent);
-		ssize_t sent = frame_send(c->fd, rest, call->reply_fds,
-					  c->sent ? 0 : call->reply.fd_count);
-		if (sent < 0 && sent != -EAGAIN)
-			c->phase = PHASE_DROPPED;
-		c->sent += (size_t)MAX(sent, 0);
-		if (c->sent < call->output.size)
-			return;
-
-		TAILQ_REMOVE(&c->outbox, call, transport_link);
+	struct call *call;
+	int r = 0;
+	while (c->phase != PHASE_DROPPED && (r = outbox_send(&c->outbox, &call)) > 0) {
 		charge_call(c, call, 0, 0);
 		c->call_count--;
-		c->sent = 0;
 		call_free(call);
 	}
+	if (r < 0)
+		c->phase = PHASE_DROPPED;
 }
 
 /* A user past the budget loses the connection that holds most. */
@@ -303,7 +289,7 @@ static void await_events(struct connection *c, bool needs_input, bool needs_turn
 	if (reading != c->reading)
 		r = reading ? event_add(c->readable, NULL) : event_del(c->readable);
 	c->reading = reading;
-	if (r == 0 && c->phase != PHASE_DROPPED && (needs_turn || !TAILQ_EMPTY(&c->outbox)))
+	if (r == 0 && c->phase != PHASE_DROPPED && (needs_turn || !outbox_is_empty(&c->outbox)))
 		r = event_add(c->writable, NULL);
 	if (r < 0)
 		drop_later(c);
@@ -414,7 +400,7 @@ static struct connection *connection_new(struct user *user, int fd)
 	c->turn.event = c->writable;
 	c->fd = fd;
 	TAILQ_INIT(&c->working);
-	TAILQ_INIT(&c->outbox);
+	outbox_init(&c->outbox, fd);
 	LIST_INSERT_HEAD(&user->daemon->connections, c, link);
 	user_charge(user, RESOURCE_CONNECTIONS, 1);
 	return MOVE(c);
@@ -445,7 +431,6 @@ void connection_open(struct daemon *daemon, int fd)
 		return;
 	}
 
-	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_SIZE}, sizeof(int));
 	tally_add(&daemon->commons, TALLY_CONNECTIONS, 1);
 	struct error err;
 	c->serving = true;

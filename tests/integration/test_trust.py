@@ -37,10 +37,12 @@ class Host(ExitStack):
         sandbox.dir.chmod(0o755)
         os.chown(sandbox.dir, DAEMON, DAEMON)
 
-    def start(self, *args):
+    def start(self, *args, wrapper=()):
         program = self.prefix / "bin/symd"
         options = ["--socket-mode", "0666", *args]
-        return self.sandbox.start_daemon(*options, program=program, wrapper=as_user(DAEMON))
+        return self.sandbox.start_daemon(
+            *options, program=program, wrapper=[*wrapper, *as_user(DAEMON)]
+        )
 
     def connect(self, uid):
         """The kernel records who connects, so a child does that with a socket that we share."""
@@ -161,6 +163,29 @@ def test_a_user_who_fills_the_budgets_evicts_only_their_own(host):
     module.check(module.ask(host.connect(ALICE)))
     assert alice.counters()["parts_opened_total"] == 0
     assert len(alice.call(cache={}).cache.modules) == 1
+
+
+def test_unread_descriptors_keep_no_other_user_from_answers(host):
+    host.start(wrapper=["prlimit", "--nofile=200"])
+    alice, module = host.connect(ALICE), sample()
+    module.load_and_check(alice)
+    host.connect(MALLORY).load(module.path, *pb.PartKind.values())
+    request = {"build_id": module.build_id, "parts": pb.PartKind.values()}
+
+    def ask_and_never_read():
+        deaf = host.connect(MALLORY)
+        before = alice.counters()["module_hits_total"]
+        for _ in range(60):
+            deaf.send(map=request)
+        wait_until(lambda: alice.counters()["module_hits_total"] == before + 60, "the requests")
+
+    ask_and_never_read()
+    assert alice.call(map=request).fd_count == 5
+    for _ in range(10):
+        ask_and_never_read()
+    with pytest.raises(RefusedError, match="descriptors unread"):
+        alice.call(map=request)
+    module.check(module.ask(alice))
 
 
 def test_no_name_makes_the_daemon_read_a_file(host, users):
