@@ -33,6 +33,8 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct daemon *daemon = context;
 	sd_notify(false, "WATCHDOG=1");
+	if (listener_is_cut_off(daemon->listener))
+		daemon_stop(daemon, "its socket was removed");
 	if (!daemon->stopping)
 		janitor_tick(daemon);
 

@@ -17,6 +17,7 @@ struct listener {
 	int fd;
 	int lock;
 	char *path; /* once bound; NULL for systemd's */
+	struct stat bound;
 	struct event *acceptable;
 	struct event *backoff;
 };
@@ -114,7 +115,8 @@ static int make_socket(struct listener *listener, const struct config *config, s
 	    bind(listener->fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return fail_errno(err, "cannot listen on %s", path);
 	listener->path = MOVE(path);
-	if (chmod(listener->path, (mode_t)config->socket_mode) < 0 ||
+	if (lstat(listener->path, &listener->bound) < 0 ||
+	    chmod(listener->path, (mode_t)config->socket_mode) < 0 ||
 	    listen(listener->fd, SOMAXCONN) < 0)
 		return fail_errno(err, "cannot listen on %s", listener->path);
 	return 0;
@@ -147,6 +149,16 @@ int listener_open(struct daemon *daemon, struct listener **ret, struct error *er
 	return 0;
 }
 
+bool listener_is_cut_off(const struct listener *listener)
+{
+	struct stat st;
+	if (!listener || !listener->path)
+		return false;
+	if (lstat(listener->path, &st) < 0)
+		return errno == ENOENT || errno == ENOTDIR;
+	return st.st_dev != listener->bound.st_dev || st.st_ino != listener->bound.st_ino;
+}
+
 void listener_close(struct listener *listener)
 {
 	if (!listener)
@@ -155,7 +167,7 @@ void listener_close(struct listener *listener)
 		event_free(listener->acceptable);
 	if (listener->backoff)
 		event_free(listener->backoff);
-	if (listener->path)
+	if (listener->path && !listener_is_cut_off(listener))
 		unlink(listener->path);
 	/* The lock goes before the socket, so a client that is turned away can start a daemon. */
 	close_owned(&listener->lock);
