@@ -92,6 +92,9 @@ static int connect_or_start(struct connection *connection, struct error *err)
 		return 0;
 
 	struct starter *starter = &connection->starter;
+	if (!starter->socket_path)
+		return starter_check(starter, err);
+
 	struct start_attempt attempt = {0};
 	int r;
 	while ((r = connect_to(connection, starter->socket_path, err)) == -ECONNREFUSED &&

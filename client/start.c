@@ -35,10 +35,16 @@ int starter_init(struct starter *starter, const struct symd_options *options, st
 	const char *daemon = options->daemon_path;
 	if (daemon && !(starter->daemon_path = realpath(daemon, NULL)))
 		return fail_errno(err, "cannot find the daemon %s", daemon);
-	int r = paths_cache_dir(options->cache_dir, &starter->cache_dir, err);
-	if (r < 0)
-		return r;
-	return paths_socket(options->socket_path, starter->cache_dir, &starter->socket_path, err);
+	paths_cache_dir(options->cache_dir, &starter->cache_dir, &starter->obstacle);
+	paths_socket(options->socket_path, starter->cache_dir ? starter->cache_dir : "",
+		     &starter->socket_path, &starter->obstacle);
+	return starter->obstacle.code == ENOMEM ? starter_check(starter, err) : 0;
+}
+
+int starter_check(const struct starter *starter, struct error *err)
+{
+	const struct error *obstacle = &starter->obstacle;
+	return obstacle->code ? fail(err, obstacle->code, "%s", obstacle->message) : 0;
 }
 
 void starter_clear(struct starter *starter)
@@ -144,6 +150,9 @@ static int spawn(struct starter *starter)
 
 static int start(struct starter *starter, struct error *err)
 {
+	int r = starter_check(starter, err);
+	if (r < 0)
+		return r;
 	if (getauxval(AT_SECURE))
 		return fail(err, EPERM,
 			    "no daemon is listening at %s, and a set-id program does not start one",

@@ -7,13 +7,18 @@
 #include "base/error.h"
 
 struct starter {
+	/* Either is NULL if it has no usable folder, and `obstacle` then says why. That is no
+	 * failure yet: a daemon that listens elsewhere needs neither. */
 	char *socket_path;
 	char *cache_dir;
+	struct error obstacle;
 	char *daemon_path; /* NULL until it is needed, unless the caller chose it */
 	pid_t child;       /* the daemon that we started and have not reaped, or 0 */
 };
 
 int starter_init(struct starter *starter, const struct symd_options *options, struct error *err);
+/* Fails with the obstacle, if there is one. */
+int starter_check(const struct starter *starter, struct error *err);
 void starter_clear(struct starter *starter);
 
 /* One effort to get a daemon listening. It starts as zero. */

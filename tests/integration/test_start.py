@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -54,6 +55,36 @@ def test_a_socket_that_a_killed_daemon_left_is_taken_over(sandbox, daemon, progr
     daemon.kill()
     assert sandbox.socket.exists()
     assert sandbox.symctl("find", program, "main").stdout.endswith(" main\n")
+
+
+def test_a_daemon_whose_socket_was_deleted_makes_way(sandbox, daemon, program):
+    sandbox.socket.unlink()
+    assert sandbox.symctl("find", program, "main").stdout.endswith(" main\n")
+    assert daemon.process.wait(timeout=30) == 0
+
+
+def test_a_leaving_daemon_spares_its_successors_socket(sandbox, daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    sandbox.socket.unlink()
+    Path(f"{sandbox.socket}.lock").unlink()
+    try:
+        successor = sandbox.start_daemon()
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    daemon.stop()
+    assert sandbox.symctl.json("status")["pid"] == successor.pid
+
+
+def test_a_folder_of_ones_own_is_needed_only_to_start_a_daemon(sandbox, daemon, program):
+    (sandbox.dir / "symd").mkdir()
+    (sandbox.dir / "symd").chmod(0o777)
+    env = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "SYMD_CACHE_DIR"], "")
+    env["XDG_RUNTIME_DIR"] = str(sandbox.dir)
+    assert sandbox.symctl("find", program, "main", env=env).stdout.endswith(" main\n")
+
+    daemon.stop()
+    error = sandbox.symctl("find", program, "main", env=env, status=1).stderr
+    assert "not a directory of this user alone" in error
 
 
 def test_status_and_stop_start_no_daemon(sandbox):
