@@ -143,16 +143,9 @@ static bool missed_a_part(const struct symd_module *module, const struct load *l
 	       (load->parts & ~module->mapped);
 }
 
-int module_prepare(struct symd_module *module, uint32_t parts, uint64_t deadline_ms,
-		   struct error *err)
+static int settle(struct symd_module *module, uint32_t parts, uint64_t deadline_ms,
+		  struct error *err)
 {
-	if (module_is_prepared(module, parts))
-		return 0;
-	if (module->recheck_ms && monotonic_ms() >= module->recheck_ms) {
-		module->recheck_ms = module->settled = 0;
-		module->backoff_ms = MIN(2 * module->backoff_ms, LAST_RECHECK_MS);
-	}
-
 	SCOPED(arena) arena = {0};
 	struct load load = {parts, deadline_ms, &arena, .log = NULL};
 	for (unsigned tries = 0; tries < 4; tries++) {
@@ -163,6 +156,32 @@ int module_prepare(struct symd_module *module, uint32_t parts, uint64_t deadline
 	module->settled = 0;
 	return fail(err, EAGAIN, "the index of %s is evicted as fast as it is built",
 		    module_name(module));
+}
+
+/* Nobody asked for this, so if the daemon cannot be reached, what is mapped still serves. */
+static int recheck(struct symd_module *module, uint32_t parts, uint64_t deadline_ms,
+		   struct error *err)
+{
+	uint32_t settled = module->settled;
+	uint64_t generation = module->generation;
+	module->recheck_ms = module->settled = 0;
+	module->backoff_ms = MIN(2 * module->backoff_ms, LAST_RECHECK_MS);
+	int r = settle(module, parts, deadline_ms, err);
+	if (r == 0 || module->generation != generation)
+		return r;
+
+	module->settled = settled;
+	module->recheck_ms = monotonic_ms() + module->backoff_ms;
+	return parts & ~settled ? r : 0;
+}
+
+int module_prepare(struct symd_module *module, uint32_t parts, uint64_t deadline_ms,
+		   struct error *err)
+{
+	if (module_is_prepared(module, parts))
+		return 0;
+	bool is_due = module->recheck_ms && monotonic_ms() >= module->recheck_ms;
+	return (is_due ? recheck : settle)(module, parts, deadline_ms, err);
 }
 
 bool module_lend(struct symd_module *module, struct symd_result *result)

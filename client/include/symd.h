@@ -3,8 +3,8 @@
  * Errors. A function that can fail returns 0 or a negative errno, and describes the failure in
  * `err` unless that is NULL. An address without an answer is not a failure: it gets a status.
  *
- * The host program. No call prints, exits, raises a signal, changes a signal's handler or starts a
- * thread. A daemon that is started on demand is a child process, in a session of its own.
+ * The host program. No call prints, exits, raises a signal, changes a signal's handler or leaves a
+ * thread running. A daemon that is started on demand is a child process, in a session of its own.
  *
  * Threads. A client, with its modules and results, is for one thread at a time. Give each thread
  * its own; they share the mapped indexes through the page cache.

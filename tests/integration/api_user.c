@@ -315,6 +315,19 @@ static void late_debug_file_is_found_on_refresh(struct user *u)
 	debug_file_turns_up(u, true);
 }
 
+/* PROGRAM lacks its debug file, so its module is due for a second look after a second. */
+static void a_mapped_module_outlasts_the_daemon(struct user *u)
+{
+	end(u);
+	u->options.flags |= SYMD_NO_START;
+	begin(u);
+	CHECK(says(ask(u, u->module, u->leaf), "leaf", 0));
+	MUST(u, symd_daemon_stop(u->symd, &u->err));
+	usleep(1100000);
+	for (int i = 0; i < 2; i++)
+		CHECK(says(ask(u, u->module, u->leaf), "leaf", 0));
+}
+
 static void wrong_calls_are_refused(struct user *u)
 {
 	const struct symd_answer *answers;
@@ -382,6 +395,7 @@ static const struct {
 	SCENARIO(a_touched_file_is_still_used),
 	SCENARIO(late_debug_file_is_noticed),
 	SCENARIO(late_debug_file_is_found_on_refresh),
+	SCENARIO(a_mapped_module_outlasts_the_daemon),
 	SCENARIO(wrong_calls_are_refused),
 	SCENARIO(options_of_other_releases),
 	// clang-format on

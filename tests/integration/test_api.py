@@ -78,6 +78,11 @@ def test_a_late_debug_file_improves_an_open_module(sandbox, daemon, scenario, fi
     sandbox.run(USER, scenario, mode, program, hidden, place)
 
 
+def test_a_mapped_module_outlasts_the_daemon(sandbox, daemon):
+    program = compile_program(SOURCE, flags="-O0")
+    sandbox.run(USER, "a_mapped_module_outlasts_the_daemon", "mapped", program)
+
+
 def global_names(*nm_args):
     lines = run("nm", "--defined-only", "--extern-only", *nm_args).lines
     return {words[2].split("@")[0] for words in map(str.split, lines) if len(words) == 3}
