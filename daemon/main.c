@@ -75,5 +75,9 @@ int main(int argc, char **argv)
 		puts("symd " SYMD_VERSION);
 	else if (serve(&config, &err) < 0)
 		return report(&err, EXIT_FAILURE);
-	return EXIT_SUCCESS;
+
+	if (fflush(stdout) == 0)
+		return EXIT_SUCCESS;
+	error_set_errno(&err, "cannot write to standard output");
+	return report(&err, EXIT_FAILURE);
 }

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#define SPACED_PLUS " + "
+
 /* How many bytes at `at` part two words. Web pages and word processors add the non-ASCII ones. */
 static ALWAYS_INLINE size_t separator_length(const char *at)
 {
@@ -23,19 +25,42 @@ static bool is_one_of(char c, const char *set)
 	return !isalnum((unsigned char)c) && strchr(set, c);
 }
 
+/* A '#' starts a comment, unless it numbers a frame of a backtrace, as in "#3  0x124a". */
+static const char *skip_remark(const char *hash)
+{
+	size_t digit_count = strspn(hash + 1, "0123456789");
+	const char *after = hash + 1 + digit_count;
+	size_t blank_count = strspn(after, " \t");
+	if (digit_count && blank_count && starts_with(after + blank_count, "0x"))
+		return after;
+	return hash + strcspn(hash, "\r\n");
+}
+
+/* Debuggers put spaces into "NAME + 26". */
+static const char *end_of_word(const char *at)
+{
+	for (;; at += strlen(SPACED_PLUS)) {
+		while (*at && !separator_length(at))
+			at++;
+		if (*at != ' ' || !starts_with(at, SPACED_PLUS))
+			return at;
+	}
+}
+
 bool next_address_word(const char **at, struct bytes *ret)
 {
 	for (;;) {
 		const char *start = *at;
 		for (size_t length; (length = separator_length(start));)
 			start += length;
-		if (!*start || *start == '#')
+		if (!*start)
 			return false;
+		if (*start == '#') {
+			*at = skip_remark(start);
+			continue;
+		}
 
-		const char *end = start;
-		while (*end && !separator_length(end))
-			end++;
-		*at = end;
+		const char *end = *at = end_of_word(start);
 		while (start < end && is_one_of(*start, "\"'`[(<+"))
 			start++;
 		while (start < end && is_one_of(end[-1], "\"'`])>:"))
@@ -63,8 +88,9 @@ static bool cut_number(char *word, char mark, uint64_t *ret)
 {
 	char *at = strrchr(word, mark);
 	uint64_t number;
-	if (!at || !parse_distance(at + 1, &number))
+	if (!at || !parse_distance(at + 1 + (at[1] == ' '), &number))
 		return false;
+	at -= at > word && at[-1] == ' ';
 	*at = '\0';
 	*ret = number;
 	return true;
@@ -103,4 +129,15 @@ int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word,
 			    (int)MIN(word.size, 200), word.data);
 	*ret = chosen->elf_addr + offset;
 	return 0;
+}
+
+int parse_address_word(struct cli *cli, struct bytes word, uint64_t origin,
+		       struct symd_address *address, struct error *err)
+{
+	if (text_parse_address((const char *)word.data, word.size, &address->address)) {
+		address->address += origin;
+		return 0;
+	}
+	address->flags &= ~(uint32_t)SYMD_FILE_OFFSET;
+	return resolve_name(cli, address->module, word, &address->address, err);
 }

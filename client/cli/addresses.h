@@ -3,8 +3,9 @@
 
 #include "cli/cli.h"
 
-/* Steps `*at` past the next word of a line and returns it, or false at the end or at a comment.
- * Words are parted by space, commas or semicolons, and lose the quotes and brackets around them. */
+/* Steps `*at` past the next word of a line and returns it, or false at the end. Words are parted
+ * by space, commas or semicolons, and lose the quotes and brackets around them. Comments and the
+ * frame numbers of a backtrace are skipped. */
 bool next_address_word(const char **at, struct bytes *ret);
 
 /* The ELF address that `word` names: "NAME", "NAME+0x1a", "NAME+26", or the kernel's
@@ -12,3 +13,8 @@ bool next_address_word(const char **at, struct bytes *ret);
  * ENXIO if there is no such name, and with ENOTUNIQ if there are several. Uses `cli->result`. */
 int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word, uint64_t *ret,
 		 struct error *err);
+
+/* Completes `address`, whose module and flags are set. A number counts from `origin`. A name is
+ * resolved as above, and is no file offset whatever the flags said. */
+int parse_address_word(struct cli *cli, struct bytes word, uint64_t origin,
+		       struct symd_address *address, struct error *err);

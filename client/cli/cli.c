@@ -86,7 +86,7 @@ int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct sy
 	/* Shorter ids exist, but "cafe" is likelier a mistyped file. "0x" makes any length an id.
 	 */
 	SCOPED(buffer) id = {0};
-	bool prefixed = starts_with(name, "0x");
+	bool prefixed = starts_with(name, "0x") || starts_with(name, "0X");
 	if (text_parse_hex(name + (prefixed ? 2 : 0), &id) && (prefixed || id.size >= 4) &&
 	    access(name, F_OK) < 0)
 		return symd_module_open_build_id(cli->symd, id.data, id.size, ret, api_error(err));

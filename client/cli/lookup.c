@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "cli/addresses.h"
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -46,15 +45,9 @@ static int answer_batch(struct lookup *lookup, struct error *err)
 static int add_word(struct lookup *lookup, struct bytes word, struct error *err)
 {
 	struct symd_address address = {lookup->module, .flags = lookup->address_flags};
-	if (text_parse_address((const char *)word.data, word.size, &address.address)) {
-		address.address += lookup->section_start;
-	} else {
-		int r = resolve_name(lookup->cli, lookup->module, word, &address.address, err);
-		if (r < 0)
-			return r;
-		address.flags &= ~(uint32_t)SYMD_FILE_OFFSET;
-	}
-
+	int r = parse_address_word(lookup->cli, word, lookup->section_start, &address, err);
+	if (r < 0)
+		return r;
 	if (!array_push(&lookup->batch, address))
 		return fail_memory(err, "reading addresses");
 	return lookup->batch.count < BATCH_SIZE ? 0 : answer_batch(lookup, err);
@@ -152,7 +145,9 @@ static int run(struct cli *cli, struct error *err)
 		return fail(err, ENXIO, "%s has no section named '%s'", cli->args[0], section);
 	if (r < 0)
 		return r;
-	return cli->arg_count > 1 ? look_up_operands(&lookup, err) : look_up_input(&lookup, err);
+	if (cli->arg_count == 1 || (cli->arg_count == 2 && strcmp(cli->args[1], "-") == 0))
+		return look_up_input(&lookup, err);
+	return look_up_operands(&lookup, err);
 }
 
 const struct command lookup_command = {

@@ -28,6 +28,14 @@ void cli_usage_error(struct cli *cli, const char *format, ...)
 	exit(EXIT_USAGE);
 }
 
+void cli_exit_printed(struct cli *cli)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		exit(EXIT_SUCCESS);
+	cli_warn(cli, "cannot write to standard output: %s", strerror(errno));
+	exit(EXIT_FAILURE);
+}
+
 static const char *require_directory(struct cli *cli, const char *path)
 {
 	struct stat st;
@@ -47,7 +55,7 @@ void cli_take_debug_dir(struct cli *cli, const char *value)
 void cli_take_version(struct cli *cli, UNUSED const char *value)
 {
 	printf("%s (symd) %s\n", cli->name, symd_version());
-	exit(EXIT_SUCCESS);
+	cli_exit_printed(cli);
 }
 
 static void take_sysroot(struct cli *cli, const char *value)
@@ -125,7 +133,7 @@ static void print_option(const struct cli_option *option)
 		printf("%*s%s\n", HELP_COLUMN - width, "", option->help);
 }
 
-static _Noreturn void print_help(const struct cli *cli, const struct option_list *list)
+static _Noreturn void print_help(struct cli *cli, const struct option_list *list)
 {
 	const struct command *command = cli->command;
 	printf("usage: %s [OPTIONS]%s%s\n\n%s\nOptions:\n", cli->name, command->operands ? " " : "",
@@ -134,7 +142,7 @@ static _Noreturn void print_help(const struct cli *cli, const struct option_list
 		if (list->items[i]->help)
 			print_option(list->items[i]);
 	printf("\nExamples:\n%s", command->examples);
-	exit(EXIT_SUCCESS);
+	cli_exit_printed(cli);
 }
 
 static int choose(struct cli *cli, const char *name, const char *choices, const char *value)

@@ -29,3 +29,6 @@ PRINTF(2) _Noreturn void cli_usage_error(struct cli *cli, const char *format, ..
 void cli_take_debug_dir(struct cli *cli, const char *value);
 /* For `take`: prints the name and release, and exits. */
 void cli_take_version(struct cli *cli, const char *value);
+
+/* Ends a program that has printed its help or version: with status 0, if that could be written. */
+_Noreturn void cli_exit_printed(struct cli *cli);

@@ -44,14 +44,11 @@ static void json_line(struct buffer *out, uint64_t address, const struct symd_ru
 static int add_word(struct rules *rules, struct bytes word, struct error *err)
 {
 	struct symd_address address = {rules->module, .flags = rules->address_flags};
-	if (!text_parse_address((const char *)word.data, word.size, &address.address)) {
-		int r = resolve_name(rules->cli, rules->module, word, &address.address, err);
-		if (r == -ENXIO || r == -ENOTUNIQ)
-			cli_usage_error(rules->cli, "%s", err->message);
-		if (r < 0)
-			return r;
-		address.flags &= ~(uint32_t)SYMD_FILE_OFFSET;
-	}
+	int r = parse_address_word(rules->cli, word, 0, &address, err);
+	if (r == -ENXIO || r == -ENOTUNIQ)
+		cli_usage_error(rules->cli, "%s", err->message);
+	if (r < 0)
+		return r;
 	return array_push(&rules->batch, address) ? 0 : fail_memory(err, "reading addresses");
 }
 

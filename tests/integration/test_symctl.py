@@ -11,7 +11,7 @@ import pytest
 
 from support import elf
 from support.inputs import build, compile_program
-from support.paths import SYMCTL
+from support.paths import SYMCTL, SYMD
 
 SOURCE = {
     "main.c": """\
@@ -92,6 +92,9 @@ def test_flags_say_how_to_take_an_address(symctl, program, outer):
         '["{a:#x}", "{b:#x}"]',
         "# from the log\n[<{a:016x}>]\n{b:x}: # the last\n",
         "outer\n<outer+1>\n",
+        "outer + 0\nouter + 1\n",
+        "#0  {a:#x}\n    #1 {b:#018x}\n#2 was noise\n#{a:#x}\n",
+        "# from the log\r{a:#x} # the first\r{b:#x}\r",
     ],
 )
 def test_addresses_as_people_paste_them(symctl, program, outer, form):
@@ -116,6 +119,13 @@ def test_a_bad_line_is_named_after_the_good_ones_are_answered(symctl, program, l
     assert output.stdout.endswith("  main\n")
     assert "standard input, line 3: " in output.stderr
     assert cause in output.stderr
+
+
+def test_operands_as_people_type_them(symctl, program, outer):
+    expected = symctl("lookup", program, "outer", "main").stdout
+    assert symctl("lookup", program, "outer # the first\nmain").stdout == expected
+    assert symctl("lookup", program, "-", stdin="outer\nmain\n").stdout == expected
+    assert symctl("lookup", f"0X{elf.build_id(program).upper()}", "outer,main").stdout == expected
 
 
 def test_standard_input_is_answered_in_lockstep(sandbox, daemon, program):
@@ -229,8 +239,15 @@ def test_a_file_that_cannot_be_used_is_named_with_the_cause(sandbox, symctl, pro
 
 
 def test_a_full_disk_is_an_error(sandbox, daemon, program):
-    script = '"$0" find "$1" main >/dev/full'
-    assert "No space left" in sandbox.run("sh", "-c", script, SYMCTL, program, status=1).stderr
+    for argv in (
+        [SYMCTL, "find", program, "main"],
+        [SYMCTL, "find", "--help"],
+        [SYMCTL, "--help"],
+        [SYMCTL, "--version"],
+        [SYMD, "--help"],
+    ):
+        output = sandbox.run("sh", "-c", '"$@" >/dev/full', "-", *argv, status=1)
+        assert "No space left" in output.stderr
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 	}
 	if (strcmp(argv[1], "--version") == 0) {
 		printf("symctl %s\n", symd_version());
-		return EXIT_SUCCESS;
+		cli_exit_printed(&(struct cli){.name = "symctl"});
 	}
 	if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 &&
 	    strcmp(argv[1], "help") != 0)
@@ -66,5 +66,5 @@ int main(int argc, char **argv)
 		return cli_main("symctl", find_by_name(argv[2]), 2,
 				(char *[]){argv[2], (char[]){"--help"}, NULL});
 	print_overview(stdout);
-	return EXIT_SUCCESS;
+	cli_exit_printed(&(struct cli){.name = "symctl"});
 }
