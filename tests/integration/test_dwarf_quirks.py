@@ -74,6 +74,11 @@ def test_a_cold_part_without_a_first_row_does_not_take_its_neighbour_s_line(symc
     assert place(symctl, program, start + 1) == [("second", 4)]
 
 
+def test_a_cold_part_has_its_function_s_name_in_strict_dwarf_2(symctl):
+    program = compile_program({"cold.c": COLD}, flags="-O2 -gdwarf-2 -gstrict-dwarf")
+    assert place(symctl, program, elf.symbol(program, "second.cold").address + 1) == [("second", 4)]
+
+
 # No compiler at hand defines a method inside a type that is not local, but DWARF allows it.
 METHOD_IN_TYPE = """
 	.file 1 "method.cc"
@@ -204,3 +209,11 @@ def test_an_object_can_be_its_own_split_file(symctl):
     script = "clang-22 -O2 -g -gsplit-dwarf=single -c a.c"
     module = build(script, {"a.c": INLINING}, tools=["clang-22"]) / "a.o"
     assert place(symctl, module, 0) == [("inlined", 2), ("main", 3)]
+
+
+def test_of_many_folded_functions_the_one_shown_has_its_own_line(symctl):
+    functions = "".join(f"int at{line}(int n) {{ return n + 1; }}\n" for line in range(1, 400))
+    flags = "-g -ffunction-sections -fuse-ld=gold -Wl,--icf=all"
+    program = compile_program({"a.c": functions + "int main(void) { return 0; }"}, flags=flags)
+    ((name, line),) = place(symctl, program, elf.symbol(program, "at300").address + 4)
+    assert name == f"at{line}"

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
+
 /* A linker can fold thousands of empty functions into one. */
 #define MAX_ALIASES 256
 /* Of a longer identifier only the start is compared. */
@@ -55,7 +57,10 @@ static const struct symbol *find_mangled(const struct symbol *aliases, size_t co
 struct bytes name_function(const struct declaration *declaration, const struct symbol_list *symbols,
 			   uint64_t entry_addr, enum evidence *ret_evidence)
 {
+	/* Strict DWARF 2 has no range lists, so gcc makes up a function for each cold part. */
 	const char *text = declaration_name(declaration);
+	if (text && starts_with(text, "__second_sect_of_"))
+		text += strlen("__second_sect_of_");
 	struct bytes name = bytes_of(text, text ? strlen(text) : 0);
 	size_t count;
 	const struct symbol *aliases = symbol_list_aliases(symbols, entry_addr, &count);

@@ -12,6 +12,7 @@ enum evidence {
 	EVIDENCE_DWARF,
 	EVIDENCE_SYMBOL,           /* a symbol of the function's name starts with it */
 	EVIDENCE_PREFERRED_SYMBOL, /* and is the one that lookups give */
+	EVIDENCE_COUNT,
 };
 
 /* NULL if it has none. */

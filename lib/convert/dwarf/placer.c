@@ -11,6 +11,7 @@ void placer_clear(struct placer *placer)
 {
 	line_table_clear(&placer->lines);
 	int_map_clear(&placer->functions);
+	int_map_clear(&placer->placed);
 	free(placer->ranges.items);
 	free(placer->instances.items);
 	free(placer->spans.items);
@@ -58,6 +59,7 @@ void placer_begin_unit(struct placer *placer, struct unit *unit, size_t unit_ind
 	placer->next_rank =
 		((uint64_t)1 << EVIDENCE_SHIFT) - 1 - ((uint64_t)unit_index << UNIT_SHIFT);
 	int_map_clear(&placer->functions);
+	int_map_clear(&placer->placed);
 }
 
 static void begin_piece(struct placer *placer, uint64_t start, uint64_t end, enum evidence evidence)
@@ -137,6 +139,23 @@ static bool was_dropped(struct placer *placer, const struct span *range)
 	return true;
 }
 
+/* False for a function that was dropped, or that an earlier one of its unit would hide. gold keeps
+ * the entries of thousands of folded functions, and each would weigh the sequences of all. */
+static bool takes_its_place(struct placer *placer)
+{
+	const struct span *range = &placer->ranges.items[0];
+	uint64_t *placed = int_map_at(&placer->placed, range->start + 1);
+	uint64_t size = range->end - range->start;
+	placer->draft->failed |= !placed;
+	if (!placed ||
+	    (placer->ranges.count == 1 && *placed / EVIDENCE_COUNT == size &&
+	     *placed % EVIDENCE_COUNT >= placer->evidence) ||
+	    was_dropped(placer, range))
+		return false;
+	*placed = size * EVIDENCE_COUNT + placer->evidence;
+	return true;
+}
+
 int placer_begin_function(struct placer *placer, Dwarf_Die *die, const struct entry *entry,
 			  struct error *err)
 {
@@ -161,7 +180,7 @@ int placer_begin_function(struct placer *placer, Dwarf_Die *die, const struct en
 		.compiler = placer->compiler,
 		.problem = placer->problem,
 	};
-	if (was_dropped(placer, &placer->ranges.items[0]))
+	if (!takes_its_place(placer))
 		return 0;
 
 	uint32_t function = draft_function(placer->draft, &placer->function);
@@ -227,7 +246,7 @@ static int need_scope(struct placer *placer, struct instance *instance, struct e
 	if (instance->scope)
 		return 0;
 
-	uint32_t function;
+	uint32_t function = 0;
 	struct instance *parent = &placer->instances.items[instance->parent];
 	int r = need_scope(placer, parent, err);
 	if (r >= 0)

@@ -32,6 +32,8 @@ struct placer {
 	enum compiler compiler;
 	uint32_t problem;         /* a string of the draft: what its answers lack */
 	struct int_map functions; /* from an origin's address to the draft's function plus 1 */
+	struct int_map
+		placed; /* from an entry address plus 1 to that function's size and evidence */
 
 	/* The function. */
 	struct source_function function;
