@@ -160,8 +160,7 @@ def test_every_byte_of_a_function_has_its_name_and_no_mapping_symbol(symctl, arc
     program = known.program(f"--target={arch}-linux-gnu -fuse-ld=lld", CLANG)
     functions = [symbol for symbol in elf.symbols(program) if symbol.kind == "FUNC"]
     assert len(functions) > 5
-    # The lowest bit of an ARM function's value says that it is Thumb code.
-    owners = {(f.address & ~1) + i: f.name for f in functions for i in range(f.size)}
+    owners = {f.address + i: f.name for f in functions for i in range(f.size)}
     assert names(symctl.lookup(program, owners)) == list(owners.values())
 
 
@@ -209,7 +208,9 @@ def assert_agrees_with_llvm_once_linked(symctl, module, tmp_path, count):
     assert [(kind, a, b) for a, b in pairs if (kind := judge.difference(a, b))][:1] == []
 
 
-@pytest.mark.parametrize("arch", ["i686", "aarch64", "armv7", "riscv64", "powerpc64le", "powerpc"])
+@pytest.mark.parametrize(
+    "arch", ["i686", "aarch64", "armv7", "thumbv7", "riscv64", "powerpc64le", "powerpc"]
+)
 def test_an_object_of_another_architecture_is_relocated(symctl, tmp_path, arch):
     script = f"{CLANG} --target={arch}-linux-gnu -O2 -g -c main.c"
     module = build(script, "known", tools=[CLANG]) / "main.o"

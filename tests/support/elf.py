@@ -7,6 +7,8 @@ from pathlib import Path
 
 from support.process import run
 
+EM_ARM = 40
+
 
 @dataclass(frozen=True)
 class Symbol:
@@ -39,6 +41,12 @@ def _readelf(path: Path, option: str, pattern: str) -> list[tuple[str, ...]]:
     return [match.groups() for match in re.finditer(pattern, text, re.MULTILINE)]
 
 
+def _machine(path: Path) -> int:
+    with Path(path).open("rb") as file:
+        header = file.read(20)
+    return int.from_bytes(header[18:], "little" if header[5] == 1 else "big")
+
+
 def build_id(path: Path) -> str:
     """In hex; empty if the file has none."""
     found = _readelf(path, "--notes", r"Build ID: (\w+)")
@@ -48,8 +56,10 @@ def build_id(path: Path) -> str:
 def symbols(path: Path) -> list[Symbol]:
     """Those of .dynsym and .symtab that are defined in a section."""
     pattern = r"^ *\d+: (\w+) +(\w+) (\w+) +\w+ +\w+ +(?:\[.*\] +)?(\d+) (\S+)"
+    # The lowest bit of an ARM function's value says that it is Thumb code.
+    masks = {"FUNC": ~1} if _machine(path) == EM_ARM else {}
     return [
-        Symbol(name, int(value, 16), int(size, 0), kind, int(section))
+        Symbol(name, int(value, 16) & masks.get(kind, ~0), int(size, 0), kind, int(section))
         for value, size, kind, section, name in _readelf(path, "--syms", pattern)
     ]
 
