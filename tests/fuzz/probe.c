@@ -85,7 +85,7 @@ static void step(struct probe *probe, const struct found_rule *found)
 {
 	uint64_t stack[64];
 	struct thread thread = {
-		.memory = {STACK_ADDR, bytes_of(stack, sizeof(stack))},
+		.memory = {.stack_addr = STACK_ADDR, .stack = bytes_of(stack, sizeof(stack))},
 		.registers = {.pc = found->elf_addr, .known = UINT64_MAX},
 	};
 	for (size_t i = 0; i < COUNT_OF(stack); i++)
