@@ -1,8 +1,8 @@
 #include "client/stacks.h"
 #include "proto/unwinding.h"
 
-/* Of stack bytes: small enough that the daemon works on one request while the next is sent. */
-#define PIECE_BYTES (96 * KIB)
+/* Of stack bytes: few enough that the daemon works on one request while the next is sent. */
+#define PIECE_BYTES (224 * KIB)
 /* The most that a mapping, with its build id, is taken to add to a request. */
 #define MAPPING_BYTES 128
 

@@ -6,7 +6,7 @@
 /* With fewer lanes going than this, each also fetches the lines beyond its next frame. */
 #define FEW_LANES 12
 #define LINES_AHEAD 6
-#define MEMO_SLOTS_PER_SAMPLE 8
+#define MEMO_SLOTS_PER_SAMPLE 16
 #define MAX_MEMO_BITS 12
 
 /* What an address of code leads to. */
