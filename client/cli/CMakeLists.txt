@@ -1,5 +1,5 @@
 # The programs know libsymd only as any other user does: its internal names are not theirs to link.
-folder_sources()
+folder_sources(autofdo)
 file(GLOB commands CONFIGURE_DEPENDS filter/*.c perf/*.c)
 list(APPEND sources ${commands})
 add_library(symd_cli STATIC ${sources})

@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 
+extern const struct command autofdo_command;
 extern const struct command core_command;
 extern const struct command evict_command;
 extern const struct command filter_command;

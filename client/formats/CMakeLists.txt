@@ -1,4 +1,4 @@
-folder_sources()
+folder_sources(autofdo)
 add_library(symd_formats STATIC ${sources})
 target_include_directories(symd_formats PUBLIC .. ../include)
 target_link_libraries(symd_formats PUBLIC symd_base PRIVATE PkgConfig::libdeflate PkgConfig::libzstd)

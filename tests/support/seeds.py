@@ -204,3 +204,19 @@ def _log() -> Iterable[bytes]:
 @_seeds
 def _addresses() -> Iterable[bytes]:
     return [b"\xef\xbb\xbf0x340, [<0350>]; '0X36A'\r\n\n# note\nouter+0x9/0x40 .text+4\n"]
+
+
+@_seeds
+def _autofdo_samples() -> Iterable[bytes]:
+    outer = elf.symbol(MODULE, "outer")
+    first, last = outer.address, outer.address + outer.size - 1
+    ranges = f"2\n{first:x}-{last:x}:5\n{first + 4:x}-{first + 9:x}:70\n1\n{last:x}->{first:x}:5\n"
+    return [text.encode() for text in (ranges, ranges + "\n", f"0\n1\n{first:#x}:9\n0\n")]
+
+
+@_seeds
+def _autofdo_profile() -> Iterable[bytes]:
+    text = "outer:90:2\n 1.2: 5 outer:2 other:3\n 2: inner:40\n  1: 4\n"
+    with Sandbox() as sandbox:
+        gcov = sandbox.symctl("autofdo", "merge", "--format", "gcov", "-", stdin=text).raw
+    return [text.encode(), gcov]

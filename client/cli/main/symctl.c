@@ -17,6 +17,7 @@ static const struct command *const commands[] = {
 	&perf_command,
 	&pprof_command,
 	&filter_command,
+	&autofdo_command,
 	&status_command,
 	&evict_command,
 	&stop_command,

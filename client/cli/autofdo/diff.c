@@ -1,0 +1,176 @@
+#include "base/text.h"
+#include "cli/autofdo/commands.h"
+#include "cli/autofdo/files.h"
+#include "cli/autofdo/input.h"
+#include "render/json.h"
+
+#define SIDES 2
+
+struct comparison {
+	const char *name;
+	uint64_t totals[SIDES];
+	double shares[SIDES];
+};
+
+typedef ARRAY(struct comparison) comparison_array;
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct comparison *)a)->name, ((const struct comparison *)b)->name);
+}
+
+static double larger_share(const struct comparison *function)
+{
+	return MAX(function->shares[0], function->shares[1]);
+}
+
+static int compare_heat(const void *a, const void *b)
+{
+	int order = (larger_share(a) < larger_share(b)) - (larger_share(a) > larger_share(b));
+	return order ? order : compare_names(a, b);
+}
+
+static bool add_side(comparison_array *functions, const struct profile *profile, size_t side)
+{
+	double total = profile_total(profile);
+	CHILDREN_FOREACH(node, &profile->root) {
+		struct comparison function = {.name = node_name(profile, node)};
+		function.totals[side] = node->count;
+		function.shares[side] = (double)node->count / total;
+		if (!array_push(functions, function))
+			return false;
+	}
+	return true;
+}
+
+/* Leaves one entry for each name, hottest first. */
+static void join_sides(comparison_array *functions)
+{
+	if (functions->count == 0)
+		return;
+	qsort(functions->items, functions->count, sizeof(*functions->items), compare_names);
+	struct comparison *kept = functions->items;
+	for (const struct comparison *next = kept + 1; next <= array_last(functions); next++) {
+		if (compare_names(kept, next) != 0) {
+			*++kept = *next;
+			continue;
+		}
+		for (size_t side = 0; side < SIDES; side++) {
+			kept->totals[side] += next->totals[side];
+			kept->shares[side] += next->shares[side];
+		}
+	}
+	functions->count = (size_t)(kept + 1 - functions->items);
+	qsort(functions->items, functions->count, sizeof(*functions->items), compare_heat);
+}
+
+static double overlap_of(const comparison_array *functions)
+{
+	double overlap = 0;
+	ARRAY_FOREACH(function, functions)
+		overlap += MIN(function->shares[0], function->shares[1]);
+	return overlap;
+}
+
+/* Keeps those that reach `cutoff` times the hottest in either profile. */
+static void keep_hot(comparison_array *functions, double cutoff)
+{
+	double least[SIDES] = {0};
+	ARRAY_FOREACH(function, functions)
+		for (size_t side = 0; side < SIDES; side++)
+			least[side] = MAX(least[side], cutoff * (double)function->totals[side]);
+
+	size_t kept = 0;
+	ARRAY_FOREACH(function, functions)
+		if ((double)function->totals[0] >= least[0] ||
+		    (double)function->totals[1] >= least[1])
+			functions->items[kept++] = *function;
+	functions->count = kept;
+}
+
+static void print_text(struct buffer *out, double overlap, const comparison_array *functions)
+{
+	buffer_printf(out, "overlap %.2f%%\n\n%8s %8s %8s  function\n", 100 * overlap, "first",
+		      "second", "change");
+	ARRAY_FOREACH(function, functions) {
+		const double *shares = function->shares;
+		buffer_printf(out, "%7.2f%% %7.2f%% %+8.2f  ", 100 * shares[0], 100 * shares[1],
+			      100 * (shares[1] - shares[0]));
+		text_append_escaped(out, function->name);
+		buffer_append_char(out, '\n');
+	}
+}
+
+static void json_share(struct buffer *out, const char *key, double share)
+{
+	json_key(out, key);
+	buffer_printf(out, "%.9g", share);
+}
+
+static void print_json(struct buffer *out, double overlap, const comparison_array *functions)
+{
+	json_open(out, NULL, '{');
+	json_share(out, "overlap", overlap);
+	json_open(out, "functions", '[');
+	ARRAY_FOREACH(function, functions) {
+		json_open(out, NULL, '{');
+		json_string(out, "name", function->name);
+		for (size_t side = 0; side < SIDES; side++) {
+			json_open(out, side ? "second" : "first", '{');
+			json_number(out, "total", function->totals[side]);
+			json_share(out, "share", function->shares[side]);
+			json_close(out, "}");
+		}
+		json_close(out, "}");
+	}
+	json_close(out, "]}\n");
+}
+
+static int load_side(struct profile *profile, const char *path, struct error *err)
+{
+	int r = profile_load(profile, path, err);
+	if (r == 0 && profile_total(profile) == 0)
+		return fail(err, ENODATA, "%s has no counts", path);
+	return r;
+}
+
+static int run(struct cli *cli, struct error *err)
+{
+	const char *cutoff_text = "2";
+	bool json = false;
+	const struct cli_option options[] = {
+		{"cutoff", "PERCENT", "list functions that reach this much of the hottest (2)",
+		 .text = &cutoff_text},
+		{"json", NULL, "print one object of JSON", .flag = &json},
+		{0},
+	};
+	cli_parse(cli, options);
+	double cutoff = parse_percent(cli, "--cutoff", cutoff_text);
+
+	SCOPED(profile) first = {0};
+	SCOPED(profile) second = {0};
+	int r = load_side(&first, cli->args[0], err);
+	if (r < 0 || (r = load_side(&second, cli->args[1], err)) < 0)
+		return r;
+
+	AUTO_FREE comparison_array functions = {0};
+	if (!add_side(&functions, &first, 0) || !add_side(&functions, &second, 1))
+		return fail_memory(err, "comparing profiles");
+	join_sides(&functions);
+	double overlap = overlap_of(&functions);
+	keep_hot(&functions, cutoff);
+	(json ? print_json : print_text)(&cli->out, overlap, &functions);
+	return 0;
+}
+
+const struct command autofdo_diff_command = {
+	.name = "diff",
+	.operands = "FIRST SECOND",
+	.details = "Prints the overlap of two profiles, which is the sum over functions of the "
+		   "smaller\n"
+		   "of their two shares, and the shares of the functions that are hot in either.\n",
+	.examples = "  symctl autofdo diff benchmark.prof production.prof\n",
+	.min_operands = 2,
+	.max_operands = 2,
+	.run = run,
+};

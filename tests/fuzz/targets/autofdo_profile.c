@@ -1,0 +1,13 @@
+/* A sample profile, in LLVM's text format or gcc's. */
+
+#include "cli/commands.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const show[] = {"autofdo", "show", "--binary", FUZZ_MODULE, "-", NULL};
+	static const char *const merge[] = {"autofdo", "merge", "--format", "gcov", "-", NULL};
+	run_command(&autofdo_command, show, bytes_of(data, size));
+	run_command(&autofdo_command, merge, bytes_of(data, size));
+	return 0;
+}
