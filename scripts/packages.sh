@@ -10,7 +10,7 @@ build_packages=(
 test_packages=(
 	libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
 	binutils clang-22 dwz elfutils gdb g++ lld-22 llvm-22 xz-utils zstd
-	dpkg-dev file linux-perf mandoc strace systemd
+	abigail-tools dpkg-dev file linux-perf mandoc strace systemd
 )
 
 # Not gcc-multilib, which would remove the cross compilers.
@@ -24,7 +24,7 @@ lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)
 
 fuzz_packages=(clang-14 libclang-rt-14-dev)
 
-bench_packages=(cargo librust-addr2line-dev librust-object-dev linux-perf)
+bench_packages=(cargo librust-addr2line-dev librust-memmap2-dev librust-object-dev linux-perf)
 
 is_installed() {
 	[[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]

@@ -11,11 +11,13 @@ import pkgutil
 import platform
 import re
 import sys
+import time
+import traceback
 from pathlib import Path
 
-from bench import targets
+from bench import page, targets
 from bench.session import Session
-from bench.target import HEADER, Target
+from bench.target import HEADER, Target, name_order
 from support import corpus
 from support.process import MissingToolError
 
@@ -24,8 +26,7 @@ def all_targets() -> list[Target]:
     modules = pkgutil.iter_modules(targets.__path__, f"{targets.__name__}.")
     values = (v for module in modules for v in vars(importlib.import_module(module.name)).values())
     found = dict.fromkeys(value for value in values if isinstance(value, Target))
-    # T2 comes before T10.
-    return sorted(found, key=lambda t: re.sub(r"\d+", lambda number: number[0].zfill(3), t.name))
+    return sorted(found, key=lambda target: name_order(target.name))
 
 
 def is_named(target: Target, name: str) -> bool:
@@ -57,7 +58,12 @@ def parse_arguments(known: list[Target]) -> argparse.Namespace:
     parser.add_argument(
         "-r", "--repeats", type=int, default=3, metavar="N", help="runs of what takes seconds (3)"
     )
+    parser.add_argument(
+        "--write", action="store_true", help="put the results and their chart in docs/benchmarks.md"
+    )
     args = parser.parse_args()
+    if args.write and args.binary:
+        parser.error("--write needs every binary")
     for name in args.targets:
         if not any(is_named(target, name) for target in known):
             parser.error(f"there is no target named {name}")
@@ -66,21 +72,36 @@ def parse_arguments(known: list[Target]) -> argparse.Namespace:
     return args
 
 
-def main() -> None:
+def measure(target: Target, session: Session) -> list[str] | None:
+    """Prints the rows as they come. One target's failure does not cost the others' results."""
+    rows = []
+    try:
+        for row in target.measure(session):
+            rows.append(target.markdown(row))
+            print(rows[-1], flush=True)
+    except MissingToolError as missing:
+        print(f"{target.name} is skipped: {missing}", file=sys.stderr)
+    except Exception:
+        print(f"{target.name} failed:\n{traceback.format_exc()}", file=sys.stderr)
+        return None
+    return rows
+
+
+def main() -> int:
     known = all_targets()
     args = parse_arguments(known)
     chosen = [t for t in known if not args.targets or any(is_named(t, n) for n in args.targets)]
     binaries = [corpus.BINARIES[name] for name in args.binary or corpus.BINARIES]
 
-    print(f"{machine()}\n\n{HEADER}", flush=True)
+    started, hardware = time.monotonic(), machine()
+    print(f"{hardware}\n\n{HEADER}", flush=True)
     with Session(binaries, args.repeats) as session:
-        for target in chosen:
-            try:
-                for row in target.measure(session):
-                    print(target.markdown(row), flush=True)
-            except MissingToolError as missing:
-                print(f"{target.name} is skipped: {missing}", file=sys.stderr)
+        results = [measure(target, session) for target in chosen]
+        if args.write:
+            page.write(hardware, [row for rows in results for row in rows or []])
+    print(f"\nThis took {time.monotonic() - started:.0f} s.", file=sys.stderr)
+    return None in results
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

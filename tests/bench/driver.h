@@ -7,6 +7,8 @@
 #include "symd.h"
 
 uint64_t now_ns(void);
+/* How much is allocated. */
+size_t heap_bytes(void);
 
 /* `r` is what a call of libsymd returned. */
 void check(int r, const struct symd_error *error);

@@ -1,6 +1,7 @@
 """What a target is, and the table of results."""
 
 import enum
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -33,7 +34,7 @@ class Target:
     name: str
     work: str
     scale: Scale
-    floor: float
+    floor: float  # 0 for work that is only reported
     goal: float
     measure: Measure
 
@@ -56,7 +57,7 @@ class Target:
         cells = [self.name, self.work, row.subject, f"{_figure(row.ours)} {row.unit}"]
         cells.append("" if row.peer is None else f"{_figure(row.peer)} {row.unit}")
         cells.append("" if score is None else _figure(score))
-        if row.judged and score is not None:
+        if self.floor and row.judged and score is not None:
             cells += [f"{bound} {self.floor:,g}", f"{bound} {self.goal:,g}", self.verdict(score)]
         else:
             cells += ["", "", ""]
@@ -69,10 +70,15 @@ HEADER = """\
 
 
 def target(
-    name: str, work: str, scale: Scale, *, floor: float, goal: float
+    name: str, work: str, scale: Scale, *, floor: float = 0, goal: float = 0
 ) -> Callable[[Measure], Target]:
     """Marks a function that yields a target's rows. Targets with two floors share a name."""
     return lambda measure: Target(name, work, scale, floor, goal, measure)
+
+
+def name_order(name: str) -> tuple[bool, str]:
+    """T2 comes before T10, and both before the targets without a number."""
+    return not re.match(r"T\d", name), re.sub(r"\d+", lambda number: number[0].zfill(3), name)
 
 
 def mean_row(rows: list[Row]) -> list[Row]:
@@ -85,4 +91,4 @@ def mean_row(rows: list[Row]) -> list[Row]:
 
 
 def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:.3g}"

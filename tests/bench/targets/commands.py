@@ -1,6 +1,7 @@
 """Whole runs of symctl, beside LLVM's tools."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from bench.measure import seconds
@@ -16,6 +17,7 @@ LIBLLVM = "/usr/lib/x86_64-linux-gnu/libLLVM-22.so"
 LLVM_READELF = "llvm-readelf-22"
 
 
+@cache
 def llvm_symbolizer(module: Path, *addresses: str, runs: int, stdin: Path | None = None) -> float:
     need(LLVM_SYMBOLIZER)
     options = ("--no-demangle", "--no-debuginfod", f"--debug-file-directory={corpus.DEBUG_DIR}")

@@ -15,11 +15,15 @@ from support.process import run
 GIMLI_SOURCES = Path(__file__).parents[1] / "gimli"
 
 
-@cache
-def gimli(binary: Binary, addresses: Path) -> dict[str, float]:
+def gimli_program() -> Path:
     tools = ["cargo", "/usr/share/cargo/registry/addr2line-0.19.0"]
     built = build("cargo build --release --offline", GIMLI_SOURCES, tools=tools)
-    output = run(built / "target/release/gimli-peer", binary.debug_file, addresses, timeout_s=900)
+    return built / "target/release/gimli-peer"
+
+
+@cache
+def gimli(binary: Binary, addresses: Path) -> dict[str, float]:
+    output = run(gimli_program(), binary.debug_file, addresses, timeout_s=900)
     return dict(json.loads(output.stdout))
 
 

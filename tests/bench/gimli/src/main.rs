@@ -39,11 +39,12 @@ fn main() -> Result<()> {
         .map(|line| u64::from_str_radix(line.trim_start_matches("0x"), 16))
         .collect::<std::result::Result<Vec<_>, _>>()?;
 
-    let bytes = fs::read(debug_file)?;
+    let bytes = unsafe { memmap2::Mmap::map(&fs::File::open(debug_file)?)? };
     let file = object::File::parse(&*bytes)?;
     let sections = Dwarf::load(|id| match file.section_by_name(id.name()) {
-        Some(section) => section.uncompressed_data(),
-        None => Ok(Default::default()),
+        // Locations of variables are large, and no lookup reads them.
+        Some(section) if !id.name().starts_with(".debug_loc") => section.uncompressed_data(),
+        _ => Ok(Default::default()),
     })?;
     let context = Context::from_dwarf(sections.borrow(|data| Reader::new(data, LittleEndian)))?;
 
