@@ -41,6 +41,10 @@ check_tidy() {
 	} 2>&1 | sed -E '/^[0-9]+ warnings? generated/d'
 }
 
+check_includes() {
+	PYTHONPATH=tests "$python" -m tools.layers
+}
+
 check_shell() {
 	each '*.sh' dev .ci/run -- shellcheck --external-sources --source-path=.:SCRIPTDIR
 }
@@ -74,7 +78,7 @@ if [[ ${1:-} == --fix ]]; then
 	fix=true
 	shift
 fi
-(($#)) || set -- format shell ruff mypy tidy
+(($#)) || set -- format includes shell ruff mypy tidy
 
 failed=()
 for check; do
