@@ -1,0 +1,50 @@
+"""What has been released keeps working: stored parts, the socket's bytes and libsymd's ABI."""
+
+import pytest
+
+from support import known, released
+from support.process import run
+from support.wire import Connection, pb
+
+
+@pytest.fixture
+def stored(sandbox):
+    released.install_parts(sandbox)
+    sandbox.start_daemon()
+    return sandbox
+
+
+@pytest.mark.parametrize("mode", [[], ["--rpc"]])
+def test_stored_parts_give_their_known_answers(stored, mode):
+    (start, size), *frames = released.read("answers")
+    answers = stored.symctl.lookup(released.BUILD_ID, [address for address, _ in frames], *mode)
+    assert [list(map(list, known.chain(a))) for a in answers] == [chain for _, chain in frames]
+    found = stored.symctl("find", *mode, released.BUILD_ID, "start")
+    assert found.lines == [f"{start:#x} {size} start"]
+    # At a function's entry, the call has pushed only the return address.
+    assert "rsp+8" in stored.symctl("rules", *mode, released.BUILD_ID, hex(start)).stdout
+
+
+def test_recorded_requests_get_their_recorded_replies(stored):
+    with Connection(stored.socket) as connection:
+        for record in released.read("socket"):
+            recorded = pb.Reply.FromString(bytes.fromhex(record["reply"]))
+            recorded.DiscardUnknownFields()
+            assert recorded.ByteSize() * 2 == len(record["reply"]), "symd.proto lost a field"
+            reply = released.exchange(connection, bytes.fromhex(record["request"]))
+            wanted, got = released.set_fields(recorded), released.set_fields(reply)
+            assert {path: got.get(path) for path in wanted} == wanted, record["is"]
+
+
+def test_libsymd_keeps_its_abi(tmp_path):
+    def differences(description):
+        (tmp_path / "abi").write_text(description)
+        output = run("abidiff", "--no-added-syms", released.ABI, tmp_path / "abi", status=None)
+        return output.stdout + output.stderr if output.status else ""
+
+    present = released.describe_abi()
+    assert differences(present) == ""
+    # An option too many makes abidiff overlook every type, so see that it does look.
+    assert "symd_frame" in differences(
+        present.replace("offset-in-bits='64'", "offset-in-bits='72'")
+    )

@@ -1,0 +1,64 @@
+"""The records in tests/released: `./dev record` writes them, and the tests check against them."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from support.paths import BUILD, ROOT
+from support.process import need, run
+from support.sandbox import Sandbox
+from support.wire import Connection, frame
+
+FOLDER = ROOT / "tests/released"
+PARTS = FOLDER / "parts"
+ABI = FOLDER / "libsymd.abi"
+BUILD_ID = "5eed" * 10
+
+
+def read(name: str) -> Any:
+    return json.loads((FOLDER / f"{name}.json").read_text())
+
+
+def write(name: str, records: list[Any]) -> None:
+    lines = ",\n".join(map(json.dumps, records))
+    (FOLDER / f"{name}.json").write_text(f"[\n{lines}\n]\n")
+
+
+def install_parts(sandbox: Sandbox) -> Path:
+    return Path(shutil.copytree(PARTS, sandbox.cache_dir / "v1/shared" / BUILD_ID))
+
+
+def describe_abi() -> str:
+    """That of the build, without private types or anything that depends on where it was built."""
+    need("abidw")
+    return run(
+        *("abidw", "--headers-dir", ROOT / "client/include", "--drop-private-types"),
+        *("--exported-interfaces-only", "--drop-undefined-syms", "--type-id-style", "hash"),
+        *(
+            "--no-corpus-path",
+            "--no-comp-dir-path",
+            "--no-show-locs",
+            "--no-elf-needed",
+            "--short-locs",
+        ),
+        BUILD / "lib/libsymd.so",
+    ).stdout
+
+
+def exchange(connection: Connection, request: bytes) -> Any:
+    connection.send_bytes(frame(request))
+    return connection.receive()
+
+
+def set_fields(message: Any) -> dict[str, Any]:
+    """The fields that are set, by paths such as "modules.0.status"."""
+    found: dict[str, Any] = {}
+    for field, value in message.ListFields():
+        if not field.message_type:
+            found[field.name] = list(value) if field.label == field.LABEL_REPEATED else value
+            continue
+        for index, item in enumerate(value if field.label == field.LABEL_REPEATED else [value]):
+            found[f"{field.name}.{index}"] = "set"
+            found |= {f"{field.name}.{index}.{k}": v for k, v in set_fields(item).items()}
+    return found
