@@ -67,8 +67,8 @@ def clients(_: Session, count: int) -> Cost:
                 connection.send(symbolize=request)
             for connection in connections:
                 assert len(connection.receive().symbolize.statuses) == len(addresses)
-        cost = (time.perf_counter() - started) * 1000, memory_mb(pid, "RssAnon")
-    return cost
+        elapsed, held_mb = time.perf_counter() - started, memory_mb(pid, "RssAnon")
+    return elapsed * 1000, held_mb
 
 
 INPUTS: list[tuple[str, int, Callable[[Session, int], Cost]]] = [
