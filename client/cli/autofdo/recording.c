@@ -5,12 +5,13 @@
 #include "base/text.h"
 #include "cli/autofdo/placement.h"
 
-/* With a smaller share of the samples, the binary may not be the one that was meant. */
-#define QUIET_SHARE 0.01
+/* A recording has other binaries too. With less than this, ours is hardly the one that was meant.
+ */
+#define LEAST_SHARE 0.01
 
 struct tally {
 	uint64_t sample_count; /* of the chosen events */
-	uint64_t inside_count; /* of those, taken in the binary */
+	uint64_t inside_count; /* of those, with an address in the binary */
 };
 
 /* Between two records, code ran straight from the older one's target to the newer one's source. */
@@ -44,6 +45,14 @@ static bool has_every_branch(const struct perf_event_attr *attr)
 	return attr->branch_sample_type & PERF_SAMPLE_BRANCH_ANY;
 }
 
+static bool touches_binary(const struct symd_space *space, const struct perf_sample *sample)
+{
+	for (size_t i = 0; i < sample->branch_count; i++)
+		if (symd_space_find(space, sample->branches[i].to))
+			return true;
+	return symd_space_find(space, sample->ip) != NULL;
+}
+
 static bool count_sample(struct samples *samples, const struct placement *placement,
 			 const struct perf_record *record, struct tally *tally)
 {
@@ -56,7 +65,7 @@ static bool count_sample(struct samples *samples, const struct placement *placem
 	if (!space)
 		return true;
 	uint64_t elf_addr = elf_addr_in(space, record->sample.ip);
-	tally->inside_count += elf_addr != ELSEWHERE;
+	tally->inside_count += touches_binary(space, &record->sample);
 	return (elf_addr == ELSEWHERE ||
 		pair_counts_add(&samples->addresses, elf_addr, elf_addr, 1)) &&
 	       (!has_every_branch(&event->attr) || count_branches(samples, space, &record->sample));
@@ -79,9 +88,12 @@ static int conclude(const struct placement *placement, const struct tally *tally
 			    placement->near_miss.code
 				    ? placement->near_miss.message
 				    : "no process mapped its build id or its name (see --name)");
-	if ((double)tally->inside_count < QUIET_SHARE * (double)tally->sample_count)
-		cli_warn(input->cli, "only %" PRIu64 " of the %" PRIu64 " samples were taken in %s",
-			 tally->inside_count, tally->sample_count, options->binary);
+	if (!options->min_inside &&
+	    (double)tally->inside_count < LEAST_SHARE * (double)tally->sample_count)
+		return fail(err, ERANGE,
+			    "only %" PRIu64 " of the %" PRIu64 " samples fall inside %s; "
+			    "if it is the right binary, pass --min-inside 25",
+			    tally->inside_count, tally->sample_count, options->binary);
 	return 0;
 }
 
