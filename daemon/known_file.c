@@ -2,6 +2,7 @@
 
 #include <search.h>
 
+#include "base/text.h"
 #include "daemon/daemon.h"
 #include "daemon/module.h"
 
@@ -13,6 +14,7 @@ struct known_file {
 	struct file_identity identity; /* first, as the key of the user's tree */
 	bool pending;
 	int failure;
+	bool reason_follows_name;
 	uint64_t forgive_ms;
 	struct buffer result; /* the build id, or the failure's message */
 	TAILQ_ENTRY(known_file) link;
@@ -58,13 +60,28 @@ static void hand_over_products(struct job *job)
 	module_unpin(module);
 }
 
+/* The next to ask may know the file by another name. */
+static void note_reason(struct known_file *file, const char *message, const char *name)
+{
+	file->reason_follows_name =
+		starts_with(message, name) && starts_with(message + strlen(name), ": ");
+	buffer_append_text(&file->result,
+			   message + (file->reason_follows_name ? strlen(name) + 2 : 0));
+}
+
+static int repeat_failure(struct known_file *file, const char *name, struct error *err)
+{
+	int r = fail(err, -file->failure, "%s", buffer_text(&file->result));
+	return file->reason_follows_name ? fail_within(err, r, "%s", name) : r;
+}
+
 static void end_job(struct job *job, int r)
 {
 	struct known_file *file = job->context;
 	file->pending = false;
 	file->failure = r;
 	if (r < 0) {
-		buffer_append_text(&file->result, job->build.error.message);
+		note_reason(file, job->build.error.message, job->build.offered.items[0]->name);
 		file->forgive_ms =
 			monotonic_ms() +
 			(build_failure_is_transient(r) ? MISHAP_MEMORY_MS : FAILURE_MEMORY_MS);
@@ -127,7 +144,7 @@ int known_file_identify(struct offer *offer, uint32_t kinds, struct bytes *ret, 
 	if (!file)
 		return learn(offer, kinds, err);
 	if (file->failure)
-		return fail(err, -file->failure, "%s", buffer_text(&file->result));
+		return repeat_failure(file, offer->file.name, err);
 
 	TAILQ_REMOVE(&user->known_files, file, link);
 	TAILQ_INSERT_TAIL(&user->known_files, file, link);

@@ -149,6 +149,9 @@ def test_a_failure_is_remembered_and_reported(sandbox, wire):
     for _ in range(3):
         with pytest.raises(RefusedError, match="not an ELF file"):
             wire.load(path)
+    (sandbox.dir / "alias").symlink_to(path)
+    with pytest.raises(RefusedError, match=f"^{sandbox.dir}/alias: not an ELF file"):
+        wire.load(sandbox.dir / "alias")
     assert wire.counters()["jobs_total"] == 1
     (failure,) = wire.call(status={}).status.failures
     assert failure.subject == b"loading " + bytes(path)
