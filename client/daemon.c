@@ -1,6 +1,21 @@
 /* The public calls that are about the daemon itself. */
 #include "client/result.h"
 
+static const struct symd_job *describe_jobs(Symd__Job *const *jobs, size_t count,
+					    struct symd_result *result)
+{
+	struct symd_job *list = arena_array(&result->arena, count, sizeof(*list));
+	for (size_t i = 0; list && i < count; i++) {
+		const char *subject = result_text(result, jobs[i]->subject);
+		const char *reason = result_text(result, jobs[i]->reason);
+		if (!subject || !reason)
+			return NULL;
+		list[i] = (struct symd_job){subject, *reason ? reason : NULL, jobs[i]->age_ms,
+					    jobs[i]->uid, jobs[i]->percent_done};
+	}
+	return list;
+}
+
 int symd_daemon_describe(struct symd *symd, struct symd_result *result,
 			 const struct symd_daemon_info **ret, struct symd_error *err)
 {
@@ -32,9 +47,64 @@ int symd_daemon_describe(struct symd *symd, struct symd_result *result,
 		.cache_dir = cache_dir,
 		.counters = counters,
 		.counter_count = reply->n_counters,
+		.jobs = describe_jobs(reply->jobs, reply->n_jobs, result),
+		.job_count = reply->n_jobs,
+		.failures = describe_jobs(reply->failures, reply->n_failures, result),
+		.failure_count = reply->n_failures,
 	};
 	*ret = info;
-	return 0;
+	return info->jobs && info->failures ? 0
+					    : fail_memory(own_error(err), "describing the daemon");
+}
+
+static const char *const *name_parts(const Symd__PartKind *kinds, size_t count, struct arena *arena)
+{
+	const char **names = arena_calloc(arena, count + 1, sizeof(*names));
+	for (size_t i = 0; names && i < count; i++)
+		names[i] = result_part_name(kinds[i]);
+	return names;
+}
+
+static bool describe_cached(const Symd__CachedModule *module, struct arena *arena,
+			    struct symd_cached_module *ret)
+{
+	*ret = (struct symd_cached_module){
+		.build_id = module->build_id.data,
+		.build_id_size = module->build_id.len,
+		.size = module->size,
+		.used_unix_ms = module->used_unix_ms,
+		.parts = name_parts(module->parts, module->n_parts, arena),
+		.damaged = name_parts(module->damaged, module->n_damaged, arena),
+		.shared = module->shared != 0,
+		.uid = module->uid,
+	};
+	return ret->parts && ret->damaged;
+}
+
+int symd_daemon_list_cache(struct symd *symd, uint32_t flags, struct symd_result *result,
+			   const struct symd_cached_module **ret, size_t *ret_count,
+			   struct symd_error *err)
+{
+	if (flags & ~(uint32_t)SYMD_VERIFY)
+		return fail(own_error(err), EINVAL, "unknown cache flags in %#x", flags);
+
+	result_reset(result);
+	Symd__CacheRequest request = SYMD__CACHE_REQUEST__INIT;
+	request.verify = flags & SYMD_VERIFY;
+	struct call call = CALL(CACHE, .cache = &request);
+	int r = connection_call(&symd->connection, &call, 1, &result->arena, own_error(err));
+	if (r < 0)
+		return r;
+
+	const Symd__CacheReply *reply = call.reply->cache;
+	struct symd_cached_module *modules =
+		arena_array(&result->arena, reply->n_modules, sizeof(*modules));
+	for (size_t i = 0; modules && i < reply->n_modules; i++)
+		if (!describe_cached(reply->modules[i], &result->arena, &modules[i]))
+			modules = NULL;
+	*ret = modules;
+	*ret_count = reply->n_modules;
+	return modules ? 0 : fail_memory(own_error(err), "listing the cache");
 }
 
 int symd_daemon_stop(struct symd *symd, struct symd_error *err)

@@ -94,10 +94,14 @@ int symd_module_describe(struct symd_module *module, uint32_t parts, struct symd
 	return 0;
 }
 
-int symd_module_evict(struct symd_module *module, struct symd_error *err)
+int symd_module_evict(struct symd_module *module, uint32_t flags, struct symd_error *err)
 {
+	if (flags & ~(uint32_t)SYMD_EVICT_SHARED)
+		return fail(own_error(err), EINVAL, "unknown evict flags in %#x", flags);
+
 	Symd__EvictRequest request = SYMD__EVICT_REQUEST__INIT;
 	request.build_id = bytes_to_wire(module->build_id);
+	request.shared = flags & SYMD_EVICT_SHARED;
 	SCOPED(arena) arena = {0};
 	struct call call = CALL(EVICT, .evict = &request);
 	module_forget(module);

@@ -44,6 +44,8 @@ static int take_perf_map_line(struct jit_feed *feed, struct symd_jit *jit, struc
 	cursor_skip(c, (size_t)(end + 1 - line));
 	end[end > line && end[-1] == '\r' ? -1 : 0] = '\0';
 
+	line += starts_with(line, "\ufeff") ? strlen("\ufeff") : 0;
+
 	struct symd_jit_symbol symbol = {0};
 	if (!take_hex_word(&line, &symbol.start) || !take_hex_word(&line, &symbol.size) ||
 	    !*(symbol.name = line + strspn(line, " \t")))

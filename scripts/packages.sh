@@ -16,6 +16,7 @@ test_packages=(
 # Not gcc-multilib, which would remove the cross compilers.
 heavy_test_packages=(
 	golang-go rustc
+	chromium golang-github-google-pprof-dev libclang-rt-22-dev linux-perf nodejs time
 	gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
 	gcc-riscv64-linux-gnu libc6-dev-arm64-cross libc6-dev-i386-cross libc6-dev-riscv64-cross qemu-user
 )

@@ -161,8 +161,14 @@ SYMD_API int symd_module_describe(struct symd_module *module, uint32_t parts,
 				  struct symd_result *result, const struct symd_module_info **ret,
 				  struct symd_error *err);
 
-/* Has the daemon forget the module, and delete the parts that came of this user's files. */
-SYMD_API int symd_module_evict(struct symd_module *module, struct symd_error *err);
+enum symd_evict_flag {
+	/* Also the parts that all users share. Only root and the daemon's own user may. */
+	SYMD_EVICT_SHARED = 1 << 0,
+};
+
+/* Has the daemon forget the module, and delete the parts that came of this user's files. `flags`
+ * are enum symd_evict_flag. */
+SYMD_API int symd_module_evict(struct symd_module *module, uint32_t flags, struct symd_error *err);
 
 /* ---- Symbolizing ---- */
 
@@ -727,6 +733,15 @@ struct symd_counter {
 	uint64_t limit; /* 0 if it has none */
 };
 
+/* A build of some parts. */
+struct symd_job {
+	const char *subject; /* such as "lines of /usr/bin/ls" */
+	const char *reason;  /* why it failed; NULL while it runs */
+	uint64_t age_ms;     /* since it began, or since it failed */
+	uint32_t uid;        /* whom it is for */
+	uint32_t percent_done;
+};
+
 struct symd_daemon_info {
 	uint32_t pid;
 	const char *release;
@@ -735,10 +750,38 @@ struct symd_daemon_info {
 	const char *cache_dir;
 	const struct symd_counter *counters;
 	size_t counter_count;
+	/* The caller's own; root and the daemon's user see everyone's. */
+	const struct symd_job *jobs;
+	size_t job_count;
+	const struct symd_job *failures; /* the latest, newest first */
+	size_t failure_count;
 };
 
 SYMD_API int symd_daemon_describe(struct symd *symd, struct symd_result *result,
 				  const struct symd_daemon_info **ret, struct symd_error *err);
+
+struct symd_cached_module {
+	const uint8_t *build_id;
+	size_t build_id_size;
+	uint64_t size;              /* on disk */
+	uint64_t used_unix_ms;      /* when a part of it was last built or opened */
+	const char *const *parts;   /* their names; ends with NULL */
+	const char *const *damaged; /* likewise: those that this call has set aside */
+	uint32_t shared;            /* nonzero if it serves every user */
+	uint32_t uid;               /* otherwise, whose files it came of */
+};
+
+enum symd_cache_flag {
+	/* Read every part whole. A damaged one is set aside, and built again when next needed. */
+	SYMD_VERIFY = 1 << 0,
+};
+
+/* The caller's modules on disk and the shared ones, most recently used first; for root and the
+ * daemon's user, all. `flags` are enum symd_cache_flag. */
+SYMD_API int symd_daemon_list_cache(struct symd *symd, uint32_t flags, struct symd_result *result,
+				    const struct symd_cached_module **ret, size_t *ret_count,
+				    struct symd_error *err);
+
 /* Returns once the daemon has answered its requests in flight and gone. */
 SYMD_API int symd_daemon_stop(struct symd *symd, struct symd_error *err);
 

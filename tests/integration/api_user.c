@@ -187,7 +187,7 @@ static void stop_waits_and_leaves_no_child(struct user *u)
 static void survives_eviction_by_another(struct user *u)
 {
 	CHECK(finds_leaf(u));
-	MUST(u, symd_module_evict(open_twin_by_build_id(u), &u->err));
+	MUST(u, symd_module_evict(open_twin_by_build_id(u), 0, &u->err));
 	CHECK(finds_leaf(u));
 }
 

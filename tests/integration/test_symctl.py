@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import random
 import re
 import shutil
@@ -10,8 +11,9 @@ import subprocess
 import pytest
 
 from support import elf
+from support.faults import jobs_held_up
 from support.inputs import build, compile_program
-from support.paths import SYMCTL, SYMD
+from support.paths import ROOT, SYMCTL, SYMD
 
 SOURCE = {
     "main.c": """\
@@ -279,3 +281,63 @@ def test_every_command_has_help_with_examples(sandbox):
         assert f"symctl {command}" in text.partition("Examples:")[2]
         assert max(map(len, text.splitlines())) <= 100
         assert sandbox.symctl("help", command).stdout == text
+
+
+def test_cache_lists_verifies_and_evicts(sandbox, symctl, program, outer):
+    hex_id = elf.build_id(program)
+    before = symctl.lookup(program, [outer.address], "--no-demangle")
+    (entry,) = symctl.json_lines("cache")
+    assert (entry["build_id"], entry["uid"]) == (hex_id, os.geteuid())
+    assert entry["parts"] == ["symbols", "lines"]
+    assert symctl("cache", "verify").lines == ["0 of 1 modules had damaged parts"]
+
+    part = sandbox.part(hex_id, "lines")
+    data = part.read_bytes()
+    part.unlink()
+    part.write_bytes(data[:100] + bytes([data[100] ^ 1]) + data[101:])
+    assert re.match(f"{hex_id} .*set aside: lines\n1 of 1 ", symctl("cache", "verify").stdout)
+    assert symctl.lookup(program, [outer.address], "--no-demangle") == before
+
+    symctl("cache", "evict", "--shared", hex_id)
+    assert not symctl("cache", "list").stdout
+
+
+def test_a_long_build_shows_in_answers_in_status_and_on_a_terminal(sandbox, program, outer):
+    sandbox.symctl("find", program, "main")
+    sandbox.symctl("stop")
+    with jobs_held_up(sandbox):
+        (answer,) = sandbox.symctl.lookup(program, [outer.address], "--timeout=200ms", "--no-demangle")
+        assert (answer["status"], answer["frames"]) == ("pending", [{"function": "outer"}])
+        (job,) = sandbox.symctl.json("status")["jobs"]
+        assert "lines" in job["subject"]
+
+        terminal, other_end = pty.openpty()
+        argv = [SYMCTL, "lookup", program, "outer"]
+        process = subprocess.Popen(argv, env=sandbox.env, stdout=subprocess.PIPE, stderr=other_end)
+        assert b"% indexing /" in os.read(terminal, 4096)
+    assert b"inlined in outer" in process.communicate()[0]
+    assert os.read(terminal, 65536).endswith(b"\r\x1b[K")
+    os.close(terminal)
+    os.close(other_end)
+
+
+def test_status_lists_recent_failures(sandbox, symctl, program):
+    (sandbox.dir / "short").write_bytes(program.read_bytes()[:40])
+    symctl("find", sandbox.dir / "short", "main", status=1)
+    (failure,) = symctl.json("status")["failures"]
+    assert failure["reason"] in symctl("status").stdout.partition("failed lately:")[2]
+
+
+def test_the_manual_page_and_the_completion_know_every_command(sandbox):
+    page = (ROOT / "man/symctl.1").read_text().replace("\\-", "-")
+
+    def completions(*words):
+        script = '. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _symctl; echo "${COMPREPLY[@]}"'
+        return sandbox.run("bash", "-c", script, ROOT / "completions/symctl.bash", SYMCTL, *words).stdout.split()
+
+    commands = re.findall(r"^  ([a-z-]+)  +\w", sandbox.symctl("--help").stdout, re.MULTILINE)
+    assert completions("") == commands
+    assert all(f"Cm {command}" in page for command in commands)
+    assert completions("lookup", "--no-") == ["--no-demangle", "--no-lines"]
+    assert completions("perf", "--format", "s") == ["script", "svg"]
+    assert completions("cache", "") == ["list", "verify", "evict"]

@@ -1,0 +1,105 @@
+#include <time.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/print.h"
+#include "render/json.h"
+
+static void print_names(struct buffer *out, const char *before, const char *const *names)
+{
+	for (size_t i = 0; names[i]; i++)
+		buffer_printf(out, "%s%s", i ? "," : before, names[i]);
+}
+
+static void print_module(struct buffer *out, const struct symd_cached_module *module)
+{
+	char used[32] = "";
+	struct tm local;
+	if (localtime_r(&(time_t){(time_t)(module->used_unix_ms / 1000)}, &local))
+		strftime(used, sizeof(used), "%F %R", &local);
+	SCOPED(buffer) size = {0};
+	print_size(&size, module->size);
+
+	text_append_hex(out, bytes_of(module->build_id, module->build_id_size));
+	buffer_printf(out, "  %10s  %s  ", buffer_text(&size), used);
+	buffer_printf(out, module->shared ? "shared" : "user %u", module->uid);
+	print_names(out, "  ", module->parts);
+	print_names(out, "  damaged, and set aside: ", module->damaged);
+	buffer_append_char(out, '\n');
+}
+
+static void print_names_json(struct buffer *out, const char *key, const char *const *names)
+{
+	json_open(out, key, '[');
+	for (; *names; names++)
+		json_string(out, NULL, *names);
+	json_close(out, "]");
+}
+
+static void print_module_json(struct buffer *out, const struct symd_cached_module *module)
+{
+	json_open(out, NULL, '{');
+	json_hex(out, "build_id", bytes_of(module->build_id, module->build_id_size));
+	json_bool(out, "shared", module->shared);
+	if (!module->shared)
+		json_number(out, "uid", module->uid);
+	json_number(out, "size", module->size);
+	json_number(out, "used_unix_ms", module->used_unix_ms);
+	print_names_json(out, "parts", module->parts);
+	print_names_json(out, "damaged", module->damaged);
+	json_close(out, "}\n");
+}
+
+static int list(struct cli *cli, bool verify, bool json, struct error *err)
+{
+	const struct symd_cached_module *modules;
+	size_t count = 0, damaged_count = 0;
+	int r = cli_connect(cli, err);
+	if (r == 0)
+		r = symd_daemon_list_cache(cli->symd, verify ? SYMD_VERIFY : 0, cli->result,
+					   &modules, &count, api_error(err));
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		damaged_count += modules[i].damaged[0] != NULL;
+		if (json || !verify || modules[i].damaged[0])
+			(json ? print_module_json : print_module)(&cli->out, &modules[i]);
+		r = cli_drain(cli, err);
+	}
+	if (r == 0 && verify && !json)
+		buffer_printf(&cli->out, "%zu of %zu modules had damaged parts\n", damaged_count,
+			      count);
+	return r;
+}
+
+static int run(struct cli *cli, struct error *err)
+{
+	bool json = false, shared = false;
+	const struct cli_option options[] = {
+		{"json", NULL, "print one line of JSON for each module", .flag = &json},
+		{"shared", NULL, "evict also the parts that all users share", .flag = &shared},
+		{0},
+	};
+	cli_parse(cli, options);
+
+	const char *action = cli->arg_count ? cli->args[0] : "list";
+	if (strcmp(action, "evict") == 0 && cli->arg_count > 1)
+		return evict_modules(cli, cli->args + 1, cli->arg_count - 1, shared, err);
+	bool verify = strcmp(action, "verify") == 0;
+	if (cli->arg_count > 1 || (!verify && strcmp(action, "list") != 0))
+		cli_usage_error(cli, "expected %s", cli->command->operands);
+	return list(cli, verify, json, err);
+}
+
+const struct command cache_command = {
+	.name = "cache",
+	.operands = "[list | verify | evict MODULE...]",
+	.summary = "list, verify or evict the modules on disk",
+	.details = "Lists your modules in the cache and the shared ones, most recently used first; "
+		   "root and\n"
+		   "the daemon's user see all. `verify` reads every part, and sets a damaged one "
+		   "aside, to be\n"
+		   "built again when it is next needed. `evict` is `symctl evict`.\n",
+	.examples = "  symctl cache\n"
+		    "  symctl cache verify\n",
+	.max_operands = ANY_NUMBER,
+	.run = run,
+};

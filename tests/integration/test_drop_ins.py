@@ -1,0 +1,168 @@
+"""The programs named addr2line and llvm-symbolizer, beside the originals and under their callers."""
+
+import json
+import os
+import re
+
+import pytest
+
+from support import elf, known, perf, pprof
+from support.crashes import own_frames, report, sanitized
+from support.inputs import build, compile_program
+from support.oracle import LLVM_SYMBOLIZER
+from support.paths import HELPERS
+from support.process import need, run
+
+
+@pytest.fixture(scope="module")
+def program():
+    return compile_program("known", flags=f"{known.FLAGS} -gdwarf-4 -no-pie")
+
+
+def only(sandbox, name, target):
+    """A folder that holds one tool."""
+    folder = sandbox.dir / f"only-{len(list(sandbox.dir.glob('only-*')))}"
+    folder.mkdir()
+    (folder / name).symlink_to(target)
+    return folder
+
+
+def indexed(symctl, binary):
+    """Whether the daemon has built the binary's lines, and served a client that mapped them."""
+    parts = symctl.json("info", "--no-build", elf.build_id(binary))["parts"]
+    return "lines" in parts and symctl.counters()["jobs_total"] > 0
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-e",
+        "-i -f -e",
+        "-a -i -f -e",
+        "-C -i -fe",
+        "-sfpe",
+        "-ip --demangle=auto --exe",
+        "--functions --pretty-print --inlines --addresses --exe",
+    ],
+)
+def test_addr2line_prints_as_gnus_does(sandbox, daemon, program, flags):
+    lines = [f"{address:016x}\n,\n" for address in known.marks(program)]
+    stdin = "".join(lines) + "0xffffffffffffffff\ndeep+0x1\n\n"
+    ours = sandbox.run(HELPERS / "addr2line", *flags.split(), program, stdin=stdin).stdout
+    assert ours == run("addr2line", *flags.split(), program, stdin=stdin).stdout
+
+
+def test_addr2line_takes_sections_of_32_bit_objects(sandbox, daemon):
+    source = {"a.c": "int one(void) { return 1; }\nint two(void) { return 2; }\n"}
+    path = build("gcc -m32 -O2 -g -ffunction-sections -c a.c", source) / "a.o"
+    args = ("-afp", "--section=.text.two", "-e", path, "0", "0x1000")
+    assert sandbox.run(HELPERS / "addr2line", *args).stdout == run("addr2line", *args).stdout
+    assert sandbox.run(HELPERS / "addr2line", "-e", path, ",").stdout == "??:0\n"
+
+
+def test_addr2line_marks_a_symbol_without_lines(sandbox, daemon):
+    path = compile_program({"a.c": "int main(void) {}"}, flags="")
+    address = hex(elf.symbol(path, "main").address)
+    assert sandbox.run(HELPERS / "addr2line", "-fe", path, address).stdout == "main\n??:?\n"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--demangle --inlines --default-arch=x86_64",
+        "--no-demangle --functions=linkage",
+        "-ap",
+        "--output-style=GNU -a",
+        "--output-style=GNU --no-inlines",
+        "--no-inlines -s",
+        "--functions=none",
+    ],
+)
+def test_llvm_symbolizer_prints_as_llvms_does(sandbox, daemon, program, flags):
+    forms = ['CODE "{p}" {a:#x}', "CODE {p} {a:#x}", "'{p}' {a}", "BUILDID:{id} {a:#x}"]
+    queries = [
+        form.format(p=program, a=address, id=elf.build_id(program))
+        for address in known.marks(program)
+        for form in forms
+    ]
+    stdin = "\n".join([*queries, f"{program} 0x1", f"FRAME {program} 0x1", "/gone 0x1", "", ""])
+    elf.install_debug_file(program, sandbox.debug_dir)
+    args = (*flags.split(), "--no-debuginfod", f"--debug-file-directory={sandbox.debug_dir}")
+    ours = sandbox.run(HELPERS / "llvm-symbolizer", *args, stdin=stdin)
+    assert ours.stdout == run(*need(LLVM_SYMBOLIZER), *args, stdin=stdin).stdout
+    assert "/gone: No such file" in ours.stderr
+
+
+def test_llvm_symbolizer_gives_json_and_data(sandbox, daemon):
+    path = compile_program("crashes.cc", flags="-O1 -g -DTRACE", compiler="g++")
+    sell, stock = (elf.symbol(path, name) for name in ("_ZN4shop4sellEPv", "_ZN4shop5stockE"))
+    stdin = f"CODE {path} {sell.address + 5:#x}\nDATA {path} {stock.address + 4:#x}\n"
+
+    def answers(output):
+        code, data = map(json.loads, output.lines)
+        for frame in code["Symbol"]:
+            del frame["StartFileName"], frame["StartAddress"]
+        return code, data
+
+    args = ("--inlining", "-demangle=false", "--output-style=JSON")
+    ours = sandbox.run(HELPERS / "llvm-symbolizer", *args, stdin=stdin)
+    assert answers(ours) == answers(run(*need(LLVM_SYMBOLIZER), *args, stdin=stdin))
+    text = sandbox.run(HELPERS / "llvm-symbolizer", f"-e={path}", f"DATA {stock.address}").lines
+    assert text[:2] == ["shop::stock", f"{stock.address} 16"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "flag"),
+    [("addr2line", "--demangle=java"), ("addr2line", "-x"), ("llvm-symbolizer", "--verbose")],
+)
+def test_an_unsupported_flag_is_an_error(sandbox, tool, flag):
+    assert flag.partition("=")[0] in sandbox.run(HELPERS / tool, flag, status=2).stderr
+
+
+def test_perf_script_gets_the_same_frames(sandbox, symctl):
+    recording = perf.recorded(perf.DWARF)
+
+    def frames(path):
+        argv = ("perf", "script", "--inline", "-i", recording)
+        samples = perf.parse_script(sandbox.run(*argv, env={"PATH": path}).stdout)
+        return [[(frame.address, frame.function) for frame in stack] for _, stack in samples]
+
+    ours = frames(f"{HELPERS}:{os.environ['PATH']}")
+    assert indexed(symctl, recording.with_name("work"))
+    assert any(stack[0][1] == "spin" for stack in ours)
+    theirs = frames(os.environ["PATH"])
+    assert [s for s in ours if s[0][1] == "spin"] == [s for s in theirs if s[0][1] == "spin"]
+
+
+@pytest.mark.parametrize(("name", "original"), [("llvm-symbolizer", LLVM_SYMBOLIZER), ("addr2line",) * 2])
+def test_address_sanitizer_gets_the_same_frames(sandbox, symctl, name, original):
+    program = sanitized("clang++-22")
+
+    def frames(tool):
+        path = only(sandbox, name, tool) / name
+        options = f"allow_addr2line=1:external_symbolizer_path={path}"
+        env = {key: value for key, value in sandbox.env.items() if key.startswith("SYMD")}
+        return own_frames(report(program, options, env=env))
+
+    ours = frames(HELPERS / name)
+    assert indexed(symctl, program)
+    assert ours[0][1].startswith("shop::take")
+    assert ours == frames(need(LLVM_SYMBOLIZER)[0])
+    assert [frame[2] for frame in ours] == [frame[2] for frame in frames(need(original)[0])]
+
+
+@pytest.mark.parametrize(("name", "original"), [("llvm-symbolizer", LLVM_SYMBOLIZER), ("addr2line",) * 2])
+def test_pprof_gets_the_same_frames(sandbox, symctl, name, original):
+    program = compile_program("known", flags=f"{known.FLAGS} -gdwarf-4")
+    profile = sandbox.dir / "profile"
+    profile.write_bytes(pprof.unsymbolized(program, list(known.marks(program))).SerializeToString())
+
+    def locations(tool):
+        argv = (pprof.standalone(), "-raw", "-symbolize=local", profile)
+        text = sandbox.run(*argv, env={"PATH": str(only(sandbox, name, tool))}).stdout
+        return re.search(r"Locations\n(.*)Mappings", text, re.DOTALL)[1]
+
+    ours = locations(HELPERS / name)
+    assert indexed(symctl, program)
+    assert "innermost" in ours
+    assert ours == locations(need(original)[0])

@@ -1,0 +1,101 @@
+"""Real recordings, hand-made ones, and the text that is written of them."""
+
+import re
+import struct
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from unittest import SkipTest
+
+from support.inputs import build
+from support.process import Arg, need, run
+
+RECORD = "perf record --quiet --no-bpf-event --no-buildid-cache -F 1000"
+DWARF = "-e cpu-clock:u --call-graph dwarf"
+COMPILE = "gcc -O2 -g -fno-omit-frame-pointer work.c"
+
+
+def need_perf() -> None:
+    need("perf")
+    if run("perf", "stat", "-e", "cpu-clock:u", "true", status=None).status:
+        raise SkipTest("perf may not open events here")
+
+
+def recorded(options: str, arguments: str = "") -> Path:
+    """A recording of tests/fixtures/profiled, which lies beside it as `work`."""
+    need_perf()
+    output = "-o - >" if options.endswith("--pipe") else "-o"
+    script = f"""{COMPILE} -o work; {COMPILE} -DOUTER=after_exec -o second
+        {RECORD} {options.removesuffix("--pipe")} {output} perf.data ./work {arguments}"""
+    return build(script, "profiled", tools=["gcc", "perf"]) / "perf.data"
+
+
+def parse_folded(text: str) -> Counter[tuple[str, ...]]:
+    stacks = [line.rpartition(" ") for line in text.splitlines()]
+    return Counter({tuple(stack.split(";")): int(count) for stack, _, count in stacks})
+
+
+@dataclass(frozen=True)
+class ScriptFrame:
+    address: int
+    function: str
+    offset: str
+    module: str
+
+
+def parse_script(text: str) -> list[tuple[str, list[ScriptFrame]]]:
+    """The heading and frames of each sample."""
+    frame = re.compile(r"\t *(\w+) (.*?)(\+0x\w+)? \((.*)\)")
+    samples = []
+    for block in filter(None, text.split("\n\n")):
+        heading, *lines = block.strip("\n").split("\n")
+        found = [match for line in lines if (match := frame.fullmatch(line))]
+        samples.append((heading, [ScriptFrame(int(m[1], 16), m[2], m[3], m[4]) for m in found]))
+    return samples
+
+
+def perf_script(recording: Path, *options: Arg) -> str:
+    return run("perf", "script", "-i", recording, *options).stdout
+
+
+class Synthetic:
+    """A recording in perf's pipe form, of one event with call chains on CLOCK_MONOTONIC."""
+
+    KERNEL = 2**64 - 128
+    USER = 2**64 - 512
+
+    def __init__(self) -> None:
+        sample_type = 0x127  # IP, TID, TIME, CALLCHAIN, PERIOD
+        flags = 1 << 18 | 1 << 25  # sample_id_all, use_clockid
+        attr = struct.pack("<IIQQQQQ44xi32x", 1, 128, 0, 1, sample_type, 0, flags, 1)
+        self.data = b"PERFILE2" + struct.pack("<Q", 16)
+        self.record(64, attr + struct.pack("<Q", 1))
+
+    def record(self, kind: int, body: bytes, misc: int = 2) -> Self:
+        self.data += struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+        return self
+
+    def _named(self, kind: int, head: bytes, name: str | bytes, pid: int, time: int) -> Self:
+        text = name.encode() if isinstance(name, str) else name
+        padding = bytes(8 - len(text) % 8)
+        return self.record(kind, head + text + padding + struct.pack("<IIQ", pid, pid, time))
+
+    def comm(self, time: int, pid: int, name: str | bytes) -> Self:
+        return self._named(3, struct.pack("<II", pid, pid), name, pid, time)
+
+    def mmap(self, time: int, pid: int, span: range, path: str, offset: int = 0) -> Self:
+        head = struct.pack("<IIQQQ", pid, pid, span.start, span.stop - span.start, offset)
+        return self._named(1, head, path, pid, time)
+
+    def kernel_symbol(self, time: int, span: range, name: str, *, loaded: bool = True) -> Self:
+        head = struct.pack("<QIHH", span.start, span.stop - span.start, 1, not loaded)
+        return self._named(17, head, name, 0, time)
+
+    def sample(self, time: int, pid: int, *chain: int, period: int = 1) -> Self:
+        head = struct.pack("<QIIQQQ", chain[1], pid, pid, time, period, len(chain))
+        misc = 1 if chain[0] == self.KERNEL else 2
+        return self.record(9, head + struct.pack(f"<{len(chain)}Q", *chain), misc)
+
+    def end_round(self) -> Self:
+        return self.record(68, b"")
