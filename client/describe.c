@@ -13,9 +13,8 @@ static const struct symd_part_info *describe_part(const Symd__PartInfo *part,
 
 	for (size_t i = 0; i < part->n_inputs; i++)
 		inputs[i] = part->inputs[i];
-	bool known = (unsigned)part->kind < PART_KIND_COUNT;
 	*info = (struct symd_part_info){
-		.name = known ? part_kind_name((enum part_kind)part->kind) : "other",
+		.name = result_part_name(part->kind),
 		.size = part->size,
 		.item_count = part->item_count,
 		.inputs = inputs,

@@ -3,6 +3,7 @@
 
 #define HEADER_SIZE 40
 #define PREFIX_SIZE 16
+#define LINE_ENTRY_SIZE 16 /* less its name */
 #define FLAG_ARCH_TIMESTAMP 1
 
 /* V8 marks its files so. It gives columns for discriminators, and shifts the addresses of lines by
@@ -16,22 +17,62 @@ enum record_type {
 	CODE_DEBUG_INFO
 };
 
-static int read_lines(struct jit_feed *feed, uint64_t code_addr, struct error *err)
+static bool is_text(struct bytes bytes)
+{
+	for (size_t i = 0; i < bytes.size; i++)
+		if (bytes.data[i] < ' ')
+			return false;
+	return true;
+}
+
+/* The script in a name such as "JS:*render /srv/view.js:12:3"; empty if there is none. */
+static struct bytes script_of(const char *name)
+{
+	const char *start = strchr(name, ' '), *end = strrchr(name, ':');
+	end = start && end > start ? memrchr(start, ':', (size_t)(end - start)) : NULL;
+	return end ? bytes_of(start + 1, (size_t)(end - start - 1)) : (struct bytes){0};
+}
+
+/* Some releases of V8, as in Node.js 20, write freed memory for a script's name. It has the right
+ * length, so where all entries have that of the function's own script, they are given its name. */
+static void repair_names(struct jit_feed *feed, struct cursor c, uint64_t count,
+			 const char *function)
+{
+	struct bytes script = script_of(function);
+	size_t stride = LINE_ENTRY_SIZE + script.size + 1;
+	if (!script.size || count > cursor_left(&c) / stride ||
+	    cursor_left(&c) - count * stride >= 8)
+		return;
+
+	uint8_t *name = feed->debug_info.data + (c.at - feed->debug_info.data) + LINE_ENTRY_SIZE;
+	for (size_t i = 0; i < count; i++, name += stride)
+		if (!is_text(bytes_of(name, script.size)))
+			memcpy(name, script.data, script.size);
+}
+
+/* Lines of which one makes no sense are all left out. */
+static int read_lines(struct jit_feed *feed, const struct symd_jit_symbol *symbol,
+		      struct error *err)
 {
 	struct cursor c = cursor_over(buffer_bytes(&feed->debug_info), feed->big_endian);
 	feed->lines.count = feed->debug_info.size = 0;
-	uint64_t count = cursor_u64(&c) == code_addr ? cursor_u64(&c) : 0;
-	for (const char *file = NULL; count; count--) {
-		struct symd_jit_line line = {.offset = cursor_u64(&c) - code_addr};
+	uint64_t count = cursor_u64(&c) == symbol->start ? cursor_u64(&c) : 0;
+	if (feed->from_v8 && count)
+		repair_names(feed, c, count, symbol->name);
+
+	for (const char *file = ""; count; count--) {
+		struct symd_jit_line line = {.offset = cursor_u64(&c) - symbol->start};
 		line.line = cursor_u32(&c);
 		uint32_t discriminator = cursor_u32(&c);
 		const char *name = cursor_string(&c);
-		if (c.overrun)
-			break;
-
 		line.file = file = strcmp(name, "\xff") == 0 ? file : name;
 		line.column = feed->from_v8 ? discriminator : 0;
 		line.offset -= feed->from_v8 ? V8_LINE_SHIFT : 0;
+		if (c.overrun || line.offset > symbol->size ||
+		    !is_text(bytes_of(file, strlen(file)))) {
+			feed->lines.count = 0;
+			break;
+		}
 		if (!array_push(&feed->lines, line))
 			return fail_memory(err, "reading a jitdump");
 	}
@@ -46,7 +87,7 @@ static int load_code(struct jit_feed *feed, struct symd_jit *jit, struct cursor 
 	symbol.size = cursor_u64(c);
 	cursor_skip(c, 8); /* code_index */
 	symbol.name = cursor_string(c);
-	int r = c->overrun ? 0 : read_lines(feed, symbol.start, err);
+	int r = c->overrun ? 0 : read_lines(feed, &symbol, err);
 	if (r < 0 || c->overrun)
 		return r;
 	symbol.lines = feed->lines.items;

@@ -27,4 +27,10 @@ static inline const char *result_text(struct symd_result *result, ProtobufCBinar
 	return arena_string(&result->arena, field.data, field.len);
 }
 
+/* A later daemon may have kinds that we do not know. */
+static inline const char *result_part_name(Symd__PartKind kind)
+{
+	return (unsigned)kind < PART_KIND_COUNT ? part_kind_name((enum part_kind)kind) : "other";
+}
+
 #define fail_reply(err, kind) fail(err, EPROTO, "the daemon sent a malformed %s reply", kind)

@@ -25,7 +25,7 @@ lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)
 
 fuzz_packages=(clang-14 libclang-rt-14-dev)
 
-bench_packages=(cargo librust-addr2line-dev librust-memmap2-dev librust-object-dev linux-perf)
+bench_packages=(cargo librust-addr2line-dev librust-memmap2-dev librust-object-dev linux-perf time)
 
 is_installed() {
 	[[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]

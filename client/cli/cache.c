@@ -93,11 +93,10 @@ const struct command cache_command = {
 	.name = "cache",
 	.operands = "[list | verify | evict MODULE...]",
 	.summary = "list, verify or evict the modules on disk",
-	.details = "Lists your modules in the cache and the shared ones, most recently used first; "
-		   "root and\n"
-		   "the daemon's user see all. `verify` reads every part, and sets a damaged one "
-		   "aside, to be\n"
-		   "built again when it is next needed. `evict` is `symctl evict`.\n",
+	.details = "Lists your modules in the cache and the shared ones, most recently used\n"
+		   "first; root and the daemon's user see all. `verify` reads every part, and\n"
+		   "sets a damaged one aside, to be built again when it is next needed. `evict`\n"
+		   "is `symctl evict`.\n",
 	.examples = "  symctl cache\n"
 		    "  symctl cache verify\n",
 	.max_operands = ANY_NUMBER,

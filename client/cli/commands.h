@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 
 extern const struct command autofdo_command;
+extern const struct command cache_command;
 extern const struct command core_command;
 extern const struct command evict_command;
 extern const struct command filter_command;
@@ -18,3 +19,6 @@ extern const struct command stack_command;
 extern const struct command stack_sizes_command;
 extern const struct command status_command;
 extern const struct command stop_command;
+
+/* `symctl evict`, which is also `symctl cache evict`. */
+int evict_modules(struct cli *cli, char **names, size_t count, bool shared, struct error *err);

@@ -67,11 +67,9 @@ const struct command find_command = {
 	.name = "find",
 	.operands = "MODULE NAME...",
 	.summary = "names to addresses and sizes",
-	.details =
-		"Prints \"0xADDRESS SIZE NAME\" for each symbol that has one of the names, or "
-		"else\n"
-		"for the section of that name. MODULE is a path or a build id. NAME is a linkage\n"
-		"name, with or without @VERSION.\n",
+	.details = "Prints \"0xADDRESS SIZE NAME\" for each symbol that has one of the names,\n"
+		   "or else for the section of that name. MODULE is a path or a build id. NAME\n"
+		   "is a linkage name, with or without @VERSION.\n",
 	.examples = "  symctl find ./app main _ZN6ledger4postEi\n"
 		    "  symctl find --json /lib/x86_64-linux-gnu/libc.so.6 memcpy@GLIBC_2.14\n",
 	.min_operands = 2,

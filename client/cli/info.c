@@ -135,9 +135,9 @@ const struct command info_command = {
 	.name = "info",
 	.operands = "MODULE",
 	.summary = "what is known of a module, and from where",
-	.details = "Indexes MODULE, a path or a build id, and says what went into each part of the "
-		   "index,\n"
-		   "what could not be read, which files it lacks and where they were looked for.\n",
+	.details = "Indexes MODULE, a path or a build id, and says what went into each part of\n"
+		   "the index, what could not be read, which files it lacks and where they were\n"
+		   "looked for.\n",
 	.examples = "  symctl info ./app\n"
 		    "  symctl info --debug-dir ~/debug --json /usr/bin/python3\n",
 	.min_operands = 1,

@@ -97,12 +97,10 @@ const struct command kernel_command = {
 	.name = "kernel",
 	.operands = "[ADDR...]",
 	.summary = "the kernel's runtime addresses to functions and source lines",
-	.details = "Looks up addresses of the running kernel, its modules and BPF programs, or of "
-		   "the boot\n"
-		   "that --kallsyms lists. Where vmlinux is found, they get source lines and "
-		   "inlined calls,\n"
-		   "and ADDR may be NAME+0x1a/0x40. With no ADDR, they are read from standard "
-		   "input.\n",
+	.details = "Looks up addresses of the running kernel, its modules and BPF programs, or\n"
+		   "of the boot that --kallsyms lists. Where vmlinux is found, they get source\n"
+		   "lines and inlined calls, and ADDR may be NAME+0x1a/0x40. With no ADDR, they\n"
+		   "are read from standard input.\n",
 	.examples = "  sudo symctl kernel ffffffff9a2b1c40 tcp_sendmsg+0x2b/0x50\n"
 		    "  symctl kernel --kallsyms saved.txt --vmlinux vmlinux < addresses.txt\n",
 	.max_operands = ANY_NUMBER,

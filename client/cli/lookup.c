@@ -154,11 +154,10 @@ const struct command lookup_command = {
 	.name = "lookup",
 	.operands = "MODULE [ADDR...]",
 	.summary = "addresses to functions, inlined calls and source lines",
-	.details =
-		"Prints the function and source line of each address, innermost inlined call "
-		"first.\n"
-		"MODULE is a path or a build id. ADDR is hex, with or without 0x, or NAME+0x1a.\n"
-		"With no ADDR, addresses are read from standard input and answered as they come.\n",
+	.details = "Prints the function and source line of each address, innermost inlined call\n"
+		   "first. MODULE is a path or a build id. ADDR is hex, with or without 0x, or\n"
+		   "NAME+0x1a. With no ADDR, addresses are read from standard input and\n"
+		   "answered as they come.\n",
 	.examples = "  symctl lookup ./app 0x124a main+0x1a\n"
 		    "  symctl lookup --json /lib/x86_64-linux-gnu/libc.so.6 < addresses.txt\n"
 		    "  symctl lookup --section .text ext4.ko.xz 0x4f10\n",

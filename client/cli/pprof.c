@@ -242,10 +242,9 @@ const struct command pprof_command = {
 	.name = "pprof",
 	.operands = "FILE",
 	.summary = "symbolize a pprof profile",
-	.details = "Gives functions, inlined calls and source lines to the locations of a profile "
-		   "that have\n"
-		   "none, and keeps everything else in it. FILE may be gzipped, or \"-\". The "
-		   "output is gzipped.\n",
+	.details = "Gives functions, inlined calls and source lines to the locations of a\n"
+		   "profile that have none, and keeps everything else in it. FILE may be\n"
+		   "gzipped, or \"-\". The output is gzipped.\n",
 	.examples =
 		"  symctl pprof -o named.pb.gz cpu.pb.gz && go tool pprof -top named.pb.gz\n"
 		"  symctl pprof --binary build/app --sysroot /mnt/prod - < heap.pb > heap.pb.gz\n",

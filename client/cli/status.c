@@ -13,6 +13,56 @@ static void print_amount(struct buffer *out, const struct symd_counter *counter,
 		text_append_decimal(out, amount);
 }
 
+static uint64_t counter_value(const struct symd_daemon_info *info, const char *name)
+{
+	for (size_t i = 0; i < info->counter_count; i++)
+		if (strcmp(info->counters[i].name, name) == 0)
+			return info->counters[i].value;
+	return 0;
+}
+
+static void print_hit_rate(struct buffer *out, const struct symd_daemon_info *info)
+{
+	double hits = (double)counter_value(info, "module_hits_total");
+	double misses = (double)counter_value(info, "module_misses_total");
+	if (hits + misses > 0)
+		buffer_printf(out, "%-32s %.1f%%\n", "module hit rate",
+			      100 * hits / (hits + misses));
+}
+
+static void print_jobs(struct buffer *out, const char *heading, const struct symd_job *jobs,
+		       size_t count)
+{
+	buffer_append_text(out, count ? heading : "");
+	for (const struct symd_job *job = jobs; job < jobs + count; job++) {
+		buffer_printf(out, "  %6" PRIu64 " s  user %u  ", job->age_ms / 1000, job->uid);
+		text_append_escaped(out, job->subject);
+		buffer_append_text(out, ": ");
+		if (job->reason)
+			text_append_escaped(out, job->reason);
+		else
+			buffer_printf(out, "%u%%", job->percent_done);
+		buffer_append_char(out, '\n');
+	}
+}
+
+static void print_jobs_json(struct buffer *out, const char *key, const struct symd_job *jobs,
+			    size_t count)
+{
+	json_open(out, key, '[');
+	for (const struct symd_job *job = jobs; job < jobs + count; job++) {
+		json_open(out, NULL, '{');
+		json_string(out, "subject", job->subject);
+		json_number(out, "uid", job->uid);
+		json_number(out, "age_ms", job->age_ms);
+		json_string(out, "reason", job->reason);
+		if (!job->reason)
+			json_number(out, "percent_done", job->percent_done);
+		json_close(out, "}");
+	}
+	json_close(out, "]");
+}
+
 static void print_status(struct buffer *out, const struct symd_daemon_info *info)
 {
 	uint64_t seconds = info->uptime_ms / 1000;
@@ -34,6 +84,9 @@ static void print_status(struct buffer *out, const struct symd_daemon_info *info
 		}
 		buffer_append_char(out, '\n');
 	}
+	print_hit_rate(out, info);
+	print_jobs(out, "\nrunning:\n", info->jobs, info->job_count);
+	print_jobs(out, "\nfailed lately:\n", info->failures, info->failure_count);
 }
 
 static void print_status_json(struct buffer *out, const struct symd_daemon_info *info)
@@ -51,7 +104,10 @@ static void print_status_json(struct buffer *out, const struct symd_daemon_info 
 	json_open(out, "limits", '{');
 	for (size_t i = 0; i < info->counter_count; i++)
 		json_known_number(out, info->counters[i].name, info->counters[i].limit);
-	json_close(out, "}}\n");
+	json_close(out, "}");
+	print_jobs_json(out, "jobs", info->jobs, info->job_count);
+	print_jobs_json(out, "failures", info->failures, info->failure_count);
+	json_close(out, "}\n");
 }
 
 static int run(struct cli *cli, struct error *err)
@@ -75,9 +131,8 @@ static int run(struct cli *cli, struct error *err)
 const struct command status_command = {
 	.name = "status",
 	.summary = "the daemon's counters and budgets",
-	.details = "Shows the running daemon's socket, cache and counters. It starts no daemon, "
-		   "and fails\n"
-		   "if none is running.\n",
+	.details = "Shows the running daemon's socket, cache and counters. It starts no daemon,\n"
+		   "and fails if none is running.\n",
 	.examples = "  symctl status\n"
 		    "  symctl status --json | jq .counters\n",
 	.run = run,

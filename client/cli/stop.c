@@ -16,9 +16,8 @@ static int run(struct cli *cli, struct error *err)
 const struct command stop_command = {
 	.name = "stop",
 	.summary = "end the daemon",
-	.details = "Ends the daemon once it has answered the requests in flight, and waits until "
-		   "it has\n"
-		   "gone. The cache stays. It is no error if no daemon is running.\n",
+	.details = "Ends the daemon once it has answered the requests in flight, and waits\n"
+		   "until it has gone. The cache stays. It is no error if no daemon is running.\n",
 	.examples = "  symctl stop\n"
 		    "  SYMD_SOCKET=/tmp/trial/socket symctl stop\n",
 	.run = run,

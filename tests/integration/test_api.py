@@ -83,6 +83,17 @@ def test_a_mapped_module_outlasts_the_daemon(sandbox, daemon):
     sandbox.run(USER, "a_mapped_module_outlasts_the_daemon", "mapped", program)
 
 
+@both_modes
+def test_each_allocation_may_fail(sandbox, daemon, mode):
+    script = """gcc -g -gsplit-dwarf main.c -o program; rm *.dwo
+        objcopy --only-keep-debug program program.debug
+        objcopy --strip-debug --add-gnu-debuglink=program.debug program
+        for i in $(seq 4096 16 7000); do printf '%x 10 f%d\\n' $i $i; done >map"""
+    folder = build(script, SOURCE)
+    output = sandbox.run(BUILD / "tests/starve_client", mode, folder / "program", folder / "map")
+    assert int(output.stdout.split()[0]) > 200
+
+
 def global_names(*nm_args):
     lines = run("nm", "--defined-only", "--extern-only", *nm_args).lines
     return {words[2].split("@")[0] for words in map(str.split, lines) if len(words) == 3}

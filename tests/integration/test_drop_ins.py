@@ -1,4 +1,4 @@
-"""The programs named addr2line and llvm-symbolizer, beside the originals and under their callers."""
+"""Our addr2line and llvm-symbolizer, beside the originals and under their callers."""
 
 import json
 import os
@@ -134,7 +134,9 @@ def test_perf_script_gets_the_same_frames(sandbox, symctl):
     assert [s for s in ours if s[0][1] == "spin"] == [s for s in theirs if s[0][1] == "spin"]
 
 
-@pytest.mark.parametrize(("name", "original"), [("llvm-symbolizer", LLVM_SYMBOLIZER), ("addr2line",) * 2])
+@pytest.mark.parametrize(
+    ("name", "original"), [("llvm-symbolizer", LLVM_SYMBOLIZER), ("addr2line",) * 2]
+)
 def test_address_sanitizer_gets_the_same_frames(sandbox, symctl, name, original):
     program = sanitized("clang++-22")
 
@@ -147,11 +149,12 @@ def test_address_sanitizer_gets_the_same_frames(sandbox, symctl, name, original)
     ours = frames(HELPERS / name)
     assert indexed(symctl, program)
     assert ours[0][1].startswith("shop::take")
-    assert ours == frames(need(LLVM_SYMBOLIZER)[0])
-    assert [frame[2] for frame in ours] == [frame[2] for frame in frames(need(original)[0])]
+    assert ours == frames(need(original)[0])
 
 
-@pytest.mark.parametrize(("name", "original"), [("llvm-symbolizer", LLVM_SYMBOLIZER), ("addr2line",) * 2])
+@pytest.mark.parametrize(
+    ("name", "original"), [("llvm-symbolizer", LLVM_SYMBOLIZER), ("addr2line",) * 2]
+)
 def test_pprof_gets_the_same_frames(sandbox, symctl, name, original):
     program = compile_program("known", flags=f"{known.FLAGS} -gdwarf-4")
     profile = sandbox.dir / "profile"

@@ -36,7 +36,9 @@ def test_an_address_sanitizer_report_comes_out_as_its_own(symctl, compiler):
     symbolizer = f"external_symbolizer_path={need(LLVM_SYMBOLIZER)[0]}"
     assert own_frames(filtered) == own_frames(report(program, symbolizer))
     assert own_frames(filtered)[:3] == [("0", *TAKE), ("1", *SELL), ("2", *MAIN)]
-    assert re.search(rf"SUMMARY: .*overflow \S*{TAKE[1]}\S* in shop::take\(int volatile\*\)\n", filtered)
+    assert re.search(
+        rf"SUMMARY: .*overflow \S*{TAKE[1]}\S* in shop::take\(int volatile\*\)\n", filtered
+    )
     assert re.sub(r".*(#\d|SUMMARY).*\n", "", filtered) == re.sub(r".*(#\d|SUMMARY).*\n", "", raw)
     assert own_frames(symctl("filter", stdin=filtered).stdout) == own_frames(filtered)
 
@@ -54,7 +56,8 @@ def test_markup_comes_out_as_llvm_prints_it(sandbox, symctl):
     raw = report(program, "enable_symbolizer_markup=1")
     base = int(re.search(r"\{\{\{mmap:(\w+)", raw)[1], 16)
     sell, stock = (elf.symbol(program, name) for name in ("_ZN4shop4sellEPv", "_ZN4shop5stockE"))
-    raw += f"at {{{{{{pc:{base + sell.address:#x}}}}}}}, {{{{{{data:{base + stock.address + 4:#x}}}}}}}"
+    raw += "at {{{pc:" + hex(base + sell.address) + "}}},"
+    raw += " {{{data:" + hex(base + stock.address + 4) + "}}}"
     raw += " and {{{symbol:_ZN4shop4sellEPv}}} {{{later:1}}}\n"
     elf.install_debug_file(program, sandbox.debug_dir)
 
@@ -74,9 +77,17 @@ def test_glibcs_backtrace_lines_get_their_calls(symctl, flags):
     raw = run(program).stderr.replace("\n", "\r\n")
     filtered = symctl("filter", stdin=raw).stdout
 
-    calls = [("shop::trace()", line_of("= backtrace(")), (TAKE[0], line_of("\ttrace();")), SELL, MAIN]
+    calls = [
+        ("shop::trace()", line_of("= backtrace(")),
+        (TAKE[0], line_of("\ttrace();")),
+        SELL,
+        MAIN,
+    ]
     assert re.findall(r"(?:0x\w+\]|inlined in) (.*) at \S*(crashes\.cc:\d+)", filtered) == calls * 2
-    assert re.sub(r"(0x\w+\]) .*\r|    inlined in .*\n", lambda m: m[1] and m[1] + "\r", filtered) == raw
+    assert (
+        re.sub(r"(0x\w+\]) .*\r|    inlined in .*\n", lambda m: m[1] and m[1] + "\r", filtered)
+        == raw
+    )
 
 
 def test_a_binary_that_is_rebuilt_while_the_log_goes_on_is_read_again(sandbox, daemon):
@@ -92,7 +103,30 @@ def test_a_binary_that_is_rebuilt_while_the_log_goes_on_is_read_again(sandbox, d
 
 
 def test_other_bytes_pass_through(symctl):
-    pieces = [b"#1 ", b"#", b"0x", b"0x1f", b" (", b"/no/file", b"+0x", b")", b"[0x10]", b"\0", b"\xff"]
-    pieces += [b"{{{", b"}}}", b"bt:0:0x1", b":", b" (BuildId: ", b"SUMMARY: ", b"\r", b"\n", b" ", b"a"]
+    pieces = [
+        b"#1 ",
+        b"#",
+        b"0x",
+        b"0x1f",
+        b" (",
+        b"/no/file",
+        b"+0x",
+        b")",
+        b"[0x10]",
+        b"\0",
+        b"\xff",
+    ]
+    pieces += [
+        b"{{{",
+        b"}}}",
+        b"bt:0:0x1",
+        b":",
+        b" (BuildId: ",
+        b"SUMMARY: ",
+        b"\r",
+        b"\n",
+        b" ",
+        b"a",
+    ]
     log = b"\xef\xbb\xbf" + b"".join(random.Random(1).choices(pieces, k=40_000)) + b"x" * (17 << 20)
     assert symctl("filter", stdin=log).raw == log

@@ -62,13 +62,19 @@ def test_it_zooms_and_searches_and_runs_no_name(sandbox, graph):
             return lit, browser.evaluate("document.getElementById('matched').textContent")
 
         start = frames()
-        assert {"parse": (0, 300), "render": (300, 900), MARKUP: (300, 300)}.items() <= spans().items()
+        assert {
+            "parse": (0, 300),
+            "render": (300, 900),
+            MARKUP: (300, 300),
+        }.items() <= spans().items()
         assert browser.evaluate("window.ran") is None
 
         browser.click(start["parse"]["x"] + 20, start["parse"]["y"] + 8)
         assert {"main": (0, 1200), "parse": (0, 1200), "lex": (0, 720)}.items() <= spans().items()
         assert "render" not in spans()
-        assert browser.evaluate("document.getElementById('details').textContent").startswith("parse (25")
+        assert browser.evaluate("document.getElementById('details').textContent").startswith(
+            "parse (25"
+        )
 
         assert search("PARSE") == ({"parse"}, "25.0% matched")
         assert spans()["render"] == (300, 900)

@@ -47,7 +47,9 @@ int main(void)
 """
 
 
-@pytest.mark.parametrize(("seed", "longest", "base"), [(1, 4, 0), (2, 16, 1 << 47), (3, 300, 2**64 - 40_001)])
+@pytest.mark.parametrize(
+    ("seed", "longest", "base"), [(1, 4, 0), (2, 16, 1 << 47), (3, 300, 2**64 - 40_001)]
+)
 def test_the_table_agrees_with_a_naive_model(sandbox, seed, longest, base):
     sandbox.run(BUILD / "tests/jit_model", seed, longest, base)
 
@@ -56,7 +58,13 @@ def record_node(sandbox, flag):
     perf.need_perf()
     (sandbox.dir / "loops.js").write_text(SCRIPT)
     record = [*perf.RECORD.split(), "-k", "mono", "-e", "cpu-clock:u", "-g", "-o", "perf.data"]
-    node = (*need("node"), flag, "--no-turbo-inlining", "loops.js")
+    node = (
+        *need("node"),
+        flag,
+        "--no-turbo-inlining",
+        "--interpreted-frames-native-stack",
+        "loops.js",
+    )
     return int(run(*record, *node, cwd=sandbox.dir).stdout)
 
 
@@ -78,16 +86,23 @@ def test_node_through_its_jitdump_with_lines(sandbox, symctl):
     assert_mostly_in_the_loops(parse_folded(symctl("perf", sandbox.dir / "perf.data").stdout))
 
     profile = new_profile(symctl("perf", "--format", "pprof", sandbox.dir / "perf.data").raw)
-    leaves = [profile.location[s.location_id[0] - 1].line for s in profile.sample for _ in range(s.value[0])]
+    leaves = [
+        profile.location[s.location_id[0] - 1].line
+        for s in profile.sample
+        for _ in range(s.value[0])
+    ]
     files = {function.id: profile.string_table[function.filename] for function in profile.function}
-    lines = [leaf[0].line for leaf in leaves if leaf and files[leaf[0].function_id].endswith("loops.js")]
+    lines = [
+        leaf[0].line for leaf in leaves if leaf and files[leaf[0].function_id].endswith("loops.js")
+    ]
     assert lines.count(3) > 0.4 * len(leaves)
 
 
 def jitdump(order, *records):
     header = struct.pack(f"{order}IIIIIIQQ", 0x4A695444, 1, 40, 62, 0, 7, 0, 0)
     return header + b"".join(
-        struct.pack(f"{order}IIQ", kind, 16 + len(body), time) + body for kind, time, body in records
+        struct.pack(f"{order}IIQ", kind, 16 + len(body), time) + body
+        for kind, time, body in records
     )
 
 
@@ -97,14 +112,24 @@ def test_a_sample_gets_the_code_of_its_time(sandbox, symctl, order):
         return 0, time, struct.pack(f"{order}8xQQQQ", start, start, 16, 0) + name + bytes(17)
 
     move = 1, 50, struct.pack(f"{order}8xQQQQQ", 0x2000, 0x1000, 0x2000, 16, 0)
-    dump = jitdump(order, load(10, 0x1000, b"old"), load(30, 0x1000, b"new"), move, load(70, 0, b"half"))
+    dump = jitdump(
+        order, load(10, 0x1000, b"old"), load(30, 0x1000, b"new"), move, load(70, 0, b"half")
+    )
     (sandbox.dir / "jit-7.dump").write_bytes(dump[:-20])
 
-    data = Synthetic().comm(0, 7, "vm").mmap(1, 7, range(0x9000, 0xA000), f"{sandbox.dir}/jit-7.dump")
+    data = (
+        Synthetic().comm(0, 7, "vm").mmap(1, 7, range(0x9000, 0xA000), f"{sandbox.dir}/jit-7.dump")
+    )
     for time, pc in [(5, 0x1004), (20, 0x1004), (40, 0x1004), (60, 0x1004), (80, 0x2004)]:
         data.sample(time, 7, data.USER, pc)
     samples = perf.parse_script(symctl("perf", "--format", "script", "-", stdin=data.data).stdout)
-    assert [frames[0].function for _, frames in samples] == ["[unknown]", "old", "new", "[unknown]", "new"]
+    assert [frames[0].function for _, frames in samples] == [
+        "[unknown]",
+        "old",
+        "new",
+        "[unknown]",
+        "new",
+    ]
 
 
 def test_a_perf_map_is_read_again_as_it_grows(sandbox, daemon):
@@ -121,7 +146,9 @@ def test_a_perf_map_is_read_again_as_it_grows(sandbox, daemon):
         for time, (text, name) in enumerate(steps, 1):
             with (sandbox.dir / "tmp/perf-7.map").open("a", newline="") as perf_map:
                 perf_map.write(text)
-            process.stdin.write(data.sample(time, 7, data.USER, 0x1004).end_round().end_round().data)
+            process.stdin.write(
+                data.sample(time, 7, data.USER, 0x1004).end_round().end_round().data
+            )
             data.data = b""
             assert f" {name}+0x".encode() in [process.stdout.readline() for _ in range(3)][1]
 

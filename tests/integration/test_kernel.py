@@ -45,7 +45,9 @@ def vmlinux():
 
 def listing(sandbox, vmlinux, shift=SHIFT):
     symbols = (line.split(" ", 1) for line in run("nm", "-n", "--defined-only", vmlinux).lines)
-    text = "".join(f"{(int(address, 16) + shift) % 2**64:016x} {rest}\n" for address, rest in symbols)
+    text = "".join(
+        f"{(int(address, 16) + shift) % 2**64:016x} {rest}\n" for address, rest in symbols
+    )
     (sandbox.dir / "kallsyms").write_text(text + MODULES)
     return sandbox.dir / "kallsyms"
 
@@ -59,7 +61,9 @@ def test_vmlinux_gives_lines_at_a_shifted_base(sandbox, symctl, vmlinux):
     shutil.copy(vmlinux, sandbox.debug_dir / "boot/vmlinux-9.9-test")
     deep = elf.symbol(vmlinux, "deep").address + SHIFT
     flags = ("--kallsyms", listing(sandbox, vmlinux), "--debug-dir", sandbox.debug_dir)
-    by_address, by_name = symctl.json_lines("kernel", *flags, "--release", "9.9-test", hex(deep), "deep+0x0/0x10")
+    by_address, by_name = symctl.json_lines(
+        "kernel", *flags, "--release", "9.9-test", hex(deep), "deep+0x0/0x10"
+    )
     assert [(f["function"], f["line"]) for f in by_address["frames"]] == [("inner", 3), ("deep", 5)]
     assert by_address["symbol"]["start"] == hex(deep)
     assert by_name == by_address
@@ -67,7 +71,9 @@ def test_vmlinux_gives_lines_at_a_shifted_base(sandbox, symctl, vmlinux):
 
 def test_the_list_alone_names_modules_and_bpf_programs(sandbox, symctl, vmlinux):
     start = elf.symbol(vmlinux, "start").address + SHIFT
-    addresses = f"{start + 1:x}\n[<ffffffffc0002ff0>] ffffffffc0003108 ffffffffc0010020 ffffffffc0900000"
+    addresses = (
+        f"{start + 1:x}\n[<ffffffffc0002ff0>] ffffffffc0003108 ffffffffc0010020 ffffffffc0900000"
+    )
     output = symctl("kernel", "--kallsyms", listing(sandbox, vmlinux), stdin=addresses)
     assert [line.split(maxsplit=1)[1] for line in output.lines] == [
         "start+0x1",
@@ -103,8 +109,12 @@ def test_a_recording_of_another_boot_is_moved_by_its_anchor(sandbox, symctl, vml
     deep, start = (elf.symbol(vmlinux, name).address + SHIFT for name in ("deep", "start"))
     program = range(0xFFFFFFFFC0500000, 0xFFFFFFFFC0500040)
     data = Synthetic().mmap(0, 2**32 - 1, range(deep, deep + 4096), "[kernel.kallsyms]_text", deep)
-    data.kernel_symbol(1, program, "bpf_prog_1_probe").sample(2, 0, data.KERNEL, program[4], deep + 1)
-    data.kernel_symbol(3, program, "", loaded=False).sample(4, 0, data.KERNEL, program[4], start + 1)
+    data.kernel_symbol(1, program, "bpf_prog_1_probe").sample(
+        2, 0, data.KERNEL, program[4], deep + 1
+    )
+    data.kernel_symbol(3, program, "", loaded=False).sample(
+        4, 0, data.KERNEL, program[4], start + 1
+    )
     data.sample(5, 0, data.KERNEL, 0xFFFFFFFFC0001000)
 
     flags = ("--kallsyms", listing(sandbox, vmlinux, shift=0x200000), "--vmlinux", vmlinux)
@@ -122,7 +132,9 @@ for real in [] if SANITIZE else corpus.DEBUG_DIR.glob("boot/vmlinux-*"):
         addresses = corpus.sample_addresses(elf.symbols(real), 300, seed=1)
         flags = ("--kallsyms", listing(sandbox, real), "--debug-dir", corpus.DEBUG_DIR)
         stdin = corpus.address_lines([address + SHIFT for address in addresses])
-        ours = symctl.json_lines("kernel", *flags, "--release", real.name.removeprefix("vmlinux-"), stdin=stdin)
+        ours = symctl.json_lines(
+            "kernel", *flags, "--release", real.name.removeprefix("vmlinux-"), stdin=stdin
+        )
         pairs = zip(ours, oracle.llvm_frames(real, addresses), strict=True)
         inlined = [(a, theirs) for a, theirs in pairs if len(theirs) > 1]
         assert len(inlined) > 50

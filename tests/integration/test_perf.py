@@ -24,11 +24,14 @@ def folded(symctl, *args, **options):
 
 
 def share(stacks, ending, thread=None):
-    return sum(
-        count
-        for stack, count in stacks.items()
-        if stack[-len(ending) :] == ending and thread in (None, stack[0])
-    ) / stacks.total()
+    return (
+        sum(
+            count
+            for stack, count in stacks.items()
+            if stack[-len(ending) :] == ending and thread in (None, stack[0])
+        )
+        / stacks.total()
+    )
 
 
 def sample_count(recording):
@@ -37,7 +40,14 @@ def sample_count(recording):
 
 @pytest.mark.parametrize(
     "options",
-    [DWARF, f"{DWARF} -z", f"{DWARF} --pipe", f"{DWARF} -z --pipe", f"{DWARF} --buildid-mmap", "-e cpu-clock:u -g"],
+    [
+        DWARF,
+        f"{DWARF} -z",
+        f"{DWARF} --pipe",
+        f"{DWARF} -z --pipe",
+        f"{DWARF} --buildid-mmap",
+        "-e cpu-clock:u -g",
+    ],
 )
 def test_every_form_of_recording_gives_the_known_stack(symctl, options):
     recording = recorded(options)
@@ -60,7 +70,9 @@ def test_the_socket_gives_the_same_and_inlines_can_be_left_out(symctl):
 
 def test_a_32_bit_program_is_unwound(symctl):
     perf.need_perf()
-    script = f"i686-linux-gnu-gcc -static -O2 -g work.c -o work; {RECORD} {DWARF} -o perf.data ./work"
+    script = (
+        f"i686-linux-gnu-gcc -static -O2 -g work.c -o work; {RECORD} {DWARF} -o perf.data ./work"
+    )
     recording = build(script, "profiled", tools=["i686-linux-gnu-gcc"]) / "perf.data"
     assert share(folded(symctl, recording), HOT) > 0.8
 
@@ -74,7 +86,9 @@ def test_forks_execs_and_threads_are_followed(symctl, options):
     assert share(stacks, ("in_thread", "hot", "spin"), "helper") > 0.15
 
 
-@pytest.mark.parametrize("options", [DWARF, "-e cpu-clock:u -g", "-e cpu-clock:u,task-clock:u --sample-cpu"])
+@pytest.mark.parametrize(
+    "options", [DWARF, "-e cpu-clock:u -g", "-e cpu-clock:u,task-clock:u --sample-cpu"]
+)
 def test_script_text_is_perfs_own(symctl, options):
     def plain(text):
         """Only the program's own symbols have no aliases."""
@@ -116,7 +130,10 @@ def test_one_of_several_events_is_chosen(symctl):
     assert "--event chooses one of page-faults:u" in first.stderr
     faults = folded(symctl, "--event", "page-faults", recording)
     assert 0 < faults.total() == sample_count(recording) - parse_folded(first.stdout).total()
-    assert "only cpu-clock:u, page-faults:u" in symctl("perf", "-e", "cycles", recording, status=1).stderr
+    assert (
+        "only cpu-clock:u, page-faults:u"
+        in symctl("perf", "-e", "cycles", recording, status=1).stderr
+    )
 
     periods = perf.perf_script(recording, "-F", "period,event").split()
     total = sum(int(p) for p, e in zip(periods[::2], periods[1::2], strict=True) if "faults" in e)
@@ -167,7 +184,9 @@ def record_here(sandbox, *options):
     return sandbox.dir / "perf.data"
 
 
-@pytest.mark.parametrize(("options", "cause"), [((), "its build id is"), (("-z",), "since the recording")])
+@pytest.mark.parametrize(
+    ("options", "cause"), [((), "its build id is"), (("-z",), "since the recording")]
+)
 def test_a_replaced_binary_is_refused(sandbox, symctl, options, cause):
     recording = record_here(sandbox, *options)
     (sandbox.dir / "work").rename(sandbox.dir / "kept")
@@ -198,7 +217,9 @@ def test_records_are_taken_in_the_order_of_time(symctl):
     a, b = (compile_program({"a.c": f"void {name}(void) {{}}"}, flags="-shared") for name in "ab")
     pc = ANONYMOUS.start + elf.file_offset(a, elf.symbol(a, "a").address)
     data = Synthetic().comm(0, 1, "p")
-    data.sample(20, 1, data.USER, pc).sample(40, 1, data.USER, pc).sample(50, 1, data.USER, pc).end_round()
+    data.sample(20, 1, data.USER, pc).sample(40, 1, data.USER, pc).sample(
+        50, 1, data.USER, pc
+    ).end_round()
     data.mmap(10, 1, ANONYMOUS, str(a)).mmap(30, 1, ANONYMOUS, str(b)).end_round()
     assert folded(symctl, "-", stdin=data.data) == {("p", "a"): 1, ("p", "b"): 2}
 
@@ -248,7 +269,9 @@ def test_damage_anywhere_ends_in_an_answer_or_a_message(sandbox, symctl, seed):
     for output_format in ("folded", "script", "pprof", "svg") * 2:
         data = bytearray(whole)
         for _ in range(12):
-            data[generator.randrange(generator.choice([3000, len(data)]))] = generator.randrange(256)
+            data[generator.randrange(generator.choice([3000, len(data)]))] = generator.randrange(
+                256
+            )
         (sandbox.dir / "damaged").write_bytes(data)
         output = symctl("perf", "--format", output_format, sandbox.dir / "damaged", status=None)
         assert output.status in (0, 1)

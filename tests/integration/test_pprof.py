@@ -14,7 +14,9 @@ from support.pprof import go_pprof, new_profile, unsymbolized
 @pytest.fixture(scope="module", params=["gcc", "clang-22 -fuse-ld=lld"])
 def program(request):
     compiler, *flags = request.param.split()
-    return compile_program("known", flags=" ".join([known.FLAGS, "-g -no-pie", *flags]), compiler=compiler)
+    return compile_program(
+        "known", flags=" ".join([known.FLAGS, "-g -no-pie", *flags]), compiler=compiler
+    )
 
 
 def chains(profile):
@@ -22,7 +24,12 @@ def chains(profile):
     text = profile.string_table
     return [
         tuple(
-            (text[f.name].removesuffix(".cold"), Path(text[f.filename]).name, line.line, f.start_line)
+            (
+                text[f.name].removesuffix(".cold"),
+                Path(text[f.filename]).name,
+                line.line,
+                f.start_line,
+            )
             for line in location.line
             for f in [functions[line.function_id]]
         )
@@ -30,7 +37,9 @@ def chains(profile):
     ]
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda b: gzip.compress(b[:9]) + gzip.compress(b[9:])])
+@pytest.mark.parametrize(
+    "pack", [bytes, gzip.compress, lambda b: gzip.compress(b[:9]) + gzip.compress(b[9:])]
+)
 def test_locations_get_their_known_lines(symctl, program, pack):
     marks = known.marks(program)
     data = pack(unsymbolized(program, list(marks)).SerializeToString())
@@ -75,7 +84,9 @@ def test_go_shows_the_functions_and_lines(sandbox, symctl, program):
     top = go_pprof("-top", "-lines", "-nodefraction=0", path).replace(".cold", "")
     for _, chain in known.expected():
         for frame in chain:
-            assert f" {frame.function} {program.parent}/{frame.file}:{frame.line}" in top.replace("/./", "/")
+            assert f" {frame.function} {program.parent}/{frame.file}:{frame.line}" in top.replace(
+                "/./", "/"
+            )
 
 
 def test_a_binary_of_another_build_is_refused(sandbox, symctl, program):

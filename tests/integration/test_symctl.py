@@ -306,7 +306,9 @@ def test_a_long_build_shows_in_answers_in_status_and_on_a_terminal(sandbox, prog
     sandbox.symctl("find", program, "main")
     sandbox.symctl("stop")
     with jobs_held_up(sandbox):
-        (answer,) = sandbox.symctl.lookup(program, [outer.address], "--timeout=200ms", "--no-demangle")
+        (answer,) = sandbox.symctl.lookup(
+            program, [outer.address], "--timeout=200ms", "--no-demangle"
+        )
         assert (answer["status"], answer["frames"]) == ("pending", [{"function": "outer"}])
         (job,) = sandbox.symctl.json("status")["jobs"]
         assert "lines" in job["subject"]
@@ -332,8 +334,12 @@ def test_the_manual_page_and_the_completion_know_every_command(sandbox):
     page = (ROOT / "man/symctl.1").read_text().replace("\\-", "-")
 
     def completions(*words):
-        script = '. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _symctl; echo "${COMPREPLY[@]}"'
-        return sandbox.run("bash", "-c", script, ROOT / "completions/symctl.bash", SYMCTL, *words).stdout.split()
+        script = (
+            '. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _symctl; echo "${COMPREPLY[@]}"'
+        )
+        return sandbox.run(
+            "bash", "-c", script, ROOT / "completions/symctl.bash", SYMCTL, *words
+        ).stdout.split()
 
     commands = re.findall(r"^  ([a-z-]+)  +\w", sandbox.symctl("--help").stdout, re.MULTILINE)
     assert completions("") == commands

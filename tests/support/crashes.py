@@ -12,7 +12,9 @@ CLANG_RUNTIME = "/usr/lib/llvm-22/lib/clang/22/lib/linux/libclang_rt.asan-x86_64
 def sanitized(compiler: str, sanitizer: str = "address") -> Path:
     if "clang" in compiler:
         need(CLANG_RUNTIME)
-    return compile_program("crashes.cc", flags=f"-O1 -g -fsanitize={sanitizer}", compiler=compiler)
+    return compile_program(
+        "crashes.cc", flags=f"-O1 -gdwarf-4 -fsanitize={sanitizer}", compiler=compiler
+    )
 
 
 def report(program: Path, options: str, *args: Arg, env: dict[str, str] | None = None) -> str:

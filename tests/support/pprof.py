@@ -31,7 +31,12 @@ def unsymbolized(program: Path, addresses: list[int]) -> Any:
     (code,) = (segment for segment in elf.load_segments(program) if segment.executable)
     start = LOAD_ADDRESS + code.address
     profile.mapping.add(
-        id=7, memory_start=start, memory_limit=start + code.file_size, file_offset=code.offset, filename=3, build_id=4
+        id=7,
+        memory_start=start,
+        memory_limit=start + code.file_size,
+        file_offset=code.offset,
+        filename=3,
+        build_id=4,
     )
     for number, address in enumerate(addresses, 1):
         profile.location.add(id=number, mapping_id=7, address=LOAD_ADDRESS + address)

@@ -106,11 +106,10 @@ static int run(struct cli *cli, struct error *err)
 const struct command filter_command = {
 	.name = "filter",
 	.summary = "expand the stack frames in a log",
-	.details = "Copies standard input to standard output as it comes, and gives names and "
-		   "source lines\n"
-		   "to the frames in it: those of sanitizer reports, of glibc's "
-		   "backtrace_symbols() and\n"
-		   "of LLVM's symbolizer markup. All other bytes pass through unchanged.\n",
+	.details = "Copies standard input to standard output as it comes, and gives names and\n"
+		   "source lines to the frames in it: those of sanitizer reports, of glibc's\n"
+		   "backtrace_symbols() and of LLVM's symbolizer markup. All other bytes pass\n"
+		   "through unchanged.\n",
 	.examples = "  ASAN_OPTIONS=symbolize=0 ./app 2>&1 | symctl filter\n"
 		    "  symctl filter --binary build/app < crash.log\n",
 	.shared_options = TAKES_SEARCH_PATHS | TAKES_BINARIES | TAKES_TIMEOUT | TAKES_RPC,

@@ -133,9 +133,9 @@ static int run(struct cli *cli, struct error *err)
 static const struct command command = {
 	.name = "addr2line",
 	.operands = "[ADDR...]",
-	.details =
-		"Prints the source line of each address as GNU addr2line does, from symd's index.\n"
-		"ADDR is hex, or NAME+0x1a. With none, each line of standard input is one.\n",
+	.details = "Prints the source line of each address as GNU addr2line does, from symd's\n"
+		   "index. ADDR is hex, or NAME+0x1a. With none, each line of standard input is\n"
+		   "one.\n",
 	.examples = "  addr2line -Cfipe ./app 0x124a\n",
 	.max_operands = ANY_NUMBER,
 	.shared_options = TAKES_SEARCH_PATHS,

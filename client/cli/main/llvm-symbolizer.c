@@ -325,9 +325,9 @@ static const struct command command = {
 	.name = "llvm-symbolizer",
 	.operands = "[QUERY...]",
 	.details = "Answers queries as llvm-symbolizer does, from symd's index. A query is\n"
-		   "\"[CODE|DATA|FRAME] MODULE ADDRESS\"; with --obj it has no MODULE. MODULE is a "
-		   "path\n"
-		   "or BUILDID:HEX. With no QUERY, each line of standard input is one.\n",
+		   "\"[CODE|DATA|FRAME] MODULE ADDRESS\"; with --obj it has no MODULE. MODULE\n"
+		   "is a path or BUILDID:HEX. With no QUERY, each line of standard input is\n"
+		   "one.\n",
 	.examples = "  llvm-symbolizer --obj=./app 0x124a\n"
 		    "  echo 'DATA ./app 0x4040' | llvm-symbolizer --output-style=JSON\n",
 	.max_operands = ANY_NUMBER,

@@ -19,6 +19,7 @@ static const struct command *const commands[] = {
 	&filter_command,
 	&autofdo_command,
 	&status_command,
+	&cache_command,
 	&evict_command,
 	&stop_command,
 	// clang-format on

@@ -198,12 +198,10 @@ const struct command perf_command = {
 	.name = "perf",
 	.operands = "FILE",
 	.summary = "a perf.data recording to stacks, a profile or a flame graph",
-	.details = "Unwinds and symbolizes the samples of a recording, and writes them as folded "
-		   "stacks, as\n"
-		   "`perf script` text, as a pprof profile or as a flame graph. FILE may be \"-\". "
-		   "A summary on\n"
-		   "standard error says how many stacks are complete, and which files were not to "
-		   "be had.\n",
+	.details = "Unwinds and symbolizes the samples of a recording, and writes them as\n"
+		   "folded stacks, as `perf script` text, as a pprof profile or as a flame\n"
+		   "graph. FILE may be \"-\". A summary on standard error says how many stacks\n"
+		   "are complete, and which files were not to be had.\n",
 	.examples = "  perf record --call-graph dwarf ./app && symctl perf -o flame.svg perf.data\n"
 		    "  perf record -g -o - ./app | symctl perf --format script - | less\n",
 	.min_operands = 1,

@@ -8,7 +8,6 @@ struct profile {
 	struct pprof_writer writer;
 	struct buffer message;
 	struct buffer inner;
-	uint32_t *event_nodes; /* in the order of the values */
 };
 
 static void profile_clear(struct profile *p)
@@ -16,7 +15,6 @@ static void profile_clear(struct profile *p)
 	pprof_writer_clear(&p->writer);
 	buffer_clear(&p->message);
 	buffer_clear(&p->inner);
-	free(p->event_nodes);
 }
 
 static int add(struct output *output, const struct stack *stack, UNUSED struct error *err)
@@ -37,39 +35,45 @@ static void write_sample_type(struct profile *p, const char *type, const char *u
 	pprof_put_message(&p->writer.out, PROFILE_SAMPLE_TYPE, &p->message);
 }
 
-/* The tree's top nodes are the events that have samples. Each gets two values. */
-static size_t write_sample_types(struct profile *p)
+/* The node under which an event's stacks lie; 0 if it has none. */
+static uint64_t event_node(const struct profile *p, uint32_t event)
 {
-	const struct call_tree *tree = &p->output->tree;
-	size_t count = 0;
-	for (size_t i = 1; i < tree->nodes.count; i++) {
-		if (tree->nodes.items[i].parent != CALL_TREE_ROOT)
+	return int_map_get(&p->output->tree.children, call_tree_key(CALL_TREE_ROOT, event));
+}
+
+/* Each event that has samples gets two values. */
+static void write_sample_types(struct profile *p)
+{
+	const struct perf_facts *facts = p->output->sites->facts;
+	bool is_first = true;
+	for (uint32_t i = 0; i < facts->events.count; i++) {
+		if (!event_node(p, i))
 			continue;
-		const struct perf_event *event =
-			&p->output->sites->facts->events.items[tree->nodes.items[i].item];
+		const struct perf_event *event = &facts->events.items[i];
 		bool is_clock = event->attr.type == PERF_TYPE_SOFTWARE &&
 				event->attr.config <= PERF_COUNT_SW_TASK_CLOCK;
 		buffer_printf(&p->inner, "%s_samples", event->name);
-		write_sample_type(p, count ? buffer_text(&p->inner) : "samples", "count");
+		write_sample_type(p, is_first ? "samples" : buffer_text(&p->inner), "count");
 		write_sample_type(p, event->name, is_clock ? "nanoseconds" : "count");
 		p->inner.size = 0;
-		if (count++ == 0)
+		if (is_first)
 			pprof_put_number(&p->writer.out, PROFILE_DEFAULT_SAMPLE_TYPE,
 					 pprof_string(&p->writer, event->name));
-		p->event_nodes[count - 1] = (uint32_t)i;
+		is_first = false;
 	}
-	return count;
 }
 
-static void write_sample(struct profile *p, const struct call_node *leaf, size_t event_count)
+static void write_sample(struct profile *p, const struct call_node *leaf)
 {
 	const struct call_node *nodes = p->output->tree.nodes.items, *thread = leaf;
 	for (; nodes[thread->parent].parent != CALL_TREE_ROOT; thread = &nodes[thread->parent])
 		pprof_put_varint(&p->inner, (uint64_t)thread->item + 1);
 	pprof_put_message(&p->message, SAMPLE_LOCATION_IDS, &p->inner);
 
-	for (size_t i = 0; i < event_count; i++) {
-		bool is_its = p->event_nodes[i] == thread->parent;
+	for (uint32_t i = 0; i < p->output->sites->facts->events.count; i++) {
+		if (!event_node(p, i))
+			continue;
+		bool is_its = event_node(p, i) == thread->parent;
 		pprof_put_varint(&p->inner, is_its ? leaf->count : 0);
 		pprof_put_varint(&p->inner, is_its ? MIN(leaf->weight, INT64_MAX) : 0);
 	}
@@ -134,15 +138,14 @@ static void write_location(struct profile *p, size_t position)
 static int finish(struct output *output, struct error *err)
 {
 	const struct sites *sites = output->sites;
-	SCOPED(profile) p = {
-		output, .event_nodes = calloc(sites->facts->events.count + 1, sizeof(uint32_t))};
-	if (!p.event_nodes || output->tree.failed || sites->strings.data.failed)
+	SCOPED(profile) p = {.output = output};
+	if (output->tree.failed || sites->strings.data.failed)
 		return fail_memory(err, "writing a profile");
 
-	size_t event_count = write_sample_types(&p);
+	write_sample_types(&p);
 	ARRAY_FOREACH(node, &output->tree.nodes)
 		if (node->count)
-			write_sample(&p, node, event_count);
+			write_sample(&p, node);
 	ARRAY_FOREACH(use, &sites->uses)
 		if (use->site_count)
 			write_mapping(&p, use);

@@ -1,0 +1,71 @@
+"""perf recordings and JIT symbols."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench import recording
+from bench.measure import seconds
+from bench.session import Session
+from bench.target import Row, Scale, target
+from support import elf
+from support.paths import SYMCTL
+from support.process import Arg, need
+
+DWARF: tuple[Arg, ...] = ("--call-graph", "dwarf", "-F", 2000)
+
+
+def symctl_perf(session: Session, *args: Arg) -> float:
+    return min(seconds(SYMCTL, "perf", "-q", *args, env=session.warm.env) for _ in range(6))
+
+
+def perf_script(session: Session, data: Path, option: str) -> float:
+    """perf gets the interpreter's debug file as it expects it, in a cache of its own."""
+    cache = session.warm.dir / "perf-cache"
+    entry = elf.debug_path(cache, recording.PYTHON.build_id).with_suffix("")
+    entry.mkdir(parents=True, exist_ok=True)
+    shutil.copy(recording.PYTHON.debug_file, entry / "debug")
+    argv = ("perf", "--buildid-dir", cache, "script", option, "-i", data)
+    return min(seconds(*argv, env=os.environ) for _ in range(session.repeats))
+
+
+def compare(session: Session, ours: tuple[str, ...], theirs: str) -> Iterator[Row]:
+    for binary in session.only("python3.11"):
+        data = recording.record(*DWARF)
+        peer = 1000 * perf_script(session, data, theirs)
+        for name in ("script", "folded"):
+            ms = 1000 * symctl_perf(session, "--format", name, *ours, data)
+            yield Row(f"{binary.name}, as {name}", ms, peer, "ms", judged=name == "script")
+
+
+@target("T11", "symctl perf; perf script --no-inline", Scale.TIMES_AS_FAST, floor=2, goal=5)
+def without_inlines(session: Session) -> Iterator[Row]:
+    return compare(session, ("--no-inlines",), "--no-inline")
+
+
+@target("T11", "with inlined calls; perf script --inline", Scale.TIMES_AS_FAST, floor=15, goal=40)
+def with_inlines(session: Session) -> Iterator[Row]:
+    return compare(session, (), "--inline")
+
+
+@target("T11", "ten times the samples; symd on 5 seconds", Scale.SHARE, floor=12, goal=10)
+def growth(session: Session) -> Iterator[Row]:
+    def peak_mb(data: Path) -> float:
+        (time,) = need("/usr/bin/time")
+        output = session.warm.run(time, "-f", "%M", SYMCTL, "perf", "-q", "-o", os.devnull, data)
+        return int(output.stderr.split()[-1]) * 1024 / 1e6
+
+    for binary in session.only("python3.11"):
+        long, short = (recording.record(*DWARF, seconds=length) for length in (50, 5))
+        times = [1000 * symctl_perf(session, data) for data in (long, short)]
+        yield Row(f"{binary.name}, time", times[0], times[1], "ms")
+        yield Row(f"{binary.name}, peak memory", peak_mb(long), peak_mb(short), "MB", judged=False)
+
+
+@target("T12", "insert and look up in turn; a sorted array", Scale.TIMES_AS_FAST, floor=1.5, goal=4)
+def jit_symbols(session: Session) -> Iterator[Row]:
+    ours, peer = (
+        min(session.drive("jit", table, 1_000_000) for _ in range(3)) for table in ("symd", "array")
+    )
+    yield Row("1,000,000 symbols", ours, peer, "ns")
