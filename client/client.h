@@ -36,8 +36,9 @@ static inline struct error *own_error(struct symd_error *err)
 
 /* For asserting that a public type can stand for the library's own. */
 #define SAME_MEMBER(api, own, member)                                                              \
-	(offsetof(struct api, member) == offsetof(struct own, member) &&                           \
-	 sizeof(struct api) == sizeof(struct own))
+	(sizeof(struct api) - offsetof(struct api, member) ==                                      \
+		 sizeof(struct own) - offsetof(struct own, member) &&                              \
+	 offsetof(struct api, member) == offsetof(struct own, member))
 #define SAME_VALUE(api, own) ((int)(api) == (int)(own))
 
 /* For calling a public function. */

@@ -1,30 +1,17 @@
-#include "client/batch.h"
+#include "client/one_module.h"
 
 #define SYMBOLS PART_BIT(PART_SYMBOLS)
 /* What a name's tag and length take in a request, at most. */
 #define NAME_OVERHEAD 8
 
-_Static_assert(sizeof(struct symd_match) == sizeof(struct match) &&
-		       offsetof(struct symd_match, elf_addr) == offsetof(struct match, elf_addr) &&
-		       offsetof(struct symd_match, size) == offsetof(struct match, size) &&
-		       offsetof(struct symd_match, version) == offsetof(struct match, version),
+_Static_assert(SAME_MEMBER(symd_match, match, elf_addr) && SAME_MEMBER(symd_match, match, size) &&
+		       SAME_MEMBER(symd_match, match, version),
 	       "one layout of matches");
-
-static int lacks_symbols(struct symd_module *module, enum status status, struct error *err)
-{
-	if (status == STATUS_UNKNOWN_MODULE)
-		return fail(err, ENOENT, "the daemon knows no module %s", module_name(module));
-	return fail(err, ENODATA, "the symbols of %s are not to be had (%s): %s",
-		    module_name(module), symd_status_name((enum symd_status)status),
-		    buffer_text(&module->reason));
-}
 
 static int find_mapped(struct symd_module *module, const char *const *names, size_t count,
 		       match_array *matches, struct error *err)
 {
 	const struct part *part = module->index.parts[PART_SYMBOLS];
-	if (!part)
-		return lacks_symbols(module, module->index.status, err);
 	for (size_t i = 0; i < count; i++)
 		if (!symbols_find(&part->symbols, bytes_of(names[i], strlen(names[i])), i, matches))
 			return fail_memory(err, "finding names");
@@ -59,21 +46,15 @@ static int decode_matches(const Symd__FindReply *reply, size_t first, size_t nam
 static int ask_for_names(struct batch *batch, ProtobufCBinaryData *names, size_t first,
 			 size_t count, struct error *err)
 {
-	struct symd_module *module = batch->result->modules.items[0];
 	Symd__FindRequest request = SYMD__FIND_REQUEST__INIT;
-	request.build_id = bytes_to_wire(module->build_id);
+	request.build_id = bytes_to_wire(batch_module(batch)->build_id);
 	request.names = names + first;
 	request.n_names = count;
 
 	struct call call = CALL(FIND, .find = &request);
-	struct piece piece = {.addresses = {.n_build_ids = 1}, .modules = &module};
-	int r = batch_call(batch, &(struct pieces){1, &call, &piece}, SYMBOLS, err);
+	int r = batch_call_one(batch, &call, SYMBOLS, err);
 	if (r < 0)
 		return r;
-	if (call.reply->n_modules != 1)
-		return fail_reply(err, "find");
-	if (call.reply->modules[0]->status != SYMD__STATUS__STATUS_OK)
-		return lacks_symbols(module, (enum status)call.reply->modules[0]->status, err);
 	return decode_matches(call.reply->find, first, count, &batch->result->matches, err);
 }
 
@@ -106,11 +87,9 @@ int symd_find(struct symd_module *module, const char *const *names, size_t count
 	      struct symd_error *api_err)
 {
 	struct error *err = own_error(api_err);
-	struct batch batch = batch_begin(module->symd, result);
-	/* A match has no status that could say "pending". */
-	batch.deadline_ms = NO_DEADLINE;
-	int r = batch_add(&batch, module, err);
-	if (r < 0 || (r = batch_prepare(&batch, SYMBOLS, err)) < 0)
+	struct batch batch;
+	int r = batch_begin_one(&batch, module, result, SYMBOLS, err);
+	if (r < 0)
 		return r;
 	if (!array_reserve(&result->matches, 1))
 		return fail_memory(err, "finding names");

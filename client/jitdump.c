@@ -35,16 +35,14 @@ static struct bytes script_of(const char *name)
 
 /* Some releases of V8, as in Node.js 20, write freed memory for a script's name. It has the right
  * length, so where all entries have that of the function's own script, they are given its name. */
-static void repair_names(struct jit_feed *feed, struct cursor c, uint64_t count,
-			 const char *function)
+static void repair_names(uint8_t *entries, size_t size, uint64_t count, const char *function)
 {
 	struct bytes script = script_of(function);
 	size_t stride = LINE_ENTRY_SIZE + script.size + 1;
-	if (!script.size || count > cursor_left(&c) / stride ||
-	    cursor_left(&c) - count * stride >= 8)
+	if (!script.size || count > size / stride || size - count * stride >= 8)
 		return;
 
-	uint8_t *name = feed->debug_info.data + (c.at - feed->debug_info.data) + LINE_ENTRY_SIZE;
+	uint8_t *name = entries + LINE_ENTRY_SIZE;
 	for (size_t i = 0; i < count; i++, name += stride)
 		if (!is_text(bytes_of(name, script.size)))
 			memcpy(name, script.data, script.size);
@@ -58,7 +56,7 @@ static int read_lines(struct jit_feed *feed, const struct symd_jit_symbol *symbo
 	feed->lines.count = feed->debug_info.size = 0;
 	uint64_t count = cursor_u64(&c) == symbol->start ? cursor_u64(&c) : 0;
 	if (feed->from_v8 && count)
-		repair_names(feed, c, count, symbol->name);
+		repair_names((uint8_t *)c.at, cursor_left(&c), count, symbol->name);
 
 	for (const char *file = ""; count; count--) {
 		struct symd_jit_line line = {.offset = cursor_u64(&c) - symbol->start};

@@ -81,7 +81,7 @@ static int map_parts(struct symd_module *module, uint32_t parts, struct arena *a
 	for (size_t i = 0; r == 0 && i < received.count; i++)
 		r = adopt_part(module, received.fds[i], err);
 	drop_stray_companions(module);
-	if (r != -EPROTONOSUPPORT)
+	if (r != -EPROTONOSUPPORT && r != -ETOOMANYREFS)
 		return r;
 	module->symd->met_other_format = true;
 	return 0;

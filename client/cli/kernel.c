@@ -45,7 +45,7 @@ static void print_origin(struct kernel_lookup *k, uint64_t address)
 	buffer_append_text(out, k->json ? "}\n" : "\n");
 }
 
-static int answer_line(void *context, char *line, struct error *err)
+static int answer_line(void *context, const char *line, struct error *err)
 {
 	struct kernel_lookup *k = context;
 	const char *rest = line;

@@ -195,6 +195,16 @@ static void make_tables(const struct option_list *list, struct getopt_tables *ta
 	}
 }
 
+/* getopt takes the start of an option's name, unless several have it. */
+static bool is_ambiguous(const struct option_list *list, const char *arg)
+{
+	arg += strspn(arg, "-");
+	for (size_t i = 0; i < list->count; i++)
+		if (strncmp(list->items[i]->name, arg, strcspn(arg, "=")) == 0)
+			return true;
+	return false;
+}
+
 static const struct cli_option *option_for(struct cli *cli, const struct option_list *list,
 					   int code)
 {
@@ -209,7 +219,9 @@ static const struct cli_option *option_for(struct cli *cli, const struct option_
 				list->items[optopt - FIRST_LONG_CODE]->name);
 	if (optopt)
 		cli_usage_error(cli, "unsupported option -%c", optopt);
-	cli_usage_error(cli, "unsupported option %s", cli->args[optind - 1]);
+	cli_usage_error(cli, "%s option %s",
+			is_ambiguous(list, cli->args[optind - 1]) ? "ambiguous" : "unsupported",
+			cli->args[optind - 1]);
 }
 
 void cli_parse(struct cli *cli, const struct cli_option *options)

@@ -10,9 +10,9 @@ struct cli_option {
 	const char *help;  /* NULL leaves it out of --help */
 	char letter;
 	bool optional; /* the value comes after "=", or not at all */
+	bool inverted; /* `flag` gets the opposite */
 
-	bool *flag;    /* set, or given the optional value "true" or "false" */
-	bool inverted; /* the flag gets the opposite */
+	bool *flag; /* set, or given the optional value "true" or "false" */
 	const char **text;
 	int *choice; /* gets the position of the value among those in `value`: "one|two|three" */
 	void (*take)(struct cli *cli, const char *value);

@@ -132,7 +132,8 @@ static int note_location(struct profile *p, const struct pprof_field *field, str
 	if (r < 0)
 		return r;
 
-	struct location location = {mapping && mapping->binary->module ? mapping : NULL};
+	struct location location = {mapping && mapping->binary && mapping->binary->module ? mapping
+											  : NULL};
 	if (!array_push(&p->locations, location) ||
 	    (location.mapping &&
 	     !array_push(&p->addresses, address_in(mapping, fields[LOCATION_ADDRESS]))))

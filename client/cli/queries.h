@@ -3,8 +3,8 @@
 
 #include "cli/cli.h"
 
-/* Appends its answer to `cli->out`. It may change `query`. */
-typedef int query_handler(void *context, char *query, struct error *err);
+/* Appends its answer to `cli->out`. */
+typedef int query_handler(void *context, const char *query, struct error *err);
 
 /* Answers each operand or, if there is none, each line of standard input. Nothing stays unwritten
  * while it waits for more. */

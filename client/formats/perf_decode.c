@@ -44,7 +44,7 @@ static const char *keep_string(struct decoding *d)
 
 static struct bytes take_array(struct cursor *c, uint64_t count, size_t item_size)
 {
-	return cursor_bytes(c, count <= cursor_left(c) ? count * item_size : UINT64_MAX);
+	return cursor_bytes(c, MIN(count, cursor_left(c) + 1) * item_size);
 }
 
 /* perf sees to it that the id has one place in the records of all events. */

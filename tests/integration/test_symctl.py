@@ -258,6 +258,7 @@ def test_a_full_disk_is_an_error(sandbox, daemon, program):
         ("frobnicate", "no command 'frobnicate'"),
         ("lookup", "expected MODULE"),
         ("lookup --jsno a", "unsupported option --jsno"),
+        ("lookup --no a", "ambiguous option --no"),
         ("lookup -x a", "unsupported option -x"),
         ("lookup --json=1 a", "--json takes no value"),
         ("lookup a --section", "--section needs a value"),

@@ -53,7 +53,7 @@ static void print_answer(const struct addr2line *a, uint64_t address,
 }
 
 /* A line that is no address, such as the "," that perf sends, is unknown even where 0 is not. */
-static int answer_query(void *context, char *query, struct error *err)
+static int answer_query(void *context, const char *query, struct error *err)
 {
 	const struct addr2line *a = context;
 	const char *rest = query;

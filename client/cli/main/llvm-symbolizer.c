@@ -236,9 +236,13 @@ static int look_up(struct symbolizer *s, struct query *query, const char *word, 
 	return symbolize_one(s->cli, address, s->demangle ? SYMD_DEMANGLE : 0, &query->answer, err);
 }
 
-static int answer_query(void *context, char *line, struct error *err)
+static int answer_query(void *context, const char *text, struct error *err)
 {
 	struct symbolizer *s = context;
+	AUTO_FREE char *copy = strdup(text);
+	char *line = copy;
+	if (!copy)
+		return fail_memory(err, "reading a query");
 	for (char *end = line + strlen(line); end > line && isspace((unsigned char)end[-1]);)
 		*--end = '\0';
 

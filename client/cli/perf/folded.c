@@ -91,7 +91,7 @@ static int finish_folded(struct output *output, struct error *err)
 	int r = walk_tree(output, &walk, err);
 	for (size_t i = 1; r == 0 && i < walk.count; i++) {
 		const struct call_visit *visit = &walk.items[i];
-		lengths.count = visit->depth - 1;
+		lengths.count = MIN(lengths.count, visit->depth - 1);
 		line.size = lengths.count ? *array_last(&lengths) : 0;
 		buffer_append_text(&line, lengths.count ? ";" : "");
 		append_folded_name(&line, name_of(output->sites, visit->node->item));

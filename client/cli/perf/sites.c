@@ -99,10 +99,11 @@ uint32_t sites_in_dynamic(struct sites *sites, enum site_kind kind,
 
 /* ---- Symbolizing ---- */
 
+/* The kernel's sites that a recording itself has named already have their frames. */
 static bool is_asked(const struct site *site, enum site_kind kind)
 {
-	return site->kind == kind && !site->module_name == (kind == SITE_KERNEL) &&
-	       (kind == SITE_KERNEL || site->binary->module);
+	return site->kind == kind &&
+	       (site->binary ? site->binary->module != NULL : !site->frame_count);
 }
 
 #define FOREACH_NEW_SITE(site, sites)                                                              \
@@ -161,7 +162,7 @@ static int symbolize_binaries(struct sites *sites, struct error *err)
 	r = symd_symbolize(cli->symd, sites->batch.items, sites->batch.count, sites->flags,
 			   cli->result, &answer, api_error(err));
 	FOREACH_NEW_SITE(site, sites)
-		if (r == 0 && is_asked(site, SITE_BINARY)) {
+		if (r == 0 && site->binary && is_asked(site, SITE_BINARY)) {
 			struct binary_use *use = &sites->uses.items[site->binary->number];
 			use->unnamed_count += answer->frame_count == 0;
 			use->has_lines |= answer->frame_count && answer->frames->file;

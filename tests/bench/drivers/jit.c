@@ -97,8 +97,10 @@ static double time_symd(const uint64_t *starts, const uint64_t *probes, size_t c
 int main(int argc, char **argv)
 {
 	size_t count = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
-	AUTO_FREE uint64_t *starts = must(calloc(count + 1, sizeof(*starts)));
-	AUTO_FREE uint64_t *probes = must(calloc(count + 1, sizeof(*probes)));
+	if (count == 0)
+		return EXIT_FAILURE;
+	AUTO_FREE uint64_t *starts = must(calloc(count, sizeof(*starts)));
+	AUTO_FREE uint64_t *probes = must(calloc(count, sizeof(*probes)));
 	uint64_t state = 1;
 	for (size_t i = 0; i < count; i++) {
 		size_t other = random_below(&state, i + 1);
@@ -108,7 +110,7 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < count; i++)
 		probes[i] = starts[random_below(&state, i + 1)] + random_below(&state, SYMBOL_SIZE);
 
-	printf("%.1f\n", (count && strcmp(argv[1], "symd") == 0 ? time_symd : time_sorted_array)(
-				 starts, probes, count));
+	printf("%.1f\n", (strcmp(argv[1], "symd") == 0 ? time_symd
+						       : time_sorted_array)(starts, probes, count));
 	return 0;
 }
