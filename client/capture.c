@@ -74,14 +74,15 @@ static int add_thread(struct capture *capture, const struct tracee *tracee, stru
 	bool has_registers = tracee_read_registers(tracee, snapshot->arch, &captured.registers);
 	if (has_registers && !array_push(&snapshot->threads, captured))
 		return fail_memory(err, "listing a process's threads");
-	if (tracee->state != TRACEE_RUNNING)
+	if (tracee->state == TRACEE_STOPPED || tracee->state == TRACEE_GONE)
 		return 0;
-	return regions_warn(&capture->process.regions,
-			    arena_printf(&snapshot->arena, "thread %u did not stop, so %s",
-					 tracee->tid,
-					 has_registers ? "only its pc and stack pointer are known"
-						       : "it is left out"),
-			    err);
+
+	const char *cause = tracee->state == TRACEE_REFUSED ? "is traced already" : "did not stop";
+	const char *effect = has_registers ? "few of its registers are known" : "it is left out";
+	return regions_warn(
+		&capture->process.regions,
+		arena_printf(&snapshot->arena, "thread %u %s, so %s", tracee->tid, cause, effect),
+		err);
 }
 
 static int copy_process(void *context, const tracee_array *tracees, struct error *err)
@@ -89,7 +90,7 @@ static int copy_process(void *context, const tracee_array *tracees, struct error
 	/* If the main thread has ended, /proc shows the memory only under the others. */
 	struct capture *capture = context;
 	const struct tracee *living = tracees->items;
-	while (living->state == TRACEE_GONE)
+	while (!tracee_is_held(living))
 		living++;
 	capture->process.pid = living->tid;
 
@@ -178,6 +179,7 @@ static bool find_other_stacks(struct symd *symd, const struct symd_snapshot *sna
 int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapshot **ret,
 			     struct symd_error *err)
 {
+	pid = proc_owner(pid);
 	if (pid == (uint32_t)getpid())
 		return fail(own_error(err), EINVAL, "a process cannot take a snapshot of itself");
 

@@ -28,6 +28,7 @@ struct core {
 	struct memory file;
 	uint64_t file_size;
 	uint64_t whole_size; /* as the headers have it */
+	uint64_t notes_size; /* read so far */
 	const char *sysroot;
 	const char *executable;
 	const char *executable_was; /* its path in the core */
@@ -159,7 +160,10 @@ static int read_notes(struct core *core, const Elf64_Phdr *segment, size_t size,
 		{NT_SIGINFO, read_siginfo}, {NT_AUXV, read_auxv},
 		{NT_FILE, read_files},
 	};
-	if (size > MAX_NOTES_SIZE)
+	core->notes_size += size;
+	if (core->notes_size > core->file_size)
+		return fail(err, ENOEXEC, "the core is damaged: its note segments overlap");
+	if (core->notes_size > MAX_NOTES_SIZE)
 		return fail(err, E2BIG, "its notes are past the limit of %zu bytes",
 			    MAX_NOTES_SIZE);
 	AUTO_FREE uint8_t *notes = malloc(size + 1);

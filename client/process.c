@@ -32,14 +32,38 @@ int proc_read(uint32_t pid, const char *name, struct buffer *out)
 	return fd;
 }
 
+/* What follows `key` in the thread's status, which goes into `text`; or "". */
+static const char *read_status(uint32_t tid, const char *key, struct buffer *text)
+{
+	const char *at = proc_read(tid, "status", text) < 0 ? NULL : strstr(buffer_text(text), key);
+	return at ? at + strlen(key) : "";
+}
+
+bool proc_has_ended(uint32_t tid)
+{
+	SCOPED(buffer) text = {0};
+	char state = *read_status(tid, "\nState:\t", &text);
+	return !state || state == 'Z' || state == 'X';
+}
+
+uint32_t proc_owner(uint32_t tid)
+{
+	SCOPED(buffer) text = {0};
+	uint32_t pid = (uint32_t)strtoul(read_status(tid, "\nTgid:\t", &text), NULL, 10);
+	return pid ? pid : tid;
+}
+
 int proc_failure(uint32_t pid, int r, struct error *err)
 {
+	AUTO_CLOSE int folder = proc_open(pid, "");
+	if (folder >= 0 && proc_has_ended(pid) && r == -ESRCH)
+		return fail(err, ESRCH, "process %u has ended", pid);
 	if (r == -ENOENT || r == -ESRCH)
 		return fail(err, ESRCH, "there is no process %u", pid);
 	if (r == -EPERM || r == -EACCES)
 		return fail(
 			err, EPERM,
-			"not allowed to trace process %u: it is another user's, has ended or is "
+			"not allowed to trace process %u: it is another user's or the kernel's, is "
 			"traced already, or kernel.yama.ptrace_scope forbids it",
 			pid);
 	return fail(err, -r, "cannot read process %u: %s", pid, strerrordesc_np(-r));

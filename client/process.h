@@ -19,5 +19,9 @@ int process_read(struct process *process, const struct arch **ret_arch, struct e
 
 /* Appends the file /proc/PID/NAME. Returns 0 or a negative errno. */
 int proc_read(uint32_t pid, const char *name, struct buffer *out);
+/* Whether the thread is gone, or a zombie. */
+bool proc_has_ended(uint32_t tid);
+/* The process that a thread belongs to; `tid` itself if that cannot be told. */
+uint32_t proc_owner(uint32_t tid);
 /* Describes `r`, a failure to get at the process. */
 int proc_failure(uint32_t pid, int r, struct error *err);

@@ -1,5 +1,6 @@
 #include "client/regions.h"
 
+#include <assert.h>
 #include <sys/mman.h>
 
 #include "base/hash.h"
@@ -7,6 +8,7 @@
 #include "client/elf_header.h"
 
 #define DELETED_SUFFIX " (deleted)"
+#define ESCAPED_NEWLINE "\\012"
 #define MAX_VDSO_SIZE MIB
 
 /* The regions of one file. */
@@ -18,7 +20,8 @@ struct mapped_file {
 
 struct file_list {
 	ARRAY(struct mapped_file) files;
-	struct int_map positions; /* from file_key() to 1 more than the position */
+	struct int_map positions; /* from file_key() to 1 more than its latest position */
+	size_t *file_of_region;
 };
 
 /* The search for one file's module. */
@@ -27,6 +30,7 @@ struct opening {
 	struct regions *regions;
 	const struct region *region;
 	const char *path;
+	const char *listed_path; /* with its newlines still escaped */
 	bool deleted;
 	int mapped_status; /* of reading `mapped` from the process */
 	struct elf_identity mapped;
@@ -42,6 +46,7 @@ static void file_list_clear(struct file_list *list)
 	ARRAY_FOREACH(file, &list->files)
 		backing_unref(file->backing);
 	free(list->files.items);
+	free(list->file_of_region);
 	int_map_clear(&list->positions);
 }
 
@@ -147,17 +152,17 @@ static int try_candidate(struct opening *opening, const struct candidate *candid
 		       : 0;
 }
 
-static int search_candidates(struct opening *opening, struct error *err)
+static int search_candidates(struct opening *opening, const char *path, struct error *err)
 {
 	struct regions *regions = opening->regions;
 	struct candidate candidates[MAX_CANDIDATES];
-	size_t count =
-		regions->list_candidates(regions, opening->region, opening->path, candidates);
+	size_t count = regions->list_candidates(regions, opening->region, path, candidates);
 
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < count && !opening->module; i++) {
 		SCOPED(buffer) ignored = {0};
-		r = try_candidate(opening, &candidates[i], i ? &ignored : &opening->problem, err);
+		r = try_candidate(opening, &candidates[i],
+				  opening->problem.size ? &ignored : &opening->problem, err);
 	}
 	if (opening->module || opening->not_elf)
 		opening->problem.size = 0;
@@ -198,7 +203,11 @@ static int find_module(struct opening *opening, const struct region *header, str
 		return 0;
 
 	/* Without its file, the daemon may still know the module. */
-	int r = search_candidates(opening, err);
+	int r = search_candidates(opening, opening->path, err);
+	if (r == 0 && !opening->module && strcmp(opening->path, opening->listed_path) != 0) {
+		r = search_candidates(opening, opening->listed_path, err);
+		opening->path = opening->module ? opening->listed_path : opening->path;
+	}
 	const struct buffer *build_id = &opening->mapped.build_id;
 	if (r < 0 || opening->module || !build_id->size || build_id->size > BUILD_ID_MAX_SIZE)
 		return r;
@@ -206,17 +215,35 @@ static int find_module(struct opening *opening, const struct region *header, str
 					 &opening->module, (struct symd_error *)err);
 }
 
+static bool is_deleted(const char *path)
+{
+	size_t length = strlen(path);
+	size_t suffix = strlen(DELETED_SUFFIX);
+	return length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
+}
+
+/* /proc escapes a newline but no backslash, so this is only the likelier reading. gdb copies its
+ * spelling into cores. NULL when memory ran out. */
+static const char *restore_newlines(struct arena *arena, const char *path)
+{
+	char *restored = arena_alloc(arena, strlen(path) + 1);
+	for (char *to = restored; to; to++) {
+		bool escaped = strncmp(path, ESCAPED_NEWLINE, strlen(ESCAPED_NEWLINE)) == 0;
+		if (!(*to = (char)(escaped ? '\n' : *path)))
+			break;
+		path += escaped ? strlen(ESCAPED_NEWLINE) : 1;
+	}
+	return restored;
+}
+
 static int open_file(struct regions *regions, struct symd *symd, const struct region *region,
 		     struct mapped_file *file, struct error *err)
 {
-	size_t length = strlen(region->path);
-	size_t suffix = sizeof(DELETED_SUFFIX) - 1;
 	SCOPED(opening) opening = {symd, regions, .region = file->code};
-	opening.deleted =
-		length > suffix && strcmp(region->path + length - suffix, DELETED_SUFFIX) == 0;
-	opening.path =
-		arena_string(regions->arena, region->path, length - opening.deleted * suffix);
-	if (!opening.path)
+	opening.deleted = is_deleted(region->path);
+	size_t length = strlen(region->path) - opening.deleted * strlen(DELETED_SUFFIX);
+	if (!(opening.listed_path = arena_string(regions->arena, region->path, length)) ||
+	    !(opening.path = restore_newlines(regions->arena, opening.listed_path)))
 		return fail_memory(err, "listing a process's files");
 
 	int r = file->code ? find_module(&opening, file->header, err) : 0;
@@ -242,30 +269,48 @@ static uint64_t file_key(const struct region *region)
 	return (hash_bytes(region->path, strlen(region->path)) ^ region->inode << 1) | 1;
 }
 
-/* NULL when memory ran out. */
-static struct mapped_file *file_of(struct file_list *list, const struct region *region)
+/* A core has no inodes, and files that were deleted may have had one path in turn, as a reloaded
+ * plugin's do. Then a first page that follows code starts another file. */
+static bool may_start_a_namesake(const struct region *region)
+{
+	return region->file_offset == 0 && !region->inode && is_deleted(region->path);
+}
+
+static bool is_readable(const struct regions *regions, const struct region *region)
+{
+	return memory_read(&regions->memory, region->start, &(uint8_t){0}, 1);
+}
+
+static bool list_region(const struct regions *regions, struct file_list *list,
+			const struct region *region)
 {
 	uint64_t *position = int_map_at(&list->positions, file_key(region));
-	if (!position || (!*position && !array_push(&list->files, (struct mapped_file){0})))
-		return NULL;
-	if (!*position)
+	if (!position)
+		return false;
+	bool may_start = may_start_a_namesake(region);
+	if (!*position || (may_start && list->files.items[*position - 1].code)) {
+		if (!array_push(&list->files, (struct mapped_file){0}))
+			return false;
 		*position = list->files.count;
-	return &list->files.items[*position - 1];
+	}
+
+	/* lld maps a small file's first page again for its data, so the nearest header counts. */
+	struct mapped_file *file = &list->files.items[*position - 1];
+	if (file->header ? may_start && is_readable(regions, region) : region->file_offset == 0)
+		file->header = region;
+	if (!file->code && region->executable)
+		file->code = region;
+	list->file_of_region[region - regions->list.items] = *position - 1;
+	return true;
 }
 
 static bool list_files(const struct regions *regions, struct file_list *list)
 {
-	ARRAY_FOREACH(region, &regions->list) {
-		if (!region->path)
-			continue;
-		struct mapped_file *file = file_of(list, region);
-		if (!file)
+	if (!(list->file_of_region = calloc(regions->list.count + 1, sizeof(size_t))))
+		return false;
+	ARRAY_FOREACH(region, &regions->list)
+		if (region->path && !list_region(regions, list, region))
 			return false;
-		if (!file->header && region->file_offset == 0)
-			file->header = region;
-		if (!file->code && region->executable)
-			file->code = region;
-	}
 	return true;
 }
 
@@ -277,9 +322,9 @@ static int map_region(struct regions *regions, struct file_list *list, const str
 	if (!region->path)
 		return symd_space_map(space, &mapping, (struct symd_error *)err);
 
-	struct mapped_file *file = file_of(list, region);
-	if (!file)
-		return fail_memory(err, "listing a process's files");
+	size_t position = list->file_of_region[region - regions->list.items];
+	assert(list->files.items && position < list->files.count);
+	struct mapped_file *file = &list->files.items[position];
 	int r = file->backing ? 0 : open_file(regions, space->symd, region, file, err);
 	if (r < 0)
 		return r;

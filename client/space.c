@@ -183,8 +183,10 @@ int space_map_backed(struct symd_space *space, const struct symd_mapping *mappin
 /* A module that came with the space must outlive the mappings that a caller makes of it too. */
 static struct backing *find_owner(const struct symd_space *space, const struct symd_module *module)
 {
+	if (!module)
+		return NULL;
 	ARRAY_FOREACH(backing, &space->backings)
-		if (module && (*backing)->own_module == module)
+		if ((*backing)->own_module == module)
 			return backing_ref(*backing);
 	return NULL;
 }

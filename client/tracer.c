@@ -17,6 +17,7 @@
 #define PATIENCE_MS 500
 #define FIRST_PAUSE_US 20
 #define LONGEST_PAUSE_US 5000
+#define SYSCALL_ARGUMENTS 6
 
 struct tracer {
 	uint32_t pid;
@@ -50,8 +51,11 @@ static bool seize(struct tracer *tracer, uint32_t tid)
 	if ((*seen)++)
 		return true;
 	if (trace(PTRACE_SEIZE, tid, 0, 0) < 0) {
-		tracer->refusal = errno == ESRCH ? tracer->refusal : -errno;
-		return true;
+		int r = -errno;
+		if (r == -ESRCH || proc_has_ended(tid))
+			return true;
+		tracer->refusal = r;
+		return array_push(&tracer->tracees, (struct tracee){tid, .state = TRACEE_REFUSED});
 	}
 	trace(PTRACE_INTERRUPT, tid, 0, 0);
 	return array_push(&tracer->tracees, (struct tracee){.tid = tid});
@@ -114,7 +118,7 @@ static int stop_all(struct tracer *tracer)
 		wait_for_stops(tracer);
 	}
 	ARRAY_FOREACH(tracee, &tracer->tracees)
-		if (tracee->state != TRACEE_GONE)
+		if (tracee_is_held(tracee))
 			return 0;
 	return tracer->refusal ? tracer->refusal : -ESRCH;
 }
@@ -156,21 +160,22 @@ int tracer_hold(uint32_t pid,
 	return tracer.result;
 }
 
-/* The last two words of /proc/TID/syscall, unless that says "running". */
+/* /proc/TID/syscall has the call's number, its arguments, the stack pointer and the pc. Outside a
+ * call it has no arguments, and it says only "running" of a thread that is. The arguments matter:
+ * vfork() keeps its return address among them. */
 static bool read_blocked_registers(uint32_t tid, const struct arch *arch, struct registers *ret)
 {
 	SCOPED(buffer) line = {0};
 	if (proc_read(tid, "syscall", &line) < 0)
 		return false;
-	const char *text = buffer_text(&line);
-	const char *pc = strrchr(text, ' ');
-	const char *sp = pc ? memrchr(text, ' ', (size_t)(pc - text)) : NULL;
-	if (!sp)
-		return false;
 
-	*ret = (struct registers){.pc = strtoull(pc, NULL, 16), .known = REGISTER_BIT(arch->sp)};
-	ret->values[arch->sp] = strtoull(sp, NULL, 16);
-	return true;
+	SCOPED(buffer) words = {0};
+	const char *at = buffer_text(&line);
+	while ((at = strchr(at, ' ')))
+		buffer_append(&words, &(uint64_t){strtoull(++at, NULL, 16)}, arch->word_size);
+	bool in_call = words.size > (size_t)2 * arch->word_size;
+	uint64_t present = in_call ? UINT64_MAX : UINT64_MAX << SYSCALL_ARGUMENTS;
+	return arch_import_registers(arch, LAYOUT_SYSCALL, present, buffer_bytes(&words), ret);
 }
 
 bool tracee_read_registers(const struct tracee *tracee, const struct arch *arch,

@@ -8,6 +8,7 @@ enum tracee_state {
 	TRACEE_RUNNING, /* it has been asked to stop, and sleeps where nothing can interrupt it */
 	TRACEE_STOPPED,
 	TRACEE_GONE,
+	TRACEE_REFUSED, /* it lives, but may not be traced; as when another tracer has it */
 };
 
 struct tracee {
@@ -18,12 +19,17 @@ struct tracee {
 
 typedef ARRAY(struct tracee) tracee_array;
 
-/* Stops the process, calls `visit` with at least one thread that is not gone, and lets the process
+static inline bool tracee_is_held(const struct tracee *tracee)
+{
+	return tracee->state == TRACEE_RUNNING || tracee->state == TRACEE_STOPPED;
+}
+
+/* Stops the process, calls `visit` with at least one thread that is held, and lets the process
  * go on whatever that returns. `visit` runs on a thread of its own, and the caller waits. */
 int tracer_hold(uint32_t pid,
 		int (*visit)(void *context, const tracee_array *tracees, struct error *err),
 		void *context, struct error *err);
 
-/* For `visit`. Of a thread that has not stopped, only the pc and stack pointer can be had. */
+/* For `visit`. Of a thread that has not stopped, only a few can be had. */
 bool tracee_read_registers(const struct tracee *tracee, const struct arch *arch,
 			   struct registers *ret);

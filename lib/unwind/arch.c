@@ -45,6 +45,7 @@ static const struct arch arch_x86_64 = {
 	.layouts[LAYOUT_SIGNAL] = LAYOUT(8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, PC),
 	.layouts[LAYOUT_PERF] = LAYOUT(0, 3, 2, 1, 4, 5, 6, 7, PC, NO, NO, NO, NO, NO, NO, NO, 8, 9,
 				       10, 11, 12, 13, 14, 15),
+	.layouts[LAYOUT_SYSCALL] = LAYOUT(5, 4, 1, 10, 8, 9, 7, PC),
 };
 
 static const char *const i386_names[] = {
@@ -67,6 +68,8 @@ static const struct arch arch_i386 = {
 	.layouts[LAYOUT_THREAD] = LAYOUT(3, 1, 2, 6, 7, 5, 0, NO, NO, NO, NO, NO, PC, NO, NO, 4),
 	.layouts[LAYOUT_SIGNAL] = LAYOUT(NO, NO, NO, NO, 7, 6, 5, 4, 3, 2, 1, 0, NO, NO, PC),
 	.layouts[LAYOUT_PERF] = LAYOUT(0, 3, 1, 2, 6, 7, 5, 4, PC),
+	/* The sixth argument is not what ebp holds after sysenter. */
+	.layouts[LAYOUT_SYSCALL] = LAYOUT(3, 1, 2, 6, 7, NO, 4, PC),
 };
 
 static const char *const aarch64_names[] = {
@@ -94,6 +97,7 @@ static const struct arch arch_aarch64 = {
 	.layouts[LAYOUT_THREAD] = LAYOUT(0, COLUMNS_1_TO_31, PC),
 	.layouts[LAYOUT_SIGNAL] = LAYOUT(NO, 0, COLUMNS_1_TO_31, PC),
 	.layouts[LAYOUT_PERF] = LAYOUT(0, COLUMNS_1_TO_31, PC),
+	.layouts[LAYOUT_SYSCALL] = LAYOUT(0, 1, 2, 3, 4, 5, 31, PC),
 };
 
 static const char *const riscv64_names[] = {
@@ -120,6 +124,7 @@ static const struct arch arch_riscv64 = {
 	.layouts[LAYOUT_THREAD] = LAYOUT(PC, COLUMNS_1_TO_31),
 	.layouts[LAYOUT_SIGNAL] = LAYOUT(PC, COLUMNS_1_TO_31),
 	.layouts[LAYOUT_PERF] = LAYOUT(PC, COLUMNS_1_TO_31),
+	.layouts[LAYOUT_SYSCALL] = LAYOUT(10, 11, 12, 13, 14, 15, 2, PC),
 };
 
 static const struct arch *const arches[] = {&arch_x86_64, &arch_aarch64, &arch_i386, &arch_riscv64};

@@ -25,9 +25,10 @@ struct register_layout {
 };
 
 enum layout_kind {
-	LAYOUT_THREAD, /* NT_PRSTATUS, in core files and from ptrace */
-	LAYOUT_SIGNAL, /* mcontext_t */
-	LAYOUT_PERF,   /* by the bits of perf_event_attr.sample_regs_user */
+	LAYOUT_THREAD,  /* NT_PRSTATUS, in core files and from ptrace */
+	LAYOUT_SIGNAL,  /* mcontext_t */
+	LAYOUT_PERF,    /* by the bits of perf_event_attr.sample_regs_user */
+	LAYOUT_SYSCALL, /* /proc/PID/syscall, after the number */
 	LAYOUT_KIND_COUNT,
 };
 

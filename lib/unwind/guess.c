@@ -3,7 +3,7 @@
 /* A frame pointer further than this above the stack pointer is more likely some other value. */
 #define PLAUSIBLE_FRAME_SIZE MIB
 
-static bool returns_into_code(const struct walk *walk, uint64_t return_addr)
+bool guess_returns_into_code(const struct walk *walk, uint64_t return_addr)
 {
 	return code_space_find(walk->space, return_addr - 1) != NO_MAPPING;
 }
@@ -21,7 +21,7 @@ static enum stop follow_return_address(struct walk *walk, enum stop lack)
 	uint64_t pc = strip_signature(held, thread->signature_mask);
 	if (call_pushes && !thread_read_word(thread, held, &pc))
 		return lack;
-	if (!returns_into_code(walk, pc))
+	if (!guess_returns_into_code(walk, pc))
 		return lack;
 
 	if (call_pushes)
@@ -33,7 +33,14 @@ static enum stop follow_return_address(struct walk *walk, enum stop lack)
 	return STOP_NONE;
 }
 
-static enum stop follow_frame_pointer(struct walk *walk, enum stop lack)
+/* Any function that keeps no record may have 0 in the register, as the entry routine left it. So
+ * that ends a chain only in a module known to have no rule here. A JIT's code has a caller. */
+static bool may_be_outermost(const struct walk *walk, uint32_t mapping, enum stop lack)
+{
+	return lack == STOP_NO_RULE && walk->space->mappings[mapping].kind != MAPPING_ANONYMOUS;
+}
+
+static enum stop follow_frame_pointer(struct walk *walk, uint32_t mapping, enum stop lack)
 {
 	struct thread *thread = &walk->thread;
 	const struct arch *arch = thread->arch;
@@ -46,8 +53,11 @@ static enum stop follow_frame_pointer(struct walk *walk, enum stop lack)
 	bool in_chain = walk->found_by == FOUND_BY_FRAME_POINTER;
 	uint64_t record = fp + (uint64_t)arch->record_offset;
 	if (fp == 0)
-		return in_chain ? STOP_END_OF_STACK : lack;
+		return in_chain && may_be_outermost(walk, mapping, lack) ? STOP_END_OF_STACK : lack;
 	if (fp % arch->word_size || (record < sp && !in_chain))
+		return lack;
+	/* A new thread starts out with its creator's frame pointer, in code that has no rule. */
+	if (walk->found_by == FOUND_BY_REGISTERS && record - sp >= PLAUSIBLE_FRAME_SIZE)
 		return lack;
 
 	uint64_t caller_fp;
@@ -56,7 +66,7 @@ static enum stop follow_frame_pointer(struct walk *walk, enum stop lack)
 	    !thread_read_word(thread, record + arch->word_size, &pc))
 		return record - sp < PLAUSIBLE_FRAME_SIZE ? STOP_STACK_TRUNCATED : lack;
 	pc = strip_signature(pc, thread->signature_mask);
-	if (!returns_into_code(walk, pc))
+	if (!guess_returns_into_code(walk, pc))
 		return in_chain && pc == 0 && caller_fp == 0 ? STOP_END_OF_STACK : lack;
 
 	/* Nothing says where the function saved the other registers. */
@@ -75,7 +85,7 @@ enum stop guess_caller(struct walk *walk, uint32_t mapping, enum stop lack)
 		return interrupted ? follow_return_address(walk, lack) : lack;
 
 	/* Code whose module is missing is probably no leaf, and its stack holds stale addresses. */
-	enum stop stop = follow_frame_pointer(walk, lack);
+	enum stop stop = follow_frame_pointer(walk, mapping, lack);
 	return stop == STOP_NO_RULE && interrupted ? follow_return_address(walk, lack) : stop;
 }
 

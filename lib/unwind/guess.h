@@ -3,6 +3,9 @@
 
 #include "unwind/walk.h"
 
+/* The test that every inferred return address must pass. */
+bool guess_returns_into_code(const struct walk *walk, uint64_t return_addr);
+
 /* Moves the walk to the caller of its present frame, which lies in `mapping` and has no rule for
  * the reason `lack`; or gives why the stack ends. */
 enum stop guess_caller(struct walk *walk, uint32_t mapping, enum stop lack);

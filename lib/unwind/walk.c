@@ -4,6 +4,8 @@
 
 /* The fewest bits that Linux gives AArch64's virtual addresses, short of expert options. */
 #define MIN_ADDRESS_BITS 39
+/* Go's, which is a multiple of other compilers'. */
+#define FUNCTION_ALIGNMENT 32
 
 /* A signature lies above the bits that any address of the process uses. */
 uint64_t sample_signature_mask(const struct sample *sample)
@@ -81,18 +83,43 @@ static enum stop step_by_rule(struct walk *walk, const struct unwind_rule *rule)
 	return unwind_step(&walk->thread, rule);
 }
 
+/* For a pc whose preceding byte has no rule: whether that byte is mere padding between functions
+ * that have them. Gives the rule at the pc. */
+static bool follows_padding(const struct walk *walk, uint32_t index, struct unwind_rule *ret)
+{
+	const struct code_space *space = walk->space;
+	uint64_t pc = walk->thread.registers.pc;
+	return pc - space->mappings[index].start >= FUNCTION_ALIGNMENT &&
+	       pc < space->mappings[index].end &&
+	       !find_rule(space, index, pc - FUNCTION_ALIGNMENT, ret) &&
+	       !find_rule(space, index, pc, ret);
+}
+
+/* No call returns to the start of a function. makecontext() makes up such an address, and so does
+ * Go when a first instruction faults; only the latter has a caller. */
+static enum stop step_from_function_start(struct walk *walk, const struct unwind_rule *rule)
+{
+	walk->frames[walk->frame_count - 1].is_return_address = false;
+	enum stop stop = step_by_rule(walk, rule);
+	return stop || guess_returns_into_code(walk, walk->thread.registers.pc) ? stop
+										: STOP_NO_RULE;
+}
+
 static enum stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_addr)
 {
 	struct unwind_rule rule;
 	enum stop lack = find_rule(walk->space, mapping, lookup_addr, &rule);
 	if (!lack)
 		return step_by_rule(walk, &rule);
-	if (!is_at_sigreturn(&walk->thread))
-		return guess_caller(walk, mapping, lack);
-
-	struct register_rule storage[ARCH_MAX_REGISTERS];
-	rule = arch_sigreturn_rule(walk->thread.arch, storage);
-	return step_by_rule(walk, &rule);
+	if (is_at_sigreturn(&walk->thread)) {
+		struct register_rule storage[ARCH_MAX_REGISTERS];
+		rule = arch_sigreturn_rule(walk->thread.arch, storage);
+		return step_by_rule(walk, &rule);
+	}
+	if (lack == STOP_NO_RULE && walk->found_by == FOUND_BY_CFI &&
+	    follows_padding(walk, mapping, &rule))
+		return step_from_function_start(walk, &rule);
+	return guess_caller(walk, mapping, lack);
 }
 
 /* Every loop has a step that does not raise the stack pointer. Brent's method finds one among

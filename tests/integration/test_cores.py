@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,108 @@ def test_go_without_any_unwind_tables_is_followed_by_its_frame_pointers(symctl, 
     assert (thread["frames"][-1]["found_by"], thread["stop"]) == ("frame-pointer", "end-of-stack")
 
 
+def test_go_is_followed_past_a_fault_in_a_first_instruction(symctl, tmp_path):
+    source = """package main
+        import "runtime/debug"
+        //go:noinline
+        func store(to *int) { *to = 1 }
+        func main() { debug.SetTraceback("crash"); store(nil) }
+    """
+    script = "GOCACHE=$PWD/cache go build -o program main.go"
+    program = build(script, {"main.go": source}, tools=["go"]) / "program"
+    core = kernel_core(tmp_path, program)
+    if not core:
+        pytest.skip("the kernel writes no core files here")
+    thread = symctl.json("core", "--no-lines", core)["threads"][0]
+    chain = ["runtime.sigpanic", "main.store", "main.main", "runtime.main"]
+    assert functions(thread, program)[-5:-1] == chain
+
+
+def test_a_context_ends_where_makecontext_began_it(symctl, tmp_path):
+    program = chain_program("-static -fno-omit-frame-pointer")
+    (thread,) = symctl.json("core", core_of(tmp_path, program, "crash", "context"))["threads"]
+    assert functions(thread, program) == ["leaf", "__start_context"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_gone", "stop"), [("", True, "no-module"), ("-DFROM_JIT", False, "no-rule")]
+)
+def test_a_caller_with_zero_for_a_frame_pointer_is_not_the_outermost(
+    symctl, tmp_path, flags, is_gone, stop
+):
+    source = r"""
+        #include <string.h>
+        #include <sys/mman.h>
+        int main(void) {
+            /* xor %ebp, %ebp; call 1f; nop; 1: push %rbp; mov %rsp, %rbp; ud2 */
+            static const char code[] = "\x31\xed\xe8\1\0\0\0\x90\x55\x48\x89\xe5\x0f\x0b";
+            char *page = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(page, code, sizeof(code));
+        #ifndef FROM_JIT
+            page += 8;
+        #endif
+            __asm__ volatile("xor %%ebp, %%ebp; call *%%rax; nop" : : "a"(page) : "memory");
+        }
+    """
+    built = build(f"gcc -O2 {flags} main.c -o app", {"main.c": source}, tools=["gcc"])
+    app = Path(shutil.copy(built / "app", tmp_path))
+    core = core_of(tmp_path, app)
+    if is_gone:
+        app.unlink()
+    (thread,) = symctl.json("core", "--no-lines", core)["threads"]
+    assert [frame["found_by"] for frame in thread["frames"]] == ["registers", "frame-pointer"]
+    assert thread["stop"] == stop
+
+
+def test_a_new_thread_does_not_inherit_its_creators_callers(symctl, tmp_path):
+    source = r"""
+        #include <stdlib.h>
+        /* As after clone(): another stack, the old frame pointer, and no rule. */
+        __asm__(".text; begin: mov %rdi, %rsp; ud2");
+        void begin(void *top);
+        int main(void) { begin((char *)calloc(2, 4096) + 4096); }
+    """
+    program = build("gcc main.c -o app", {"main.c": source}, tools=["gcc"]) / "app"
+    (thread,) = symctl.json("core", "--no-lines", core_of(tmp_path, program))["threads"]
+    assert (len(thread["frames"]), thread["stop"]) == (1, "no-rule")
+
+
+@pytest.mark.parametrize("flags", ["", "-fuse-ld=lld -B/usr/lib/llvm-22/bin"])
+def test_deleted_libraries_that_had_one_path_are_told_apart(symctl, tmp_path, flags):
+    need(*["ld.lld-22"] * ("lld" in flags))
+    sources = {
+        "plugin.c": "int NAME(void (*to)(void)) { to(); return 1; }",
+        "main.c": """
+            #include <dlfcn.h>
+            #include <stdio.h>
+            #include <unistd.h>
+            static int (*first)(void (*)(void)), (*second)(void (*)(void));
+            static void *load(const char *name, const char *path) {
+                rename(name, path);
+                void *library = dlopen(path, RTLD_NOW);
+                unlink(path);
+                return dlsym(library, name);
+            }
+            static void crash(void) { __builtin_trap(); }
+            static void between(void) { second(crash); }
+            int main(void) {
+                first = load("first", "./plugin.so");
+                second = load("second", ".//plugin.so");
+                first(between);
+            }
+        """,
+    }
+    script = f"""gcc main.c -o app
+        for name in first second; do
+            gcc {flags} -shared -fPIC -DNAME=$name plugin.c -o $name
+        done"""
+    built = build(script, sources, tools=["gcc"])
+    for name in ("first", "second"):
+        symctl("rules", shutil.copy(built / name, tmp_path), name)
+    (thread,) = symctl.json("core", "--no-lines", core_of(tmp_path, built / "app"))["threads"]
+    assert functions(thread, tmp_path / "plugin.so") == ["second", "first"]
+
+
 def test_a_compressed_or_piped_core_gives_the_same_report(symctl, core, tmp_path):
     need("zstd")
     wanted = symctl.json("core", core)
@@ -223,7 +326,9 @@ def test_names_from_the_core_stay_text(symctl, tmp_path):
 
 def test_what_is_no_core_gets_a_message_that_names_the_cause(symctl, core, tmp_path):
     data = core.read_bytes()
+    all_as_notes = struct.pack("<II6Q", 4, 0, 0, 0, 0, len(data), 0, 4)
     inputs = {
+        data[:64] + all_as_notes * 2 + data[64 + 2 * 56 :]: "note segments overlap",
         b"": "it has only 0 bytes",
         b"hello, world\n" * 99999: "not a core file",
         chain_program().read_bytes(): "but a program or a library",

@@ -1,5 +1,6 @@
 """`symctl stack`, address spaces of live processes, and the example that reports its own crash."""
 
+import json
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ from support.stacks import (
     gdb,
     parse_maps,
     pcs,
+    seized,
     states,
     still_runs,
     waiting,
@@ -177,6 +179,37 @@ def test_files_in_another_mount_namespace_are_read_there(sandbox, daemon, tmp_pa
     assert re.findall(r"0x\w+  (\w+).*\((?:app|librelay)", text) == THROUGH_LIBRARY
 
 
+@pytest.mark.parametrize("name", ["a b\nc", "a\\012c"])
+def test_a_library_is_found_whatever_proc_makes_of_its_path(sandbox, daemon, tmp_path, name):
+    (tmp_path / name).mkdir()
+    library, app = library_and_program(tmp_path / name)
+    with waiting(
+        "env", "-C", app.parent, "LD_PRELOAD=./librelay.so", app, "wait", "library"
+    ) as child:
+        stack = [*without_privileges(), SYMCTL, "stack", "--json", "--no-lines", child.pid]
+        report = json.loads(sandbox.run(*stack).stdout)
+    assert "warnings" not in report
+    assert functions(report["threads"][0], library) == ["relay"]
+
+
+def test_a_thread_id_stands_for_its_process(symctl):
+    with waiting(chain_program(), "wait", "signal") as child:
+        (other,) = {int(task.name) for task in Path(f"/proc/{child.pid}/task").iterdir()} - {
+            child.pid
+        }
+        report = symctl.json("stack", "--no-lines", other)
+    assert (report["pid"], [t["tid"] for t in report["threads"]]) == (child.pid, [child.pid, other])
+
+
+def test_a_thread_that_another_tracer_has_is_not_left_out_in_silence(symctl):
+    with waiting(chain_program(), "wait", "signal") as child, seized(child.pid):
+        report = symctl.json("stack", "--no-lines", child.pid)
+    assert report["warnings"] == [f"thread {child.pid} is traced already, so it is left out"]
+    assert [thread["stop"] for thread in report["threads"]] == ["end-of-stack"]
+    with waiting(chain_program(), "wait", "direct") as child, seized(child.pid):
+        assert "traced already" in symctl("stack", child.pid, status=1).stderr
+
+
 def test_a_stopped_process_stays_stopped(symctl):
     with waiting(chain_program(), "wait", "signal") as child:
         child.send_signal(signal.SIGSTOP)
@@ -187,12 +220,15 @@ def test_a_stopped_process_stays_stopped(symctl):
         assert still_runs(child)
 
 
-def test_a_thread_that_cannot_stop_is_read_where_it_sleeps(symctl):
+@pytest.mark.parametrize(
+    ("route", "caller"), [("vfork", "in_vfork"), ("libc-vfork", "in_libc_vfork")]
+)
+def test_a_thread_that_cannot_stop_is_read_where_it_sleeps(symctl, route, caller):
     program = chain_program()
-    with waiting(program, "wait", "vfork") as child:
+    with waiting(program, "wait", route) as child:
         report = symctl.json("stack", "--no-lines", child.pid)
         assert "did not stop" in report["warnings"][0]
-        assert functions(report["threads"][0], program) == ["in_vfork", *TAIL]
+        assert functions(report["threads"][0], program) == [caller, *TAIL]
         child.stdin.close()
         assert child.wait(timeout=30) == 1
 

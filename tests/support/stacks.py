@@ -127,16 +127,24 @@ def _ptrace(request: int, pid: int, data: object = None) -> None:
         raise OSError(ctypes.get_errno(), "ptrace")
 
 
+@contextmanager
+def seized(tid: int) -> Iterator[None]:
+    """Traces one thread, as strace does without -f."""
+    _ptrace(_PTRACE_ATTACH, tid)
+    os.waitpid(tid, 0)
+    try:
+        yield
+    finally:
+        _ptrace(_PTRACE_DETACH, tid)
+
+
 def take_sample(pid: int) -> Sample:
     raw = ctypes.create_string_buffer(27 * 8)
-    _ptrace(_PTRACE_ATTACH, pid)
-    os.waitpid(pid, 0)
-    _ptrace(_PTRACE_GETREGS, pid, raw)
-    words = struct.unpack("<27Q", raw.raw)
-    registers = {number: words[slot] for number, slot in enumerate(_SLOTS)}
-    regions = parse_maps(Path(f"/proc/{pid}/maps").read_text())
-    end = next(region.end for region in regions if region.start <= registers[RSP] < region.end)
-    with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
+    with seized(pid), Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
+        _ptrace(_PTRACE_GETREGS, pid, raw)
+        words = struct.unpack("<27Q", raw.raw)
+        registers = {number: words[slot] for number, slot in enumerate(_SLOTS)}
+        regions = parse_maps(Path(f"/proc/{pid}/maps").read_text())
+        end = next(region.end for region in regions if region.start <= registers[RSP] < region.end)
         stack = os.pread(memory.fileno(), end - registers[RSP], registers[RSP])
-    _ptrace(_PTRACE_DETACH, pid)
     return Sample(words[_RIP_SLOT], registers, stack, [r for r in regions if r.executable])
