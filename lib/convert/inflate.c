@@ -6,6 +6,7 @@
 #include <zstd_errors.h>
 
 #define MAX_INFLATED_SIZE ((uint64_t)1 << 32)
+#define MAX_XZ_MEMORY (1024 * MIB) /* xz -9 needs 65 MiB */
 
 enum outcome {
 	INFLATED,
@@ -15,16 +16,20 @@ enum outcome {
 
 /* Each inflates all of `file` into the `*size` bytes at `to`, and says how many it took. */
 
+/* Not lzma_stream_buffer_decode(), which takes a header that is cut short for a lack of room. */
 static enum outcome inflate_xz(struct bytes file, uint8_t *to, size_t *size)
 {
-	uint64_t memory_limit = UINT64_MAX;
-	size_t taken = 0;
-	size_t written = 0;
-	lzma_ret result =
-		lzma_stream_buffer_decode(&memory_limit, LZMA_CONCATENATED, NULL, file.data, &taken,
-					  file.size, to, &written, *size);
-	*size = written;
-	return result == LZMA_OK ? INFLATED : result == LZMA_BUF_ERROR ? NEEDS_ROOM : DAMAGED;
+	lzma_stream stream = {.next_in = file.data, .avail_in = file.size, .avail_out = *size};
+	stream.next_out = to;
+	lzma_ret result = lzma_stream_decoder(&stream, MAX_XZ_MEMORY, LZMA_CONCATENATED);
+	while (result == LZMA_OK)
+		result = lzma_code(&stream, LZMA_FINISH);
+	lzma_end(&stream);
+
+	*size -= stream.avail_out;
+	if (result == LZMA_STREAM_END)
+		return INFLATED;
+	return result == LZMA_MEM_ERROR || stream.avail_out == 0 ? NEEDS_ROOM : DAMAGED;
 }
 
 static enum outcome inflate_zstd(struct bytes file, uint8_t *to, size_t *size)

@@ -4,7 +4,7 @@ import pytest
 
 from support.inputs import build
 from support.paths import BUILD
-from support.seeds import TARGETS, write_seeds
+from support.seeds import FUZZ, TARGETS, write_seeds
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -40,3 +40,8 @@ def test_each_allocation_may_fail(sandbox, threads, script, side_files):
     )
     assert output.status == 0, output.stdout + output.stderr
     assert int(output.lines[-1].split()[0]) > 50
+
+
+def test_an_xz_file_cut_inside_its_header_is_called_cut_short(symctl):
+    path = FUZZ / "found/elf/xz-header-cut-short"
+    assert "damaged or cut short" in symctl("info", path, status=1).stderr
