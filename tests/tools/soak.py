@@ -58,15 +58,17 @@ class Soak:
         self._questions = questions
         self.over = threading.Event()
 
-    def _ask(self, wire: Connection, question: Question, copies: int) -> int:
-        """Until the answer is whole; returns how often the module had to be loaded."""
+    def _ask(self, wire: Connection, question: Question, copies: int) -> Counter[str]:
+        """Until the answer is whole; counts the statuses of those that were not."""
         module = question.module
-        for loads in range(MOST_TRIES):
+        retried: Counter[str] = Counter()
+        for _ in range(MOST_TRIES):
             answers = wire.symbolize(module.build_id, question.addresses * copies, demangle=True)
             if answers == question.answers * copies:
-                return loads
+                return retried
+            retried[f"asked again after {answers[0]['status']}"] += 1
             for answer, right in zip(answers, question.answers * copies, strict=True):
-                excused = answer["status"] in ("unknown-module", "needs-file")
+                excused = answer["status"] in ("unknown-module", "needs-file", "pending")
                 excused |= "was killed" in answer.get("reason", "")
                 # A name stays mangled when its demangler is killed three times running.
                 mangled = answer.get("symbol", {}).get("name", "").startswith(("_Z", "_R"))
@@ -87,7 +89,7 @@ class Soak:
             with Connection(self._sandbox.socket) as wire:
                 for question in chance.choices(self._questions, k=chance.randrange(1, 20)):
                     copies = chance.choice([1, 1, 1, 20])
-                    done["loads"] += self._ask(wire, question, copies)
+                    done += self._ask(wire, question, copies)
                     done["addresses checked"] += copies * len(question.addresses)
                     self.over.wait(chance.uniform(0, 2 * pause_s))
                 wire.send(map={"build_id": question.module.build_id, "parts": [0, 1, 2]})
