@@ -20,9 +20,9 @@
 
 /* The daemon outlives this program and serves others, so it inherits only these. */
 static const char *const inherited_variables[] = {
-	"DEBUGINFOD_URLS=", "HOME=",          "TMPDIR=",
+	"DEBUGINFOD_URLS=", "SYMD_STATE_DIR=", "XDG_STATE_HOME=", "HOME=", "TMPDIR=",
 #ifdef SYMD_SANITIZED
-	"ASAN_OPTIONS=",    "UBSAN_OPTIONS=", "TSAN_OPTIONS=",
+	"ASAN_OPTIONS=",    "UBSAN_OPTIONS=",  "TSAN_OPTIONS=",
 #endif
 };
 

@@ -1,8 +1,8 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-foreach(package jansson libdeflate libdw libelf libevent_core liblzma libprotobuf-c libseccomp
-                libsystemd libxxhash libzstd)
+foreach(package jansson libcurl libdebuginfod libdeflate libdw libelf libevent_core libevent_extra
+                liblzma libprotobuf-c libseccomp libsystemd libxxhash libzstd)
   pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET ${package})
 endforeach()
 

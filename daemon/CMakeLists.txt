@@ -11,5 +11,5 @@ target_link_libraries(symd_daemon PUBLIC symd_cache symd_unwind PkgConfig::libev
 add_executable(symd main.c)
 target_link_libraries(symd PRIVATE symd_daemon)
 target_compile_definitions(symd PRIVATE SYMD_HELPER_DIR="${SYMD_HELPER_DIR}")
-add_dependencies(symd symd-index)
+add_dependencies(symd symd-index symd-fetch)
 install(TARGETS symd)

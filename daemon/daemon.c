@@ -138,6 +138,8 @@ static int start_pools(struct daemon *daemon, struct error *err)
 		[POOL_LANES + LANE_DISK] = {"disk", 2, 2},
 		[POOL_LANES + LANE_QUICK] = {"quick-job", MAX(config->threads, 2), 2},
 		[POOL_LANES + LANE_SLOW] = {"slow-job", config->jobs, 1},
+		[POOL_LANES + LANE_BUCKET] = {"bucket", config->fetches, 2},
+		[POOL_LANES + LANE_DOWNLOAD] = {"download", config->fetches, 2},
 	};
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < POOL_COUNT; i++)
@@ -156,6 +158,7 @@ int daemon_new(const struct config *config, const char *helper_dir, struct daemo
 	daemon->commons.config = config;
 	daemon->commons.helper_dir = helper_dir;
 	logger_init(&daemon->commons.logger, config->verbose);
+	pthread_mutex_init(&daemon->commons.setbacks.mutex, NULL);
 	TAILQ_INIT(&daemon->jobs.running);
 	/* Generations rise more slowly than the clock, so a later daemon's are higher. */
 	daemon->last_generation = wall_clock_us();
@@ -221,6 +224,7 @@ void daemon_free(struct daemon *daemon)
 		pool_free(daemon->pools[i]);
 	users_forget_idle(daemon);
 	jobs_clear(&daemon->jobs);
+	setbacks_clear(&daemon->commons.setbacks);
 	calls_clear(&daemon->calls);
 	workspaces_clear(&daemon->workspaces);
 	for (size_t i = 0; i < EVENT_COUNT; i++)

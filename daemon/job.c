@@ -71,8 +71,10 @@ static void run_build(struct task *task)
 		job->result = fail_memory(&build->error, "starting a job");
 	else
 		job->result = job->run(build);
+	bool has_written =
+		build->ran_indexer || build->remote.took_part || build->remote.downloaded;
 	job->cache_is_full =
-		build->ran_indexer &&
+		has_written &&
 		(build->in_memory || build->commons->cache_bytes > cache_budget(build->commons));
 }
 
@@ -82,7 +84,7 @@ static void end_build(struct task *task)
 	struct daemon *daemon = job->user->daemon;
 	int r = job->result;
 	if (r == BUILD_NEEDS_NEXT_LANE) {
-		job_start(job, job->build.lane + 1);
+		job_start(job, job->build.next_lane);
 		return;
 	}
 
@@ -102,6 +104,7 @@ static void end_build(struct task *task)
 void job_start(struct job *job, enum lane lane)
 {
 	job->build.lane = lane;
+	job->build.next_lane = LANE_SLOW;
 	job->task = (struct task){.run = run_build, .done = end_build, .owner = job->user->uid};
 	pool_submit(job->user->daemon->pools[POOL_LANES + lane], &job->task);
 }

@@ -30,6 +30,15 @@ static const char *const tally_names[TALLY_COUNT] = {
 	[TALLY_PARTS_DAMAGED] = "parts_damaged_total",
 	[TALLY_PARTS_UNSAVED] = "parts_unsaved_total",
 	[TALLY_CACHE_EVICTIONS] = "cache_evictions_total",
+	[TALLY_DOWNLOADS] = "downloads_total",
+	[TALLY_DOWNLOAD_MISSES] = "download_misses_total",
+	[TALLY_DOWNLOAD_FAILURES] = "download_failures_total",
+	[TALLY_BUCKET_HITS] = "bucket_hits_total",
+	[TALLY_BUCKET_MISSES] = "bucket_misses_total",
+	[TALLY_BUCKET_REFUSALS] = "bucket_refusals_total",
+	[TALLY_BUCKET_UPLOADS] = "bucket_uploads_total",
+	[TALLY_BUCKET_FAILURES] = "bucket_failures_total",
+	[TALLY_MODULES_PUBLISHED] = "modules_published_total",
 };
 
 void statistics_read(const struct daemon *daemon, struct statistic ret[STATISTIC_COUNT])

@@ -1,6 +1,8 @@
 #include "daemon/cache/build.h"
 
+#include "daemon/cache/bucket.h"
 #include "daemon/cache/conversion.h"
+#include "daemon/cache/downloads.h"
 
 #define QUICK_TIMEOUT_MS 5000
 #define QUICK_NICENESS 2
@@ -128,28 +130,52 @@ static int convert(struct build *build, struct product *product, struct attempt 
 	return persist(build, build->uid, convert_for);
 }
 
-int build_part(struct build *build)
+/* Converts if there are files that have not been tried. */
+static int convert_news(struct build *build, struct product *product)
 {
-	struct product *product = &build->products[0];
-	int r = look_in_cache(build, product);
-	if (r < 0 || product_is_final(build, product))
-		return r;
+	if (product_is_final(build, product))
+		return 0;
 
 	struct attempt now = survey(build, product);
-	if (!now.offered && !now.own && !product_best(product))
+	bool has_news = (now.offered && now.offered != product->tried.offered) ||
+			(now.own && now.own != product->tried.own);
+	bool is_vain = (!now.offered && !now.own) || (product->attempted && !has_news);
+	if (is_vain && !product_best(product))
 		return fail(&build->error, ENOENT, "the daemon has no file with this build id");
-	if ((!now.offered || now.offered == product->tried.offered) &&
-	    (!now.own || now.own == product->tried.own))
+	if (!has_news)
 		return 0;
-	if (build->lane == LANE_DISK)
-		return BUILD_NEEDS_NEXT_LANE;
+	if (build->lane != LANE_QUICK && build->lane != LANE_SLOW)
+		return build_move(build, LANE_QUICK);
 
-	r = convert(build, product, now);
+	int r = convert(build, product, now);
 	if (r != BUILD_NEEDS_NEXT_LANE) {
 		product->tried = now;
 		product->attempted = true;
 	}
 	return r;
+}
+
+/* Each step does nothing if it has been done, so the build can start over in any lane. */
+int build_part(struct build *build)
+{
+	struct product *product = &build->products[0];
+	int r = look_in_cache(build, product);
+	if (r == 0)
+		r = bucket_consult(build);
+	if (r == 0)
+		r = convert_news(build, product);
+	if (r < 0 && r != -ENOENT)
+		return r;
+
+	int fetched = downloads_supply(build);
+	if (fetched < 0)
+		return fetched;
+	if (r == 0)
+		return bucket_contribute(build);
+	/* A client may remember that a module is unknown, so that is said only if it is certain. */
+	if (build->remote.outage.code)
+		build->error = build->remote.outage;
+	return -build->error.code;
 }
 
 static int open_file(struct build *build, struct indexer *indexer)

@@ -1,5 +1,7 @@
 #include "daemon/cache/conversion.h"
 
+#include "daemon/cache/published.h"
+
 /* Inputs that take a few tenths of a second. */
 #define QUICK_INPUT_BYTES (48 * MIB)
 #define QUICK_PARENT_BYTES (8 * MIB)
@@ -30,18 +32,30 @@ bool product_is_final(const struct build *build, const struct product *product)
 	return best && (build->parent || part_is_final(best->part));
 }
 
+static void consider(struct build *build, const struct part_key *key, struct stored_part *found,
+		     struct stored_part **place)
+{
+	if (found && is_better(build, found, *place)) {
+		stored_part_assign(place, found);
+		store_note_use(build->commons, key);
+		tally_add(build->commons, TALLY_PARTS_OPENED, 1);
+	}
+}
+
 int product_refresh(struct build *build, struct product *product, uid_t owner)
 {
 	struct stored_part **place = place_of(product, owner);
 	struct part_key key = {owner, buffer_bytes(&build->build_id), product->kind};
-	OWNED(stored_part) found = NULL;
-	int r = store_open(build->commons, &key, *place, &found, &build->error);
-	if (found && is_better(build, found, *place)) {
-		stored_part_assign(place, found);
-		store_note_use(build->commons, &key);
-		tally_add(build->commons, TALLY_PARTS_OPENED, 1);
-	}
-	return MIN(r, 0);
+	OWNED(stored_part) cached = NULL;
+	int r = store_open(build->commons, &key, *place, &cached, &build->error);
+	consider(build, &key, cached, place);
+	if (r < 0 || owner != SHARED_OWNER)
+		return MIN(r, 0);
+
+	OWNED(stored_part) published = NULL;
+	r = published_open(build->commons, &key, *place, &published, &build->error);
+	consider(build, &key, published, place);
+	return r;
 }
 
 struct conversion conversion_of(struct build *build, struct product *product, uid_t owner)
@@ -65,7 +79,7 @@ int conversion_begin(struct conversion *conversion)
 {
 	struct build *build = conversion->build;
 	/* Whoever holds the lock may take long, and a quick lane must not wait for that. */
-	bool may_wait = build->lane == LANE_SLOW;
+	bool may_wait = build->lane != LANE_QUICK;
 	int r = store_lock(build->commons, &conversion->key, may_wait, &conversion->lock,
 			   &build->error);
 	if (r == 0)
@@ -118,11 +132,8 @@ int conversion_write(struct conversion *conversion, struct indexer *indexer)
 	return result < 0 ? (int)result : 0;
 }
 
-int conversion_commit(struct conversion *conversion)
+int conversion_keep(struct conversion *conversion)
 {
-	if (!conversion->written)
-		return 0;
-
 	struct build *build = conversion->build;
 	struct product *product = conversion->product;
 	OWNED(stored_part) stored = NULL;
@@ -135,6 +146,18 @@ int conversion_commit(struct conversion *conversion)
 	buffer_clear(&product->sources);
 	draft_publish(build->commons, &conversion->draft, &conversion->key, stored);
 	stored_part_assign(place_of(product, conversion->key.owner), stored);
-	tally_add(build->commons, TALLY_PARTS_BUILT, 1);
-	return 0;
+	return 1;
+}
+
+int conversion_commit(struct conversion *conversion)
+{
+	struct build *build = conversion->build;
+	int r = conversion->written ? conversion_keep(conversion) : 0;
+	if (r == -EBADMSG || r == -EPROTONOSUPPORT)
+		return fail_within(&build->error, r, "the indexer wrote a bad part");
+	if (r > 0) {
+		conversion->product->made_shared |= conversion->key.owner == SHARED_OWNER;
+		tally_add(build->commons, TALLY_PARTS_BUILT, 1);
+	}
+	return MIN(r, 0);
 }

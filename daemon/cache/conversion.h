@@ -23,10 +23,13 @@ int conversion_begin(struct conversion *conversion);
 /* Has the indexer, which has opened the module, write a draft if it can improve on what there is.
  * Fails with BUILD_NEEDS_NEXT_LANE if that would take too long for this lane. */
 int conversion_write(struct conversion *conversion, struct indexer *indexer);
-/* Once the indexer has stopped: validates any draft, publishes it and puts it in the product. */
+/* Validates the draft. If it is better, publishes it, puts it in the product and returns 1. */
+int conversion_keep(struct conversion *conversion);
+/* The same for what the indexer has written, if anything, once it has stopped. Returns 0. */
 int conversion_commit(struct conversion *conversion);
 
-/* Puts in the product what the cache has for `owner`, if that is better. */
+/* Puts in the product what the cache has for `owner`, if that is better. Published parts are
+ * among the shared ones. */
 int product_refresh(struct build *build, struct product *product, uid_t owner);
 /* Whether nothing could improve the product. */
 bool product_is_final(const struct build *build, const struct product *product);

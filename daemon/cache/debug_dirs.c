@@ -2,6 +2,8 @@
 
 #include <fts.h>
 
+#include "daemon/cache/store.h"
+
 #define DEBUG_SUFFIX ".debug"
 #define MAX_DWZ_DEPTH 2
 
@@ -50,8 +52,14 @@ bool debug_dirs_list(const struct config *config, const struct wanted *wanted, s
 		[ROLE_DEBUG] = list_debug_file,
 		[ROLE_DWZ] = list_dwz_files,
 	};
-	if (listers[wanted->role] && wanted->id.size)
-		ARRAY_FOREACH(dir, &config->debug_dirs)
-			listers[wanted->role](*dir, wanted, paths);
+	if (!listers[wanted->role] || !wanted->id.size)
+		return true;
+
+	ARRAY_FOREACH(dir, &config->debug_dirs)
+		listers[wanted->role](*dir, wanted, paths);
+	if (config->debuginfod) {
+		store_download_path(config, wanted, paths);
+		buffer_append_char(paths, '\0');
+	}
 	return !paths->failed;
 }

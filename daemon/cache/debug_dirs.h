@@ -1,4 +1,4 @@
-/* Where the daemon's own debug directories may hold a file. */
+/* Where the daemon's own debug directories, and its downloads, may hold a file. */
 #pragma once
 
 #include "daemon/common/config.h"

@@ -25,15 +25,8 @@ void store_root_path(const struct commons *commons, struct buffer *out)
 	buffer_printf(out, "%s/v%d", commons->config->cache_dir, PART_FORMAT);
 }
 
-void store_module_path(const struct commons *commons, uid_t owner, struct bytes build_id,
-		       struct buffer *out)
+void store_append_id(struct buffer *out, struct bytes build_id)
 {
-	store_root_path(commons, out);
-	if (owner == SHARED_OWNER)
-		buffer_append_text(out, "/" SHARED_NAME "/");
-	else
-		buffer_printf(out, "/" USER_PREFIX "%u/", owner);
-
 	if (build_id.size <= MAX_SPELLED_ID_SIZE) {
 		text_append_hex(out, build_id);
 		return;
@@ -43,6 +36,30 @@ void store_module_path(const struct commons *commons, uid_t owner, struct bytes 
 	text_append_hex(out, bytes_of(build_id.data, FOLDED_ID_START_SIZE));
 	buffer_append_char(out, '-');
 	text_append_hex(out, bytes_of(digest, sizeof(digest)));
+}
+
+static void append_module_path(const struct config *config, uid_t owner, struct bytes build_id,
+			       struct buffer *out)
+{
+	buffer_printf(out, "%s/v%d/", config->cache_dir, PART_FORMAT);
+	if (owner == SHARED_OWNER)
+		buffer_append_text(out, SHARED_NAME "/");
+	else
+		buffer_printf(out, USER_PREFIX "%u/", owner);
+	store_append_id(out, build_id);
+}
+
+void store_module_path(const struct commons *commons, uid_t owner, struct bytes build_id,
+		       struct buffer *out)
+{
+	append_module_path(commons->config, owner, build_id, out);
+}
+
+void store_download_path(const struct config *config, const struct wanted *wanted,
+			 struct buffer *out)
+{
+	append_module_path(config, SHARED_OWNER, wanted->id, out);
+	buffer_append_text(out, wanted->role == ROLE_MODULE ? "/executable" : "/debuginfo");
 }
 
 bool store_parse_owner(const char *name, uid_t *ret)
@@ -263,7 +280,7 @@ int draft_validate(struct draft *draft, const struct part_key *key, struct store
 
 	int r = stored_part_open(MOVE_FD(draft->read_fd), key->build_id, key->kind, ret, err);
 	if (r < 0)
-		return is_shortage(r) ? r : fail_within(err, r, "the indexer wrote a bad part");
+		return r;
 	(*ret)->shared = key->owner == SHARED_OWNER;
 	return 0;
 }

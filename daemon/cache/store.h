@@ -2,6 +2,7 @@
  *
  *   CACHE/v1/OWNER/BUILD_ID/KIND      a part; OWNER is "shared" or "uid-N"
  *   CACHE/v1/OWNER/BUILD_ID/KIND.log  which files went into it
+ *   CACHE/v1/shared/BUILD_ID/debuginfo, executable: downloaded files
  *   CACHE/v1/tmp/                     drafts
  *   CACHE/v1/lock                     one byte of it is locked for each part that is being built */
 #pragma once
@@ -9,11 +10,14 @@
 #include "base/buffer.h"
 #include "daemon/cache/stored_part.h"
 #include "daemon/common/commons.h"
+#include "index/wanted.h"
 
 /* The owner of what came of the daemon's own sources. No process has this uid. */
 #define SHARED_OWNER ((uid_t)-1)
 
 #define STORE_DRAFT_DIR "tmp"
+/* For store_lock(), in place of a kind: the downloading of a module's files. */
+#define STORE_DOWNLOAD_LOCK PART_KIND_COUNT
 #define MAX_SOURCES_BYTES (64 * KIB)
 
 struct part_key {
@@ -26,6 +30,11 @@ struct part_key {
 void store_root_path(const struct commons *commons, struct buffer *out);
 void store_module_path(const struct commons *commons, uid_t owner, struct bytes build_id,
 		       struct buffer *out);
+/* Appends the BUILD_ID of a path: hex, and shortened by a hash if it would not fit a file name. */
+void store_append_id(struct buffer *out, struct bytes build_id);
+/* Appends where a binary, debug file or dwz file lies once it is downloaded. */
+void store_download_path(const struct config *config, const struct wanted *wanted,
+			 struct buffer *out);
 /* The inverse of a path's OWNER. */
 bool store_parse_owner(const char *name, uid_t *ret);
 

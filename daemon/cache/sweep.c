@@ -57,8 +57,9 @@ int cache_list(const struct commons *commons, struct cache_listing *listing, str
 	bool ok = true;
 	uid_t owner = SHARED_OWNER;
 	for (FTSENT *entry; ok && (entry = fts_read(walk));) {
-		if (entry->fts_info == FTS_F && entry->fts_level == LEVEL_FILE && listing->modules.count)
-add_file(array_last(&listing->modules), entry);
+		if (entry->fts_info == FTS_F && entry->fts_level == LEVEL_FILE &&
+		    listing->modules.count)
+			add_file(array_last(&listing->modules), entry);
 		else if (entry->fts_info == FTS_D && entry->fts_level == LEVEL_MODULE)
 			ok = add_module(listing, entry, owner);
 		else if (entry->fts_level >= LEVEL_FILE ||
@@ -93,14 +94,14 @@ uint64_t sweep_key(const char *path)
 	return hash_bytes(path, strlen(path)) | 1;
 }
 
-/* A job locks its draft before anything is written to it. */
-static void delete_if_abandoned(const FTSENT *draft)
+/* A job locks its draft, or its folder for a download, before anything is written there. */
+static bool is_abandoned(const FTSENT *draft)
 {
-	bool just_made =
-		draft->fts_statp->st_size == 0 && draft->fts_statp->st_mtime > time(NULL) - 2;
-	AUTO_CLOSE int fd = just_made ? -1 : open_regular(draft->fts_path);
-	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-		unlink(draft->fts_path);
+	bool is_new = draft->fts_statp->st_mtime > time(NULL) - 2;
+	if (is_new && (draft->fts_info == FTS_D || draft->fts_statp->st_size == 0))
+		return false;
+	AUTO_CLOSE int fd = open(draft->fts_path, O_RDONLY | O_CLOEXEC);
+	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
 static void delete_abandoned_drafts(const struct commons *commons)
@@ -111,9 +112,14 @@ static void delete_abandoned_drafts(const struct commons *commons)
 	FTS *walk = walk_open(&path);
 	if (!walk)
 		return;
-	for (FTSENT *entry; (entry = fts_read(walk));)
-		if (entry->fts_info == FTS_F)
-			delete_if_abandoned(entry);
+	bool abandoned = false;
+	for (FTSENT *entry; (entry = fts_read(walk));) {
+		if (entry->fts_level == 1 && entry->fts_info != FTS_DP)
+			abandoned = (entry->fts_info == FTS_F || entry->fts_info == FTS_D) &&
+				    is_abandoned(entry);
+		if (abandoned && entry->fts_level >= 1 && entry->fts_info != FTS_D)
+			remove(entry->fts_path);
+	}
 	fts_close(walk);
 }
 

@@ -5,6 +5,7 @@
 
 #include "daemon/common/config.h"
 #include "daemon/common/log.h"
+#include "daemon/common/setbacks.h"
 
 /* Things that happen. `status` reports each as a counter. */
 enum tally {
@@ -23,6 +24,15 @@ enum tally {
 	TALLY_PARTS_DAMAGED,
 	TALLY_PARTS_UNSAVED,
 	TALLY_CACHE_EVICTIONS,
+	TALLY_DOWNLOADS,
+	TALLY_DOWNLOAD_MISSES,
+	TALLY_DOWNLOAD_FAILURES,
+	TALLY_BUCKET_HITS,
+	TALLY_BUCKET_MISSES,
+	TALLY_BUCKET_REFUSALS,
+	TALLY_BUCKET_UPLOADS,
+	TALLY_BUCKET_FAILURES,
+	TALLY_MODULES_PUBLISHED,
 	TALLY_COUNT,
 };
 
@@ -30,6 +40,7 @@ struct commons {
 	const struct config *config;
 	const char *helper_dir;
 	struct logger logger;
+	struct setbacks setbacks;
 	int cancel_fd; /* becomes readable, for good, when all jobs are to end */
 	_Atomic uint64_t tallies[TALLY_COUNT];
 	_Atomic uint64_t cache_bytes; /* as the last sweep found it, and what was added since */

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <regex.h>
 
 #include "base/text.h"
 #include "daemon/common/machine.h"
@@ -21,6 +22,25 @@ static bool parse_text(const char *text, void *field)
 {
 	*(const char **)field = text;
 	return *text;
+}
+
+/* An empty value takes back a default. */
+static bool parse_optional(const char *text, void *field)
+{
+	*(const char **)field = text;
+	return true;
+}
+
+/* It shows in messages, so it may hold no password; and keys are made of it without escaping. */
+static bool parse_bucket(const char *text, void *field)
+{
+	regex_t form;
+	if (regcomp(&form, "^(https?://[]A-Za-z0-9.:_[-]+(/[A-Za-z0-9_][A-Za-z0-9._-]*)+/?)?$",
+		    REG_EXTENDED | REG_NOSUB) != 0)
+		return false;
+	bool matches = regexec(&form, text, 0, NULL, 0) == 0;
+	regfree(&form);
+	return matches && parse_optional(text, field);
 }
 
 static bool parse_list(const char *text, void *field)
@@ -76,6 +96,12 @@ static bool parse_switch(const char *text, void *field)
 static const struct value_type path = {"PATH", "a path", parse_text},
 			       directory = {"DIR", "a directory", parse_text},
 			       directories = {"DIR", "a directory", parse_list},
+			       urls = {"URLS", "URLs with spaces between them", parse_optional},
+			       bucket = {"URL", "a URL of the form https://HOST/BUCKET[/PREFIX]",
+					 parse_bucket},
+			       region = {"NAME", "a region such as eu-west-1", parse_text},
+			       address = {"ADDR:PORT", "an address such as 127.0.0.1:7411",
+					  parse_optional},
 			       size = {"SIZE", "a size such as 512M or 2G", parse_size},
 			       count = {"N", "a number from 1 to 1000000", parse_count},
 			       mode = {"MODE", "an octal mode such as 0660", parse_mode},
@@ -97,8 +123,32 @@ static const struct option {
 	{"cache-dir", &directory, FIELD(cache_dir),
 	 "where to keep indexes ($SYMD_CACHE_DIR, ~/.cache/symd)", false},
 	{"cache-size", &size, FIELD(cache_size), "disk space for them (4G)", false},
+	{"state-dir", &directory, FIELD(state_dir),
+	 "where to keep published indexes ($SYMD_STATE_DIR, ~/.local/state/symd)", false},
 	{"debug-dir", &directories, FIELD(debug_dirs),
 	 "where debug files are; may be repeated (" DEFAULT_DEBUG_DIR ")", false},
+	{"debuginfod", &urls, FIELD(debuginfod), "servers of debug files ($DEBUGINFOD_URLS)",
+	 false},
+	{"bucket", &bucket, FIELD(bucket), "an S3 bucket in which to share indexes (none)", false},
+	{"bucket-region", &region, FIELD(bucket_region), "its region ($AWS_REGION, us-east-1)",
+	 false},
+	{"fetches", &count, FIELD(fetches), "transfers at once for a user, with each of those (8)",
+	 false},
+	{"fetch-timeout", &timeout, FIELD(fetch_timeout_ms), "time for a transfer (300)", false},
+	{"fetch-size", &size, FIELD(fetch_size), "the largest file to download (2G)", false},
+	{"miss-memory", &seconds, FIELD(miss_memory_ms),
+	 "time before a missing file is sought again (600)", false},
+	{"outage-memory", &seconds, FIELD(outage_memory_ms),
+	 "time before a failed server is asked again (10)", false},
+	{"http", &address, FIELD(http), "also serve shared indexes over HTTP (off)", false},
+	{"http-token-file", &path, FIELD(http_token_file),
+	 "bearer tokens, one a line ($SYMD_TOKEN)", false},
+	{"http-no-token", &yes_or_no, FIELD(http_no_token), "go without a token even off loopback",
+	 false},
+	{"http-body", &size, FIELD(http_body), "the largest request (8M)", false},
+	{"http-requests", &count, FIELD(http_requests), "requests in flight (512)", false},
+	{"http-timeout", &timeout, FIELD(http_timeout_ms), "time for each step of a request (30)",
+	 false},
 	{"threads", &count, FIELD(threads), "threads for lookups, and for each job (one a CPU)",
 	 false},
 	{"jobs", &count, FIELD(jobs), "long jobs at once for a user (one for 4 CPUs)", false},
@@ -135,7 +185,8 @@ static int set_option(struct config *config, const struct option *option, const 
 		return fail_memory(err, "reading options");
 	if (!option->type->parse(kept, (char *)config + option->offset))
 		return fail(err, EINVAL, "%s takes %s, not \"%s\"", option->name,
-			    option->type->expectation, value);
+			    option->type->expectation,
+			    option->type == &bucket && strchr(value, '@') ? "...@..." : value);
 	return 0;
 }
 
@@ -222,25 +273,40 @@ int config_read(struct config *config, FILE *file, const char *name, struct erro
 	return ferror(file) ? fail_errno(err, "cannot read %s", name) : 0;
 }
 
-/* systemd names a service's directory, for the system and for a user alike. */
-static const char *default_file(struct arena *arena)
+/* A variable, and what to put after its value. */
+typedef const char *const fallback[2];
+
+/* From the first variable that is set; NULL if none is. */
+static const char *from_environment(struct arena *arena, const fallback *fallbacks)
 {
-	static const char *const places[][2] = {
-		{"CONFIGURATION_DIRECTORY", ""},
-		{"XDG_CONFIG_HOME", "/symd"},
-		{"HOME", "/.config/symd"},
-	};
-	for (size_t i = 0; i < COUNT_OF(places); i++) {
-		const char *base = getenv(places[i][0]);
-		if (base && *base)
-			return arena_printf(arena, "%s%s/" CONFIG_FILE_NAME, base, places[i][1]);
+	for (; (*fallbacks)[0]; fallbacks++) {
+		const char *value = getenv((*fallbacks)[0]);
+		if (value && *value)
+			return arena_printf(arena, "%s%s", value, (*fallbacks)[1]);
 	}
 	return NULL;
 }
 
+/* systemd names a service's directories, for the system and for a user alike. */
+static const fallback config_files[] = {
+	{"CONFIGURATION_DIRECTORY", "/" CONFIG_FILE_NAME},
+	{"XDG_CONFIG_HOME", "/symd/" CONFIG_FILE_NAME},
+	{"HOME", "/.config/symd/" CONFIG_FILE_NAME},
+	{NULL},
+};
+static const fallback state_dirs[] = {
+	{"SYMD_STATE_DIR", ""},
+	{"STATE_DIRECTORY", ""},
+	{"XDG_STATE_HOME", "/symd"},
+	{"HOME", "/.local/state/symd"},
+	{NULL},
+};
+static const fallback regions[] = {{"AWS_REGION", ""}, {"AWS_DEFAULT_REGION", ""}, {NULL}};
+
 static int read_file(struct config *config, struct error *err)
 {
-	const char *name = config->config ? config->config : default_file(&config->strings);
+	const char *name =
+		config->config ? config->config : from_environment(&config->strings, config_files);
 	if (!config->config && (!name || access(name, F_OK) < 0))
 		return 0;
 
@@ -256,6 +322,14 @@ static void set_fixed_defaults(struct config *config)
 {
 	config->socket_mode = 0600;
 	config->cache_size = (uint64_t)4096 * MIB;
+	config->fetches = 8;
+	config->fetch_timeout_ms = 300000;
+	config->fetch_size = (uint64_t)2048 * MIB;
+	config->miss_memory_ms = 600000;
+	config->outage_memory_ms = 10000;
+	config->http_body = 8 * MIB;
+	config->http_requests = 512;
+	config->http_timeout_ms = 30000;
 	config->job_timeout_ms = 600000;
 	config->max_modules = 4096;
 	config->max_mapped = (uint64_t)16384 * MIB;
@@ -263,8 +337,28 @@ static void set_fixed_defaults(struct config *config)
 	config->user_bytes = 512 * MIB;
 }
 
+static const char *unless_blank(const char *text)
+{
+	return text && text[strspn(text, " ")] ? text : NULL;
+}
+
+static void derive_places(struct config *config)
+{
+	if (!config->state_dir)
+		config->state_dir = from_environment(&config->strings, state_dirs);
+	if (!config->bucket_region)
+		config->bucket_region = from_environment(&config->strings, regions);
+	if (!config->bucket_region)
+		config->bucket_region = "us-east-1";
+	config->debuginfod =
+		unless_blank(config->debuginfod ? config->debuginfod : getenv("DEBUGINFOD_URLS"));
+	config->bucket = unless_blank(config->bucket);
+	config->http = unless_blank(config->http);
+}
+
 static int derive_defaults(struct config *config, struct error *err)
 {
+	derive_places(config);
 	if (!config->threads)
 		config->threads = machine_cpu_count();
 	if (!config->jobs)

@@ -16,7 +16,22 @@ struct config {
 	uint64_t socket_mode;
 	const char *cache_dir;
 	uint64_t cache_size;
+	const char *state_dir;
 	string_array debug_dirs;
+	const char *debuginfod; /* NULL for none, as are `state_dir`, `bucket` and `http` */
+	const char *bucket;
+	const char *bucket_region;
+	uint64_t fetches;
+	uint64_t fetch_timeout_ms;
+	uint64_t fetch_size;
+	uint64_t miss_memory_ms;
+	uint64_t outage_memory_ms;
+	const char *http;
+	const char *http_token_file;
+	bool http_no_token;
+	uint64_t http_body;
+	uint64_t http_requests;
+	uint64_t http_timeout_ms;
 	uint64_t threads;
 	uint64_t jobs;
 	uint64_t job_timeout_ms;

@@ -7,6 +7,11 @@ target_link_libraries(symd_sandbox PUBLIC symd_base PRIVATE PkgConfig::libseccom
 
 add_executable(symd-index index.c)
 target_link_libraries(symd-index PRIVATE symd_channel symd_convert symd_sandbox)
-set_target_properties(symd-index PROPERTIES
+
+file(GLOB sources CONFIGURE_DEPENDS fetch/*.c)
+add_executable(symd-fetch ${sources})
+target_link_libraries(symd-fetch PRIVATE symd_channel symd_common PkgConfig::libcurl PkgConfig::libdebuginfod)
+
+set_target_properties(symd-index symd-fetch PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SYMD_HELPER_DIR})
-install(TARGETS symd-index DESTINATION ${SYMD_HELPER_DIR})
+install(TARGETS symd-index symd-fetch DESTINATION ${SYMD_HELPER_DIR})

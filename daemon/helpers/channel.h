@@ -6,14 +6,24 @@
 
 #define PACKET_MAX_TEXT (16 * KIB)
 #define PACKET_MAX_FDS 2
+#define DOWNLOAD_NAME "download"
 
 enum packet_type {
-	/* Commands, each answered by PACKET_DONE. One of the first two comes before the others. */
+	/* Commands for symd-index, each answered by PACKET_DONE. One of the first two comes before
+	 * the others. */
 	PACKET_OPEN_FILE,     /* a descriptor and its name; gives the build id as text */
 	PACKET_OPEN_BUILD_ID, /* the build id as text */
 	PACKET_COST,          /* a part kind; gives convert_cost() */
 	PACKET_CONVERT,       /* a part kind, the output, any previous part; gives 1 if it wrote */
 	PACKET_DEMANGLE,      /* the output and the parent part; needs no open; gives 1 */
+	PACKET_LACKS,         /* after PACKET_OPEN_FILE; gives sources_list_lacks() as text */
+
+	/* Commands for symd-fetch, likewise. */
+	PACKET_DOWNLOAD, /* a file role, and a build id as text; leaves DOWNLOAD_NAME in its folder
+			  */
+	PACKET_LIST,     /* a folder of the bucket as text; gives its names, each with a NUL */
+	PACKET_GET,      /* a key as text, and the output */
+	PACKET_PUT,      /* a key as text, and the input */
 
 	/* From the helper, while it works on a command. */
 	PACKET_DONE,     /* the result; or a negative errno, and the message as text */

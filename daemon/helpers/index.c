@@ -13,6 +13,7 @@
 struct session {
 	struct convert_host host;
 	struct sources *sources;
+	struct buffer lacks;
 };
 
 /* Without its job, the helper has nobody to work for. */
@@ -85,6 +86,9 @@ static int64_t obey(struct session *session, const struct packet *command, struc
 		uint64_t cost = convert_cost(session->sources, (enum part_kind)command->value);
 		return (int64_t)MIN(cost, INT64_MAX);
 	}
+	case PACKET_LACKS:
+		sources_list_lacks(session->sources, &session->lacks);
+		return 0;
 	case PACKET_CONVERT:
 	case PACKET_DEMANGLE:
 		return write_part(session, command, err);
@@ -109,6 +113,8 @@ static _Noreturn void serve(unsigned thread_count)
 			text = bytes_of(err.message, strlen(err.message));
 		else if (command.type == PACKET_OPEN_FILE)
 			text = sources_build_id(session.sources);
+		else if (command.type == PACKET_LACKS)
+			text = buffer_bytes(&session.lacks);
 		send_packet(PACKET_DONE, result, text);
 	}
 }

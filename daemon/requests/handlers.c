@@ -20,6 +20,7 @@ static const struct handler *const handlers[] = {
 	&evict_handler,
 	&stop_handler,
 	&cache_handler,
+	&publish_handler,
 };
 /* clang-format on */
 

@@ -19,6 +19,7 @@ extern const struct handler status_handler;
 extern const struct handler evict_handler;
 extern const struct handler stop_handler;
 extern const struct handler cache_handler;
+extern const struct handler publish_handler;
 
 /* NULL for a request that this release does not know. */
 const struct handler *handler_for(Symd__Request__BodyCase body);

@@ -35,6 +35,10 @@ DEFINE_OWNED(sources, sources_close);
 /* The GNU build id, or a hash of the file if it has none. */
 struct bytes sources_build_id(const struct sources *sources);
 
+/* Appends, by wanted_encode(), what the one file of sources_open() needs beside it: the binary, the
+ * debug file, the dwz file. It asks the host for nothing. */
+void sources_list_lacks(const struct sources *sources, struct buffer *out);
+
 /* How many bytes, once inflated, a part would be built from: a measure of its time and memory. */
 uint64_t convert_cost(struct sources *sources, enum part_kind kind);
 

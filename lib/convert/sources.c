@@ -3,6 +3,7 @@
 #include <libdeflate.h>
 
 #include "base/text.h"
+#include "convert/dwarf/dwz.h"
 
 /* A host that never runs out of candidates must not keep a job busy. */
 #define MAX_CANDIDATES 64
@@ -267,6 +268,16 @@ void sources_want(struct sources *sources, enum file_role role, const struct par
 	for (struct wanted before; wanted_decode(&c, &before);)
 		if (before.role == role)
 			part_writer_want(writer, *wanted.name ? &wanted : &before);
+}
+
+void sources_list_lacks(const struct sources *sources, struct buffer *out)
+{
+	const struct image *image = sources->images.items[0];
+	struct wanted wanted = describe(sources, image->is_binary ? ROLE_DEBUG : ROLE_MODULE);
+	if (!image->is_binary || !image_has_dwarf(image))
+		wanted_encode(out, &wanted);
+	if (dwz_wanted_by(image, &wanted))
+		wanted_encode(out, &wanted);
 }
 
 int sources_open_build_id(const struct convert_host *host, struct bytes build_id,

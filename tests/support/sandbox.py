@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -15,6 +16,8 @@ from typing import Any, Self
 from support.paths import SYMCTL, SYMD
 from support.process import SANITIZER_REPORT, Arg, Output, decode, run
 
+# Variables that could lead a daemon or a client to a server that is not the test's own.
+OUTSIDE = re.compile(r"DEBUGINFOD|^AWS_|^SYMD_(SERVER|TOKEN)$|^CREDENTIALS_|(?i:_proxy)$")
 SANITIZER_OPTIONS = "exitcode=86:print_stacktrace=1:halt_on_error=1:atexit_sleep_ms=0"
 
 
@@ -111,6 +114,7 @@ class Sandbox:
         self.dir = Path(tempfile.mkdtemp(prefix="symd-"))
         self.socket = self.dir / "socket"
         self.cache_dir = self.dir / "cache"
+        self.state_dir = self.dir / "state"
         self.debug_dir = self.dir / "debug"
         self.debug_dir.mkdir()
         self.symctl = Symctl(self)
@@ -118,10 +122,11 @@ class Sandbox:
 
         # A daemon that is started on demand has no standard error, so reports go to files.
         self.env = {
-            **{key: value for key, value in os.environ.items() if "DEBUGINFOD" not in key},
+            **{key: value for key, value in os.environ.items() if not OUTSIDE.search(key)},
             **_sanitizer_env(f"{SANITIZER_OPTIONS}:log_path={self.dir}/report"),
             "SYMD_SOCKET": str(self.socket),
             "SYMD_CACHE_DIR": str(self.cache_dir),
+            "SYMD_STATE_DIR": str(self.state_dir),
         }
 
     def start_daemon(self, *args: Arg, wrapper: Sequence[Arg] = (), program: Path = SYMD) -> Daemon:

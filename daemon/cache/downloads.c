@@ -1,0 +1,248 @@
+#include "daemon/cache/downloads.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "daemon/cache/conversion.h"
+#include "daemon/cache/fetcher.h"
+
+#define MAX_ID_SIZE 64 /* that libdebuginfod takes */
+#define MAX_ROUNDS 3   /* in case a sweep deletes the files as they come */
+#define MAX_WANTS 3
+#define INSPECTION_NICENESS 2
+#define INSPECTION_TIMEOUT_MS 60000
+
+/* One file on its way, in a folder of its own among the drafts. */
+struct download {
+	struct build *build;
+	struct wanted wanted;
+	struct buffer folder;
+	int folder_lock;
+	struct buffer path;
+	struct buffer lacks; /* the files that it wants in turn, encoded */
+	struct error error;
+};
+
+static int remove_entry(const char *path, UNUSED const struct stat *st, UNUSED int type,
+			UNUSED struct FTW *where)
+{
+	remove(path);
+	return 0;
+}
+
+static void download_clear(struct download *d)
+{
+	if (d->folder_lock >= 0)
+		nftw(buffer_text(&d->folder), remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	close_owned(&d->folder_lock);
+	buffer_clear(&d->folder);
+	buffer_clear(&d->path);
+	buffer_clear(&d->lacks);
+}
+
+/* An outage is remembered for the module as a whole, under ROLE_COUNT. */
+static uint64_t setback_key(struct bytes id, enum file_role role)
+{
+	return hash_bytes(id.data, id.size) + role;
+}
+
+static bool is_downloaded(const struct config *config, const struct wanted *wanted)
+{
+	SCOPED(buffer) path = {0};
+	store_download_path(config, wanted, &path);
+	return access(buffer_text(&path), F_OK) == 0;
+}
+
+static bool is_worth_asking(struct build *build, const struct wanted *wanted)
+{
+	struct setbacks *setbacks = &build->commons->setbacks;
+	return wanted->role <= ROLE_DWZ && wanted->id.size && wanted->id.size <= MAX_ID_SIZE &&
+	       !is_downloaded(build->commons->config, wanted) &&
+	       setback_recall(setbacks, setback_key(wanted->id, wanted->role), NULL) == 0 &&
+	       setback_recall(setbacks, setback_key(wanted->id, ROLE_COUNT),
+			      &build->remote.outage) == 0;
+}
+
+/* ---- One file ---- */
+
+/* The lock tells a sweep that the folder is not the litter of a killed daemon. */
+static int make_folder(struct download *d)
+{
+	store_root_path(d->build->commons, &d->folder);
+	buffer_append_text(&d->folder, "/" STORE_DRAFT_DIR);
+	make_directories(buffer_text(&d->folder));
+	buffer_append_text(&d->folder, "/XXXXXX");
+	if (!*buffer_text(&d->folder) || !mkdtemp((char *)d->folder.data) ||
+	    (d->folder_lock = open(buffer_text(&d->folder), O_RDONLY | O_CLOEXEC)) < 0 ||
+	    flock(d->folder_lock, LOCK_SH) < 0)
+		return fail(&d->error, -FETCH_OUTAGE, "cannot write to the cache: %s",
+			    strerrordesc_np(errno));
+	buffer_printf(&d->path, "%s/" DOWNLOAD_NAME, buffer_text(&d->folder));
+	return 0;
+}
+
+static int transfer(struct download *d)
+{
+	SCOPED(helper) fetcher = {0};
+	struct packet command = {PACKET_DOWNLOAD, d->wanted.role, .text = d->wanted.id};
+	int r = make_folder(d);
+	if (r == 0)
+		r = fetcher_start_debuginfod(&fetcher, d->build->commons, buffer_text(&d->folder),
+					     &d->error);
+	return r < 0 ? r : fetcher_ask(&fetcher, &command, NULL, &d->error);
+}
+
+/* libdebuginfod checks nothing, and only the indexer may parse the file. */
+static int inspect(struct download *d)
+{
+	AUTO_CLOSE int fd = open_regular(buffer_text(&d->path));
+	if (fd < 0)
+		return fail(&d->error, -FETCH_OUTAGE, "cannot open it: %s", file_problem(fd));
+
+	struct commons *commons = d->build->commons;
+	SCOPED(buffer) id = {0};
+	SCOPED(buffer) log = {0};
+	SCOPED(indexer) indexer = {.supply = {.config = commons->config, .sources = &log},
+				   .percent_done = &(atomic_uint){0}};
+	struct packet open = {.type = PACKET_OPEN_FILE, .fds = {fd}, .fd_count = 1};
+	int64_t r = indexer_start(&indexer, commons, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
+				  &d->error);
+	if (r >= 0)
+		r = indexer_ask(&indexer, &open, &id, &d->error);
+	if (r >= 0 && !bytes_equal(buffer_bytes(&id), d->wanted.id))
+		return fail(&d->error, ENOEXEC, "the server sent a file of another build id");
+	if (r >= 0)
+		r = indexer_ask(&indexer, &(struct packet){.type = PACKET_LACKS}, &d->lacks,
+				&d->error);
+	return (int)MIN(r, 0);
+}
+
+static int install(struct download *d)
+{
+	struct commons *commons = d->build->commons;
+	SCOPED(buffer) folder = {0};
+	SCOPED(buffer) target = {0};
+	store_module_path(commons, SHARED_OWNER, d->wanted.id, &folder);
+	store_download_path(commons->config, &d->wanted, &target);
+
+	struct stat st;
+	if (stat(buffer_text(&d->path), &st) < 0 || make_directories(buffer_text(&folder)) < 0 ||
+	    rename(buffer_text(&d->path), buffer_text(&target)) < 0)
+		return fail(&d->error, -FETCH_OUTAGE, "cannot save it: %s", strerrordesc_np(errno));
+	commons->cache_bytes += (uint64_t)st.st_size;
+	d->build->remote.downloaded = true;
+	tally_add(commons, TALLY_DOWNLOADS, 1);
+	return 0;
+}
+
+/* A server that sends a bad file would send it again, so that counts as a miss. */
+static void note_failure(struct download *d, int r, uint64_t asked_ms)
+{
+	struct commons *commons = d->build->commons;
+	SCOPED(buffer) id = {0};
+	text_append_hex(&id, d->wanted.id);
+	error_prefix(&d->error, r, "cannot download the %s %s", file_role_name(d->wanted.role),
+		     buffer_text(&id));
+	log_line(&commons->logger, r == -ENOENT ? LOG_DEBUG : LOG_WARNING, "%s", d->error.message);
+	sources_add_line(&d->build->products[0].sources, "%s", d->error.message);
+	tally_add(commons, r == -ENOENT ? TALLY_DOWNLOAD_MISSES : TALLY_DOWNLOAD_FAILURES, 1);
+
+	if (r != FETCH_OUTAGE && !build_failure_is_transient(r)) {
+		setback_note(&commons->setbacks, setback_key(d->wanted.id, d->wanted.role),
+			     &d->error, commons->config->miss_memory_ms);
+		return;
+	}
+	d->error.code = -FETCH_OUTAGE;
+	d->build->remote.outage = d->error;
+	setback_note(&commons->setbacks, setback_key(d->wanted.id, ROLE_COUNT), &d->error,
+		     outage_memory_ms(commons->config, asked_ms));
+}
+
+static int download(struct build *build, const struct wanted *wanted, bool with_companions);
+
+/* They are put in place before the file itself, so that no job converts it without them. */
+static int download_companions(struct download *d)
+{
+	struct build *build = d->build;
+	struct cursor c = cursor_over(buffer_bytes(&d->lacks), false);
+	int r = 0;
+	struct wanted lack;
+	for (unsigned i = 0; r == 0 && i < MAX_WANTS && wanted_decode(&c, &lack); i++)
+		if (lack.role != d->wanted.role &&
+		    (lack.role != ROLE_MODULE || !build->offered.count))
+			r = download(build, &lack, false);
+	return r;
+}
+
+/* Fails only with ECANCELED. */
+static int download(struct build *build, const struct wanted *wanted, bool with_companions)
+{
+	if (!is_worth_asking(build, wanted))
+		return 0;
+
+	SCOPED(download) d = {build, *wanted, .folder_lock = -1};
+	uint64_t asked_ms = monotonic_ms();
+	int r = transfer(&d);
+	if (r == 0)
+		r = inspect(&d);
+	if (r == 0 && with_companions)
+		r = download_companions(&d);
+	if (r == 0)
+		r = install(&d);
+	if (r < 0 && r != -ECANCELED)
+		note_failure(&d, r, asked_ms);
+	return r == -ECANCELED ? fail(&build->error, ECANCELED, "the daemon is stopping") : 0;
+}
+
+/* ---- What a product lacks ---- */
+
+/* With no part yet, the debug file says whether the binary is needed too. */
+static size_t list_wants(struct build *build, struct wanted wants[MAX_WANTS])
+{
+	const struct part *part = part_of(product_best(&build->products[0]));
+	size_t count = 0;
+	if (!part) {
+		wants[0] = (struct wanted){ROLE_DEBUG, buffer_bytes(&build->build_id), "", ""};
+		if (!is_worth_asking(build, &wants[0]))
+			wants[0].role = ROLE_MODULE;
+		return is_worth_asking(build, &wants[0]);
+	}
+	for (struct cursor c = part_wanted(part);
+	     count < MAX_WANTS && wanted_decode(&c, &wants[count]);)
+		count += is_worth_asking(build, &wants[count]);
+	return count;
+}
+
+/* The jobs for a module's parts all come here at once, and the first downloads for them all. */
+static int download_wants(struct build *build, const struct wanted *wants, size_t count)
+{
+	struct part_key key = {SHARED_OWNER, buffer_bytes(&build->build_id), STORE_DOWNLOAD_LOCK};
+	AUTO_CLOSE int lock = -1;
+	int r = store_lock(build->commons, &key, true, &lock, &build->error);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = download(build, &wants[i], wants[i].role == ROLE_DEBUG);
+	return r;
+}
+
+int downloads_supply(struct build *build)
+{
+	/* Whoever uploaded a part has tried already; the next look at it is not waited for. */
+	if (!build->commons->config->debuginfod || build->parent || build->remote.took_part ||
+	    build->remote.download_rounds == MAX_ROUNDS)
+		return 0;
+
+	struct wanted wants[MAX_WANTS];
+	size_t count = list_wants(build, wants);
+	if (count == 0)
+		return 0;
+	if (build->lane != LANE_DOWNLOAD)
+		return build_move(build, LANE_DOWNLOAD);
+
+	build->remote.download_rounds++;
+	int r = download_wants(build, wants, count);
+	return r < 0 ? r : build_move(build, LANE_DISK);
+}

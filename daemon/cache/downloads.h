@@ -1,0 +1,9 @@
+/* Files from debuginfod. Once the indexer has confirmed its build id, a file lies beside the shared
+ * parts, where it is found like one in a debug directory and counts toward the disk budget. */
+#pragma once
+
+#include "daemon/cache/build.h"
+
+/* A step of a build, which blocks: downloads what the product lacks. Returns 0 if there is nothing
+ * more to try. Fails with ECANCELED, or with BUILD_NEEDS_NEXT_LANE to have the build start over. */
+int downloads_supply(struct build *build);

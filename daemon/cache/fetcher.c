@@ -1,0 +1,112 @@
+#include "daemon/cache/fetcher.h"
+
+#include <inttypes.h>
+
+#include "base/io.h"
+#include "daemon/cache/sweep.h"
+
+#define DEBUGINFOD_STALL_SECONDS "30"
+
+static const char *const proxy_variables[] = {
+	"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy",
+	"ALL_PROXY",  "no_proxy",    "NO_PROXY",    NULL,
+};
+
+static const char *const credential_variables[] = {
+	"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+	"AWS_CA_BUNDLE",     "CREDENTIALS_DIRECTORY", NULL,
+};
+
+struct environment {
+	struct arena strings;
+	string_array variables;
+	bool failed;
+};
+
+static void environment_clear(struct environment *env)
+{
+	arena_clear(&env->strings);
+	free(env->variables.items);
+}
+
+static void set(struct environment *env, const char *name, const char *value)
+{
+	const char *variable = arena_printf(&env->strings, "%s=%s", name, value);
+	env->failed |= !variable || !array_push(&env->variables, variable);
+}
+
+static void inherit(struct environment *env, const char *const *names)
+{
+	for (; *names; names++) {
+		const char *value = getenv(*names);
+		if (value)
+			set(env, *names, value);
+	}
+}
+
+static int start(struct helper *fetcher, struct commons *commons, struct environment *env,
+		 uint64_t max_bytes, struct error *err)
+{
+	const char *limit = arena_printf(&env->strings, "%" PRIu64, max_bytes);
+	inherit(env, proxy_variables);
+	if (limit)
+		set(env, "DEBUGINFOD_MAXSIZE", limit);
+	if (!limit || env->failed || !array_push(&env->variables, NULL))
+		return fail_memory(err, "starting symd-fetch");
+	return helper_start(fetcher, commons, (const char *[]){"symd-fetch", limit, NULL},
+			    env->variables.items, commons->config->fetch_timeout_ms, err);
+}
+
+int fetcher_start_bucket(struct helper *fetcher, struct commons *commons, struct error *err)
+{
+	SCOPED(environment) env = {0};
+	set(&env, "SYMD_BUCKET", commons->config->bucket);
+	set(&env, "AWS_REGION", commons->config->bucket_region);
+	inherit(&env, credential_variables);
+	return start(fetcher, commons, &env, commons->config->fetch_size, err);
+}
+
+int fetcher_start_debuginfod(struct helper *fetcher, struct commons *commons, const char *folder,
+			     struct error *err)
+{
+	SCOPED(environment) env = {0};
+	set(&env, "DEBUGINFOD_URLS", commons->config->debuginfod);
+	set(&env, "DEBUGINFOD_CACHE_PATH", folder);
+	set(&env, "DEBUGINFOD_TIMEOUT", DEBUGINFOD_STALL_SECONDS);
+	set(&env, "DEBUGINFOD_RETRY_LIMIT", "1");
+	inherit(&env, (const char *[]){"DEBUGINFOD_HEADERS_FILE", NULL});
+	uint64_t max_bytes = MIN(commons->config->fetch_size, cache_budget(commons));
+	return start(fetcher, commons, &env, MAX(max_bytes, 1), err);
+}
+
+int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buffer *ret_text,
+		struct error *err)
+{
+	struct packet_buffer buffer;
+	struct packet done;
+	int r = helper_send(fetcher, command, err);
+	if (r == 0)
+		r = helper_receive(fetcher, &buffer, &done, err);
+	if (r == -ETIMEDOUT)
+		return fail(err, -FETCH_OUTAGE, "no answer within %g s; see --fetch-timeout",
+			    (double)fetcher->timeout_ms / 1000);
+	if (r < 0)
+		return r == -ECANCELED ? r : -(err->code = -FETCH_OUTAGE);
+
+	if (done.value < 0) {
+		bool is_clear =
+			done.value == -ENOENT || done.value == -EFBIG || done.value == -ENOSPC;
+		return fail(err, is_clear ? (int)-done.value : -FETCH_OUTAGE, "%s",
+			    (const char *)done.text.data);
+	}
+	if (ret_text)
+		buffer_append(ret_text, done.text.data, done.text.size);
+	return 0;
+}
+
+/* A source that hangs is thus waited for a tenth of the time at most. */
+uint64_t outage_memory_ms(const struct config *config, uint64_t asked_ms)
+{
+	uint64_t wasted_ms = monotonic_ms() - asked_ms;
+	return MAX(config->outage_memory_ms, MIN(9 * wasted_ms, config->miss_memory_ms));
+}

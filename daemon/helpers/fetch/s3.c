@@ -1,0 +1,252 @@
+#include "daemon/helpers/fetch/s3.h"
+
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "daemon/common/secret.h"
+
+#define CONNECT_TIMEOUT_S 5L
+#define STALL_TIMEOUT_S 15L
+#define STALL_BYTES_A_SECOND 1024L
+#define MAX_TRIES 3
+#define RETRY_PAUSE_US 100000
+#define MAX_DOCUMENT_BYTES (2 * MIB)
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+struct transfer {
+	struct s3 *s3;
+	int source; /* -1 unless it is an upload */
+	int sink;   /* -1 unless it is a download */
+	off_t offset;
+	int file_error;
+	struct buffer document; /* any body but an object's */
+};
+
+static void transfer_clear(struct transfer *transfer)
+{
+	buffer_clear(&transfer->document);
+}
+
+void s3_clear(struct s3 *s3)
+{
+	curl_easy_cleanup(s3->curl);
+	curl_slist_free_all(s3->headers);
+	arena_clear(&s3->strings);
+}
+
+static long status_of(const struct s3 *s3)
+{
+	long status = 0;
+	curl_easy_getinfo(s3->curl, CURLINFO_RESPONSE_CODE, &status);
+	return status;
+}
+
+static size_t take_bytes(char *data, UNUSED size_t one, size_t size, void *context)
+{
+	struct transfer *transfer = context;
+	if (transfer->sink >= 0 && status_of(transfer->s3) == 200) {
+		transfer->file_error = -write_all(transfer->sink, data, size);
+		return transfer->file_error ? 0 : size;
+	}
+	buffer_append(&transfer->document, data, size);
+	return transfer->document.failed || transfer->document.size > MAX_DOCUMENT_BYTES ? 0 : size;
+}
+
+static size_t give_bytes(char *data, UNUSED size_t one, size_t room, void *context)
+{
+	struct transfer *transfer = context;
+	ssize_t size = pread(transfer->source, data, room, transfer->offset);
+	transfer->offset += MAX(size, 0);
+	return size < 0 ? CURL_READFUNC_ABORT : (size_t)size;
+}
+
+/* ---- Setting up ---- */
+
+static bool add_header(struct s3 *s3, const char *name, const char *value)
+{
+	const char *line = arena_printf(&s3->strings, "%s: %s", name, value);
+	struct curl_slist *headers = line ? curl_slist_append(s3->headers, line) : NULL;
+	if (headers)
+		s3->headers = headers;
+	return headers;
+}
+
+static int set_credentials(struct s3 *s3, struct error *err)
+{
+	const char *id, *key, *token;
+	int r = secret_find("AWS_ACCESS_KEY_ID", "aws-access-key-id", &s3->strings, &id, err);
+	if (r == 0)
+		r = secret_find("AWS_SECRET_ACCESS_KEY", "aws-secret-access-key", &s3->strings,
+				&key, err);
+	if (r == 0)
+		r = secret_find("AWS_SESSION_TOKEN", "aws-session-token", &s3->strings, &token,
+				err);
+	if (r < 0 || (!id && !key))
+		return r;
+	if (!id || !key)
+		return fail(err, EINVAL, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY go together");
+
+	/* S3 needs this header, and curl 7.88 does not add it. A part has its own checksum. */
+	const char *scope = arena_printf(&s3->strings, "aws:amz:%s:s3", getenv("AWS_REGION"));
+	if (!scope || !add_header(s3, "x-amz-content-sha256", "UNSIGNED-PAYLOAD") ||
+	    (token && !add_header(s3, "x-amz-security-token", token)))
+		return fail_memory(err, "signing a request");
+	curl_easy_setopt(s3->curl, CURLOPT_USERNAME, id);
+	curl_easy_setopt(s3->curl, CURLOPT_PASSWORD, key);
+	curl_easy_setopt(s3->curl, CURLOPT_HTTPHEADER, s3->headers);
+	if (curl_easy_setopt(s3->curl, CURLOPT_AWS_SIGV4, scope) != CURLE_OK)
+		return fail(err, ENOTSUP, "this libcurl cannot sign requests");
+	return 0;
+}
+
+/* The daemon has checked the URL's form. */
+static bool split_url(struct s3 *s3, const char *url)
+{
+	const char *bucket = strchr(strstr(url, "//") + 2, '/') + 1;
+	const char *end = strchrnul(bucket, '/'), *prefix = end + strspn(end, "/");
+	int length = (int)strlen(prefix);
+	while (length && prefix[length - 1] == '/')
+		length--;
+	s3->prefix = arena_printf(&s3->strings, "%.*s%s", length, prefix, length ? "/" : "");
+	s3->bucket_url = arena_string(&s3->strings, url, (size_t)(end - url));
+	return s3->prefix && s3->bucket_url;
+}
+
+/* Redirects are not followed, so a signed request goes nowhere but to the bucket's host. */
+static int start(struct s3 *s3, struct error *err)
+{
+	if (s3->curl)
+		return 0;
+	if (!split_url(s3, getenv("SYMD_BUCKET")) || !(s3->curl = curl_easy_init()))
+		return fail_memory(err, "starting libcurl");
+
+	CURL *curl = s3->curl;
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "symd/" SYMD_VERSION);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, s3->problem);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, STALL_BYTES_A_SECOND);
+	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)CURL_MAX_READ_SIZE);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_bytes);
+	curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_bytes);
+	if (getenv("AWS_CA_BUNDLE"))
+		curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("AWS_CA_BUNDLE"));
+
+	int r = set_credentials(s3, err);
+	if (r < 0)
+		curl_easy_cleanup(MOVE(s3->curl));
+	return r;
+}
+
+/* ---- Requests ---- */
+
+/* Only the code: the rest of an error document can repeat the key's id and the token. */
+static int explain_status(struct transfer *transfer, long status, struct error *err)
+{
+	const char *code = strstr(buffer_text(&transfer->document), "<Code>");
+	code = code ? code + strlen("<Code>") : "";
+	int length = (int)MIN(strspn(code, LETTERS), 48);
+	bool is_miss = status == 404 && transfer->sink >= 0;
+	return fail(err, is_miss ? ENOENT : EIO, "the server answered %ld%s%.*s%s", status,
+		    length ? " " : "", length, code,
+		    status == 401 || status == 403 ? "; check the credentials and the region" : "");
+}
+
+static bool is_worth_repeating(CURLcode code, long status)
+{
+	if (code == CURLE_OK)
+		return status >= 500 || status == 429;
+	return code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR || code == CURLE_GOT_NOTHING ||
+	       code == CURLE_PARTIAL_FILE || code == CURLE_SEND_FAIL_REWIND;
+}
+
+static CURLcode try_once(struct transfer *transfer)
+{
+	transfer->offset = 0;
+	buffer_clear(&transfer->document);
+	if (transfer->sink >= 0 &&
+	    (ftruncate(transfer->sink, 0) < 0 || lseek(transfer->sink, 0, SEEK_SET) < 0)) {
+		transfer->file_error = errno;
+		return CURLE_WRITE_ERROR;
+	}
+	return curl_easy_perform(transfer->s3->curl);
+}
+
+static int perform(struct transfer *transfer, const char *url, struct error *err)
+{
+	struct s3 *s3 = transfer->s3;
+	if (!url)
+		return fail_memory(err, "making a request");
+	curl_easy_setopt(s3->curl, CURLOPT_URL, url);
+	curl_easy_setopt(s3->curl, CURLOPT_UPLOAD, (long)(transfer->source >= 0));
+	curl_easy_setopt(s3->curl, CURLOPT_WRITEDATA, transfer);
+	curl_easy_setopt(s3->curl, CURLOPT_READDATA, transfer);
+
+	CURLcode code = try_once(transfer);
+	for (unsigned tries = 1; tries < MAX_TRIES && is_worth_repeating(code, status_of(s3));
+	     tries++) {
+		usleep(tries * RETRY_PAUSE_US);
+		code = try_once(transfer);
+	}
+	if (transfer->file_error)
+		return fail(err, transfer->file_error, "cannot write a part: %s",
+			    strerror(transfer->file_error));
+	if (code != CURLE_OK)
+		return fail(err, EIO, "%s", *s3->problem ? s3->problem : curl_easy_strerror(code));
+	return status_of(s3) == 200 ? 0 : explain_status(transfer, status_of(s3), err);
+}
+
+static const char *object_url(struct s3 *s3, const char *key)
+{
+	return arena_printf(&s3->strings, "%s/%s%s", s3->bucket_url, s3->prefix, key);
+}
+
+/* curl 7.88 signs a query as it stands, so it is written in canonical form: sorted and escaped. */
+static const char *listing_url(struct s3 *s3, const char *folder)
+{
+	const char *prefix = arena_printf(&s3->strings, "%s%s", s3->prefix, folder);
+	char *escaped = prefix ? curl_easy_escape(s3->curl, prefix, 0) : NULL;
+	const char *url = escaped ? arena_printf(&s3->strings, "%s?list-type=2&prefix=%s",
+						 s3->bucket_url, escaped)
+				  : NULL;
+	curl_free(escaped);
+	return url;
+}
+
+int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct error *err)
+{
+	SCOPED(transfer) transfer = {s3, .source = -1, .sink = -1};
+	int r = start(s3, err);
+	if (r < 0 || (r = perform(&transfer, listing_url(s3, folder), err)) < 0)
+		return r;
+
+	const char *at = strstr(buffer_text(&transfer.document), "<ListBucketResult");
+	if (!at)
+		return fail(err, EIO, "the server's answer is not a listing of a bucket");
+	while ((at = strstr(at, "<Key>"))) {
+		const char *end = strchrnul(++at, '<');
+		const char *slash = memrchr(at, '/', (size_t)(end - at));
+		if (slash)
+			buffer_append_string(names, slash + 1, (size_t)(end - slash - 1));
+	}
+	return names->failed ? fail_memory(err, "listing the bucket") : 0;
+}
+
+int s3_get(struct s3 *s3, const char *key, int fd, struct error *err)
+{
+	SCOPED(transfer) transfer = {s3, .source = -1, .sink = fd};
+	int r = start(s3, err);
+	return r < 0 ? r : perform(&transfer, object_url(s3, key), err);
+}
+
+int s3_put(struct s3 *s3, const char *key, int fd, struct error *err)
+{
+	struct stat st;
+	int r = fstat(fd, &st) < 0 ? fail_errno(err, "cannot examine a part") : start(s3, err);
+	if (r < 0)
+		return r;
+
+	SCOPED(transfer) transfer = {s3, .source = fd, .sink = -1};
+	curl_easy_setopt(s3->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)st.st_size);
+	return perform(&transfer, object_url(s3, key), err);
+}

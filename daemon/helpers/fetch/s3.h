@@ -1,0 +1,28 @@
+/* Objects under $SYMD_BUCKET, a path-style URL: http(s)://HOST/BUCKET[/PREFIX]. Requests are signed
+ * if there are credentials, which no message repeats. Keys need no escaping. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Zero is ready, and connects when first used. */
+struct s3 {
+	CURL *curl;
+	struct curl_slist *headers;
+	struct arena strings;
+	const char *bucket_url;
+	const char *prefix; /* of every key; it ends with a slash unless it is empty */
+	char problem[CURL_ERROR_SIZE];
+};
+
+void s3_clear(struct s3 *s3);
+
+/* Appends the name of each object in `folder`, which ends with a slash, and a NUL after each. */
+int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct error *err);
+/* Replaces the file's contents. Fails with ENOENT if there is no such object. */
+int s3_get(struct s3 *s3, const char *key, int fd, struct error *err);
+/* Leaves the file's offset as it is. */
+int s3_put(struct s3 *s3, const char *key, int fd, struct error *err);
