@@ -78,6 +78,7 @@ static bool keep_paths(struct symd *symd)
 			return false;
 	options->debug_dirs = dirs;
 	options->socket_path = options->cache_dir = options->daemon_path = NULL;
+	options->server_url = options->server_token = NULL;
 	return dirs && (!options->sysroot ||
 			(options->sysroot = absolute_path(&symd->strings, options->sysroot)));
 }
@@ -98,6 +99,8 @@ int symd_open(const struct symd_options *options, struct symd **ret, struct symd
 	symd->options = given;
 	if ((r = connection_open(&symd->connection, &given, err)) < 0)
 		return r;
+	if (symd->connection.server)
+		symd->options.flags |= SYMD_NO_MAP | SYMD_NO_SIDE_FILES;
 	if (!keep_paths(symd))
 		return fail_errno(err, "cannot take the search paths");
 	*ret = MOVE(symd);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "client/server.h"
 #include "index/format.h"
 #include "proto/paths.h"
 
@@ -120,7 +121,8 @@ static int greet(struct connection *connection, struct error *err)
 
 	SCOPED(arena) arena = {0};
 	struct call call = CALL(HELLO, .hello = &hello);
-	int r = exchange(connection, &call, 1, &arena, &(bool){0}, err);
+	int r = connection->server ? server_call(connection->server, &call, 1, &arena, err)
+				   : exchange(connection, &call, 1, &arena, &(bool){0}, err);
 	if (r < 0) {
 		disconnect(connection);
 		return r;
@@ -149,6 +151,9 @@ static int ensure_connected(struct connection *connection, struct error *err)
 int connection_call(struct connection *connection, struct call *calls, size_t count,
 		    struct arena *arena, struct error *err)
 {
+	if (connection->server)
+		return server_call(connection->server, calls, count, arena, err);
+
 	int r = -ECONNRESET;
 	for (unsigned tries = 0; r == -ECONNRESET && tries < MAX_TRIES; tries++) {
 		bool in_step = false;
@@ -158,6 +163,27 @@ int connection_call(struct connection *connection, struct call *calls, size_t co
 			disconnect(connection);
 	}
 	return r;
+}
+
+static const char *chosen_server(const struct symd_options *options)
+{
+	const char *url = options->server_url || options->socket_path
+				  ? options->server_url
+				  : secure_getenv("SYMD_SERVER");
+	return url && *url ? url : NULL;
+}
+
+static int open_server(struct connection *connection, const struct symd_options *options,
+		       struct error *err)
+{
+	const char *token =
+		options->server_token ? options->server_token : secure_getenv("SYMD_TOKEN");
+	int r = server_open(chosen_server(options), token, connection->patience_ms,
+			    &connection->server, err);
+	if (r < 0)
+		return r;
+	connection->path = server_url(connection->server);
+	return greet(connection, err);
 }
 
 int connection_open(struct connection *connection, const struct symd_options *options,
@@ -172,6 +198,9 @@ int connection_open(struct connection *connection, const struct symd_options *op
 		.greeting = {.max_request_bytes = MAX_REQUEST_BYTES},
 		.next_id = 1,
 	};
+	if (chosen_server(options))
+		return open_server(connection, options, err);
+
 	int r = paths_service_socket(options->socket_path, options->cache_dir,
 				     &connection->service_path, err);
 	if (r == 0)
@@ -182,6 +211,7 @@ int connection_open(struct connection *connection, const struct symd_options *op
 void connection_clear(struct connection *connection)
 {
 	disconnect(connection);
+	server_close(connection->server);
 	starter_clear(&connection->starter);
 	free(connection->service_path);
 	buffer_clear(&connection->outbox);
@@ -194,6 +224,9 @@ static void wait_readable(int fd, uint32_t timeout_ms)
 
 int connection_stop_daemon(struct connection *connection, struct arena *arena, struct error *err)
 {
+	if (connection->server)
+		return fail(err, EOPNOTSUPP, "a server cannot be stopped from afar");
+
 	/* The socket may be of a daemon that has gone; another is not started just to be stopped.
 	 */
 	disconnect(connection);

@@ -19,6 +19,7 @@ struct call {
 	Symd__Request request;         /* its id and fd_count are filled in */
 	const struct fd_list *offered; /* or NULL */
 	struct fd_list *received;      /* NULL if the reply brings no descriptors */
+	bool may_take_long;            /* the daemon bounds its time, and silence is no failure */
 	const Symd__Reply *reply;      /* has the body that belongs to the request's */
 };
 
@@ -37,6 +38,7 @@ struct greeting {
 };
 
 struct connection {
+	struct server *server; /* if there is one, it takes the place of the socket */
 	struct starter starter;
 	char *service_path; /* a socket to try before the starter's, or NULL */
 	bool may_start;
@@ -68,7 +70,10 @@ int connection_call(struct connection *connection, struct call *calls, size_t co
 /* Asks the daemon to end, and waits until it has. */
 int connection_stop_daemon(struct connection *connection, struct arena *arena, struct error *err);
 
-/* ---- For connection.c and exchange.c ---- */
+/* ---- For connection.c, exchange.c and server.c ---- */
+
+/* Fails with the daemon's code and words. */
+int refusal_of(const Symd__Error *error, struct error *err);
 
 /* Like connection_call(), for those calls that have no reply yet, on the socket as it is. Fails
  * with ECONNRESET if that is lost. Sets `ret_in_step` if it can be used again after a failure. */

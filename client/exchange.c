@@ -83,7 +83,7 @@ static int write_requests(struct exchange *x, struct error *err)
 	return r;
 }
 
-static int refusal(const Symd__Error *error, struct error *err)
+int refusal_of(const Symd__Error *error, struct error *err)
 {
 	int code = error->code > 0 && error->code < 4096 ? (int)error->code : EPROTO;
 	return fail(err, code, "%.*s", (int)MIN(error->message.len, sizeof(err->message)),
@@ -101,7 +101,7 @@ static int take_reply(struct exchange *x, struct bytes frame, struct error *err)
 	struct call *call = position < x->packed ? &x->calls[position] : NULL;
 	if (reply->body_case == SYMD__REPLY__BODY_ERROR) {
 		x->refused = call != NULL;
-		return refusal(reply->error, err);
+		return refusal_of(reply->error, err);
 	}
 	if (!call || call->reply || (int)reply->body_case != (int)call->request.body_case ||
 	    reply->fd_count > (call->received ? MAX_FILES : 0))
@@ -134,6 +134,8 @@ static int read_replies(struct exchange *x, struct error *err)
 	ssize_t got = inbox_receive(&connection->inbox, connection->fd);
 	if (got == -EAGAIN && x->count > 1)
 		got = wait_for_socket(x);
+	if (got == -EAGAIN && x->calls->may_take_long)
+		return 0;
 	if (got <= 0)
 		return transfer_failure(connection, got, err);
 

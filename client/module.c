@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/text.h"
+#include "client/elf_header.h"
 
 /* A module that could get better is offered again after this, then ever more rarely. */
 #define FIRST_RECHECK_MS 1000
@@ -259,6 +260,24 @@ static int wait_for_symbols(struct symd_module *module, uint32_t parts, struct e
 	return 0;
 }
 
+/* A server is never sent a file. */
+static int keep_only_build_id(struct symd_module *module, struct error *err)
+{
+	AUTO_CLOSE int fd = module->fd >= 0 ? MOVE_FD(module->fd) : open_regular(module->path);
+	if (fd < 0)
+		return fail(err, -fd, "cannot open %s: %s", module_name(module), file_problem(fd));
+
+	struct memory file = memory_of_file(&fd);
+	SCOPED(elf_identity) identity = {0};
+	int r = elf_identify(&file, 0, &identity);
+	struct buffer *id = &identity.build_id;
+	if (r != -ENOMEM && (r < 0 || !id->size))
+		return fail(err, ENOEXEC, "%s has no build id by which to ask a server",
+			    module_name(module));
+	module->build_id = bytes_of(arena_string(&module->strings, id->data, id->size), id->size);
+	return r == 0 && module->build_id.data ? 0 : fail_memory(err, "opening a module");
+}
+
 /* `fd` is -1 if the file is to be opened by its path. */
 static int open_file(struct symd *symd, int fd, const char *path, uint32_t parts,
 		     struct symd_module **ret, struct error *err)
@@ -275,8 +294,10 @@ static int open_file(struct symd *symd, int fd, const char *path, uint32_t parts
 	if (fd >= 0 && (module->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) < 0)
 		return fail_errno(err, "cannot keep %s open", module_name(module));
 
-	module->has_file = true;
-	if ((r = wait_for_symbols(module, parts, err)) == 0)
+	module->has_file = !symd->connection.server;
+	r = module->has_file ? wait_for_symbols(module, parts, err)
+			     : keep_only_build_id(module, err);
+	if (r == 0)
 		*ret = MOVE(module);
 	return r;
 }

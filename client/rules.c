@@ -56,14 +56,6 @@ static int find_here(struct batch *batch, const struct symd_address *addresses, 
 
 /* ---- Over the socket ---- */
 
-static const char *reason_for(enum status status, const struct symd_module *module)
-{
-	const char *reason = NULL;
-	if (status != STATUS_OUTSIDE_MODULE && module->index.status == status)
-		index_lacks_part(&module->index, &reason);
-	return reason || status != STATUS_NEEDS_FILE ? reason : RULES_LACK_BINARY;
-}
-
 static int decode_reply(const Symd__UnwindRulesReply *reply, const struct symd_address *addresses,
 			size_t count, struct symd_rule_answer *answers, struct arena *arena,
 			struct error *err)
@@ -87,8 +79,7 @@ static int decode_reply(const Symd__UnwindRulesReply *reply, const struct symd_a
 			.start = reply->starts[i],
 			.end = reply->ends[i],
 			.elf_addr = status == STATUS_OK ? elf_addr : 0,
-			.reason = status == STATUS_OK ? NULL
-						      : reason_for(status, addresses[i].module),
+			.reason = rules_reason(&addresses[i].module->index, status),
 			.status = status,
 		};
 	}

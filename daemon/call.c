@@ -103,6 +103,7 @@ void call_replace_reply(struct call *call, const struct error *err)
 	call->reply.error = &error;
 
 	call->failed = true;
+	call->error_code = err->code;
 	buffer_clear(&call->output);
 	if (call->transport->encode(call, NULL) < 0)
 		buffer_clear(&call->output);

@@ -10,8 +10,9 @@
 
 struct call;
 
-/* What a client has said of itself. */
+/* What is known of a client. */
 struct peer {
+	size_t max_request_bytes; /* of its transport; 0 for the socket's */
 	bool serves_side_files;
 	bool cannot_map;
 	bool awaits_exit; /* it asked the daemon to stop */
@@ -69,6 +70,7 @@ struct call {
 	int reply_fds[PART_KIND_COUNT]; /* borrowed from the needs; `reply.fd_count` of them */
 
 	struct buffer output;
+	int error_code; /* if the output is a refusal */
 
 	const struct handler *handler;
 	bool prepared;

@@ -6,6 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/common/machine.h"
+#include "daemon/http/server.h"
 #include "daemon/known_file.h"
 
 #define TICK_MS 1000
@@ -50,6 +51,7 @@ static void on_grace_end(UNUSED int fd, UNUSED short what, void *context)
 	struct daemon *daemon = context;
 	if (daemon->grace_is_over) {
 		connections_drop(daemon);
+		http_server_drop(daemon->http);
 		return;
 	}
 	daemon->grace_is_over = true;
@@ -79,6 +81,7 @@ void daemon_stop(struct daemon *daemon, const char *why)
 	sd_notify(false, "STOPPING=1");
 	listener_close(MOVE(daemon->listener));
 	connections_drain(daemon);
+	http_server_drain(daemon->http);
 	timer_start(daemon->events[EVENT_GRACE], JOB_GRACE_MS);
 	daemon_note_departure(daemon);
 }
@@ -177,6 +180,8 @@ int daemon_new(const struct config *config, const char *helper_dir, struct daemo
 int daemon_run(struct daemon *daemon, struct error *err)
 {
 	int r = listener_open(daemon, &daemon->listener, err);
+	if (r == 0)
+		r = http_server_open(daemon, &daemon->http, err);
 	if (r < 0)
 		return r;
 
@@ -214,12 +219,14 @@ void daemon_free(struct daemon *daemon)
 		return;
 	daemon->stopping = true;
 	listener_close(MOVE(daemon->listener));
+	http_server_drop(daemon->http);
 	jobs_cancel(daemon);
 	await_pools(daemon);
 	modules_close_all(daemon);
 	known_files_forget_all(daemon);
 	await_pools(daemon);
 
+	http_server_free(daemon->http);
 	for (size_t i = 0; i < POOL_COUNT; i++)
 		pool_free(daemon->pools[i]);
 	users_forget_idle(daemon);

@@ -32,6 +32,7 @@ struct daemon {
 	struct pool *pools[POOL_COUNT];
 
 	struct listener *listener;
+	struct http_server *http; /* or NULL */
 	struct connections connections;
 	struct users users;
 	struct calls calls;

@@ -21,6 +21,7 @@ enum shared_option {
 	TAKES_RPC = 1 << 1,
 	TAKES_TIMEOUT = 1 << 2,
 	TAKES_BINARIES = 1 << 3,
+	TAKES_SERVER = 1 << 4, /* which TAKES_RPC includes */
 };
 
 struct command {

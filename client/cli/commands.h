@@ -14,6 +14,7 @@ extern const struct command kernel_command;
 extern const struct command lookup_command;
 extern const struct command perf_command;
 extern const struct command pprof_command;
+extern const struct command publish_command;
 extern const struct command rules_command;
 extern const struct command stack_command;
 extern const struct command stack_sizes_command;

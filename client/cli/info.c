@@ -142,6 +142,6 @@ const struct command info_command = {
 		    "  symctl info --debug-dir ~/debug --json /usr/bin/python3\n",
 	.min_operands = 1,
 	.max_operands = 1,
-	.shared_options = TAKES_SEARCH_PATHS | TAKES_TIMEOUT,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_TIMEOUT | TAKES_SERVER,
 	.run = run,
 };

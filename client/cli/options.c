@@ -74,6 +74,11 @@ static void take_rpc(struct cli *cli, UNUSED const char *value)
 	cli->options.flags |= SYMD_NO_MAP;
 }
 
+static void take_server(struct cli *cli, const char *value)
+{
+	cli->options.server_url = value;
+}
+
 static void take_timeout(struct cli *cli, const char *value)
 {
 	char *unit;
@@ -103,6 +108,9 @@ static const struct {
 	 {"timeout", "SECONDS", "wait only so long for an index, then give what is ready",
 	  .take = take_timeout}},
 	{TAKES_RPC, {"rpc", NULL, "ask the daemon, rather than map its index", .take = take_rpc}},
+	{TAKES_RPC | TAKES_SERVER,
+	 {"server", "URL", "ask replicas over HTTP, with the token in $SYMD_TOKEN",
+	  .take = take_server}},
 };
 
 static const struct cli_option help_option = {"help", NULL, "show this text", .letter = 'h'};

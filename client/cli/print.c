@@ -32,11 +32,6 @@ const char *frame_function(const struct symd_answer *answer, uint32_t i)
 	return answer->frames[i].function ? answer->frames[i].function : "??";
 }
 
-void print_frame_json(struct buffer *out, const struct symd_frame *frame)
-{
-	json_frame_members(out, (const struct frame *)frame);
-}
-
 /* With no source position, the distance into the symbol is the next best thing. */
 static void print_symbol(struct buffer *out, const struct symd_address *address,
 			 const struct symd_answer *answer)

@@ -12,8 +12,6 @@ const char *frame_function(const struct symd_answer *answer, uint32_t i);
 void print_position(struct buffer *out, const struct symd_frame *frame);
 /* "FUNCTION at FILE:LINE:COLUMN", as far as they are known, with no newline. */
 void print_frame(struct buffer *out, const struct symd_frame *frame);
-/* The frame's members, into an object that is open. */
-void print_frame_json(struct buffer *out, const struct symd_frame *frame);
 
 /* A line for each frame. */
 void print_answer(struct buffer *out, const struct symd_address *address,

@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "cli/print.h"
-#include "render/json.h"
+#include "render/answer.h"
 
 #define MAX_FRAME_LIMIT (1U << 20)
 /* A longer run of one frame is shown as its first and a count. */
@@ -77,33 +77,21 @@ static int list_sites(struct cli *cli, struct listing *listing, const struct sym
 
 /* ---- JSON ---- */
 
-static void json_site_frame(struct buffer *out, const struct site *site, size_t index)
+static void json_site(struct buffer *out, const struct site *site)
 {
 	const struct symd_stack_frame *frame = site->frame;
-	const struct symd_answer *answer = site->answer;
-	json_open(out, NULL, '{');
-	json_address(out, "pc", frame->pc);
-	json_string(out, "module", module_path(frame));
-	if (module_of(frame)) {
-		struct bytes build_id;
-		build_id.data = symd_module_build_id(module_of(frame), &build_id.size);
-		json_hex(out, "build_id", build_id);
-	}
-	if (site->has_elf_addr)
-		json_address(out, "address", site->elf_addr);
-	if (index < answer->frame_count)
-		print_frame_json(out, &answer->frames[index]);
-
-	if (index + 1 < answer->frame_count) {
-		json_bool(out, "inlined", true);
-	} else {
-		json_string(out, "found_by", symd_found_by_name(frame->found_by));
-		if (answer->status != SYMD_OK)
-			json_string(out, "status", symd_status_name(answer->status));
-		json_string(out, "reason", answer->reason);
-		json_string(out, "problem", frame->mapping ? frame->mapping->problem : NULL);
-	}
-	json_close(out, "}");
+	struct stack_site shown = {
+		.pc = frame->pc,
+		.found_by = frame->found_by,
+		.answer = (const struct answer *)site->answer,
+		.module = module_path(frame),
+		.problem = frame->mapping ? frame->mapping->problem : NULL,
+		.has_elf_addr = site->has_elf_addr,
+		.elf_addr = site->elf_addr,
+	};
+	if (module_of(frame))
+		shown.build_id.data = symd_module_build_id(module_of(frame), &shown.build_id.size);
+	json_stack_site(out, &shown);
 }
 
 static void json_thread(struct buffer *out, const struct listing *listing)
@@ -115,8 +103,7 @@ static void json_thread(struct buffer *out, const struct listing *listing)
 	json_string(out, "stop", symd_stop_name(listing->stop));
 	json_open(out, "frames", '[');
 	ARRAY_FOREACH(site, &listing->sites)
-		for (size_t i = 0; i < MAX(site->answer->frame_count, 1); i++)
-			json_site_frame(out, site, i);
+		json_site(out, site);
 	json_close(out, "]}");
 }
 

@@ -135,5 +135,6 @@ const struct command status_command = {
 		   "and fails if none is running.\n",
 	.examples = "  symctl status\n"
 		    "  symctl status --json | jq .counters\n",
+	.shared_options = TAKES_SERVER,
 	.run = run,
 };

@@ -65,6 +65,12 @@ struct symd_options {
 	/* Called a few times a second while a call waits for an index, and with 100 at the end. */
 	void (*progress)(void *context, const char *module_name, unsigned percent_done);
 	void *progress_context;
+	/* Ask these replicas over HTTP, and no daemon. By default $SYMD_SERVER, unless there is a
+	 * `socket_path`; "" for none. Only a module's build id is sent, never its file. This loads
+	 * libcurl, which may use a thread to resolve the host's name. */
+	const char *server_url;
+	/* Their bearer token; by default $SYMD_TOKEN. */
+	const char *server_token;
 };
 
 /* Connects to the daemon, starting one if need be. The options are copied. A connection that is
@@ -169,6 +175,25 @@ enum symd_evict_flag {
 /* Has the daemon forget the module, and delete the parts that came of this user's files. `flags`
  * are enum symd_evict_flag. */
 SYMD_API int symd_module_evict(struct symd_module *module, uint32_t flags, struct symd_error *err);
+
+enum symd_publish_flag {
+	/* In the daemon's state directory, even if it has a bucket. */
+	SYMD_PUBLISH_LOCAL = 1 << 0,
+	/* Even if the binary, its debug file or another side file is missing. */
+	SYMD_PUBLISH_INCOMPLETE = 1 << 1,
+};
+
+struct symd_publication {
+	const char *location; /* the bucket's URL, or the state directory */
+	uint64_t size;        /* of the parts together */
+};
+
+/* Builds every part, whatever the timeout, and has the daemon store them for good and for all
+ * users. Fails with EPERM unless the caller is root or runs the daemon, and with ENODATA if a file
+ * is missing. `flags` are enum symd_publish_flag. */
+SYMD_API int symd_module_publish(struct symd_module *module, uint32_t flags,
+				 struct symd_result *result, const struct symd_publication **ret,
+				 struct symd_error *err);
 
 /* ---- Symbolizing ---- */
 

@@ -25,7 +25,9 @@ static int answer(struct call *call, struct error *err)
 	reply->version = PROTOCOL_VERSION;
 	reply->release = (char *)SYMD_VERSION;
 	reply->part_format = PART_FORMAT;
-	reply->max_request_bytes = MAX_REQUEST_BYTES;
+	reply->max_request_bytes =
+		(uint32_t)(call->peer->max_request_bytes ? call->peer->max_request_bytes
+							 : MAX_REQUEST_BYTES);
 	reply->max_batch = MAX_BATCH;
 	reply->max_modules =
 		(uint32_t)MIN(MAX_MODULES, call->daemon->users.limits[RESOURCE_MODULES]);

@@ -47,3 +47,34 @@ void json_matches(struct buffer *out, const char *name, const struct match *matc
 	}
 	json_close(out, "]}");
 }
+
+static void json_site_frame(struct buffer *out, const struct stack_site *site, size_t index)
+{
+	const struct answer *answer = site->answer;
+	json_open(out, NULL, '{');
+	json_address(out, "pc", site->pc);
+	json_string(out, "module", site->module);
+	if (site->build_id.size)
+		json_hex(out, "build_id", site->build_id);
+	if (site->has_elf_addr)
+		json_address(out, "address", site->elf_addr);
+	if (index < answer->frame_count)
+		json_frame_members(out, &answer->frames[index]);
+
+	if (index + 1 < answer->frame_count) {
+		json_bool(out, "inlined", true);
+	} else {
+		json_string(out, "found_by", found_by_name(site->found_by));
+		if (answer->status != STATUS_OK)
+			json_string(out, "status", status_name(answer->status));
+		json_string(out, "reason", answer->reason);
+		json_string(out, "problem", site->problem);
+	}
+	json_close(out, "}");
+}
+
+void json_stack_site(struct buffer *out, const struct stack_site *site)
+{
+	for (size_t i = 0; i < MAX(site->answer->frame_count, 1); i++)
+		json_site_frame(out, site, i);
+}

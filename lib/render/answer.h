@@ -4,6 +4,7 @@
 #include "index/find.h"
 #include "index/symbolize.h"
 #include "render/json.h"
+#include "unwind/step.h"
 
 /* The frame's members, into an object that is open. */
 void json_frame_members(struct buffer *out, const struct frame *frame);
@@ -11,3 +12,18 @@ void json_frame_members(struct buffer *out, const struct frame *frame);
 /* Each of these writes one object. */
 void json_answer(struct buffer *out, uint64_t address, const struct answer *answer);
 void json_matches(struct buffer *out, const char *name, const struct match *matches, size_t count);
+
+/* A physical frame of a stack. What is unknown is NULL or empty. */
+struct stack_site {
+	uint64_t pc;
+	enum found_by found_by;
+	const struct answer *answer;
+	const char *module;
+	const char *problem; /* why the module's file is not used */
+	struct bytes build_id;
+	bool has_elf_addr;
+	uint64_t elf_addr;
+};
+
+/* An object for each call that is inlined there, and one for the frame itself. */
+void json_stack_site(struct buffer *out, const struct stack_site *site);

@@ -137,6 +137,22 @@ const struct arch *arch_find(uint32_t machine)
 	return NULL;
 }
 
+const struct arch *arch_named(const char *name)
+{
+	static const struct {
+		const char *name;
+		const struct arch *arch;
+	} names[] = {
+		{"x86-64", &arch_x86_64},   {"x86_64", &arch_x86_64},   {"amd64", &arch_x86_64},
+		{"aarch64", &arch_aarch64}, {"arm64", &arch_aarch64},   {"i386", &arch_i386},
+		{"i686", &arch_i386},       {"riscv64", &arch_riscv64},
+	};
+	for (size_t i = 0; i < COUNT_OF(names); i++)
+		if (strcasecmp(names[i].name, name) == 0)
+			return names[i].arch;
+	return NULL;
+}
+
 const struct arch *arch_of_target(const struct unwind_target *target)
 {
 	const struct arch *arch = arch_find(target->machine);

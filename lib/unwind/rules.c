@@ -85,3 +85,11 @@ enum stop step_by_answer(struct thread *thread, enum status status, const struct
 	thread->registers.known = 0;
 	return status == STATUS_OK ? STOP_NO_RULE : STOP_NO_MODULE;
 }
+
+const char *rules_reason(const struct index *index, enum status status)
+{
+	const char *reason = NULL;
+	if (status != STATUS_OK && status != STATUS_OUTSIDE_MODULE && index->status == status)
+		index_lacks_part(index, &reason);
+	return reason || status != STATUS_NEEDS_FILE ? reason : RULES_LACK_BINARY;
+}

@@ -30,6 +30,9 @@ struct rule_answer {
 /* Fills in `count` of `found`. They borrow from the queries' indexes. */
 void index_find_rules(const struct query *queries, size_t count, struct found_rule *found);
 
+/* The reason that goes with a status that was found elsewhere in the same index, or NULL. */
+const char *rules_reason(const struct index *index, enum status status);
+
 /* For one whose rule is not UNWIND_NO_RULE. */
 static inline struct unwind_rule found_rule_view(const struct found_rule *found)
 {

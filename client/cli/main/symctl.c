@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -18,6 +19,7 @@ static const struct command *const commands[] = {
 	&pprof_command,
 	&filter_command,
 	&autofdo_command,
+	&publish_command,
 	&status_command,
 	&cache_command,
 	&evict_command,
@@ -27,7 +29,7 @@ static const struct command *const commands[] = {
 
 static void print_overview(FILE *to)
 {
-	fputs("usage: symctl COMMAND [OPTIONS] [ARGS]\n\n"
+	fputs("usage: symctl [--server URL] COMMAND [OPTIONS] [ARGS]\n\n"
 	      "Turns addresses into source frames through the symd daemon, which starts on "
 	      "demand.\n\n"
 	      "Commands:\n",
@@ -35,7 +37,9 @@ static void print_overview(FILE *to)
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		fprintf(to, "  %-13s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nSYMD_SOCKET and SYMD_CACHE_DIR override the daemon's socket and cache "
-	      "directory.\n\n"
+	      "directory.\n"
+	      "--server or SYMD_SERVER asks replicas over HTTP instead, with the token in "
+	      "SYMD_TOKEN.\n\n"
 	      "Examples:\n"
 	      "  symctl lookup ./app 0x124a\n"
 	      "  symctl lookup --help\n",
@@ -50,8 +54,22 @@ static const struct command *find_by_name(const char *name)
 	cli_usage_error(&(struct cli){.name = "symctl"}, "there is no command '%s'", name);
 }
 
+/* `symctl --server URL COMMAND` means `symctl COMMAND --server URL`. */
+static void move_command_first(int argc, char **argv)
+{
+	if (argc < 2 || strncmp(argv[1], "--server", strlen("--server")) != 0)
+		return;
+	int position = strchr(argv[1], '=') ? 2 : 3;
+	if (position >= argc)
+		cli_usage_error(&(struct cli){.name = "symctl"}, "expected --server URL COMMAND");
+	char *command = argv[position];
+	memmove(argv + 2, argv + 1, (size_t)(position - 1) * sizeof(*argv));
+	argv[1] = command;
+}
+
 int main(int argc, char **argv)
 {
+	move_command_first(argc, argv);
 	if (argc < 2) {
 		print_overview(stderr);
 		return EXIT_USAGE;

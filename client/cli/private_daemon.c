@@ -1,0 +1,108 @@
+#include "cli/private_daemon.h"
+
+#include <assert.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define MAX_ARGS 24
+#define POLL_US 2000
+
+static int make_folder(struct private_daemon *daemon, struct error *err)
+{
+	const char *parent = getenv("TMPDIR");
+	SCOPED(buffer) name = {0};
+	buffer_printf(&name, "%s/symd-XXXXXX", parent && *parent ? parent : "/tmp");
+	if (!*buffer_text(&name) || !mkdtemp((char *)name.data))
+		return fail_errno(err, "cannot create %s", buffer_text(&name));
+	buffer_append_text(&daemon->folder, buffer_text(&name));
+	buffer_printf(&daemon->socket, "%s/socket", buffer_text(&name));
+	return 0;
+}
+
+/* It ends with the command, however that ends. */
+static int spawn(struct private_daemon *daemon, const char *const *extra, int log_fd,
+		 struct error *err)
+{
+	AUTO_FREE char *own = realpath("/proc/self/exe", NULL);
+	if (!own)
+		return fail_errno(err, "cannot find its own executable");
+	SCOPED(buffer) program = {0};
+	buffer_printf(&program, "%s/symd", dirname(own));
+
+	const char *args[MAX_ARGS] = {
+		buffer_text(&program),
+		"--config",
+		"/dev/null",
+		"--socket",
+		buffer_text(&daemon->socket),
+		"--cache-dir",
+		buffer_text(&daemon->folder),
+		"--state-dir",
+		"/nonexistent",
+	};
+	for (size_t i = 0; *extra; i++) {
+		assert(i + 1 < MAX_ARGS);
+		if (!args[i])
+			args[i] = *extra++;
+	}
+
+	if ((daemon->pid = fork()) == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		dup2(log_fd, STDERR_FILENO);
+		unsetenv("NOTIFY_SOCKET");
+		execv(args[0], (char *const *)args);
+		perror(args[0]);
+		_exit(EXIT_FAILURE);
+	}
+	return daemon->pid < 0 ? fail_errno(err, "cannot start a daemon") : 0;
+}
+
+static int explain_exit(int log_fd, struct error *err)
+{
+	char text[sizeof(err->message)] = "";
+	if (pread(log_fd, text, sizeof(text) - 1, 0) <= 0)
+		return fail(err, ECHILD, "the daemon ended without a word");
+	return fail(err, ECHILD, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const char *const *args,
+			 struct error *err)
+{
+	AUTO_CLOSE int log_fd = memfd_create("symd-log", MFD_CLOEXEC);
+	int r = log_fd < 0 ? fail_errno(err, "cannot start a daemon") : make_folder(daemon, err);
+	if (r < 0 || (r = spawn(daemon, args, log_fd, err)) < 0)
+		return r;
+
+	cli->options.socket_path = buffer_text(&daemon->socket);
+	cli->options.flags |= SYMD_NO_START;
+	while ((r = cli_connect(cli, err)) == -ECONNREFUSED) {
+		if (waitpid(daemon->pid, NULL, WNOHANG) != 0) {
+			daemon->pid = 0;
+			return explain_exit(log_fd, err);
+		}
+		usleep(POLL_US);
+	}
+	return r;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *st, UNUSED int type,
+			UNUSED struct FTW *where)
+{
+	remove(path);
+	return 0;
+}
+
+void private_daemon_clear(struct private_daemon *daemon)
+{
+	if (daemon->pid > 0 && kill(daemon->pid, SIGTERM) == 0)
+		TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
+	nftw(buffer_text(&daemon->folder), remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	buffer_clear(&daemon->folder);
+	buffer_clear(&daemon->socket);
+}

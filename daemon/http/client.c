@@ -1,0 +1,206 @@
+#include "daemon/http/client.h"
+
+#include <event2/buffer.h>
+#include <search.h>
+#include <sys/socket.h>
+
+#include "daemon/http/server.h"
+
+/* So many connections past the limit are still heard, to be told 503 or to check health. */
+#define MAX_SURPLUS 64
+/* A request this small is heard even when memory is short, for the same reasons. */
+#define SMALL_REQUEST_BYTES (32 * KIB)
+
+static int compare_clients(const void *a, const void *b)
+{
+	uintptr_t x = *(const uintptr_t *)a, y = *(const uintptr_t *)b;
+	return (x > y) - (x < y);
+}
+
+struct http_client *http_client_of(struct http_server *server, struct evhttp_request *request)
+{
+	struct evhttp_connection *key = evhttp_request_get_connection(request);
+	struct http_client **found = tfind(&key, &server->client_tree, compare_clients);
+	return found ? *found : NULL;
+}
+
+bool http_client_is_idle(const struct http_client *client)
+{
+	return !client->received && !client->exchange.started_us;
+}
+
+void http_client_charge(struct http_client *client, size_t bytes)
+{
+	user_charge(client->user, RESOURCE_QUEUED_BYTES, (int64_t)bytes - (int64_t)client->charged);
+	client->charged = bytes;
+}
+
+void http_client_drop(struct http_client *client, int status)
+{
+	if (!client->is_dropped)
+		client->last_words = status;
+	client->is_dropped = true;
+	event_active(client->timer, EV_TIMEOUT, 0);
+}
+
+void http_client_start_clock(struct http_client *client)
+{
+	uint64_t timeout_ms = client->server->daemon->commons.config->http_timeout_ms;
+	if (!client->is_dropped && timer_start(client->timer, timeout_ms) < 0)
+		http_client_drop(client, 0);
+}
+
+void http_client_stop_clock(struct http_client *client)
+{
+	if (!client->is_dropped)
+		event_del(client->timer);
+}
+
+static void client_free(struct http_client *client)
+{
+	struct daemon *daemon = client->server->daemon;
+	LIST_REMOVE(client, link);
+	user_charge(client->user, RESOURCE_CONNECTIONS, -1);
+	event_free(client->timer);
+	evbuffer_free(client->body);
+	free(client);
+	daemon_note_departure(daemon);
+}
+
+void http_client_end_exchange(struct http_client *client)
+{
+	struct exchange *x = &client->exchange;
+	if (x->call) {
+		(x->call_is_started ? call_abandon : call_free)(x->call);
+		client->server->request_count--;
+	}
+	*x = (struct exchange){0};
+	evbuffer_drain(client->body, SIZE_MAX);
+	http_client_charge(client, 0);
+	if (!client->stream)
+		client_free(client);
+}
+
+/* evhttp lets a chunk's size line grow without end, so the bytes are counted here too. */
+static void on_input(UNUSED struct evbuffer *input, const struct evbuffer_cb_info *change,
+		     void *context)
+{
+	struct http_client *client = context;
+	if (!change->n_added || client->exchange.started_us)
+		return;
+	if (!client->received)
+		http_client_start_clock(client);
+	client->received += change->n_added;
+	http_client_charge(client, client->received);
+
+	uint64_t most = 2 * client->server->daemon->commons.config->http_body + SMALL_REQUEST_BYTES;
+	if (client->received > most)
+		http_client_drop(client, HTTP_ENTITYTOOLARGE);
+	else if (client->received > SMALL_REQUEST_BYTES &&
+		 user_exceeds(client->user, RESOURCE_QUEUED_BYTES))
+		http_client_drop(client, HTTP_SERVUNAVAIL);
+}
+
+static void on_close(UNUSED struct evhttp_connection *connection, void *context)
+{
+	struct http_client *client = context;
+	struct exchange *x = &client->exchange;
+	/* evhttp frees an unanswered request only if that is still attached to the connection. */
+	if (x->request && !evhttp_request_get_connection(x->request))
+		evhttp_request_free(x->request);
+	x->request = NULL;
+
+	if (client->connection)
+		tdelete(client, &client->server->client_tree, compare_clients);
+	evbuffer_remove_cb(bufferevent_get_input(client->stream), on_input, client);
+	bufferevent_decref(MOVE(client->stream));
+	event_del(client->timer);
+	if (!x->decoding)
+		http_client_end_exchange(client);
+}
+
+/* evhttp can answer only a request that has arrived whole. */
+static void send_last_words(struct http_client *client, int status)
+{
+	const char *phrase = status == 408 ? "Request Timeout" : "Content Too Large";
+	bool is_busy = status == HTTP_SERVUNAVAIL;
+	SCOPED(buffer) text = {0};
+	buffer_printf(&text, "HTTP/1.1 %d %s\r\n%sConnection: close\r\nContent-Length: 0\r\n\r\n",
+		      status, is_busy ? "Service Unavailable" : phrase,
+		      is_busy ? "Retry-After: 1\r\n" : "");
+	send(bufferevent_getfd(client->stream), text.data, text.size, MSG_NOSIGNAL | MSG_DONTWAIT);
+	metrics_count(&client->server->metrics, SYMD__REQUEST__BODY__NOT_SET, status, 0);
+}
+
+static void hang_up(struct http_client *client)
+{
+	int status = client->is_dropped ? client->last_words : client->received ? 408 : 0;
+	if (status)
+		send_last_words(client, status);
+	if (!http_client_is_idle(client))
+		tally_add(&client->server->daemon->commons, TALLY_CONNECTIONS_DROPPED, 1);
+	evhttp_connection_free(client->connection);
+}
+
+/* libevent 2.1 has no callback for a new connection. It makes the connection the argument of the
+ * stream's callbacks, and clears that if it has to give up. */
+static void adopt_connection(struct http_client *client)
+{
+	void *connection;
+	bufferevent_getcb(client->stream, NULL, NULL, NULL, &connection);
+	if (!connection) {
+		on_close(NULL, client);
+		return;
+	}
+
+	client->connection = connection;
+	evhttp_connection_set_closecb(connection, on_close, client);
+	uint64_t limit = client->user->daemon->users.limits[RESOURCE_CONNECTIONS];
+	if (client->is_dropped || client->user->used[RESOURCE_CONNECTIONS] > limit + MAX_SURPLUS ||
+	    !tsearch(client, &client->server->client_tree, compare_clients) ||
+	    !evbuffer_add_cb(bufferevent_get_input(client->stream), on_input, client))
+		http_client_drop(client, HTTP_SERVUNAVAIL);
+	http_client_start_clock(client);
+}
+
+static void on_timer(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct http_client *client = context;
+	if (client->stream)
+		(client->connection ? hang_up : adopt_connection)(client);
+}
+
+static struct http_client *client_new(struct http_server *server)
+{
+	struct user *user = user_get(server->daemon, SHARED_OWNER);
+	AUTO_FREE struct http_client *client = user ? calloc(1, sizeof(*client)) : NULL;
+	if (!client || !(client->body = evbuffer_new()))
+		return NULL;
+	if (!(client->timer = evtimer_new(server->daemon->base, on_timer, client))) {
+		evbuffer_free(client->body);
+		return NULL;
+	}
+
+	client->server = server;
+	client->user = user;
+	client->peer.max_request_bytes =
+		MIN(server->daemon->commons.config->http_body, MAX_REQUEST_BYTES);
+	LIST_INSERT_HEAD(&server->clients, client, link);
+	user_charge(user, RESOURCE_CONNECTIONS, 1);
+	client->is_surplus = user_exceeds(user, RESOURCE_CONNECTIONS);
+	tally_add(&server->daemon->commons, TALLY_CONNECTIONS, 1);
+	return MOVE(client);
+}
+
+struct bufferevent *http_client_accept(struct event_base *base, void *server)
+{
+	struct bufferevent *stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+	struct http_client *client = stream ? client_new(server) : NULL;
+	if (client) {
+		/* By default a reply would go out 16 KiB to a turn of the loop. */
+		bufferevent_set_max_single_write(stream, 4 * MIB);
+		bufferevent_incref(client->stream = stream);
+		event_active(client->timer, EV_TIMEOUT, 0);
+	}
+	return stream;
+}

@@ -1,0 +1,246 @@
+#include "daemon/http/exchange.h"
+
+#include <event2/buffer.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "daemon/http/json_forms.h"
+#include "daemon/http/reply.h"
+#include "daemon/http/server.h"
+#include "proto/routes.h"
+
+#define DEFAULT_WAIT_MS 10000
+/* Once half the places are taken, so that requests which wait for a job cannot take them all. */
+#define CROWDED_WAIT_MS 100
+
+#define MAX_JSON_ON_LOOP (4 * KIB)
+#define MAX_PROTOBUF_ON_LOOP (256 * KIB)
+/* Until its reply exists, a request is taken to need this many times its own size. */
+#define REPLY_GROWTH 32
+#define MAX_FORECAST (32 * MIB)
+
+static const char *header(const struct http_client *client, const char *name)
+{
+	return evhttp_find_header(evhttp_request_get_input_headers(client->exchange.request), name);
+}
+
+static bool names_protobuf(const char *media_types)
+{
+	return media_types && strcasestr(media_types, "protobuf");
+}
+
+/* ---- Routes ---- */
+
+static int require_method(struct http_client *client, bool may_get, bool may_post,
+			  struct error *err)
+{
+	bool is_post = evhttp_request_get_command(client->exchange.request) == EVHTTP_REQ_POST;
+	if (client->exchange.is_get ? may_get : is_post && may_post)
+		return 0;
+	const char *methods = !may_get ? "POST" : may_post ? "GET, HEAD, POST" : "GET, HEAD";
+	reply_add_header(client, "Allow", methods);
+	return fail(err, EOPNOTSUPP, "this route takes %s", methods);
+}
+
+/* Splits "/v1/NAME", "/v1/modules/BUILD_ID/NAME" or "/v1/modules/BUILD_ID" in place. */
+static int find_route(struct http_client *client, char *path, char **ret_hex_id, struct error *err)
+{
+	bool is_api = starts_with(path, "/v1/");
+	char *name = is_api ? path + strlen("/v1/") : NULL;
+	if (name && starts_with(name, "modules/")) {
+		name += strlen("modules/");
+		*ret_hex_id = strsep(&name, "/");
+	}
+
+	Symd__Request__BodyCase route = name ? route_body(name) : SYMD__REQUEST__BODY__NOT_SET;
+	bool is_module = *ret_hex_id && (!name || !*name);
+	bool is_about_daemon =
+		route == SYMD__REQUEST__BODY_HELLO || route == SYMD__REQUEST__BODY_STATUS;
+	if (!is_module && (!route || (is_about_daemon && *ret_hex_id)))
+		return fail(err, ENOENT,
+			    "there is no such route; try POST /v1/modules/BUILD_ID/symbolize");
+	client->exchange.route = is_module ? SYMD__REQUEST__BODY_LOAD : route;
+	return require_method(client, is_module || is_about_daemon, !is_module, err);
+}
+
+static int serve_probe(struct http_client *client, bool needs_readiness, struct error *err)
+{
+	int r = require_method(client, true, false, err);
+	if (r < 0)
+		return r;
+	if (needs_readiness && client->server->daemon->stopping)
+		return fail(err, ESHUTDOWN, "the daemon is stopping");
+	SCOPED(buffer) text = {0};
+	buffer_append_text(&text, "ok\n");
+	reply_with_text(client, "text/plain", &text);
+	return 0;
+}
+
+static int serve_metrics(struct http_client *client, struct error *err)
+{
+	int r = require_method(client, true, false, err);
+	if (r < 0)
+		return r;
+	SCOPED(buffer) text = {0};
+	metrics_write(&client->server->metrics, client->server->daemon, &text);
+	reply_with_text(client, "text/plain; version=0.0.4", &text);
+	return 0;
+}
+
+/* ---- Calls ---- */
+
+static int decode_protobuf(struct exchange *x, struct error *err)
+{
+	const Symd__Request **request = &x->call->request;
+	int r = frame_unpack(&symd__request__descriptor, x->body, &x->call->arena, request, err);
+	if (r == -EBADMSG)
+		return fail(err, EBADMSG, "the body is not a symd.Request message");
+	if (r < 0)
+		return r;
+	if ((*request)->body_case != x->route)
+		return fail(err, EINVAL, "the message is not a request for the route %s",
+			    route_name(x->route));
+	if (x->build_id.size && !bytes_equal(x->build_id, route_module(*request)))
+		return fail(err, EINVAL, "the message must name the path's build id, and no other");
+	return (*request)->fd_count ? fail(err, EINVAL, "HTTP carries no descriptors") : 0;
+}
+
+static void decode(struct task *task)
+{
+	struct exchange *x = CONTAINER_OF(task, struct exchange, task);
+	x->result = x->in_protobuf && !x->is_get
+			    ? decode_protobuf(x, &x->error)
+			    : json_read_request(x->call, x->route, x->build_id, x->body, &x->error);
+}
+
+static uint32_t wait_ms(const struct http_server *server, uint32_t asked_ms)
+{
+	const struct config *config = server->daemon->commons.config;
+	uint64_t most_ms = server->request_count > (config->http_requests + 1) / 2
+				   ? CROWDED_WAIT_MS
+				   : config->http_timeout_ms;
+	return (uint32_t)MIN(asked_ms ? asked_ms : DEFAULT_WAIT_MS, most_ms);
+}
+
+static void start_decoded(struct task *task)
+{
+	struct http_client *client = CONTAINER_OF(task, struct http_client, exchange.task);
+	struct exchange *x = &client->exchange;
+	x->decoding = false;
+	if (!client->stream) {
+		http_client_end_exchange(client);
+		return;
+	}
+	evbuffer_drain(client->body, SIZE_MAX);
+	if (x->result < 0) {
+		reply_with_error(client, &x->error);
+		return;
+	}
+
+	Symd__Request *request = (Symd__Request *)x->call->request;
+	request->timeout_ms = wait_ms(client->server, request->timeout_ms);
+	x->call_is_started = true;
+	call_start(x->call);
+}
+
+static int check_admission(const struct http_client *client, struct error *err)
+{
+	const struct http_server *server = client->server;
+	const char *encoding = header(client, "Content-Encoding");
+	if (encoding && strcasecmp(encoding, "identity") != 0)
+		return fail(err, EMEDIUMTYPE, "the body must not be compressed");
+	if (server->daemon->stopping)
+		return fail(err, ESHUTDOWN, "the daemon is stopping");
+	if (client->is_surplus)
+		return fail(err, EBUSY, "there are too many connections; see --user-connections");
+	if (server->request_count >= server->daemon->commons.config->http_requests)
+		return fail(err, EBUSY, "too many requests are in flight; see --http-requests");
+	if (user_exceeds(client->user, RESOURCE_QUEUED_BYTES))
+		return fail(err, EBUSY, "too many bytes are queued; see --user-bytes");
+	return 0;
+}
+
+static int take_body(struct http_client *client, struct error *err)
+{
+	struct exchange *x = &client->exchange;
+	struct evbuffer *input = evhttp_request_get_input_buffer(x->request);
+	size_t size = x->is_get ? 0 : evbuffer_get_length(input);
+	if (size && (evbuffer_add_buffer(client->body, input) < 0 ||
+		     !(x->body.data = evbuffer_pullup(client->body, -1))))
+		return fail_memory(err, "accepting a request");
+	x->body.size = size;
+	http_client_charge(client, MAX(size, MIN(size * REPLY_GROWTH, MAX_FORECAST)));
+	return 0;
+}
+
+static int make_call(struct http_client *client, const char *hex_id, struct error *err)
+{
+	struct exchange *x = &client->exchange;
+	int r = check_admission(client, err);
+	if (r < 0)
+		return r;
+	x->call = call_new(client->user, x->in_protobuf ? &protobuf_transport : &json_transport,
+			   client, &client->peer);
+	if (!x->call)
+		return fail_memory(err, "accepting a request");
+	client->server->request_count++;
+
+	if (hex_id && (r = parse_build_id(hex_id, &x->call->arena, &x->build_id, err)) < 0)
+		return r;
+	if ((r = take_body(client, err)) < 0)
+		return r;
+
+	x->task = (struct task){.run = decode, .done = start_decoded, .owner = (uintptr_t)client};
+	x->decoding = x->body.size > (x->in_protobuf ? MAX_PROTOBUF_ON_LOOP : MAX_JSON_ON_LOOP);
+	if (x->decoding) {
+		pool_submit(client->server->daemon->pools[POOL_WORKERS], &x->task);
+		return 0;
+	}
+	decode(&x->task);
+	start_decoded(&x->task);
+	return 0;
+}
+
+/* A failure is yet to be sent. */
+static int serve(struct http_client *client, struct error *err)
+{
+	const char *given =
+		evhttp_uri_get_path(evhttp_request_get_evhttp_uri(client->exchange.request));
+	AUTO_FREE char *path = strdup(given ? given : "");
+	if (!path)
+		return fail_memory(err, "accepting a request");
+	if (strcmp(path, "/healthz") == 0 || strcmp(path, "/readyz") == 0)
+		return serve_probe(client, strcmp(path, "/readyz") == 0, err);
+
+	if (!tokens_admit(&client->server->tokens, header(client, "Authorization")))
+		return fail(err, EACCES, "%s",
+			    header(client, "Authorization")
+				    ? "the token is wrong"
+				    : "a token is needed, as Authorization: Bearer TOKEN");
+	if (strcmp(path, "/metrics") == 0)
+		return serve_metrics(client, err);
+
+	char *hex_id = NULL;
+	int r = find_route(client, path, &hex_id, err);
+	return r < 0 ? r : make_call(client, hex_id, err);
+}
+
+void exchange_begin(struct evhttp_request *request, void *server)
+{
+	struct http_client *client = http_client_of(server, request);
+	if (!client) {
+		evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+		return;
+	}
+
+	struct exchange *x = &client->exchange;
+	*x = (struct exchange){.request = request, .started_us = monotonic_us()};
+	x->is_get = evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+	x->in_protobuf = names_protobuf(header(client, x->is_get ? "Accept" : "Content-Type"));
+	client->received = 0;
+	http_client_stop_clock(client);
+
+	struct error err;
+	if (serve(client, &err) < 0)
+		reply_with_error(client, &err);
+}

@@ -1,0 +1,101 @@
+#include "daemon/http/metrics.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+#include "daemon/http/server.h"
+#include "daemon/statistics.h"
+#include "proto/routes.h"
+
+#define REQUESTS "symd_http_requests_total"
+#define DURATION "symd_http_request_duration_seconds"
+
+/* The last stands for any other too. */
+static const int statuses[METRICS_STATUS_COUNT] = {200, 400, 401, 403, 404, 405,
+						   408, 413, 415, 503, 500};
+
+static const uint64_t bounds_us[METRICS_BUCKET_COUNT] = {
+	100,   250,    500,    1000,   2500,    5000,    10000,   25000,
+	50000, 100000, 250000, 500000, 1000000, 2500000, 5000000, 15000000,
+};
+
+void metrics_count(struct http_metrics *metrics, Symd__Request__BodyCase route, int status,
+		   uint64_t duration_us)
+{
+	size_t row = 0, bucket = 0;
+	while (row + 1 < METRICS_STATUS_COUNT && statuses[row] != status)
+		row++;
+	while (bucket < METRICS_BUCKET_COUNT && duration_us > bounds_us[bucket])
+		bucket++;
+
+	assert(route < METRICS_ROUTE_COUNT);
+	metrics->routes[route].by_status[row]++;
+	metrics->routes[route].by_duration[bucket]++;
+	metrics->routes[route].total_us += duration_us;
+}
+
+static void write_single(struct buffer *out, const char *name, const char *suffix, uint64_t value)
+{
+	const char *last_word = strrchr(*suffix ? suffix : name, '_');
+	bool rises = last_word && strcmp(last_word, "_total") == 0;
+	buffer_printf(out, "# TYPE symd_%s%s %s\nsymd_%s%s %" PRIu64 "\n", name, suffix,
+		      rises ? "counter" : "gauge", name, suffix, value);
+}
+
+static const char *label_of(size_t route)
+{
+	const char *name = route_name((Symd__Request__BodyCase)route);
+	return name ? name : "other";
+}
+
+static void write_statuses(struct buffer *out, const char *label, const struct route_metrics *route)
+{
+	for (size_t i = 0; i < METRICS_STATUS_COUNT; i++)
+		if (route->by_status[i])
+			buffer_printf(out, REQUESTS "{route=\"%s\",code=\"%d\"} %" PRIu64 "\n",
+				      label, statuses[i], route->by_status[i]);
+}
+
+static void write_durations(struct buffer *out, const char *label,
+			    const struct route_metrics *route)
+{
+	uint64_t total = 0, below = 0;
+	for (size_t i = 0; i <= METRICS_BUCKET_COUNT; i++)
+		total += route->by_duration[i];
+	if (total == 0)
+		return;
+
+	for (size_t i = 0; i < METRICS_BUCKET_COUNT; i++)
+		buffer_printf(out, DURATION "_bucket{route=\"%s\",le=\"%g\"} %" PRIu64 "\n", label,
+			      (double)bounds_us[i] / 1e6, below += route->by_duration[i]);
+	buffer_printf(out, DURATION "_bucket{route=\"%s\",le=\"+Inf\"} %" PRIu64 "\n", label,
+		      total);
+	buffer_printf(out, DURATION "_sum{route=\"%s\"} %.6f\n", label,
+		      (double)route->total_us / 1e6);
+	buffer_printf(out, DURATION "_count{route=\"%s\"} %" PRIu64 "\n", label, total);
+}
+
+void metrics_write(const struct http_metrics *metrics, const struct daemon *daemon,
+		   struct buffer *out)
+{
+	struct statistic statistics[STATISTIC_COUNT];
+	statistics_read(daemon, statistics);
+	for (size_t i = 0; i < STATISTIC_COUNT; i++) {
+		write_single(out, statistics[i].name, "", statistics[i].value);
+		if (statistics[i].limit)
+			write_single(out, statistics[i].name, "_limit", statistics[i].limit);
+	}
+	write_single(out, "http_requests_in_flight", "", daemon->http->request_count);
+	write_single(out, "http_requests_in_flight", "_limit",
+		     daemon->commons.config->http_requests);
+	write_single(out, "uptime_seconds", "", (monotonic_ms() - daemon->started_ms) / 1000);
+
+	buffer_append_text(out, "# HELP " REQUESTS " Requests that were answered.\n"
+				"# TYPE " REQUESTS " counter\n");
+	for (size_t i = 0; i < METRICS_ROUTE_COUNT; i++)
+		write_statuses(out, label_of(i), &metrics->routes[i]);
+	buffer_append_text(out, "# HELP " DURATION " From a request's last byte to its reply.\n"
+				"# TYPE " DURATION " histogram\n");
+	for (size_t i = 0; i < METRICS_ROUTE_COUNT; i++)
+		write_durations(out, label_of(i), &metrics->routes[i]);
+}
