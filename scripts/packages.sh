@@ -11,7 +11,7 @@ build_packages=(
 test_packages=(
 	libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
 	binutils clang-22 dwz elfutils gdb g++ lld-22 llvm-22 xz-utils zstd
-	abigail-tools dpkg-dev file linux-perf mandoc strace systemd
+	abigail-tools curl dpkg-dev file linux-perf mandoc strace systemd
 )
 
 # Not gcc-multilib, which would remove the cross compilers.
@@ -22,11 +22,13 @@ heavy_test_packages=(
 	gcc-riscv64-linux-gnu libc6-dev-arm64-cross libc6-dev-i386-cross libc6-dev-riscv64-cross qemu-user
 )
 
+fleet_packages=(curl debuginfod haproxy iproute2)
+
 lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)
 
 fuzz_packages=(clang-14 libclang-rt-14-dev)
 
-bench_packages=(cargo librust-addr2line-dev librust-memmap2-dev librust-object-dev linux-perf time)
+bench_packages=(cargo haproxy librust-addr2line-dev librust-memmap2-dev librust-object-dev linux-perf time)
 
 is_installed() {
 	[[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
@@ -57,4 +59,15 @@ need_packages() {
 	say "installing ${missing[*]}"
 	apt_get update || say "some package lists could not be updated; trying those at hand"
 	apt_get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# The S3 server of the fleet's tests. Debian has none, so it comes from conda-forge.
+need_seaweedfs() {
+	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-peers
+	if command -v weed >/dev/null || [[ -x $prefix/bin/weed ]]; then
+		return
+	fi
+	command -v micromamba >/dev/null || die "put SeaweedFS's weed, or micromamba to install it, on PATH"
+	say "installing SeaweedFS in $prefix"
+	quietly micromamba create --yes --prefix "$prefix" --channel conda-forge seaweedfs=4.18
 }

@@ -145,7 +145,7 @@ def test_systemd_finds_no_fault_with_the_units(sandbox, installed, manager):
     units = shutil.copytree(installed / "lib/systemd" / manager, sandbox.dir / "units")
     verify = ["systemd-analyze", f"--{manager}", "verify", "--man=no", "--recursive-errors=no"]
     env = {"XDG_RUNTIME_DIR": str(sandbox.dir)}
-    output = sandbox.run(*verify, units / "symd.service", units / "symd.socket", env=env)
+    output = sandbox.run(*verify, *units.glob("symd*.s*"), env=env)
     assert "symd" not in output.stdout + output.stderr
 
 
