@@ -77,7 +77,7 @@ int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struc
 {
 	struct packet_buffer buffer;
 	struct packet packet = {0};
-int r = helper_send(&indexer->helper, command, err);
+	int r = helper_send(&indexer->helper, command, err);
 	while (r == 0 && (r = helper_receive(&indexer->helper, &buffer, &packet, err)) == 0 &&
 	       packet.type != PACKET_DONE)
 		r = attend(indexer, &packet, err);
