@@ -1,4 +1,4 @@
-"""debuginfod and the bucket at their worst, played by stand-ins. test_fleet.py has the real ones."""
+"""debuginfod and the bucket at their worst, played by stand-ins. test_fleet.py has real ones."""
 
 import itertools
 import socket
@@ -156,7 +156,9 @@ def test_a_wrong_file_is_refused_and_not_kept(started, debuginfod, body, cause):
         (503, "--outage-memory", "failed", "ok"),
     ],
 )
-def test_a_miss_and_an_outage_are_remembered_apart(started, debuginfod, http_status, memory, status, then):
+def test_a_miss_and_an_outage_are_remembered_apart(
+    started, debuginfod, http_status, memory, status, then
+):
     sound, debuginfod.behave = debuginfod.behave, lambda _: (http_status, b"")
     replica = started(Replica("--debuginfod", debuginfod.url, memory, 0.3))
     assert ask(replica)["status"] == status
@@ -218,7 +220,9 @@ def test_a_damaged_object_is_refused_and_replaced(started, bucket, damage):
     sound = dict(objects)
     for kind in ("symbols", "lines"):
         (key,) = (k for k in objects if f"{sample().build_id.hex()}/{kind}/" in k)
-        (other,) = (v for k, v in sound.items() if f"{sample('second').build_id.hex()}/{kind}/" in k)
+        (other,) = (
+            v for k, v in sound.items() if f"{sample('second').build_id.hex()}/{kind}/" in k
+        )
         data = objects[key]
         objects[key] = {"flipped": flip(data), "cut": data[:100], "empty": b""}.get(damage, other)
 

@@ -73,7 +73,9 @@ def check(endpoint, module):
 
 def owner(fleet, module):
     def counts():
-        return [r.http.metrics()["addresses_total"] if r.daemon.running else 0 for r in fleet.replicas]
+        return [
+            r.http.metrics()["addresses_total"] if r.daemon.running else 0 for r in fleet.replicas
+        ]
 
     before = counts()
     check(fleet.http, module)
@@ -90,14 +92,19 @@ def test_answers_equal_the_local_ones(sandbox, fleet):
     addresses = [hex(address) for address in range(0x1000, 0x1400)]
     for command in (["lookup", "--json"], ["lookup", "--offset"], ["rules", "--json"]):
         local = sandbox.symctl(*command, whole, *addresses).stdout
-        assert sandbox.symctl(*command, build_id.hex(), *addresses, env=fleet.client_env).stdout == local
+        assert (
+            sandbox.symctl(*command, build_id.hex(), *addresses, env=fleet.client_env).stdout
+            == local
+        )
 
 
 def test_each_module_is_converted_once_and_an_empty_replica_converts_none(fleet, modules):
     some = modules[:9]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(lambda module: check(fleet.http, module), sorted(some * 4, key=id)))
-    assert fleet.total("parts_built_total") == fleet.total("bucket_uploads_total") == PARTS * len(some)
+    assert (
+        fleet.total("parts_built_total") == fleet.total("bucket_uploads_total") == PARTS * len(some)
+    )
     assert fleet.total("downloads_total") == len(some)
 
     with fleet.new_replica() as empty:
@@ -110,7 +117,9 @@ def test_each_module_is_converted_once_and_an_empty_replica_converts_none(fleet,
     assert work == [0, 0, PARTS * len(some)]
 
 
-def test_a_published_module_is_served_after_its_files_are_deleted(sandbox, s3, fleet, prefix, tmp_path):
+def test_a_published_module_is_served_after_its_files_are_deleted(
+    sandbox, s3, fleet, prefix, tmp_path
+):
     module = sample("published")
     files = [shutil.copy(file, tmp_path) for file in (module.stripped, module.debug_file)]
     command = ["publish", "--bucket", f"{s3.bucket_url}/{prefix}", *files]
@@ -125,7 +134,9 @@ def test_a_published_module_is_served_after_its_files_are_deleted(sandbox, s3, f
     assert (found["rule"]["cfa"], fleet.total("jobs_total")) == ("rsp+8", 0)
 
 
-def test_killing_a_replica_under_load_loses_nothing_and_moves_only_its_modules(sandbox, fleet, modules):
+def test_killing_a_replica_under_load_loses_nothing_and_moves_only_its_modules(
+    sandbox, fleet, modules
+):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda module: check(fleet.http, module), modules))
     before = [owner(fleet, module) for module in modules]
@@ -147,7 +158,9 @@ def test_killing_a_replica_under_load_loses_nothing_and_moves_only_its_modules(s
         stack.callback(done.set)
         clients = [pool.submit(load, start) for start in range(0, MODULES, 6)]
         for count, step in ((8, fleet.replicas[0].daemon.kill), (8 + 2 * MODULES, done.set)):
-            wait_until(lambda n=count: len(answered) >= n or any(c.done() for c in clients), "load", 120)
+            wait_until(
+                lambda n=count: len(answered) >= n or any(c.done() for c in clients), "load", 120
+            )
             step()
     for client in clients:
         client.result()
@@ -160,7 +173,9 @@ def test_killing_a_replica_under_load_loses_nothing_and_moves_only_its_modules(s
 def test_wrong_credentials_cost_only_the_bucket(peers, modules):
     s3, debuginfod = peers
     wrong = s3.credentials | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
-    with Replica("--bucket", s3.bucket_url, "--debuginfod", debuginfod.http.url, env=wrong) as replica:
+    with Replica(
+        "--bucket", s3.bucket_url, "--debuginfod", debuginfod.http.url, env=wrong
+    ) as replica:
         check(replica.http, modules[0])
         assert "403 SignatureDoesNotMatch" in replica.daemon.log
         assert not any(value in replica.daemon.log for value in wrong.values())

@@ -181,7 +181,10 @@ def test_whole_stacks_and_steps_of_a_real_process(replica, http, remote):
         for r in taken.code
     ]
     registers = {"rip": hex(taken.pc)} | {NAMES[n]: hex(v) for n, v in taken.registers.items()}
-    stack = {"address": hex(taken.registers[RSP]), "bytes": base64.encodebytes(taken.stack).decode()}
+    stack = {
+        "address": hex(taken.registers[RSP]),
+        "bytes": base64.encodebytes(taken.stack).decode(),
+    }
     (walked,) = http.post(
         "/v1/unwind-stacks",
         spaces=[{"machine": "x86_64", "mappings": mappings}],
@@ -297,7 +300,10 @@ def test_symctl_says_that_it_needs_a_token(sandbox, http):
 def test_tokens_come_from_a_file_or_a_credential(tmp_path):
     (tmp_path / "symd-token").write_text("from-systemd\n")
     (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbfold \r\n\r\n# until May\r\nnew\r\n")
-    for args, right in ((["--http-token-file", tmp_path / "tokens"], {"old", "new"}), ([], {"from-systemd"})):
+    for args, right in (
+        (["--http-token-file", tmp_path / "tokens"], {"old", "new"}),
+        ([], {"from-systemd"}),
+    ):
         with Replica(*args, env={"CREDENTIALS_DIRECTORY": str(tmp_path)}) as replica:
             for token in ("old", "new", "from-systemd", "#"):
                 status = Endpoint(replica.http.port, token).send("GET", "/v1/status").status
@@ -376,7 +382,10 @@ def mutate(value, rng):
 
 def test_random_damage_to_json_is_answered_or_refused(http):
     module = {"build_id": sample().build_id.hex()}
-    thread = {"registers": {"pc": "1000", "rsp": "10"}, "stack": {"address": "10", "bytes": "A" * 24}}
+    thread = {
+        "registers": {"pc": "1000", "rsp": "10"},
+        "stack": {"address": "10", "bytes": "A" * 24},
+    }
     space = {"machine": "x86-64", "mappings": [module | {"start": "0", "end": "9000"}]}
     requests = {
         "/v1/symbolize": {"modules": [module | {"addresses": ["1000", 5]}] * 2, "lines": True},
@@ -424,7 +433,9 @@ def test_slow_clients_are_cut_off_and_leave_nothing_behind():
         before = descriptor_count(replica.daemon.pid)
         silent, trickling, deaf = (stack.enter_context(replica.http.connect()) for _ in range(3))
         body = json.dumps({"addresses": [sample().address] * 100_000})
-        deaf.sendall(f"POST {route()} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        deaf.sendall(
+            f"POST {route()} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
 
         trickling.settimeout(0.05)
         trickling.sendall(b"POST /v1/symbolize HTTP/1.1\r\nX: ")
@@ -490,7 +501,9 @@ def test_too_many_connections_get_503():
 def test_unread_replies_past_the_budget_get_others_503():
     with serving("--user-bytes", "4M") as replica, replica.http.connect() as deaf:
         body = json.dumps({"addresses": [sample().address] * 131_072})
-        deaf.sendall(f"POST {route()} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        deaf.sendall(
+            f"POST {route()} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
         assert deaf.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
         assert_busy(replica.http, "--user-bytes")
 
@@ -519,7 +532,9 @@ def test_sigterm_fails_readiness_and_finishes_the_requests_in_flight():
 def test_many_clients_at_once(http):
     with ThreadPoolExecutor(8) as pool:
         counts = [1, 300, 5000] * 8
-        batches = pool.map(lambda n: http.symbolize(sample().build_id, [sample().address] * n), counts)
+        batches = pool.map(
+            lambda n: http.symbolize(sample().build_id, [sample().address] * n), counts
+        )
         assert list(batches) == [[ask(http)] * count for count in counts]
 
 

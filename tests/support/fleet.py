@@ -76,8 +76,8 @@ class Server:
         return (self.dir / "log").read_text(errors="replace")
 
     def _await(self, is_ready: Callable[[], object]) -> None:
+        assert self._process
         process = self._process
-        assert process
         wait_until(lambda: process.poll() is not None or is_ready(), type(self).__name__, 120)
         assert process.poll() is None, self.log
 
@@ -109,10 +109,14 @@ class S3(Server):
         }
         (self.dir / "s3.json").write_text(json.dumps({"identities": [identity]}))
 
-        names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+        names = [
+            f"{part}.port{kind}"
+            for part in ("s3", "master", "volume", "filer")
+            for kind in ("", ".grpc")
+        ]
         ports = free_ports(len(names))
         self.bucket_url = f"http://127.0.0.1:{ports[0]}/symbols"
-        options = f"""-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+        options = """-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
             -master.volumeSizeLimitMB=256 -volume.max=32 -volume.preStopSeconds=0
             -filer.localSocket=filer.sock -s3 -s3.localSocket=s3.sock -s3.port.iceberg=0
             -s3.config=s3.json"""
@@ -154,14 +158,16 @@ class Debuginfod(Server):
         super().__init__()
         script = f'ip link set lo up; {HAPROXY} -f relay.cfg & exec debuginfod "$@"'
         isolation = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
-        options = ["-F", "-p", 8002, "-d", ":memory:", "-t", 0, "-g", 0]
+        options: list[Arg] = ["-F", "-p", 8002, "-d", ":memory:", "-t", 0, "-g", 0]
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.http = Endpoint(listener.getsockname()[1])
             (self.dir / "relay.cfg").write_text(
                 f"listen relay\n bind fd@{listener.fileno()}\n server inner 127.0.0.1:8002\n"
                 " maxconn 100\n timeout connect 5s\n timeout client 5m\n timeout server 5m\n"
             )
-            self._start(*isolation, "sh", "-ec", script, "sh", *options, *folders, fds=[listener.fileno()])
+            self._start(
+                *isolation, "sh", "-ec", script, "sh", *options, *folders, fds=[listener.fileno()]
+            )
 
     def await_file(self, build_id: bytes, kind: str = "debuginfo") -> None:
         self._await(lambda: answers(self.http, f"/buildid/{build_id.hex()}/{kind}"))

@@ -26,14 +26,16 @@ def demonstrate(fleet: Fleet, bucket: S3, debuginfod: Debuginfod) -> None:
     build_id, address = elf.build_id(SYMCTL), elf.symbol(SYMCTL, "main").address
     debuginfod.await_file(bytes.fromhex(build_id))
     (answer,) = fleet.http.symbolize(bytes.fromhex(build_id), [address])
+    part_count = len(bucket.list("cache"))
     exports = fleet.client_env | bucket.credentials
-    print(f"""
+    print(
+        f"""
 HAProxy     {fleet.http.url}
 replicas    {" ".join(replica.http.url for replica in fleet.replicas)}
 debuginfod  {debuginfod.http.url}
 bucket      {bucket.bucket_url}
 
-The fleet has fetched symctl itself from debuginfod, converted it, put {len(bucket.list("cache"))} parts in
+The fleet has fetched symctl itself from debuginfod, converted it, put {part_count} parts in
 the bucket and answered:
 
   {json.dumps(answer)}
@@ -47,7 +49,9 @@ To try, in another shell:
   curl -H "Authorization: Bearer $SYMD_TOKEN" {fleet.replicas[0].http.url}/metrics
   {SYMCTL} publish --bucket {bucket.bucket_url} YOUR_PROGRAM
   kill {fleet.replicas[0].daemon.pid}    # a replica; the answers go on
-""", flush=True)
+""",
+        flush=True,
+    )
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ SECONDS = 3
 
 
 def lookup_ns(replica: Replica, binary: Binary, env: dict[str, str]) -> dict[str, float]:
-    driver = [BUILD / "bench/lookup", "socket", binary.path, address_file(binary)]
+    driver = (BUILD / "bench/lookup", "socket", binary.path, address_file(binary))
     return dict(json.loads(replica.sandbox.run(*driver, env=env, timeout_s=900).stdout))
 
 
