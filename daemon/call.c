@@ -2,7 +2,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/requests/handlers.h"
-#include "daemon/turnstile.h"
+#include "daemon/socket/turnstile.h"
 
 /* So many take the loop about as long as handing them to a worker would. */
 #define MAX_LOOKUPS_ON_LOOP 256

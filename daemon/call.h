@@ -5,7 +5,7 @@
  * quick and else on a worker, from parts that cannot change under it. */
 #pragma once
 
-#include "daemon/need.h"
+#include "daemon/modules/need.h"
 #include "daemon/workspace.h"
 
 struct call;

@@ -7,7 +7,7 @@
 
 #include "daemon/common/machine.h"
 #include "daemon/http/server.h"
-#include "daemon/known_file.h"
+#include "daemon/modules/known_file.h"
 
 #define TICK_MS 1000
 /* How long a stopping daemon waits for jobs, then for clients to read, then for its threads. */

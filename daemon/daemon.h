@@ -4,10 +4,10 @@
 #include <time.h>
 
 #include "daemon/call.h"
-#include "daemon/connection.h"
-#include "daemon/janitor.h"
-#include "daemon/listener.h"
 #include "daemon/loop.h"
+#include "daemon/modules/janitor.h"
+#include "daemon/socket/connection.h"
+#include "daemon/socket/listener.h"
 
 enum pool_id {
 	POOL_WORKERS, /* large batches */

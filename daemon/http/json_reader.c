@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "daemon/module.h"
+#include "daemon/modules/module.h"
 
 void reader_fail(struct reader *reader, const char *format, ...)
 {

@@ -1,4 +1,4 @@
-#include "daemon/known_file.h"
+#include "daemon/modules/known_file.h"
 #include "daemon/requests/describe.h"
 #include "daemon/requests/handlers.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/offer.h"
+#include "daemon/modules/offer.h"
 
 #include "daemon/daemon.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/job.h"
+#include "daemon/modules/job.h"
 
 #include <inttypes.h>
 #include <poll.h>

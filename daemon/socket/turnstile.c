@@ -1,4 +1,4 @@
-#include "daemon/turnstile.h"
+#include "daemon/socket/turnstile.h"
 
 #include "daemon/daemon.h"
 

@@ -2,7 +2,7 @@
  * slot.h decides when a part needs a job. */
 #pragma once
 
-#include "daemon/slot.h"
+#include "daemon/modules/slot.h"
 
 struct module {
 	struct bytes build_id; /* first, as the key of the user's tree */

@@ -1,4 +1,4 @@
-#include "daemon/listener.h"
+#include "daemon/socket/listener.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/cache/build.h"
-#include "daemon/offer.h"
+#include "daemon/modules/offer.h"
 
 #define RECENT_FAILURE_COUNT 32
 

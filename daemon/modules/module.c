@@ -1,4 +1,4 @@
-#include "daemon/module.h"
+#include "daemon/modules/module.h"
 
 #include <inttypes.h>
 #include <search.h>

@@ -1,8 +1,8 @@
-#include "daemon/slot.h"
+#include "daemon/modules/slot.h"
 
 #include "base/text.h"
 #include "daemon/daemon.h"
-#include "daemon/module.h"
+#include "daemon/modules/module.h"
 
 #define RECHECK_MS 2000
 #define FAILURE_MEMORY_MS 60000

@@ -1,4 +1,4 @@
-#include "daemon/outbox.h"
+#include "daemon/socket/outbox.h"
 
 #include <sys/socket.h>
 

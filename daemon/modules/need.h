@@ -1,7 +1,7 @@
 /* What one request needs of one module, and then what it got. */
 #pragma once
 
-#include "daemon/module.h"
+#include "daemon/modules/module.h"
 #include "proto/frame.h"
 
 struct need {

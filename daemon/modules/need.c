@@ -1,4 +1,4 @@
-#include "daemon/need.h"
+#include "daemon/modules/need.h"
 
 #include "daemon/daemon.h"
 

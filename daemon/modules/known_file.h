@@ -1,7 +1,7 @@
 /* The build ids of files that a user has offered, by device, inode, size and change time. */
 #pragma once
 
-#include "daemon/offer.h"
+#include "daemon/modules/offer.h"
 
 /* Returns 1 and the build id of an inspected file, valid until the next call. For a new file it
  * returns 0 and starts one job, however many ask, which also makes those of `kinds` that are quick

@@ -1,4 +1,4 @@
-#include "daemon/janitor.h"
+#include "daemon/modules/janitor.h"
 
 #include <malloc.h>
 

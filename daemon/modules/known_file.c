@@ -1,10 +1,10 @@
-#include "daemon/known_file.h"
+#include "daemon/modules/known_file.h"
 
 #include <search.h>
 
 #include "base/text.h"
 #include "daemon/daemon.h"
-#include "daemon/module.h"
+#include "daemon/modules/module.h"
 
 #define FAILURE_MEMORY_MS 60000
 /* Long enough for the calls that were waiting to learn of it. */

@@ -4,7 +4,7 @@
  * a file being offered, and for no later one. Each module has a clock that counts such news. */
 #pragma once
 
-#include "daemon/job.h"
+#include "daemon/modules/job.h"
 #include "index/index.h"
 
 struct module;

@@ -1,12 +1,12 @@
-#include "daemon/connection.h"
+#include "daemon/socket/connection.h"
 
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include "daemon/daemon.h"
-#include "daemon/outbox.h"
-#include "daemon/turnstile.h"
+#include "daemon/socket/outbox.h"
+#include "daemon/socket/turnstile.h"
 
 /* Reading stops while a connection's requests and replies take this much. Until its reply exists,
  * a request is taken to need this many times its own size. */
