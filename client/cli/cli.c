@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -100,12 +101,54 @@ int cli_open_input(const char *path, struct error *err)
 	return fd < 0 ? fail_errno(err, "cannot open %s", path) : fd;
 }
 
+/* A file without a name, beside `path`. Fails if that is better written in place: a device, a pipe,
+ * or a file whose folder or file system allows no such draft. */
+static int open_draft(struct cli *cli, const char *path)
+{
+	struct stat st;
+	bool exists = lstat(path, &st) == 0;
+	if (exists && (starts_with(path, "/dev/") || starts_with(path, "/proc/") ||
+		       stat(path, &st) < 0 || !S_ISREG(st.st_mode) || access(path, W_OK) < 0))
+		return -1;
+
+	AUTO_FREE char *target = exists ? realpath(path, NULL) : strdup(path);
+	AUTO_FREE char *copy = target && *basename(target) ? strdup(target) : NULL;
+	if (!copy)
+		return -1;
+	*basename(copy) = '\0';
+	AUTO_CLOSE int fd = open(*copy ? copy : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+	if (fd < 0 || (exists && fchmod(fd, st.st_mode & ACCESSPERMS) < 0))
+		return -1;
+	cli->draft_target = MOVE(target);
+	return MOVE_FD(fd);
+}
+
+/* A link cannot replace a file, so the draft has another name for a moment. */
+static int publish_draft(struct cli *cli, struct error *err)
+{
+	const char *target = cli->draft_target;
+	SCOPED(buffer) draft = {0};
+	SCOPED(buffer) beside = {0};
+	buffer_printf(&draft, "/proc/self/fd/%d", cli->out_fd);
+	buffer_printf(&beside, "%.*s.symctl-%d-%ju", (int)(basename(target) - target), target,
+		      getpid(), (uintmax_t)monotonic_ms());
+	if (linkat(AT_FDCWD, buffer_text(&draft), AT_FDCWD, buffer_text(&beside),
+		   AT_SYMLINK_FOLLOW) == 0 &&
+	    rename(buffer_text(&beside), target) == 0)
+		return 0;
+	int r = fail_errno(err, "cannot create %s", cli->out_name);
+	unlink(buffer_text(&beside));
+	return r;
+}
+
 int cli_redirect(struct cli *cli, const char *path, struct error *err)
 {
 	if (!path || strcmp(path, "-") == 0)
 		return 0;
 
-	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+	int fd = open_draft(cli, path);
+	if (fd < 0)
+		fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
 	if (fd < 0)
 		return fail_errno(err, "cannot create %s", path);
 	cli->out_fd = fd;
@@ -133,6 +176,7 @@ static void cli_clear(struct cli *cli)
 	symd_close(cli->symd);
 	free(cli->debug_dirs.items);
 	free(cli->binaries.items);
+	free(cli->draft_target);
 	buffer_clear(&cli->out);
 }
 
@@ -149,10 +193,11 @@ int cli_main(const char *program, const struct command *command, int argc, char 
 	snprintf(cli.name, sizeof(cli.name), "%s%s%s", program ? program : "", program ? " " : "",
 		 command->name);
 
-	/* What was answered before a failure is still written. */
+	/* What was answered before a failure is still written, though a draft is dropped. */
 	struct error err;
 	int r = command->run(&cli, &err);
-	if (cli_flush(&cli, r < 0 ? NULL : &err) == 0 && r >= 0)
+	if (cli_flush(&cli, r < 0 ? NULL : &err) == 0 && r >= 0 &&
+	    (!cli.draft_target || publish_draft(&cli, &err) == 0))
 		return EXIT_SUCCESS;
 	cli_warn(&cli, "%s", err.message);
 	return EXIT_FAILURE;

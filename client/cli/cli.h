@@ -56,6 +56,7 @@ struct cli {
 	struct buffer out;
 	int out_fd;
 	const char *out_name;
+	char *draft_target; /* the path that `out_fd` is to get, if it has none yet */
 	bool progress_shown;
 };
 
@@ -85,7 +86,8 @@ static inline const char *cli_input_name(const char *path)
 	return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-/* Sends the output to `path` from now on, unless that is NULL or "-". */
+/* Sends the output to `path` from now on, unless that is NULL or "-". A regular file is replaced
+ * only when the command has succeeded. */
 int cli_redirect(struct cli *cli, const char *path, struct error *err);
 
 int cli_flush(struct cli *cli, struct error *err);

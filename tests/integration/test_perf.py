@@ -262,6 +262,24 @@ def test_the_recording_is_not_overwritten(sandbox, symctl):
     assert path.read_bytes() == recorded(DWARF).read_bytes()
 
 
+def test_an_output_is_replaced_only_by_a_whole_one(sandbox, symctl):
+    folder = sandbox.dir / "out"
+    folder.mkdir()
+    (folder / "file").write_text("earlier")
+    (folder / "file").chmod(0o640)
+    (folder / "link").symlink_to("file")
+    data = Synthetic().comm(0, 1, "p").sample(1, 1, Synthetic.USER, 8).end_round().end_round().data
+
+    for name in ("link", "new"):
+        symctl("perf", "--format=script", "-o", folder / name, "-", stdin=data + bytes(8), status=1)
+    assert (folder / "file").read_text() == "earlier"
+    symctl("perf", "-o", folder / "link", "-", stdin=data)
+    assert (folder / "file").read_text() == "p;[unknown] 1\n"
+    assert (folder / "file").stat().st_mode & 0o777 == 0o640
+    assert sorted(path.name for path in folder.iterdir()) == ["file", "link"]
+    assert symctl("perf", "-o", "/dev/stdout", "-", stdin=data).stdout == "p;[unknown] 1\n"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_damage_anywhere_ends_in_an_answer_or_a_message(sandbox, symctl, seed):
     generator = random.Random(seed)
