@@ -196,9 +196,10 @@ static bool read_stubs(struct plt *plt, const struct image_section *section)
 			continue;
 
 		decoded = c.at - section->stored.data;
-		struct stub *before = plt->stubs.count ? array_last(&plt->stubs) : NULL;
-		if (before && stub.start - before->start < before->size)
-			before->size = stub.start - before->start;
+		if (plt->stubs.count) {
+			struct stub *before = array_last(&plt->stubs);
+			before->size = MIN(before->size, stub.start - before->start);
+		}
 		if (index)
 			name_stub(plt, &plt->relocations.items[index - 1], &stub);
 		if (!array_push(&plt->stubs, stub))

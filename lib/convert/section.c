@@ -75,7 +75,8 @@ static int copy_out(const struct packed_section *packed, uint8_t *to, struct err
 		return inflate_zlib(packed, to, err);
 	if (packed->compression == COMPRESSION_ZSTD)
 		return inflate_zstd(packed, to, err);
-	memcpy(to, packed->payload.data, packed->size);
+	if (packed->payload.data)
+		memcpy(to, packed->payload.data, packed->size);
 	return 0;
 }
 

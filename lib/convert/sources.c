@@ -123,10 +123,10 @@ static const struct image *known_debug(const struct sources *sources)
 {
 	const struct image *debug_only = NULL;
 	ARRAY_FOREACH(image, &sources->images) {
-		if (image_has_dwarf(*image))
-			return *image;
 		if (!(*image)->is_binary && !debug_only)
 			debug_only = *image;
+		if (image_has_dwarf(*image))
+			return *image;
 	}
 	return debug_only;
 }
