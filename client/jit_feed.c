@@ -1,5 +1,6 @@
 #include "client/jit_feed.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 #include "base/text.h"
 
 #define READ_SIZE (64 * KIB)
+#define STDIO_BLOCK_SIZE 4096
 #define MAX_RECORD_SIZE (256 * MIB)
 
 DEFINE_OWNED(jit_feed, jit_feed_free);
@@ -34,6 +36,20 @@ static bool take_hex_word(char **at, uint64_t *ret)
 }
 
 /* "START SIZE NAME". perf passes over any other line, so runtimes get away with writing them. */
+static int add_perf_map_line(struct symd_jit *jit, char *line, char *end, struct error *err)
+{
+	while (end > line && isspace((unsigned char)end[-1]))
+		end--;
+	*end = '\0';
+	line += starts_with(line, "\ufeff") ? strlen("\ufeff") : 0;
+
+	struct symd_jit_symbol symbol = {0};
+	if (!take_hex_word(&line, &symbol.start) || !take_hex_word(&line, &symbol.size) ||
+	    !*(symbol.name = line + strspn(line, " \t")))
+		return 0;
+	return symd_jit_add(jit, &symbol, api_error(err));
+}
+
 static int take_perf_map_line(struct jit_feed *feed, struct symd_jit *jit, struct cursor *c,
 			      UNUSED uint64_t until_ns, struct error *err)
 {
@@ -42,16 +58,20 @@ static int take_perf_map_line(struct jit_feed *feed, struct symd_jit *jit, struc
 	if (!end)
 		return 0;
 	cursor_skip(c, (size_t)(end + 1 - line));
-	end[end > line && end[-1] == '\r' ? -1 : 0] = '\0';
-
-	line += starts_with(line, "\ufeff") ? strlen("\ufeff") : 0;
-
-	struct symd_jit_symbol symbol = {0};
-	if (!take_hex_word(&line, &symbol.start) || !take_hex_word(&line, &symbol.size) ||
-	    !*(symbol.name = line + strspn(line, " \t")))
-		return 1;
-	int r = symd_jit_add(jit, &symbol, api_error(err));
+	int r = add_perf_map_line(jit, line, end, err);
 	return r < 0 ? r : 1;
+}
+
+/* A last line counts without its newline, unless it ends where a buffered writer would have cut it.
+ * It stays unread, so that it is replaced if it grows. */
+static int peek_at_last_line(const struct jit_feed *feed, struct symd_jit *jit, struct error *err)
+{
+	size_t left = feed->unread.size - feed->taken;
+	if (feed->take != take_perf_map_line || left == 0 || feed->offset % STDIO_BLOCK_SIZE == 0)
+		return 0;
+	AUTO_FREE char *line = strndup((const char *)feed->unread.data + feed->taken, left);
+	return line ? add_perf_map_line(jit, line, line + strlen(line), err)
+		    : fail_memory(err, "reading dynamic symbols");
 }
 
 /* Returns 1 if there was more. */
@@ -99,11 +119,12 @@ static int take_one(struct jit_feed *feed, struct symd_jit *jit, uint64_t until_
 static int catch_up(struct jit_feed *feed, struct symd_jit *jit, uint64_t until_ns,
 		    struct error *err)
 {
+	uint64_t began_at = feed->offset;
 	int r = 1;
 	while (r == 1)
 		if ((r = take_one(feed, jit, until_ns, err)) == 0)
 			r = read_more(feed, err);
-	return MIN(r, 0);
+	return r == 0 && feed->offset > began_at ? peek_at_last_line(feed, jit, err) : MIN(r, 0);
 }
 
 int symd_jit_update(struct symd_jit *jit, uint64_t until_ns, struct symd_error *err)

@@ -50,7 +50,7 @@ int line_reader_fill(struct line_reader *reader, struct error *err)
 		return fail_errno(err, "cannot read %s", reader->name);
 
 	reader->buffer.size += (size_t)got;
-	reader->at_end = got == 0 && !reader->growing;
+	reader->at_end = got == 0;
 	return got > 0 || (reader->at_end && reader->buffer.size > 0);
 }
 

@@ -11,7 +11,6 @@
 struct line_reader {
 	int fd;           /* borrowed */
 	const char *name; /* for messages */
-	bool growing;     /* the file may still grow, so a last line counts only once it is ended */
 	bool splits;      /* give a line past LINE_MAX_SIZE in pieces, rather than fail */
 	size_t number;    /* of the line that was last given */
 	struct buffer buffer;

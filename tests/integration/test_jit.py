@@ -135,9 +135,11 @@ def test_a_sample_gets_the_code_of_its_time(sandbox, symctl, order):
 def test_a_perf_map_is_read_again_as_it_grows(sandbox, daemon):
     (sandbox.dir / "tmp").mkdir()
     steps = [
-        ("\ufeff0x1000 0x10 first name\r\nno symbol\n1000 10 sec", "first name"),
+        # As stdio leaves it, cut after 4,096 bytes.
+        ("\ufeff0x1000 0x10 first name \r\nno symbol".ljust(4082) + "\n1000 10 sec", "first name"),
         ("ond\n", "second"),
-        ("1004 2 inner\n", "inner"),
+        ("1004 2 no newline", "no newline"),
+        (" yet\n", "no newline yet"),
     ]
     argv = [SYMCTL, "perf", "-q", "--format", "script", "--sysroot", sandbox.dir, "-"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -151,6 +153,16 @@ def test_a_perf_map_is_read_again_as_it_grows(sandbox, daemon):
             )
             data.data = b""
             assert f" {name}+0x".encode() in [process.stdout.readline() for _ in range(3)][1]
+
+
+def test_a_forked_child_keeps_the_names_of_its_parents_code(sandbox, symctl):
+    (sandbox.dir / "tmp").mkdir()
+    (sandbox.dir / "tmp/perf-7.map").write_text("1000 10 early\n2000 10 parents\n")
+    (sandbox.dir / "tmp/perf-9.map").write_text("2000 10 own\n")
+    data = Synthetic().comm(0, 7, "vm").mmap(1, 7, range(0x1000, 0x3000), "//anon")
+    data.fork(2, 8, parent=7).fork(3, 9, parent=8).sample(4, 9, data.USER, 0x2004, 0x1004)
+    output = symctl("perf", "--sysroot", sandbox.dir, "-", stdin=data.data)
+    assert output.stdout == "vm;early;own 1\n"
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the JIT code is x86-64's")

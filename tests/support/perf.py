@@ -88,6 +88,9 @@ class Synthetic:
         head = struct.pack("<IIQQQ", pid, pid, span.start, span.stop - span.start, offset)
         return self._named(1, head, path, pid, time)
 
+    def fork(self, time: int, pid: int, parent: int) -> Self:
+        return self.record(7, struct.pack("<IIIIQIIQ", pid, parent, pid, parent, time, 0, 0, time))
+
     def kernel_symbol(self, time: int, span: range, name: str, *, loaded: bool = True) -> Self:
         head = struct.pack("<QIHH", span.start, span.stop - span.start, 1, not loaded)
         return self._named(17, head, name, 0, time)

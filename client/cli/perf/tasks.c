@@ -105,6 +105,13 @@ static int set_thread(struct tasks *tasks, struct process *process, uint32_t tid
 	return 0;
 }
 
+static int inherit(struct process *child, const struct process *parent, struct error *err)
+{
+	child->lineage[0] = parent->pid;
+	memcpy(child->lineage + 1, parent->lineage, (LINEAGE_SIZE - 1) * sizeof(*child->lineage));
+	return symd_space_copy(parent->space, &child->space, api_error(err));
+}
+
 static int apply_fork(struct tasks *tasks, struct process *process,
 		      const struct perf_record *record, struct error *err)
 {
@@ -113,7 +120,7 @@ static int apply_fork(struct tasks *tasks, struct process *process,
 	if (record->pid == record->tid && parent != process && !record->fork.is_synthetic) {
 		process_empty(process);
 		if (parent && parent->space)
-			r = symd_space_copy(parent->space, &process->space, api_error(err));
+			r = inherit(process, parent, err);
 	}
 	uint32_t name = tasks_thread_name(tasks, record->fork.parent_tid);
 	return r < 0 ? r : set_thread(tasks, process, record->tid, name, true, err);
@@ -146,22 +153,32 @@ static void follow_jitdump(struct tasks *tasks, struct process *process, const c
 }
 
 /* Anyone can write to /tmp. Like perf, take only our own or root's, or else ask the process. */
-static bool follow_perf_map(struct tasks *tasks, struct process *process)
+static bool follow_perf_map(struct tasks *tasks, struct symd_jit *jit, uint32_t pid)
 {
 	char path[PATH_MAX + 32];
-	snprintf(path, sizeof(path), "%s/tmp/perf-%u.map", sysroot_of(tasks), process->pid);
+	snprintf(path, sizeof(path), "%s/tmp/perf-%u.map", sysroot_of(tasks), pid);
 	struct stat st;
 	bool exists = stat(path, &st) == 0;
-	if (!make_jit(process))
-		return false;
 	if (exists && (st.st_uid == geteuid() || st.st_uid == 0 || tasks->binaries->trusts_files))
-		return symd_jit_follow(process->jit, path, NULL) == 0;
-	if (symd_jit_follow_process(process->jit, process->pid, NULL) == 0)
+		return symd_jit_follow(jit, path, NULL) == 0;
+	if (symd_jit_follow_process(jit, pid, NULL) == 0)
 		return true;
 	if (exists)
 		cli_warn(tasks->binaries->cli, "%s belongs to another user (--force uses it)",
 			 path);
 	return exists;
+}
+
+/* The workers of a forking server run code that only their parent announced. Their own map is read
+ * last, so it wins. Returns whether that was found. */
+static bool follow_perf_maps(struct tasks *tasks, struct process *process)
+{
+	if (!make_jit(process))
+		return false;
+	for (size_t i = LINEAGE_SIZE; !process->next_search_ns && i--;)
+		if (process->lineage[i])
+			follow_perf_map(tasks, process->jit, process->lineage[i]);
+	return follow_perf_map(tasks, process->jit, process->pid);
 }
 
 const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct process *process,
@@ -170,7 +187,7 @@ const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct process *process
 	/* In a pipe, the map may be yet to come. */
 	if (!process->has_jitdump && sample->time_ns >= process->next_search_ns)
 		process->next_search_ns =
-			follow_perf_map(tasks, process) ? UINT64_MAX : sample->time_ns + SECOND_NS;
+			follow_perf_maps(tasks, process) ? UINT64_MAX : sample->time_ns + SECOND_NS;
 
 	const struct perf_event_attr *attr = &tasks->facts->events.items[sample->sample.event].attr;
 	bool has_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC;

@@ -5,6 +5,8 @@
 #include "cli/binaries.h"
 #include "formats/perf_data.h"
 
+#define LINEAGE_SIZE 4
+
 /* The `context` of a mapping is its struct binary, or NULL for anonymous code. Until the binary
  * is opened, the mapping has no module. */
 struct process {
@@ -12,6 +14,8 @@ struct process {
 	uint32_t thread_count;
 	struct symd_space *space;
 	struct symd_jit *jit; /* NULL until it has symbols */
+	/* Those whose code it has inherited since the last exec, its parent first; then zeros. */
+	uint32_t lineage[LINEAGE_SIZE];
 	bool has_jitdump;
 	uint64_t next_search_ns;  /* for its perf map */
 	bool has_samples_waiting; /* the user's */
