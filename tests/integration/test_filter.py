@@ -102,6 +102,30 @@ def test_a_binary_that_is_rebuilt_while_the_log_goes_on_is_read_again(sandbox, d
             assert f" in {name} ".encode() in process.stdout.readline()
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "\ufeff{path}(+{address:#x})[{address:#x}]",
+        "12:00:01 [bt]:{path}(+{address:#x}) [{address:#x}]",
+        "    #0 0x1  ({path}+{address:#x})",
+    ],
+)
+def test_a_path_may_hold_spaces_and_touch_a_prefix(sandbox, symctl, form):
+    built = compile_program({"a.c": "void named(void) {}"}, flags="-shared")
+    path = shutil.copy(built, sandbox.dir / "my lib (copy).so")
+    line = form.format(path=path, address=elf.symbol(built, "named").address + 1)
+    assert " named" in symctl("filter", stdin=line).stdout
+
+
+def test_the_log_outlasts_a_failure(sandbox):
+    log = "before\n#0 0x1 (/bin/sh+0x10)\n" + "after\n" * 100_000
+    (sandbox.dir / "file").touch()
+    env = {"SYMD_SOCKET": str(sandbox.dir / "file/socket")}
+    output = sandbox.run(SYMCTL, "filter", stdin=log, env=env, status=1)
+    assert output.stdout == log
+    assert "file" in output.stderr
+
+
 def test_other_bytes_pass_through(symctl):
     pieces = [
         b"#1 ",

@@ -55,25 +55,37 @@ bool name_binary(struct filter *filter, struct bytes path, struct bytes hex_id,
 	return true;
 }
 
-static int copy_line(struct filter *filter, struct bytes raw, struct error *err)
+/* Returns 0 if it has left the line to the caller. */
+static int expand_line(struct filter *filter, struct line line, struct error *err)
 {
 	static int (*const expanders[])(struct filter *, struct line, struct error *) = {
 		expand_markup,
 		expand_sanitizer_frame,
 		expand_glibc_frame,
 	};
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < COUNT_OF(expanders); i++)
+		r = expanders[i](filter, line, err);
+	return r;
+}
+
+/* The log may be a crash's only trace, so after a failure the rest of it is copied as it is. */
+static void copy_line(struct filter *filter, struct bytes raw)
+{
 	const char *start = (const char *)raw.data, *end = start + raw.size;
 	struct line line = {start, end - (end[-1] == '\n'), "\n"};
 	if (line.end > start && line.end[-1] == '\r')
 		line = (struct line){start, line.end - 1, "\r\n"};
 
-	int r = 0;
-	for (size_t i = 0; r == 0 && i < COUNT_OF(expanders); i++)
-		r = expanders[i](filter, line, err);
-	if (r < 0)
-		return r;
-	copy_text(filter, r ? line.end : start, end);
-	return cli_drain(filter->cli, err);
+	struct buffer *out = &filter->cli->out;
+	size_t size_before = out->size;
+	struct error problem;
+	int r = filter->failure.code ? 0 : expand_line(filter, line, &problem);
+	if (r < 0) {
+		filter->failure = problem;
+		out->size = size_before;
+	}
+	copy_text(filter, r > 0 ? line.end : start, end);
 }
 
 int filter_log(struct cli *cli, uint32_t flags, struct error *err)
@@ -83,11 +95,12 @@ int filter_log(struct cli *cli, uint32_t flags, struct error *err)
 	int r;
 	while ((r = line_reader_fill(&reader, err)) > 0) {
 		for (struct bytes line; line_reader_next_raw(&reader, &line);)
-			if ((r = copy_line(&filter, line, err)) < 0)
-				return r;
+			copy_line(&filter, line);
 		if ((r = cli_flush(cli, err)) < 0)
 			break;
 	}
+	if (r == 0 && filter.failure.code)
+		return fail(err, filter.failure.code, "%s", filter.failure.message);
 	return r;
 }
 

@@ -24,7 +24,8 @@ struct filter {
 	struct cli *cli;
 	uint32_t flags;
 	struct binaries binaries;
-	struct buffer text; /* scratch */
+	struct buffer text;   /* scratch */
+	struct error failure; /* its code is 0 until there is one */
 
 	uint64_t frames_added; /* inlined frames so far in the sanitizer's current stack */
 	ARRAY(struct markup_module) modules;
@@ -52,6 +53,11 @@ bool take_number(const char **at, const char *end, uint64_t *ret);
 static inline const char *find_text(const char *start, const char *end, const char *text)
 {
 	return memmem(start, (size_t)(end - start), text, strlen(text));
+}
+
+static inline struct bytes between(const char *start, const char *end)
+{
+	return bytes_of(start, (size_t)(end - start));
 }
 
 static inline void copy_text(struct filter *filter, const char *start, const char *end)

@@ -6,12 +6,15 @@
  *
  * The line stays as it is, and the frames follow it. */
 #include <ctype.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 #include "cli/filter/filter.h"
 #include "cli/print.h"
 #include "cli/queries.h"
 
 #define PAGE_OFFSET_MASK 0xfff
+#define MAX_PATH_TRIES 16
 
 struct trace_line {
 	struct bytes path;
@@ -19,11 +22,6 @@ struct trace_line {
 	uint64_t offset; /* from the symbol, or from the module's base */
 	uint64_t runtime_addr;
 };
-
-static struct bytes between(const char *start, const char *end)
-{
-	return bytes_of(start, (size_t)(end - start));
-}
 
 /* Reads "(SYMBOL+0xOFFSET)" backwards from `end`, and returns where it starts; or NULL. */
 static const char *parse_parentheses(const char *start, const char *end, struct trace_line *trace)
@@ -39,7 +37,38 @@ static const char *parse_parentheses(const char *start, const char *end, struct 
 	return open;
 }
 
-static bool parse_line(struct line line, struct trace_line *trace)
+static bool is_file(const struct filter *filter, struct bytes path)
+{
+	const char *sysroot = filter->cli->options.sysroot;
+	char text[2 * PATH_MAX];
+	snprintf(text, sizeof(text), "%s%.*s", sysroot && *path.data == '/' ? sysroot : "",
+		 (int)path.size, path.data);
+	struct stat st;
+	return stat(text, &st) == 0 && S_ISREG(st.st_mode);
+}
+
+/* A logger's prefix may touch the path, and the path may hold spaces. So it is the longest text
+ * before `end` that follows a separator and names a file; or else the last word. */
+static struct bytes find_path(const struct filter *filter, const char *start, const char *end)
+{
+	skip_text(&start, end, "\ufeff");
+	struct bytes word = {0}, file = {0};
+	size_t tries = 0;
+	for (const char *at = end; end - at < PATH_MAX && tries < MAX_PATH_TRIES; at--) {
+		bool starts_word = at == start || isspace((unsigned char)at[-1]);
+		if (starts_word && !word.data)
+			word = between(at, end);
+		if (at < end && (starts_word || strchr("\"':=]|>", at[-1]))) {
+			tries++;
+			file = is_file(filter, between(at, end)) ? between(at, end) : file;
+		}
+		if (at == start)
+			break;
+	}
+	return file.size ? file : word;
+}
+
+static bool parse_line(const struct filter *filter, struct line line, struct trace_line *trace)
 {
 	const char *bracket = memrchr(line.start, '[', (size_t)(line.end - line.start));
 	const char *at = bracket;
@@ -55,12 +84,10 @@ static bool parse_line(struct line line, struct trace_line *trace)
 	if (has_parentheses && !(end = parse_parentheses(line.start, end, trace)))
 		return false;
 
-	const char *path = end;
-	while (path > line.start && !isspace((unsigned char)path[-1]))
-		path--;
-	trace->path = between(path, end);
+	trace->path = find_path(filter, line.start, end);
 	/* Without parentheses, "array[0x10]" would pass for a frame. */
-	return trace->path.size && (has_parentheses || memchr(path, '/', trace->path.size));
+	return trace->path.size &&
+	       (has_parentheses || memchr(trace->path.data, '/', trace->path.size));
 }
 
 /* Loading keeps an address's place in its page. That picks among a symbol's versions, and shows
@@ -87,7 +114,8 @@ int expand_glibc_frame(struct filter *filter, struct line line, struct error *er
 {
 	struct trace_line trace = {0};
 	struct binary_name name;
-	if (!parse_line(line, &trace) || !name_binary(filter, trace.path, (struct bytes){0}, &name))
+	if (!parse_line(filter, line, &trace) ||
+	    !name_binary(filter, trace.path, (struct bytes){0}, &name))
 		return 0;
 
 	struct binary *binary;

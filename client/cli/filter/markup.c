@@ -200,7 +200,7 @@ static int expand_element(struct filter *filter, struct line line, const char *s
 	struct element element = {.line = line};
 	for (size_t i = 0; i < MAX_FIELDS; i++) {
 		const char *colon = find_text(start, end, ":");
-		element.fields[i] = bytes_of(start, (size_t)((colon ? colon : end) - start));
+		element.fields[i] = between(start, colon ? colon : end);
 		start = colon ? colon + 1 : end;
 	}
 	for (size_t i = 0; i < COUNT_OF(tags); i++)

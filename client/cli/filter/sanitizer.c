@@ -30,7 +30,21 @@ struct report_line {
 	struct place place;
 };
 
-/* A path may hold parentheses, and so may a function's name before it; but not " (". */
+/* Where the path that ends at `plus` starts, or NULL. It may hold anything if it comes first. After
+ * a function's name, which may have parentheses too, it cannot hold " (". */
+static const char *find_path(const char *from, const char *plus)
+{
+	const char *at = from;
+	while (skip_text(&at, plus, " ") || skip_text(&at, plus, "<null>"))
+		continue;
+	if (skip_text(&at, plus, "("))
+		return at;
+	for (at = plus; at > from + 1; at--)
+		if (at[-1] == '(' && at[-2] == ' ')
+			return at;
+	return NULL;
+}
+
 static bool find_place(struct filter *filter, const char *from, const char *end, struct place *ret)
 {
 	const char *plus = NULL, *at = NULL;
@@ -39,18 +53,16 @@ static bool find_place(struct filter *filter, const char *from, const char *end,
 		if (take_number(&at, end, &ret->elf_addr) && skip_text(&at, end, ")"))
 			plus = next;
 	}
-	const char *path = plus;
-	while (path && path > from + 1 && !(path[-1] == '(' && path[-2] == ' '))
-		path--;
-	if (!plus || path <= from + 1)
+	const char *path = plus ? find_path(from, plus) : NULL;
+	if (!path)
 		return false;
 
 	const char *id = at;
 	const char *id_end = skip_text(&id, end, " (BuildId: ") ? find_text(id, end, ")") : NULL;
 	ret->start = path - 1;
 	ret->end = id_end ? id_end + 1 : at;
-	return name_binary(filter, bytes_of(path, (size_t)(plus - path)),
-			   bytes_of(id, id_end ? (size_t)(id_end - id) : 0), &ret->name);
+	return name_binary(filter, between(path, plus), between(id, id_end ? id_end : id),
+			   &ret->name);
 }
 
 /* "#3 0x55d0c0de124a ", after whatever a logger put before it. */
