@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from support.faults import descriptor_count, jobs_held_up
+from support.faults import descriptor_count, disk_use, jobs_held_up
 from support.samples import sample
 from support.sandbox import wait_until
 from support.wire import Connection, RefusedError, answers, frame, pb
@@ -15,17 +15,6 @@ from support.wire import Connection, RefusedError, answers, frame, pb
 
 def twins(sandbox, count):
     return [sample().twin(sandbox.dir, number) for number in range(count)]
-
-
-def disk_use(folder):
-    """Of the parts and their folders, while the daemon may be deleting some."""
-    total = 0
-    for pattern in ("v1/*/*", "v1/*/*/*"):
-        with suppress(FileNotFoundError):
-            for path in folder.glob(pattern):
-                with suppress(FileNotFoundError):
-                    total += path.stat().st_blocks * 512
-    return total
 
 
 @pytest.mark.parametrize(

@@ -82,3 +82,14 @@ def is_alive(pid: int) -> bool:
 
 def descriptor_count(pid: int) -> int:
     return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
+def disk_use(folder: Path) -> int:
+    """Of the parts and their folders, while the daemon may be deleting some."""
+    total = 0
+    for pattern in ("v1/*/*", "v1/*/*/*"):
+        with suppress(FileNotFoundError):
+            for path in folder.glob(pattern):
+                with suppress(FileNotFoundError):
+                    total += path.stat().st_blocks * 512
+    return total

@@ -1,7 +1,7 @@
 """Keeps one daemon busy with real modules, a cache too small for them and helpers killed at random.
 
-It fails on a wrong answer, or if the daemon's memory or descriptors grow. Symbols are checked
-against readelf, and whole answers against those of a daemon that was left in peace.
+It fails on a wrong answer, or if the daemon's memory, descriptors or cache grow. Symbols are
+checked against readelf, and whole answers against those of a daemon that was left in peace.
 """
 
 import argparse
@@ -15,11 +15,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import cycle
 from statistics import median
 from typing import Any
 
 from bench.measure import memory_mb
-from support.faults import children, descriptor_count
+from support.faults import children, descriptor_count, disk_use
 from support.sandbox import Sandbox
 from support.system import Module, real_modules
 from support.wire import Connection, RefusedError
@@ -33,6 +34,23 @@ class Question:
     module: Module
     addresses: list[int]
     answers: list[Any]
+    mangled_answers: list[Any]
+
+
+def is_part_of(answer: Any, *whole: Any) -> bool:
+    """Whether an answer says only what a whole one does, and why it lacks the rest.
+
+    A name stays mangled when its demangler is killed three times running.
+    """
+    symbols = [right["symbol"] for right in whole]
+    if answer["status"] == "ok":
+        return answer["symbol"] in symbols and answer["frames"] in [r["frames"] for r in whole]
+    is_excused = answer["status"] in ("unknown-module", "needs-file", "pending")
+    is_excused |= "was killed" in answer.get("reason", "")
+    if "symbol" not in answer:
+        return is_excused and answer["frames"] in [[], *(right["frames"] for right in whole)]
+    frames = [[{"function": answer["symbol"]["name"]}], *(right["frames"] for right in whole)]
+    return is_excused and answer["symbol"] in symbols and answer["frames"] in frames
 
 
 def prepare(modules: list[Module]) -> tuple[list[Question], int]:
@@ -47,7 +65,8 @@ def prepare(modules: list[Module]) -> tuple[list[Question], int]:
                 answers = wire.symbolize(wire.load(module.path), addresses, demangle=True)
                 starts = [int(answer["symbol"]["start"], 16) for answer in answers]
                 assert starts == addresses, f"{module.path}: {answers}"
-                questions.append(Question(module, addresses, answers))
+                mangled = wire.symbolize(module.build_id, addresses)
+                questions.append(Question(module, addresses, answers, mangled))
             return questions, sum(listed.size for listed in wire.call(cache={}).cache.modules)
 
 
@@ -67,12 +86,10 @@ class Soak:
             if answers == question.answers * copies:
                 return retried
             retried[f"asked again after {answers[0]['status']}"] += 1
-            for answer, right in zip(answers, question.answers * copies, strict=True):
-                excused = answer["status"] in ("unknown-module", "needs-file", "pending")
-                excused |= "was killed" in answer.get("reason", "")
-                # A name stays mangled when its demangler is killed three times running.
-                mangled = answer.get("symbol", {}).get("name", "").startswith(("_Z", "_R"))
-                assert answer == right or excused or mangled, f"{module.path}: {answer} != {right}"
+            for answer, *whole in zip(
+                answers, cycle(question.answers), cycle(question.mangled_answers), strict=False
+            ):
+                assert is_part_of(answer, *whole), f"{module.path}: {answer} != {whole[0]}"
             try:
                 wire.load(module.path)
             except RefusedError as refusal:
@@ -129,6 +146,7 @@ def main() -> int:
     questions, cache_bytes = prepare(real_modules(args.modules))
     memory: list[float] = []
     descriptors: list[float] = []
+    cache: list[float] = []
     with Sandbox() as sandbox, ThreadPoolExecutor(args.clients + 1) as pool:
         options = ["--cache-size", cache_bytes // 4, "--max-modules", max(args.modules // 4, 200)]
         pid = sandbox.start_daemon(*options).pid
@@ -140,11 +158,22 @@ def main() -> int:
                 time.sleep(args.minutes * 60 / SAMPLE_COUNT)
                 memory.append(memory_mb(pid, "RssAnon"))
                 descriptors.append(float(descriptor_count(pid)))
+                cache.append(disk_use(sandbox.cache_dir) / 1e6)
         finally:
             soak.over.set()
-        print(dict(sum((task.result() for task in tasks), Counter())), "and no wrong answer")
-        print({name: n for name, n in sandbox.symctl.counters().items() if name.endswith("_total")})
-    return int(has_grown("RssAnon, MB", memory, 1) | has_grown("descriptors", descriptors, 16))
+        done = sum((task.result() for task in tasks), Counter())
+        counters = sandbox.symctl.counters()
+
+    print(dict(done), "and no wrong answer")
+    print({name: n for name, n in counters.items() if name.endswith("_total") and n})
+    assert done["helpers killed"], "no helper was killed"
+    assert counters["cache_evictions_total"], "the cache was not too small"
+    growth = [
+        has_grown("RssAnon, MB", memory, 1),
+        has_grown("descriptors", descriptors, 16),
+        has_grown(f"cache, MB of {cache_bytes / 4e6:.1f}", cache, 1),
+    ]
+    return int(any(growth))
 
 
 if __name__ == "__main__":
