@@ -9,7 +9,7 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/../fixtures/fuzz/module.c -o module.so
   DEPENDS ../fixtures/fuzz/module.c)
 
-add_library(fuzz_support STATIC command.c fuzz.c probe.c module.so)
+add_library(fuzz_support STATIC fuzz.c probe.c run_command.c module.so)
 target_include_directories(fuzz_support PUBLIC .)
 target_compile_definitions(fuzz_support PUBLIC
   FUZZ_MODULE="${CMAKE_CURRENT_BINARY_DIR}/module.so"
@@ -33,7 +33,9 @@ foreach(source ${targets})
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
 
+# These use libsymd's internal names.
 target_link_libraries(fuzz_kallsyms PRIVATE symd_client)
+target_link_libraries(fuzz_side_files PRIVATE symd_client)
 
 # These fail each allocation in turn: of the converter and the lookups, and of libsymd.
 foreach(program starve starve_client)

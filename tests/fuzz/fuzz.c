@@ -54,12 +54,12 @@ static struct part *convert_one(struct sources *sources, enum part_kind kind)
 	return part;
 }
 
-void convert_and_probe(struct bytes elf, uint32_t kinds)
+void convert_and_probe(const struct convert_host *host, struct bytes elf, uint32_t kinds)
 {
 	AUTO_CLOSE int fd = file_holding(elf);
 	OWNED(sources) sources = NULL;
 	struct error err;
-	if (sources_open(&lone_host, fd, "input", &sources, &err) < 0)
+	if (sources_open(host, fd, "input", &sources, &err) < 0)
 		return;
 
 	struct index index = {.status = STATUS_FAILED};
@@ -90,5 +90,5 @@ void convert_with_section(const char *name, struct bytes contents, uint32_t kind
 	section->sh_offset = elf.size;
 	section->sh_size = contents.size;
 	buffer_append(&elf, contents.data, contents.size);
-	convert_and_probe(buffer_bytes(&elf), kinds);
+	convert_and_probe(&lone_host, buffer_bytes(&elf), kinds);
 }

@@ -18,16 +18,10 @@ extern const struct convert_host lone_host;
 
 /* Converts an ELF file to the parts of `kinds`. Each that comes of it must be valid, and is probed.
  */
-void convert_and_probe(struct bytes elf, uint32_t kinds);
+void convert_and_probe(const struct convert_host *host, struct bytes elf, uint32_t kinds);
 /* Likewise for a tiny real module, with `contents` in place of one section. */
 void convert_with_section(const char *name, struct bytes contents, uint32_t kinds);
 
 /* Looks up in the validated parts of `index`, in every way, and reads all that comes back. Returns
  * a hash of that, or 0 if memory ran out. */
 uint64_t probe_index(const struct index *index);
-
-/* Runs `symctl COMMAND ARGS` in this process, with `input` as its standard input and no output. The
- * daemon is that of $SYMD_SOCKET, which must be set. `args` start with the command's name, and end
- * with NULL. FUZZ_ROOT suits as a --sysroot: it holds the tiny module as /module.so. */
-struct command;
-void run_command(const struct command *command, const char *const *args, struct bytes input);

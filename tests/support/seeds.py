@@ -48,19 +48,38 @@ def _modules() -> list[Path]:
         gcc -g -O2 -m32 -c module.c -o object32.elf
         clang-22 -g -gdwarf64 -fstack-size-section -fuse-ld=lld $link -o clang.elf
         clang-22 -g -gz=zstd -O2 --target=aarch64_be-linux -c module.c -o big-endian.elf
-        strip gcc5.elf -o stripped.elf"""
-    return sorted(build(script, "fuzz", tools=["gcc", "clang-22"]).glob("*.elf"))
+        strip gcc5.elf -o stripped.elf
+        xz -k gcc5.elf; zstd -q gcc5.elf; gzip -k gcc5.elf
+        objcopy --add-section .gnu_debugdata=gcc5.elf.xz stripped.elf minidebuginfo.elf"""
+    return sorted(build(script, "fuzz", tools=["gcc", "clang-22", "xz", "zstd"]).glob("*.elf*"))
 
 
 def _sections(name: str) -> Iterator[bytes]:
     for path in [MODULE, *_modules()]:
-        if section := elf.sections(path).get(name):
+        if path.suffix in (".so", ".elf") and (section := elf.sections(path).get(name)):
             yield path.read_bytes()[section.offset :][: section.size]
 
 
 @_seeds
 def _elf() -> Iterable[bytes]:
     return (path.read_bytes() for path in _modules())
+
+
+@_seeds
+def _side_files() -> Iterable[bytes]:
+    script = """
+        link='-O2 -shared -fPIC -nostdlib -Wl,--build-id,-z,noseparate-code module.c'
+        for n in 4 5; do
+            clang-22 -gdwarf-$n -gsplit-dwarf -O2 -fPIC -c module.c -o $n.o
+            gcc -shared -nostdlib -Wl,--build-id,-z,noseparate-code $n.o -o split
+            llvm-dwp-22 $n.dwo -o dwp
+            cat split $n.dwo > dwo$n.pair; cat split dwp > dwp$n.pair
+        done
+        gcc -g $link -o full
+        objcopy --strip-all --add-gnu-debuglink=full full stripped; cat stripped full > debug.pair
+        cp full twin; dwz -m dwz full twin; cat full dwz > dwz.pair"""
+    folder = build(script, "fuzz", tools=["gcc", "clang-22", "llvm-dwp-22", "dwz"])
+    return (path.read_bytes() for path in sorted(folder.glob("*.pair")))
 
 
 @_seeds
@@ -109,31 +128,64 @@ def _part() -> Iterable[bytes]:
         ]
 
 
-@_seeds
-def _frames() -> Iterator[bytes]:
-    """Each kind of request, after the `load` that it needs."""
+def _requests() -> dict[str, Any]:
+    """The body of each kind of request, about the tiny module."""
     build_id = bytes.fromhex(elf.build_id(MODULE))
     address = elf.symbol(MODULE, "outer").address
     batch = {
         "build_ids": [build_id],
-        "addresses": [address] * 2,
+        "addresses": [address, address + 9],
         "modules": [0, 0],
         "flags": b"\0\2",
     }
+    ranges = {"build_id": build_id, "starts": [0], "ends": [0x1000]}
+    sample = {
+        "registers": {"pcs": [address], "known": [1 << 7], "values": [0x7000]},
+        "stacks": {"addresses": [0x7000], "contents": [struct.pack("<Q", address + 9) * 4]},
+    }
+    spaces = {"build_ids": [build_id], "machines": [62], "mapping_counts": [1], "modules": [0]}
+    spaces |= {"starts": [0], "ends": [0x1000], "file_offsets": [0]}
     bodies: dict[str, Any] = {field.name: {} for field in pb.Request.DESCRIPTOR.oneofs[0].fields}
-    bodies |= {
+    return bodies | {
         "hello": {"version": 1, "part_formats": [1], "serves_side_files": True},
         "load": {"build_id": build_id, "parts": [1, 2]},
         "symbolize": {"batch": batch, "demangle": True},
         "find": {"build_id": build_id, "names": [b"outer"]},
         "unwind_rules": {"batch": batch},
+        "unwind_step": {"batch": {"build_ids": [build_id], "addresses": [address]}, **sample},
+        "unwind_stacks": {"spaces": spaces, "sample_spaces": [0], "symbolize": True, **sample},
+        "list_symbols": {"ranges": ranges},
+        "list_rows": {"ranges": ranges},
         "map": {"build_id": build_id, "parts": [0, 3]},
-        "evict": {"build_id": build_id},
+        **{name: {"build_id": build_id} for name in ("stack_sizes", "segments", "evict")},
+        "publish": {"build_id": build_id, "local": True},
     }
+
+
+@_seeds
+def _frames() -> Iterator[bytes]:
+    """Each kind of request, after the `load` that it needs."""
     load = pb.Request(id=1, fd_count=1, load={"files": [{"name": b"module"}]})
-    for name, body in bodies.items():
+    for name, body in _requests().items():
         requests = [load, pb.Request(id=2, **{name: body})]
         yield b"\1" + b"".join(frame(request.SerializeToString()) for request in requests)
+
+
+@_seeds
+def _replies() -> Iterator[bytes]:
+    """A real daemon's, for each thing that the target can have the client do."""
+    conversations = ["symbolize", "unwind_rules", "find", "stack_sizes symbolize", "load"]
+    conversations += ["status", "cache"]
+    conversations.append("unwind_step unwind_stacks list_symbols list_rows segments")
+    bodies = _requests()
+    with Sandbox() as sandbox:
+        sandbox.start_daemon()
+        with Connection(sandbox.socket) as wire:
+            wire.load(MODULE)
+            for choice, names in enumerate(conversations):
+                kinds = ["hello", "load", "load", *names.split()]
+                replies = (wire.call(**{kind: bodies[kind]}) for kind in kinds)
+                yield bytes([choice]) + b"".join(frame(r.SerializeToString()) for r in replies)
 
 
 @_seeds
@@ -204,6 +256,11 @@ def _log() -> Iterable[bytes]:
 @_seeds
 def _addresses() -> Iterable[bytes]:
     return [b"\xef\xbb\xbf0x340, [<0350>]; '0X36A'\r\n\n# note\nouter+0x9/0x40 .text+4\n"]
+
+
+@_seeds
+def _llvm_symbolizer() -> Iterable[bytes]:
+    return [b"0x340\r\nCODE 832\nDATA 0x2000\n FRAME 0x349\nouter+9\n'a b' 0b11\n"]
 
 
 @_seeds

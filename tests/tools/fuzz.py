@@ -12,6 +12,11 @@ from support.process import Arg, run
 from support.sandbox import Sandbox
 from support.seeds import FUZZ, TARGETS, write_seeds
 
+# A compressed section may claim any size. In symd-index a limit on memory then fails the
+# allocation, and so it must here.
+CONVERTERS = {"elf", "side_files"}
+MEMORY_LIMIT = "allocator_may_return_null=1:max_allocation_size_mb=256"
+
 
 def fuzz(target: str, seconds: int) -> bool:
     corpus, findings = BUILD / "corpus" / target, BUILD / "findings" / target
@@ -20,7 +25,10 @@ def fuzz(target: str, seconds: int) -> bool:
     options = [f"-max_total_time={seconds}", "-timeout=25", f"-artifact_prefix={findings}/"]
     with Sandbox() as sandbox:
         sandbox.start_daemon()
-        env = sandbox.env | {"ASAN_OPTIONS": "", "UBSAN_OPTIONS": "print_stacktrace=1"}
+        env = sandbox.env | {
+            "ASAN_OPTIONS": MEMORY_LIMIT if target in CONVERTERS else "",
+            "UBSAN_OPTIONS": "print_stacktrace=1",
+        }
         # The commands' own complaints about their input are not wanted; a sanitizer's still come.
         argv: list[Arg] = [BUILD / "fuzz" / target, *options, "-close_fd_mask=2", corpus]
         output = run(*argv, env=env, status=None, timeout_s=seconds + 600)

@@ -1,7 +1,7 @@
 /* Addresses as people paste them. */
 
-#include "cli/commands.h"
 #include "fuzz.h"
+#include "run_command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 /* A sample profile, in LLVM's text format or gcc's. */
 
-#include "cli/commands.h"
 #include "fuzz.h"
+#include "run_command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

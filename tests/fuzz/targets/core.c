@@ -1,7 +1,7 @@
 /* A core file, plain or compressed, and the walk of its stacks. */
 
-#include "cli/commands.h"
 #include "fuzz.h"
+#include "run_command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -63,6 +63,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	SCOPED(buffer) elf = {0};
 	buffer_append(&elf, &binary, sizeof(binary));
 	buffer_append(&elf, tables.data, tables.size);
-	convert_and_probe(buffer_bytes(&elf), PART_BIT(PART_LINES));
+	convert_and_probe(&lone_host, buffer_bytes(&elf), PART_BIT(PART_LINES));
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* A log with the frames of sanitizers, of glibc, and in symbolizer markup. */
 
-#include "cli/commands.h"
 #include "fuzz.h"
+#include "run_command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,9 +1,10 @@
-/* A perf.data recording. All that each record points to is read. */
+/* A perf.data recording. All that each record points to is read, and a sound one is replayed. */
 
 #include "formats/perf_data.h"
 
 #include "base/hash.h"
 #include "fuzz.h"
+#include "run_command.h"
 
 static uint64_t read_text(const char *text)
 {
@@ -44,7 +45,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct error err;
 	if (perf_data_open(fd, "input", &recording, &err) < 0)
 		return 0;
-	for (const struct perf_record *record; perf_data_next(recording, &record, &err) > 0;)
+	int r;
+	for (const struct perf_record *record; (r = perf_data_next(recording, &record, &err)) > 0;)
 		read_record(perf_data_facts(recording), record);
+
+	static const char *const formats[] = {"folded", "script", "pprof", "svg"};
+	const char *format = formats[hash_bytes(data, size) % COUNT_OF(formats)];
+	const char *args[] = {"perf", "--format", format, "--sysroot", FUZZ_ROOT, "-", NULL};
+	if (r == 0)
+		run_command(&perf_command, args, bytes_of(data, size));
 	return 0;
 }

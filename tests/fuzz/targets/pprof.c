@@ -1,7 +1,7 @@
 /* A profile of pprof's, plain or compressed. */
 
-#include "cli/commands.h"
 #include "fuzz.h"
+#include "run_command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,7 @@
+#include "run_command.h"
+
 #include <fcntl.h>
 
-#include "cli/cli.h"
 #include "fuzz.h"
 
 #define MAX_ARGS 16
