@@ -1,6 +1,7 @@
 """Each fault ends with right answers from a live daemon."""
 
 import os
+import re
 import resource
 import shutil
 import signal
@@ -23,7 +24,7 @@ from support.faults import (
     symd_with_indexer,
 )
 from support.inputs import build
-from support.paths import SANITIZE
+from support.paths import ROOT, SANITIZE
 from support.process import need
 from support.samples import sample
 from support.sandbox import wait_until
@@ -31,10 +32,6 @@ from support.wire import Connection, RefusedError, answers, pb
 
 # By its third packet the indexer has mapped its input, and has read little of it.
 STOP_WITH_INPUT_OPEN = "sendto:signal=STOP:when=3"
-
-needs_memory_limit = pytest.mark.xfail(
-    bool(SANITIZE), run=False, reason="a sanitized indexer has no limit on memory"
-)
 
 
 @pytest.fixture
@@ -176,29 +173,32 @@ def with_bomb(sandbox, claimed_size):
     return module
 
 
-@pytest.mark.parametrize(
-    "claimed_size", [4096, 1 << 60, pytest.param(512 << 20, marks=needs_memory_limit)]
-)
-def test_a_compression_bomb_costs_only_its_own_lines(sandbox, claimed_size):
+BOMBS = [(4096, b".debug_info"), (1 << 60, b".debug_info")]
+if not SANITIZE:  # A sanitized indexer has no limit on memory.
+    BOMBS.append((512 << 20, b"--job-memory"))
+
+
+@pytest.mark.parametrize(("claimed_size", "cause"), BOMBS)
+def test_a_compression_bomb_costs_only_its_own_lines(sandbox, claimed_size, cause):
     sandbox.start_daemon("--job-memory", "128M")
     bomb = with_bomb(sandbox, claimed_size)
     with Connection(sandbox.socket) as wire:
         reply = wire.offer(bomb.path, parts=[pb.PART_KIND_LINES])
-        words = reply.modules[0].reason + b"".join(part.notes for part in reply.load.parts)
-        assert b"memory" in words or b".debug_info" in words
+        assert cause in reply.modules[0].reason + b"".join(part.notes for part in reply.load.parts)
         assert bomb.ask(wire)["symbol"]["name"] == "first"
         sample("second").load_and_check(wire)
 
 
+PACKETS = re.findall(r"^\tPACKET_(\w+),", (ROOT / "daemon/helpers/channel.h").read_text(), re.M)
 FORGER = f"""#!{sys.executable} -IS
 import os, socket, struct
 channel = socket.socket(fileno=0)
 while True:
     packet, fds, _, _ = socket.recv_fds(channel, 65536, 2)
-    command = struct.unpack_from("<I", packet, 8)[0]
-    if command == 3:
+    converts = struct.unpack_from("<I", packet, 8)[0] == {PACKETS.index("CONVERT")}
+    if converts:
         os.write(fds[0], open("FORGERY", "rb").read())
-    channel.send(struct.pack("<qI", command == 3, 5))
+    channel.send(struct.pack("<qI", converts, {PACKETS.index("DONE")}))
 """
 
 

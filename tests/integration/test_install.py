@@ -7,12 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support.paths import BUILD, ROOT, SANITIZE
+from support.paths import BUILD, ROOT
 from support.process import need, run
 from support.samples import LINE, sample
-
-# A sanitized library links only with its runtime, and nobody installs one.
-pytestmark = pytest.mark.xfail(bool(SANITIZE), run=False, reason="the build is sanitized")
 
 USER = r"""
 #include <stdio.h>
