@@ -31,8 +31,8 @@ struct core {
 	uint64_t notes_size; /* read so far */
 	const char *sysroot;
 	const char *executable;
-	const char *executable_was; /* its path in the core */
 	uint64_t entry_addr;
+	uint64_t headers_addr; /* the program's */
 	uint64_t vdso_addr;
 	bool has_siginfo;
 	region_array files; /* from NT_FILE */
@@ -122,6 +122,8 @@ static bool read_auxv(struct core *core, struct bytes body)
 		uint64_t value = cursor_uint(&c, word_size);
 		if (type == AT_ENTRY)
 			core->entry_addr = value;
+		if (type == AT_PHDR)
+			core->headers_addr = value;
 		if (type == AT_SYSINFO_EHDR)
 			core->vdso_addr = value;
 	}
@@ -302,8 +304,6 @@ static bool name_regions(struct core *core)
 	struct region *vdso = core->vdso_addr ? regions_find(regions, core->vdso_addr) : NULL;
 	if (vdso)
 		vdso->path = VDSO_PATH;
-	const struct region *entry = regions_find(regions, core->entry_addr);
-	core->executable_was = entry ? entry->path : NULL;
 	return true;
 }
 
@@ -311,8 +311,8 @@ static size_t list_candidates(const struct regions *regions, const struct region
 			      const char *path, struct candidate ret[MAX_CANDIDATES])
 {
 	const struct core *core = regions->context;
-	if (core->executable && core->executable_was &&
-	    strcmp(region->path, core->executable_was) == 0)
+	const struct region *entry = regions_find(regions, core->entry_addr);
+	if (core->executable && entry && entry->path && strcmp(region->path, entry->path) == 0)
 		path = core->executable;
 	else if (core->sysroot)
 		path = arena_printf(regions->arena, "%s%s", core->sysroot, path);
@@ -348,6 +348,11 @@ static int read_core(struct core *core, struct symd *symd, struct error *err)
 	if (!sort_by_key(snapshot->blocks.items, snapshot->blocks.count, sizeof(struct block)) ||
 	    !name_regions(core))
 		return fail_memory(err, "reading a core's segments");
+
+	/* coredump_filter keeps the headers of all files or of none. */
+	core->regions.has_elf_headers =
+		!snapshot->api.truncated &&
+		memory_read(&core->regions.memory, core->headers_addr, &(uint8_t){0}, 1);
 	return snapshot_finish(snapshot, symd, &core->regions, err);
 }
 

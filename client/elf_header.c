@@ -2,7 +2,7 @@
 
 /* Room for the longest build id and the notes beside it. */
 #define MAX_NOTES_SIZE (2 * BUILD_ID_MAX_SIZE)
-#define MAX_IDENTIFYING_SEGMENTS 1024
+#define MAX_MODULE_SEGMENTS 1024
 
 static int read_file(void *context, uint64_t offset, void *to, size_t size)
 {
@@ -77,6 +77,35 @@ bool elf_read_segment(const struct memory *memory, uint64_t base, const struct e
 	return true;
 }
 
+bool elf_locate_code(const struct memory *memory, uint64_t base, uint64_t runtime_addr,
+		     uint64_t *ret_file_offset)
+{
+	struct elf_header header;
+	if (elf_read_header(memory, base, &header) < 0)
+		return false;
+
+	uint64_t elf_addr = 0;
+	bool is_first = true;
+	for (uint32_t i = 0; i < MIN(header.segment_count, MAX_MODULE_SEGMENTS); i++) {
+		Elf64_Phdr segment;
+		if (!elf_read_segment(memory, base, &header, i, &segment) ||
+		    segment.p_type != PT_LOAD)
+			continue;
+		if (is_first)
+			elf_addr = runtime_addr - base + segment.p_vaddr - segment.p_offset;
+		is_first = false;
+
+		/* A segment's mapping starts at a page boundary. */
+		uint64_t lead = segment.p_vaddr % MAX(segment.p_align, 1);
+		if (segment.p_flags & PF_X &&
+		    elf_addr - (segment.p_vaddr - lead) < lead + segment.p_filesz) {
+			*ret_file_offset = elf_addr - segment.p_vaddr + segment.p_offset;
+			return true;
+		}
+	}
+	return false;
+}
+
 static void skip_padding(struct cursor *c, const uint8_t *start, size_t alignment)
 {
 	size_t size = (size_t)(c->at - start);
@@ -126,7 +155,7 @@ int elf_identify(const struct memory *memory, uint64_t base, struct elf_identity
 		return r;
 
 	ret->is_whole = true;
-	for (uint32_t i = 0; i < MIN(header.segment_count, MAX_IDENTIFYING_SEGMENTS); i++) {
+	for (uint32_t i = 0; i < MIN(header.segment_count, MAX_MODULE_SEGMENTS); i++) {
 		Elf64_Phdr segment;
 		if (!elf_read_segment(memory, base, &header, i, &segment))
 			return -ENODATA;

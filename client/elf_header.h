@@ -27,6 +27,11 @@ int elf_read_header(const struct memory *memory, uint64_t base, struct elf_heade
 bool elf_read_segment(const struct memory *memory, uint64_t base, const struct elf_header *header,
 		      uint32_t index, Elf64_Phdr *ret);
 
+/* Where in its file the code lies that belongs at `runtime_addr`, by the segments of the module
+ * that is loaded at `base`. False if no code of that module belongs there. */
+bool elf_locate_code(const struct memory *memory, uint64_t base, uint64_t runtime_addr,
+		     uint64_t *ret_file_offset);
+
 struct elf_note {
 	uint32_t type;
 	struct bytes name; /* with its NUL */

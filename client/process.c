@@ -175,6 +175,7 @@ int process_read(struct process *process, const struct arch **ret_arch, struct e
 
 	/* Reading memory takes more rights than reading mappings, and a space can do without. */
 	process->memory_fd = proc_open(process->pid, "mem");
+	process->regions.has_elf_headers = process->memory_fd >= 0;
 	process->has_own_mounts = has_own_mounts(process->pid);
 
 	AUTO_CLOSE int fd = proc_open(process->pid, "exe");

@@ -9,12 +9,13 @@
 
 #define DELETED_SUFFIX " (deleted)"
 #define ESCAPED_NEWLINE "\\012"
+#define HUGE_PAGE_PATH "/anon_hugepage" DELETED_SUFFIX
 #define MAX_VDSO_SIZE MIB
 
 /* The regions of one file. */
 struct mapped_file {
 	const struct region *header; /* one that starts at the file's first byte, or NULL */
-	const struct region *code;   /* an executable one, or NULL */
+	bool has_code;
 	struct backing *backing;
 };
 
@@ -239,14 +240,14 @@ static const char *restore_newlines(struct arena *arena, const char *path)
 static int open_file(struct regions *regions, struct symd *symd, const struct region *region,
 		     struct mapped_file *file, struct error *err)
 {
-	SCOPED(opening) opening = {symd, regions, .region = file->code};
+	SCOPED(opening) opening = {symd, regions, .region = region};
 	opening.deleted = is_deleted(region->path);
 	size_t length = strlen(region->path) - opening.deleted * strlen(DELETED_SUFFIX);
 	if (!(opening.listed_path = arena_string(regions->arena, region->path, length)) ||
 	    !(opening.path = restore_newlines(regions->arena, opening.listed_path)))
 		return fail_memory(err, "listing a process's files");
 
-	int r = file->code ? find_module(&opening, file->header, err) : 0;
+	int r = file->has_code ? find_module(&opening, file->header, err) : 0;
 	if (r < 0)
 		return r;
 	const char *problem = opening.problem.size ? buffer_text(&opening.problem) : NULL;
@@ -254,6 +255,9 @@ static int open_file(struct regions *regions, struct symd *symd, const struct re
 		return fail_memory(err, "listing a process's files");
 	file->backing->own_module = MOVE(opening.module);
 
+	/* gdb's cores do not tell data from code, and few will miss a locale or a JIT's memfd. */
+	if (problem && opening.mapped_status == -ENODATA && regions->has_elf_headers)
+		return 0;
 	if (!problem && opening.unchecked)
 		problem = "its build id is not in the core, so the file is used unchecked";
 	return problem ? regions_warn(regions,
@@ -281,16 +285,17 @@ static bool is_readable(const struct regions *regions, const struct region *regi
 	return memory_read(&regions->memory, region->start, &(uint8_t){0}, 1);
 }
 
-static bool list_region(const struct regions *regions, struct file_list *list,
-			const struct region *region)
+/* Gives the region's file, or NULL when memory ran out. */
+static const struct mapped_file *list_region(const struct regions *regions, struct file_list *list,
+					     const struct region *region)
 {
 	uint64_t *position = int_map_at(&list->positions, file_key(region));
 	if (!position)
-		return false;
+		return NULL;
 	bool may_start = may_start_a_namesake(region);
-	if (!*position || (may_start && list->files.items[*position - 1].code)) {
+	if (!*position || (may_start && list->files.items[*position - 1].has_code)) {
 		if (!array_push(&list->files, (struct mapped_file){0}))
-			return false;
+			return NULL;
 		*position = list->files.count;
 	}
 
@@ -298,19 +303,40 @@ static bool list_region(const struct regions *regions, struct file_list *list,
 	struct mapped_file *file = &list->files.items[*position - 1];
 	if (file->header ? may_start && is_readable(regions, region) : region->file_offset == 0)
 		file->header = region;
-	if (!file->code && region->executable)
-		file->code = region;
+	file->has_code |= region->executable;
 	list->file_of_region[region - regions->list.items] = *position - 1;
-	return true;
+	return file;
 }
 
-static bool list_files(const struct regions *regions, struct file_list *list)
+/* Servers copy their code onto huge pages, in place. The copy shows as memory of no file, but it is
+ * still the code of the module whose header lies before it. */
+static void reclaim_moved_code(const struct regions *regions, const struct region *header,
+			       struct region *region)
+{
+	bool is_anonymous = !region->path || strcmp(region->path, HUGE_PAGE_PATH) == 0;
+	if (region->executable && is_anonymous &&
+	    elf_locate_code(&regions->memory, header->start, region->start, &region->file_offset)) {
+		region->path = header->path;
+		region->inode = header->inode;
+	}
+}
+
+static bool list_files(struct regions *regions, struct file_list *list)
 {
 	if (!(list->file_of_region = calloc(regions->list.count + 1, sizeof(size_t))))
 		return false;
-	ARRAY_FOREACH(region, &regions->list)
-		if (region->path && !list_region(regions, list, region))
+
+	const struct region *header = NULL;
+	ARRAY_FOREACH(region, &regions->list) {
+		if (header)
+			reclaim_moved_code(regions, header, region);
+		if (!region->path)
+			continue;
+		const struct mapped_file *file = list_region(regions, list, region);
+		if (!file)
 			return false;
+		header = file->header;
+	}
 	return true;
 }
 

@@ -28,6 +28,7 @@ struct candidate {
 struct regions {
 	region_array list;    /* ascending */
 	struct memory memory; /* the process's, for telling which files it had mapped */
+	bool has_elf_headers; /* `memory` holds the first page of every ELF file that is loaded */
 	struct arena *arena;
 
 	/* Fills `ret` with places to try, best first, and returns how many. `path` is the region's,

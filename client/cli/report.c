@@ -7,8 +7,9 @@
 #include "render/answer.h"
 
 #define MAX_FRAME_LIMIT (1U << 20)
-/* A longer run of one frame is shown as its first and a count. */
-#define LONGEST_RUN 3
+/* A recursion of more turns is shown as its first turn and a count. */
+#define MOST_TURNS_SHOWN 3
+#define LONGEST_TURN 64
 
 /* A physical frame, with all that is known of it. */
 struct site {
@@ -179,6 +180,46 @@ static void text_stop(struct buffer *out, enum symd_stop stop)
 		buffer_printf(out, "  cut short (%s): %s\n", symd_stop_name(stop), words[stop]);
 }
 
+struct recursion {
+	size_t length; /* of one turn, in frames */
+	size_t turns;
+};
+
+static bool is_same_site(const struct site *a, const struct site *b)
+{
+	return a->frame->pc == b->frame->pc && a->frame->flags == b->frame->flags;
+}
+
+/* The recursion that covers most of the sites from the first on; or else one turn of that site. */
+static struct recursion find_recursion(const struct site *sites, size_t count)
+{
+	struct recursion best = {1, 1};
+	for (size_t length = 1; length <= LONGEST_TURN; length++) {
+		size_t end = length;
+		while (end < count && is_same_site(&sites[end], &sites[end - length]))
+			end++;
+		size_t turns = end / length;
+		if (turns > MOST_TURNS_SHOWN && turns * length > best.turns * best.length)
+			best = (struct recursion){length, turns};
+	}
+	return best;
+}
+
+static void text_sites(struct buffer *out, const struct site *sites, size_t count)
+{
+	for (size_t at = 0; at < count;) {
+		struct recursion run = find_recursion(sites + at, count - at);
+		for (size_t i = at; i < at + run.length; i++)
+			text_site(out, &sites[i], i);
+		if (run.length > 1)
+			buffer_printf(out, "       the same %zu frames %zu more times\n",
+				      run.length, run.turns - 1);
+		else if (run.turns > 1)
+			buffer_printf(out, "       the same frame %zu more times\n", run.turns - 1);
+		at += run.length * run.turns;
+	}
+}
+
 static void text_thread(struct buffer *out, const struct listing *listing)
 {
 	buffer_printf(out, "\nThread %u", listing->thread->tid);
@@ -188,16 +229,7 @@ static void text_thread(struct buffer *out, const struct listing *listing)
 		buffer_append_char(out, '"');
 	}
 	buffer_append_text(out, listing->thread->crashed ? " (crashed)\n" : "\n");
-
-	const struct site *sites = listing->sites.items;
-	for (size_t i = 0, run; i<listing->sites.count; i += run> LONGEST_RUN ? run : 1) {
-		for (run = 1; i + run < listing->sites.count &&
-			      sites[i + run].frame->pc == sites[i].frame->pc;)
-			run++;
-		text_site(out, &sites[i], i);
-		if (run > LONGEST_RUN)
-			buffer_printf(out, "       the same frame %zu more times\n", run - 1);
-	}
+	text_sites(out, listing->sites.items, listing->sites.count);
 	text_stop(out, listing->stop);
 }
 

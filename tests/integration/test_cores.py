@@ -1,6 +1,7 @@
 """`symctl core`."""
 
 import json
+import re
 import shutil
 import signal
 import struct
@@ -67,6 +68,8 @@ def test_the_text_report_is_for_reading(symctl, core):
         ("-static", "direct", ["leaf"]),
         ("-fuse-ld=lld -B/usr/lib/llvm-22/bin", "libc", ["leaf", "compare", "through_libc"]),
         ("", "jit", ["leaf", "through_jit"]),
+        ("-no-pie", "moved", ["leaf", "from_moved_code"]),
+        ("-fuse-ld=lld -B/usr/lib/llvm-22/bin", "moved", ["leaf", "from_moved_code"]),
         ("", "vdso", ["into_vdso"]),
         (
             "",
@@ -92,6 +95,27 @@ def test_a_deep_stack_stops_at_the_limit_and_prints_a_run_once(symctl, tmp_path)
     assert "the same frame 2999 more times" in text
     assert "cut short" not in text
     assert "--max-frames must be" in symctl("core", "--max-frames", "0", core, status=2).stderr
+
+
+def test_a_recursion_through_several_functions_prints_one_turn(symctl, tmp_path):
+    core = core_of(tmp_path, chain_program(), "crash", "mutual")
+    text = symctl("core", "--no-lines", core).stdout
+    before, _, after = text.partition("the same 2 frames 99 more times")
+    numbered = r"#(\d+) +0x\w+  (\w+)"
+    assert re.findall(numbered, before) == [
+        ("0", "leaf"),
+        ("1", "pong"),
+        ("2", "ping"),
+        ("3", "pong"),
+    ]
+    assert re.findall(numbered, after)[:2] == [("202", "ping"), ("203", "back_and_forth")]
+
+
+def test_a_missing_file_of_data_is_not_worth_a_warning(symctl, tmp_path):
+    core = gdb_core(tmp_path, chain_program(), "crash", "data")
+    report = symctl.json("core", "--no-lines", core)
+    assert functions(report["threads"][0], chain_program()) == ["leaf", "with_deleted_data", *TAIL]
+    assert "warnings" not in report
 
 
 def test_go_without_any_unwind_tables_is_followed_by_its_frame_pointers(symctl, tmp_path):

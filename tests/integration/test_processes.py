@@ -56,6 +56,7 @@ sys.stdin.read()
     [
         ("libc", [["leaf", "compare", "through_libc", *TAIL]]),
         ("jit", [["leaf", "through_jit", *TAIL]]),
+        ("moved", [["leaf", "from_moved_code", *TAIL]]),
         ("stacks", [[*SWITCHES, *TAIL]]),
         ("signal", [["through_signal", *TAIL], ["leaf", "handler", "signalled_thread"]]),
         ("orphan", [["leaf", "plain_thread"]]),
