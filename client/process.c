@@ -39,11 +39,23 @@ static const char *read_status(uint32_t tid, const char *key, struct buffer *tex
 	return at ? at + strlen(key) : "";
 }
 
-bool proc_has_ended(uint32_t tid)
+/* The letter that ps shows, or 0 if the thread is gone. */
+static char read_state(uint32_t tid)
 {
 	SCOPED(buffer) text = {0};
-	char state = *read_status(tid, "\nState:\t", &text);
+	return *read_status(tid, "\nState:\t", &text);
+}
+
+bool proc_has_ended(uint32_t tid)
+{
+	char state = read_state(tid);
 	return !state || state == 'Z' || state == 'X';
+}
+
+bool proc_is_blocked(uint32_t tid)
+{
+	char state = read_state(tid);
+	return state != 'R' && state != 't';
 }
 
 uint32_t proc_owner(uint32_t tid)

@@ -21,6 +21,8 @@ int process_read(struct process *process, const struct arch **ret_arch, struct e
 int proc_read(uint32_t pid, const char *name, struct buffer *out);
 /* Whether the thread is gone, or a zombie. */
 bool proc_has_ended(uint32_t tid);
+/* Whether the thread is neither ready to run nor in a tracer's stop. */
+bool proc_is_blocked(uint32_t tid);
 /* The process that a thread belongs to; `tid` itself if that cannot be told. */
 uint32_t proc_owner(uint32_t tid);
 /* Describes `r`, a failure to get at the process. */

@@ -13,8 +13,10 @@
 #include "base/hash.h"
 #include "client/process.h"
 
-/* How long the others are kept waiting for a thread that does not stop. */
-#define PATIENCE_MS 500
+/* How long the others are kept waiting for a thread that does not stop. One that only lacks a turn
+ * on a busy processor is worth more, since nothing can be read of it meanwhile. */
+#define BLOCKED_PATIENCE_MS 500
+#define RUNNABLE_PATIENCE_MS 5000
 #define FIRST_PAUSE_US 20
 #define LONGEST_PAUSE_US 5000
 #define SYSCALL_ARGUMENTS 6
@@ -24,7 +26,7 @@ struct tracer {
 	tracee_array tracees;
 	struct int_map seen;
 	int refusal; /* why a thread could not be seized */
-	uint64_t deadline_ms;
+	uint64_t start_ms;
 
 	int (*visit)(void *context, const tracee_array *tracees, struct error *err);
 	void *context;
@@ -94,13 +96,16 @@ static void check_on(struct tracee *tracee)
 static void wait_for_stops(struct tracer *tracer)
 {
 	for (unsigned pause_us = FIRST_PAUSE_US;; pause_us = MIN(2 * pause_us, LONGEST_PAUSE_US)) {
-		bool any_running = false;
+		uint64_t waited_ms = monotonic_ms() - tracer->start_ms;
+		bool awaited = false;
 		ARRAY_FOREACH(tracee, &tracer->tracees) {
 			if (tracee->state == TRACEE_RUNNING)
 				check_on(tracee);
-			any_running |= tracee->state == TRACEE_RUNNING;
+			if (tracee->state == TRACEE_RUNNING && !awaited)
+				awaited = waited_ms < BLOCKED_PATIENCE_MS ||
+					  !proc_is_blocked(tracee->tid);
 		}
-		if (!any_running || monotonic_ms() >= tracer->deadline_ms)
+		if (!awaited || waited_ms >= RUNNABLE_PATIENCE_MS)
 			return;
 		usleep(pause_us);
 	}
@@ -109,7 +114,7 @@ static void wait_for_stops(struct tracer *tracer)
 /* A thread can start another until it is stopped itself. */
 static int stop_all(struct tracer *tracer)
 {
-	tracer->deadline_ms = monotonic_ms() + PATIENCE_MS;
+	tracer->start_ms = monotonic_ms();
 	for (size_t before = SIZE_MAX; before != tracer->tracees.count;) {
 		before = tracer->tracees.count;
 		int r = seize_listed_threads(tracer);

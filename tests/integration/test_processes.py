@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -232,6 +233,25 @@ def test_a_thread_that_cannot_stop_is_read_where_it_sleeps(symctl, route, caller
         assert functions(report["threads"][0], program) == [caller, *TAIL]
         child.stdin.close()
         assert child.wait(timeout=30) == 1
+
+
+def test_a_thread_that_only_lacks_a_processor_is_waited_for(symctl):
+    pinned = [*need("taskset"), "-c", max(os.sched_getaffinity(0))]
+    urgent = [*pinned, *need("chrt"), "--fifo", 1]
+    if run(*urgent, "true", status=None).status:
+        pytest.skip("real-time scheduling is not allowed here")
+
+    hog = "import time\nend = time.monotonic() + 0.9\nprint()\nwhile time.monotonic() < end: pass"
+    argv = map(str, [*urgent, sys.executable, "-uc", hog])
+    program = chain_program()
+    with (
+        waiting(*pinned, program, "wait", "direct") as child,
+        subprocess.Popen(argv, stdout=subprocess.PIPE) as rival,
+    ):
+        rival.stdout.readline()
+        report = symctl.json("stack", "--no-lines", child.pid)
+    assert "warnings" not in report
+    assert functions(report["threads"][0], program) == ["leaf", *TAIL]
 
 
 def test_no_signal_is_lost_while_the_process_is_held(symctl):
