@@ -8,6 +8,7 @@ import shutil
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import pytest
 
@@ -110,6 +111,41 @@ def test_ranges_that_overlap_at_random_give_the_counts_of_llvm_profgen(symctl, t
     samples.write_text(samples_text(ranges, branches))
     theirs = parse_profile(run(*profgen_command(binary, samples)).stdout)
     assert_same_counts(parse_profile(create(symctl, binary, samples.read_text()).stdout), theirs)
+
+
+def test_code_falls_from_one_basic_block_section_into_the_next(symctl, tmp_path):
+    traced = trace(f"{CLANG} -fbasic-block-sections=all")
+    assert any(".__part." in symbol.name for symbol in elf.symbols(traced.binary))
+    samples = traced.write_text(tmp_path / "samples")
+    theirs = parse_profile(run(*profgen_command(traced.binary, samples)).stdout)
+    output = create(symctl, traced.binary, samples.read_text())
+    ours = parse_profile(output.stdout)
+    assert output.stderr == ""
+    assert (ours.heads, ours.targets) == (theirs.heads, theirs.targets)
+    assert +Counter(ours.lines) == +Counter(theirs.lines)
+
+
+INITIALIZERS = """\
+volatile int sink;
+__attribute__((noinline)) int next() { return sink; }
+int global = next();
+thread_local int local = next();
+template <class T> T twice() { return next() + next(); }
+int main() { return twice<int>() + local; }
+"""
+
+
+def test_initializers_and_inlined_calls_count_as_in_llvm_profgen(symctl, tmp_path):
+    script = f"{CLANG} -fno-exceptions a.cc -o a"
+    binary = build(script, {"a.cc": INITIALIZERS}, tools=CLANG.split()[:1]) / "a"
+    ranges = whole(binary, {"main": 3, "_GLOBAL__sub_I_a.cc": 5})
+    callee = functions(binary)["_Z4nextv"].address
+    calls = {(at, callee): 4 for at in code_of(binary, functions(binary)["main"])}
+    samples = tmp_path / "samples"
+    samples.write_text(samples_text(ranges, calls))
+    ours = parse_profile(create(symctl, binary, samples.read_text()).stdout)
+    assert_same_counts(ours, parse_profile(run(*profgen_command(binary, samples)).stdout))
+    assert ours.body("main", "0 _Z5twiceIiET_v")["0"] == 3
 
 
 def record_trace(traced, path, build_id=""):
@@ -340,6 +376,13 @@ def test_a_part_that_gcc_inlined_again_is_no_call(symctl):
     assert clones_count(profile, "split", "SPLIT") == 6
 
 
+def test_a_range_from_a_cold_part_to_its_function_is_left_out(symctl, clones):
+    cold, warm = (functions(clones)[name].address for name in ("checked.cold", "checked"))
+    output = create(symctl, clones, samples_text({(warm, warm): 3, (cold, warm): 1}))
+    assert "left out 25.0%" in output.stderr
+    assert list(parse_profile(output.stdout).heads) == ["checked"]
+
+
 def test_a_cold_part_that_never_ran_gets_counts_of_zero(symctl, clones):
     text = create(symctl, clones, samples_text(whole(clones, {"checked": 4}))).stdout
     assert clones_count(parse_profile(text), "checked", "COLD") == 0
@@ -352,6 +395,7 @@ def test_a_cold_part_that_never_ran_gets_counts_of_zero(symctl, clones):
         ("f.__uniq.45.llvm.123", "f.__uniq.45"),
         ("f.isra.1.constprop.2.cold", "f"),
         ("f.lto_priv.0", "f"),
+        ("f.eh", "f"),
         ("pkg.part", "pkg.part"),
         ("f.coldish.1", "f.coldish.1"),
     ],
@@ -442,6 +486,24 @@ def test_samples_at_a_wrong_base_fail_and_leave_the_output_alone(symctl, tmp_pat
 
     rebased = create(symctl, traced.binary, moved, "--base", hex(traced.bias))
     assert rebased.stdout == create(symctl, traced.binary, samples_text(ranges)).stdout
+
+
+def test_samples_that_are_off_but_still_inside_are_told_by_their_calls(symctl):
+    body = '{ __asm__(".fill 100, 1, 0x90"); }'
+    source = "".join(f"void f{n}(void) {body}\n" for n in range(120))
+    binary = compile_program({"many.c": source}, flags="-O1 -g -shared -fPIC")
+    entries = [functions(binary)[f"f{n}"].address for n in range(120)]
+
+    def samples(shift):
+        starts = [entry + shift for entry in entries]
+        calls = {(caller + 8, callee): 1 for caller, callee in pairwise(starts)}
+        return samples_text({(start, start + 8): 1 for start in starts}, calls)
+
+    failure = create(symctl, binary, samples(-32), status=1).stderr
+    assert re.search(r"of 11\d branches between its functions, only 0 reach an entry", failure)
+    assert create(symctl, binary, samples(-32), "--min-inside", "25").stdout
+    rebased = create(symctl, binary, samples(-32), "--base", "-0x20").stdout
+    assert rebased == create(symctl, binary, samples(0)).stdout
 
 
 def test_a_few_samples_inside_are_an_error_and_some_outside_a_warning(symctl, flat):

@@ -1,6 +1,7 @@
 #include "cli/autofdo/builder.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "cli/autofdo/names.h"
 #include "cli/autofdo/relatives.h"
 #include "cli/autofdo/sweep.h"
@@ -180,7 +181,7 @@ static bool enters_function(struct builder *builder, uint64_t to, const struct s
 	bool from_itself =
 		has_source(&ends[0]) && name_of(builder, physical_frame(&ends[0])) ==
 						name_of(builder, physical_frame(&ends[1]));
-	return !(traits & CLONE_IS_COLD) && !((traits & CLONE_IS_PART) && from_itself);
+	return !(traits & CLONE_IS_BLOCKS) && !((traits & CLONE_IS_PART) && from_itself);
 }
 
 /* The rows of the calls' instructions, since a discriminator means nothing without its compiler. */
@@ -230,11 +231,11 @@ static int add_branches(struct builder *builder, const struct counted_pair *bran
 }
 
 /* A line ran at least as often as it called: its copies add up there, and a recording has a branch
- * more than it has ranges. */
+ * more than it has ranges. Like llvm-profgen, this leaves the lines of inlined calls alone. */
 static void raise_calling_lines(struct profile *profile)
 {
 	ARRAY_FOREACH(node, &profile->nodes) {
-		if ((*node)->kind != NODE_LINE)
+		if ((*node)->kind != NODE_LINE || (*node)->parent->kind != NODE_FUNCTION)
 			continue;
 		uint64_t call_count = 0;
 		CHILDREN_FOREACH(target, *node)
@@ -263,10 +264,9 @@ static int check_declarations(const struct builder *builder, struct error *err)
 	if (builder->declared_weight == 0)
 		return fail(err, ENODATA,
 			    "the sampled functions of %s have no lines, or no declaration lines. "
-			    "Build it "
-			    "with -g, or clang's -gline-tables-only -fdebug-info-for-profiling; "
-			    "`symctl "
-			    "info` says where its debug file was sought",
+			    "Build it with -g, or clang's -gline-tables-only "
+			    "-fdebug-info-for-profiling; `symctl info` says where its debug file "
+			    "was sought",
 			    binary);
 	if (builder->declared_weight < builder->weight / 2)
 		cli_warn(builder->input->cli,
@@ -286,6 +286,13 @@ static int detect_flow_sensitivity(struct builder *builder, struct error *err)
 	return r;
 }
 
+/* Compilers give these names to different code in every source file, and would apply the counts of
+ * one to all. */
+static bool is_ambiguous(const char *name)
+{
+	return starts_with(name, "__cxx_global_var_init") || starts_with(name, "__tls_init");
+}
+
 int build_profile(struct profile *profile, struct input *input, const struct build_options *options,
 		  struct error *err)
 {
@@ -298,5 +305,12 @@ int build_profile(struct profile *profile, struct input *input, const struct bui
 	    (r = visit_rows(input, add_rows, &builder, err)) < 0 ||
 	    (r = check_declarations(&builder, err)) < 0 || (r = add_calls(&builder, err)) < 0)
 		return r;
-	return options->no_aliases ? 0 : share_with_aliases(profile, input, &builder.owners, err);
+	if (!options->no_aliases &&
+	    (r = share_with_aliases(profile, input, &builder.owners, err)) < 0)
+		return r;
+	profile_drop_functions(profile, is_ambiguous);
+	if (!profile->root.first_child)
+		return fail(err, ENODATA, "only the initializers of %s's variables were sampled",
+			    input->options->binary);
+	return 0;
 }

@@ -166,9 +166,8 @@ static int run(struct cli *cli, struct error *err)
 const struct command autofdo_diff_command = {
 	.name = "diff",
 	.operands = "FIRST SECOND",
-	.details = "Prints the overlap of two profiles, which is the sum over functions of the "
-		   "smaller\n"
-		   "of their two shares, and the shares of the functions that are hot in either.\n",
+	.details = "Prints the overlap of two profiles, which is the sum over functions of the\n"
+		   "smaller of their two shares, and the shares of those that are hot in either.\n",
 	.examples = "  symctl autofdo diff benchmark.prof production.prof\n",
 	.min_operands = 2,
 	.max_operands = 2,

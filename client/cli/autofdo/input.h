@@ -49,7 +49,9 @@ void input_clear(struct input *input);
 int input_load(struct input *input, struct cli *cli, const struct input_options *options,
 	       struct error *err);
 
-/* Symbolizes `from` and `to` of the first pairs, in turn. Returns how many pairs it took. */
+#define BATCH_PAIRS 2048
+
+/* Symbolizes `from` and `to` of up to BATCH_PAIRS pairs, in turn. Returns how many it took. */
 int input_symbolize(const struct input *input, const struct counted_pair *pairs, size_t count,
 		    uint32_t flags, const struct symd_answer **ret, struct error *err);
 

@@ -87,19 +87,17 @@ static bool learn_answer(struct locator *locator, const struct symd_answer *answ
 static int rank_of(const struct symd_symbol *symbol)
 {
 	struct original original = original_of(symbol->name);
-	if (original.traits & CLONE_IS_COLD)
+	if (original.traits & CLONE_IS_BLOCKS)
 		return 0;
 	return symbol->name[original.length] ? 1 : 2;
 }
 
 static bool find_code(struct locator *locator, const char *function, range_array *code)
 {
-	size_t length = original_of(function).length;
 	for (size_t next = int_map_get(&locator->first_symbols, key_of(function)); next;
 	     next = locator->next_symbols[next - 1]) {
 		const struct symd_symbol *symbol = &locator->symbols[next - 1];
-		if (original_of(symbol->name).length != length ||
-		    memcmp(symbol->name, function, length) != 0)
+		if (!have_one_original(symbol->name, function))
 			continue;
 		if (!locator->symbol || rank_of(symbol) > rank_of(locator->symbol))
 			locator->symbol = symbol;

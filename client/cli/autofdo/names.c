@@ -9,8 +9,9 @@ static const struct suffix {
 	uint32_t traits;
 } suffixes[] = {
 	// clang-format off
-	{".cold", false, CLONE_IS_COLD},
-	{".__part", true, CLONE_IS_COLD}, /* clang's basic block sections */
+	{".cold", false, CLONE_IS_BLOCKS},
+	{".__part", true, CLONE_IS_BLOCKS}, /* clang's basic block sections */
+	{".eh", false, CLONE_IS_BLOCKS},    /* their landing pads */
 	{".part", true, CLONE_IS_PART},
 	{".isra", true, 0},
 	{".constprop", true, 0},
@@ -52,4 +53,10 @@ struct original original_of(const char *name)
 	while (strip_suffix(name, &original))
 		;
 	return original;
+}
+
+bool have_one_original(const char *a, const char *b)
+{
+	size_t length = original_of(a).length;
+	return length == original_of(b).length && memcmp(a, b, length) == 0;
 }

@@ -5,8 +5,7 @@
 #include "base/text.h"
 #include "cli/autofdo/placement.h"
 
-/* A recording has other binaries too. With less than this, ours is hardly the one that was meant.
- */
+/* A recording has other binaries too. With less than this, ours is hardly the one meant. */
 #define LEAST_SHARE 0.01
 
 struct tally {

@@ -9,13 +9,16 @@ static int list_symbols(const struct input *input, const struct symd_symbol **re
 				 input->cli->result, ret, ret_count, api_error(err));
 }
 
-/* NULL when memory ran out. */
+static const char *const cold_suffixes[] = {".cold", ".eh"};
+
+/* Each symbol's name with each suffix. NULL when memory ran out. */
 static const char **name_cold_parts(struct arena *arena, const struct symd_symbol *symbols,
 				    size_t count)
 {
-	const char **names = arena_array(arena, count, sizeof(*names));
-	for (size_t i = 0; names && i < count; i++)
-		if (!(names[i] = arena_printf(arena, "%s.cold", symbols[i].name)))
+	const char **names = arena_array(arena, count * COUNT_OF(cold_suffixes), sizeof(*names));
+	for (size_t i = 0; names && i < count * COUNT_OF(cold_suffixes); i++)
+		if (!(names[i] = arena_printf(arena, "%s%s", symbols[i % count].name,
+					      cold_suffixes[i / count])))
 			return NULL;
 	return names;
 }
@@ -33,8 +36,8 @@ int add_cold_parts(struct input *input, struct error *err)
 	if (!names)
 		return fail_memory(err, "looking for cold parts");
 	const struct symd_match *matches;
-	r = symd_find(input->module, names, count, input->cli->result, &matches, &count,
-		      api_error(err));
+	r = symd_find(input->module, names, count * COUNT_OF(cold_suffixes), input->cli->result,
+		      &matches, &count, api_error(err));
 	if (r < 0)
 		return r;
 

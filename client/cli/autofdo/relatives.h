@@ -5,7 +5,7 @@
 #include "cli/autofdo/input.h"
 #include "formats/autofdo/profile.h"
 
-/* Adds NAME.cold to the input's functions wherever they have NAME. */
+/* Adds NAME.cold and NAME.eh to the input's functions wherever they have NAME. */
 int add_cold_parts(struct input *input, struct error *err);
 
 /* Copies the profile of each of the input's functions to its other names, since a compiler looks

@@ -148,10 +148,9 @@ const struct command autofdo_show_command = {
 	.name = "show",
 	.operands = "PROFILE",
 	.details =
-		"Prints a profile of either format, hottest first: each function, then its lines "
-		"by\n"
-		"count and its inlined calls by total. +2.1 is two lines after the declaration,\n"
-		"with discriminator 1.\n",
+		"Prints a profile of either format, hottest first: each function, then its lines\n"
+		"by count and its inlined calls by total. +2.1 is two lines after the\n"
+		"declaration, with discriminator 1.\n",
 	.examples = "  symctl autofdo show --binary ./app --top 10 app.prof\n",
 	.min_operands = 1,
 	.max_operands = 1,

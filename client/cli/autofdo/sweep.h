@@ -21,8 +21,7 @@ struct edges {
 struct sweep {
 	struct edges firsts;
 	struct edges lasts;
-	/* The sum of the ranges that have begun and not ended. It is exact, so that it falls again.
-	 */
+	/* The sum of the ranges that have begun and not ended: exact, so that it falls again. */
 	uint64_t open_low;
 	uint64_t open_carries;
 };

@@ -129,10 +129,8 @@ static int run(struct cli *cli, struct error *err)
 
 const struct command autofdo_working_set_command = {
 	.name = "working-set",
-	.details =
-		"For 128 equal steps of the total count, prints how many bytes of the hottest "
-		"code\n"
-		"reach it, and the smallest count among them. The inputs are those of `create`.\n",
+	.details = "For 128 equal steps of the total count, prints how many bytes of the hottest\n"
+		   "code reach it, and the smallest count among them. Its inputs are `create`'s.\n",
 	.examples = "  symctl autofdo working-set --binary ./app --perf perf.data\n",
 	.shared_options = TAKES_SEARCH_PATHS | TAKES_RPC,
 	.run = run,

@@ -95,6 +95,26 @@ void profile_merge(struct profile *profile, struct node *node, const struct node
 	}
 }
 
+static void drop_children(const struct profile *profile, struct node *node,
+			  bool (*is_unwanted)(const char *name))
+{
+	for (struct node **link = &node->first_child, *child; (child = *link);) {
+		if (child->kind == NODE_LINE) {
+			link = &child->next;
+		} else if (is_unwanted(node_name(profile, child))) {
+			*link = child->next;
+		} else {
+			drop_children(profile, child, is_unwanted);
+			link = &child->next;
+		}
+	}
+}
+
+void profile_drop_functions(struct profile *profile, bool (*is_unwanted)(const char *name))
+{
+	drop_children(profile, &profile->root, is_unwanted);
+}
+
 double profile_total(const struct profile *profile)
 {
 	double total = 0;
