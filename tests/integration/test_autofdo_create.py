@@ -490,9 +490,9 @@ def test_samples_at_a_wrong_base_fail_and_leave_the_output_alone(symctl, tmp_pat
 
 def test_samples_that_are_off_but_still_inside_are_told_by_their_calls(symctl):
     body = '{ __asm__(".fill 100, 1, 0x90"); }'
-    source = "".join(f"void f{n}(void) {body}\n" for n in range(120))
+    source = "".join(f"void f{n}(void) {body}\n" for n in range(30))
     binary = compile_program({"many.c": source}, flags="-O1 -g -shared -fPIC")
-    entries = [functions(binary)[f"f{n}"].address for n in range(120)]
+    entries = [functions(binary)[f"f{n}"].address for n in range(30)]
 
     def samples(shift):
         starts = [entry + shift for entry in entries]
@@ -500,7 +500,7 @@ def test_samples_that_are_off_but_still_inside_are_told_by_their_calls(symctl):
         return samples_text({(start, start + 8): 1 for start in starts}, calls)
 
     failure = create(symctl, binary, samples(-32), status=1).stderr
-    assert re.search(r"of 11\d branches between its functions, only 0 reach an entry", failure)
+    assert re.search(r"of 2\d branches between its functions, only 0 reach an entry", failure)
     assert create(symctl, binary, samples(-32), "--min-inside", "25").stdout
     rebased = create(symctl, binary, samples(-32), "--base", "-0x20").stdout
     assert rebased == create(symctl, binary, samples(0)).stdout
@@ -527,6 +527,8 @@ def test_a_binary_without_declaration_lines_is_refused(symctl, compiler):
         ("1\n10-20:x\n", "line 2: expected FROM-TO:COUNT"),
         ("1\n10-20:-1\n", "line 2: expected FROM-TO:COUNT"),
         ("1\n\n10000000000000000-20:1\n", "line 3: expected FROM-TO:COUNT"),
+        ("PERFILE2h\0\0", "line 1: it is not UTF-8 text; a recording goes with --perf"),
+        ("[main:1 @ f]\n  1\n", "line 1: context-sensitive samples are not supported"),
         ("1\n20-10:1\n", "line 2: the range ends before it starts"),
         ("1\n10-20:1\n10-21:1\n", "line 3: expected the number of lines"),
         ("2\n10-20:1\n10->21:1\n", "line 3: expected a line like the one before"),

@@ -7,7 +7,7 @@
 /* With a smaller share of the samples inside, the user is told. */
 #define QUIET_INSIDE 0.9
 /* So many branches between functions are enough to judge by; this share must reach an entry. */
-#define LEAST_CROSSINGS 100
+#define LEAST_CROSSINGS 20
 #define LEAST_ENTERING 0.1
 
 #define fail_fit_memory(err) fail_memory(err, "placing samples")
@@ -130,7 +130,7 @@ static int fail_outside(const struct input *input, const struct pair_counts *cou
 		    input->options->ranges ? "at another base address (see --base), " : "");
 }
 
-/* In a large binary, addresses that are off by a page still lie in functions. But about half of all
+/* Addresses of another build, or off by a page, may still lie in functions. But about half of all
  * branches between functions are calls, and those then miss the entries. */
 static int check_entries(const struct input *input, struct error *err)
 {

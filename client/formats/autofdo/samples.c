@@ -99,6 +99,10 @@ static int parse_line(struct parser *parser, struct word line, struct error *err
 	uint64_t size;
 	if (line.length == 0 || line.start[0] == '#')
 		return 0;
+	if (memchr(line.start, '\0', line.length))
+		return fail(err, EBADMSG, "it is not UTF-8 text; a recording goes with --perf");
+	if (line.start[0] == '[')
+		return fail(err, ENOTSUP, "context-sensitive samples are not supported");
 	if (count_parse(line.start, line.length, &size))
 		return begin_block(parser, size, err);
 
