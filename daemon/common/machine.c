@@ -1,5 +1,6 @@
 #include "daemon/common/machine.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -7,50 +8,89 @@
 #include "base/text.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
-#define UNIFIED_HIERARCHY "0::"
 
-/* The first line of the file that starts with `prefix`, without that or its newline; or NULL. */
-static char *read_line(const char *path, const char *prefix)
+/* Where a version of cgroups keeps a limit. A quota is an amount of time in each period. */
+struct limit_files {
+	const char *controller; /* empty in version 2 */
+	const char *amount;
+	const char *period; /* NULL if there is none, or it follows the amount */
+};
+
+#define VERSION_COUNT 2
+
+static const struct limit_files cpu_files[VERSION_COUNT] = {
+	{"", "cpu.max", NULL},
+	{"cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"},
+};
+static const struct limit_files memory_files[VERSION_COUNT] = {
+	{"", "memory.max", NULL},
+	{"memory", "memory.limit_in_bytes", NULL},
+};
+
+static bool list_has(char *list, const char *word)
 {
-	FILE *file = fopen(path, "re");
+	while (list)
+		if (strcmp(strsep(&list, ","), word) == 0)
+			return true;
+	return false;
+}
+
+/* This process's group, from a line "NUMBER:CONTROLLER,CONTROLLER:GROUP"; or NULL. */
+static char *find_group(const char *controller)
+{
+	FILE *file = fopen("/proc/self/cgroup", "re");
 	if (!file)
 		return NULL;
 
 	AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
-	char *rest = NULL;
-	while (!rest && getline(&line, &capacity, file) >= 0)
-		if (starts_with(line, prefix))
-			rest = strndup(line + strlen(prefix), strcspn(line + strlen(prefix), "\n"));
+	char *group = NULL;
+	while (!group && getline(&line, &capacity, file) >= 0) {
+		char *rest = line;
+		strsep(&rest, ":");
+		if (list_has(strsep(&rest, ":"), controller) && rest)
+			group = strndup(rest, strcspn(rest, "\n"));
+	}
 	fclose(file);
-	return rest;
+	return group;
 }
 
-/* Such a file holds "max", an amount, or an amount and the period that it is for. */
-static uint64_t read_limit(const char *group, const char *name)
+/* Leaves a number that the file lacks as it was. */
+static void read_numbers(const char *controller, const char *group, const char *name,
+			 int64_t *first, int64_t *second)
 {
 	SCOPED(buffer) path = {0};
-	buffer_printf(&path, CGROUP_ROOT "%s/%s", group, name);
-	AUTO_FREE char *line = read_line(buffer_text(&path), "");
-
-	char *end = NULL;
-	uint64_t amount = line ? strtoull(line, &end, 10) : 0;
-	if (amount == 0)
-		return UINT64_MAX;
-	uint64_t period = strtoull(end, NULL, 10);
-	return period ? (amount + period - 1) / period : amount;
+	buffer_printf(&path, CGROUP_ROOT "/%s%s/%s", controller, group, name);
+	AUTO_CLOSE int fd = open(buffer_text(&path), O_RDONLY | O_CLOEXEC);
+	char text[64] = "", *end;
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
+		return;
+	*first = strtoll(text, &end, 10);
+	if (second && *end == ' ')
+		*second = strtoll(end, NULL, 10);
 }
 
-static uint64_t within_cgroup(uint64_t amount, const char *name)
+/* No limit is written as "max" or -1. */
+static uint64_t read_limit(const struct limit_files *files, const char *group)
 {
-	AUTO_FREE char *group = read_line("/proc/self/cgroup", UNIFIED_HIERARCHY);
-	while (group) {
-		uint64_t limit = read_limit(group, name);
-		amount = MIN(amount, limit);
-		char *slash = strrchr(group, '/');
-		if (!slash)
-			break;
-		*slash = '\0';
+	int64_t amount = 0, period = 1;
+	read_numbers(files->controller, group, files->amount, &amount, &period);
+	if (files->period)
+		read_numbers(files->controller, group, files->period, &period, NULL);
+	return amount > 0 && period > 0 ? (uint64_t)((amount - 1) / period + 1) : UINT64_MAX;
+}
+
+static uint64_t within_cgroups(uint64_t amount, const struct limit_files versions[VERSION_COUNT])
+{
+	for (const struct limit_files *files = versions; files < versions + VERSION_COUNT;
+	     files++) {
+		AUTO_FREE char *group = find_group(files->controller);
+		for (char *end = group ? strchr(group, '\0') : NULL; end;
+		     end = strrchr(group, '/')) {
+			*end = '\0';
+			uint64_t limit = read_limit(files, group);
+			amount = MIN(amount, limit);
+		}
 	}
 	return amount;
 }
@@ -60,13 +100,13 @@ unsigned machine_cpu_count(void)
 	cpu_set_t cpus;
 	long count = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus)
 								    : sysconf(_SC_NPROCESSORS_ONLN);
-	return (unsigned)within_cgroup((uint64_t)MAX(count, 1), "cpu.max");
+	return (unsigned)within_cgroups((uint64_t)MAX(count, 1), cpu_files);
 }
 
 uint64_t machine_memory_bytes(void)
 {
 	uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-	return within_cgroup(installed, "memory.max");
+	return within_cgroups(installed, memory_files);
 }
 
 uint64_t machine_claim_descriptors(void)
