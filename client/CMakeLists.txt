@@ -3,7 +3,7 @@ set(internal_libraries symd_unwind symd_index symd_proto symd_base)
 folder_sources()
 add_library(symd_client OBJECT ${sources})
 target_include_directories(symd_client PUBLIC include PRIVATE ${libcurl_INCLUDE_DIRS})
-target_compile_definitions(symd_client PRIVATE SYMD_INSTALLED_DAEMON="${CMAKE_INSTALL_FULL_BINDIR}/symd")
+target_compile_definitions(symd_client PRIVATE SYMD_INSTALLED_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
 target_link_libraries(symd_client PUBLIC ${internal_libraries})
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/libsymd.map)

@@ -19,12 +19,16 @@
 #define MAX_FAILURES 3
 
 /* The daemon outlives this program and serves others, so it inherits only these. */
+/* clang-format off */
 static const char *const inherited_variables[] = {
-	"DEBUGINFOD_URLS=", "SYMD_STATE_DIR=", "XDG_STATE_HOME=", "HOME=", "TMPDIR=",
+	"HOME=", "TMPDIR=", "XDG_CONFIG_HOME=", "XDG_STATE_HOME=", "SYMD_STATE_DIR=",
+	"DEBUGINFOD_URLS=", "http_proxy=", "https_proxy=", "HTTPS_PROXY=", "all_proxy=",
+	"ALL_PROXY=", "no_proxy=", "NO_PROXY=",
 #ifdef SYMD_SANITIZED
-	"ASAN_OPTIONS=",    "UBSAN_OPTIONS=",  "TSAN_OPTIONS=",
+	"ASAN_OPTIONS=", "UBSAN_OPTIONS=", "TSAN_OPTIONS=",
 #endif
 };
+/* clang-format on */
 
 /* From the folder of a program in bin/, of one in libexec/symd/, and of the library. */
 static const char *const daemon_places[] = {"symd", "../bin/symd", "../../bin/symd"};
@@ -82,21 +86,46 @@ static bool is_trusted_program(const char *path, uid_t neighbour)
 	       (st.st_uid == neighbour || st.st_uid == geteuid() || st.st_uid == 0);
 }
 
-/* NULL when memory ran out. */
-static char *find_daemon(void)
+/* These two leave a candidate in `path`, and say whether it will do. */
+static bool is_nearby(char path[PATH_MAX])
 {
 	AUTO_FREE char *own = own_path();
 	struct stat st;
-	if (own && stat(own, &st) == 0) {
-		*strrchr(own, '/') = '\0';
-		for (size_t i = 0; i < COUNT_OF(daemon_places); i++) {
-			char path[PATH_MAX + 32];
-			snprintf(path, sizeof(path), "%s/%s", own, daemon_places[i]);
-			if (is_trusted_program(path, st.st_uid))
-				return realpath(path, NULL);
-		}
+	if (!own || stat(own, &st) < 0)
+		return false;
+	*strrchr(own, '/') = '\0';
+	for (size_t i = 0; i < COUNT_OF(daemon_places); i++)
+		if (snprintf(path, PATH_MAX, "%s/%s", own, daemon_places[i]) < PATH_MAX &&
+		    is_trusted_program(path, st.st_uid))
+			return true;
+	return false;
+}
+
+/* A program that links libsymd.a can lie anywhere, and the prefix may have been chosen only when
+ * symd was installed or packaged. */
+static bool is_in_folders(const char *folders, char path[PATH_MAX])
+{
+	for (const char *end; folders; folders = *end ? end + 1 : NULL) {
+		end = strchrnul(folders, ':');
+		if (*folders == '/' &&
+		    snprintf(path, PATH_MAX, "%.*s/symd", (int)(end - folders), folders) <
+			    PATH_MAX &&
+		    is_trusted_program(path, 0))
+			return true;
 	}
-	return strdup(SYMD_INSTALLED_DAEMON);
+	return false;
+}
+
+static int find_daemon(char **ret, struct error *err)
+{
+	char path[PATH_MAX];
+	if (!is_nearby(path) && !is_in_folders(getenv("PATH"), path) &&
+	    !is_in_folders(SYMD_INSTALLED_BINDIR ":/usr/bin", path))
+		return fail(
+			err, ENOENT,
+			"cannot start the daemon: symd is neither beside this program nor on PATH");
+	*ret = realpath(path, NULL);
+	return *ret ? 0 : fail_errno(err, "cannot start %s", path);
 }
 
 static void pick_environment(char *picked[COUNT_OF(inherited_variables) + 1])
@@ -157,8 +186,8 @@ static int start(struct starter *starter, struct error *err)
 		return fail(err, EPERM,
 			    "no daemon is listening at %s, and a set-id program does not start one",
 			    starter->socket_path);
-	if (!starter->daemon_path && !(starter->daemon_path = find_daemon()))
-		return fail_memory(err, "starting the daemon");
+	if (!starter->daemon_path && (r = find_daemon(&starter->daemon_path, err)) < 0)
+		return r;
 	int code = spawn(starter);
 	if (code)
 		return fail(err, code, "cannot start %s: %s", starter->daemon_path,

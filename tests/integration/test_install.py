@@ -64,8 +64,10 @@ def prefix(request):
 
 
 def check_user(sandbox, program, **env):
+    """The program has to find the daemon and start it."""
     output = sandbox.run(program, sample().path, sample().address, cwd=sandbox.dir, env=env)
     assert output.stdout == f"first:{LINE}\n"
+    sandbox.symctl("stop")
 
 
 def test_symctl_starts_its_own_daemon_which_finds_its_helper(sandbox, prefix):
@@ -95,8 +97,8 @@ def test_a_program_builds_through_find_package(sandbox, prefix):
     (sandbox.dir / "CMakeLists.txt").write_text(PROJECT)
     run("cmake", "-GNinja", "-Bout", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=sandbox.dir)
     run("cmake", "--build", "out", cwd=sandbox.dir)
-    for program in ("shared", "static"):
-        check_user(sandbox, sandbox.dir / "out" / program)
+    check_user(sandbox, sandbox.dir / "out/shared")
+    check_user(sandbox, sandbox.dir / "out/static", PATH=f":out:{prefix}/bin")
 
 
 def test_the_library_is_versioned_and_exports_only_its_api(installed):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from support.faults import with_mounts
 from support.inputs import compile_program
 from support.paths import HELPERS, SYMCTL, SYMD
 
@@ -40,6 +41,25 @@ def test_the_daemon_inherits_nothing_of_its_starter(sandbox, program):
     assert "/etc/passwd" not in files.values()
     ignored = int(re.search(r"SigIgn:\s*(\w+)", (process / "status").read_text())[1], 16)
     assert not ignored & 1 << 9  # SIGUSR1
+
+
+def test_the_daemon_reads_the_users_configuration(sandbox, program):
+    (folder := sandbox.dir / "config/symd").mkdir(parents=True)
+    (folder / "symd.conf").write_text("max-modules = 11\n")
+    sandbox.symctl("find", program, "main")
+    assert sandbox.symctl.json("status")["limits"]["modules_open"] == 11
+
+
+def test_each_cache_has_a_socket_of_its_own_in_a_private_folder(sandbox):
+    # The build tree may lie in /tmp, and stays in reach as the working directory.
+    wrapper = with_mounts(f"cd {SYMCTL.parent}; mount -t tmpfs none /tmp")
+    script = """for SYMD_CACHE_DIR in /tmp/a /tmp/a/ /tmp/b; do ./symctl status; done 2>&1
+        stat -c %a /tmp/symd-0"""
+    env = {"SYMD_SOCKET": "", "XDG_RUNTIME_DIR": ""}
+    output = sandbox.run(*wrapper, "sh", "-c", script, env=env)
+    first, same, other = re.findall(r"listening at /tmp/symd-0/(\w+)-symd-1.sock", output.stdout)
+    assert first == same != other
+    assert output.lines[-1] == "700"
 
 
 def test_many_starters_end_up_with_one_daemon(sandbox, program):

@@ -93,3 +93,10 @@ def disk_use(folder: Path) -> int:
                 with suppress(FileNotFoundError):
                     total += path.stat().st_blocks * 512
     return total
+
+
+def with_mounts(script: str, *, as_root: bool = False) -> list[str]:
+    """A wrapper that first runs a shell script, whose mounts no other process sees."""
+    need("unshare")
+    unshare = ["unshare", "--mount", *([] if as_root else ["--map-root-user"])]
+    return [*unshare, "sh", "-c", f'{script}; exec "$@"', "sh"]

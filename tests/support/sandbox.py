@@ -127,6 +127,7 @@ class Sandbox:
             "SYMD_SOCKET": str(self.socket),
             "SYMD_CACHE_DIR": str(self.cache_dir),
             "SYMD_STATE_DIR": str(self.state_dir),
+            "XDG_CONFIG_HOME": str(self.dir / "config"),
         }
 
     def start_daemon(self, *args: Arg, wrapper: Sequence[Arg] = (), program: Path = SYMD) -> Daemon:
