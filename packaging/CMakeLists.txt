@@ -1,6 +1,8 @@
 # What is installed besides the programs and libraries, and the Debian package of it all.
 
-install(DIRECTORY ../docs/ TYPE DOC FILES_MATCHING PATTERN *.md)
+install(DIRECTORY ../docs/ TYPE DOC)
+install(FILES ../completions/symctl.bash RENAME symctl
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 file(GLOB pages CONFIGURE_DEPENDS ../man/*.[1-8])
 foreach(page ${pages})
   string(REGEX MATCH ".$" section ${page})
@@ -43,4 +45,3 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)
 include(CPack)
-install(FILES ../completions/symctl.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME symctl)
