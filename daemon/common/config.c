@@ -177,10 +177,23 @@ static const struct option *find_option(const char *name, size_t length)
 	return NULL;
 }
 
+static bool is_path(const struct value_type *type)
+{
+	return type == &path || type == &directory || type == &directories;
+}
+
+/* No shell has seen a value in the file, nor expands the tilde of --option=~/name. */
+static const char *keep_value(struct arena *arena, const struct option *option, const char *value)
+{
+	const char *home = getenv("HOME");
+	bool is_at_home = is_path(option->type) && home && starts_with(value, "~/");
+	return arena_printf(arena, "%s%s", is_at_home ? home : "", value + is_at_home);
+}
+
 static int set_option(struct config *config, const struct option *option, const char *value,
 		      struct error *err)
 {
-	const char *kept = arena_string(&config->strings, value, strlen(value));
+	const char *kept = keep_value(&config->strings, option, value);
 	if (!kept)
 		return fail_memory(err, "reading options");
 	if (!option->type->parse(kept, (char *)config + option->offset))
@@ -255,7 +268,12 @@ static int read_line(struct config *config, char *line, struct error *err)
 		return fail(err, EINVAL, "expected NAME = VALUE, not \"%s\"", name);
 	if (!option || option->flag_only)
 		return fail(err, EINVAL, "unknown option \"%s\"", name);
-	return set_option(config, option, trim(value), err);
+
+	/* The working directory depends on who starts the daemon. */
+	value = trim(value);
+	if (is_path(option->type) && *value != '/' && !starts_with(value, "~/"))
+		return fail(err, EINVAL, "%s takes an absolute path, not \"%s\"", name, value);
+	return set_option(config, option, value, err);
 }
 
 int config_read(struct config *config, FILE *file, const char *name, struct error *err)

@@ -114,6 +114,12 @@ def test_flags_override_the_configuration_file(sandbox, text):
     assert (found["cache_bytes"], found["modules_open"], found["connections"]) == (3 << 20, 7, 9)
 
 
+def test_a_path_in_the_file_may_start_at_home(sandbox):
+    (sandbox.dir / "symd.conf").write_text("cache-dir = ~/indexes\n")
+    sandbox.start_daemon("--config=~/symd.conf", wrapper=["env", f"HOME={sandbox.dir}"])
+    assert sandbox.symctl.json("status")["cache_dir"] == f"{sandbox.dir}/indexes"
+
+
 def test_a_service_finds_its_file_in_its_configuration_directory(sandbox):
     (sandbox.dir / "symd.conf").write_text("max-modules = 11\n")
     sandbox.start_daemon(wrapper=["env", f"CONFIGURATION_DIRECTORY={sandbox.dir}"])
@@ -127,6 +133,7 @@ def test_a_service_finds_its_file_in_its_configuration_directory(sandbox):
         (b"cache-size = lots", 'cache-size takes a size such as 512M or 2G, not "lots"'),
         (b"threads = -1", 'threads takes a number from 1 to 1000000, not "-1"'),
         (b"job-timeout = nan", "job-timeout takes a positive number of seconds"),
+        (b"debug-dir = debug", 'debug-dir takes an absolute path, not "debug"'),
         (b"verbose", "expected NAME = VALUE"),
         (b"config = other.conf", 'unknown option "config"'),
         ("threads = 2".encode("utf-16"), "the file is not UTF-8 text"),
