@@ -160,6 +160,7 @@ int daemon_new(const struct config *config, const char *helper_dir, struct daemo
 
 	daemon->commons.config = config;
 	daemon->commons.helper_dir = helper_dir;
+	daemon->commons.cache_budget = config->cache_size;
 	logger_init(&daemon->commons.logger, config->verbose);
 	pthread_mutex_init(&daemon->commons.setbacks.mutex, NULL);
 	TAILQ_INIT(&daemon->jobs.running);

@@ -45,7 +45,7 @@ void statistics_read(const struct daemon *daemon, struct statistic ret[STATISTIC
 {
 	const struct commons *commons = &daemon->commons;
 	*ret++ = (struct statistic){"cache_bytes", commons->cache_bytes,
-				    commons->config->cache_size};
+				    MAX(commons->cache_budget, 1)};
 	for (size_t i = 0; i < RESOURCE_COUNT; i++)
 		*ret++ = (struct statistic){resource_names[i], daemon->users.used[i],
 					    daemon->users.limits[i]};

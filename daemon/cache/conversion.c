@@ -42,8 +42,18 @@ static void consider(struct build *build, const struct part_key *key, struct sto
 	}
 }
 
+/* A build can wait a long time for its lane or its lock. */
+static void drop_if_damaged(struct stored_part **place)
+{
+	if (*place && !stored_part_is_intact(*place))
+		stored_part_assign(place, NULL);
+}
+
 int product_refresh(struct build *build, struct product *product, uid_t owner)
 {
+	drop_if_damaged(&product->own);
+	drop_if_damaged(&product->shared);
+
 	struct stored_part **place = place_of(product, owner);
 	struct part_key key = {owner, buffer_bytes(&build->build_id), product->kind};
 	OWNED(stored_part) cached = NULL;
@@ -94,6 +104,12 @@ static struct stored_part *previous_part(const struct conversion *conversion)
 						     : product_best(conversion->product);
 }
 
+/* The part that the indexer builds on, or NULL. */
+static const struct stored_part *given_part(const struct conversion *conversion)
+{
+	return conversion->build->parent ? conversion->build->parent : previous_part(conversion);
+}
+
 static int check_lane(struct conversion *conversion, struct indexer *indexer)
 {
 	struct build *build = conversion->build;
@@ -120,7 +136,7 @@ int conversion_write(struct conversion *conversion, struct indexer *indexer)
 	if (r < 0)
 		return r;
 
-	const struct stored_part *given = build->parent ? build->parent : previous_part(conversion);
+	const struct stored_part *given = given_part(conversion);
 	struct packet command = {
 		.type = build->parent ? PACKET_DEMANGLE : PACKET_CONVERT,
 		.value = conversion->key.kind,
@@ -152,6 +168,10 @@ int conversion_keep(struct conversion *conversion)
 int conversion_commit(struct conversion *conversion)
 {
 	struct build *build = conversion->build;
+	const struct stored_part *given = given_part(conversion);
+	if (given && !stored_part_is_intact(given))
+		return fail(&build->error, ESTALE, "a part was damaged while it was being read");
+
 	int r = conversion->written ? conversion_keep(conversion) : 0;
 	if (r == -EBADMSG || r == -EPROTONOSUPPORT)
 		return fail_within(&build->error, r, "the indexer wrote a bad part");

@@ -25,7 +25,8 @@ int conversion_begin(struct conversion *conversion);
 int conversion_write(struct conversion *conversion, struct indexer *indexer);
 /* Validates the draft. If it is better, publishes it, puts it in the product and returns 1. */
 int conversion_keep(struct conversion *conversion);
-/* The same for what the indexer has written, if anything, once it has stopped. Returns 0. */
+/* The same for what the indexer has written, if anything, once it has stopped. Returns 0;
+ * or fails with ESTALE if the part that it built on was written to meanwhile. */
 int conversion_commit(struct conversion *conversion);
 
 /* Puts in the product what the cache has for `owner`, if that is better. Published parts are

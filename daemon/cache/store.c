@@ -145,6 +145,8 @@ static void set_aside(struct commons *commons, struct part_paths *paths, const s
 {
 	log_line(&commons->logger, LOG_WARNING, "%s is damaged, and was set aside: %s",
 		 buffer_text(&paths->part), err->message);
+	/* A new time tells whoever has it open, in this daemon or another. */
+	utimensat(AT_FDCWD, buffer_text(&paths->part), NULL, 0);
 	rename(buffer_text(&paths->part), sibling_path(paths, "damaged"));
 	tally_add(commons, TALLY_PARTS_DAMAGED, 1);
 }

@@ -1,19 +1,11 @@
 #include "daemon/cache/stored_part.h"
 
-#include <sys/stat.h>
-
 #include "base/hash.h"
 
-static uint64_t stamp_of(const struct stat *st)
+uint64_t file_stamp(const struct stat *st)
 {
 	const int64_t facts[] = {st->st_size, st->st_mtim.tv_sec, st->st_mtim.tv_nsec};
 	return hash_bytes(facts, sizeof(facts));
-}
-
-uint64_t file_stamp(int fd)
-{
-	struct stat st;
-	return fstat(fd, &st) < 0 ? 0 : stamp_of(&st);
 }
 
 int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct stored_part **ret,
@@ -42,7 +34,7 @@ int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct 
 		.fd = MOVE_FD(file),
 		.device = st.st_dev,
 		.inode = st.st_ino,
-		.stamp = stamp_of(&st),
+		.stamp = file_stamp(&st),
 	};
 	return 0;
 }
@@ -73,7 +65,8 @@ void stored_part_assign(struct stored_part **owner, struct stored_part *stored)
 
 bool stored_part_is_intact(const struct stored_part *stored)
 {
-	return file_stamp(stored->fd) == stored->stamp;
+	struct stat st;
+	return fstat(stored->fd, &st) == 0 && file_stamp(&st) == stored->stamp;
 }
 
 bool stored_part_is_orphan(const struct stored_part *stored)

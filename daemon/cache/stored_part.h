@@ -1,6 +1,8 @@
 /* A validated part, with the file behind it. Any thread that holds a reference may use it. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "index/part.h"
 
@@ -39,4 +41,4 @@ bool stored_part_is_intact(const struct stored_part *stored);
 bool stored_part_is_orphan(const struct stored_part *stored);
 
 /* Changes when the file is written to, though not when it is renamed or deleted. */
-uint64_t file_stamp(int fd);
+uint64_t file_stamp(const struct stat *st);

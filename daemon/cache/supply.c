@@ -36,6 +36,23 @@ void sources_add_line(struct buffer *sources, const char *format, ...)
 		sources->size = start;
 }
 
+static struct file_state file_state_of(int fd)
+{
+	struct stat st;
+	if (fstat(fd, &st) < 0)
+		return (struct file_state){0};
+	return (struct file_state){file_stamp(&st), hash_bytes(&st.st_ctim, sizeof(st.st_ctim)),
+				   st.st_nlink};
+}
+
+/* A writer can set the modification time back, as reproducible builds do, but not the change time.
+ * That also moves when the file is deleted, which does no harm. */
+static bool was_written(struct file_state before, struct file_state after)
+{
+	return after.stamp != before.stamp ||
+	       (after.change != before.change && after.link_count == before.link_count);
+}
+
 static int lend(struct supply *supply, int fd, bool owned, struct error *err)
 {
 	size_t own_count = 0;
@@ -43,7 +60,7 @@ static int lend(struct supply *supply, int fd, bool owned, struct error *err)
 		own_count += supply->lent.items[i].owned;
 	if (own_count >= MAX_OWN_FILES || supply->lent.count >= MAX_LOANS)
 		return fail(err, E2BIG, "the indexer asked for too many files");
-	if (!array_push(&supply->lent, (struct lent_file){fd, owned, file_stamp(fd)}))
+	if (!array_push(&supply->lent, (struct lent_file){fd, owned, file_state_of(fd)}))
 		return fail_memory(err, "finding a file for the indexer");
 	return fd;
 }
@@ -114,7 +131,7 @@ int supply_find(struct supply *supply, const struct wanted *wanted, uint64_t ind
 bool supply_has_changed(const struct supply *supply)
 {
 	ARRAY_FOREACH(file, &supply->lent)
-		if (file_stamp(file->fd) != file->stamp)
+		if (was_written(file->state, file_state_of(file->fd)))
 			return true;
 	return false;
 }

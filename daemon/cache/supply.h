@@ -22,18 +22,25 @@ struct offered_files {
 	size_t count;
 };
 
+struct file_state {
+	uint64_t stamp;
+	uint64_t change;
+	uint64_t link_count;
+};
+
+struct lent_file {
+	int fd;
+	bool owned;
+	struct file_state state; /* when the indexer got it */
+};
+
 /* Set the first three fields, and zero the rest. */
 struct supply {
 	const struct config *config;
 	struct offered_files offered;
 	struct buffer *sources; /* gets a line for each file that was sought in vain */
 
-	ARRAY(struct lent_file {
-		int fd;
-		bool owned;
-		uint64_t stamp;
-	})
-	lent;
+	ARRAY(struct lent_file) lent;
 };
 
 void supply_clear(struct supply *supply);

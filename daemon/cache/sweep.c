@@ -129,15 +129,24 @@ struct victim {
 	const struct cached_module *module;
 };
 
-/* A module ranks by how much its owner has that is at least as new, so that taking the highest
- * each time takes the oldest module of the owner who has most. */
-static struct victim *rank_victims(struct cache_listing *listing, const struct int_map *recent)
+/* The folders' times pass the uses on to later sweeps, and to other daemons. */
+static void record_uses(struct cache_listing *listing, const struct int_map *recent)
 {
-	size_t count = listing->modules.count;
 	ARRAY_FOREACH(module, &listing->modules) {
 		uint64_t used_ms = int_map_get(recent, sweep_key(module->path));
-		module->used_ms = MAX(module->used_ms, used_ms);
+		if (used_ms <= module->used_ms)
+			continue;
+		module->used_ms = used_ms;
+		struct timespec used = {(time_t)(used_ms / 1000), (long)(used_ms % 1000 * 1000000)};
+		utimensat(AT_FDCWD, module->path, (struct timespec[]){used, used}, 0);
 	}
+}
+
+/* A module ranks by how much its owner has that is at least as new, so that taking the highest
+ * each time takes the oldest module of the owner who has most. */
+static struct victim *rank_victims(struct cache_listing *listing)
+{
+	size_t count = listing->modules.count;
 	AUTO_FREE struct victim *victims = calloc(count, sizeof(*victims));
 	if (!victims || !sort_by_key(listing->modules.items, count, sizeof(struct cached_module)))
 		return NULL;
@@ -154,24 +163,27 @@ static struct victim *rank_victims(struct cache_listing *listing, const struct i
 	return sort_by_key(victims, count, sizeof(*victims)) ? MOVE(victims) : NULL;
 }
 
-static int evict(struct commons *commons, struct cache_listing *listing,
-		 const struct int_map *recent, uint64_t excess, struct error *err)
+/* A module that cannot be deleted is reported, and the next goes in its place. */
+static int evict(struct commons *commons, struct cache_listing *listing, uint64_t excess,
+		 struct error *err)
 {
-	AUTO_FREE struct victim *victims = rank_victims(listing, recent);
+	AUTO_FREE struct victim *victims = rank_victims(listing);
 	if (!victims)
 		return fail_memory(err, "sweeping the cache");
 
-	int deleted = 0;
-	for (size_t i = listing->modules.count; i-- > 0 && excess > 0; deleted++) {
+	int failure = 0;
+	for (size_t i = listing->modules.count; i-- > 0 && excess > 0;) {
 		const struct cached_module *module = victims[i].module;
 		int r = store_remove_folder(module->path, err);
-		if (r < 0)
-			return r;
+		if (r < 0) {
+			failure = r;
+			continue;
+		}
 		excess -= MIN(excess, module->size);
 		commons->cache_bytes -= module->size;
 		tally_add(commons, TALLY_CACHE_EVICTIONS, 1);
 	}
-	return deleted;
+	return failure;
 }
 
 int cache_sweep(struct commons *commons, const struct int_map *recent, struct error *err)
@@ -190,6 +202,7 @@ int cache_sweep(struct commons *commons, const struct int_map *recent, struct er
 	/* What jobs have added meanwhile stays counted. */
 	commons->cache_bytes += size - estimate;
 
-	uint64_t budget = cache_budget(commons);
-	return size > budget ? evict(commons, &listing, recent, size - budget / 10 * 9, err) : 0;
+	record_uses(&listing, recent);
+	uint64_t budget = commons->cache_budget = cache_budget(commons);
+	return size > budget ? evict(commons, &listing, size - budget / 10 * 9, err) : 0;
 }

@@ -30,5 +30,5 @@ uint64_t sweep_key(const char *path);
 
 /* Deletes abandoned drafts and, if the cache is past its budget, modules until it is a tenth below:
  * always of the owner who has most, the one used longest ago. `recent` has wall-clock times of use
- * that the folders do not show. Returns how many modules it deleted. */
+ * that the folders do not show yet. */
 int cache_sweep(struct commons *commons, const struct int_map *recent, struct error *err);

@@ -43,7 +43,8 @@ struct commons {
 	struct setbacks setbacks;
 	int cancel_fd; /* becomes readable, for good, when all jobs are to end */
 	_Atomic uint64_t tallies[TALLY_COUNT];
-	_Atomic uint64_t cache_bytes; /* as the last sweep found it, and what was added since */
+	_Atomic uint64_t cache_bytes;  /* as the last sweep found it, and what was added since */
+	_Atomic uint64_t cache_budget; /* that the last sweep held it to */
 };
 
 static inline void tally_add(struct commons *commons, enum tally tally, uint64_t amount)

@@ -71,6 +71,5 @@ static int answer(struct call *call, struct error *err)
 
 const struct handler status_handler = {
 	.body = SYMD__REQUEST__BODY_STATUS,
-
 	.answer = answer,
 };

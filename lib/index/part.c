@@ -26,7 +26,7 @@ static int open_chunks(struct part *part, struct error *err)
 	if (r < 0)
 		return r;
 
-	part->header = part->container.header;
+	*part->header = *part->container.header;
 	part->build_id = container_chunk(&part->container, CHUNK_BUILD_ID);
 	if (part->build_id.size == 0 || part->build_id.size > BUILD_ID_MAX_SIZE)
 		return fail_damaged(err, CHUNK_BUILD_ID, "it is missing or too long");

@@ -13,7 +13,8 @@ struct part {
 	atomic_uint references;
 	struct bytes file;
 	struct container container;
-	const struct part_header *header;
+	/* A copy, so that parts can be compared even after a file was cut short. */
+	struct part_header header[1];
 	struct bytes build_id;
 	union { /* by header->kind */
 		struct symbols_part symbols;

@@ -4,10 +4,11 @@ import errno
 import mmap
 import os
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
-from support.faults import descriptor_count, disk_use, jobs_held_up
+from support.faults import Saboteur, children, descriptor_count, disk_use, jobs_held_up, with_mounts
 from support.samples import sample
 from support.sandbox import wait_until
 from support.wire import Connection, RefusedError, answers, frame, pb
@@ -56,6 +57,70 @@ def test_the_disk_budget_evicts_the_least_recently_used(sandbox):
         kept = {listed.build_id for listed in wire.call(cache={}).cache.modules}
     assert {favourite.build_id, others[-1].build_id} <= kept
     assert others[0].build_id not in kept
+
+
+def test_the_use_of_an_open_module_is_recorded_for_later_daemons(sandbox, wire):
+    module = sample()
+    module.load_and_check(wire)
+    folder = sandbox.part(module.build_id.hex(), "lines").parent
+    os.utime(folder, (0, 0))
+    module.check(module.ask(wire))
+    wire.call(evict={"build_id": b"anything, which leads to a sweep"})
+    wait_until(lambda: folder.stat().st_mtime > 0, "the use to show on disk")
+
+
+def test_the_cache_leaves_room_on_its_disk(sandbox):
+    size = 400 << 10
+    sandbox.cache_dir.mkdir()
+    mount = f"mount -t tmpfs -o size={size} none {sandbox.cache_dir}"
+    sandbox.start_daemon("--max-modules", 2, wrapper=with_mounts(mount))
+    with Connection(sandbox.socket) as wire:
+        for module in twins(sandbox, 30):
+            module.load_and_check(wire)
+        wait_until(lambda: wire.counters()["cache_evictions_total"], "a sweep")
+    assert 0 < sandbox.symctl.json("status")["limits"]["cache_bytes"] <= size * 0.95
+
+
+def test_a_module_that_cannot_be_deleted_stops_no_eviction(sandbox):
+    stuck = sandbox.cache_dir / f"v1/uid-{os.geteuid()}/00"
+    (stuck / "a folder").mkdir(parents=True)
+    os.utime(stuck, (0, 0))
+    daemon = sandbox.start_daemon("--cache-size", 1)
+    with Connection(sandbox.socket) as wire:
+        sample().load_and_check(wire)
+    wait_until(lambda: list(stuck.parent.iterdir()) == [stuck], "a sweep")
+    wait_until(lambda: f"cannot delete {stuck}/a folder" in daemon.log, "the complaint")
+
+
+CGROUPS = {
+    "0::/a/b": {"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 100000", "memory.max": 1 << 30},
+    "4:memory:/a\n2:cpuset:/\n1:cpu,cpuacct:/b": {
+        "cpu/b/cpu.cfs_quota_us": 50000,
+        "cpu/b/cpu.cfs_period_us": 100000,
+        "cpu/cpu.cfs_quota_us": -1,
+        "memory/a/memory.limit_in_bytes": 1 << 30,
+    },
+}
+
+
+@pytest.mark.parametrize("groups", CGROUPS, ids=["version 2", "version 1"])
+def test_a_job_has_low_priority_and_is_sized_by_the_cgroup(sandbox, groups):
+    for name, text in {**CGROUPS[groups], "groups": groups}.items():
+        (path := sandbox.dir / "cgroup" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    script = f"cd {sandbox.dir}/cgroup; mount --bind . /sys/fs/cgroup"
+    saboteur = Saboteur(sandbox)
+    wrapper = with_mounts(f"{script}; mount --bind groups /proc/$$/cgroup")
+    daemon = sandbox.start_daemon(program=saboteur.program, wrapper=wrapper)
+
+    saboteur.inject("recvmsg:signal=STOP:when=1")
+    with Connection(sandbox.socket) as wire:
+        wire.offer(sample().path, timeout_ms=1)
+        wait_until(saboteur.has_stopped_the_indexer, "the indexer to stop")
+    (pid,) = children(daemon.pid)
+    _, threads, memory, *_ = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    assert (int(threads), int(memory)) == (1, 768 << 20)
+    assert os.getpriority(os.PRIO_PROCESS, pid) == min(os.nice(0) + 2, 19)
 
 
 def test_eviction_disturbs_no_request_and_no_mapping(sandbox):

@@ -1,5 +1,6 @@
 """Modules, jobs and the cache: what is built when, and what survives."""
 
+import os
 import shutil
 from contextlib import ExitStack
 
@@ -174,9 +175,11 @@ def test_evict_forgets_the_module_but_not_what_is_shared(sandbox, wire):
 def test_verify_sets_a_damaged_part_aside(sandbox, wire):
     module = sample()
     module.load_and_check(wire)
-    with sandbox.part(module.build_id.hex(), "lines").open("r+b") as part:
-        part.seek(100)
-        part.write(b"damage")
+    # As a failing disk does it: to an open part, and with no change of the file's time.
+    path = sandbox.part(module.build_id.hex(), "lines")
+    before = path.stat()
+    path.write_bytes(path.read_bytes().replace(b"first", b"worst"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     (listed,) = wire.call(cache={"verify": True}).cache.modules
     assert (listed.parts, listed.damaged) == ([pb.PART_KIND_SYMBOLS], [pb.PART_KIND_LINES])
     module.check(module.ask(wire))

@@ -22,6 +22,7 @@ from support.faults import (
     is_alive,
     jobs_held_up,
     symd_with_indexer,
+    with_mounts,
 )
 from support.inputs import build
 from support.paths import ROOT, SANITIZE
@@ -39,10 +40,10 @@ def saboteur(sandbox):
     return Saboteur(sandbox)
 
 
-def stop_indexer_in_lines(saboteur, daemon, wire, module):
+def stop_indexer_in_lines(saboteur, daemon, wire, module, injection=STOP_WITH_INPUT_OPEN):
     """Leaves a `symbolize` waiting for an indexer that is stopped, and returns its pid."""
     wire.load(module.path)
-    saboteur.inject(STOP_WITH_INPUT_OPEN)
+    saboteur.inject(injection)
     wire.send(symbolize=module.request())
     wait_until(saboteur.has_stopped_the_indexer, "the indexer to stop")
     (pid,) = children(daemon.pid)
@@ -96,11 +97,7 @@ def test_a_killed_daemon_leaves_no_indexer_and_no_draft(sandbox, saboteur):
     module = sample()
     doomed = sandbox.start_daemon(program=saboteur.program)
     with Connection(sandbox.socket) as wire:
-        wire.load(module.path)
-        saboteur.inject("lseek:signal=STOP:when=2")
-        wire.send(symbolize=module.request())
-        wait_until(saboteur.has_stopped_the_indexer, "the indexer to stop")
-    (pid,) = children(doomed.pid)
+        pid = stop_indexer_in_lines(saboteur, doomed, wire, module, "lseek:signal=STOP:when=2")
     (draft,) = (sandbox.cache_dir / "v1/tmp").iterdir()
     doomed.kill()
     wait_until(lambda: not is_alive(pid), "the indexer to die")
@@ -142,22 +139,36 @@ def test_an_indexer_that_crashes_costs_one_part(sandbox, saboteur):
         sample("second").load_and_check(wire)
 
 
-@pytest.mark.parametrize("change", ["truncate", "rewrite"])
+@pytest.mark.parametrize("change", ["truncate", "rewrite", "rewrite and backdate"])
 def test_an_input_changes_during_its_conversion(sandbox, saboteur, change):
     module = sample().copy(sandbox.dir / "input")
     daemon = sandbox.start_daemon(program=saboteur.program)
     with Connection(sandbox.socket) as wire:
         pid = stop_indexer_in_lines(saboteur, daemon, wire, module)
+        before = module.path.stat()
         with module.path.open("r+b") as file:
             if change == "truncate":
                 file.truncate(0)
             else:
-                file.write(sample("other").path.read_bytes())
+                file.write(sample("other").path.read_bytes()[: before.st_size])
+        if change == "rewrite and backdate":
+            os.utime(module.path, ns=(before.st_atime_ns, before.st_mtime_ns))
         os.kill(pid, signal.SIGCONT)
 
         answer = answer_from(wire, module)
         assert (answer["status"], answer["frames"]) == ("needs-file", [{"function": "first"}])
         sample().load_and_check(wire)
+
+
+def test_a_part_is_cut_short_while_a_better_one_is_built(sandbox, saboteur):
+    module = sample()
+    daemon = sandbox.start_daemon(program=saboteur.program)
+    with Connection(sandbox.socket) as wire:
+        wire.load(module.stripped, pb.PART_KIND_LINES)
+        pid = stop_indexer_in_lines(saboteur, daemon, wire, module, "write:signal=STOP:when=1")
+        sandbox.part(module.build_id.hex(), "lines").write_bytes(b"")
+        os.kill(pid, signal.SIGCONT)
+        module.check(answer_from(wire, module))
 
 
 def with_bomb(sandbox, claimed_size):
@@ -234,13 +245,9 @@ def test_a_missing_indexer_is_named_and_may_come_back(sandbox):
 
 @pytest.mark.parametrize("options", ["size=4k", "nr_inodes=5", "ro"])
 def test_a_full_or_read_only_disk_costs_only_persistence(sandbox, options):
-    need("unshare")
     sandbox.cache_dir.mkdir()
     script = f"mount -t tmpfs -o {options} none {sandbox.cache_dir}; cd {sandbox.cache_dir}; "
-    script += 'head -c 4096 /dev/zero 2>&- > filler; exec "$@"'
-    sandbox.start_daemon(
-        wrapper=["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    )
+    sandbox.start_daemon(wrapper=with_mounts(script + "head -c 4096 /dev/zero 2>&- > filler"))
     with Connection(sandbox.socket) as wire:
         sample().load_and_check(wire)
         assert wire.counters()["parts_unsaved_total"] == 2

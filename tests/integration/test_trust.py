@@ -3,13 +3,14 @@
 import os
 import shutil
 import socket
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from support import elf
-from support.faults import Saboteur, children, jobs_held_up
+from support.faults import Saboteur, children, jobs_held_up, with_mounts
 from support.paths import HELPERS, SYMCTL, SYMD
 from support.process import need
 from support.samples import sample
@@ -207,6 +208,33 @@ def test_a_client_refuses_a_daemon_run_by_a_stranger(host):
     host.start()
     symctl = [*as_user(ALICE), host.prefix / "bin/symctl", "status"]
     assert str(DAEMON) in host.sandbox.run(*symctl, status=1).stderr
+
+
+def test_a_client_finds_and_accepts_the_daemon_of_the_system_sockets_owner(host):
+    daemon = host.start()
+    folder = host.sandbox.dir / "run/symd"
+    folder.mkdir(parents=True)
+    os.chown(folder, DAEMON, DAEMON)
+    (folder / "symd-1.sock").symlink_to(host.sandbox.socket)
+    wrapper = with_mounts(f"mount --bind {folder.parent} /run", as_root=True)
+    symctl = [*wrapper, *as_user(ALICE), host.prefix / "bin/symctl", "status"]
+    output = host.sandbox.run(*symctl, env={"SYMD_SOCKET": "", "SYMD_CACHE_DIR": ""})
+    assert f"pid {daemon.pid}," in output.stdout
+
+
+def test_the_loop_never_touches_a_users_file(sandbox, daemon, wire):
+    """Without -f, strace follows only the thread of the loop."""
+    need("strace")
+    trace = sandbox.dir / "trace"
+    tracer = ["strace", "--decode-fds=path", "-o", trace, "-p", str(daemon.pid)]
+    with subprocess.Popen(tracer, stderr=subprocess.PIPE) as strace, ExitStack() as stack:
+        stack.callback(strace.terminate)
+        assert b"attached" in strace.stderr.readline()
+        sample().load_and_check(wire)
+        wire.call(evict={"build_id": sample().build_id})
+        wait_until(lambda: wire.counters()["files_open"] == 0, "the file to be closed")
+    lines = trace.read_text().splitlines()
+    assert {line.split("(")[0] for line in lines if f"<{sample().path}>" in line} == {"recvmsg"}
 
 
 def test_the_indexer_is_confined_while_it_reads_a_file(sandbox):
