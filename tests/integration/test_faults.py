@@ -33,6 +33,7 @@ from support.wire import Connection, RefusedError, answers, pb
 
 # By its third packet the indexer has mapped its input, and has read little of it.
 STOP_WITH_INPUT_OPEN = "sendto:signal=STOP:when=3"
+STOP_WHILE_WRITING = "lseek:signal=STOP:when=2"
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def test_a_killed_daemon_leaves_no_indexer_and_no_draft(sandbox, saboteur):
     module = sample()
     doomed = sandbox.start_daemon(program=saboteur.program)
     with Connection(sandbox.socket) as wire:
-        pid = stop_indexer_in_lines(saboteur, doomed, wire, module, "lseek:signal=STOP:when=2")
+        pid = stop_indexer_in_lines(saboteur, doomed, wire, module, STOP_WHILE_WRITING)
     (draft,) = (sandbox.cache_dir / "v1/tmp").iterdir()
     doomed.kill()
     wait_until(lambda: not is_alive(pid), "the indexer to die")
@@ -165,7 +166,7 @@ def test_a_part_is_cut_short_while_a_better_one_is_built(sandbox, saboteur):
     daemon = sandbox.start_daemon(program=saboteur.program)
     with Connection(sandbox.socket) as wire:
         wire.load(module.stripped, pb.PART_KIND_LINES)
-        pid = stop_indexer_in_lines(saboteur, daemon, wire, module, "write:signal=STOP:when=1")
+        pid = stop_indexer_in_lines(saboteur, daemon, wire, module, STOP_WHILE_WRITING)
         sandbox.part(module.build_id.hex(), "lines").write_bytes(b"")
         os.kill(pid, signal.SIGCONT)
         module.check(answer_from(wire, module))
