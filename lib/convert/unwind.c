@@ -149,10 +149,11 @@ static bool list_fdes(struct conversion *conv, const struct cfi_section *section
 	return true;
 }
 
-static enum rank stub_rank(const struct arch *arch, bool is_sigreturn)
+static enum rank stub_rank(const struct arch *arch, enum stub_kind kind)
 {
-	return is_sigreturn && arch && arch->sigreturn_cfi_is_deficient ? RANK_STUB_OVER_CFI
-									: RANK_STUB;
+	if (kind == STUB_SIGRETURN)
+		return arch && arch->sigreturn_cfi_is_deficient ? RANK_STUB_OVER_CFI : RANK_STUB;
+	return kind == STUB_CALLED ? RANK_STUB : RANK_STUB_OVER_CFI;
 }
 
 static bool list_stubs(struct conversion *conv)
@@ -164,7 +165,7 @@ static bool list_stubs(struct conversion *conv)
 	for (size_t i = 0; ok && i < conv->stubs.count; i++) {
 		const struct stub *stub = &conv->stubs.items[i];
 		ok = add_span(&conv->spans, stub->start, stub->end,
-			      stub_rank(conv->arch, stub->is_sigreturn), i);
+			      stub_rank(conv->arch, stub->kind), i);
 	}
 	return ok;
 }
@@ -183,8 +184,8 @@ static bool list_previous(struct conversion *conv, uint32_t lacking_inputs)
 		struct unwind_row row = unwind_part_row_at(conv->previous, at);
 		const struct stored_rule *rule = &conv->previous->rules[row.rule];
 		enum rank rank = sources[rule->source].rank;
-		if (rank == RANK_STUB)
-			rank = stub_rank(conv->arch, rule->flags & RULE_SIGNAL_FRAME);
+		if (rank == RANK_STUB && rule->flags & RULE_SIGNAL_FRAME)
+			rank = stub_rank(conv->arch, STUB_SIGRETURN);
 		if ((sources[rule->source].input & lacking_inputs) &&
 		    !add_span(&conv->spans, at, row.end, rank, CARRIED_OVER | row.rule))
 			return false;
@@ -230,7 +231,7 @@ static void add_rows(struct conversion *conv, const struct span *span,
 		add_fde_rows(conv, &conv->eh_frame, span, builder);
 	} else if (span->rank == RANK_DEBUG_FRAME) {
 		add_fde_rows(conv, &conv->debug_frame, span, builder);
-	} else {
+	} else if (conv->stubs.items[span->value].kind != STUB_NO_RULE) {
 		struct register_rule storage[ARCH_MAX_REGISTERS];
 		struct unwind_rule rule =
 			stub_rule(conv->arch, &conv->stubs.items[span->value], storage);

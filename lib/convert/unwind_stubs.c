@@ -1,6 +1,7 @@
 #include "convert/unwind_stubs.h"
 
 #include "base/cursor.h"
+#include "convert/go_function.h"
 
 #define PLT_ALIGNMENT 16
 #define PC_THUNK 0xc324048bU
@@ -51,8 +52,10 @@ static bool add_plt(const struct arch *arch, const struct image_section *section
 		if (!form)
 			continue;
 		uint64_t start = base + at;
-		struct stub before = {start, start + form->push_end, false, form->words_before};
-		struct stub after = {before.end, start + form->size, false, form->words_after};
+		struct stub before = {start, start + form->push_end, STUB_CALLED,
+				      form->words_before};
+		struct stub after = {before.end, start + form->size, STUB_CALLED,
+				     form->words_after};
 		ok = array_push(stubs, before) && array_push(stubs, after);
 	}
 	return ok;
@@ -70,7 +73,8 @@ static bool add_sigreturns(const struct image *binary, const struct arch *arch,
 		/* From a byte early, since a return address is looked up less one. */
 		at = (size_t)(found - text.data);
 		uint64_t start = segment->p_vaddr + at;
-		if (!array_push(stubs, (struct stub){start - 1, start + code.size, true, 0}))
+		if (!array_push(stubs,
+				(struct stub){start - 1, start + code.size, STUB_SIGRETURN, 0}))
 			return false;
 	}
 	return true;
@@ -86,6 +90,39 @@ static bool add_pc_thunks(const struct image *binary, const GElf_Phdr *segment, 
 		if ((load_u32(text.data + at) & ~PC_THUNK_REGISTER) == PC_THUNK &&
 		    !array_push(stubs, (struct stub){.start = start, .end = start + 4}))
 			return false;
+	}
+	return true;
+}
+
+/* These move to the thread's own stack, but their CFI goes on as if they had not, and so leads to
+ * whatever an old call left there. mcall() never comes back to its goroutine. */
+static const struct go_switch {
+	const char *name;
+	enum stub_kind kind;
+} go_switches[] = {
+	{"runtime.mcall", STUB_OUTERMOST},   {"runtime.systemstack", STUB_NO_RULE},
+	{"runtime.morestack", STUB_NO_RULE}, {"runtime.asmcgocall", STUB_NO_RULE},
+	{"runtime.nanotime1", STUB_NO_RULE}, {"time.now", STUB_NO_RULE},
+	{"runtime.walltime", STUB_NO_RULE},
+};
+
+static bool add_go_switches(const struct image *binary, stub_array *stubs)
+{
+	struct go_table table;
+	if (!go_table_expected(binary) || go_table_open(binary, &table, NULL) < 0)
+		return true;
+
+	for (size_t i = 0; i < table.function_count; i++) {
+		struct go_function function;
+		if (!go_function_read(&table, i, &function))
+			continue;
+		for (size_t k = 0; k < COUNT_OF(go_switches); k++) {
+			struct stub stub = {function.elf_addr, function.elf_addr + function.room,
+					    .kind = go_switches[k].kind};
+			if (strcmp(function.name, go_switches[k].name) == 0 &&
+			    !array_push(stubs, stub))
+				return false;
+		}
 	}
 	return true;
 }
@@ -121,14 +158,16 @@ bool stubs_find(const struct image *binary, const struct arch *arch, stub_array 
 		    (arch->machine == EM_386 && !add_pc_thunks(binary, segment, stubs)))
 			return false;
 	}
-	return true;
+	return add_go_switches(binary, stubs);
 }
 
 struct unwind_rule stub_rule(const struct arch *arch, const struct stub *stub,
 			     struct register_rule storage[ARCH_MAX_REGISTERS])
 {
-	if (stub->is_sigreturn)
+	if (stub->kind == STUB_SIGRETURN)
 		return arch_sigreturn_rule(arch, storage);
+	if (stub->kind == STUB_OUTERMOST)
+		return stubs_entry_rule(arch, storage);
 
 	bool call_pushes = arch->link == ARCH_NO_REGISTER;
 	storage[0] = (struct register_rule){arch->pc_column, RECOVER_AT_OFFSET,

@@ -1,15 +1,22 @@
 /* Rules for code that often has no CFI, but that its instructions give away: PLT stubs, for which
  * only some linkers write CFI, i386's pc thunks, and the trampoline to which a signal handler
- * returns. */
+ * returns. And for Go's switches of stacks, whose CFI is wrong. */
 #pragma once
 
 #include "convert/image.h"
 #include "unwind/arch.h"
 
+enum stub_kind {
+	STUB_CALLED,
+	STUB_SIGRETURN,
+	STUB_OUTERMOST, /* it has no caller, whatever its CFI says */
+	STUB_NO_RULE,   /* its caller is not where its CFI says */
+};
+
 struct stub {
 	uint64_t start;
 	uint64_t end;
-	bool is_sigreturn;
+	enum stub_kind kind;
 	uint8_t pushed_words; /* of a PLT stub, since it was called */
 };
 
@@ -18,7 +25,7 @@ typedef ARRAY(struct stub) stub_array;
 /* Where two overlap, the later holds. False when memory ran out. */
 bool stubs_find(const struct image *binary, const struct arch *arch, stub_array *stubs);
 
-/* The rule points into `storage`. */
+/* The rule points into `storage`. Not for a STUB_NO_RULE. */
 struct unwind_rule stub_rule(const struct arch *arch, const struct stub *stub,
 			     struct register_rule storage[ARCH_MAX_REGISTERS]);
 

@@ -160,6 +160,29 @@ def test_go_is_followed_past_a_fault_in_a_first_instruction(symctl, tmp_path):
     assert functions(thread, program)[-5:-1] == chain
 
 
+def test_go_gets_no_stale_frames_from_the_threads_own_stack(symctl, tmp_path):
+    source = """package main
+        import ("runtime"; "unsafe")
+        //go:noinline
+        func work() { runtime.Stack(unsafe.Slice((*byte)(unsafe.Pointer(uintptr(8))), 99), false) }
+        func init() { runtime.LockOSThread() }
+        func main() { work() }
+    """
+    script = "GOCACHE=$PWD/cache go build -o program main.go"
+    program = build(script, {"main.go": source}, tools=["go"]) / "program"
+    thread = symctl.json("core", "--no-lines", gdb_core(tmp_path, program))["threads"][0]
+    chain = [frame.get("function", "??").removesuffix(".abi0") for frame in thread["frames"]]
+    callers = chain[chain.index("runtime.systemstack") + 1 :]
+    assert set(callers) <= {
+        "runtime.Stack",
+        "main.work",
+        "main.main",
+        "runtime.main",
+        "runtime.goexit",
+    }
+    assert (thread["stop"] == "end-of-stack") == ("runtime.goexit" in callers)
+
+
 def test_a_context_ends_where_makecontext_began_it(symctl, tmp_path):
     program = chain_program("-static -fno-omit-frame-pointer")
     (thread,) = symctl.json("core", core_of(tmp_path, program, "crash", "context"))["threads"]

@@ -78,7 +78,7 @@ def kernel_core(folder: Path, *argv: Arg) -> Path | None:
 
 
 def gdb_core(folder: Path, *argv: Arg) -> Path:
-    script = ["unset environment", "handle SIGUSR1 nostop noprint", "run", "gcore core"]
+    script = ["unset environment", "handle SIGUSR1 SIGURG nostop noprint", "run", "gcore core"]
     gdb(*(word for line in script for word in ("-ex", line)), "--args", *argv, cwd=folder)
     return folder / "core"
 
