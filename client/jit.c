@@ -145,6 +145,15 @@ const struct symd_jit_symbol *symd_jit_find(const struct symd_jit *jit, uint64_t
 	return range_map_find(&jit->ranges, runtime_addr);
 }
 
+const struct symd_jit_symbol *symd_jit_next(const struct symd_jit *jit, struct symd_range *range)
+{
+	struct range next;
+	if (!range_map_next(&jit->ranges, range->end, &next))
+		return NULL;
+	*range = (struct symd_range){next.start, next.end};
+	return next.value;
+}
+
 const struct symd_jit_line *symd_jit_line_at(const struct symd_jit_symbol *symbol,
 					     uint64_t runtime_addr)
 {

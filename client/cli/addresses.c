@@ -96,15 +96,21 @@ static bool cut_number(char *word, char mark, uint64_t *ret)
 	return true;
 }
 
+struct name_suffix cut_name_suffix(char *word)
+{
+	struct name_suffix suffix = {0};
+	suffix.has_size = strchr(word, '+') && cut_number(word, '/', &suffix.size);
+	cut_number(word, '+', &suffix.offset);
+	return suffix;
+}
+
 int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word, uint64_t *ret,
 		 struct error *err)
 {
 	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
 	if (!name)
 		return fail_memory(err, "reading an address");
-	uint64_t size = 0, offset = 0;
-	bool sized = strchr(name, '+') && cut_number(name, '/', &size);
-	cut_number(name, '+', &offset);
+	struct name_suffix suffix = cut_name_suffix(name);
 
 	const struct symd_match *matches, *chosen = NULL;
 	size_t count;
@@ -115,7 +121,7 @@ int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word,
 
 	for (size_t i = 0; i < count; i++) {
 		/* The kernel's size reaches to the next symbol, so it includes padding. */
-		if (sized && count > 1 && size - matches[i].size >= 64)
+		if (suffix.has_size && count > 1 && suffix.size - matches[i].size >= 64)
 			continue;
 		if (chosen && chosen->elf_addr != matches[i].elf_addr)
 			return fail(err, ENOTUNIQ,
@@ -127,7 +133,7 @@ int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word,
 		return fail(err, ENXIO,
 			    "'%.*s' is neither a 64-bit hex address nor a name in the module",
 			    (int)MIN(word.size, 200), word.data);
-	*ret = chosen->elf_addr + offset;
+	*ret = chosen->elf_addr + suffix.offset;
 	return 0;
 }
 

@@ -8,6 +8,15 @@
  * frame numbers of a backtrace are skipped. */
 bool next_address_word(const char **at, struct bytes *ret);
 
+struct name_suffix {
+	uint64_t offset;
+	uint64_t size;
+	bool has_size;
+};
+
+/* Cuts "+0x1a", "+26" or "+0x1a/0x40" off `word`. */
+struct name_suffix cut_name_suffix(char *word);
+
 /* The ELF address that `word` names: "NAME", "NAME+0x1a", "NAME+26", or the kernel's
  * "NAME+0x1a/0x40", whose size picks among symbols of one name. NAME may be a section's. Fails with
  * ENXIO if there is no such name, and with ENOTUNIQ if there are several. Uses `cli->result`. */

@@ -695,7 +695,12 @@ SYMD_API int symd_jit_remove(struct symd_jit *jit, uint64_t start, uint64_t end,
 /* NULL if there is none. It is valid until the table changes. */
 SYMD_API const struct symd_jit_symbol *symd_jit_find(const struct symd_jit *jit,
 						     uint64_t runtime_addr);
-/* For a symbol that symd_jit_find() gave; NULL if it has no line there. */
+/* Steps through the table: gives the symbol of the first range that starts at or after the end of
+ * `range`, and sets that to it; or NULL. Start with zeros. Newer code can cut a symbol in several.
+ */
+SYMD_API const struct symd_jit_symbol *symd_jit_next(const struct symd_jit *jit,
+						     struct symd_range *range);
+/* For a symbol that one of those gave; NULL if it has no line there. */
 SYMD_API const struct symd_jit_line *symd_jit_line_at(const struct symd_jit_symbol *symbol,
 						      uint64_t runtime_addr);
 

@@ -52,6 +52,18 @@ static void compare(const struct model *m, size_t at)
 				     strcmp(line->file, found->name) == 0);
 }
 
+static void compare_listing(const struct model *m)
+{
+	size_t listed = 0, owned = 0;
+	struct symd_range range = {0};
+	for (const struct symd_jit_symbol *symbol; (symbol = symd_jit_next(m->jit, &range));)
+		for (uint64_t address = range.start; address < range.end; address++, listed++)
+			EXPECT(symd_jit_find(m->jit, address) == symbol);
+	for (size_t at = 0; at < SPAN; at++)
+		owned += m->owners[at] != 0;
+	EXPECT(listed == owned);
+}
+
 static void add(struct model *m, size_t start, size_t size, uint32_t step)
 {
 	char name[16];
@@ -106,6 +118,7 @@ int main(int argc, char **argv)
 		for (size_t at = 0; step % 10000 == 0 && at < SPAN; at++)
 			compare(m, at);
 	}
+	compare_listing(m);
 	symd_jit_free(m->jit);
 	free(m);
 	return 0;

@@ -85,6 +85,15 @@ def test_the_list_alone_names_modules_and_bpf_programs(sandbox, symctl, vmlinux)
     assert "vmlinux was not found" in output.stderr
 
 
+def test_a_call_traces_names_need_no_vmlinux(sandbox, symctl, vmlinux):
+    path = listing(sandbox, vmlinux)
+    path.write_text(path.read_text() + "ffffffffc0020000 t ext4_read\t[twin]\n")
+    trace = " ? ext4_write+0x10/0x100 [ext4]\r\n ext4_read+0x8/0x2000 [ext4]"
+    answers = symctl.json_lines("kernel", "--kallsyms", path, stdin=trace)
+    assert [a["address"] for a in answers] == ["0xffffffffc0003010", "0xffffffffc0001008"]
+    assert "2 functions" in symctl("kernel", "--kallsyms", path, "ext4_read", status=1).stderr
+
+
 def test_another_kernels_vmlinux_is_refused(sandbox, symctl, vmlinux):
     flags = ("--kallsyms", listing(sandbox, vmlinux), "--vmlinux", image(".skip 100"))
     assert "of another kernel" in symctl("kernel", *flags, "0x1", status=1).stderr
