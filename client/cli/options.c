@@ -232,6 +232,30 @@ static const struct cli_option *option_for(struct cli *cli, const struct option_
 			cli->args[optind - 1]);
 }
 
+/* With one dash, only a whole name is a long option: "-fi" is two letters, not "--filter-markup".
+ */
+static bool single_dash_is_next(const struct cli *cli, const struct option_list *list)
+{
+	size_t next = (size_t)optind;
+	while (next < cli->arg_count && (cli->args[next][0] != '-' || !cli->args[next][1]))
+		next++;
+	const char *name = next < cli->arg_count ? cli->args[next] + 1 : "";
+	size_t length = strcspn(name, "=");
+	for (size_t i = 0; i < list->count; i++)
+		if (strncmp(list->items[i]->name, name, length) == 0 &&
+		    !list->items[i]->name[length])
+			return true;
+	return false;
+}
+
+static int next_code(const struct cli *cli, const struct option_list *list,
+		     const struct getopt_tables *tables)
+{
+	bool single_dash = cli->command->single_dash && single_dash_is_next(cli, list);
+	return (single_dash ? getopt_long_only : getopt_long)(
+		(int)cli->arg_count, cli->args, tables->letters, tables->long_options, NULL);
+}
+
 void cli_parse(struct cli *cli, const struct cli_option *options)
 {
 	const struct command *command = cli->command;
@@ -239,10 +263,7 @@ void cli_parse(struct cli *cli, const struct cli_option *options)
 	struct getopt_tables tables = {0};
 	make_tables(&list, &tables);
 
-	int code;
-	while ((code = (command->single_dash ? getopt_long_only : getopt_long)(
-			(int)cli->arg_count, cli->args, tables.letters, tables.long_options,
-			NULL)) != -1) {
+	for (int code; (code = next_code(cli, &list, &tables)) != -1;) {
 		const struct cli_option *option = option_for(cli, &list, code);
 		if (option == &help_option)
 			print_help(cli, &list);

@@ -72,6 +72,7 @@ def test_addr2line_marks_a_symbol_without_lines(sandbox, daemon):
         "--demangle --inlines --default-arch=x86_64",
         "--no-demangle --functions=linkage",
         "-ap",
+        "-fi -demangle=false",
         "--output-style=GNU -a",
         "--output-style=GNU --no-inlines",
         "--no-inlines -s",
