@@ -8,6 +8,8 @@
 #define HEADER_HEIGHT 64
 /* A frame that is narrower than this share of the whole is left out, which bounds the file. */
 #define NARROWEST (1.0 / 10000)
+/* One that is narrower than this is hidden until a zoom makes room, which spares the browser. */
+#define NARROWEST_DRAWN (1.0 / 1500)
 /* One that is narrower than this gets its label from the script, when a zoom makes room. */
 #define NARROWEST_LABELLED (1.0 / 60)
 
@@ -65,9 +67,9 @@ static void write_frame(const struct flame_graph *graph, const struct call_visit
 {
 	const char *name = visit->depth ? graph->name(graph->context, visit->node->item) : "all";
 	double share = (double)visit->total / whole;
-	buffer_printf(out, "<svg x=\"%.5f%%\" y=\"%u\" width=\"%.5f%%\" height=\"%d\"><title>",
+	buffer_printf(out, "<svg x=\"%.5f%%\" y=\"%u\" width=\"%.5f%%\" height=\"%d\"%s><title>",
 		      100 * (double)visit->start / whole, HEADER_HEIGHT + visit->depth * ROW_HEIGHT,
-		      100 * share, ROW_HEIGHT);
+		      100 * share, ROW_HEIGHT, share < NARROWEST_DRAWN ? " class=\"outside\"" : "");
 	append_xml(out, name);
 	buffer_printf(
 		out, " (%" PRIu64 " %s, %.2f%%)</title><rect width=\"100%%\" height=\"%d\" fill=\"",

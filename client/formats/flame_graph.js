@@ -2,6 +2,7 @@
 "use strict";
 (() => {
   const SLACK = 2e-5; // positions are rounded percentages
+  const NARROWEST_PIXELS = 0.8;
   const byId = (id) => document.getElementById(id);
   const [details, matched, search] = ["details", "matched", "search"].map(byId);
   const hint = details.textContent;
@@ -27,11 +28,11 @@
     const pixels = document.documentElement.clientWidth;
     for (const frame of frames.values()) {
       const above = frame.y < focus.y && holds(frame, focus);
-      const shown = above || holds(focus, frame);
+      const share = above ? 1 : frame.width / focus.width;
+      const shown = (above || holds(focus, frame)) && share * pixels >= NARROWEST_PIXELS;
       frame.element.classList.toggle("above", above);
       frame.element.classList.toggle("outside", !shown);
       if (!shown) continue;
-      const share = above ? 1 : frame.width / focus.width;
       frame.element.setAttribute("x", `${above ? 0 : (100 * (frame.start - focus.start)) / focus.width}%`);
       frame.element.setAttribute("width", `${100 * share}%`);
       frame.label.textContent = share * pixels >= 22 ? frame.name : "";
