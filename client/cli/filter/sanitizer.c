@@ -159,14 +159,16 @@ int expand_sanitizer_frame(struct filter *filter, struct line line, struct error
 	int r = from && find_place(filter, from, line.end, &report.place)
 			? look_up(filter, &report.place, &answer, err)
 			: 0;
-	if (r < 0 || (!answer->frame_count && !filter->frames_added))
+	if (r < 0)
 		return r;
 
-	if (!answer->frame_count) {
+	if (answer->frame_count) {
+		(report.mark ? print_frames : print_summary)(filter, &report, answer);
+	} else if (report.mark && filter->frames_added) {
 		print_number(filter, &report);
 		copy_text(filter, report.after_number, line.end);
 	} else {
-		(report.mark ? print_frames : print_summary)(filter, &report, answer);
+		return 0;
 	}
 	return 1;
 }
