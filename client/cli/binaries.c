@@ -102,6 +102,13 @@ static int check_build(struct hunt *hunt, struct symd_module *module, struct err
 		    buffer_text(&ids));
 }
 
+bool has_changed_since(const struct stat *st, struct timespec time)
+{
+	struct timespec changed = st->st_ctim;
+	return time.tv_sec && (changed.tv_sec != time.tv_sec ? changed.tv_sec > time.tv_sec
+							     : changed.tv_nsec > time.tv_nsec);
+}
+
 /* Devices are not compared: overlay file systems and btrfs show perf and stat() different ones. */
 static int check_inode(const struct hunt *hunt, const char *path, struct error *err)
 {
@@ -117,8 +124,7 @@ static int check_inode(const struct hunt *hunt, const char *path, struct error *
 	long generation = 0;
 	bool reused = name->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
 		      (uint32_t)generation != (uint32_t)name->inode_generation;
-	if (st.st_ino != name->inode || reused ||
-	    (binaries->recorded_by && st.st_mtime > binaries->recorded_by))
+	if (st.st_ino != name->inode || reused || has_changed_since(&st, binaries->recorded_by))
 		return fail(err, ESTALE, "%s was replaced since the recording (--force uses it)",
 			    path);
 	return 0;
@@ -192,6 +198,18 @@ static void try_perf_cache(struct hunt *hunt)
 	try_file(hunt, "%s/vdso", buffer_text(&entry));
 }
 
+/* perf's cache, and so an archive from another machine, may have the debug file too. */
+static void offer_cached_debug_file(const struct hunt *hunt)
+{
+	SCOPED(buffer) path = {0};
+	append_perf_cache_entry(hunt->binaries, hunt->binary->name.build_id, &path);
+	buffer_append_text(&path, "/debug");
+	struct symd_module *module;
+	if (symd_module_open(hunt->binaries->cli->symd, buffer_text(&path),
+			     hunt->binaries->needs_lines ? SYMD_PART_LINES : 0, &module, NULL) == 0)
+		symd_module_close(module);
+}
+
 /* The section headers end its image. */
 static void try_own_vdso(struct hunt *hunt)
 {
@@ -239,6 +257,8 @@ int binary_open(struct binaries *binaries, struct binary *binary, struct error *
 
 	SCOPED(hunt) hunt = {binaries, binary, .err = err};
 	bool has_id = binary->name.build_id.size > 0;
+	if (has_id)
+		offer_cached_debug_file(&hunt);
 	try_given_files(&hunt);
 	try_recorded_path(&hunt);
 	if (strcmp(binary->name.path, "[vdso]") == 0 && (has_id || binaries->same_kernel))

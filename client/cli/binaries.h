@@ -27,13 +27,14 @@ struct binary {
 	struct stat opened; /* what lay at its path then */
 };
 
-/* Set `cli`; the next four are optional. */
+/* Set `cli`; the next five are optional. */
 struct binaries {
 	struct cli *cli;
-	const char *build_id_dir; /* perf's cache of binaries; by default ~/.debug */
-	time_t recorded_by;       /* a file that has no build id to check must not be newer */
-	bool trusts_files;        /* make no check but that of build ids */
-	bool same_kernel;         /* so our vdso is the profiled system's */
+	const char *build_id_dir;    /* perf's cache of binaries; by default ~/.debug */
+	struct timespec recorded_by; /* a file with no build id must not have changed since */
+	bool trusts_files;           /* make no check but that of build ids */
+	bool needs_lines;            /* so debug files are worth offering */
+	bool same_kernel;            /* so our vdso is the profiled system's */
 
 	struct arena arena;
 	ARRAY(struct binary *) all;
@@ -53,6 +54,9 @@ int binary_open(struct binaries *binaries, struct binary *binary, struct error *
  * alone is opened anew when it has changed. A problem is reported the first time. */
 int binaries_open_current(struct binaries *binaries, const struct binary_name *name,
 			  struct binary **ret, struct error *err);
+
+/* By the file's time of change, which even `cp -p` cannot set back. False if `time` is 0. */
+bool has_changed_since(const struct stat *st, struct timespec time);
 
 /* Appends the folder in which perf keeps the files of a build id. */
 void append_perf_cache_entry(const struct binaries *binaries, struct bytes build_id,

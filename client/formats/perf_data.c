@@ -37,6 +37,7 @@ void perf_data_close(struct perf_data *data)
 	int_map_clear(&data->event_ids);
 	int_map_clear(&data->build_ids);
 	free(data->id_list.items);
+	int_map_clear(&data->last_counts);
 	buffer_clear(&data->input.bytes);
 	ZSTD_freeDStream(data->inflater);
 	buffer_clear(&data->inflated.bytes);
@@ -111,22 +112,48 @@ static int inflate_more(struct perf_data *data, struct error *err)
 
 /* ---- Records ---- */
 
+static bool enqueue_copy(struct perf_data *data, const struct perf_record *record)
+{
+	struct perf_record *copy = arena_alloc(&data->rounds[data->round], sizeof(*copy));
+	if (!copy)
+		return false;
+	*copy = *record;
+	data->latest_ns = MAX(data->latest_ns, record->time_ns);
+	return array_push(&data->queue, (struct perf_queued){record->time_ns, copy});
+}
+
+/* As in perf, it is a sample of each counter that has risen, with that rise for its period. */
+static bool enqueue_counts(struct perf_data *data, struct perf_record *record,
+			   struct perf_counts counts)
+{
+	for (size_t at = 0; at < counts.entries.size; at += counts.entry_size) {
+		uint64_t value = load_u64(counts.entries.data + at);
+		uint64_t key =
+			add_saturating(load_u64(counts.entries.data + at + counts.id_offset), 1);
+		uint64_t *last = int_map_at(&data->last_counts, key);
+		if (!last)
+			return false;
+		record->sample.event = (uint32_t)int_map_get(&data->event_ids, key);
+		record->sample.period = value - *last;
+		*last = value;
+		if (record->sample.period && !enqueue_copy(data, record))
+			return false;
+	}
+	return true;
+}
+
 static int enqueue(struct perf_data *data, const struct perf_event_header *header,
 		   struct cursor *body, struct error *err)
 {
 	struct arena *arena = &data->rounds[data->round];
-	struct perf_record *record = arena_alloc(arena, sizeof(*record));
-	if (!record || !array_reserve(&data->queue, 1))
-		return fail_memory(err, "reading a recording");
-	int r = perf_decode(data, header, body, arena, record, err);
+	struct perf_record record;
+	struct perf_counts counts;
+	int r = perf_decode(data, header, body, arena, &record, &counts, err);
 	if (r < 0)
 		return r;
-
-	if (r > 0) {
-		data->queue.items[data->queue.count++] =
-			(struct perf_queued){record->time_ns, record};
-		data->latest_ns = MAX(data->latest_ns, record->time_ns);
-	}
+	if (r > 0 && !(counts.entries.size ? enqueue_counts(data, &record, counts)
+					   : enqueue_copy(data, &record)))
+		return fail_memory(err, "reading a recording");
 	return arena->allocated > MAX_ROUND_SIZE ? ROUND_ENDED : GOES_ON;
 }
 

@@ -10,6 +10,8 @@
 #include "base/error.h"
 
 #define PERF_KERNEL_PID UINT32_MAX
+/* The path of the kernel's mapping, which has the name of a symbol after this. */
+#define PERF_KERNEL_NAME "[kernel.kallsyms]"
 
 struct perf_event {
 	struct perf_event_attr attr;
@@ -19,12 +21,12 @@ struct perf_event {
 /* In a pipe these fill in before the first sample. */
 struct perf_facts {
 	ARRAY(struct perf_event) events;
-	uint32_t machine;    /* the ELF e_machine; 0 if unknown */
-	const char *release; /* of the kernel; or NULL */
-	uint64_t size;       /* of the file; 0 for a pipe */
-	time_t modified;     /* likewise */
-	uint64_t position;   /* how much of it has been read */
-	bool cut_short;      /* it ended within a record, or before its stated end */
+	uint32_t machine;         /* the ELF e_machine; 0 if unknown */
+	const char *release;      /* of the kernel; or NULL */
+	uint64_t size;            /* of the file; 0 for a pipe */
+	struct timespec modified; /* likewise */
+	uint64_t position;        /* how much of it has been read */
+	bool cut_short;           /* it ended within a record, or before its stated end */
 };
 
 struct perf_sample {

@@ -14,6 +14,7 @@ struct decoding {
 	uint16_t misc;
 	struct cursor *c;
 	struct arena *arena;
+	struct perf_counts counts;
 	bool out_of_memory;
 };
 
@@ -76,13 +77,21 @@ static uint64_t time_at_end(const struct decoding *d)
 
 /* ---- Samples ---- */
 
-static void skip_counts(struct decoding *d)
+/* A group has its times before all values, and a lone counter between its value and its id. */
+static void decode_counts(struct decoding *d)
 {
 	uint64_t format = d->attr->read_format;
-	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(d->c) : 1;
-	cursor_skip(d->c,
-		    words(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-	take_array(d->c, count, 8 + words(format, PERF_FORMAT_ID | PERF_FORMAT_LOST));
+	bool is_group = format & PERF_FORMAT_GROUP;
+	uint64_t count = is_group ? cursor_u64(d->c) : 1;
+	size_t times =
+		words(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
+	cursor_skip(d->c, is_group ? times : 0);
+
+	struct perf_counts counts = {.id_offset = sizeof(uint64_t) + (is_group ? 0 : times)};
+	counts.entry_size = counts.id_offset + words(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
+	counts.entries = take_array(d->c, count, counts.entry_size);
+	if (format & PERF_FORMAT_ID)
+		d->counts = counts;
 }
 
 static void decode_branches(struct decoding *d, struct perf_sample *sample)
@@ -124,7 +133,7 @@ static void decode_sample(struct decoding *d, struct perf_record *record)
 			 : d->attr->freq           ? 1
 						   : d->attr->sample_period;
 	if (type & PERF_SAMPLE_READ)
-		skip_counts(d);
+		decode_counts(d);
 
 	struct bytes chain =
 		keep(d, take_array(d->c, field(d, PERF_SAMPLE_CALLCHAIN), sizeof(uint64_t)));
@@ -231,15 +240,15 @@ static bool decode_body(struct decoding *d, uint32_t type, struct perf_record *r
 
 int perf_decode(const struct perf_data *data, const struct perf_event_header *header,
 		struct cursor *body, struct arena *arena, struct perf_record *ret,
-		struct error *err)
+		struct perf_counts *ret_counts, struct error *err)
 {
 	if (data->facts.events.count == 0)
 		return fail_damaged(data, err, "a record comes before any event is described");
 
 	bool is_sample = header->type == PERF_RECORD_SAMPLE;
 	uint32_t event = find_event(data, is_sample, *body);
-	struct decoding d = {data, &data->facts.events.items[event].attr, header->misc, body, arena,
-			     false};
+	struct decoding d = {data, &data->facts.events.items[event].attr, header->misc, body,
+			     .arena = arena};
 	memset(ret, 0, sizeof(*ret));
 	if (is_sample)
 		ret->sample.event = event;
@@ -247,6 +256,7 @@ int perf_decode(const struct perf_data *data, const struct perf_event_header *he
 		ret->time_ns = time_at_end(&d);
 
 	bool known = decode_body(&d, header->type, ret);
+	*ret_counts = d.counts;
 	if (d.out_of_memory)
 		return fail_memory(err, "reading a recording");
 	return body->overrun ? fail_damaged(data, err, "a record is too short for its fields")

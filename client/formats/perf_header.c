@@ -78,9 +78,9 @@ static const char *sized_string(struct cursor *c)
 
 static uint64_t path_key(const char *path)
 {
-	/* The kernel's mapping has the name of a symbol after this. */
-	static const char kernel[] = "[kernel.kallsyms]";
-	return hash_bytes(path, starts_with(path, kernel) ? strlen(kernel) : strlen(path)) | 1;
+	return hash_bytes(path,
+			  strlen(starts_with(path, PERF_KERNEL_NAME) ? PERF_KERNEL_NAME : path)) |
+	       1;
 }
 
 struct bytes perf_build_id_of(const struct perf_data *data, const char *path)
@@ -283,7 +283,7 @@ int perf_read_header(struct perf_data *data, struct error *err)
 	struct stat st;
 	if (fstat(data->fd, &st) == 0 && S_ISREG(st.st_mode)) {
 		data->facts.size = (uint64_t)st.st_size;
-		data->facts.modified = st.st_mtime;
+		data->facts.modified = st.st_mtim;
 	}
 
 	uint8_t start[PIPE_HEADER_SIZE] = {0};

@@ -42,6 +42,7 @@ struct perf_data {
 	struct int_map event_ids; /* a sample's id + 1 to its event's index */
 	struct int_map build_ids; /* the hash of a path to a position + 1 in `id_list` */
 	ARRAY(struct bytes) id_list;
+	struct int_map last_counts; /* a counter's id + 1 to its last value */
 
 	uint64_t end; /* of the records; UINT64_MAX if only the end of the input says */
 	struct perf_window input;
@@ -77,7 +78,14 @@ struct bytes perf_build_id_of(const struct perf_data *data, const char *path);
 
 /* ---- perf_decode.c ---- */
 
+/* The counters that a sample of "-e '{a,b}:S'" has read. They point into the record's body. */
+struct perf_counts {
+	struct bytes entries; /* empty if it has none */
+	size_t entry_size;    /* each starts with its value */
+	size_t id_offset;
+};
+
 /* Decodes a record of the kernel's, with copies in `arena`. Returns 0 for one of no interest. */
 int perf_decode(const struct perf_data *data, const struct perf_event_header *header,
 		struct cursor *body, struct arena *arena, struct perf_record *ret,
-		struct error *err);
+		struct perf_counts *ret_counts, struct error *err);

@@ -3,7 +3,9 @@
 import random
 import re
 import shutil
+import signal
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -87,17 +89,24 @@ def test_forks_execs_and_threads_are_followed(symctl, options):
 
 
 @pytest.mark.parametrize(
-    "options", [DWARF, "-e cpu-clock:u -g", "-e cpu-clock:u,task-clock:u --sample-cpu"]
+    "options",
+    [
+        DWARF,
+        "-e cpu-clock:u -g",
+        "-e cpu-clock:u,task-clock:u --sample-cpu",
+        "-e '{cpu-clock:u,page-faults:u}:S'",
+    ],
 )
 def test_script_text_is_perfs_own(symctl, options):
     def plain(text):
-        """Only the program's own symbols have no aliases."""
-        return [line for line in text.splitlines() if "/lib" not in line and "[vdso]" not in line]
+        """Only the program's own symbols have no aliases, and perf takes its PLT for _init."""
+        return re.sub(
+            r"\S+ \((/usr)?/lib.*|\S+ \(\[vdso].*|(\w+@plt|\b_init)\+\w+", "", text
+        ).splitlines()
 
     recording = recorded(options)
     ours = symctl("perf", "--format", "script", "--no-inlines", recording).stdout
     theirs = perf.perf_script(recording, "--no-inline")
-    assert len(ours.splitlines()) == len(theirs.splitlines())
     assert plain(ours) == plain(theirs)
 
 
@@ -203,6 +212,37 @@ def test_a_replaced_binary_is_refused(sandbox, symctl, options, cause):
         assert share(folded(symctl, recording), HOT) > 0.8
         symctl("evict", sandbox.dir / "kept")
         assert share(folded(symctl, "--binary", sandbox.dir / "kept", recording), HOT) > 0.8
+
+
+def test_a_binary_that_was_overwritten_in_place_is_refused(sandbox, symctl):
+    recording = record_here(sandbox, "-z")
+    shutil.copy2(sandbox.dir / "second", sandbox.dir / "work")
+    output = symctl("perf", recording)
+    assert "was replaced since the recording" in output.stderr
+    assert "after_exec" not in output.stdout
+
+
+def test_perfs_cache_gives_the_debug_file_too(sandbox, symctl):
+    recording = record_here(sandbox)
+    work = sandbox.dir / "work"
+    entry = elf.debug_path(sandbox.dir / "ids", elf.build_id(work)).with_suffix("")
+    run("objcopy", "--only-keep-debug", work, entry / "debug")
+    work.unlink()
+    run("strip", entry / "elf")
+    assert share(folded(symctl, "--buildid-dir", sandbox.dir / "ids", recording), HOT) > 0.8
+
+
+def test_a_pipe_is_read_to_its_end_after_an_interrupt(sandbox, daemon):
+    data = Synthetic().sample(1, 1, Synthetic.USER, 8).end_round().end_round()
+    argv = ["env", "--default-signal=INT", SYMCTL, "perf", "-q", "--format=script", "-"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, env=sandbox.env, bufsize=0, **pipes) as process:
+        process.stdin.write(data.data)
+        assert b"cpu-clock" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        data.data = b""
+        assert b"cpu-clock" in process.communicate(data.sample(2, 1, data.USER, 8).data)[0]
+    assert process.returncode == 0
 
 
 def test_a_module_without_debug_information_is_listed(sandbox, symctl):

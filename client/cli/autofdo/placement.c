@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "cli/binaries.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 /* perf keeps no more of a build id. */
@@ -64,8 +65,7 @@ static bool has_build_id(const struct symd_module *module, struct bytes recorded
 static bool changed_since(const struct placement *placement, const char *path)
 {
 	struct stat st;
-	return placement->facts->modified && stat(path, &st) == 0 &&
-	       st.st_mtime > placement->facts->modified;
+	return stat(path, &st) == 0 && has_changed_since(&st, placement->facts->modified);
 }
 
 static bool is_the_binary(struct placement *placement, const struct perf_mapping *mapping)

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -161,6 +162,30 @@ static bool is_same_file(int fd, const char *path)
 	       a.st_ino == b.st_ino;
 }
 
+/* With --kcore or --threads, perf writes a directory. */
+static int open_recording(const char *path, struct error *err)
+{
+	struct stat st;
+	if (strcmp(path, "-") == 0 || stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
+		return cli_open_input(path, err);
+	SCOPED(buffer) inside = {0};
+	buffer_printf(&inside, "%s/data", path);
+	return cli_open_input(buffer_text(&inside), err);
+}
+
+static void on_interrupt(UNUSED int signal)
+{
+}
+
+/* Ctrl+C is how a perf that writes to our pipe is ended, and its last samples come after that. */
+static void outlast_one_interrupt(void)
+{
+	struct sigaction before,
+		once = {.sa_handler = on_interrupt, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+	if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+		sigaction(SIGINT, &once, NULL);
+}
+
 static int run(struct cli *cli, struct error *err)
 {
 	SCOPED(binaries) binaries = {.cli = cli};
@@ -170,7 +195,7 @@ static int run(struct cli *cli, struct error *err)
 		parse_options(cli, &output, &binaries, &replay.sites.kernel_options);
 
 	OWNED(perf_data) data = NULL;
-	AUTO_CLOSE int fd = cli_open_input(cli->args[0], err);
+	AUTO_CLOSE int fd = open_recording(cli->args[0], err);
 	if (fd >= 0 && is_same_file(fd, request.path))
 		return fail(err, EEXIST, "the output would overwrite the recording");
 	int r = fd < 0 ? fd : perf_data_open(fd, cli_input_name(cli->args[0]), &data, err);
@@ -186,6 +211,9 @@ static int run(struct cli *cli, struct error *err)
 		(request.no_inlines ? SYMD_NO_LINES : 0) | (request.mangled ? 0 : SYMD_DEMANGLE);
 	replay.sites.needs_offsets = output.format->needs_offsets;
 	binaries.recorded_by = perf_data_facts(data)->modified;
+	binaries.needs_lines = !request.no_inlines;
+	if (!perf_data_facts(data)->size)
+		outlast_one_interrupt();
 	if ((r = replay_run(&replay, err)) < 0 || (r = check_events(&replay, &output, err)) < 0 ||
 	    (output.format->finish && (r = output.format->finish(&output, err)) < 0) ||
 	    (r = cli_flush(cli, err)) < 0)

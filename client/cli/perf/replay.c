@@ -9,7 +9,6 @@
 
 #define BATCH_SIZE 256
 #define PROGRESS_INTERVAL_MS 200
-#define KERNEL_MAPPING "[kernel.kallsyms]"
 
 void replay_clear(struct replay *replay)
 {
@@ -272,9 +271,9 @@ static int take_kernel_mapping(struct replay *replay, const struct perf_mapping 
 			       struct error *err)
 {
 	struct buffer *facts = &replay->kernel_facts;
-	if (!starts_with(mapping->path, KERNEL_MAPPING) || facts->size)
+	if (!starts_with(mapping->path, PERF_KERNEL_NAME) || facts->size)
 		return 0;
-	const char *anchor = mapping->path + strlen(KERNEL_MAPPING);
+	const char *anchor = mapping->path + strlen(PERF_KERNEL_NAME);
 	buffer_append(facts, mapping->build_id.data, mapping->build_id.size);
 	buffer_append_string(facts, anchor, strlen(anchor));
 	if (facts->failed)
@@ -294,7 +293,7 @@ static int take_kernel_symbol(struct replay *replay, const struct perf_record *r
 {
 	struct symd_jit_symbol symbol = {
 		record->kernel_symbol.start, record->kernel_symbol.size, record->kernel_symbol.name,
-		.origin = record->kernel_symbol.is_bpf ? "[bpf]" : KERNEL_MAPPING};
+		.origin = record->kernel_symbol.is_bpf ? "[bpf]" : PERF_KERNEL_NAME};
 	int r = flush(replay, err);
 	if (r < 0)
 		return r;

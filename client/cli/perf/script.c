@@ -60,8 +60,9 @@ static void append_heading(struct output *output, const struct stack *stack)
 	size_t width = 0;
 	ARRAY_FOREACH(other, &facts->events)
 		width = MAX(width, strlen(other->name));
-	buffer_printf(out, "%10" PRIu64 " %*s", record->sample.period,
-		      (int)(width - strlen(event->name)), "");
+	if (event->attr.type != PERF_TYPE_TRACEPOINT)
+		buffer_printf(out, "%10" PRIu64 " ", record->sample.period);
+	buffer_printf(out, "%*s", (int)(width - strlen(event->name)), "");
 	text_append_escaped(out, event->name);
 	buffer_append_text(out, ": ");
 }

@@ -2,8 +2,6 @@
 
 #include "cli/print.h"
 
-#define KERNEL_NAME "[kernel.kallsyms]"
-
 void sites_clear(struct sites *sites)
 {
 	free(sites->all.items);
@@ -209,8 +207,8 @@ static int symbolize_kernel(struct sites *sites, struct error *err)
 			continue;
 		const struct symd_jit_symbol *symbol =
 			answer ? symd_jit_find(sites->kernel->symbols, site->address) : NULL;
-		site->module_name = sites_intern(sites, symbol && symbol->origin ? symbol->origin
-										 : KERNEL_NAME);
+		site->module_name = sites_intern(
+			sites, symbol && symbol->origin ? symbol->origin : PERF_KERNEL_NAME);
 		if (answer)
 			take_answer(sites, site, answer++);
 		site->symbol_offset += site->address;
