@@ -130,6 +130,14 @@ static int fail_outside(const struct input *input, const struct pair_counts *cou
 		    input->options->ranges ? "at another base address (see --base), " : "");
 }
 
+/* Branches into the PLT tell nothing: it is an even row of entries, in the same place in most
+ * builds. */
+static bool crosses_functions(const struct symd_answer ends[2])
+{
+	return ends[0].symbol_name && ends[1].symbol_name &&
+	       ends[0].symbol_start != ends[1].symbol_start && !strstr(ends[1].symbol_name, "@plt");
+}
+
 /* Addresses of another build, or off by a page, may still lie in functions. But about half of all
  * branches between functions are calls, and those then miss the entries. */
 static int check_entries(const struct input *input, struct error *err)
@@ -149,8 +157,7 @@ static int check_entries(const struct input *input, struct error *err)
 
 	size_t crossing_count = 0, entry_count = 0;
 	for (size_t i = 0; i < count; i++, ends += 2) {
-		if (!ends[0].symbol_name || !ends[1].symbol_name ||
-		    ends[0].symbol_start == ends[1].symbol_start)
+		if (!crosses_functions(ends))
 			continue;
 		crossing_count++;
 		entry_count += ends[1].symbol_start == drawn[i].to;
