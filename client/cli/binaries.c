@@ -104,7 +104,7 @@ static int check_build(struct hunt *hunt, struct symd_module *module, struct err
 
 bool has_changed_since(const struct stat *st, struct timespec time)
 {
-	struct timespec changed = st->st_ctim;
+	struct timespec changed = st->st_mtim;
 	return time.tv_sec && (changed.tv_sec != time.tv_sec ? changed.tv_sec > time.tv_sec
 							     : changed.tv_nsec > time.tv_nsec);
 }

@@ -55,7 +55,7 @@ int binary_open(struct binaries *binaries, struct binary *binary, struct error *
 int binaries_open_current(struct binaries *binaries, const struct binary_name *name,
 			  struct binary **ret, struct error *err);
 
-/* By the file's time of change, which even `cp -p` cannot set back. False if `time` is 0. */
+/* By its time of modification, since a new link moves that of change. False if `time` is 0. */
 bool has_changed_since(const struct stat *st, struct timespec time);
 
 /* Appends the folder in which perf keeps the files of a build id. */

@@ -266,7 +266,7 @@ static int read_file_header(struct perf_data *data, struct error *err)
 		return r;
 	if (size && features >> FEATURE_DIR_FORMAT & 1)
 		return fail(err, ENOTSUP,
-			    "%s was recorded with --threads; `perf inject -i DIR -o FILE` joins it",
+			    "%s was recorded with --threads, which is not read; record without it",
 			    data->name);
 	if (lseek(data->fd, (off_t)start, SEEK_SET) < 0)
 		return fail_damaged(data, err, "its records start nowhere");

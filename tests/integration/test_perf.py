@@ -216,7 +216,7 @@ def test_a_replaced_binary_is_refused(sandbox, symctl, options, cause):
 
 def test_a_binary_that_was_overwritten_in_place_is_refused(sandbox, symctl):
     recording = record_here(sandbox, "-z")
-    shutil.copy2(sandbox.dir / "second", sandbox.dir / "work")
+    shutil.copy(sandbox.dir / "second", sandbox.dir / "work")
     output = symctl("perf", recording)
     assert "was replaced since the recording" in output.stderr
     assert "after_exec" not in output.stdout
