@@ -2,13 +2,14 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+
+#include "base/io.h"
 
 #define MAX_ARGS 24
 #define POLL_US 2000
@@ -91,18 +92,11 @@ int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const c
 	return r;
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *st, UNUSED int type,
-			UNUSED struct FTW *where)
-{
-	remove(path);
-	return 0;
-}
-
 void private_daemon_clear(struct private_daemon *daemon)
 {
 	if (daemon->pid > 0 && kill(daemon->pid, SIGTERM) == 0)
 		TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
-	nftw(buffer_text(&daemon->folder), remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	remove_tree(buffer_text(&daemon->folder));
 	buffer_clear(&daemon->folder);
 	buffer_clear(&daemon->socket);
 }

@@ -1,7 +1,6 @@
 #include "daemon/cache/downloads.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -27,17 +26,10 @@ struct download {
 	struct error error;
 };
 
-static int remove_entry(const char *path, UNUSED const struct stat *st, UNUSED int type,
-			UNUSED struct FTW *where)
-{
-	remove(path);
-	return 0;
-}
-
 static void download_clear(struct download *d)
 {
 	if (d->folder_lock >= 0)
-		nftw(buffer_text(&d->folder), remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+		remove_tree(buffer_text(&d->folder));
 	close_owned(&d->folder_lock);
 	buffer_clear(&d->folder);
 	buffer_clear(&d->path);
@@ -106,8 +98,9 @@ static int inspect(struct download *d)
 	struct commons *commons = d->build->commons;
 	SCOPED(buffer) id = {0};
 	SCOPED(buffer) log = {0};
+	atomic_uint percent_done = 0;
 	SCOPED(indexer) indexer = {.supply = {.config = commons->config, .sources = &log},
-				   .percent_done = &(atomic_uint){0}};
+				   .percent_done = &percent_done};
 	struct packet open = {.type = PACKET_OPEN_FILE, .fds = {fd}, .fd_count = 1};
 	int64_t r = indexer_start(&indexer, commons, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
 				  &d->error);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -31,6 +33,18 @@ int make_directories(const char *path)
 	if (r < 0)
 		return r;
 	return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *st, UNUSED int type,
+			UNUSED struct FTW *where)
+{
+	remove(path);
+	return 0;
+}
+
+void remove_tree(const char *path)
+{
+	nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 static int require_regular(const struct stat *st)

@@ -7,6 +7,8 @@
 int write_all(int fd, const void *data, size_t size);
 /* Creates `path` and its missing parents, for their owner alone. */
 int make_directories(const char *path);
+/* Deletes as much as it can of a folder, and follows no link. */
+void remove_tree(const char *path);
 
 /* What tells one state of a file from another without reading it. It has no padding. */
 struct file_identity {
