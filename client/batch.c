@@ -154,13 +154,32 @@ static bool forget_stale_replies(struct pieces *pieces)
 	return any;
 }
 
+/* A request that spans modules goes to any replica, which may have yet to fetch them. */
+static bool forget_pending_replies(const struct batch *batch, struct pieces *pieces)
+{
+	if (!batch->symd->connection.server || monotonic_ms() >= batch->deadline_ms)
+		return false;
+	bool any = false;
+	for (struct call *call = pieces->calls; call < pieces->calls + pieces->count; call++)
+		for (size_t m = 0; call->reply && m < call->reply->n_modules; m++)
+			if (call->reply->modules[m]->status == SYMD__STATUS__STATUS_PENDING) {
+				call->reply = NULL;
+				any = true;
+			}
+	return any;
+}
+
 static int call_all(struct batch *batch, struct pieces *pieces, struct error *err)
 {
-	uint32_t wait_ms = client_wait_ms(batch->deadline_ms);
-	for (size_t i = 0; i < pieces->count; i++)
-		pieces->calls[i].request.timeout_ms = wait_ms;
-	return connection_call(&batch->symd->connection, pieces->calls, pieces->count,
-			       &batch->result->arena, err);
+	int r;
+	do {
+		uint32_t wait_ms = client_wait_ms(batch->deadline_ms);
+		for (size_t i = 0; i < pieces->count; i++)
+			pieces->calls[i].request.timeout_ms = wait_ms;
+		r = connection_call(&batch->symd->connection, pieces->calls, pieces->count,
+				    &batch->result->arena, err);
+	} while (r == 0 && forget_pending_replies(batch, pieces));
+	return r;
 }
 
 int batch_call(struct batch *batch, struct pieces *pieces, uint32_t parts, struct error *err)

@@ -554,6 +554,19 @@ def test_symctl_tries_again_after_a_refusal(sandbox, http):
     assert front.asked[-1].path == f"/symd{route()}"
 
 
+def test_symctl_waits_for_a_replica_that_is_behind_the_others(sandbox, http):
+    def behind(asked):
+        reply = pb.Reply.FromString(http.send("POST", asked.path, asked.body, PROTOBUF).body)
+        if asked.path == route() and sum(past.path == route() for past in front.asked) < 5:
+            reply.modules[0].status = pb.STATUS_PENDING
+            reply.symbolize.statuses = bytes([pb.STATUS_PENDING])
+        return 200, reply.SerializeToString()
+
+    with FakeServer(behind) as front:
+        sandbox.env["SYMD_SERVER"] = front.url
+        sample().check(sandbox.symctl.lookup(sample().stripped, [sample().address])[0])
+
+
 def test_symctl_names_what_is_wrong_with_a_server(sandbox, remote):
     with FakeServer(lambda _: (200, b"<html>welcome</html>")) as other:
         failed = sandbox.symctl("status", "--server", other.url, status=1)
