@@ -73,7 +73,8 @@ int fetcher_start_debuginfod(struct helper *fetcher, struct commons *commons, co
 	set(&env, "DEBUGINFOD_URLS", commons->config->debuginfod);
 	set(&env, "DEBUGINFOD_CACHE_PATH", folder);
 	set(&env, "DEBUGINFOD_TIMEOUT", DEBUGINFOD_STALL_SECONDS);
-	set(&env, "DEBUGINFOD_RETRY_LIMIT", "1");
+	/* Its own second try is appended to what the first has left. */
+	set(&env, "DEBUGINFOD_RETRY_LIMIT", "0");
 	inherit(&env, (const char *[]){"DEBUGINFOD_HEADERS_FILE", NULL});
 	uint64_t max_bytes = MIN(commons->config->fetch_size, cache_budget(commons));
 	return start(fetcher, commons, &env, MAX(max_bytes, 1), err);
@@ -83,7 +84,7 @@ int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buf
 		struct error *err)
 {
 	struct packet_buffer buffer;
-	struct packet done;
+	struct packet done = {0};
 	int r = helper_send(fetcher, command, err);
 	if (r == 0)
 		r = helper_receive(fetcher, &buffer, &done, err);

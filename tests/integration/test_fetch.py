@@ -141,11 +141,28 @@ def test_stopping_ends_a_download(started, debuginfod):
 )
 def test_a_wrong_file_is_refused_and_not_kept(started, debuginfod, body, cause):
     debuginfod.behave = lambda _: (200, body())
-    replica = started(Replica("--debuginfod", debuginfod.url, "--fetch-size", "1M"))
+    replica = started(Replica("--debuginfod", debuginfod.url, "--fetch-size", 1_000_001))
     answer = ask(replica)
     assert (answer["status"], answer["frames"]) == ("unknown-module", [])
     assert cause in replica.daemon.log
     assert [p.name for p in replica.sandbox.cache_dir.rglob("*") if p.is_file()] == ["lock"]
+
+
+@pytest.mark.parametrize("sent", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n\x7fELF"])
+def test_a_transfer_that_breaks_off_is_no_miss(started, debuginfod, sent):
+    debuginfod.behave = lambda _: (0, sent)
+    answer = ask(started(Replica("--debuginfod", debuginfod.url)))
+    assert (answer["status"], "cannot download" in answer["reason"]) == ("failed", True)
+
+
+def test_a_download_starts_afresh_after_a_reset(started, debuginfod):
+    def reset_midway():
+        yield sample().debug_file.read_bytes()[:1001]
+        raise ConnectionError
+
+    sound = debuginfod.behave
+    debuginfod.behave = lambda a: sound(a) if debuginfod.asked[1:] else (200, reset_midway())
+    sample().check(ask(started(Replica("--debuginfod", debuginfod.url))))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import socket
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from struct import pack
 from typing import Any, Self
 
 from support.process import Arg
@@ -104,7 +106,8 @@ class Asked:
     body: bytes
 
 
-# A status and a body. A body that is not `bytes` is sent piece by piece, with no stated length.
+# A status and a body. A body that is not `bytes` is sent piece by piece, with no stated length;
+# if it raises ConnectionError, the connection is reset. With the status 0 the body is all there is.
 Answer = tuple[int, bytes | Iterable[bytes]]
 
 
@@ -138,14 +141,16 @@ class FakeServer:
         self.asked.append(asked)
         status, content = self.behave(asked)
         try:
-            handler.send_response(status)
-            if isinstance(content, bytes):
-                handler.send_header("Content-Length", str(len(content)))
-            handler.end_headers()
+            if status:
+                handler.send_response(status)
+                if isinstance(content, bytes):
+                    handler.send_header("Content-Length", str(len(content)))
+                handler.end_headers()
             for piece in [content] if isinstance(content, bytes) else content:
                 handler.wfile.write(piece)
         except ConnectionError:
-            pass
+            handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", 1, 0))
+            os.close(handler.connection.detach())
 
     def hang(self, _: Asked) -> Answer:
         """A behaviour: silence until the server is released or closed."""

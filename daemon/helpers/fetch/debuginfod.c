@@ -1,56 +1,72 @@
 #include "daemon/helpers/fetch/debuginfod.h"
 
+#include <curl/curl.h>
 #include <elfutils/debuginfod.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/text.h"
 #include "daemon/helpers/channel.h"
 
 #define MAX_LOG_BYTES (64 * KIB)
+#define MAX_TRIES 2
 
 DEFINE_OWNED(debuginfod_client, debuginfod_end);
 
-/* libdebuginfod gives ENOENT for any HTTP error, and only its log tells a 503 from a 404. Returns
- * the first status there that is not 404, or 0. */
-static long refusal_in_log(int log_fd)
+static const char *after(const char *text, const char *marker)
 {
-	static const char marker[] = "returned error: ";
+	const char *found = strstr(text, marker);
+	return found ? found + strlen(marker) : NULL;
+}
+
+/* libdebuginfod gives ENOENT for most failures, and only its log tells a 503 or a broken transfer
+ * from a 404. */
+static int explain_absence(int log_fd, struct error *err)
+{
 	AUTO_FREE char *log = calloc(1, MAX_LOG_BYTES + 1);
 	if (!log || pread(log_fd, log, MAX_LOG_BYTES, 0) < 0)
-		return 0;
+		return fail_errno(err, "cannot read libdebuginfod's log");
 
-	for (char *at = log; (at = strstr(at, marker));) {
-		long status = strtol(at + strlen(marker), &at, 10);
-		if (status != 404)
-			return status;
-	}
+	for (const char *at = log; (at = after(at, "returned error: "));)
+		if (!starts_with(at, "404"))
+			return fail(err, EIO, "the server answered %.3s", at);
+	for (const char *at = log; (at = after(at, "server response "));)
+		if (!starts_with(at, curl_easy_strerror(CURLE_HTTP_RETURNED_ERROR)) &&
+		    !starts_with(at, curl_easy_strerror(CURLE_FILE_COULDNT_READ_FILE)))
+			return fail(err, EIO, "%.*s", (int)strcspn(at, "\n"), at);
+	return fail(err, ENOENT, "no server has it");
+}
+
+static int note_progress(debuginfod_client *client, long received, UNUSED long total)
+{
+	*(long *)debuginfod_get_user_data(client) = received;
 	return 0;
 }
 
-static int explain(int r, int log_fd, struct error *err)
-{
-	long status = r == -ENOENT ? refusal_in_log(log_fd) : 0;
-	if (status)
-		return fail(err, EIO, "the server answered %ld", status);
-	if (r == -ENOENT)
-		return fail(err, ENOENT, "no server has it");
-	return fail(err, -r, "%s", strerror(r == -ETIME ? ETIMEDOUT : -r));
-}
-
-int debuginfod_download(enum file_role role, struct bytes build_id, struct error *err)
+int debuginfod_download(enum file_role role, struct bytes build_id, uint64_t max_bytes,
+			struct error *err)
 {
 	OWNED(debuginfod_client) client = debuginfod_begin();
 	AUTO_CLOSE int log_fd = memfd_create("log", MFD_CLOEXEC);
 	if (!client || log_fd < 0)
 		return fail_errno(err, "cannot start libdebuginfod");
+	long received = 0;
 	debuginfod_set_verbose_fd(client, log_fd);
+	debuginfod_set_user_data(client, &received);
+	debuginfod_set_progressfn(client, note_progress);
 
 	AUTO_FREE char *path = NULL;
-	AUTO_CLOSE int fd =
-		(role == ROLE_MODULE ? debuginfod_find_executable : debuginfod_find_debuginfo)(
+	AUTO_CLOSE int fd = -ECONNRESET;
+	for (unsigned tries = 0; fd == -ECONNRESET && tries < MAX_TRIES; tries++)
+		fd = (role == ROLE_MODULE ? debuginfod_find_executable : debuginfod_find_debuginfo)(
 			client, build_id.data, (int)build_id.size, &path);
+	if (fd == -ENOENT)
+		return explain_absence(log_fd, err);
+	/* A write that crosses the limit is only cut short, and raises no signal. */
+	if (fd == -EIO && (uint64_t)received + CURL_MAX_WRITE_SIZE > max_bytes)
+		fd = -EFBIG;
 	if (fd < 0)
-		return explain(fd, log_fd, err);
+		return fail(err, -fd, "%s", strerror(fd == -ETIME ? ETIMEDOUT : -fd));
 
 	SCOPED(buffer) target = {0};
 	buffer_printf(&target, "%s/" DOWNLOAD_NAME, getenv(DEBUGINFOD_CACHE_PATH_ENV_VAR));

@@ -39,12 +39,14 @@ static bool wrote_past_limit(void)
 	return sigtimedwait(&signals, NULL, &(struct timespec){0}) == SIGXFSZ;
 }
 
-static int obey(struct s3 *s3, const struct packet *command, struct buffer *text, struct error *err)
+static int obey(struct s3 *s3, uint64_t max_bytes, const struct packet *command,
+		struct buffer *text, struct error *err)
 {
 	const char *key = (const char *)command->text.data;
 	switch (command->type) {
 	case PACKET_DOWNLOAD:
-		return debuginfod_download((enum file_role)command->value, command->text, err);
+		return debuginfod_download((enum file_role)command->value, command->text, max_bytes,
+					   err);
 	case PACKET_LIST:
 		return s3_list(s3, key, text, err);
 	case PACKET_GET:
@@ -57,7 +59,7 @@ static int obey(struct s3 *s3, const struct packet *command, struct buffer *text
 }
 
 /* Returns 0 or a negative errno: EPIPE once the job has gone. */
-static int serve_command(struct s3 *s3)
+static int serve_command(struct s3 *s3, uint64_t max_bytes)
 {
 	struct packet_buffer buffer;
 	struct packet command;
@@ -67,7 +69,7 @@ static int serve_command(struct s3 *s3)
 
 	SCOPED(buffer) text = {0};
 	struct error err;
-	r = obey(s3, &command, &text, &err);
+	r = obey(s3, max_bytes, &command, &text, &err);
 	if (wrote_past_limit() || r == -EFBIG)
 		r = fail(&err, EFBIG, "the file is too large; see --fetch-size and --cache-size");
 	while (command.fd_count)
@@ -84,14 +86,15 @@ int main(int argc, char **argv)
 		fputs("usage: symd-fetch MAX_BYTES\nOnly symd runs this program.\n", stderr);
 		return 2;
 	}
-	if (restrict_process(strtoull(argv[1], NULL, 10)) < 0) {
+	uint64_t max_bytes = strtoull(argv[1], NULL, 10);
+	if (restrict_process(max_bytes) < 0) {
 		perror("symd-fetch: cannot restrict itself");
 		return EXIT_FAILURE;
 	}
 
 	SCOPED(s3) s3 = {0};
 	int r;
-	while ((r = serve_command(&s3)) == 0)
+	while ((r = serve_command(&s3, max_bytes)) == 0)
 		continue;
 	return r == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -73,7 +73,7 @@ static bool add_header(struct s3 *s3, const char *name, const char *value)
 
 static int set_credentials(struct s3 *s3, struct error *err)
 {
-	const char *id, *key, *token;
+	const char *id = NULL, *key = NULL, *token = NULL;
 	int r = secret_find("AWS_ACCESS_KEY_ID", "aws-access-key-id", &s3->strings, &id, err);
 	if (r == 0)
 		r = secret_find("AWS_SECRET_ACCESS_KEY", "aws-secret-access-key", &s3->strings,
@@ -117,7 +117,10 @@ static int start(struct s3 *s3, struct error *err)
 {
 	if (s3->curl)
 		return 0;
-	if (!split_url(s3, getenv("SYMD_BUCKET")) || !(s3->curl = curl_easy_init()))
+	const char *url = getenv("SYMD_BUCKET");
+	if (!url)
+		return fail(err, EINVAL, "there is no bucket");
+	if (!split_url(s3, url) || !(s3->curl = curl_easy_init()))
 		return fail_memory(err, "starting libcurl");
 
 	CURL *curl = s3->curl;
