@@ -1,9 +1,10 @@
-"""What has been released keeps working: stored parts, the socket's bytes and libsymd's ABI."""
+"""What was released keeps working: stored parts, the socket's bytes, HTTP and libsymd's ABI."""
 
 import pytest
 
 from support import known, released
 from support.process import run
+from support.web import Replica
 from support.wire import Connection, pb
 
 
@@ -34,6 +35,22 @@ def test_recorded_requests_get_their_recorded_replies(stored):
             reply = released.exchange(connection, bytes.fromhex(record["request"]))
             wanted, got = released.set_fields(recorded), released.set_fields(reply)
             assert {path: got.get(path) for path in wanted} == wanted, record["is"]
+
+
+def test_recorded_http_requests_get_their_recorded_replies():
+    with Replica() as replica:
+        released.install_parts(replica.sandbox)
+        for record in released.read("http"):
+            asked = record["method"], record["path"], record["request"]
+            response = released.http_exchange(replica.http, *asked)
+            if isinstance(record["reply"], str):
+                bodies = bytes.fromhex(record["reply"]), response.body
+                wanted, got = (released.set_fields(pb.Reply.FromString(body)) for body in bodies)
+            else:
+                wanted, got = map(released.json_fields, (record["reply"], response.json))
+            assert (response.status, wanted.keys() - got.keys()) == (record["status"], set()), asked
+            fixed = {path: value for path, value in wanted.items() if value is not None}
+            assert {path: got[path] for path in fixed} == fixed, asked
 
 
 def test_libsymd_keeps_its_abi(tmp_path):

@@ -8,6 +8,7 @@ from typing import Any
 from support.paths import BUILD, ROOT
 from support.process import need, run
 from support.sandbox import Sandbox
+from support.web import PROTOBUF, Endpoint, Response
 from support.wire import Connection, frame
 
 FOLDER = ROOT / "tests/released"
@@ -61,4 +62,21 @@ def set_fields(message: Any) -> dict[str, Any]:
         for index, item in enumerate(value if field.label == field.LABEL_REPEATED else [value]):
             found[f"{field.name}.{index}"] = "set"
             found |= {f"{field.name}.{index}.{k}": v for k, v in set_fields(item).items()}
+    return found
+
+
+def http_exchange(endpoint: Endpoint, method: str, path: str, request: Any) -> Response:
+    """A request is protobuf in hex, or an object for JSON, or None for no body."""
+    if isinstance(request, str):
+        return endpoint.send(method, path, bytes.fromhex(request), PROTOBUF)
+    return endpoint.send(method, path, b"" if request is None else json.dumps(request).encode())
+
+
+def json_fields(value: Any, path: str = "") -> dict[str, Any]:
+    """As `set_fields`, with the length of each array."""
+    if not isinstance(value, dict | list):
+        return {path: value}
+    found: dict[str, Any] = {path: len(value) if isinstance(value, list) else "set"}
+    for key, member in enumerate(value) if isinstance(value, list) else value.items():
+        found |= json_fields(member, f"{path}.{key}")
     return found

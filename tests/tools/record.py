@@ -1,12 +1,16 @@
 """Records, in tests/released, what later releases must stay compatible with."""
 
 import argparse
+import json
+import re
 import shutil
+from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
 
 from support import elf, known, released
 from support.sandbox import Sandbox
+from support.web import Replica
 from support.wire import Connection, pb
 
 
@@ -99,11 +103,70 @@ def record_socket() -> None:
     released.write("socket", exchanges)
 
 
+def http_requests() -> Iterator[tuple[str, str, Any]]:
+    (start, size), *frames = released.read("answers")
+    module, named = f"/v1/modules/{released.BUILD_ID}", {"build_id": released.BUILD_ID}
+    addresses = {"addresses": [hex(address) for address in (start, frames[0][0], 2**40)]}
+    extent = {"start": hex(start), "end": hex(start + size)}
+    thread = {
+        "registers": {"pc": hex(start), "rsp": "0x7000"},
+        "stack": {"address": "0x7000", "bytes": b64encode((2**40).to_bytes(8, "little")).decode()},
+    }
+    space = {"machine": "x86-64", "mappings": [named | {"start": "0x0", "end": "0x2000"}]}
+    batch = {"build_ids": [bytes.fromhex(released.BUILD_ID)], "addresses": [frames[0][0]]}
+
+    for path in ("/v1/hello", "/v1/status", module, "/v1/symbolize", "/v1/stop"):
+        yield "GET", path, None
+    for name, request in (
+        ("symbolize", {"addresses": [address for address, _ in frames]}),
+        ("symbolize", addresses | {"lines": False, "demangle": False, "timeout_ms": 9000}),
+        ("symbolize", addresses | {"offset": True, "return_addresses": True}),
+        ("symbolize", addresses | {"data": True}),
+        ("symbolize", {"addresses": ["main"]}),
+        ("symbolize", pb.Request(symbolize={"batch": batch}).SerializeToString().hex()),
+        ("unwind-rules", addresses),
+        ("find", {"names": ["deep", "absent"]}),
+        ("list-symbols", extent),
+        ("list-rows", extent),
+        ("stack-sizes", {"first": 0}),
+        ("segments", {}),
+        ("load", {"parts": ["lines", "unwind"]}),
+    ):
+        yield "POST", f"{module}/{name}", request
+    groups = [named | addresses, {"build_id": "0badc0de", "addresses": ["0x1"]}]
+    yield "POST", "/v1/symbolize", {"modules": groups}
+    step = named | thread | {"address": hex(start)}
+    yield "POST", "/v1/unwind-step", {"machine": "x86-64", "frames": [step]}
+    yield "POST", "/v1/unwind-stacks", {"spaces": [space], "samples": [thread]}
+
+
+def lasting_json(members: dict[str, Any]) -> dict[str, Any]:
+    """As `lasting`, for each object. Of what may differ only the name stays, with null."""
+    fleeting = re.compile(r"error|reason|release|sources|uptime_ms|max_\w+|jobs|failures")
+    figures = {key: dict.fromkeys(members[key]) for key in members.keys() & {"counters", "limits"}}
+    return members | dict.fromkeys(filter(fleeting.fullmatch, members)) | figures
+
+
+def record_http() -> None:
+    exchanges = []
+    with Replica() as replica:
+        released.install_parts(replica.sandbox)
+        for method, path, request in http_requests():
+            response = released.http_exchange(replica.http, method, path, request)
+            if isinstance(request, str):
+                reply = lasting(pb.Reply.FromString(response.body)).hex()
+            else:
+                reply = json.loads(response.body, object_hook=lasting_json)
+            asked = {"method": method, "path": path, "request": request}
+            exchanges.append(asked | {"status": response.status, "reply": reply})
+    released.write("http", exchanges)
+
+
 def record_abi() -> None:
     released.ABI.write_text(released.describe_abi())
 
 
-RECORDS = {"parts": record_parts, "socket": record_socket, "abi": record_abi}
+RECORDS = {"parts": record_parts, "socket": record_socket, "http": record_http, "abi": record_abi}
 
 
 def main() -> None:
