@@ -9,7 +9,7 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/../fixtures/fuzz/module.c -o module.so
   DEPENDS ../fixtures/fuzz/module.c)
 
-add_library(fuzz_support STATIC fuzz.c probe.c run_command.c module.so)
+add_library(fuzz_support STATIC fuzz.c probe.c run_command.c world.c module.so)
 target_include_directories(fuzz_support PUBLIC .)
 target_compile_definitions(fuzz_support PUBLIC
   FUZZ_MODULE="${CMAKE_CURRENT_BINARY_DIR}/module.so"

@@ -1,13 +1,14 @@
 """Real inputs from which each fuzz target starts. A target that has none starts from nothing."""
 
 import gzip
+import json
 import struct
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from support import elf
+from support import elf, released
 from support.inputs import build, compile_program
 from support.paths import BUILD, ROOT
 from support.process import need, run
@@ -186,6 +187,25 @@ def _replies() -> Iterator[bytes]:
                 kinds = ["hello", "load", "load", *names.split()]
                 replies = (wire.call(**{kind: bodies[kind]}) for kind in kinds)
                 yield bytes([choice]) + b"".join(frame(r.SerializeToString()) for r in replies)
+
+
+@_seeds
+def _http() -> Iterator[bytes]:
+    """The recorded requests, about the tiny module."""
+    hex_id = elf.build_id(MODULE)
+    outer, start = elf.symbol(MODULE, "outer").address, released.read("answers")[0][0]
+    for record in released.read("http"):
+        is_protobuf = isinstance(record["request"], str)
+        if is_protobuf:
+            request = pb.Request.FromString(bytes.fromhex(record["request"]))
+            request.symbolize.batch.build_ids[:] = [bytes.fromhex(hex_id)]
+        body = (
+            request.SerializeToString() if is_protobuf else json.dumps(record["request"]).encode()
+        )
+        text = record["path"].encode() + b"\n" + body
+        for old, new in ((released.BUILD_ID, hex_id), (hex(start), hex(outer))):
+            text = text.replace(old.encode(), new.encode())
+        yield bytes([(record["method"] == "GET") + 2 * is_protobuf]) + text
 
 
 @_seeds

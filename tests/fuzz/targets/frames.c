@@ -1,46 +1,12 @@
 /* What a client sends to a real daemon, which runs in this process: a byte that says how many
  * descriptors of a module go with it, and then frames. Every request must get a sound reply. */
 
-#include <ftw.h>
-#include <stdio.h>
 #include <sys/socket.h>
 
-#include "daemon/daemon.h"
 #include "fuzz.h"
+#include "world.h"
 
 #define MAX_INPUT_SIZE (64 * KIB) /* fits a socket's buffer */
-
-/* libFuzzer has no place for state but this. */
-static struct {
-	char cache_dir[32];
-	struct config config;
-	struct daemon *daemon;
-} world = {.cache_dir = "/tmp/symd-fuzz-XXXXXX"};
-
-static int remove_entry(const char *path, UNUSED const struct stat *st, UNUSED int type,
-			UNUSED struct FTW *place)
-{
-	return remove(path);
-}
-
-static void end_world(void)
-{
-	daemon_free(world.daemon);
-	config_clear(&world.config);
-	nftw(world.cache_dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
-static void start_world(void)
-{
-	const char *args[] = {
-		"symd",        "--config=/dev/null", "--cache-dir",      world.cache_dir,
-		"--debug-dir", world.cache_dir,      "--max-modules=16", NULL};
-	if (!mkdtemp(world.cache_dir) ||
-	    config_load(&world.config, COUNT_OF(args) - 1, (char **)args, NULL) < 0 ||
-	    daemon_new(&world.config, FUZZ_HELPER_DIR, &world.daemon, NULL) < 0)
-		abort();
-	atexit(end_world);
-}
 
 /* Of the frames up to the first that is malformed; -1 if one would stop the daemon. */
 static int count_requests(struct bytes stream)
@@ -59,12 +25,12 @@ static int count_requests(struct bytes stream)
 }
 
 /* Returns how many replies came, or INT_MAX if one ended the conversation. */
-static int read_replies(int fd)
+static int read_replies(struct daemon *daemon, int fd)
 {
 	SCOPED(inbox) inbox = {0};
 	for (ssize_t size; (size = inbox_receive(&inbox, fd)) > 0 || size == -EAGAIN;)
 		if (size < 0)
-			event_base_loop(world.daemon->base, EVLOOP_ONCE);
+			event_base_loop(daemon->base, EVLOOP_ONCE);
 
 	int count = 0;
 	SCOPED(arena) arena = {0};
@@ -88,8 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int request_count = count_requests(stream), pair[2];
 	if (request_count < 0)
 		return 0;
-	if (!world.daemon)
-		start_world();
+	struct daemon *daemon = world_daemon("--http=");
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
 		abort();
 
@@ -97,9 +62,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_CLOSE int module = open_regular(FUZZ_MODULE);
 	frame_send(client, stream, (int[]){module, module, module}, data[0] % 4);
 	shutdown(client, SHUT_WR);
-	connection_open(world.daemon, pair[1]);
+	connection_open(daemon, pair[1]);
 
-	int reply_count = read_replies(client);
+	int reply_count = read_replies(daemon, client);
 	assert(reply_count == request_count || reply_count == INT_MAX);
 	return 0;
 }
