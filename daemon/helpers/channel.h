@@ -19,8 +19,7 @@ enum packet_type {
 	PACKET_LACKS,         /* after PACKET_OPEN_FILE; gives sources_list_lacks() as text */
 
 	/* Commands for symd-fetch, likewise. */
-	PACKET_DOWNLOAD, /* a file role, and a build id as text; leaves DOWNLOAD_NAME in its folder
-			  */
+	PACKET_DOWNLOAD, /* a file role, and a build id as text; leaves DOWNLOAD_NAME */
 	PACKET_LIST,     /* a folder of the bucket as text; gives its names, each with a NUL */
 	PACKET_GET,      /* a key as text, and the output */
 	PACKET_PUT,      /* a key as text, and the input */

@@ -49,8 +49,11 @@ void read_object(struct reader *reader, json_t *value, const char *name, const c
 		reader_fail(reader, "%s must be an object", name);
 	const char *key;
 	json_t *member;
-	json_object_foreach(value, key, member) if (!is_among(key, members)) reader_fail(
-		reader, "%s has the unknown member \"%.64s\"; it takes: %s", name, key, members);
+	json_object_foreach(value, key, member) {
+		if (!is_among(key, members))
+			reader_fail(reader, "%s has the unknown member \"%.64s\"; it takes: %s",
+				    name, key, members);
+	}
 }
 
 size_t read_array(struct reader *reader, json_t *value, const char *name)
@@ -150,8 +153,11 @@ int parse_build_id(const char *hex, struct arena *arena, struct bytes *ret, stru
 	if (!text_parse_hex(hex + (strncasecmp(hex, "0x", 2) == 0 ? 2 : 0), &id))
 		return fail(err, EINVAL,
 			    "a build id is an even number of hex digits, not \"%.64s\"", hex);
-	*ret = bytes_of(id.failed ? NULL : arena_string(arena, id.data, id.size), id.size);
-	return ret->data ? check_build_id(*ret, err) : fail_memory(err, "reading a request");
+	const char *copy = id.failed ? NULL : arena_string(arena, id.data, id.size);
+	if (!copy)
+		return fail_memory(err, "reading a request");
+	*ret = bytes_of(copy, id.size);
+	return check_build_id(*ret, err);
 }
 
 static uint32_t add_module(struct reader *reader, const char *hex, struct bytes build_id)
@@ -186,6 +192,8 @@ uint32_t read_module(struct reader *reader, json_t *value)
 	struct bytes build_id = reader->build_id;
 	if (hex)
 		reader->result = parse_build_id(hex, reader->arena, &build_id, reader->err);
+	if (reader->result < 0)
+		return 0;
 	if (!reader->build_id.size)
 		return add_module(reader, hex, build_id);
 	if (!bytes_equal(build_id, reader->build_id))

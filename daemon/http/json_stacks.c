@@ -34,8 +34,7 @@ static struct registers read_registers(struct reader *reader, json_t *object,
 	bool has_pc = false;
 	const char *name;
 	json_t *member;
-	json_object_foreach(object, name, member)
-	{
+	json_object_foreach(object, name, member) {
 		uint64_t value = read_address(reader, member, "a register");
 		bool is_pc = strcasecmp(name, "pc") == 0 ||
 			     strcasecmp(name, arch_register_name(arch, arch->pc_column)) == 0;

@@ -9,8 +9,7 @@ struct tokens {
 	struct arena strings;
 };
 
-/* From the lines of `path`; or, if that is NULL, from $SYMD_TOKEN or the credential "symd-token".
- */
+/* From the lines of `path`; with none, from $SYMD_TOKEN or the credential "symd-token". */
 int tokens_load(struct tokens *tokens, const char *path, struct error *err);
 void tokens_clear(struct tokens *tokens);
 

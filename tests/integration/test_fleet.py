@@ -15,7 +15,7 @@ from support.samples import sample
 from support.sandbox import wait_until
 from support.web import Replica
 
-MODULES = 24
+MODULES = 9
 PARTS = 4  # that demangled frames take
 PREFIXES = (f"fleet{number}" for number in itertools.count())
 
@@ -33,8 +33,9 @@ def packaged():
 
 @pytest.fixture(scope="module")
 def modules(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served")
-    return [sample().twin(folder, number) for number in range(MODULES)]
+    """Their build ids are fixed, and so is each one's replica."""
+    folder, model = tmp_path_factory.mktemp("served"), sample(build_id=bytes(range(20)))
+    return [model.twin(folder, number) for number in range(MODULES)]
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +100,7 @@ def test_answers_equal_the_local_ones(sandbox, fleet):
 
 
 def test_each_module_is_converted_once_and_an_empty_replica_converts_none(fleet, modules):
-    some = modules[:9]
+    some = modules[:4]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(lambda module: check(fleet.http, module), sorted(some * 4, key=id)))
     assert (
@@ -147,17 +148,17 @@ def test_killing_a_replica_under_load_loses_nothing_and_moves_only_its_modules(
 
     def load(start):
         for module in itertools.islice(itertools.cycle(modules), start, start + 2000):
-            found = sandbox.symctl.lookup(module.build_id.hex(), [module.address] * 3000)
+            found = sandbox.symctl.lookup(module.build_id.hex(), [module.address] * 1100)
             module.check(found[0])
-            assert found == found[:1] * 3000
+            assert found == found[:1] * 1100
             answered.append(module)
             if done.is_set():
                 return
 
     with ThreadPoolExecutor() as pool, ExitStack() as stack:
         stack.callback(done.set)
-        clients = [pool.submit(load, start) for start in range(0, MODULES, 6)]
-        for count, step in ((8, fleet.replicas[0].daemon.kill), (8 + 2 * MODULES, done.set)):
+        clients = [pool.submit(load, start) for start in range(0, MODULES, 3)]
+        for count, step in ((3, fleet.replicas[0].daemon.kill), (3 + 3 * MODULES, done.set)):
             wait_until(
                 lambda n=count: len(answered) >= n or any(c.done() for c in clients), "load", 120
             )

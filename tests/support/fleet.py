@@ -117,6 +117,7 @@ class S3(Server):
         ports = free_ports(len(names))
         self.bucket_url = f"http://127.0.0.1:{ports[0]}/symbols"
         options = """-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+            -master.electionTimeout=500ms -master.heartbeatInterval=100ms
             -master.volumeSizeLimitMB=256 -volume.max=32 -volume.preStopSeconds=0
             -filer.localSocket=filer.sock -s3 -s3.localSocket=s3.sock -s3.port.iceberg=0
             -s3.config=s3.json"""
