@@ -15,6 +15,11 @@ foreach(file ${files})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")
 endforeach()
 
+# Those that put several threads of a program to work. CI runs only these under ThreadSanitizer.
+set(threaded budgets cache faults fetch http lines protocol publish service side_files start trust unwind_wire)
+list(TRANSFORM threaded PREPEND integration/)
+set_tests_properties(${threaded} PROPERTIES LABELS threads)
+
 # Each NAME.c is a user of libsymd that a test runs, as tests/NAME in the build tree.
 folder_sources()
 foreach(source ${sources})
