@@ -122,7 +122,9 @@ class S3(Server):
             -filer.localSocket=filer.sock -s3 -s3.localSocket=s3.sock -s3.port.iceberg=0
             -s3.config=s3.json"""
         flags = (f"-{name}={port}" for name, port in zip(names, ports, strict=True))
-        self._start(weed, "server", *options.split(), *flags)
+        # Each volume after the first would hold up a write for some ten seconds.
+        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        self._start(weed, "server", *options.split(), *flags, env=one_volume)
 
     def curl(self, url: str, *args: Arg, stdin: bytes = b"") -> Output:
         """A signed request by another client than ours."""

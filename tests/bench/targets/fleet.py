@@ -19,7 +19,7 @@ from support.web import PROTOBUF, Replica
 from support.wire import pb
 
 CLIENTS = 4
-SECONDS = 3
+SECONDS = 2
 
 
 def lookup_ns(replica: Replica, binary: Binary, env: dict[str, str]) -> dict[str, float]:
