@@ -122,9 +122,7 @@ class S3(Server):
             -filer.localSocket=filer.sock -s3 -s3.localSocket=s3.sock -s3.port.iceberg=0
             -s3.config=s3.json"""
         flags = (f"-{name}={port}" for name, port in zip(names, ports, strict=True))
-        # Each volume after the first would hold up a write for some ten seconds.
-        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-        self._start(weed, "server", *options.split(), *flags, env=one_volume)
+        self._start(weed, "server", *options.split(), *flags)
 
     def curl(self, url: str, *args: Arg, stdin: bytes = b"") -> Output:
         """A signed request by another client than ours."""
@@ -146,7 +144,9 @@ class S3(Server):
 
     def await_ready(self) -> None:
         self._await(lambda: self.curl(self.bucket_url, "-X", "PUT").status == 0)
-        self._await(lambda: self.put("ready", b"yes"))
+        # After its first write it stalls for some seconds, to wait for other volume servers.
+        for _ in range(2):
+            self._await(lambda: self.put("ready", b"yes"))
 
 
 class Debuginfod(Server):
