@@ -70,22 +70,61 @@ static int list(struct cli *cli, bool verify, bool json, struct error *err)
 	return r;
 }
 
+static int evict_named(struct cli *cli, uint32_t flags, struct error *err)
+{
+	int r = 0;
+	for (size_t i = 1; r == 0 && i < cli->arg_count; i++) {
+		struct symd_module *module;
+		r = cli_open_module(cli, cli->args[i], 0, &module, err);
+		if (r == 0)
+			r = symd_module_evict(module, flags, api_error(err));
+	}
+	return r;
+}
+
+static int evict_all(struct cli *cli, uint32_t flags, struct error *err)
+{
+	const struct symd_cached_module *listed;
+	size_t count = 0;
+	int r = cli_connect(cli, err);
+	if (r == 0)
+		r = symd_daemon_list_cache(cli->symd, 0, cli->result, &listed, &count,
+					   api_error(err));
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		struct symd_module *module;
+		r = symd_module_open_build_id(cli->symd, listed[i].build_id,
+					      listed[i].build_id_size, &module, api_error(err));
+		if (r == 0)
+			r = symd_module_evict(module, flags, api_error(err));
+	}
+	return r;
+}
+
 static int run(struct cli *cli, struct error *err)
 {
-	bool json = false, shared = false;
+	bool json = false, all = false, shared = false;
 	const struct cli_option options[] = {
 		{"json", NULL, "print one line of JSON for each module", .flag = &json},
-		{"shared", NULL, "evict also the parts that all users share", .flag = &shared},
+		{"all", NULL, "evict every module", .flag = &all},
+		{"shared", NULL, "evict also the parts that all users share; for administrators",
+		 .flag = &shared},
 		{0},
 	};
 	cli_parse(cli, options);
 
 	const char *action = cli->arg_count ? cli->args[0] : "list";
-	if (strcmp(action, "evict") == 0 && cli->arg_count > 1)
-		return evict_modules(cli, cli->args + 1, cli->arg_count - 1, shared, err);
+	if (strcmp(action, "evict") == 0) {
+		if (all == (cli->arg_count > 1))
+			cli_usage_error(cli, "evict takes either modules or --all");
+		cli->options.flags |= SYMD_NO_SIDE_FILES;
+		return (all ? evict_all : evict_named)(cli, shared ? SYMD_EVICT_SHARED : 0, err);
+	}
+
 	bool verify = strcmp(action, "verify") == 0;
 	if (cli->arg_count > 1 || (!verify && strcmp(action, "list") != 0))
 		cli_usage_error(cli, "expected %s", cli->command->operands);
+	if (all || shared)
+		cli_usage_error(cli, "--all and --shared go with evict");
 	return list(cli, verify, json, err);
 }
 
@@ -96,9 +135,12 @@ const struct command cache_command = {
 	.details = "Lists your modules in the cache and the shared ones, most recently used\n"
 		   "first; root and the daemon's user see all. `verify` reads every part, and\n"
 		   "sets a damaged one aside, to be built again when it is next needed. `evict`\n"
-		   "is `symctl evict`.\n",
+		   "deletes the parts that came of your files for each MODULE, a path or a build\n"
+		   "id. Programs that have them mapped are not disturbed.\n",
 	.examples = "  symctl cache\n"
-		    "  symctl cache verify\n",
+		    "  symctl cache verify\n"
+		    "  symctl cache evict ./app\n"
+		    "  symctl cache evict --all\n",
 	.max_operands = ANY_NUMBER,
 	.run = run,
 };

@@ -6,7 +6,6 @@
 extern const struct command autofdo_command;
 extern const struct command cache_command;
 extern const struct command core_command;
-extern const struct command evict_command;
 extern const struct command filter_command;
 extern const struct command find_command;
 extern const struct command info_command;
@@ -20,6 +19,3 @@ extern const struct command stack_command;
 extern const struct command stack_sizes_command;
 extern const struct command status_command;
 extern const struct command stop_command;
-
-/* `symctl evict`, which is also `symctl cache evict`. */
-int evict_modules(struct cli *cli, char **names, size_t count, bool shared, struct error *err);

@@ -210,7 +210,7 @@ def test_a_replaced_binary_is_refused(sandbox, symctl, options, cause):
         assert share(folded(symctl, "--buildid-dir", sandbox.dir / "ids", recording), HOT) > 0.8
         # The daemon now knows the build id.
         assert share(folded(symctl, recording), HOT) > 0.8
-        symctl("evict", sandbox.dir / "kept")
+        symctl("cache", "evict", sandbox.dir / "kept")
         assert share(folded(symctl, "--binary", sandbox.dir / "kept", recording), HOT) > 0.8
 
 

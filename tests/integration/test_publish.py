@@ -33,7 +33,7 @@ def test_a_published_module_outlives_its_files_and_the_cache(sandbox, tmp_path):
     (report,) = sandbox.symctl.json_lines("publish", program)
     assert (report["build_id"], report["location"]) == (hex_id, str(sandbox.state_dir))
 
-    sandbox.symctl("evict", hex_id)
+    sandbox.symctl("cache", "evict", hex_id)
     daemon.stop()
     program.unlink()
     shutil.rmtree(sandbox.cache_dir)

@@ -197,7 +197,7 @@ def test_a_build_id_serves_until_it_is_evicted(symctl, program, outer):
     by_path = symctl.lookup(program, [outer.address])
     assert symctl.lookup(hex_id.upper(), [outer.address]) == by_path
 
-    symctl("evict", hex_id)
+    symctl("cache", "evict", hex_id)
     assert symctl.lookup(hex_id, [outer.address])[0]["status"] == "unknown-module"
     assert hex_id in symctl("find", hex_id, "main", status=1).stderr
     assert hex_id in symctl("info", hex_id, status=1).stderr
@@ -301,6 +301,13 @@ def test_cache_lists_verifies_and_evicts(sandbox, symctl, program, outer):
 
     symctl("cache", "evict", "--shared", hex_id)
     assert not symctl("cache", "list").stdout
+
+    for path in (program, compile_program({"a.c": "int main(void) {}"})):
+        symctl("find", path, "main")
+    assert "either modules or --all" in symctl("cache", "evict", status=2).stderr
+    assert len(symctl("cache").lines) == 2
+    symctl("cache", "evict", "--all")
+    assert not symctl("cache").stdout
 
 
 def test_a_long_build_shows_in_answers_in_status_and_on_a_terminal(sandbox, program, outer):

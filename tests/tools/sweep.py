@@ -49,7 +49,7 @@ class Sweep:
         try:
             if self._index(path):
                 self._compare(path, relocatable)
-                self._symctl("evict", path)
+                self._symctl("cache", "evict", path)
         except (AssertionError, subprocess.TimeoutExpired) as fault:
             self.faults.append(f"{path}: {fault}")
 

@@ -22,7 +22,6 @@ static const struct command *const commands[] = {
 	&publish_command,
 	&status_command,
 	&cache_command,
-	&evict_command,
 	&stop_command,
 	// clang-format on
 };
