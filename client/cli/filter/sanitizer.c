@@ -154,9 +154,11 @@ int expand_sanitizer_frame(struct filter *filter, struct line line, struct error
 					       : find_text(line.start, line.end, "SUMMARY: ");
 	if (!report.mark || report.number == 0)
 		filter->frames_added = 0;
+	if (!from)
+		return 0;
 
 	const struct symd_answer *answer = &(struct symd_answer){0};
-	int r = from && find_place(filter, from, line.end, &report.place)
+	int r = find_place(filter, from, line.end, &report.place)
 			? look_up(filter, &report.place, &answer, err)
 			: 0;
 	if (r < 0)
