@@ -60,6 +60,13 @@ def test_addr2line_takes_sections_of_32_bit_objects(sandbox, daemon):
     assert sandbox.run(HELPERS / "addr2line", "-e", path, ",").stdout == "??:0\n"
 
 
+def test_addr2line_knows_no_plt_stub_either(sandbox, daemon):
+    path = compile_program({"a.c": "int puts(); int main(void) { puts(0); }"}, flags="-g -w")
+    address = re.search(r"(\w+) <puts@plt>:", run("objdump", "-d", path).stdout)[1]
+    args = ("-fie", path, address)
+    assert sandbox.run(HELPERS / "addr2line", *args).stdout == run("addr2line", *args).stdout
+
+
 def test_addr2line_marks_a_symbol_without_lines(sandbox, daemon):
     path = compile_program({"a.c": "int main(void) {}"}, flags="")
     address = hex(elf.symbol(path, "main").address)

@@ -52,6 +52,13 @@ static void print_answer(const struct addr2line *a, uint64_t address,
 	}
 }
 
+/* GNU's knows no PLT stubs, and perf takes an answer for one to be an inlined call. */
+static bool is_plt_stub(const struct symd_answer *answer)
+{
+	const char *at = answer->symbol_name ? strrchr(answer->symbol_name, '@') : NULL;
+	return at && strcmp(at, "@plt") == 0;
+}
+
 /* A line that is no address, such as the "," that perf sends, is unknown even where 0 is not. */
 static int answer_query(void *context, const char *query, struct error *err)
 {
@@ -64,14 +71,14 @@ static int answer_query(void *context, const char *query, struct error *err)
 	    (r = resolve_name(a->cli, a->module, word, &address, err)) == 0)
 		address -= a->section.elf_addr;
 
-	const struct symd_answer *answer = &(struct symd_answer){0};
+	const struct symd_answer unknown = {0}, *answer = &unknown;
 	if (r == 0 && address < a->section.size)
 		r = symbolize_one(
 			a->cli, (struct symd_address){a->module, a->section.elf_addr + address, 0},
 			a->demangle ? SYMD_DEMANGLE : 0, &answer, err);
 	if (r < 0 && r != -ENXIO && r != -ENOTUNIQ)
 		return r;
-	print_answer(a, r < 0 ? 0 : address, answer);
+	print_answer(a, r < 0 ? 0 : address, is_plt_stub(answer) ? &unknown : answer);
 	return 0;
 }
 
