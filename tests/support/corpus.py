@@ -3,6 +3,7 @@
 As a program, it fetches the binaries that are named and prints their paths.
 """
 
+import fcntl
 import os
 import random
 import re
@@ -36,8 +37,11 @@ class Binary:
     @cached_property
     def path(self) -> Path:
         """Fetches the packages on first use."""
-        for package in self.packages:
-            _fetch(package)
+        CORPUS.mkdir(parents=True, exist_ok=True)
+        with (CORPUS / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for package in self.packages:
+                _fetch(package)
         return max(UNPACKED.glob(self.pattern))
 
     @cached_property
@@ -74,7 +78,7 @@ def _fetch(package: str) -> None:
         (package,) = re.findall(r"Depends: (\S+)", run("apt-cache", "depends", package).stdout)
 
     print(f"fetching {package} into {CORPUS}", file=sys.stderr)
-    debs.mkdir(parents=True, exist_ok=True)
+    debs.mkdir(exist_ok=True)
     # A package enters debs/ only once it has been unpacked.
     with tempfile.TemporaryDirectory(dir=CORPUS) as scratch:
         run("apt-get", "download", package, cwd=Path(scratch), timeout_s=3600)
