@@ -203,6 +203,7 @@ int cache_sweep(struct commons *commons, const struct int_map *recent, struct er
 	commons->cache_bytes += size - estimate;
 
 	record_uses(&listing, recent);
-	uint64_t budget = commons->cache_budget = cache_budget(commons);
+	uint64_t budget = cache_budget(commons);
+	commons->cache_budget = budget;
 	return size > budget ? evict(commons, &listing, size - budget / 10 * 9, err) : 0;
 }

@@ -12,7 +12,7 @@ static uint16_t saved_depth(const struct arch *arch, const struct register_rule 
 
 static struct rule_shortcut shortcut_of(const struct arch *arch, const struct unwind_rule *rule)
 {
-	const struct rule_shortcut none = {SHORTCUT_NONE};
+	const struct rule_shortcut none = {.kind = SHORTCUT_NONE};
 	if (!arch || (rule->flags & RULE_SIGNAL_FRAME))
 		return none;
 
