@@ -49,29 +49,28 @@ static bool add_header(struct server *server, const char *line)
 	return headers;
 }
 
-/* A token that was read from a file may have white space around it. */
-static int add_token(struct server *server, const char *token, struct error *err)
+static int add_token(struct server *server, struct bytes token, struct error *err)
 {
-	token += strspn(token, " \t\r\n");
-	int length = 0;
-	while (isgraph((unsigned char)token[length]))
-		length++;
-	if (token[length + strspn(token + length, " \t\r\n")])
-		return fail(err, EINVAL, "the token must be one word of ASCII");
+	for (size_t i = 0; i < token.size; i++)
+		if (!isgraph(token.data[i]))
+			return fail(err, EINVAL, "the token must be one word of ASCII");
 
 	SCOPED(buffer) line = {0};
-	buffer_printf(&line, "Authorization: Bearer %.*s", length, token);
-	return !length || add_header(server, buffer_text(&line)) ? 0
-								 : fail_memory(err, "connecting");
+	buffer_printf(&line, "Authorization: Bearer %.*s", (int)token.size,
+		      (const char *)token.data);
+	if (token.size && !add_header(server, buffer_text(&line)))
+		return fail_memory(err, "connecting");
+	return 0;
 }
 
-static int take_url(struct server *server, const char *url, struct error *err)
+static int take_url(struct server *server, struct bytes given, struct error *err)
 {
+	const char *url = (const char *)given.data;
 	bool is_http = strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0;
-	if ((!is_http && strstr(url, "://")) || strpbrk(url, "@?# "))
+	if ((!is_http && strstr(url, "://")) || strcspn(url, "@?# ") < given.size)
 		return fail(err, EINVAL,
 			    "a server's URL has the form http[s]://HOST[:PORT][/PATH]");
-	int length = (int)strlen(url);
+	int length = (int)given.size;
 	while (length && url[length - 1] == '/')
 		length--;
 	if (asprintf(&server->url, "%s%.*s", is_http ? "" : "http://", length, url) >= 0)
@@ -88,11 +87,11 @@ int server_open(const char *url, const char *token, uint32_t patience_ms, struct
 		return fail_memory(err, "connecting");
 	server->patience_ms = patience_ms;
 
-	int r = take_url(server, url, err);
+	int r = take_url(server, text_trim(url), err);
 	if (r == 0)
 		r = libcurl_load(&server->curl, err);
 	if (r == 0 && token)
-		r = add_token(server, token, err);
+		r = add_token(server, text_trim(token), err);
 	if (r < 0)
 		return r;
 	if (!add_header(server, "Content-Type: " PROTOBUF_MEDIA_TYPE) ||

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "daemon/cache/sweep.h"
 
 #define DEBUGINFOD_STALL_SECONDS "30"
@@ -35,6 +36,15 @@ static void set(struct environment *env, const char *name, const char *value)
 	env->failed |= !variable || !array_push(&env->variables, variable);
 }
 
+/* For a value that may have come from a file of variables, with its line end. */
+static void set_trimmed(struct environment *env, const char *name, const char *value)
+{
+	struct bytes trimmed = text_trim(value);
+	const char *copy = arena_string(&env->strings, trimmed.data, trimmed.size);
+	env->failed |= !copy;
+	set(env, name, copy ? copy : "");
+}
+
 static void inherit(struct environment *env, const char *const *names)
 {
 	for (; *names; names++) {
@@ -61,7 +71,7 @@ int fetcher_start_bucket(struct helper *fetcher, struct commons *commons, struct
 {
 	SCOPED(environment) env = {0};
 	set(&env, "SYMD_BUCKET", commons->config->bucket);
-	set(&env, "AWS_REGION", commons->config->bucket_region);
+	set_trimmed(&env, "AWS_REGION", commons->config->bucket_region);
 	inherit(&env, credential_variables);
 	return start(fetcher, commons, &env, commons->config->fetch_size, err);
 }
@@ -70,7 +80,7 @@ int fetcher_start_debuginfod(struct helper *fetcher, struct commons *commons, co
 			     struct error *err)
 {
 	SCOPED(environment) env = {0};
-	set(&env, "DEBUGINFOD_URLS", commons->config->debuginfod);
+	set_trimmed(&env, "DEBUGINFOD_URLS", commons->config->debuginfod);
 	set(&env, "DEBUGINFOD_CACHE_PATH", folder);
 	set(&env, "DEBUGINFOD_TIMEOUT", DEBUGINFOD_STALL_SECONDS);
 	/* Its own second try is appended to what the first has left. */

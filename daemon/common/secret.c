@@ -9,14 +9,8 @@
 
 static int keep_trimmed(const char *text, struct arena *arena, const char **ret, struct error *err)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	if (starts_with(text, byte_order_mark))
-		text += strlen(byte_order_mark);
-	text += strspn(text, " \t\r\n");
-	size_t length = strlen(text);
-	while (length && isspace((unsigned char)text[length - 1]))
-		length--;
-	*ret = arena_string(arena, text, length);
+	struct bytes trimmed = text_trim(text);
+	*ret = arena_string(arena, trimmed.data, trimmed.size);
 	return *ret ? 0 : fail_memory(err, "reading a secret");
 }
 

@@ -1,7 +1,5 @@
 #include "daemon/http/json_reader.h"
 
-#include <ctype.h>
-
 #include "base/text.h"
 #include "daemon/modules/module.h"
 
@@ -94,11 +92,9 @@ uint64_t read_address(struct reader *reader, json_t *value, const char *name)
 		return 0;
 	}
 
-	const char *start = text + strspn(text, " \t\r\n"), *end = text + json_string_length(value);
-	while (end > start && isspace((unsigned char)end[-1]))
-		end--;
+	struct bytes digits = text_trim(text);
 	uint64_t address = 0;
-	if (!text_parse_address(start, (size_t)(end - start), &address))
+	if (!text_parse_address((const char *)digits.data, digits.size, &address))
 		reader_fail(reader, "%s must be 64 bits or fewer in hex, not \"%.64s\"", name,
 			    text);
 	return address;

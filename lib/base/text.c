@@ -87,6 +87,18 @@ static int hex_value(char c)
 	return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
 }
 
+struct bytes text_trim(const char *text)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf", spaces[] = " \t\r\n";
+	if (starts_with(text, byte_order_mark))
+		text += strlen(byte_order_mark);
+	text += strspn(text, spaces);
+	size_t length = strlen(text);
+	while (length && strchr(spaces, text[length - 1]))
+		length--;
+	return bytes_of(text, length);
+}
+
 bool text_parse_address(const char *text, size_t length, uint64_t *ret)
 {
 	size_t i = length > 2 && text[0] == '0' && (text[1] == 'x' || text[1] == 'X') ? 2 : 0;

@@ -16,6 +16,9 @@ void text_append_hex(struct buffer *out, struct bytes bytes);
 /* Writes control characters as \xNN, so that a name cannot forge a line or drive a terminal. */
 void text_append_escaped(struct buffer *out, const char *text);
 
+/* Without a byte order mark and the white space at either end, as text from a file may have. */
+struct bytes text_trim(const char *text);
+
 /* Hex digits of either case, with or without "0x". False unless they are all of `text` and fit. */
 bool text_parse_address(const char *text, size_t length, uint64_t *ret);
 /* Appends the bytes that `text` spells. False unless it is a positive, even number of digits. */

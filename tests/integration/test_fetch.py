@@ -82,7 +82,7 @@ def litter(replica):
 
 
 def test_a_host_s_stripped_binary_gets_its_debug_file_and_no_more(sandbox, debuginfod):
-    sandbox.env["DEBUGINFOD_URLS"] = debuginfod.url
+    sandbox.env["DEBUGINFOD_URLS"] = f"{debuginfod.url}\r"
     sample().check(sandbox.symctl.lookup(sample().stripped, [sample().address])[0])
     sample("third").check(sandbox.symctl.lookup(sample("third").path, [sample().address])[0])
     assert [a.path for a in debuginfod.asked] == [f"/buildid/{sample().build_id.hex()}/debuginfo"]
@@ -270,7 +270,7 @@ def test_credentials_reach_the_bucket_alone(sandbox, bucket, debuginfod, tmp_pat
     (tmp_path / ".aws/credentials").write_text("[default]\naws_access_key_id=FROMHOME\n")
     sandbox.env |= {"CREDENTIALS_DIRECTORY": str(tmp_path), "HOME": str(tmp_path)}
     sandbox.env |= {"AWS_SECRET_ACCESS_KEY": "test-secret", "AWS_SESSION_TOKEN": "test-session"}
-    sandbox.env["AWS_REGION"] = "eu-test-1"
+    sandbox.env["AWS_REGION"] = "eu-test-1\r"
     spy = '#!/bin/sh\n{{ echo "$0 $*"; env; }} > {0}/seen.$$\nexec {1} "$@"\n'.format
     symd = symd_with_indexer(sandbox, spy(tmp_path, HELPERS / "symd-index"))
     fetch = symd.parents[1] / "libexec/symd/symd-fetch"

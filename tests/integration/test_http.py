@@ -297,6 +297,11 @@ def test_symctl_says_that_it_needs_a_token(sandbox, http):
     assert "wants a token; set SYMD_TOKEN" in failed.stderr
 
 
+def test_symctl_takes_a_url_and_a_token_as_files_hold_them(sandbox, http):
+    sandbox.env |= {"SYMD_SERVER": f" {http.url}/ \r", "SYMD_TOKEN": f"\ufeff{TOKEN}\r\n"}
+    sample().check(sandbox.symctl.lookup(sample().stripped, [sample().address])[0])
+
+
 def test_tokens_come_from_a_file_or_a_credential(tmp_path):
     (tmp_path / "symd-token").write_text("from-systemd\n")
     (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbfold \r\n\r\n# until May\r\nnew\r\n")
