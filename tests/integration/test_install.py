@@ -148,6 +148,34 @@ def test_systemd_finds_no_fault_with_the_units(sandbox, installed, manager):
     assert "symd" not in output.stdout + output.stderr
 
 
+def system_calls(names):
+    """Expands systemd's groups, such as @basic-io."""
+    calls = {name for name in names if not name.startswith("@")}
+    for group in set(names) - calls:
+        listing = run("systemd-analyze", "syscall-filter", group).stdout
+        calls |= system_calls(re.findall(r"^ +([@\w-]+)$", listing, re.MULTILINE))
+    return calls
+
+
+def test_the_system_unit_allows_each_call_that_the_daemon_makes(sandbox, installed):
+    need("systemd-analyze", "strace")
+    unit = (installed / "lib/systemd/system/symd.service").read_text()
+    allowed = set()
+    for denies, names in re.findall(r"^SystemCallFilter=(~?)(.*)", unit, re.MULTILINE):
+        calls = system_calls(names.split())
+        allowed = allowed - calls if denies else allowed | calls
+
+    trace = sandbox.dir / "trace"
+    daemon = sandbox.start_daemon(wrapper=["strace", "-f", "-o", trace])
+    sample().check(sandbox.symctl.lookup(sample().path, [sample().address])[0])
+    for command in (["cache", "verify"], ["cache", "evict", "--all"], ["stop"]):
+        sandbox.symctl(*command)
+    daemon.process.wait(30)
+    made = set(re.findall(r"^\d+ +(\w+)\(", trace.read_text(), re.MULTILINE))
+    assert "seccomp" in made
+    assert not made - allowed
+
+
 def test_the_system_unit_is_well_confined(installed):
     need("systemd-analyze")
     unit = installed / "lib/systemd/system/symd.service"
