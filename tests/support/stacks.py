@@ -79,7 +79,8 @@ def kernel_core(folder: Path, *argv: Arg) -> Path | None:
 
 def gdb_core(folder: Path, *argv: Arg) -> Path:
     script = ["unset environment", "handle SIGUSR1 SIGURG nostop noprint", "run", "gcore core"]
-    gdb(*(word for line in script for word in ("-ex", line)), "--args", *argv, cwd=folder)
+    commands = (word for line in script for word in ("-ex", line))
+    gdb("--readnever", *commands, "--args", *argv, cwd=folder)
     return folder / "core"
 
 
