@@ -214,7 +214,7 @@ void connection_clear(struct connection *connection)
 	server_close(connection->server);
 	starter_clear(&connection->starter);
 	free(connection->service_path);
-	buffer_clear(&connection->outbox);
+	sender_clear(&connection->sender);
 }
 
 static void wait_readable(int fd, uint32_t timeout_ms)

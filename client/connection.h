@@ -3,8 +3,9 @@
 
 #include <symd.h>
 
+#include "base/spin.h"
 #include "client/start.h"
-#include "proto/frame.h"
+#include "proto/sender.h"
 
 /* Descriptors, which the list owns. Zero is empty. */
 struct fd_list {
@@ -50,8 +51,9 @@ struct connection {
 	ino_t inode;
 	struct greeting greeting;
 	uint64_t next_id;
-	struct buffer outbox;
+	struct sender sender;
 	struct inbox inbox;
+	struct spinner spinner;
 };
 
 /* No request waits longer than this for a build, so that silence can be told from work. */

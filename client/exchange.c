@@ -13,8 +13,7 @@ struct exchange {
 	size_t count;
 	struct arena *arena;
 	uint64_t first_id;
-	size_t packed;  /* calls before this one have been put in the outbox */
-	size_t written; /* bytes of the outbox, which holds one request */
+	size_t packed; /* calls before this one have been given to the sender */
 	size_t in_flight;
 	bool refused;
 };
@@ -39,7 +38,7 @@ static int transfer_failure(const struct connection *connection, ssize_t r, stru
 
 static bool has_unwritten(const struct exchange *x)
 {
-	return x->written < x->connection->outbox.size;
+	return sender_is_busy(&x->connection->sender);
 }
 
 /* Returns 1 if there is something to write. */
@@ -57,28 +56,25 @@ static int pack_next(struct exchange *x, struct error *err)
 	call->request.id = x->first_id + x->packed++;
 	call->request.fd_count = call->offered ? (uint32_t)call->offered->count : 0;
 	x->in_flight++;
-	x->written = connection->outbox.size = 0;
-	connection->outbox.failed = false;
-	int r = frame_append(&connection->outbox, &call->request.base,
-			     connection->greeting.max_request_bytes, err);
+	int r = sender_load(&connection->sender, &call->request.base,
+			    connection->greeting.max_request_bytes, err);
 	return r < 0 ? r : 1;
 }
 
 /* Until the window or the socket is full. */
 static int write_requests(struct exchange *x, struct error *err)
 {
-	const struct buffer *outbox = &x->connection->outbox;
+	struct sender *sender = &x->connection->sender;
 	int r;
 	while ((r = pack_next(x, err)) > 0) {
-		const struct fd_list *offered = x->written ? NULL : x->calls[x->packed - 1].offered;
-		struct bytes rest = bytes_of(outbox->data + x->written, outbox->size - x->written);
-		ssize_t sent = frame_send(x->connection->fd, rest, offered ? offered->fds : NULL,
-					  offered ? offered->count : 0);
-		if (sent == -EAGAIN && x->count > 1)
+		const struct fd_list *offered =
+			sender->sent ? NULL : x->calls[x->packed - 1].offered;
+		r = sender_send(sender, x->connection->fd, offered ? offered->fds : NULL,
+				offered ? offered->count : 0);
+		if (r == -EAGAIN && x->count > 1)
 			return 0;
-		if (sent < 0)
-			return transfer_failure(x->connection, sent, err);
-		x->written += (size_t)sent;
+		if (r < 0)
+			return transfer_failure(x->connection, r, err);
 	}
 	return r;
 }
@@ -128,9 +124,17 @@ static ssize_t wait_for_socket(const struct exchange *x)
 	return ready == 0 ? -EAGAIN : 1;
 }
 
+static bool is_readable(void *context)
+{
+	const struct connection *connection = context;
+	return poll(&(struct pollfd){connection->fd, POLLIN, 0}, 1, 0) > 0;
+}
+
 static int read_replies(struct exchange *x, struct error *err)
 {
 	struct connection *connection = x->connection;
+	if (x->count == 1)
+		spin_until(&connection->spinner, is_readable, connection);
 	ssize_t got = inbox_receive(&connection->inbox, connection->fd);
 	if (got == -EAGAIN && x->count > 1)
 		got = wait_for_socket(x);
@@ -152,9 +156,9 @@ int exchange(struct connection *connection, struct call *calls, size_t count, st
 {
 	struct exchange x = {connection, calls, count, arena, .first_id = connection->next_id};
 	connection->next_id += count;
-	connection->outbox.size = 0;
+	sender_cancel(&connection->sender);
 
-	/* A single call blocks, so that it costs two system calls. */
+	/* A single call blocks, which spares it these system calls. */
 	if (count > 1)
 		fcntl(connection->fd, F_SETFL, O_NONBLOCK);
 	int r;

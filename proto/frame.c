@@ -20,8 +20,7 @@ int frame_append(struct buffer *out, const ProtobufCMessage *message, size_t lim
 {
 	size_t size = protobuf_c_message_get_packed_size(message);
 	if (size > limit)
-		return fail(err, E2BIG, "a message of %zu bytes is past the limit of %zu", size,
-			    limit);
+		return fail_message_size(err, size, limit);
 
 	uint8_t *to = buffer_reserve(out, FRAME_PREFIX_SIZE + size);
 	if (!to)
@@ -72,29 +71,26 @@ int frame_unpack(const ProtobufCMessageDescriptor *type, struct bytes body, stru
 	return 0;
 }
 
-static ssize_t send_with_fds(int socket, struct bytes bytes, const int *fds, size_t fd_count)
+ssize_t frame_send_runs(int socket, const struct iovec *runs, size_t run_count, const int *fds,
+			size_t fd_count)
 {
 	assert(fd_count <= MAX_FILES);
-	union fd_control control = {.space = {0}};
-	control.header.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
-	control.header.cmsg_level = SOL_SOCKET;
-	control.header.cmsg_type = SCM_RIGHTS;
-	memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof(int));
-
-	struct msghdr message = {
-		.msg_iov = &(struct iovec){(void *)bytes.data, bytes.size},
-		.msg_iovlen = 1,
-		.msg_control = &control,
-		.msg_controllen = CMSG_SPACE(fd_count * sizeof(int)),
-	};
-	return sendmsg(socket, &message, MSG_NOSIGNAL);
-}
-
-ssize_t frame_send(int socket, struct bytes bytes, const int *fds, size_t fd_count)
-{
-	ssize_t sent =
-		TEMP_FAILURE_RETRY(fd_count ? send_with_fds(socket, bytes, fds, fd_count)
-					    : send(socket, bytes.data, bytes.size, MSG_NOSIGNAL));
+	struct msghdr message = {.msg_iov = (struct iovec *)runs, .msg_iovlen = run_count};
+	union fd_control control;
+	if (fd_count) {
+		control = (union fd_control){.space = {0}};
+		control.header.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof(int));
+		message.msg_control = &control;
+		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+	}
+	/* send() is quicker, and is all that the indexer's sandbox allows. */
+	ssize_t sent = TEMP_FAILURE_RETRY(
+		run_count == 1 && !fd_count
+			? send(socket, runs->iov_base, runs->iov_len, MSG_NOSIGNAL)
+			: sendmsg(socket, &message, MSG_NOSIGNAL));
 	return sent < 0 ? -errno : sent;
 }
 

@@ -1,6 +1,8 @@
 /* Frames on a Unix stream socket, as both ends see them. docs/protocol.md specifies them. */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/buffer.h"
@@ -35,6 +37,9 @@ static inline ProtobufCBinaryData text_to_wire(const char *text)
 	return bytes_to_wire(bytes_of(text, text ? strlen(text) : 0));
 }
 
+#define fail_message_size(err, size, limit)                                                        \
+	fail(err, E2BIG, "a message of %zu bytes is past the limit of %zu", size, limit)
+
 /* Appends the length prefix and the message. Fails with E2BIG past `limit`, or with ENOMEM. */
 int frame_append(struct buffer *out, const ProtobufCMessage *message, size_t limit,
 		 struct error *err);
@@ -47,7 +52,14 @@ int frame_unpack(const ProtobufCMessageDescriptor *type, struct bytes body, stru
 
 /* One send, which raises no SIGPIPE and is repeated after a signal. Returns how many bytes went,
  * or a negative errno. If any did, so did all the descriptors, at most MAX_FILES. */
-ssize_t frame_send(int socket, struct bytes bytes, const int *fds, size_t fd_count);
+ssize_t frame_send_runs(int socket, const struct iovec *runs, size_t run_count, const int *fds,
+			size_t fd_count);
+
+static inline ssize_t frame_send(int socket, struct bytes bytes, const int *fds, size_t fd_count)
+{
+	struct iovec run = {(void *)bytes.data, bytes.size};
+	return frame_send_runs(socket, &run, 1, fds, fd_count);
+}
 
 /* What has arrived on a socket and is not yet taken. Zero is empty. */
 struct inbox {

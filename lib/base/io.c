@@ -104,9 +104,9 @@ void drop_pages(struct bytes bytes)
 			MADV_DONTNEED);
 }
 
-uint64_t monotonic_ms(void)
+uint64_t monotonic_ns(void)
 {
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }

@@ -36,4 +36,9 @@ const char *file_problem(int r);
 /* Frees the whole pages within `bytes`. Those of a file come back when read; others as zeros. */
 void drop_pages(struct bytes bytes);
 
-uint64_t monotonic_ms(void);
+uint64_t monotonic_ns(void);
+
+static inline uint64_t monotonic_ms(void)
+{
+	return monotonic_ns() / 1000000;
+}

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "proto/paths.h"
+#include "proto/sender.h"
 #include "proto/unwinding.h"
 #include "samples.h"
 
@@ -24,7 +25,7 @@ struct bench {
 	size_t stack_limit; /* for steps; 0 for whole stacks */
 	int fd;
 	struct arena arena;
-	struct buffer outbox;
+	struct sender sender;
 	struct inbox inbox;
 	size_t request_bytes;
 	size_t reply_bytes;
@@ -42,10 +43,10 @@ static void call(struct bench *bench, const Symd__Request *request)
 	struct error error;
 	struct bytes frame;
 	const Symd__Reply *reply;
-	bench->outbox.size = 0;
-	if (frame_append(&bench->outbox, &request->base, MAX_REQUEST_BYTES, &error) < 0 ||
-	    frame_send(bench->fd, buffer_bytes(&bench->outbox), NULL, 0) !=
-		    (ssize_t)bench->outbox.size)
+	int r = sender_load(&bench->sender, &request->base, MAX_REQUEST_BYTES, &error);
+	while (r == 0 && sender_is_busy(&bench->sender))
+		r = sender_send(&bench->sender, bench->fd, NULL, 0);
+	if (r < 0)
 		errx(1, "cannot send a request");
 	while (inbox_take_frame(&bench->inbox, MAX_REPLY_BYTES, &frame, &error) <= 0)
 		if (inbox_receive(&bench->inbox, bench->fd) <= 0)
@@ -59,7 +60,7 @@ static void call(struct bench *bench, const Symd__Request *request)
 		stepped += reply->unwind_step->stops.data[i] == SYMD_GOES_ON;
 	if (stepped < SAMPLE_BATCH / 2)
 		errx(1, "only %zu steps found a caller", stepped);
-	bench->request_bytes += bench->outbox.size;
+	bench->request_bytes += bench->sender.sent;
 	bench->reply_bytes += FRAME_PREFIX_SIZE + frame.size;
 }
 
