@@ -12,13 +12,18 @@ bool spin_until(struct spinner *spinner, bool (*has_happened)(void *context), vo
 		return false;
 	}
 
+	/* What has happened at once or too late may be the work of a peer that took our core. */
+	if (has_happened(context))
+		return true;
 	uint64_t end_ns = monotonic_ns() + SPIN_NS;
-	bool happened;
-	do
+	bool happened, in_time;
+	do {
 		happened = has_happened(context);
-	while (!happened && monotonic_ns() < end_ns);
+		in_time = monotonic_ns() < end_ns;
+	} while (!happened && in_time);
 
-	spinner->backoff = happened ? 0 : MIN(2 * spinner->backoff + 1, MAX_BACKOFF);
-	spinner->chances_to_skip = spinner->backoff;
+	spinner->backoff = in_time ? spinner->backoff / 2
+				   : MIN(2 * spinner->backoff + 1, MAX_BACKOFF);
+	spinner->chances_to_skip = in_time ? 0 : spinner->backoff;
 	return happened;
 }

@@ -6,6 +6,7 @@
 
 /* A longer stretch without a new row starts a new region. */
 #define REGION_GAP (64 * KIB)
+#define NEIGHBOURS 8
 #define MIN_BUCKET_BITS 4
 #define MAX_BUCKET_BITS 8
 
@@ -83,22 +84,40 @@ static uint64_t row_start(const struct address_map *map, const struct address_re
 	return region->start + offset + map->keys[row];
 }
 
+/* The bucket where `row` starts. It is seldom far from `near`, and counting the neighbours costs
+ * less than the branch that a walk to it would mispredict. */
+static ALWAYS_INLINE uint32_t bucket_of(const struct address_map *map, uint32_t row, uint32_t near)
+{
+	uint32_t bucket = near;
+	while (bucket >= 2 * NEIGHBOURS && map->directory[bucket - NEIGHBOURS] > row)
+		bucket -= 2 * NEIGHBOURS;
+	while (map->bucket_count - bucket >= 2 * NEIGHBOURS &&
+	       map->directory[bucket + NEIGHBOURS] <= row)
+		bucket += 2 * NEIGHBOURS;
+	if (bucket >= NEIGHBOURS && map->bucket_count - bucket >= NEIGHBOURS) {
+		bucket -= NEIGHBOURS;
+		const uint32_t *first_rows = &map->directory[bucket + 1];
+		for (size_t i = 0; i < 2 * NEIGHBOURS; i++)
+			bucket += first_rows[i] <= row;
+	}
+	while (map->directory[bucket] > row)
+		bucket--;
+	while (map->directory[bucket + 1] <= row)
+		bucket++;
+	return bucket;
+}
+
 void address_map_bounds(const struct address_map *map, struct address_probe probe, uint32_t row,
 			uint64_t *ret_start, uint64_t *ret_end)
 {
 	const struct address_region *region = &map->regions[probe.region];
-	uint32_t bucket = probe.bucket;
-	while (map->directory[bucket] > row)
-		bucket--;
-	*ret_start = row_start(map, region, bucket, row);
+	*ret_start = row_start(map, region, bucket_of(map, row, probe.bucket), row);
 
 	if (row + 1 == map->directory[region->first_bucket + region->bucket_count]) {
 		*ret_end = probe.region + 1 < map->region_count ? region[1].start : UINT64_MAX;
 		return;
 	}
-	for (bucket = probe.bucket; map->directory[bucket + 1] <= row + 1;)
-		bucket++;
-	*ret_end = row_start(map, region, bucket, row + 1);
+	*ret_end = row_start(map, region, bucket_of(map, row + 1, probe.bucket), row + 1);
 }
 
 /* The largest buckets whose keys one comparison nearly always covers. */

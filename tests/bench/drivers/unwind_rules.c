@@ -8,7 +8,6 @@
 enum {
 	BATCH = 4096,
 	PASSES = 15,
-	PEER_PASSES = 3
 };
 
 static size_t count_ours(const struct workload *w)
@@ -49,12 +48,10 @@ int main(int argc, char **argv)
 	for (int pass = 0; pass < PASSES; pass++) {
 		uint64_t started_ns = now_ns();
 		found = count_ours(&w);
-		best_ns = MIN(best_ns, now_ns() - started_ns);
-	}
-	for (int pass = 0; pass < PEER_PASSES; pass++) {
-		uint64_t started_ns = now_ns();
+		uint64_t between_ns = now_ns();
 		peer_found = count_peers(&w, cfi);
-		peer_best_ns = MIN(peer_best_ns, now_ns() - started_ns);
+		peer_best_ns = MIN(peer_best_ns, now_ns() - between_ns);
+		best_ns = MIN(best_ns, between_ns - started_ns);
 	}
 	printf("{\"ns\": %.1f, \"peer_ns\": %.1f, \"rules\": %zu, \"peer_rules\": %zu}\n",
 	       (double)best_ns / (double)w.count, (double)peer_best_ns / (double)w.count, found,
