@@ -22,8 +22,8 @@ bool spin_until(struct spinner *spinner, bool (*has_happened)(void *context), vo
 		in_time = monotonic_ns() < end_ns;
 	} while (!happened && in_time);
 
-	spinner->backoff = in_time ? spinner->backoff / 2
-				   : MIN(2 * spinner->backoff + 1, MAX_BACKOFF);
+	spinner->backoff =
+		in_time ? spinner->backoff / 2 : MIN(2 * spinner->backoff + 1, MAX_BACKOFF);
 	spinner->chances_to_skip = in_time ? 0 : spinner->backoff;
 	return happened;
 }

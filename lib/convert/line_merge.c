@@ -184,7 +184,7 @@ void line_drafts_write(const struct line_draft *drafts, size_t count, struct par
 	}
 
 	const struct line_draft *merged = &merge.merged;
-	address_map_write(writer, CHUNK_LINE_MAP, merge.starts.items, merge.starts.count);
+	address_map_write(writer, CHUNK_LINE_MAP, merge.starts.items, merge.starts.count, NULL);
 	table_write32(writer, CHUNK_LINE_ROWS, merge.rows.items, merge.rows.count, ROW_FIELD_COUNT);
 	table_write32(writer, CHUNK_SCOPES, merged->scopes.items, merged->scopes.count,
 		      SCOPE_FIELD_COUNT);

@@ -23,7 +23,7 @@ static bool write_rows(const span_array *spans, struct part_writer *writer)
 		symbols[last] = (uint32_t)span->value + 1;
 		starts[++last] = span->end;
 	}
-	address_map_write(writer, CHUNK_SYMBOL_MAP, starts, last + 1);
+	address_map_write(writer, CHUNK_SYMBOL_MAP, starts, last + 1, NULL);
 	table_write32(writer, CHUNK_SYMBOL_ROWS, symbols, last + 1, 1);
 	return true;
 }

@@ -130,13 +130,15 @@ void unwind_builder_add(struct unwind_builder *builder, uint64_t start,
 
 void unwind_builder_write(const struct unwind_builder *builder, struct part_writer *writer)
 {
-	if (builder->failed) {
+	size_t count = builder->starts.count;
+	AUTO_FREE uint32_t *buckets = calloc(count + 1, sizeof(*buckets));
+	if (builder->failed || !buckets) {
 		part_writer_fail(writer, -ENOMEM);
 		return;
 	}
-	address_map_write(writer, CHUNK_UNWIND_MAP, builder->starts.items, builder->starts.count);
-	table_write32(writer, CHUNK_UNWIND_ROWS, builder->row_rules.items, builder->row_rules.count,
-		      1);
+	address_map_write(writer, CHUNK_UNWIND_MAP, builder->starts.items, count, buckets);
+	table_write32(writer, CHUNK_UNWIND_ROWS, builder->row_rules.items, count, 1);
+	table_write32(writer, CHUNK_UNWIND_BUCKETS, buckets, count, 1);
 	part_writer_add_buffer(writer, CHUNK_UNWIND_SHORTCUTS, &builder->shortcuts);
 	part_writer_add_buffer(writer, CHUNK_UNWIND_RULES, &builder->rules.data);
 	part_writer_add_buffer(writer, CHUNK_UNWIND_REGISTERS, &builder->registers);

@@ -6,7 +6,6 @@
 
 /* A longer stretch without a new row starts a new region. */
 #define REGION_GAP (64 * KIB)
-#define NEIGHBOURS 8
 #define MIN_BUCKET_BITS 4
 #define MAX_BUCKET_BITS 8
 
@@ -77,47 +76,15 @@ int address_map_validate(const struct address_map *map, const char *id, struct e
 	return 0;
 }
 
-static uint64_t row_start(const struct address_map *map, const struct address_region *region,
-			  uint32_t bucket, uint32_t row)
-{
-	uint64_t offset = (uint64_t)(bucket - region->first_bucket) << map->bucket_bits;
-	return region->start + offset + map->keys[row];
-}
-
-/* The bucket where `row` starts. It is seldom far from `near`, and counting the neighbours costs
- * less than the branch that a walk to it would mispredict. */
-static ALWAYS_INLINE uint32_t bucket_of(const struct address_map *map, uint32_t row, uint32_t near)
-{
-	uint32_t bucket = near;
-	while (bucket >= 2 * NEIGHBOURS && map->directory[bucket - NEIGHBOURS] > row)
-		bucket -= 2 * NEIGHBOURS;
-	while (map->bucket_count - bucket >= 2 * NEIGHBOURS &&
-	       map->directory[bucket + NEIGHBOURS] <= row)
-		bucket += 2 * NEIGHBOURS;
-	if (bucket >= NEIGHBOURS && map->bucket_count - bucket >= NEIGHBOURS) {
-		bucket -= NEIGHBOURS;
-		const uint32_t *first_rows = &map->directory[bucket + 1];
-		for (size_t i = 0; i < 2 * NEIGHBOURS; i++)
-			bucket += first_rows[i] <= row;
-	}
-	while (map->directory[bucket] > row)
-		bucket--;
-	while (map->directory[bucket + 1] <= row)
-		bucket++;
-	return bucket;
-}
-
 void address_map_bounds(const struct address_map *map, struct address_probe probe, uint32_t row,
 			uint64_t *ret_start, uint64_t *ret_end)
 {
-	const struct address_region *region = &map->regions[probe.region];
-	*ret_start = row_start(map, region, bucket_of(map, row, probe.bucket), row);
-
-	if (row + 1 == map->directory[region->first_bucket + region->bucket_count]) {
-		*ret_end = probe.region + 1 < map->region_count ? region[1].start : UINT64_MAX;
-		return;
-	}
-	*ret_end = row_start(map, region, bucket_of(map, row + 1, probe.bucket), row + 1);
+	uint32_t bucket = probe.bucket, next_bucket = probe.bucket;
+	while (map->directory[bucket] > row)
+		bucket--;
+	while (row + 1 < map->row_count && map->directory[next_bucket + 1] <= row + 1)
+		next_bucket++;
+	address_map_bounds_by_buckets(map, probe, row, bucket, next_bucket, ret_start, ret_end);
 }
 
 /* The largest buckets whose keys one comparison nearly always covers. */
@@ -135,7 +102,7 @@ static uint32_t choose_bucket_bits(const uint64_t *starts, size_t row_count)
 }
 
 void address_map_write(struct part_writer *writer, const char *id, const uint64_t *starts,
-		       size_t row_count)
+		       size_t row_count, uint32_t *ret_buckets)
 {
 	assert(row_count > 0 && starts[0] == 0);
 	uint32_t bits = choose_bucket_bits(starts, row_count);
@@ -156,6 +123,8 @@ void address_map_write(struct part_writer *writer, const char *id, const uint64_
 		for (; ok && region->bucket_count <= offset >> bits; region->bucket_count++)
 			ok = array_push(&directory, (uint32_t)row);
 		keys[row] = (uint8_t)(offset & ((1U << bits) - 1));
+		if (ret_buckets)
+			ret_buckets[row] = (uint32_t)directory.count - 1;
 	}
 	if (!ok || !array_push(&directory, (uint32_t)row_count)) {
 		part_writer_fail(writer, -ENOMEM);

@@ -49,9 +49,9 @@ int address_map_open(struct address_map *map, const struct container *container,
 /* After this, no search reads outside the map or gives a row that does not exist. */
 int address_map_validate(const struct address_map *map, const char *id, struct error *err);
 
-/* `starts` rises strictly from 0. */
+/* `starts` rises strictly from 0. `ret_buckets`, unless NULL, gets the bucket where each starts. */
 void address_map_write(struct part_writer *writer, const char *id, const uint64_t *starts,
-		       size_t row_count);
+		       size_t row_count, uint32_t *ret_buckets);
 
 static inline struct address_probe address_map_begin(const struct address_map *map, uint64_t addr)
 {
@@ -123,3 +123,19 @@ static inline uint32_t address_map_find(const struct address_map *map, uint64_t 
 /* The range of `row`, which `probe` found. The last row's end is given as UINT64_MAX. */
 void address_map_bounds(const struct address_map *map, struct address_probe probe, uint32_t row,
 			uint64_t *ret_start, uint64_t *ret_end);
+
+/* The same without a scan, given the buckets where `row` and the next start. */
+static inline void address_map_bounds_by_buckets(const struct address_map *map,
+						 struct address_probe probe, uint32_t row,
+						 uint32_t bucket, uint32_t next_bucket,
+						 uint64_t *ret_start, uint64_t *ret_end)
+{
+	const struct address_region *region = &map->regions[probe.region];
+	uint64_t origin = region->start - ((uint64_t)region->first_bucket << map->bucket_bits);
+	*ret_start = origin + ((uint64_t)bucket << map->bucket_bits) + map->keys[row];
+	if (LIKELY(row + 1 != map->directory[region->first_bucket + region->bucket_count]))
+		*ret_end =
+			origin + ((uint64_t)next_bucket << map->bucket_bits) + map->keys[row + 1];
+	else
+		*ret_end = probe.region + 1 < map->region_count ? region[1].start : UINT64_MAX;
+}

@@ -31,6 +31,15 @@ static int open_rules(struct unwind_part *part, const struct container *containe
 	return r;
 }
 
+static int open_row_table(struct table *table, const struct address_map *map,
+			  const struct container *container, const char *id, struct error *err)
+{
+	int r = table_open(table, container, id, err);
+	if (r >= 0 && table->count != map->row_count)
+		return fail_damaged(err, id, "its count differs from the map's");
+	return r;
+}
+
 int unwind_part_open(struct unwind_part *part, const struct container *container, struct error *err)
 {
 	*part = (struct unwind_part){0};
@@ -40,9 +49,10 @@ int unwind_part_open(struct unwind_part *part, const struct container *container
 	if (r >= 0)
 		r = address_map_open(&part->map, container, CHUNK_UNWIND_MAP, err);
 	if (r >= 0)
-		r = table_open(&part->rows, container, CHUNK_UNWIND_ROWS, err);
-	if (r >= 0 && part->rows.count != part->map.row_count)
-		return fail_damaged(err, CHUNK_UNWIND_ROWS, "its count differs from the map's");
+		r = open_row_table(&part->rows, &part->map, container, CHUNK_UNWIND_ROWS, err);
+	if (r >= 0)
+		r = open_row_table(&part->buckets, &part->map, container, CHUNK_UNWIND_BUCKETS,
+				   err);
 	return r;
 }
 
@@ -98,7 +108,7 @@ struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t el
 	struct address_probe probe = address_map_begin(&part->map, elf_addr);
 	uint32_t index = address_map_finish(&part->map, probe);
 	struct unwind_row row = {.rule = unwind_part_row_rule(part, index)};
-	address_map_bounds(&part->map, probe, index, &row.start, &row.end);
+	unwind_part_row_bounds(part, probe, index, &row.start, &row.end);
 	return row;
 }
 

@@ -9,6 +9,7 @@
 #define CHUNK_UNWIND_SEGMENTS "segments"
 #define CHUNK_UNWIND_MAP "map"
 #define CHUNK_UNWIND_ROWS "rows"
+#define CHUNK_UNWIND_BUCKETS "buckets"
 #define CHUNK_UNWIND_RULES "rules"
 #define CHUNK_UNWIND_SHORTCUTS "shortcut"
 #define CHUNK_UNWIND_REGISTERS "regs"
@@ -115,7 +116,8 @@ _Static_assert(sizeof(struct stored_rule) == 32 && sizeof(struct rule_shortcut) 
 
 struct unwind_part {
 	struct address_map map;
-	struct table rows; /* one field: the index of a rule and of its shortcut */
+	struct table rows;    /* one field: the index of a rule and of its shortcut */
+	struct table buckets; /* one field: the bucket of the map in which a row starts */
 	const struct rule_shortcut *shortcuts;
 	const struct stored_rule *rules;
 	const struct register_rule *registers;
@@ -136,6 +138,16 @@ int unwind_part_validate(const struct unwind_part *part, struct error *err);
 static inline uint32_t unwind_part_row_rule(const struct unwind_part *part, uint32_t row)
 {
 	return table_get32(&part->rows, row, 0);
+}
+
+/* The range of `row`, which `probe` found. The last row's end is given as UINT64_MAX. */
+static inline void unwind_part_row_bounds(const struct unwind_part *part,
+					  struct address_probe probe, uint32_t row,
+					  uint64_t *ret_start, uint64_t *ret_end)
+{
+	uint32_t next = MIN(row + 1, part->map.row_count - 1);
+	address_map_bounds_by_buckets(&part->map, probe, row, table_get32(&part->buckets, row, 0),
+				      table_get32(&part->buckets, next, 0), ret_start, ret_end);
 }
 
 /* The index of the rule at `elf_addr`. */

@@ -37,7 +37,7 @@ static void finish(const struct query *query, struct address_probe probe, uint32
 {
 	found->rule = unwind_part_row_rule(found->part, row);
 	if (found->rule != UNWIND_NO_RULE || has_seen_binary(query->index->parts[PART_UNWIND]))
-		address_map_bounds(&found->part->map, probe, row, &found->start, &found->end);
+		unwind_part_row_bounds(found->part, probe, row, &found->start, &found->end);
 	else
 		*found = (struct found_rule){.status = STATUS_NEEDS_FILE,
 					     .reason = RULES_LACK_BINARY};
@@ -62,6 +62,7 @@ static void find_block(const struct query *queries, size_t count, struct found_r
 	for (size_t i = 0; i < live_count; i++) {
 		rows[i] = address_map_finish(&found[live[i]].part->map, probes[i]);
 		table_prefetch(&found[live[i]].part->rows, rows[i]);
+		table_prefetch(&found[live[i]].part->buckets, rows[i]);
 	}
 	for (size_t i = 0; i < live_count; i++)
 		finish(&queries[live[i]], probes[i], rows[i], &found[live[i]]);

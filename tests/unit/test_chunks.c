@@ -42,7 +42,7 @@ static void a_map_finds_each_row_at_any_density(UNUSED void **state)
 
 		AUTO_CLOSE int fd = scratch_file();
 		SCOPED(part_writer) writer = part_writer_start(fd, PART_LINES, bytes_of("id", 2));
-		address_map_write(&writer, "map", starts, ROW_COUNT);
+		address_map_write(&writer, "map", starts, ROW_COUNT, NULL);
 		struct container container;
 		SCOPED(mapped_file) file = finish(&writer, &container);
 		struct address_map map;

@@ -93,6 +93,7 @@ static void damage_is_caught_and_named(UNUSED void **state)
 		{CHUNK_UNWIND_REGISTERS, 0, RECOVER_EXPRESSION << 16,
 		 "\"regs\": a rule is malformed"},
 		{CHUNK_UNWIND_ROWS, 0, 1, "count differs"},
+		{CHUNK_UNWIND_BUCKETS, 0, 1, "count differs"},
 	};
 	OWNED(image) image = open_self();
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
