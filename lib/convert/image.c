@@ -234,16 +234,19 @@ static struct image_symbols open_symbols(const struct image *image, uint32_t typ
  * have static functions; a linker makes only hidden functions local. */
 static bool lacks_locals(const struct image *image)
 {
+	bool has_start_files = false;
+	ARRAY_FOREACH(section, &image->sections)
+		has_start_files |= strcmp(section->name, ".fini_array") == 0;
+	if (!has_start_files || image->header.e_type == ET_REL)
+		return false;
+
 	GElf_Sym symbol;
 	const struct image_section *home;
 	for (size_t i = 0; image_read_symbol(image, &image->symtab, i, &symbol, &home); i++)
 		if (symbol.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC) &&
 		    GELF_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT)
 			return false;
-	ARRAY_FOREACH(section, &image->sections)
-		if (strcmp(section->name, ".fini_array") == 0)
-			return image->header.e_type != ET_REL;
-	return false;
+	return true;
 }
 
 static int read_image(struct image *image, struct error *err)
