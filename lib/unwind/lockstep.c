@@ -1,13 +1,13 @@
 #include "unwind/lockstep.h"
 
 /* Enough that a round over the lanes outlasts a load from main memory. */
-#define LANE_COUNT 64
+#define LANE_COUNT 32
 #define CACHE_LINE 64
 /* With fewer lanes going than this, each also fetches the lines beyond its next frame. */
 #define FEW_LANES 12
 #define LINES_AHEAD 6
 #define MEMO_SLOTS_PER_SAMPLE 16
-#define MAX_MEMO_BITS 12
+#define MAX_MEMO_BITS 11
 
 /* What an address of code leads to. */
 struct memo {
