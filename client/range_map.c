@@ -3,7 +3,6 @@
 #include "base/sort.h"
 
 #define LEAF_SIZE 128
-#define CACHE_LINE 64
 
 /* A range's start is kept in order. The rest of it stays in a slot, so an insertion moves little.
  * No leaf is empty. */

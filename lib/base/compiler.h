@@ -10,6 +10,7 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define CACHE_LINE 64
 #define PREFETCH(pointer) __builtin_prefetch(pointer)
 #define UNREACHABLE() __builtin_unreachable()
 #define ALWAYS_INLINE inline __attribute__((always_inline))

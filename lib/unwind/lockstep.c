@@ -2,7 +2,6 @@
 
 /* Enough that a round over the lanes outlasts a load from main memory. */
 #define LANE_COUNT 32
-#define CACHE_LINE 64
 /* With fewer lanes going than this, each also fetches the lines beyond its next frame. */
 #define FEW_LANES 12
 #define LINES_AHEAD 6
