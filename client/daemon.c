@@ -85,18 +85,18 @@ int symd_daemon_list_cache(struct symd *symd, uint32_t flags, struct symd_result
 			   const struct symd_cached_module **ret, size_t *ret_count,
 			   struct symd_error *err)
 {
-	if (flags & ~(uint32_t)SYMD_VERIFY)
+	if (flags & ~(uint32_t)SYMD_CACHE_VERIFY)
 		return fail(own_error(err), EINVAL, "unknown cache flags in %#x", flags);
 
 	result_reset(result);
-	Symd__CacheRequest request = SYMD__CACHE_REQUEST__INIT;
-	request.verify = flags & SYMD_VERIFY;
-	struct call call = CALL(CACHE, .cache = &request);
+	Symd__ListCacheRequest request = SYMD__LIST_CACHE_REQUEST__INIT;
+	request.verify = flags & SYMD_CACHE_VERIFY;
+	struct call call = CALL(LIST_CACHE, .list_cache = &request);
 	int r = connection_call(&symd->connection, &call, 1, &result->arena, own_error(err));
 	if (r < 0)
 		return r;
 
-	const Symd__CacheReply *reply = call.reply->cache;
+	const Symd__ListCacheReply *reply = call.reply->list_cache;
 	struct symd_cached_module *modules =
 		arena_array(&result->arena, reply->n_modules, sizeof(*modules));
 	for (size_t i = 0; modules && i < reply->n_modules; i++)

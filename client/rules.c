@@ -65,13 +65,13 @@ static int decode_reply(const Symd__UnwindRulesReply *reply, const struct symd_a
 	if (!items || !rules)
 		return fail_memory(err, "decoding unwind rules");
 	if (!columns_read_rules(reply, count, items, rules))
-		return fail_reply(err, "unwind rules");
+		return fail_reply(err, "unwind_rules");
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t rule = reply->rules[i];
 		enum status status = reply->statuses.data[i];
 		if (rule >= reply->sources.len)
-			return fail_reply(err, "unwind rules");
+			return fail_reply(err, "unwind_rules");
 		uint64_t elf_addr =
 			reply->n_elf_addresses ? reply->elf_addresses[i] : addresses[i].address;
 		answers[i] = (struct symd_rule_answer){

@@ -10,23 +10,23 @@ _Static_assert(SAME_MEMBER(symd_segment, segment, flags), "one layout");
 static int ask_daemon(struct batch *batch, const struct symd_segment **ret, size_t *ret_count,
 		      struct error *err)
 {
-	Symd__SegmentsRequest request = SYMD__SEGMENTS_REQUEST__INIT;
+	Symd__ListSegmentsRequest request = SYMD__LIST_SEGMENTS_REQUEST__INIT;
 	request.build_id = bytes_to_wire(batch_module(batch)->build_id);
-	struct call call = CALL(SEGMENTS, .segments = &request);
+	struct call call = CALL(LIST_SEGMENTS, .list_segments = &request);
 	int r = batch_call_one(batch, &call, SYMBOLS, err);
 	if (r < 0)
 		return r;
 
-	size_t count = call.reply->segments->n_segments;
+	size_t count = call.reply->list_segments->n_segments;
 	struct symd_segment *segments =
 		arena_array(&batch->result->arena, count, sizeof(*segments));
 	if (!segments)
 		return fail_memory(err, "listing segments");
 	for (size_t i = 0; i < count; i++) {
-		const Symd__Segment *from = call.reply->segments->segments[i];
+		const Symd__Segment *from = call.reply->list_segments->segments[i];
 		segments[i] =
-			(struct symd_segment){from->address,   from->memory_size, from->file_offset,
-					      from->file_size, from->flags,       0};
+			(struct symd_segment){from->address, from->memory_size, from->file_offset,
+					      from->file_size, from->flags};
 	}
 	*ret = segments;
 	*ret_count = count;

@@ -24,13 +24,13 @@ static int read_mapped(struct batch *batch, struct entries *entries, struct erro
 }
 
 /* Adds a page to the entries, which the first one allocates. */
-static int decode_page(const Symd__StackSizesReply *reply, uint64_t total_count,
+static int decode_page(const Symd__ListStackSizesReply *reply, uint64_t total_count,
 		       struct entries *entries, struct arena *arena, struct error *err)
 {
 	size_t count = reply->n_addresses, left = total_count - entries->count;
 	if (reply->total_count != total_count || reply->n_sizes != count || count > left ||
 	    (left && !count))
-		return fail_reply(err, "stack_sizes");
+		return fail_reply(err, "list_stack_sizes");
 	if (!entries->items &&
 	    !(entries->items = arena_array(arena, total_count, sizeof(*entries->items))))
 		return fail_sizes_memory(err);
@@ -42,16 +42,16 @@ static int decode_page(const Symd__StackSizesReply *reply, uint64_t total_count,
 
 static int ask_daemon(struct batch *batch, struct entries *entries, struct error *err)
 {
-	Symd__StackSizesRequest request = SYMD__STACK_SIZES_REQUEST__INIT;
+	Symd__ListStackSizesRequest request = SYMD__LIST_STACK_SIZES_REQUEST__INIT;
 	request.build_id = bytes_to_wire(batch_module(batch)->build_id);
 	uint64_t total_count = 0;
 	int r;
 	do {
 		request.first = entries->count;
-		struct call call = CALL(STACK_SIZES, .stack_sizes = &request);
+		struct call call = CALL(LIST_STACK_SIZES, .list_stack_sizes = &request);
 		if ((r = batch_call_one(batch, &call, PART_BIT(PART_SYMBOLS), err)) < 0)
 			return r;
-		const Symd__StackSizesReply *reply = call.reply->stack_sizes;
+		const Symd__ListStackSizesReply *reply = call.reply->list_stack_sizes;
 		total_count = request.first ? total_count : reply->total_count;
 		r = decode_page(reply, total_count, entries, &batch->result->arena, err);
 	} while (r == 0 && entries->count < total_count);
@@ -91,9 +91,9 @@ static int name_entries(struct batch *batch, struct entries *entries, uint32_t p
 	return r;
 }
 
-int symd_stack_sizes(struct symd_module *module, uint32_t flags, struct symd_result *result,
-		     const struct symd_stack_size **ret, size_t *ret_count,
-		     struct symd_error *api_err)
+int symd_list_stack_sizes(struct symd_module *module, uint32_t flags, struct symd_result *result,
+			  const struct symd_stack_size **ret, size_t *ret_count,
+			  struct symd_error *api_err)
 {
 	struct error *err = own_error(api_err);
 	struct batch batch;

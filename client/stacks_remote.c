@@ -267,7 +267,7 @@ int stacks_ask_daemon(struct stacks_call *call, struct error *err)
 		if (!frames)
 			return fail_memory(err, "decoding stacks");
 		if (!decode_stacks(piece, reply, frames, call->stacks + pieces.items[i].first))
-			return fail_reply(err, "unwind stacks");
+			return fail_reply(err, "unwind_stacks");
 	}
 	return 0;
 }

@@ -7,13 +7,13 @@ static const char *const names[] = {
 	[SYMD__REQUEST__BODY_SYMBOLIZE] = "symbolize",
 	[SYMD__REQUEST__BODY_FIND] = "find",
 	[SYMD__REQUEST__BODY_UNWIND_RULES] = "unwind-rules",
-	[SYMD__REQUEST__BODY_UNWIND_STEP] = "unwind-step",
+	[SYMD__REQUEST__BODY_UNWIND_STEPS] = "unwind-steps",
 	[SYMD__REQUEST__BODY_UNWIND_STACKS] = "unwind-stacks",
 	[SYMD__REQUEST__BODY_STATUS] = "status",
 	[SYMD__REQUEST__BODY_LIST_SYMBOLS] = "list-symbols",
 	[SYMD__REQUEST__BODY_LIST_ROWS] = "list-rows",
-	[SYMD__REQUEST__BODY_STACK_SIZES] = "stack-sizes",
-	[SYMD__REQUEST__BODY_SEGMENTS] = "segments",
+	[SYMD__REQUEST__BODY_LIST_STACK_SIZES] = "list-stack-sizes",
+	[SYMD__REQUEST__BODY_LIST_SEGMENTS] = "list-segments",
 };
 
 const char *route_name(Symd__Request__BodyCase body)
@@ -57,18 +57,18 @@ struct bytes route_module(const Symd__Request *request)
 		return bytes_from_wire(request->find->build_id);
 	case SYMD__REQUEST__BODY_UNWIND_RULES:
 		return module_of_batch(request->unwind_rules->batch);
-	case SYMD__REQUEST__BODY_UNWIND_STEP:
-		return module_of_batch(request->unwind_step->batch);
+	case SYMD__REQUEST__BODY_UNWIND_STEPS:
+		return module_of_batch(request->unwind_steps->batch);
 	case SYMD__REQUEST__BODY_UNWIND_STACKS:
 		return module_of_spaces(request->unwind_stacks->spaces);
 	case SYMD__REQUEST__BODY_LIST_SYMBOLS:
 		return module_of_ranges(request->list_symbols->ranges);
 	case SYMD__REQUEST__BODY_LIST_ROWS:
 		return module_of_ranges(request->list_rows->ranges);
-	case SYMD__REQUEST__BODY_STACK_SIZES:
-		return bytes_from_wire(request->stack_sizes->build_id);
-	case SYMD__REQUEST__BODY_SEGMENTS:
-		return bytes_from_wire(request->segments->build_id);
+	case SYMD__REQUEST__BODY_LIST_STACK_SIZES:
+		return bytes_from_wire(request->list_stack_sizes->build_id);
+	case SYMD__REQUEST__BODY_LIST_SEGMENTS:
+		return bytes_from_wire(request->list_segments->build_id);
 	default:
 		return (struct bytes){0};
 	}

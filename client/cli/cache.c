@@ -56,7 +56,7 @@ static int list(struct cli *cli, bool verify, bool json, struct error *err)
 	size_t count = 0, damaged_count = 0;
 	int r = cli_connect(cli, err);
 	if (r == 0)
-		r = symd_daemon_list_cache(cli->symd, verify ? SYMD_VERIFY : 0, cli->result,
+		r = symd_daemon_list_cache(cli->symd, verify ? SYMD_CACHE_VERIFY : 0, cli->result,
 					   &modules, &count, api_error(err));
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		damaged_count += modules[i].damaged[0] != NULL;

@@ -74,7 +74,7 @@ static void print_part_json(struct buffer *out, const struct symd_part_info *par
 {
 	json_open(out, part->name, '{');
 	json_number(out, "size", part->size);
-	json_number(out, "entries", part->item_count);
+	json_number(out, "item_count", part->item_count);
 	json_open(out, "inputs", '[');
 	for (size_t i = 0; part->inputs[i]; i++)
 		json_string(out, NULL, part->inputs[i]);

@@ -76,8 +76,8 @@ static int run(struct cli *cli, struct error *err)
 	const struct symd_stack_size *entries;
 	size_t count;
 	int r = cli_open_module(cli, cli->args[0], 0, &module, err);
-	if (r < 0 || (r = symd_stack_sizes(module, settings.demangle ? SYMD_DEMANGLE : 0,
-					   cli->result, &entries, &count, api_error(err))) < 0)
+	if (r < 0 || (r = symd_list_stack_sizes(module, settings.demangle ? SYMD_DEMANGLE : 0,
+						cli->result, &entries, &count, api_error(err))) < 0)
 		return r;
 	if (count)
 		return print_entries(cli, &settings, entries, count, err);

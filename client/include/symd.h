@@ -149,7 +149,8 @@ struct symd_part_info {
 	const char *const *inputs; /* such as "dwarf"; ends with NULL */
 	const char *notes;         /* lines of text: what could not be read */
 	const char *sources; /* lines of text: files that the daemon used, sought or refused */
-	int shared;          /* it came from the daemon's own sources, and serves every user */
+	uint32_t shared; /* nonzero if it came from the daemon's own sources, and serves every user
+			  */
 };
 
 struct symd_module_info {
@@ -336,9 +337,9 @@ struct symd_stack_size {
 };
 
 /* Lists the entries of .stack_sizes, in the file's order. */
-SYMD_API int symd_stack_sizes(struct symd_module *module, uint32_t flags,
-			      struct symd_result *result, const struct symd_stack_size **ret,
-			      size_t *ret_count, struct symd_error *err);
+SYMD_API int symd_list_stack_sizes(struct symd_module *module, uint32_t flags,
+				   struct symd_result *result, const struct symd_stack_size **ret,
+				   size_t *ret_count, struct symd_error *err);
 
 struct symd_segment {
 	uint64_t elf_addr;
@@ -346,7 +347,6 @@ struct symd_segment {
 	uint64_t file_offset;
 	uint64_t file_size; /* 0 if the index was built from a debug file alone */
 	uint32_t flags;     /* the ELF p_flags */
-	uint32_t unused;
 };
 
 /* Lists the load segments, which turn file offsets into ELF addresses. */
@@ -803,7 +803,7 @@ struct symd_cached_module {
 
 enum symd_cache_flag {
 	/* Read every part whole. A damaged one is set aside, and built again when next needed. */
-	SYMD_VERIFY = 1 << 0,
+	SYMD_CACHE_VERIFY = 1 << 0,
 };
 
 /* The caller's modules on disk and the shared ones, most recently used first; for root and the

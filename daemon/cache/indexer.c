@@ -17,7 +17,8 @@ int indexer_start(struct indexer *indexer, struct commons *commons, uint64_t tim
 		snprintf(texts[i], NUMBER_SIZE, "%" PRIu64, numbers[i]);
 		args[i + 1] = texts[i];
 	}
-	/* Huge pages for its heap save most page faults, and only the environment can ask for them. */
+	/* Huge pages for its heap save most page faults, and only the environment can ask for them.
+	 */
 	const char *const variables[] = {"GLIBC_TUNABLES=glibc.malloc.hugetlb=1", NULL};
 	return helper_start(&indexer->helper, commons, args, variables, timeout_ms, err);
 }

@@ -34,7 +34,7 @@ static void write_part(struct arena *arena, struct buffer *out, const Symd__Part
 {
 	json_open(out, part_kind_name((enum part_kind)part->kind), '{');
 	json_number(out, "size", part->size);
-	json_number(out, "entries", part->item_count);
+	json_number(out, "item_count", part->item_count);
 	json_open(out, "inputs", '[');
 	for (size_t i = 0; i < part->n_inputs; i++)
 		json_string(out, NULL, part->inputs[i]);
@@ -169,13 +169,13 @@ static bool write_rows(struct call *call, struct buffer *out)
 
 static void read_stack_sizes(struct reader *reader, json_t *object, Symd__Request *request)
 {
-	request->stack_sizes->build_id = read_own_module(reader);
-	request->stack_sizes->first = read_number(reader, object, "first");
+	request->list_stack_sizes->build_id = read_own_module(reader);
+	request->list_stack_sizes->first = read_number(reader, object, "first");
 }
 
 static bool write_stack_sizes(struct call *call, struct buffer *out)
 {
-	const Symd__StackSizesReply *reply = call->reply.stack_sizes;
+	const Symd__ListStackSizesReply *reply = call->reply.list_stack_sizes;
 	json_number(out, "total_count", reply->total_count);
 	open_listing(out, call, false, 0);
 	for (size_t i = 0; i < reply->n_addresses; i++) {
@@ -190,12 +190,12 @@ static bool write_stack_sizes(struct call *call, struct buffer *out)
 
 static void read_segments(struct reader *reader, UNUSED json_t *object, Symd__Request *request)
 {
-	request->segments->build_id = read_own_module(reader);
+	request->list_segments->build_id = read_own_module(reader);
 }
 
 static bool write_segments(struct call *call, struct buffer *out)
 {
-	const Symd__SegmentsReply *reply = call->reply.segments;
+	const Symd__ListSegmentsReply *reply = call->reply.list_segments;
 	open_listing(out, call, false, 0);
 	for (size_t i = 0; i < reply->n_segments; i++) {
 		json_open(out, NULL, '{');
@@ -260,8 +260,8 @@ const struct json_form module_forms[] = {
 	{SYMD__REQUEST__BODY_FIND, "names", read_find, write_find},
 	{SYMD__REQUEST__BODY_LIST_SYMBOLS, "start end demangle", read_symbols, write_symbols},
 	{SYMD__REQUEST__BODY_LIST_ROWS, "start end", read_rows, write_rows},
-	{SYMD__REQUEST__BODY_STACK_SIZES, "first", read_stack_sizes, write_stack_sizes},
-	{SYMD__REQUEST__BODY_SEGMENTS, "", read_segments, write_segments},
+	{SYMD__REQUEST__BODY_LIST_STACK_SIZES, "first", read_stack_sizes, write_stack_sizes},
+	{SYMD__REQUEST__BODY_LIST_SEGMENTS, "", read_segments, write_segments},
 	{SYMD__REQUEST__BODY_HELLO, "", NULL, write_hello},
 	{SYMD__REQUEST__BODY_STATUS, "", NULL, write_status},
 	{0},

@@ -1,4 +1,4 @@
-/* The forms of requests that take registers and stacks: unwind-step and unwind-stacks. */
+/* The forms of requests that take registers and stacks: unwind-steps and unwind-stacks. */
 #include "daemon/http/json_forms.h"
 #include "proto/unwinding.h"
 #include "render/answer.h"
@@ -97,7 +97,7 @@ static void read_place(struct reader *reader, json_t *frame, Symd__Addresses *ba
 
 static void read_step(struct reader *reader, json_t *object, Symd__Request *request)
 {
-	Symd__UnwindStepRequest *step = request->unwind_step;
+	Symd__UnwindStepsRequest *step = request->unwind_steps;
 	const struct arch *arch = read_machine(reader, object);
 	json_t *frames = json_object_get(object, "frames");
 	size_t count = read_array(reader, frames, "frames");
@@ -131,8 +131,8 @@ static void write_caller(struct buffer *out, const struct index *index,
 
 static bool write_step(struct call *call, struct buffer *out)
 {
-	const Symd__Addresses *batch = call->request->unwind_step->batch;
-	const Symd__UnwindStepReply *reply = call->reply.unwind_step;
+	const Symd__Addresses *batch = call->request->unwind_steps->batch;
+	const Symd__UnwindStepsReply *reply = call->reply.unwind_steps;
 	json_open(out, "results", '[');
 	for (size_t i = 0, next_value = 0; i < batch->n_addresses; i++) {
 		const struct index *index = &call->needs[batch->modules[i]].index;
@@ -288,7 +288,7 @@ static bool write_stacks(struct call *call, struct buffer *out)
 }
 
 const struct json_form stack_forms[] = {
-	{SYMD__REQUEST__BODY_UNWIND_STEP, "machine frames address_bits", read_step, write_step},
+	{SYMD__REQUEST__BODY_UNWIND_STEPS, "machine frames address_bits", read_step, write_step},
 	{SYMD__REQUEST__BODY_UNWIND_STACKS, "spaces samples frame_limit symbolize lines demangle",
 	 read_stacks, write_stacks},
 	{0},

@@ -9,16 +9,16 @@ extern const struct handler symbolize_handler;
 extern const struct handler find_handler;
 extern const struct handler list_symbols_handler;
 extern const struct handler list_rows_handler;
-extern const struct handler stack_sizes_handler;
-extern const struct handler segments_handler;
+extern const struct handler list_stack_sizes_handler;
+extern const struct handler list_segments_handler;
 extern const struct handler unwind_rules_handler;
-extern const struct handler unwind_step_handler;
+extern const struct handler unwind_steps_handler;
 extern const struct handler unwind_stacks_handler;
 extern const struct handler map_handler;
 extern const struct handler status_handler;
 extern const struct handler evict_handler;
 extern const struct handler stop_handler;
-extern const struct handler cache_handler;
+extern const struct handler list_cache_handler;
 extern const struct handler publish_handler;
 
 /* NULL for a request that this release does not know. */

@@ -107,3 +107,15 @@ void echo_stop(struct echo *echo)
 	waitpid(echo->pid, NULL, 0);
 	free(echo->buffer);
 }
+
+static int compare_values(const void *a, const void *b)
+{
+	double left = *(const double *)a, right = *(const double *)b;
+	return (left > right) - (left < right);
+}
+
+double median_of(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare_values);
+	return values[count / 2];
+}

@@ -40,3 +40,6 @@ struct echo {
 struct echo echo_start(size_t request_size, size_t reply_size);
 void echo_round_trip(const struct echo *echo);
 void echo_stop(struct echo *echo);
+
+/* Sorts them. */
+double median_of(double *values, size_t count);

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -26,6 +26,12 @@ def seconds(*argv: Arg, stdin: Path | None = None, env: Mapping[str, str] | None
     if status:
         raise ChildProcessError(f"{' '.join(words)} failed with wait status {status:#x}")
     return elapsed
+
+
+def best_in_turns(rounds: int, *works: Callable[[], float]) -> list[float]:
+    """The least cost of each work. Taking turns lets all meet the same moods of the machine."""
+    costs = [[work() for work in works] for _ in range(rounds)]
+    return [min(each) for each in zip(*costs, strict=True)]
 
 
 def memory_mb(pid: int, field: str) -> float:

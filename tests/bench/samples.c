@@ -84,15 +84,3 @@ struct peer_module peer_module_open(const char *path)
 		errx(1, "%s: libdw finds no CFI", path);
 	return module;
 }
-
-static int compare_values(const void *a, const void *b)
-{
-	double left = *(const double *)a, right = *(const double *)b;
-	return (left > right) - (left < right);
-}
-
-double median_of(double *values, size_t count)
-{
-	qsort(values, count, sizeof(*values), compare_values);
-	return values[count / 2];
-}

@@ -28,6 +28,3 @@ struct peer_module {
 };
 
 struct peer_module peer_module_open(const char *path);
-
-/* Sorts them. */
-double median_of(double *values, size_t count);

@@ -57,3 +57,8 @@ class Session(ExitStack):
     def drive(self, driver: str, *args: Arg) -> Any:
         """Runs tests/bench/drivers/DRIVER.c against the warm daemon; returns the JSON it prints."""
         return json.loads(self.warm.run(BUILD / "bench" / driver, *args, timeout_s=900).stdout)
+
+    def drive_beside_peer(self, driver: str, *args: Arg) -> Any:
+        """For a driver that times its peer too: of several runs, that with the median ratio."""
+        runs = [self.drive(driver, *args) for _ in range(2 * self.repeats - 1)]
+        return sorted(runs, key=lambda run: float(run["ns"] / run["peer_ns"]))[len(runs) // 2]

@@ -54,7 +54,7 @@ def test_the_disk_budget_evicts_the_least_recently_used(sandbox):
             module.load_and_check(wire)
             favourite.check(favourite.ask(wire))
         wait_until(lambda: disk_use(sandbox.cache_dir) <= budget, "a sweep")
-        kept = {listed.build_id for listed in wire.call(cache={}).cache.modules}
+        kept = {listed.build_id for listed in wire.call(list_cache={}).list_cache.modules}
     assert {favourite.build_id, others[-1].build_id} <= kept
     assert others[0].build_id not in kept
 

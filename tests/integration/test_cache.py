@@ -139,7 +139,7 @@ def test_a_file_offered_under_another_build_id_is_not_used(wire):
 def test_a_build_id_may_have_any_length(wire, size):
     module = sample(build_id=b"\xab" * size)
     module.load_and_check(wire)
-    (listed,) = wire.call(cache={"verify": True}).cache.modules
+    (listed,) = wire.call(list_cache={"verify": True}).list_cache.modules
     assert listed.build_id == module.build_id
     assert listed.parts == [pb.PART_KIND_SYMBOLS, pb.PART_KIND_LINES]
 
@@ -165,9 +165,9 @@ def test_evict_forgets_the_module_but_not_what_is_shared(sandbox, wire):
     shutil.rmtree(sandbox.debug_dir)
 
     wire.call(evict={"build_id": module.build_id})
-    assert [listed.shared for listed in wire.call(cache={}).cache.modules] == [True]
+    assert [listed.shared for listed in wire.call(list_cache={}).list_cache.modules] == [True]
     wire.call(evict={"build_id": module.build_id, "shared": True})
-    assert not wire.call(cache={}).cache.modules
+    assert not wire.call(list_cache={}).list_cache.modules
     assert module.ask(wire)["status"] == "unknown-module"
     module.load_and_check(wire)
 
@@ -180,7 +180,7 @@ def test_verify_sets_a_damaged_part_aside(sandbox, wire):
     before = path.stat()
     path.write_bytes(path.read_bytes().replace(b"first", b"worst"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    (listed,) = wire.call(cache={"verify": True}).cache.modules
+    (listed,) = wire.call(list_cache={"verify": True}).list_cache.modules
     assert (listed.parts, listed.damaged) == ([pb.PART_KIND_SYMBOLS], [pb.PART_KIND_LINES])
     module.check(module.ask(wire))
 

@@ -147,11 +147,11 @@ def test_listings_agree_with_binutils(http):
     ]
     rows = http.post(route("list-rows"), start=first.address, end=first.address + first.size)
     assert sum(int(r["end"], 16) - int(r["start"], 16) for r in rows["results"]) == first.size
-    segments = http.post(route("segments"))["results"]
+    segments = http.post(route("list-segments"))["results"]
     assert [s["address"] for s in segments] == [
         hex(s.address) for s in elf.load_segments(sample().path)
     ]
-    assert http.post(route("stack-sizes"))["total_count"] == 0
+    assert http.post(route("list-stack-sizes"))["total_count"] == 0
 
 
 def test_one_request_may_span_modules(replica, http):
@@ -199,7 +199,7 @@ def test_whole_stacks_and_steps_of_a_real_process(replica, http, remote):
 
     top = {key: physical[0][key] for key in ("build_id", "address")}
     frames = [top | {"registers": registers, "stack": stack}]
-    (step,) = http.post("/v1/unwind-step", machine="x86-64", frames=frames)["results"]
+    (step,) = http.post("/v1/unwind-steps", machine="x86-64", frames=frames)["results"]
     assert (step["found_by"], step["registers"]["pc"]) == ("cfi", physical[1]["pc"])
 
 
@@ -348,7 +348,7 @@ def test_a_wrong_address_is_named(sandbox, address):
         ("POST", "symbolize", '{"modules":[{"build_id":"ab","addresses":[]}]}', 400, "no other"),
         ("POST", "symbolize", json.dumps({"addresses": [1] * 131_073}), 413, "131072"),
         ("POST", "symbolize", "[" + "[]," * 600_000, 413, "values"),
-        ("POST", "unwind-step", '{"machine":"vax","frames":[]}', 400, '"machine"'),
+        ("POST", "unwind-steps", '{"machine":"vax","frames":[]}', 400, '"machine"'),
         ("POST", "load", '{"parts":["all"]}', 400, 'no part "all"'),
         ("POST", "/v1/modules/abc/symbolize", "{}", 400, "even number"),
         ("POST", "/v1/modules/../symbolize", "{}", 400, "even number"),
@@ -394,7 +394,7 @@ def test_random_damage_to_json_is_answered_or_refused(http):
     space = {"machine": "x86-64", "mappings": [module | {"start": "0", "end": "9000"}]}
     requests = {
         "/v1/symbolize": {"modules": [module | {"addresses": ["1000", 5]}] * 2, "lines": True},
-        "/v1/unwind-step": {"machine": "x86-64", "frames": [module | thread | {"address": 4096}]},
+        "/v1/unwind-steps": {"machine": "x86-64", "frames": [module | thread | {"address": 4096}]},
         "/v1/unwind-stacks": {"spaces": [space] * 2, "samples": [thread | {"space": 1}]},
         route("unwind-rules"): {"addresses": ["1000"], "offset": True},
         route("find"): {"names": ["first"]},

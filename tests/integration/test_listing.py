@@ -53,7 +53,7 @@ def test_rows_tile_a_function_and_each_has_one_answer(wire, program):
 
 
 def test_segments_are_those_of_readelf(wire, program):
-    segments = wire.call(segments={"build_id": wire.load(program)}).segments.segments
+    segments = wire.call(list_segments={"build_id": wire.load(program)}).list_segments.segments
     listed = [
         elf.Segment(s.file_offset, s.address, s.file_size, bool(s.flags & 1)) for s in segments
     ]

@@ -84,7 +84,7 @@ def test_a_user_learns_nothing_of_anothers_module(host, users):
     assert not mallory.call(find={"build_id": secret.build_id, "names": [b"secret"]}).find.addresses
     assert mallory.call(map={"build_id": secret.build_id, "parts": [0, 1]}).fd_count == 0
     assert not mallory.call(load={"build_id": secret.build_id}).load.parts
-    assert not mallory.call(cache={}).cache.modules
+    assert not mallory.call(list_cache={}).list_cache.modules
     with jobs_held_up(host.sandbox):
         alice.call(timeout_ms=1, load={"build_id": secret.build_id, "parts": [2]})
         for client, count in ((alice, 1), (mallory, 0)):
@@ -147,7 +147,7 @@ def test_a_user_cannot_evict_or_stop_what_is_anothers(host, users):
         with pytest.raises(RefusedError, match="only root and the daemon's own user"):
             mallory.call(**request)
     module.check(module.ask(alice))
-    assert len(alice.call(cache={}).cache.modules) == 1
+    assert len(alice.call(list_cache={}).list_cache.modules) == 1
     assert host.connect(DAEMON).call(stop={}).HasField("stop")
 
 
@@ -163,7 +163,7 @@ def test_a_user_who_fills_the_budgets_evicts_only_their_own(host):
 
     module.check(module.ask(host.connect(ALICE)))
     assert alice.counters()["parts_opened_total"] == 0
-    assert len(alice.call(cache={}).cache.modules) == 1
+    assert len(alice.call(list_cache={}).list_cache.modules) == 1
 
 
 def test_unread_descriptors_keep_no_other_user_from_answers(host):

@@ -48,7 +48,7 @@ def test_steps_alone_walk_a_stopped_program_to_its_start(wire):
             "flags": bytes([OFFSET | RETURN * is_return]),
         }
         request = {"batch": batch, "registers": columns(pc, registers), "stacks": stacks}
-        reply = wire.call(unwind_step=request).unwind_step
+        reply = wire.call(unwind_steps=request).unwind_steps
         if reply.stops[0] != pb.STOP_NONE:
             break
         known = [number for number in range(64) if reply.callers.known[0] >> number & 1]
@@ -73,7 +73,7 @@ def test_a_step_without_a_caller_says_why(wire):
         "registers": {"pcs": [1] * 5, "known": [1 << RSP, 0, 0, 0, 0], "values": [0x7000]},
         "stacks": {"addresses": [0x7000] * 5, "contents": [b"short"] * 5},
     }
-    reply = wire.call(unwind_step=request).unwind_step
+    reply = wire.call(unwind_steps=request).unwind_steps
     assert list(zip(reply.statuses, reply.stops, strict=True)) == [
         (pb.STATUS_OK, pb.STOP_STACK_TRUNCATED),
         (pb.STATUS_OK, pb.STOP_MISSING_REGISTER),
@@ -211,7 +211,7 @@ def test_a_malformed_request_is_refused_with_its_cause(wire, change, code, words
 
 def test_empty_requests_get_empty_replies(wire):
     assert not wire.call(unwind_rules={}).unwind_rules.statuses
-    assert not wire.call(unwind_step={}).unwind_step.stops
+    assert not wire.call(unwind_steps={}).unwind_steps.stops
     assert not wire.call(unwind_stacks={"symbolize": True}).unwind_stacks.stops
     with pytest.raises(RefusedError, match="must have 0 pcs"):
-        wire.call(unwind_step=ONE)
+        wire.call(unwind_steps=ONE)

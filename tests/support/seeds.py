@@ -147,20 +147,21 @@ def _requests() -> dict[str, Any]:
     spaces = {"build_ids": [build_id], "machines": [62], "mapping_counts": [1], "modules": [0]}
     spaces |= {"starts": [0], "ends": [0x1000], "file_offsets": [0]}
     bodies: dict[str, Any] = {field.name: {} for field in pb.Request.DESCRIPTOR.oneofs[0].fields}
-    return bodies | {
+    filled: dict[str, Any] = {
         "hello": {"version": 1, "part_formats": [1], "serves_side_files": True},
         "load": {"build_id": build_id, "parts": [1, 2]},
         "symbolize": {"batch": batch, "demangle": True},
         "find": {"build_id": build_id, "names": [b"outer"]},
         "unwind_rules": {"batch": batch},
-        "unwind_step": {"batch": {"build_ids": [build_id], "addresses": [address]}, **sample},
+        "unwind_steps": {"batch": {"build_ids": [build_id], "addresses": [address]}, **sample},
         "unwind_stacks": {"spaces": spaces, "sample_spaces": [0], "symbolize": True, **sample},
         "list_symbols": {"ranges": ranges},
         "list_rows": {"ranges": ranges},
         "map": {"build_id": build_id, "parts": [0, 3]},
-        **{name: {"build_id": build_id} for name in ("stack_sizes", "segments", "evict")},
+        **{name: {"build_id": build_id} for name in ("list_stack_sizes", "list_segments", "evict")},
         "publish": {"build_id": build_id, "local": True},
     }
+    return bodies | filled
 
 
 @_seeds
@@ -175,9 +176,9 @@ def _frames() -> Iterator[bytes]:
 @_seeds
 def _replies() -> Iterator[bytes]:
     """A real daemon's, for each thing that the target can have the client do."""
-    conversations = ["symbolize", "unwind_rules", "find", "stack_sizes symbolize", "load"]
-    conversations += ["status", "cache"]
-    conversations.append("unwind_step unwind_stacks list_symbols list_rows segments")
+    conversations = ["symbolize", "unwind_rules", "find", "list_stack_sizes symbolize", "load"]
+    conversations += ["status", "list_cache"]
+    conversations.append("unwind_steps unwind_stacks list_symbols list_rows list_segments")
     bodies = _requests()
     with Sandbox() as sandbox:
         sandbox.start_daemon()

@@ -53,7 +53,7 @@ def requests() -> Iterator[dict[str, Any]]:
     yield {"map": module | {"parts": [pb.PART_KIND_SYMBOLS, pb.PART_KIND_LINES]}}
     for listing in ("list_symbols", "list_rows"):
         yield {listing: {"ranges": module | {"starts": [start], "ends": [start + size]}}}
-    for listing in ("segments", "stack_sizes"):
+    for listing in ("list_segments", "list_stack_sizes"):
         yield {listing: module}
     yield from unwinding_requests(module["build_id"], start)
 
@@ -67,7 +67,7 @@ def unwinding_requests(build_id: bytes, start: int) -> Iterator[dict[str, Any]]:
     }
     space = {"machines": [62], "mapping_counts": [1], "starts": [0x1000], "ends": [0x2000]}
     space |= {"file_offsets": [0x1000], "modules": [0]}
-    yield {"unwind_step": {"batch": {"build_ids": [build_id], "addresses": [start]}, **sample}}
+    yield {"unwind_steps": {"batch": {"build_ids": [build_id], "addresses": [start]}, **sample}}
     yield {
         "unwind_stacks": {"spaces": {"build_ids": [build_id], **space}, "symbolize": True, **sample}
     }
@@ -128,15 +128,15 @@ def http_requests() -> Iterator[tuple[str, str, Any]]:
         ("find", {"names": ["deep", "absent"]}),
         ("list-symbols", extent),
         ("list-rows", extent),
-        ("stack-sizes", {"first": 0}),
-        ("segments", {}),
+        ("list-stack-sizes", {"first": 0}),
+        ("list-segments", {}),
         ("load", {"parts": ["lines", "unwind"]}),
     ):
         yield "POST", f"{module}/{name}", request
     groups = [named | addresses, {"build_id": "0badc0de", "addresses": ["0x1"]}]
     yield "POST", "/v1/symbolize", {"modules": groups}
     step = named | thread | {"address": hex(start)}
-    yield "POST", "/v1/unwind-step", {"machine": "x86-64", "frames": [step]}
+    yield "POST", "/v1/unwind-steps", {"machine": "x86-64", "frames": [step]}
     yield "POST", "/v1/unwind-stacks", {"spaces": [space], "samples": [thread]}
 
 

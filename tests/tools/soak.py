@@ -67,7 +67,9 @@ def prepare(modules: list[Module]) -> tuple[list[Question], int]:
                 assert starts == addresses, f"{module.path}: {answers}"
                 mangled = wire.symbolize(module.build_id, addresses)
                 questions.append(Question(module, addresses, answers, mangled))
-            return questions, sum(listed.size for listed in wire.call(cache={}).cache.modules)
+            return questions, sum(
+                listed.size for listed in wire.call(list_cache={}).list_cache.modules
+            )
 
 
 class Soak:
@@ -161,7 +163,7 @@ def main() -> int:
                 cache.append(disk_use(sandbox.cache_dir) / 1e6)
         finally:
             soak.over.set()
-        done = sum((task.result() for task in tasks), Counter())
+        done: Counter[str] = sum((task.result() for task in tasks), Counter())
         counters = sandbox.symctl.counters()
 
     print(dict(done), "and no wrong answer")

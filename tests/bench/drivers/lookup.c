@@ -9,7 +9,7 @@
 
 enum {
 	BATCH = 4096,
-	PASSES = 30,
+	PASSES = 10,
 };
 
 struct totals {

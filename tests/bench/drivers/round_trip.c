@@ -1,5 +1,6 @@
 /* Times requests of one address each, in turns with a bare echo. */
 #include <err.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -37,35 +38,48 @@ static double time_echoes(const struct echo *echo)
 	return (double)(now_ns() - started_ns) / TRIPS;
 }
 
-static int compare_times(const void *a, const void *b)
+static cpu_set_t one_cpu(const char *number)
 {
-	double left = *(const double *)a, right = *(const double *)b;
-
-	return (left > right) - (left < right);
+	cpu_set_t set;
+	CPU_ZERO(&set);
+	CPU_SET(strtoul(number, NULL, 10), &set);
+	return set;
 }
 
-/* Not the best round: in that one the scheduler happened to put both ends on one core. */
-static double median(double times[ROUNDS])
+static void pin(pid_t thread, cpu_set_t set)
 {
-	qsort(times, ROUNDS, sizeof(*times), compare_times);
-	return times[ROUNDS / 2];
+	if (sched_setaffinity(thread, sizeof(set), &set) < 0)
+		err(1, "choosing a CPU");
 }
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
-		errx(2, "usage: round_trip MODULE ADDRESS_FILE");
+	if (argc != 5)
+		errx(2, "usage: round_trip MODULE ADDRESS_FILE CLIENT_CPU SERVER_CPU");
 
 	struct echo echo = echo_start(REQUEST_SIZE, REPLY_SIZE);
 	struct workload w = workload_open(SYMD_NO_MAP, argv[1], SYMD_PART_LINES, argv[2]);
-	double requests[ROUNDS], echoes[ROUNDS];
+	const struct symd_daemon_info *info;
+	struct symd_error error;
+	check(symd_daemon_describe(w.symd, w.result, &info, &error), &error);
+	pid_t daemon_pid = (pid_t)info->pid;
+	cpu_set_t all_cpus;
+	if (sched_getaffinity(daemon_pid, sizeof(all_cpus), &all_cpus) < 0)
+		err(1, "reading the daemon's CPUs");
 
+	/* Left to itself, the scheduler puts one pair on one core and the other on two. */
+	pin(0, one_cpu(argv[3]));
+	pin(echo.pid, one_cpu(argv[4]));
+	pin(daemon_pid, one_cpu(argv[4]));
+	double requests[ROUNDS], echoes[ROUNDS];
 	for (size_t round = 0; round < ROUNDS; round++) {
 		requests[round] = time_requests(&w, round * TRIPS);
 		echoes[round] = time_echoes(&echo);
 	}
+	pin(daemon_pid, all_cpus);
 
-	printf("{\"ns\": %.0f, \"echo_ns\": %.0f}\n", median(requests), median(echoes));
+	printf("{\"ns\": %.0f, \"peer_ns\": %.0f}\n", median_of(requests, ROUNDS),
+	       median_of(echoes, ROUNDS));
 	workload_close(&w);
 	echo_stop(&echo);
 	return 0;

@@ -52,12 +52,12 @@ static void call(struct bench *bench, const Symd__Request *request)
 		if (inbox_receive(&bench->inbox, bench->fd) <= 0)
 			errx(1, "no reply");
 	if (frame_unpack(&symd__reply__descriptor, frame, &bench->arena, &reply, &error) < 0 ||
-	    reply->body_case != SYMD__REPLY__BODY_UNWIND_STEP)
+	    reply->body_case != SYMD__REPLY__BODY_UNWIND_STEPS)
 		errx(1, "the request was refused");
 
 	size_t stepped = 0;
-	for (size_t i = 0; i < reply->unwind_step->stops.len; i++)
-		stepped += reply->unwind_step->stops.data[i] == SYMD_GOES_ON;
+	for (size_t i = 0; i < reply->unwind_steps->stops.len; i++)
+		stepped += reply->unwind_steps->stops.data[i] == SYMD_GOES_ON;
 	if (stepped < SAMPLE_BATCH / 2)
 		errx(1, "only %zu steps found a caller", stepped);
 	bench->request_bytes += bench->sender.sent;
@@ -106,12 +106,12 @@ static void unwind_steps(struct bench *bench, size_t first)
 				 {SAMPLE_BATCH, flags}};
 	Symd__StackCopies stacks = {PROTOBUF_C_MESSAGE_INIT(&symd__stack_copies__descriptor),
 				    SAMPLE_BATCH, stack_addrs, SAMPLE_BATCH, contents};
-	Symd__UnwindStepRequest step = {
-		PROTOBUF_C_MESSAGE_INIT(&symd__unwind_step_request__descriptor), &batch, &registers,
-		&stacks, 0};
-	call(bench,
-	     &(Symd__Request){PROTOBUF_C_MESSAGE_INIT(&symd__request__descriptor),
-			      .body_case = SYMD__REQUEST__BODY_UNWIND_STEP, .unwind_step = &step});
+	Symd__UnwindStepsRequest step = {
+		PROTOBUF_C_MESSAGE_INIT(&symd__unwind_steps_request__descriptor), &batch,
+		&registers, &stacks, 0};
+	call(bench, &(Symd__Request){PROTOBUF_C_MESSAGE_INIT(&symd__request__descriptor),
+				     .body_case = SYMD__REQUEST__BODY_UNWIND_STEPS,
+				     .unwind_steps = &step});
 }
 
 static double time_batches(struct bench *bench)
@@ -169,7 +169,7 @@ int main(int argc, char **argv)
 		ours[round] = time_batches(&bench) / (double)batch_count;
 		echoes[round] = time_echoes(&bench, &echo) / (double)batch_count;
 	}
-	printf("{\"ns\": %.0f, \"echo_ns\": %.0f, \"request_bytes\": %zu}\n",
+	printf("{\"ns\": %.0f, \"peer_ns\": %.0f, \"request_bytes\": %zu}\n",
 	       median_of(ours, ROUNDS), median_of(echoes, ROUNDS), echo.request_size);
 	echo_stop(&echo);
 	return 0;

@@ -1,10 +1,10 @@
 """Whole runs of symctl, beside LLVM's tools."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 
-from bench.measure import seconds
+from bench.measure import best_in_turns, seconds
 from bench.session import Session, address_file, cold_sandbox, first_address
 from bench.target import Row, Scale, target
 from support import corpus, elf
@@ -17,12 +17,15 @@ LIBLLVM = "/usr/lib/x86_64-linux-gnu/libLLVM-22.so"
 LLVM_READELF = "llvm-readelf-22"
 
 
-@cache
-def llvm_symbolizer(module: Path, *addresses: str, runs: int, stdin: Path | None = None) -> float:
+def llvm_symbolizer_once(module: Path, *addresses: str, stdin: Path | None = None) -> float:
     need(LLVM_SYMBOLIZER)
     options = ("--no-demangle", "--no-debuginfod", f"--debug-file-directory={corpus.DEBUG_DIR}")
-    argv = (LLVM_SYMBOLIZER, *options, f"--obj={module}", *addresses)
-    return min(seconds(*argv, stdin=stdin) for _ in range(runs))
+    return seconds(LLVM_SYMBOLIZER, *options, f"--obj={module}", *addresses, stdin=stdin)
+
+
+@cache
+def llvm_symbolizer(module: Path, *addresses: str, runs: int, stdin: Path | None = None) -> float:
+    return min(llvm_symbolizer_once(module, *addresses, stdin=stdin) for _ in range(runs))
 
 
 def warm_lookup(session: Session, *args: Arg, runs: int, stdin: Path | None = None) -> float:
@@ -58,8 +61,10 @@ def cold_names(_: Session) -> Iterator[Row]:
     (library,) = need(LIBLLVM)
     address = hex(corpus.sample_addresses(elf.symbols(library), 1, seed=1)[0])
     lookup = ("lookup", "--no-demangle", "--no-lines", library, address)
-    ours = min(cold_symctl(*lookup) for _ in range(10))
-    yield Row("libLLVM", ours * 1000, llvm_symbolizer(library, address, runs=10) * 1000, "ms")
+    ours, peer = best_in_turns(
+        20, lambda: cold_symctl(*lookup), lambda: llvm_symbolizer_once(library, address)
+    )
+    yield Row("libLLVM", ours * 1000, peer * 1000, "ms")
 
 
 def many_functions(count: int) -> Path:
@@ -74,18 +79,19 @@ def many_functions(count: int) -> Path:
     return build(script, tools=["as", "ld"]) / "program"
 
 
-def cold_stack_sizes_ms(count: int) -> float:
-    return 1000 * min(cold_symctl("stack-sizes", many_functions(count)) for _ in range(5))
+def cold_stack_sizes(count: int) -> Callable[[], float]:
+    return partial(cold_symctl, "stack-sizes", many_functions(count))
 
 
 @target("T13", "cold stack-sizes; llvm-readelf", Scale.TIMES_AS_FAST, floor=1, goal=2)
 def stack_sizes(_: Session) -> Iterator[Row]:
     need(LLVM_READELF)
-    peer = min(seconds(LLVM_READELF, "--stack-sizes", many_functions(200_000)) for _ in range(5))
-    yield Row("200,000 functions", cold_stack_sizes_ms(200_000), peer * 1000, "ms")
+    readelf = partial(seconds, LLVM_READELF, "--stack-sizes", many_functions(200_000))
+    ours, peer = best_in_turns(10, cold_stack_sizes(200_000), readelf)
+    yield Row("200,000 functions", ours * 1000, peer * 1000, "ms")
 
 
 @target("T13", "ten times the functions; symd on 200,000", Scale.SHARE, floor=12, goal=12)
 def stack_sizes_growth(_: Session) -> Iterator[Row]:
-    times = map(cold_stack_sizes_ms, (2_000_000, 200_000))
-    yield Row("2,000,000 functions", next(times), next(times), "ms")
+    large, small = best_in_turns(10, cold_stack_sizes(2_000_000), cold_stack_sizes(200_000))
+    yield Row("2,000,000 functions", large * 1000, small * 1000, "ms")

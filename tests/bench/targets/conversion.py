@@ -31,7 +31,9 @@ def convert_with_symd(binary: Binary) -> Cost:
     with cold_sandbox() as sandbox:
         with PeakMemory(others) as peak:
             elapsed = seconds(SYMCTL, *lookup, "--no-demangle", env=sandbox.env)
-        sandbox.symctl("info", binary.path)  # builds the other parts
+        # These build the other parts.
+        sandbox.symctl("info", binary.path)
+        sandbox.symctl(*lookup)
 
         def megabytes(*kinds: str) -> float:
             return sum(sandbox.part(binary.build_id, kind).stat().st_size for kind in kinds) / 1e6

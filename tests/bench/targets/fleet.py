@@ -30,7 +30,8 @@ def lookup_ns(replica: Replica, binary: Binary, env: dict[str, str]) -> dict[str
 @target("F1", "libsymd over HTTP; over the socket", Scale.TIMES_AS_FAST, floor=0.5, goal=0.75)
 def straight_to_a_replica(session: Session) -> Iterator[Row]:
     with Replica("--debug-dir", corpus.DEBUG_DIR) as replica:
-        for binary in session.binaries:
+        # No debug directory has the kernel under its build id.
+        for binary in session.only("libc", "python3.11", "libjvm", "ceph-osd"):
             over_http = lookup_ns(replica, binary, {"SYMD_SERVER": replica.http.url})
             over_socket = lookup_ns(replica, binary, {})
             assert over_http["lines"] == over_socket["lines"], (over_http, over_socket)

@@ -1,6 +1,7 @@
 """Warm lookups through libsymd."""
 
 import json
+import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -22,18 +23,25 @@ def gimli_program() -> Path:
 
 
 @cache
-def gimli(binary: Binary, addresses: Path) -> dict[str, float]:
-    output = run(gimli_program(), binary.debug_file, addresses, timeout_s=900)
-    return dict(json.loads(output.stdout))
+def best_times(session: Session, binary: Binary, addresses: Path) -> dict[str, float]:
+    """Nanoseconds an address: "gimli", and symd "mapped" and over the "socket"."""
+    times: dict[str, list[float]] = {"gimli": [], "mapped": [], "socket": []}
+    for _ in range(session.repeats):
+        peer = json.loads(run(gimli_program(), binary.debug_file, addresses, timeout_s=900).stdout)
+        times["gimli"].append(peer["ns"])
+        for mode in ("mapped", "socket"):
+            ours = session.drive("lookup", mode, binary.path, addresses)
+            # gimli has no frame without DWARF, so we may have more; fewer would be less work.
+            assert ours["frames"] >= 0.99 * peer["frames"], (binary.name, ours, peer)
+            times[mode].append(ours["ns"])
+    return {name: min(each) for name, each in times.items()}
 
 
 def beside_gimli(
     session: Session, mode: str, binary: Binary, addresses: Path
 ) -> tuple[float, float]:
-    ours, peer = session.drive("lookup", mode, binary.path, addresses), gimli(binary, addresses)
-    # gimli has no frame where there is no DWARF, so we may have more; fewer would be less work.
-    assert ours["frames"] >= 0.99 * peer["frames"], f"{binary.name}: symd {ours}, gimli {peer}"
-    return ours["ns"], peer["ns"]
+    times = best_times(session, binary, addresses)
+    return times[mode], times["gimli"]
 
 
 @target("T1", "mapped lookups; gimli", Scale.TIMES_AS_FAST, floor=5, goal=10)
@@ -54,6 +62,10 @@ def over_the_socket(session: Session) -> Iterator[Row]:
 
 @target("T3", "one address a request; a bare echo", Scale.SHARE, floor=1.5, goal=1.2)
 def round_trips(session: Session) -> Iterator[Row]:
+    own, other = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     for binary in session.only("python3.11", "ceph-osd"):
-        times = session.drive("round_trip", binary.path, address_file(binary))
-        yield Row(binary.name, times["ns"] / 1000, times["echo_ns"] / 1000, "µs")
+        for where, cpu in (("two cores", other), ("one core", own)):
+            work = (binary.path, address_file(binary), own, cpu)
+            found = session.drive_beside_peer("round_trip", *work)
+            times = found["ns"] / 1000, found["peer_ns"] / 1000
+            yield Row(f"{binary.name}, on {where}", *times, "µs", judged=cpu != own)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import recording
-from bench.measure import seconds
+from bench.measure import best_in_turns, seconds
 from bench.session import Session
 from bench.target import Row, Scale, target
 from support import elf
@@ -17,7 +17,9 @@ DWARF: tuple[Arg, ...] = ("--call-graph", "dwarf", "-F", 2000)
 
 
 def symctl_perf(session: Session, *args: Arg) -> float:
-    return min(seconds(SYMCTL, "perf", "-q", *args, env=session.warm.env) for _ in range(6))
+    argv: tuple[Arg, ...] = (SYMCTL, "perf", "-q", *args)
+    _, *warm = (seconds(*argv, env=session.warm.env) for _ in range(1 + session.repeats))
+    return min(warm)
 
 
 def perf_script(session: Session, data: Path, option: str) -> float:
@@ -65,7 +67,9 @@ def growth(session: Session) -> Iterator[Row]:
 
 @target("T12", "insert and look up in turn; a sorted array", Scale.TIMES_AS_FAST, floor=1.5, goal=4)
 def jit_symbols(session: Session) -> Iterator[Row]:
-    ours, peer = (
-        min(session.drive("jit", table, 1_000_000) for _ in range(3)) for table in ("symd", "array")
+    ours, peer = best_in_turns(
+        session.repeats,
+        lambda: float(session.drive("jit", "symd", 1_000_000)),
+        lambda: float(session.drive("jit", "array", 1_000_000)),
     )
     yield Row("1,000,000 symbols", ours, peer, "ns")

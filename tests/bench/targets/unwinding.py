@@ -60,7 +60,7 @@ def sample_file() -> Path:
 @target("T9", "mapped whole stacks; libdw at each step", Scale.TIMES_AS_FAST, floor=5, goal=12)
 def mapped_stacks(session: Session) -> Iterator[Row]:
     for binary in session.only("python3.11"):
-        found = session.drive("unwind_mapped", sample_file())
+        found = session.drive_beside_peer("unwind_mapped", sample_file())
         assert found["frames"] >= found["peer_frames"] >= 0.9 * found["frames"], found
         yield Row(binary.name, found["ns"], found["peer_ns"], "ns a frame")
 
@@ -69,7 +69,7 @@ def mapped_stacks(session: Session) -> Iterator[Row]:
 def rules(session: Session) -> Iterator[Row]:
     # The kernel has no .eh_frame.
     for binary in session.only("libc", "python3.11", "libjvm", "ceph-osd"):
-        found = session.drive("unwind_rules", binary.path, address_file(binary))
+        found = session.drive_beside_peer("unwind_rules", binary.path, address_file(binary))
         assert found["rules"] >= found["peer_rules"] > 0, found
         yield Row(binary.name, found["ns"], found["peer_ns"], "ns")
 
@@ -83,6 +83,6 @@ def over_the_socket(session: Session) -> Iterator[Row]:
     ]
     for binary in session.only("python3.11"):
         for name, args in works:
-            found = session.drive("unwind_socket", sample_file(), *args)
-            times = found["ns"] / 1000, found["echo_ns"] / 1000
+            found = session.drive_beside_peer("unwind_socket", sample_file(), *args)
+            times = found["ns"] / 1000, found["peer_ns"] / 1000
             yield Row(f"{binary.name}, {name}", *times, "µs", judged=args != [512])

@@ -8,7 +8,7 @@ use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
 use addr2line::object::{self, Object, ObjectSection};
 use addr2line::Context;
 
-const PASSES: usize = 5;
+const PASSES: usize = 10;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

@@ -5,8 +5,9 @@
 
 static int prepare(struct call *call, UNUSED struct error *err)
 {
-	call->pool = call->daemon->pools[POOL_LANES +
-					 (call->request->cache->verify ? LANE_SLOW : LANE_DISK)];
+	call->pool =
+		call->daemon->pools[POOL_LANES +
+				    (call->request->list_cache->verify ? LANE_SLOW : LANE_DISK)];
 	return 0;
 }
 
@@ -15,7 +16,7 @@ static int add_part(struct call *call, const struct part_key *key, Symd__CachedM
 		    struct error *err)
 {
 	OWNED(stored_part) stored = NULL;
-	bool verify = call->request->cache->verify;
+	bool verify = call->request->list_cache->verify;
 	int r = verify ? store_open(&call->daemon->commons, key, NULL, &stored, err) : 0;
 	if (r == STORE_FOUND_DAMAGE)
 		listed->damaged[listed->n_damaged++] = (Symd__PartKind)key->kind;
@@ -25,7 +26,7 @@ static int add_part(struct call *call, const struct part_key *key, Symd__CachedM
 }
 
 static int add_module(struct call *call, const struct cached_module *module,
-		      Symd__CacheReply *reply, struct error *err)
+		      Symd__ListCacheReply *reply, struct error *err)
 {
 	SCOPED(buffer) id = {0};
 	if (!user_may_see(call->user, module->owner) ||
@@ -63,7 +64,7 @@ static int answer(struct call *call, struct error *err)
 		return r;
 
 	size_t count = listing.modules.count;
-	Symd__CacheReply *reply = reply_body_new(call, &symd__cache_reply__descriptor);
+	Symd__ListCacheReply *reply = reply_body_new(call, &symd__list_cache_reply__descriptor);
 	if (!reply || !(reply->modules = arena_array(&call->arena, count, sizeof(void *))) ||
 	    !sort_by_key(listing.modules.items, count, sizeof(struct cached_module)))
 		return fail_reply_memory(err);
@@ -72,8 +73,8 @@ static int answer(struct call *call, struct error *err)
 	return r;
 }
 
-const struct handler cache_handler = {
-	.body = SYMD__REQUEST__BODY_CACHE,
+const struct handler list_cache_handler = {
+	.body = SYMD__REQUEST__BODY_LIST_CACHE,
 	.prepare = prepare,
 	.answer = answer,
 };

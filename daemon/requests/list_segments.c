@@ -4,14 +4,16 @@ static int prepare(struct call *call, struct error *err)
 {
 	/* A file can have any number of program headers. */
 	call_weigh(call, SIZE_MAX);
-	return call_need(call, &call->request->segments->build_id, 1, PART_BIT(PART_SYMBOLS), err);
+	return call_need(call, &call->request->list_segments->build_id, 1, PART_BIT(PART_SYMBOLS),
+			 err);
 }
 
 static int answer(struct call *call, struct error *err)
 {
 	const struct part *part = call->needs[0].index.parts[PART_SYMBOLS];
 	size_t count = part ? part->symbols.segment_count : 0;
-	Symd__SegmentsReply *reply = reply_body_new(call, &symd__segments_reply__descriptor);
+	Symd__ListSegmentsReply *reply =
+		reply_body_new(call, &symd__list_segments_reply__descriptor);
 	if (!reply || !(reply->segments = messages_new(call, &symd__segment__descriptor, count)))
 		return fail_reply_memory(err);
 
@@ -27,8 +29,8 @@ static int answer(struct call *call, struct error *err)
 	return 0;
 }
 
-const struct handler segments_handler = {
-	.body = SYMD__REQUEST__BODY_SEGMENTS,
+const struct handler list_segments_handler = {
+	.body = SYMD__REQUEST__BODY_LIST_SEGMENTS,
 	.prepare = prepare,
 	.answer = answer,
 };

@@ -5,12 +5,12 @@
 
 static int prepare(struct call *call, struct error *err)
 {
-	const Symd__UnwindStepRequest *request = call->request->unwind_step;
+	const Symd__UnwindStepsRequest *request = call->request->unwind_steps;
 	int r = samples_check(request->registers, request->stacks, batch_size(request->batch), err);
 	return r < 0 ? r : batch_prepare(call, request->batch, PART_BIT(PART_UNWIND), err);
 }
 
-static bool allocate_reply(struct call *call, size_t count, Symd__UnwindStepReply *reply)
+static bool allocate_reply(struct call *call, size_t count, Symd__UnwindStepsReply *reply)
 {
 	uint8_t *bytes = arena_alloc(&call->arena, 3 * count);
 	reply->callers = arena_alloc(&call->arena, sizeof(*reply->callers));
@@ -22,8 +22,8 @@ static bool allocate_reply(struct call *call, size_t count, Symd__UnwindStepRepl
 	return registers_reserve(reply->callers, count, ARCH_MAX_REGISTERS, &call->arena);
 }
 
-static void take_steps(const Symd__UnwindStepRequest *request, const struct found_rule *found,
-		       Symd__UnwindStepReply *reply)
+static void take_steps(const Symd__UnwindStepsRequest *request, const struct found_rule *found,
+		       Symd__UnwindStepsReply *reply)
 {
 	struct thread thread = {0};
 	for (size_t i = 0, next_value = 0; i < reply->statuses.len; i++) {
@@ -44,9 +44,9 @@ static void take_steps(const Symd__UnwindStepRequest *request, const struct foun
 
 static int answer(struct call *call, struct error *err)
 {
-	const Symd__UnwindStepRequest *request = call->request->unwind_step;
+	const Symd__UnwindStepsRequest *request = call->request->unwind_steps;
 	size_t count = batch_size(request->batch);
-	Symd__UnwindStepReply *reply = reply_body_new(call, &symd__unwind_step_reply__descriptor);
+	Symd__UnwindStepsReply *reply = reply_body_new(call, &symd__unwind_steps_reply__descriptor);
 	const struct query *queries = batch_queries(call, request->batch);
 	struct found_rule *found = arena_array(&call->arena, count, sizeof(*found));
 	if (!reply || !queries || !found || !allocate_reply(call, count, reply))
@@ -57,8 +57,8 @@ static int answer(struct call *call, struct error *err)
 	return 0;
 }
 
-const struct handler unwind_step_handler = {
-	.body = SYMD__REQUEST__BODY_UNWIND_STEP,
+const struct handler unwind_steps_handler = {
+	.body = SYMD__REQUEST__BODY_UNWIND_STEPS,
 	.prepare = prepare,
 	.answer = answer,
 };
