@@ -14,7 +14,6 @@
 #define PREFETCH(pointer) __builtin_prefetch(pointer)
 #define UNREACHABLE() __builtin_unreachable()
 #define ALWAYS_INLINE inline __attribute__((always_inline))
-#define FALLTHROUGH __attribute__((fallthrough))
 #define UNUSED __attribute__((unused))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define VPRINTF(format_index) __attribute__((format(printf, format_index, 0)))
