@@ -140,7 +140,8 @@ static inline uint32_t unwind_part_row_rule(const struct unwind_part *part, uint
 	return table_get32(&part->rows, row, 0);
 }
 
-/* The range of `row`, which `probe` found. The last row's end is given as UINT64_MAX. */
+/* The range of `row`, which `probe` found. The last row's end is given as UINT64_MAX. Validation
+ * does not promise that it holds the address, so a loop over rows must check that it advances. */
 static inline void unwind_part_row_bounds(const struct unwind_part *part,
 					  struct address_probe probe, uint32_t row,
 					  uint64_t *ret_start, uint64_t *ret_end)
