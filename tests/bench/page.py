@@ -54,7 +54,7 @@ def _bar(cells: list[str], y: int) -> str:
     label = f"{work.partition(';')[0]}: {re.sub('^mean of .*', 'large binaries', subject)}"
     return (
         f'<text x="8" y="{y}" font-weight="bold">{escape(name)}</text>'
-        f'<text x="68" y="{y}">{escape(label)}</text>'
+        f'<text x="80" y="{y}">{escape(label)}</text>'
         f'<rect x="{min(x, FLOOR_X):.0f}" y="{y - 10}" width="{abs(x - FLOOR_X) + 1:.0f}" '
         f'height="12" fill="{COLORS[verdict]}"/>'
         f'<path d="M{goal_x:.0f} {y - 13}v18" stroke="#000" stroke-width="2"/>'
