@@ -30,7 +30,8 @@ static inline bool memory_read(const struct memory *memory, uint64_t runtime_add
 	uint64_t offset = runtime_addr - memory->stack_addr;
 	if (!bytes_hold(memory->stack, offset, size))
 		return memory->read && memory->read(memory->context, runtime_addr, to, size) == 0;
-	memcpy(to, memory->stack.data + offset, size);
+	if (size)
+		memcpy(to, memory->stack.data + offset, size);
 	return true;
 }
 
