@@ -34,7 +34,7 @@ static int connect_to(const struct http_server *server)
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (getsockname(evconnlistener_get_fd(server->listener), (void *)&address, &size) < 0 ||
 	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)) ||
-	    connect(fd, (void *)&address, size) < 0)
+	    TEMP_FAILURE_RETRY(connect(fd, (void *)&address, size)) < 0)
 		abort();
 	return fd;
 }
