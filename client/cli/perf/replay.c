@@ -131,7 +131,7 @@ static size_t add_chain(struct replay *replay, struct waiting *waiting, const ui
 		waiting->record->sample.in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
 	uint32_t flags = 0;
 	size_t user_count = 0;
-	for (const uint64_t *at = chain; at < chain + count; at++) {
+	for (const uint64_t *at = chain; count; count--, at++) {
 		uint32_t site;
 		if (*at >= PERF_CONTEXT_MAX) {
 			context = *at;
