@@ -92,7 +92,7 @@ void call_abandon(struct call *call)
 		call_free(call);
 }
 
-void call_replace_reply(struct call *call, const struct error *err)
+void call_replace_reply(struct call *call, const struct symd_error *err)
 {
 	Symd__Error error = SYMD__ERROR__INIT;
 	error.code = (uint32_t)err->code;
@@ -120,13 +120,13 @@ static void deliver(struct call *call)
 		call->transport->deliver(call);
 }
 
-void call_refuse(struct call *call, const struct error *err)
+void call_refuse(struct call *call, const struct symd_error *err)
 {
 	call_replace_reply(call, err);
 	deliver(call);
 }
 
-static int compose_reply(struct call *call, struct error *err)
+static int compose_reply(struct call *call, struct symd_error *err)
 {
 	call->reply.id = call->request->id;
 	call->reply.n_modules = call->need_count;
@@ -143,7 +143,7 @@ static int compose_reply(struct call *call, struct error *err)
 static void answer(struct task *task)
 {
 	struct call *call = CONTAINER_OF(task, struct call, task);
-	struct error err;
+	struct symd_error err;
 	if (call->abandoned)
 		call->failed = true;
 	else if (compose_reply(call, &err) < 0)
@@ -191,7 +191,7 @@ static void expire(UNUSED int fd, UNUSED short what, void *context)
 	advance(call);
 }
 
-static int park(struct call *call, struct error *err)
+static int park(struct call *call, struct symd_error *err)
 {
 	if (!call->deadline) {
 		uint32_t timeout_ms = call->request->timeout_ms;
@@ -207,7 +207,7 @@ static int park(struct call *call, struct error *err)
 }
 
 /* Returns 0 when the call can be answered, CALL_NOT_YET, or a failure. */
-static int gather(struct call *call, struct error *err)
+static int gather(struct call *call, struct symd_error *err)
 {
 	if (!call->prepared) {
 		int r = call->handler->prepare ? call->handler->prepare(call, err) : 0;
@@ -229,7 +229,7 @@ static int gather(struct call *call, struct error *err)
 static void advance(struct call *call)
 {
 	unpark(call);
-	struct error err;
+	struct symd_error err;
 	int r = gather(call, &err);
 	if (r == 0)
 		dispatch(call);
@@ -245,13 +245,13 @@ void call_start(struct call *call)
 		advance(call);
 		return;
 	}
-	struct error err;
+	struct symd_error err;
 	error_set(&err, EOPNOTSUPP, "the request is empty, or unknown to symd " SYMD_VERSION);
 	call_refuse(call, &err);
 }
 
 int call_need(struct call *call, const ProtobufCBinaryData *build_ids, size_t count, uint32_t kinds,
-	      struct error *err)
+	      struct symd_error *err)
 {
 	if (count > MAX_MODULES)
 		return fail(err, E2BIG, "%zu modules are past the limit of %d in a request", count,
@@ -306,7 +306,7 @@ void calls_expire(struct daemon *daemon)
 	advance_parked(daemon, true);
 }
 
-int calls_init(struct daemon *daemon, struct error *err)
+int calls_init(struct daemon *daemon, struct symd_error *err)
 {
 	TAILQ_INIT(&daemon->calls.parked);
 	TAILQ_INIT(&daemon->calls.spare);

@@ -20,7 +20,7 @@ struct peer {
 
 struct transport {
 	/* Turns `call->reply` into `call->output`, on any thread. */
-	int (*encode)(struct call *call, struct error *err);
+	int (*encode)(struct call *call, struct symd_error *err);
 	/* On the loop, perhaps within call_start(). The call is the transport's again, to free. Its
 	 * output is empty if not even an error could be encoded. */
 	void (*deliver)(struct call *call);
@@ -32,10 +32,10 @@ struct transport {
 /* A failure of either step becomes the reply. */
 struct handler {
 	Symd__Request__BodyCase body;
-	int (*prepare)(struct call *call, struct error *err); /* may be NULL */
+	int (*prepare)(struct call *call, struct symd_error *err); /* may be NULL */
 	/* Fills `call->reply` with memory of the arena, the workspace and the parts. Unless it
 	 * knows that `call->pool` is NULL, it touches nothing else but the commons. */
-	int (*answer)(struct call *call, struct error *err);
+	int (*answer)(struct call *call, struct symd_error *err);
 	/* On the loop, after an answer that did not fail. May be NULL. */
 	void (*conclude)(struct call *call);
 };
@@ -90,7 +90,7 @@ struct calls {
 	size_t spare_count;
 };
 
-int calls_init(struct daemon *daemon, struct error *err);
+int calls_init(struct daemon *daemon, struct symd_error *err);
 void calls_clear(struct calls *calls);
 /* Has every parked call look again, in a later turn of the loop. */
 void calls_wake(struct daemon *daemon);
@@ -105,18 +105,18 @@ struct call *call_new(struct user *user, const struct transport *transport, void
 void call_free(struct call *call);
 
 /* For one whose reply cannot be sent: makes its output that error. */
-void call_replace_reply(struct call *call, const struct error *err);
+void call_replace_reply(struct call *call, const struct symd_error *err);
 /* For one that was delivered, and whose output must wait: frees what else it can. */
 void call_shrink(struct call *call);
 
 /* Each leads to one delivery, unless the call is abandoned first. */
 void call_start(struct call *call);
-void call_refuse(struct call *call, const struct error *err);
+void call_refuse(struct call *call, const struct symd_error *err);
 /* Frees a started call that was not delivered, now or when its worker is done. */
 void call_abandon(struct call *call);
 
 /* For `prepare`, once: the parts of `kinds` of each module, which the reply reports in order. */
 int call_need(struct call *call, const ProtobufCBinaryData *build_ids, size_t count, uint32_t kinds,
-	      struct error *err);
+	      struct symd_error *err);
 /* For `prepare`: says how much work the answer is, in lookups of one address. */
 void call_weigh(struct call *call, size_t lookup_count);

@@ -107,7 +107,7 @@ static int take_signals(void)
 	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static int start_events(struct daemon *daemon, struct error *err)
+static int start_events(struct daemon *daemon, struct symd_error *err)
 {
 	daemon->signal_fd = take_signals();
 	daemon->commons.cancel_fd = eventfd(0, EFD_CLOEXEC);
@@ -128,7 +128,7 @@ static int start_events(struct daemon *daemon, struct error *err)
 }
 
 /* Each pool has threads beyond one owner's share, so that nobody can take them all. */
-static int start_pools(struct daemon *daemon, struct error *err)
+static int start_pools(struct daemon *daemon, struct symd_error *err)
 {
 	const struct config *config = daemon->commons.config;
 	const struct {
@@ -152,7 +152,7 @@ static int start_pools(struct daemon *daemon, struct error *err)
 }
 
 int daemon_new(const struct config *config, const char *helper_dir, struct daemon **ret,
-	       struct error *err)
+	       struct symd_error *err)
 {
 	OWNED(daemon) daemon = calloc(1, sizeof(*daemon));
 	if (!daemon)
@@ -178,7 +178,7 @@ int daemon_new(const struct config *config, const char *helper_dir, struct daemo
 	return 0;
 }
 
-int daemon_run(struct daemon *daemon, struct error *err)
+int daemon_run(struct daemon *daemon, struct symd_error *err)
 {
 	int r = listener_open(daemon, &daemon->listener, err);
 	if (r == 0)

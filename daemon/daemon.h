@@ -50,13 +50,13 @@ struct daemon {
 /* Sets up all but the listener. `config`, with its cache directory resolved, and `helper_dir` must
  * outlive the daemon. Call it before there is a second thread: it blocks signals. */
 int daemon_new(const struct config *config, const char *helper_dir, struct daemon **ret,
-	       struct error *err);
+	       struct symd_error *err);
 /* Ends the jobs and waits for them. Accepts NULL. */
 void daemon_free(struct daemon *daemon);
 DEFINE_OWNED(daemon, daemon_free);
 
 /* Listens and serves until it is stopped and has answered. Fails as listener_open() does. */
-int daemon_run(struct daemon *daemon, struct error *err);
+int daemon_run(struct daemon *daemon, struct symd_error *err);
 
 /* Stops listening, and leaves once the requests in flight are answered. */
 void daemon_stop(struct daemon *daemon, const char *why);

@@ -12,7 +12,7 @@
 #define MALLOC_ARENA_COUNT 2
 
 /* PREFIX/bin/symd has its helpers under PREFIX, wherever that has been moved. */
-static int find_helpers(struct buffer *out, struct error *err)
+static int find_helpers(struct buffer *out, struct symd_error *err)
 {
 	AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
 	if (!program)
@@ -21,7 +21,7 @@ static int find_helpers(struct buffer *out, struct error *err)
 	return out->failed ? fail_memory(err, "starting") : 0;
 }
 
-static int serve(struct config *config, struct error *err)
+static int serve(struct config *config, struct symd_error *err)
 {
 	AUTO_FREE char *cache_dir = NULL;
 	SCOPED(buffer) helper_dir = {0};
@@ -51,7 +51,7 @@ static void fill_standard_streams(void)
 	close_owned(&fd);
 }
 
-static int report(const struct error *err, int status)
+static int report(const struct symd_error *err, int status)
 {
 	struct logger logger;
 	logger_init(&logger, false);
@@ -65,7 +65,7 @@ int main(int argc, char **argv)
 	mallopt(M_ARENA_MAX, MALLOC_ARENA_COUNT);
 
 	SCOPED(config) config = {0};
-	struct error err;
+	struct symd_error err;
 	if (config_load(&config, argc, argv, &err) < 0)
 		return report(&err, EXIT_USAGE);
 

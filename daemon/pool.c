@@ -117,7 +117,7 @@ static void collect_finished(int fd, UNUSED short what, void *context)
 }
 
 int pool_new(struct event_base *base, const char *name, size_t share, size_t thread_limit,
-	     struct pool **ret, struct error *err)
+	     struct pool **ret, struct symd_error *err)
 {
 	OWNED(pool) pool = calloc(1, sizeof(*pool) + thread_limit * sizeof(struct worker));
 	if (!pool)

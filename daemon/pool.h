@@ -18,7 +18,7 @@ struct pool;
 /* No owner has more than `share` of the `thread_limit` threads, so that the rest stay free for
  * others; a free thread serves the owner who has fewest. Threads start as they are needed. */
 int pool_new(struct event_base *base, const char *name, size_t share, size_t thread_limit,
-	     struct pool **ret, struct error *err);
+	     struct pool **ret, struct symd_error *err);
 /* It must be idle. Accepts NULL. */
 void pool_free(struct pool *pool);
 DEFINE_OWNED(pool, pool_free);

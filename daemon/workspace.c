@@ -67,7 +67,7 @@ uint32_t workspace_add_string(struct workspace *workspace, const char *text)
 }
 
 int workspace_finish_strings(struct workspace *workspace, ProtobufCBinaryData *ret,
-			     struct error *err)
+			     struct symd_error *err)
 {
 	const struct buffer *strings = &workspace->strings.data;
 	intern_string(&workspace->strings, "", 0);

@@ -48,7 +48,7 @@ static inline uint32_t workspace_string(struct workspace *workspace, const char 
 
 /* Gives the reply's `strings`, or the failure that stuck. */
 int workspace_finish_strings(struct workspace *workspace, ProtobufCBinaryData *ret,
-			     struct error *err);
+			     struct symd_error *err);
 
 #define fail_reply_memory(err) fail_memory(err, "composing a reply")
 #define fail_reply_size(err)                                                                       \

@@ -10,15 +10,15 @@ static bool has_answer_columns(const Symd__SymbolizeReply *reply, size_t count)
 	       reply->n_discriminators == frames && reply->n_start_lines == frames;
 }
 
-bool columns_read_answers(const Symd__SymbolizeReply *reply, size_t count, struct answer *answers,
-			  struct frame *frames)
+bool columns_read_answers(const Symd__SymbolizeReply *reply, size_t count,
+			  struct symd_answer *answers, struct symd_frame *frames)
 {
 	if (!has_answer_columns(reply, count))
 		return false;
 
 	struct reply_strings strings = reply_strings_of(reply->strings);
 	for (size_t i = 0; i < reply->n_functions; i++)
-		frames[i] = (struct frame){
+		frames[i] = (struct symd_frame){
 			.function = reply_string(&strings, reply->functions[i]),
 			.file = reply_string(&strings, reply->files[i]),
 			.line = reply->lines[i],
@@ -29,7 +29,7 @@ bool columns_read_answers(const Symd__SymbolizeReply *reply, size_t count, struc
 
 	uint64_t frame_count = 0;
 	for (size_t i = 0; i < reply->statuses.len && frame_count <= reply->n_functions; i++) {
-		answers[i] = (struct answer){
+		answers[i] = (struct symd_answer){
 			.frames = frames + frame_count,
 			.frame_count = reply->frame_counts[i],
 			.status = reply->statuses.data[i],
@@ -59,15 +59,15 @@ static bool has_rule_columns(const Symd__UnwindRulesReply *reply, size_t count)
 }
 
 bool columns_read_rules(const Symd__UnwindRulesReply *reply, size_t count,
-			struct register_rule *items, struct unwind_rule *rules)
+			struct symd_register_rule *items, struct symd_rule *rules)
 {
 	if (!has_rule_columns(reply, count))
 		return false;
 
 	for (size_t i = 0; i < reply->n_columns; i++) {
-		items[i] = (struct register_rule){(uint16_t)reply->columns[i],
-						  reply->recoveries.data[i],
-						  reply->expression_sizes[i], reply->operands[i]};
+		items[i] = (struct symd_register_rule){
+			(uint16_t)reply->columns[i], reply->recoveries.data[i],
+			reply->expression_sizes[i], reply->operands[i]};
 		if (!register_rule_is_sound(&items[i], reply->expressions.len))
 			return false;
 	}
@@ -75,7 +75,7 @@ bool columns_read_rules(const Symd__UnwindRulesReply *reply, size_t count,
 		if (reply->cfa_items[i] >= reply->n_columns ||
 		    (uint64_t)reply->first_items[i] + reply->item_counts[i] > reply->n_columns)
 			return false;
-		rules[i] = (struct unwind_rule){
+		rules[i] = (struct symd_rule){
 			.cfa = items[reply->cfa_items[i]],
 			.registers = items + reply->first_items[i],
 			.expressions = reply->expressions.data,

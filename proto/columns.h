@@ -30,9 +30,9 @@ static inline const char *reply_string(struct reply_strings *strings, uint32_t o
 /* These return false unless the reply is sound, and is for `count` addresses. */
 
 /* Fills `count` answers and `reply->n_functions` frames. */
-bool columns_read_answers(const Symd__SymbolizeReply *reply, size_t count, struct answer *answers,
-			  struct frame *frames);
+bool columns_read_answers(const Symd__SymbolizeReply *reply, size_t count,
+			  struct symd_answer *answers, struct symd_frame *frames);
 
 /* Fills `reply->n_columns` items and `reply->sources.len` rules, but for rule 0. */
 bool columns_read_rules(const Symd__UnwindRulesReply *reply, size_t count,
-			struct register_rule *items, struct unwind_rule *rules);
+			struct symd_register_rule *items, struct symd_rule *rules);

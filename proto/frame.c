@@ -16,7 +16,7 @@ union fd_control {
 };
 
 int frame_append(struct buffer *out, const ProtobufCMessage *message, size_t limit,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	size_t size = protobuf_c_message_get_packed_size(message);
 	if (size > limit)
@@ -51,7 +51,7 @@ static void unpacking_release(UNUSED void *context, UNUSED void *memory)
 }
 
 int frame_unpack(const ProtobufCMessageDescriptor *type, struct bytes body, struct arena *arena,
-		 void *ret, struct error *err)
+		 void *ret, struct symd_error *err)
 {
 	struct unpacking unpacking = {.arena = arena};
 	ProtobufCAllocator allocator = {unpacking_allocate, unpacking_release, &unpacking};
@@ -160,7 +160,7 @@ ssize_t inbox_receive(struct inbox *inbox, int socket)
 	return message.msg_flags & MSG_CTRUNC ? -EMFILE : size;
 }
 
-int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struct error *err)
+int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struct symd_error *err)
 {
 	if (inbox_size(inbox) < FRAME_PREFIX_SIZE)
 		return 0;
@@ -178,7 +178,7 @@ int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struc
 	return 1;
 }
 
-int inbox_take_fds(struct inbox *inbox, size_t count, int *ret, struct error *err)
+int inbox_take_fds(struct inbox *inbox, size_t count, int *ret, struct symd_error *err)
 {
 	if (count > inbox->fds.count)
 		return fail(err, EBADMSG,

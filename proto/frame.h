@@ -42,13 +42,13 @@ static inline ProtobufCBinaryData text_to_wire(const char *text)
 
 /* Appends the length prefix and the message. Fails with E2BIG past `limit`, or with ENOMEM. */
 int frame_append(struct buffer *out, const ProtobufCMessage *message, size_t limit,
-		 struct error *err);
+		 struct symd_error *err);
 
 /* Decodes a frame's body into `arena`, which then holds all of the result.
  * `ret` points to a pointer of the type that `type` describes. Fails with EBADMSG, with ENOMEM, or
  * with E2BIG if the result would be out of proportion to `body`. */
 int frame_unpack(const ProtobufCMessageDescriptor *type, struct bytes body, struct arena *arena,
-		 void *ret, struct error *err);
+		 void *ret, struct symd_error *err);
 
 /* One send, which raises no SIGPIPE and is repeated after a signal. Returns how many bytes went,
  * or a negative errno. If any did, so did all the descriptors, at most MAX_FILES. */
@@ -77,10 +77,10 @@ ssize_t inbox_receive(struct inbox *inbox, int socket);
 
 /* Takes the body of the next frame, which is valid until the next receive. Returns 1, 0 if it has
  * not all arrived, or fails with E2BIG as soon as its prefix is past `limit`. */
-int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struct error *err);
+int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struct symd_error *err);
 
 /* Hands over the oldest `count` descriptors. Fails with EBADMSG if fewer have arrived. */
-int inbox_take_fds(struct inbox *inbox, size_t count, int *ret, struct error *err);
+int inbox_take_fds(struct inbox *inbox, size_t count, int *ret, struct symd_error *err);
 
 /* How many bytes wait to be taken. */
 static inline size_t inbox_size(const struct inbox *inbox)

@@ -8,7 +8,7 @@
 
 #include "base/hash.h"
 
-PRINTF(3) static int path_printf(char **ret, struct error *err, const char *format, ...)
+PRINTF(3) static int path_printf(char **ret, struct symd_error *err, const char *format, ...)
 {
 	va_list args;
 	va_start(args, format);
@@ -35,7 +35,7 @@ static const char *directory_variable(const char *name)
 }
 
 /* Also drops slashes from the end, so that both spellings of a directory lead to one daemon. */
-static int make_absolute(const char *path, char **ret, struct error *err)
+static int make_absolute(const char *path, char **ret, struct symd_error *err)
 {
 	int length = (int)strlen(path);
 	while (length > 1 && path[length - 1] == '/')
@@ -50,7 +50,7 @@ static int make_absolute(const char *path, char **ret, struct error *err)
 }
 
 /* Anyone can create a name in /tmp, so what is there already proves nothing. */
-static int claim_folder(const char *path, struct error *err)
+static int claim_folder(const char *path, struct symd_error *err)
 {
 	struct stat st;
 	if (lstat(path, &st) < 0 &&
@@ -72,7 +72,7 @@ static const char *runtime_dir(void)
 	return path && stat(path, &st) == 0 && st.st_uid == geteuid() ? path : NULL;
 }
 
-static int in_user_folder(const char *name, char **ret, struct error *err)
+static int in_user_folder(const char *name, char **ret, struct symd_error *err)
 {
 	const char *runtime = runtime_dir();
 	AUTO_FREE char *folder = NULL;
@@ -83,7 +83,7 @@ static int in_user_folder(const char *name, char **ret, struct error *err)
 	return r < 0 ? r : path_printf(ret, err, "%s/%s", folder, name);
 }
 
-int paths_cache_dir(const char *chosen, char **ret, struct error *err)
+int paths_cache_dir(const char *chosen, char **ret, struct symd_error *err)
 {
 	const char *path = choice(chosen, "SYMD_CACHE_DIR");
 	if (path)
@@ -97,7 +97,7 @@ int paths_cache_dir(const char *chosen, char **ret, struct error *err)
 	return in_user_folder("cache", ret, err);
 }
 
-int paths_socket(const char *chosen, const char *cache_dir, char **ret, struct error *err)
+int paths_socket(const char *chosen, const char *cache_dir, char **ret, struct symd_error *err)
 {
 	const char *path = choice(chosen, "SYMD_SOCKET");
 	if (path)
@@ -110,7 +110,7 @@ int paths_socket(const char *chosen, const char *cache_dir, char **ret, struct e
 }
 
 int paths_service_socket(const char *chosen_socket, const char *chosen_cache_dir, char **ret,
-			 struct error *err)
+			 struct symd_error *err)
 {
 	*ret = NULL;
 	if (choice(chosen_socket, "SYMD_SOCKET") || choice(chosen_cache_dir, "SYMD_CACHE_DIR"))
@@ -126,7 +126,7 @@ int paths_service_socket(const char *chosen_socket, const char *chosen_cache_dir
 	return r;
 }
 
-int paths_socket_address(const char *path, struct sockaddr_un *ret, struct error *err)
+int paths_socket_address(const char *path, struct sockaddr_un *ret, struct symd_error *err)
 {
 	*ret = (struct sockaddr_un){.sun_family = AF_UNIX};
 	size_t length = strlen(path);

@@ -34,7 +34,7 @@ static void gather(ProtobufCBuffer *base, size_t size, const uint8_t *data)
 }
 
 int sender_load(struct sender *sender, const ProtobufCMessage *message, size_t limit,
-		struct error *err)
+		struct symd_error *err)
 {
 	struct buffer *packed = &sender->packed;
 	size_t size = protobuf_c_message_get_packed_size(message);

@@ -17,7 +17,7 @@ void sender_clear(struct sender *sender);
 /* Replaces what is left to send. The fields of `message` must stay as they are until it has gone.
  * Fails as frame_append() does. */
 int sender_load(struct sender *sender, const ProtobufCMessage *message, size_t limit,
-		struct error *err);
+		struct symd_error *err);
 
 static inline bool sender_is_busy(const struct sender *sender)
 {

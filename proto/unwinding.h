@@ -16,8 +16,8 @@ static inline bool registers_reserve(Symd__Registers *columns, size_t count, siz
 }
 
 /* Adds a set, with those of its known registers that are in `wanted`. */
-static inline void registers_append(Symd__Registers *columns, const struct registers *registers,
-				    uint64_t wanted)
+static inline void registers_append(Symd__Registers *columns,
+				    const struct symd_registers *registers, uint64_t wanted)
 {
 	uint64_t known = registers->known & wanted;
 	uint64_t *value = columns->values + columns->n_values;
@@ -41,12 +41,12 @@ static inline bool registers_are_whole(const Symd__Registers *columns, size_t co
 		all |= columns->known[i];
 	}
 	return columns->n_pcs == count && columns->n_known == count &&
-	       columns->n_values == value_count && all < REGISTER_BIT(ARCH_MAX_REGISTERS);
+	       columns->n_values == value_count && all < REGISTER_BIT(SYMD_MAX_REGISTERS);
 }
 
 /* Reads set `index`, whose values start at `*next_value`, and moves that past them. */
 static inline void registers_take(const Symd__Registers *columns, size_t index, size_t *next_value,
-				  struct registers *ret)
+				  struct symd_registers *ret)
 {
 	const uint64_t *values = columns->values;
 	size_t at = *next_value;

@@ -105,7 +105,7 @@ struct name_suffix cut_name_suffix(char *word)
 }
 
 int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word, uint64_t *ret,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
 	if (!name)
@@ -114,8 +114,7 @@ int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word,
 
 	const struct symd_match *matches, *chosen = NULL;
 	size_t count;
-	int r = symd_find(module, &(const char *){name}, 1, cli->result, &matches, &count,
-			  api_error(err));
+	int r = symd_find(module, &(const char *){name}, 1, cli->result, &matches, &count, err);
 	if (r < 0)
 		return r;
 
@@ -138,7 +137,7 @@ int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word,
 }
 
 int parse_address_word(struct cli *cli, struct bytes word, uint64_t origin,
-		       struct symd_address *address, struct error *err)
+		       struct symd_address *address, struct symd_error *err)
 {
 	if (text_parse_address((const char *)word.data, word.size, &address->address)) {
 		address->address += origin;

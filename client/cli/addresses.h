@@ -21,9 +21,9 @@ struct name_suffix cut_name_suffix(char *word);
  * "NAME+0x1a/0x40", whose size picks among symbols of one name. NAME may be a section's. Fails with
  * ENXIO if there is no such name, and with ENOTUNIQ if there are several. Uses `cli->result`. */
 int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word, uint64_t *ret,
-		 struct error *err);
+		 struct symd_error *err);
 
 /* Completes `address`, whose module and flags are set. A number counts from `origin`. A name is
  * resolved as above, and is no file offset whatever the flags said. */
 int parse_address_word(struct cli *cli, struct bytes word, uint64_t origin,
-		       struct symd_address *address, struct error *err);
+		       struct symd_address *address, struct symd_error *err);

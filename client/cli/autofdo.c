@@ -9,7 +9,7 @@ static const struct command *const commands[] = {
 	&autofdo_diff_command,   &autofdo_working_set_command,
 };
 
-static int run_as(struct cli *cli, const struct command *command, struct error *err)
+static int run_as(struct cli *cli, const struct command *command, struct symd_error *err)
 {
 	size_t length = strlen(cli->name);
 	snprintf(cli->name + length, sizeof(cli->name) - length, " %s", command->name);
@@ -19,7 +19,7 @@ static int run_as(struct cli *cli, const struct command *command, struct error *
 	return command->run(cli, err);
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	const char *name = cli->arg_count > 1 ? cli->args[1] : "-";
 	for (size_t i = 0; i < COUNT_OF(commands); i++)

@@ -18,9 +18,9 @@ struct hunt {
 	struct binaries *binaries;
 	struct binary *binary;
 	struct buffer path;
-	struct error problem; /* the most telling so far */
+	struct symd_error problem; /* the most telling so far */
 	int failure;
-	struct error *err;
+	struct symd_error *err;
 };
 
 static void hunt_clear(struct hunt *hunt)
@@ -63,7 +63,7 @@ static bool is_over(const struct hunt *hunt)
 	return hunt->failure || hunt->binary->module;
 }
 
-static void note_problem(struct hunt *hunt, const struct error *problem)
+static void note_problem(struct hunt *hunt, const struct symd_error *problem)
 {
 	static const int of_daemon[] = {ECONNREFUSED, ECONNRESET, EHOSTDOWN,
 					ETIMEDOUT,    EPROTO,     ENOMEM};
@@ -84,7 +84,7 @@ static bool is_same_build(struct bytes recorded, struct bytes found)
 }
 
 /* Takes `module`, and keeps it if it is the one. */
-static int check_build(struct hunt *hunt, struct symd_module *module, struct error *err)
+static int check_build(struct hunt *hunt, struct symd_module *module, struct symd_error *err)
 {
 	struct bytes recorded = hunt->binary->name.build_id, found;
 	found.data = symd_module_build_id(module, &found.size);
@@ -110,7 +110,7 @@ bool has_changed_since(const struct stat *st, struct timespec time)
 }
 
 /* Devices are not compared: overlay file systems and btrfs show perf and stat() different ones. */
-static int check_inode(const struct hunt *hunt, const char *path, struct error *err)
+static int check_inode(const struct hunt *hunt, const char *path, struct symd_error *err)
 {
 	const struct binary_name *name = &hunt->binary->name;
 	const struct binaries *binaries = hunt->binaries;
@@ -142,10 +142,9 @@ PRINTF(2) static void try_file(struct hunt *hunt, const char *format, ...)
 
 	const char *path = buffer_text(&hunt->path);
 	struct symd_module *module;
-	struct error problem;
+	struct symd_error problem;
 	if (check_inode(hunt, path, &problem) < 0 ||
-	    symd_module_open(hunt->binaries->cli->symd, path, 0, &module, api_error(&problem)) <
-		    0 ||
+	    symd_module_open(hunt->binaries->cli->symd, path, 0, &module, &problem) < 0 ||
 	    check_build(hunt, module, &problem) < 0)
 		note_problem(hunt, &problem);
 }
@@ -155,7 +154,7 @@ static void try_given_files(struct hunt *hunt)
 {
 	const struct binary_name *name = &hunt->binary->name;
 	ARRAY_FOREACH(path, &hunt->binaries->cli->binaries) {
-		struct error before = hunt->problem;
+		struct symd_error before = hunt->problem;
 		bool same_name = strcmp(basename(*path), basename(name->path)) == 0;
 		if (same_name || name->build_id.size)
 			try_file(hunt, "%s", *path);
@@ -222,9 +221,8 @@ static void try_own_vdso(struct hunt *hunt)
 	hunt->path.size = 0;
 	buffer_append_text(&hunt->path, "the kernel's vdso");
 	struct symd_module *module;
-	struct error problem;
-	if (symd_module_open_fd(hunt->binaries->cli->symd, fd, NULL, 0, &module,
-				api_error(&problem)) < 0 ||
+	struct symd_error problem;
+	if (symd_module_open_fd(hunt->binaries->cli->symd, fd, NULL, 0, &module, &problem) < 0 ||
 	    check_build(hunt, module, &problem) < 0)
 		note_problem(hunt, &problem);
 }
@@ -237,11 +235,11 @@ static void try_daemon(struct hunt *hunt)
 	OWNED(symd_result) result = symd_result_new();
 	struct symd_module *module = NULL;
 	const struct symd_module_info *info = NULL;
-	struct error problem = {ENOMEM, "out of memory opening a module"};
+	struct symd_error problem = {ENOMEM, "out of memory opening a module"};
 	if (!result ||
 	    symd_module_open_build_id(hunt->binaries->cli->symd, id.data, id.size, &module,
-				      api_error(&problem)) < 0 ||
-	    symd_module_describe(module, 0, result, &info, api_error(&problem)) < 0)
+				      &problem) < 0 ||
+	    symd_module_describe(module, 0, result, &info, &problem) < 0)
 		note_problem(hunt, &problem);
 	if (info && info->parts[0])
 		hunt->binary->module = module;
@@ -249,7 +247,7 @@ static void try_daemon(struct hunt *hunt)
 		symd_module_close(module);
 }
 
-int binary_open(struct binaries *binaries, struct binary *binary, struct error *err)
+int binary_open(struct binaries *binaries, struct binary *binary, struct symd_error *err)
 {
 	int r = binary->tried ? 0 : cli_connect(binaries->cli, err);
 	if (r < 0 || binary->tried)
@@ -292,7 +290,7 @@ static bool has_changed(struct binary *binary)
 }
 
 int binaries_open_current(struct binaries *binaries, const struct binary_name *name,
-			  struct binary **ret, struct error *err)
+			  struct binary **ret, struct symd_error *err)
 {
 	struct binary *binary = *ret = binaries_get(binaries, name);
 	if (!binary)

@@ -48,12 +48,12 @@ struct binary *binaries_get(struct binaries *binaries, const struct binary_name 
 
 /* Tries the files of --binary, the path, perf's cache, and then what the daemon knows under the
  * build id. Not finding it is no failure. */
-int binary_open(struct binaries *binaries, struct binary *binary, struct error *err);
+int binary_open(struct binaries *binaries, struct binary *binary, struct symd_error *err);
 
 /* Both of those, for a source that goes on while files are rebuilt: one that is named by its path
  * alone is opened anew when it has changed. A problem is reported the first time. */
 int binaries_open_current(struct binaries *binaries, const struct binary_name *name,
-			  struct binary **ret, struct error *err);
+			  struct binary **ret, struct symd_error *err);
 
 /* By its time of modification, since a new link moves that of change. False if `time` is 0. */
 bool has_changed_since(const struct stat *st, struct timespec time);

@@ -50,14 +50,14 @@ static void print_module_json(struct buffer *out, const struct symd_cached_modul
 	json_close(out, "}\n");
 }
 
-static int list(struct cli *cli, bool verify, bool json, struct error *err)
+static int list(struct cli *cli, bool verify, bool json, struct symd_error *err)
 {
 	const struct symd_cached_module *modules;
 	size_t count = 0, damaged_count = 0;
 	int r = cli_connect(cli, err);
 	if (r == 0)
 		r = symd_daemon_list_cache(cli->symd, verify ? SYMD_CACHE_VERIFY : 0, cli->result,
-					   &modules, &count, api_error(err));
+					   &modules, &count, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		damaged_count += modules[i].damaged[0] != NULL;
 		if (json || !verify || modules[i].damaged[0])
@@ -70,37 +70,36 @@ static int list(struct cli *cli, bool verify, bool json, struct error *err)
 	return r;
 }
 
-static int evict_named(struct cli *cli, uint32_t flags, struct error *err)
+static int evict_named(struct cli *cli, uint32_t flags, struct symd_error *err)
 {
 	int r = 0;
 	for (size_t i = 1; r == 0 && i < cli->arg_count; i++) {
 		struct symd_module *module;
 		r = cli_open_module(cli, cli->args[i], 0, &module, err);
 		if (r == 0)
-			r = symd_module_evict(module, flags, api_error(err));
+			r = symd_module_evict(module, flags, err);
 	}
 	return r;
 }
 
-static int evict_all(struct cli *cli, uint32_t flags, struct error *err)
+static int evict_all(struct cli *cli, uint32_t flags, struct symd_error *err)
 {
 	const struct symd_cached_module *listed;
 	size_t count = 0;
 	int r = cli_connect(cli, err);
 	if (r == 0)
-		r = symd_daemon_list_cache(cli->symd, 0, cli->result, &listed, &count,
-					   api_error(err));
+		r = symd_daemon_list_cache(cli->symd, 0, cli->result, &listed, &count, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		struct symd_module *module;
 		r = symd_module_open_build_id(cli->symd, listed[i].build_id,
-					      listed[i].build_id_size, &module, api_error(err));
+					      listed[i].build_id_size, &module, err);
 		if (r == 0)
-			r = symd_module_evict(module, flags, api_error(err));
+			r = symd_module_evict(module, flags, err);
 	}
 	return r;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	bool json = false, all = false, shared = false;
 	const struct cli_option options[] = {

@@ -61,7 +61,7 @@ static void show_indexing(void *cli, const char *module_name, unsigned percent_d
 		cli_progress_end(cli);
 }
 
-int cli_connect(struct cli *cli, struct error *err)
+int cli_connect(struct cli *cli, struct symd_error *err)
 {
 	if (cli->symd)
 		return 0;
@@ -74,11 +74,11 @@ int cli_connect(struct cli *cli, struct error *err)
 	cli->options.debug_dirs = cli->debug_dirs.items;
 	cli->options.progress = show_indexing;
 	cli->options.progress_context = cli;
-	return symd_open(&cli->options, &cli->symd, api_error(err));
+	return symd_open(&cli->options, &cli->symd, err);
 }
 
 int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct symd_module **ret,
-		    struct error *err)
+		    struct symd_error *err)
 {
 	int r = cli_connect(cli, err);
 	if (r < 0)
@@ -90,11 +90,11 @@ int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct sy
 	bool prefixed = starts_with(name, "0x") || starts_with(name, "0X");
 	if (text_parse_hex(name + (prefixed ? 2 : 0), &id) && (prefixed || id.size >= 4) &&
 	    access(name, F_OK) < 0)
-		return symd_module_open_build_id(cli->symd, id.data, id.size, ret, api_error(err));
-	return symd_module_open(cli->symd, name, parts, ret, api_error(err));
+		return symd_module_open_build_id(cli->symd, id.data, id.size, ret, err);
+	return symd_module_open(cli->symd, name, parts, ret, err);
 }
 
-int cli_open_input(const char *path, struct error *err)
+int cli_open_input(const char *path, struct symd_error *err)
 {
 	int fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
 					: open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -124,7 +124,7 @@ static int open_draft(struct cli *cli, const char *path)
 }
 
 /* A link cannot replace a file, so the draft has another name for a moment. */
-static int publish_draft(struct cli *cli, struct error *err)
+static int publish_draft(struct cli *cli, struct symd_error *err)
 {
 	const char *target = cli->draft_target;
 	SCOPED(buffer) draft = {0};
@@ -141,7 +141,7 @@ static int publish_draft(struct cli *cli, struct error *err)
 	return r;
 }
 
-int cli_redirect(struct cli *cli, const char *path, struct error *err)
+int cli_redirect(struct cli *cli, const char *path, struct symd_error *err)
 {
 	if (!path || strcmp(path, "-") == 0)
 		return 0;
@@ -156,7 +156,7 @@ int cli_redirect(struct cli *cli, const char *path, struct error *err)
 	return 0;
 }
 
-int cli_flush(struct cli *cli, struct error *err)
+int cli_flush(struct cli *cli, struct symd_error *err)
 {
 	size_t size = cli->out.size;
 	cli->out.size = 0;
@@ -194,7 +194,7 @@ int cli_main(const char *program, const struct command *command, int argc, char 
 		 command->name);
 
 	/* What was answered before a failure is still written, though a draft is dropped. */
-	struct error err;
+	struct symd_error err;
 	int r = command->run(&cli, &err);
 	if (cli_flush(&cli, r < 0 ? NULL : &err) == 0 && r >= 0 &&
 	    (!cli.draft_target || publish_draft(&cli, &err) == 0))

@@ -35,7 +35,7 @@ struct command {
 	uint32_t shared_options;
 	bool single_dash; /* long options may start with one dash */
 	/* Starts with cli_parse(). A failure is printed, and the exit status is then 1. */
-	int (*run)(struct cli *cli, struct error *err);
+	int (*run)(struct cli *cli, struct symd_error *err);
 };
 
 struct cli {
@@ -63,23 +63,16 @@ struct cli {
 /* Runs `command` and returns the exit status. `program` is NULL if the command is one itself. */
 int cli_main(const char *program, const struct command *command, int argc, char **argv);
 
-/* For passing `err` to libsymd. */
-static inline struct symd_error *api_error(struct error *err)
-{
-	_Static_assert(sizeof(struct error) == sizeof(struct symd_error), "one layout");
-	return (struct symd_error *)err;
-}
-
 /* Opens the client, unless it is open. */
-int cli_connect(struct cli *cli, struct error *err);
+int cli_connect(struct cli *cli, struct symd_error *err);
 
 /* Connects and opens `name`: a path or, if no such file exists, a build id. The module lasts as
  * long as the client. `parts` (enum symd_part) are those that the command is going to need. */
 int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct symd_module **ret,
-		    struct error *err);
+		    struct symd_error *err);
 
 /* Opens `path` for reading, or gives a copy of standard input for "-". Returns the descriptor. */
-int cli_open_input(const char *path, struct error *err);
+int cli_open_input(const char *path, struct symd_error *err);
 /* What to call it in messages. */
 static inline const char *cli_input_name(const char *path)
 {
@@ -88,12 +81,12 @@ static inline const char *cli_input_name(const char *path)
 
 /* Sends the output to `path` from now on, unless that is NULL or "-". A regular file is replaced
  * only when the command has succeeded. */
-int cli_redirect(struct cli *cli, const char *path, struct error *err);
+int cli_redirect(struct cli *cli, const char *path, struct symd_error *err);
 
-int cli_flush(struct cli *cli, struct error *err);
+int cli_flush(struct cli *cli, struct symd_error *err);
 
 /* Flushes once enough has gathered. */
-static inline int cli_drain(struct cli *cli, struct error *err)
+static inline int cli_drain(struct cli *cli, struct symd_error *err)
 {
 	return cli->out.size < 64 * KIB ? 0 : cli_flush(cli, err);
 }

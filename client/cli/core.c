@@ -1,9 +1,9 @@
 #include "cli/commands.h"
-#include "cli/report.h"
-#include "formats/core_input.h"
+#include "crash/core_input.h"
+#include "crash/report.h"
 
 static int read_core(struct cli *cli, const struct symd_core_options *options,
-		     struct symd_snapshot **ret, struct error *err)
+		     struct symd_snapshot **ret, struct symd_error *err)
 {
 	const char *path = cli->args[0];
 	AUTO_CLOSE int input = cli_open_input(path, err);
@@ -11,12 +11,12 @@ static int read_core(struct cli *cli, const struct symd_core_options *options,
 		return input;
 
 	AUTO_CLOSE int fd = core_input_open(input, err);
-	int r = fd < 0 ? fd : symd_snapshot_of_core(cli->symd, fd, options, ret, api_error(err));
+	int r = fd < 0 ? fd : symd_snapshot_of_core(cli->symd, fd, options, ret, err);
 	return r < 0 ? fail_within(err, r, "%s", strcmp(path, "-") == 0 ? "standard input" : path)
 		     : 0;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct report_options report = {0};
 	struct symd_core_options core = {.size = sizeof(core)};

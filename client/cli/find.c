@@ -20,7 +20,7 @@ static void print_match(struct buffer *out, const char *name, const struct symd_
 static void print_matches_json(struct buffer *out, const char *name,
 			       const struct symd_match *matches, size_t count)
 {
-	json_matches(out, name, (const struct match *)matches, count);
+	json_matches(out, name, matches, count);
 	buffer_append_char(out, '\n');
 }
 
@@ -33,7 +33,7 @@ static void print_matches(struct cli *cli, const char *name, const struct symd_m
 		cli_warn(cli, "%s has no symbol named '%s'", cli->args[0], name);
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	bool json = false;
 	const struct cli_option options[] = {
@@ -50,7 +50,7 @@ static int run(struct cli *cli, struct error *err)
 	const char *const *names = (const char *const *)cli->args + 1;
 	size_t name_count = cli->arg_count - 1, count;
 	const struct symd_match *matches;
-	r = symd_find(module, names, name_count, cli->result, &matches, &count, api_error(err));
+	r = symd_find(module, names, name_count, cli->result, &matches, &count, err);
 	for (size_t i = 0, end = 0; r == 0 && i < name_count; i++) {
 		size_t first = end;
 		while (end < count && matches[end].name_index == i)

@@ -104,7 +104,7 @@ static void print_info_json(struct buffer *out, struct bytes build_id,
 	json_close(out, "}\n");
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	bool json = false, no_build = false;
 	const struct cli_option options[] = {
@@ -118,7 +118,7 @@ static int run(struct cli *cli, struct error *err)
 	const struct symd_module_info *info;
 	int r = cli_open_module(cli, cli->args[0], 0, &module, err);
 	if (r < 0 || (r = symd_module_describe(module, no_build ? 0 : ALL_PARTS, cli->result, &info,
-					       api_error(err))) < 0)
+					       err)) < 0)
 		return r;
 	if (info->status == SYMD_UNKNOWN_MODULE)
 		return fail(err, ENOENT,

@@ -31,7 +31,8 @@ static size_t find_listed(const struct symd_jit *symbols, char *word, uint64_t *
 	return sized_count ? sized_count : named_count;
 }
 
-static int parse_word(struct kernel_lookup *k, struct bytes word, uint64_t *ret, struct error *err)
+static int parse_word(struct kernel_lookup *k, struct bytes word, uint64_t *ret,
+		      struct symd_error *err)
 {
 	if (text_parse_address((const char *)word.data, word.size, ret))
 		return 0;
@@ -84,7 +85,7 @@ static void print_origin(struct kernel_lookup *k, uint64_t address)
 	buffer_append_text(out, k->json ? "}\n" : "\n");
 }
 
-static int answer_line(void *context, const char *line, struct error *err)
+static int answer_line(void *context, const char *line, struct symd_error *err)
 {
 	struct kernel_lookup *k = context;
 	const char *rest = line;
@@ -97,7 +98,7 @@ static int answer_line(void *context, const char *line, struct error *err)
 		if (r < 0 ||
 		    (r = symd_kernel_symbolize(k->kernel, &address, 1,
 					       SYMD_DEMANGLE | (k->no_lines ? SYMD_NO_LINES : 0),
-					       k->cli->result, &answer, api_error(err))) < 0)
+					       k->cli->result, &answer, err)) < 0)
 			return r;
 		(k->json ? print_answer_json : print_answer)(&k->cli->out, &address, answer);
 		print_origin(k, address.address);
@@ -105,7 +106,7 @@ static int answer_line(void *context, const char *line, struct error *err)
 	return 0;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct kernel_lookup k = {.cli = cli};
 	struct symd_kernel_options which = {.size = sizeof(which)};
@@ -125,7 +126,7 @@ static int run(struct cli *cli, struct error *err)
 	cli_parse(cli, options);
 
 	int r = cli_connect(cli, err);
-	if (r < 0 || (r = symd_kernel_open(cli->symd, &which, &k.kernel, api_error(err))) < 0)
+	if (r < 0 || (r = symd_kernel_open(cli->symd, &which, &k.kernel, err)) < 0)
 		return r;
 	if (k.kernel->vmlinux_problem && !k.no_lines)
 		cli_warn(cli, "the kernel has no source lines: %s", k.kernel->vmlinux_problem);

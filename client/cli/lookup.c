@@ -1,8 +1,8 @@
+#include "base/line_reader.h"
 #include "cli/addresses.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/print.h"
-#include "formats/line_reader.h"
 
 #define BATCH_SIZE 4096
 #define PREFETCH_DISTANCE 4
@@ -22,7 +22,7 @@ static void lookup_clear(struct lookup *lookup)
 	free(lookup->batch.items);
 }
 
-static int answer_batch(struct lookup *lookup, struct error *err)
+static int answer_batch(struct lookup *lookup, struct symd_error *err)
 {
 	struct cli *cli = lookup->cli;
 	const struct symd_address *addresses = lookup->batch.items;
@@ -31,7 +31,7 @@ static int answer_batch(struct lookup *lookup, struct error *err)
 
 	const struct symd_answer *answers;
 	int r = symd_symbolize(cli->symd, addresses, count, lookup->symbolize_flags, cli->result,
-			       &answers, api_error(err));
+			       &answers, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		if (i + PREFETCH_DISTANCE < count)
 			prefetch_answer(&answers[i + PREFETCH_DISTANCE]);
@@ -42,7 +42,7 @@ static int answer_batch(struct lookup *lookup, struct error *err)
 	return r;
 }
 
-static int add_word(struct lookup *lookup, struct bytes word, struct error *err)
+static int add_word(struct lookup *lookup, struct bytes word, struct symd_error *err)
 {
 	struct symd_address address = {lookup->module, .flags = lookup->address_flags};
 	int r = parse_address_word(lookup->cli, word, lookup->section_start, &address, err);
@@ -53,7 +53,7 @@ static int add_word(struct lookup *lookup, struct bytes word, struct error *err)
 	return lookup->batch.count < BATCH_SIZE ? 0 : answer_batch(lookup, err);
 }
 
-static int add_words(struct lookup *lookup, const char *text, struct error *err)
+static int add_words(struct lookup *lookup, const char *text, struct symd_error *err)
 {
 	int r = 0;
 	for (struct bytes word; r == 0 && next_address_word(&text, &word);)
@@ -61,7 +61,7 @@ static int add_words(struct lookup *lookup, const char *text, struct error *err)
 	return r;
 }
 
-static int look_up_operands(struct lookup *lookup, struct error *err)
+static int look_up_operands(struct lookup *lookup, struct symd_error *err)
 {
 	struct cli *cli = lookup->cli;
 	for (size_t i = 1; i < cli->arg_count; i++) {
@@ -74,7 +74,7 @@ static int look_up_operands(struct lookup *lookup, struct error *err)
 	return answer_batch(lookup, err);
 }
 
-static int add_lines(struct lookup *lookup, struct line_reader *reader, struct error *err)
+static int add_lines(struct lookup *lookup, struct line_reader *reader, struct symd_error *err)
 {
 	size_t length;
 	for (const char *line; (line = line_reader_next(reader, &length));) {
@@ -89,7 +89,7 @@ static int add_lines(struct lookup *lookup, struct line_reader *reader, struct e
 	return answer_batch(lookup, err);
 }
 
-static int look_up_input(struct lookup *lookup, struct error *err)
+static int look_up_input(struct lookup *lookup, struct symd_error *err)
 {
 	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input"};
 	int r;
@@ -130,7 +130,7 @@ static const char *parse_options(struct lookup *lookup)
 	return section;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	SCOPED(lookup) lookup = {.cli = cli};
 	const char *section = parse_options(&lookup);

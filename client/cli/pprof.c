@@ -1,4 +1,4 @@
-#include "formats/pprof.h"
+#include "pprof/pprof.h"
 
 #include "base/text.h"
 #include "cli/binaries.h"
@@ -44,7 +44,7 @@ static void profile_clear(struct profile *p)
 	pprof_writer_clear(&p->writer);
 }
 
-static int not_a_profile(const struct profile *p, struct error *err)
+static int not_a_profile(const struct profile *p, struct symd_error *err)
 {
 	return fail(err, EBADMSG, "%s is not a pprof profile, or is cut short", p->name);
 }
@@ -62,7 +62,8 @@ static bool read_fields(struct bytes message, uint64_t *fields, size_t count)
 
 /* ---- First pass: the tables ---- */
 
-static int note_table_entry(struct profile *p, const struct pprof_field *field, struct error *err)
+static int note_table_entry(struct profile *p, const struct pprof_field *field,
+			    struct symd_error *err)
 {
 	bool kept = true;
 	if (field->number == PROFILE_STRING) {
@@ -86,7 +87,7 @@ static int note_table_entry(struct profile *p, const struct pprof_field *field, 
 
 /* ---- Second pass: the addresses ---- */
 
-static int open_mapping(struct profile *p, struct mapping *mapping, struct error *err)
+static int open_mapping(struct profile *p, struct mapping *mapping, struct symd_error *err)
 {
 	uint64_t file = mapping->fields[MAPPING_FILE], id = mapping->fields[MAPPING_BUILD_ID];
 	if (MAX(file, id) >= p->strings.count)
@@ -115,7 +116,7 @@ static struct symd_address address_in(const struct mapping *mapping, uint64_t ad
 				     is_placed ? SYMD_FILE_OFFSET : 0};
 }
 
-static int note_location(struct profile *p, const struct pprof_field *field, struct error *err)
+static int note_location(struct profile *p, const struct pprof_field *field, struct symd_error *err)
 {
 	uint64_t fields[LOCATION_LINE + 1];
 	if (field->number != PROFILE_LOCATION)
@@ -142,8 +143,8 @@ static int note_location(struct profile *p, const struct pprof_field *field, str
 }
 
 static int scan(struct profile *p,
-		int (*note)(struct profile *, const struct pprof_field *, struct error *),
-		struct error *err)
+		int (*note)(struct profile *, const struct pprof_field *, struct symd_error *),
+		struct symd_error *err)
 {
 	struct cursor c = cursor_over(buffer_bytes(&p->input), false);
 	int r = 0;
@@ -200,7 +201,7 @@ static void write_profile(struct profile *p, const struct symd_answer *answers)
 	write_fields(p, PROFILE_MAPPING, NULL);
 }
 
-static int symbolize(struct profile *p, uint32_t flags, struct error *err)
+static int symbolize(struct profile *p, uint32_t flags, struct symd_error *err)
 {
 	struct cli *cli = p->cli;
 	const struct symd_answer *answers;
@@ -209,13 +210,13 @@ static int symbolize(struct profile *p, uint32_t flags, struct error *err)
 	if (r < 0 || (r = scan(p, note_table_entry, err)) < 0 ||
 	    (r = scan(p, note_location, err)) < 0 || (r = cli_connect(cli, err)) < 0 ||
 	    (r = symd_symbolize(cli->symd, p->addresses.items, p->addresses.count, flags,
-				cli->result, &answers, api_error(err))) < 0)
+				cli->result, &answers, err)) < 0)
 		return r;
 	write_profile(p, answers);
 	return pprof_finish(&p->writer, &cli->out, err);
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	bool mangled = false;
 	const char *output = NULL;

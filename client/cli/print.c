@@ -89,7 +89,7 @@ void print_answer(struct buffer *out, const struct symd_address *address,
 void print_answer_json(struct buffer *out, const struct symd_address *address,
 		       const struct symd_answer *answer)
 {
-	json_answer(out, address->address, (const struct answer *)answer);
+	json_answer(out, address->address, answer);
 	buffer_append_char(out, '\n');
 }
 

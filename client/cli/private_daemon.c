@@ -14,7 +14,7 @@
 #define MAX_ARGS 24
 #define POLL_US 2000
 
-static int make_folder(struct private_daemon *daemon, struct error *err)
+static int make_folder(struct private_daemon *daemon, struct symd_error *err)
 {
 	const char *parent = getenv("TMPDIR");
 	SCOPED(buffer) name = {0};
@@ -28,7 +28,7 @@ static int make_folder(struct private_daemon *daemon, struct error *err)
 
 /* It ends with the command, however that ends. */
 static int spawn(struct private_daemon *daemon, const char *const *extra, int log_fd,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	AUTO_FREE char *own = realpath("/proc/self/exe", NULL);
 	if (!own)
@@ -64,7 +64,7 @@ static int spawn(struct private_daemon *daemon, const char *const *extra, int lo
 	return daemon->pid < 0 ? fail_errno(err, "cannot start a daemon") : 0;
 }
 
-static int explain_exit(int log_fd, struct error *err)
+static int explain_exit(int log_fd, struct symd_error *err)
 {
 	char text[sizeof(err->message)] = "";
 	if (pread(log_fd, text, sizeof(text) - 1, 0) <= 0)
@@ -73,7 +73,7 @@ static int explain_exit(int log_fd, struct error *err)
 }
 
 int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const char *const *args,
-			 struct error *err)
+			 struct symd_error *err)
 {
 	AUTO_CLOSE int log_fd = memfd_create("symd-log", MFD_CLOEXEC);
 	int r = log_fd < 0 ? fail_errno(err, "cannot start a daemon") : make_folder(daemon, err);

@@ -13,5 +13,5 @@ struct private_daemon {
 
 /* Starts symd with the further `args`, which end with NULL, and connects `cli` to it. */
 int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const char *const *args,
-			 struct error *err);
+			 struct symd_error *err);
 void private_daemon_clear(struct private_daemon *daemon);

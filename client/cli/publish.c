@@ -42,7 +42,7 @@ static void print_publication(struct publishing *p, size_t file,
 	buffer_append_char(out, '\n');
 }
 
-static void note_failure(struct publishing *p, const struct error *err)
+static void note_failure(struct publishing *p, const struct symd_error *err)
 {
 	cli_warn(p->cli, "%s%s", err->message,
 		 err->code == ENODATA ? "; name that file too, or give --incomplete" : "");
@@ -50,7 +50,7 @@ static void note_failure(struct publishing *p, const struct error *err)
 }
 
 /* The daemon lets go of idle files, so all those of the module are offered again first. */
-static int publish_module(struct publishing *p, size_t first, struct error *err)
+static int publish_module(struct publishing *p, size_t first, struct symd_error *err)
 {
 	struct cli *cli = p->cli;
 	int r = 0;
@@ -60,22 +60,21 @@ static int publish_module(struct publishing *p, size_t first, struct error *err)
 			continue;
 		const struct symd_module_info *info;
 		if (r == 0)
-			r = symd_module_describe(p->modules[i], 0, cli->result, &info,
-						 api_error(err));
+			r = symd_module_describe(p->modules[i], 0, cli->result, &info, err);
 		symd_module_close(MOVE(p->modules[i]));
 	}
 
 	const struct symd_publication *publication;
 	if (r == 0)
 		r = symd_module_publish(p->modules[first], p->flags, cli->result, &publication,
-					api_error(err));
+					err);
 	if (r == 0)
 		print_publication(p, first, publication);
 	symd_module_close(MOVE(p->modules[first]));
 	return r;
 }
 
-static int publish_files(struct publishing *p, struct error *err)
+static int publish_files(struct publishing *p, struct symd_error *err)
 {
 	struct cli *cli = p->cli;
 	AUTO_FREE struct symd_module **modules = p->modules =
@@ -97,7 +96,7 @@ static int publish_files(struct publishing *p, struct error *err)
 	return r;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct publishing publishing = {.cli = cli};
 	bool local = false, incomplete = false;

@@ -1,8 +1,9 @@
 #include "cli/queries.h"
 
-#include "formats/line_reader.h"
+#include "base/line_reader.h"
 
-static int answer_input(struct cli *cli, query_handler *answer, void *context, struct error *err)
+static int answer_input(struct cli *cli, query_handler *answer, void *context,
+			struct symd_error *err)
 {
 	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input"};
 	int r;
@@ -17,7 +18,7 @@ static int answer_input(struct cli *cli, query_handler *answer, void *context, s
 	return r;
 }
 
-int answer_queries(struct cli *cli, query_handler *answer, void *context, struct error *err)
+int answer_queries(struct cli *cli, query_handler *answer, void *context, struct symd_error *err)
 {
 	int r = cli->arg_count ? 0 : answer_input(cli, answer, context, err);
 	for (size_t i = 0; r == 0 && i < cli->arg_count; i++)
@@ -26,7 +27,7 @@ int answer_queries(struct cli *cli, query_handler *answer, void *context, struct
 }
 
 int symbolize_one(struct cli *cli, struct symd_address address, uint32_t flags,
-		  const struct symd_answer **ret, struct error *err)
+		  const struct symd_answer **ret, struct symd_error *err)
 {
-	return symd_symbolize(cli->symd, &address, 1, flags, cli->result, ret, api_error(err));
+	return symd_symbolize(cli->symd, &address, 1, flags, cli->result, ret, err);
 }

@@ -4,12 +4,12 @@
 #include "cli/cli.h"
 
 /* Appends its answer to `cli->out`. */
-typedef int query_handler(void *context, const char *query, struct error *err);
+typedef int query_handler(void *context, const char *query, struct symd_error *err);
 
 /* Answers each operand or, if there is none, each line of standard input. Nothing stays unwritten
  * while it waits for more. */
-int answer_queries(struct cli *cli, query_handler *answer, void *context, struct error *err);
+int answer_queries(struct cli *cli, query_handler *answer, void *context, struct symd_error *err);
 
 /* The answer for one address, in `cli->result`. */
 int symbolize_one(struct cli *cli, struct symd_address address, uint32_t flags,
-		  const struct symd_answer **ret, struct error *err);
+		  const struct symd_answer **ret, struct symd_error *err);

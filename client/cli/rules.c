@@ -29,7 +29,7 @@ static void text_answer(struct buffer *out, uint64_t address, const struct symd_
 	}
 	buffer_printf(out, "  [0x%" PRIx64 ", 0x%" PRIx64 ")  ", answer->start, answer->end);
 	if (answer->rule)
-		print_rule(out, (const struct unwind_rule *)answer->rule);
+		print_rule(out, answer->rule);
 	else
 		buffer_append_text(out, "no rule");
 	buffer_append_char(out, '\n');
@@ -37,11 +37,11 @@ static void text_answer(struct buffer *out, uint64_t address, const struct symd_
 
 static void json_line(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer)
 {
-	json_rule_answer(out, address, (const struct rule_answer *)answer);
+	json_rule_answer(out, address, answer);
 	buffer_append_char(out, '\n');
 }
 
-static int add_word(struct rules *rules, struct bytes word, struct error *err)
+static int add_word(struct rules *rules, struct bytes word, struct symd_error *err)
 {
 	struct symd_address address = {rules->module, .flags = rules->address_flags};
 	int r = parse_address_word(rules->cli, word, 0, &address, err);
@@ -52,12 +52,12 @@ static int add_word(struct rules *rules, struct bytes word, struct error *err)
 	return array_push(&rules->batch, address) ? 0 : fail_memory(err, "reading addresses");
 }
 
-static int print_rules(struct rules *rules, bool json, struct error *err)
+static int print_rules(struct rules *rules, bool json, struct symd_error *err)
 {
 	struct cli *cli = rules->cli;
 	const struct symd_rule_answer *answers;
 	int r = symd_unwind_rules(cli->symd, rules->batch.items, rules->batch.count, cli->result,
-				  &answers, api_error(err));
+				  &answers, err);
 	for (size_t i = 0; r == 0 && i < rules->batch.count; i++) {
 		(json ? json_line : text_answer)(&cli->out, rules->batch.items[i].address,
 						 &answers[i]);
@@ -66,7 +66,7 @@ static int print_rules(struct rules *rules, bool json, struct error *err)
 	return r;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	bool json = false, offset = false, returns = false;
 	const struct cli_option options[] = {

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/report.h"
+#include "crash/report.h"
 
 /* A process need not have announced any code. */
 static void read_jit_symbols(struct cli *cli, struct symd_jit *jit, uint32_t pid)
@@ -12,7 +12,7 @@ static void read_jit_symbols(struct cli *cli, struct symd_jit *jit, uint32_t pid
 		cli_warn(cli, "%s", problem.message);
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct report_options report = {0};
 	const struct cli_option options[] = {REPORT_OPTIONS(&report), {0}};
@@ -21,7 +21,7 @@ static int run(struct cli *cli, struct error *err)
 
 	OWNED(symd_snapshot) snapshot = NULL;
 	int r = report_begin(cli, &report, err);
-	if (r < 0 || (r = symd_snapshot_of_process(cli->symd, pid, &snapshot, api_error(err))) < 0)
+	if (r < 0 || (r = symd_snapshot_of_process(cli->symd, pid, &snapshot, err)) < 0)
 		return r;
 
 	OWNED(symd_jit) jit = symd_jit_new();

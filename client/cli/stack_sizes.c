@@ -45,7 +45,8 @@ static struct rank *rank_by_size(const struct symd_stack_size *entries, size_t c
 }
 
 static int print_entries(struct cli *cli, const struct settings *settings,
-			 const struct symd_stack_size *entries, size_t count, struct error *err)
+			 const struct symd_stack_size *entries, size_t count,
+			 struct symd_error *err)
 {
 	AUTO_FREE struct rank *ranks = settings->sort ? rank_by_size(entries, count) : NULL;
 	if (settings->sort && !ranks)
@@ -60,7 +61,7 @@ static int print_entries(struct cli *cli, const struct settings *settings,
 	return r;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct settings settings = {0};
 	const struct cli_option options[] = {
@@ -77,7 +78,7 @@ static int run(struct cli *cli, struct error *err)
 	size_t count;
 	int r = cli_open_module(cli, cli->args[0], 0, &module, err);
 	if (r < 0 || (r = symd_list_stack_sizes(module, settings.demangle ? SYMD_DEMANGLE : 0,
-						cli->result, &entries, &count, api_error(err))) < 0)
+						cli->result, &entries, &count, err)) < 0)
 		return r;
 	if (count)
 		return print_entries(cli, &settings, entries, count, err);

@@ -110,7 +110,7 @@ static void print_status_json(struct buffer *out, const struct symd_daemon_info 
 	json_close(out, "}\n");
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	bool json = false;
 	const struct cli_option options[] = {
@@ -122,7 +122,7 @@ static int run(struct cli *cli, struct error *err)
 	const struct symd_daemon_info *info;
 	cli->options.flags |= SYMD_NO_START;
 	int r = cli_connect(cli, err);
-	if (r < 0 || (r = symd_daemon_describe(cli->symd, cli->result, &info, api_error(err))) < 0)
+	if (r < 0 || (r = symd_daemon_describe(cli->symd, cli->result, &info, err)) < 0)
 		return r;
 	(json ? print_status_json : print_status)(&cli->out, info);
 	return 0;

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	cli_parse(cli, NULL);
 	cli->options.flags |= SYMD_NO_START;
@@ -10,7 +10,7 @@ static int run(struct cli *cli, struct error *err)
 		cli_warn(cli, "%s", err->message);
 		return 0;
 	}
-	return r < 0 ? r : symd_daemon_stop(cli->symd, api_error(err));
+	return r < 0 ? r : symd_daemon_stop(cli->symd, err);
 }
 
 const struct command stop_command = {

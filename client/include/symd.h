@@ -18,16 +18,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The records that the calls below take and give. */
+#include "symd/address.h"
+#include "symd/answer.h"
+#include "symd/contents.h"
+#include "symd/rule.h"
+#include "symd/stack.h"
+#include "symd/symd_error.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 #define SYMD_API __attribute__((visibility("default")))
-
-struct symd_error {
-	int code; /* a positive errno */
-	char message[508];
-};
 
 /* The library's release, such as "0.1.0". */
 SYMD_API const char *symd_version(void);
@@ -93,24 +96,10 @@ SYMD_API struct symd_result *symd_result_new(void);
 /* Accepts NULL. */
 SYMD_API void symd_result_free(struct symd_result *result);
 
-/* What became of an address, or of a module. */
-enum symd_status {
-	SYMD_OK,
-	SYMD_NO_SYMBOL,      /* inside the module, but no symbol or function covers it */
-	SYMD_OUTSIDE_MODULE, /* in none of the module's load segments */
-	SYMD_UNKNOWN_MODULE, /* nothing is known under the build id */
-	SYMD_NEEDS_FILE,     /* the rest of the answer needs a file that nobody has offered */
-	SYMD_PENDING,        /* the rest is still being built */
-	SYMD_FAILED,         /* the rest could not be built */
-};
-
 /* Such as "no-symbol". */
 SYMD_API const char *symd_status_name(enum symd_status status);
 
 /* ---- Modules ---- */
-
-/* An executable, a shared library or a debug-only file. */
-struct symd_module;
 
 /* Sets of the parts of a module's index. */
 enum symd_part {
@@ -198,51 +187,6 @@ SYMD_API int symd_module_publish(struct symd_module *module, uint32_t flags,
 
 /* ---- Symbolizing ---- */
 
-enum symd_address_flag {
-	/* An offset into the binary: runtime address - start of mapping + offset of mapping. */
-	SYMD_FILE_OFFSET = 1 << 0,
-	/* It was found on a stack, so the answer is for the call just before it. */
-	SYMD_RETURN_ADDRESS = 1 << 1,
-	/* An address of data: only its symbol is looked up, and it gets no frames. */
-	SYMD_DATA = 1 << 2,
-};
-
-struct symd_address {
-	struct symd_module *module;
-	uint64_t address; /* as the ELF file's own tables give it, unless the flags say otherwise */
-	uint32_t flags;   /* enum symd_address_flag */
-};
-
-/* What is unknown is NULL or 0. Strings are bytes from the file, and need not be UTF-8. */
-struct symd_frame {
-	const char *function;
-	const char *file;
-	uint32_t line;
-	uint32_t column;
-	uint32_t discriminator; /* as DWARF has it; clang packs several values into one */
-	uint32_t start_line;    /* where the function is declared */
-};
-
-struct symd_answer {
-	/* From the innermost inlined function to the physical one. */
-	const struct symd_frame *frames;
-	uint32_t frame_count;
-	uint32_t status; /* enum symd_status */
-	/* The ELF symbol that covers the address, or NULL. */
-	const char *symbol_name;
-	uint64_t symbol_start;
-	uint64_t symbol_size;
-	/* Why the answer is missing or what it lacks, or NULL. */
-	const char *reason;
-};
-
-enum symd_symbolize_flag {
-	/* Only what the symbol tables give, which is ready in milliseconds. */
-	SYMD_NO_LINES = 1 << 0,
-	/* Turn C++ and Rust linkage names into source names. */
-	SYMD_DEMANGLE = 1 << 1,
-};
-
 /* Gives `count` answers, in the order of the addresses, which may be of any of the client's
  * modules. There is no limit on `count`, and a few thousand at a time are fastest. `flags` are
  * enum symd_symbolize_flag. */
@@ -250,12 +194,14 @@ SYMD_API int symd_symbolize(struct symd *symd, const struct symd_address *addres
 			    uint32_t flags, struct symd_result *result,
 			    const struct symd_answer **ret, struct symd_error *err);
 
-struct symd_match {
-	size_t name_index;
-	uint64_t elf_addr;
-	uint64_t size;
-	const char *version; /* or NULL */
-};
+/* struct symd_answer is frozen, so further facts come in arrays that run parallel to the answers.
+ * `answers` are those that `result` holds, from symd_symbolize() or of one symd_stack. Each array
+ * is NULL unless its flag was given. */
+
+/* SYMD_ELF_ADDRESSES: the address that was asked about as an ELF address, or SYMD_NO_ADDRESS. A
+ * return address is not moved back to its call. */
+SYMD_API const uint64_t *symd_result_elf_addrs(const struct symd_result *result,
+					       const struct symd_answer *answers);
 
 /* Finds the symbols that have these linkage names, each with or without "@VERSION". A name can
  * match several symbols or none; matches come in the order of the names, then of the addresses.
@@ -271,51 +217,12 @@ SYMD_API int symd_find(struct symd_module *module, const char *const *names, siz
  * unknown, and with ENODATA if a part cannot be built. `flags` is 0 or SYMD_DEMANGLE. Items come in
  * the order of the ranges, and then of their addresses. */
 
-/* The ELF addresses [start, end). */
-struct symd_range {
-	uint64_t start;
-	uint64_t end;
-};
-
-/* A symbol that is neither function nor object is a label. */
-enum symd_symbol_flag {
-	SYMD_SYMBOL_FUNCTION = 1 << 0,
-	SYMD_SYMBOL_OBJECT = 1 << 1,
-	SYMD_SYMBOL_GLOBAL = 1 << 2,
-	SYMD_SYMBOL_WEAK = 1 << 3,
-};
-
-struct symd_symbol {
-	size_t range_index;
-	const char *name;
-	const char *version; /* or NULL */
-	uint64_t elf_addr;
-	uint64_t size;
-	uint32_t flags; /* enum symd_symbol_flag */
-};
-
 /* Lists the symbols that start in each range: {a, a + 1} gives the aliases at a, and
  * {0, UINT64_MAX} all. Of aliases, the one that symd_symbolize() gives comes first. */
 SYMD_API int symd_list_symbols(struct symd_module *module, const struct symd_range *ranges,
 			       size_t count, uint32_t flags, struct symd_result *result,
 			       const struct symd_symbol **ret, size_t *ret_count,
 			       struct symd_error *err);
-
-/* Compilers differ in what a discriminator means. */
-enum symd_compiler {
-	SYMD_COMPILER_UNKNOWN,
-	SYMD_COMPILER_GCC,
-	SYMD_COMPILER_LLVM, /* clang, rustc and others */
-	SYMD_COMPILER_GO,
-};
-
-/* A part of a range, all of whose addresses have one answer. */
-struct symd_row {
-	size_t range_index;
-	uint64_t start;
-	uint64_t end;
-	uint32_t compiler; /* enum symd_compiler: which one made its function */
-};
 
 struct symd_rows {
 	const struct symd_row *rows;
@@ -329,25 +236,10 @@ SYMD_API int symd_list_rows(struct symd_module *module, const struct symd_range 
 			    size_t count, uint32_t flags, struct symd_result *result,
 			    struct symd_rows *ret, struct symd_error *err);
 
-struct symd_stack_size {
-	uint64_t elf_addr;                 /* of a function */
-	uint64_t size;                     /* of its stack frame, in bytes */
-	const struct symd_symbol *symbols; /* the function and its aliases; there may be none */
-	size_t symbol_count;
-};
-
 /* Lists the entries of .stack_sizes, in the file's order. */
 SYMD_API int symd_list_stack_sizes(struct symd_module *module, uint32_t flags,
 				   struct symd_result *result, const struct symd_stack_size **ret,
 				   size_t *ret_count, struct symd_error *err);
-
-struct symd_segment {
-	uint64_t elf_addr;
-	uint64_t memory_size;
-	uint64_t file_offset;
-	uint64_t file_size; /* 0 if the index was built from a debug file alone */
-	uint32_t flags;     /* the ELF p_flags */
-};
 
 /* Lists the load segments, which turn file offsets into ELF addresses. */
 SYMD_API int symd_list_segments(struct symd_module *module, struct symd_result *result,
@@ -356,63 +248,6 @@ SYMD_API int symd_list_segments(struct symd_module *module, struct symd_result *
 
 /* ---- Unwind rules ---- */
 
-/* Registers go by their DWARF numbers. The CFA is the canonical frame address: as a rule, the stack
- * pointer just before the call. */
-
-/* How to recover a register of the caller (DWARF 5, 6.4.1). */
-enum symd_recovery {
-	SYMD_UNDEFINED,     /* it is lost; of the return address, there is no caller */
-	SYMD_SAME_VALUE,    /* it is unchanged */
-	SYMD_AT_OFFSET,     /* saved at the CFA plus `operand` */
-	SYMD_OFFSET,        /* the CFA plus `operand` */
-	SYMD_REGISTER,      /* held in register `operand` */
-	SYMD_AT_EXPRESSION, /* saved at the address that a DWARF expression gives */
-	SYMD_EXPRESSION,    /* what a DWARF expression gives */
-};
-
-struct symd_register_rule {
-	uint16_t column;          /* the register */
-	uint16_t recovery;        /* enum symd_recovery */
-	uint32_t expression_size; /* the expression starts at the rule's `expressions + operand` */
-	int64_t operand;
-};
-
-enum symd_rule_flag {
-	SYMD_SIGNAL_FRAME = 1 << 0,  /* the caller was interrupted, and made no call */
-	SYMD_SIGNED_RETURN = 1 << 1, /* the return address carries an authentication code */
-};
-
-enum symd_rule_source {
-	SYMD_FROM_EH_FRAME = 1,
-	SYMD_FROM_DEBUG_FRAME,
-	SYMD_FROM_CODE, /* a PLT stub, signal trampoline or entry point that has no CFI */
-};
-
-struct symd_rule {
-	/* Either SYMD_OFFSET, here from the register `column`, or SYMD_EXPRESSION. */
-	struct symd_register_rule cfa;
-	/* By rising column. The caller's stack pointer is the CFA unless it is listed; any other
-	 * register that is not is unchanged, if the ABI has callees preserve it. */
-	const struct symd_register_rule *registers;
-	const uint8_t *expressions;
-	uint16_t register_count;
-	uint16_t return_column; /* the register whose recovered value is the return address */
-	uint16_t flags;         /* enum symd_rule_flag */
-	uint16_t source;        /* enum symd_rule_source */
-	uint32_t machine;       /* the ELF e_machine; 0 unless its stacks can be walked */
-};
-
-struct symd_rule_answer {
-	/* NULL if there is none, which alone leaves the status SYMD_OK. */
-	const struct symd_rule *rule;
-	/* The ELF addresses [start, end) over which the rule, or the lack of one, holds. */
-	uint64_t start;
-	uint64_t end;
-	uint64_t elf_addr;  /* the address that was asked about */
-	const char *reason; /* why the module gives no answer, or NULL */
-	uint32_t status;    /* enum symd_status */
-};
-
 /* Gives `count` answers, in the order of the addresses. For callers that cache rules and apply them
  * themselves; it works for ELF files of any machine. */
 SYMD_API int symd_unwind_rules(struct symd *symd, const struct symd_address *addresses,
@@ -420,14 +255,6 @@ SYMD_API int symd_unwind_rules(struct symd *symd, const struct symd_address *add
 			       const struct symd_rule_answer **ret, struct symd_error *err);
 
 /* ---- Unwinding one step ---- */
-
-#define SYMD_MAX_REGISTERS 38
-
-struct symd_registers {
-	uint64_t pc;
-	uint64_t known; /* bit n says that values[n] is known */
-	uint64_t values[SYMD_MAX_REGISTERS];
-};
 
 /* Such as "rsp"; NULL for all but the general registers and the program counter. */
 SYMD_API const char *symd_register_name(uint32_t machine, unsigned column);
@@ -447,35 +274,6 @@ SYMD_API int symd_registers_from_perf(uint32_t machine, uint64_t sample_regs_use
 
 /* Where a copy of the stack that perf made starts. 0 if the register or the machine is unknown. */
 SYMD_API uint64_t symd_stack_pointer(uint32_t machine, const struct symd_registers *registers);
-
-/* The memory of a stopped thread: a copy of its stack, a way to read it, or both. */
-struct symd_memory {
-	uint64_t stack_addr; /* the runtime address of the copy's first byte */
-	const void *stack;
-	size_t stack_size;
-	/* Asked for what the copy lacks. Returns 0 if it read all `size` bytes. */
-	int (*read)(void *context, uint64_t runtime_addr, void *to, size_t size);
-	void *context;
-};
-
-enum symd_found_by {
-	SYMD_BY_REGISTERS,      /* it is the sample's own frame */
-	SYMD_BY_CFI,            /* by its callee's rule */
-	SYMD_BY_SIGNAL_FRAME,   /* a signal interrupted it */
-	SYMD_BY_FRAME_POINTER,  /* its callee has no rule, but had a frame record */
-	SYMD_BY_RETURN_ADDRESS, /* its callee has no rule and no frame: a leaf, a call to nowhere */
-};
-
-enum symd_stop {
-	SYMD_GOES_ON,          /* only a single step gives this */
-	SYMD_END_OF_STACK,     /* complete: the rule or a frame of zeros says there is no caller */
-	SYMD_STACK_TRUNCATED,  /* the next frame lies in memory that was not given */
-	SYMD_NO_RULE,          /* the code has no usable rule */
-	SYMD_NO_MODULE,        /* the pc is in no code, or its module's rules cannot be had */
-	SYMD_MISSING_REGISTER, /* the rule needs a register that is not known */
-	SYMD_NO_PROGRESS,      /* the frames go round in a loop */
-	SYMD_FRAME_LIMIT,
-};
 
 /* Such as "frame-pointer" and "end-of-stack". */
 SYMD_API const char *symd_found_by_name(enum symd_found_by found_by);
@@ -507,23 +305,6 @@ SYMD_API int symd_unwind_steps(struct symd *symd, const struct symd_step *steps,
 
 /* What a process has mapped where. Free a client's spaces before closing it. */
 struct symd_space;
-
-enum symd_mapping_flag {
-	SYMD_NOT_EXECUTABLE = 1 << 0,
-};
-
-struct symd_mapping {
-	uint64_t start;
-	uint64_t end; /* exclusive */
-	uint64_t file_offset;
-	/* NULL for memory of no module, such as a JIT compiler's code; or, with a `problem`, for a
-	 * module that could not be opened. */
-	struct symd_module *module;
-	const char *path;    /* what to call it, or NULL */
-	const char *problem; /* why its file is not used, or NULL */
-	void *context;       /* the caller's */
-	uint32_t flags;      /* enum symd_mapping_flag */
-};
 
 /* An empty space for that ELF e_machine; 0 is this program's own. Fails with ENOTSUP unless it is
  * x86-64, AArch64, i386 or RISC-V 64. */
@@ -560,7 +341,7 @@ SYMD_API const struct symd_mapping *symd_space_find(const struct symd_space *spa
 						    uint64_t runtime_addr);
 
 /* An address within `mapping` as the other calls take it, with `flags` (enum symd_address_flag)
- * added. symd_unwind_rules() gives its ELF address. */
+ * added. */
 static inline struct symd_address symd_mapping_address(const struct symd_mapping *mapping,
 						       uint64_t runtime_addr, uint32_t flags)
 {
@@ -571,29 +352,6 @@ static inline struct symd_address symd_mapping_address(const struct symd_mapping
 }
 
 /* ---- Unwinding whole stacks ---- */
-
-struct symd_sample {
-	struct symd_space *space;
-	const struct symd_registers *registers;
-	struct symd_memory memory;
-};
-
-/* A physical frame. */
-struct symd_stack_frame {
-	uint64_t pc;
-	const struct symd_mapping *mapping; /* NULL if the pc is in no executable one */
-	uint32_t found_by;                  /* enum symd_found_by */
-	uint32_t flags;                     /* SYMD_RETURN_ADDRESS, unless the pc is exact */
-};
-
-struct symd_stack {
-	const struct symd_stack_frame *frames; /* innermost first; there is at least one */
-	/* One for each frame, if asked for. A frame in no module is SYMD_UNKNOWN_MODULE,
-	 * unless it is in the space's JIT code. */
-	const struct symd_answer *answers;
-	uint32_t frame_count;
-	uint32_t stop; /* enum symd_stop */
-};
 
 struct symd_unwind_options {
 	size_t size;              /* sizeof(struct symd_unwind_options) */

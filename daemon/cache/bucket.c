@@ -22,7 +22,7 @@ struct consultation {
 	struct product *product;
 	struct helper fetcher;
 	ARRAY(struct candidate) candidates;
-	struct error error;
+	struct symd_error error;
 };
 
 static void consultation_clear(struct consultation *c)
@@ -74,7 +74,7 @@ static bool parse_name(const char *name, enum part_kind kind, struct part_header
 }
 
 static int ask(struct helper *fetcher, enum packet_type type, const struct buffer *key, int fd,
-	       struct buffer *ret_text, struct error *err)
+	       struct buffer *ret_text, struct symd_error *err)
 {
 	if (key->failed)
 		return fail_memory(err, "naming an object");
@@ -82,7 +82,8 @@ static int ask(struct helper *fetcher, enum packet_type type, const struct buffe
 	return fetcher_ask(fetcher, &command, ret_text, err);
 }
 
-static void note_outage(struct commons *commons, uint64_t key, uint64_t asked_ms, struct error *err)
+static void note_outage(struct commons *commons, uint64_t key, uint64_t asked_ms,
+			struct symd_error *err)
 {
 	error_prefix(err, FETCH_OUTAGE, "cannot %s the bucket",
 		     key == READ_OUTAGE ? "read" : "write to");
@@ -195,7 +196,8 @@ static uint64_t miss_key(struct bytes build_id, enum part_kind kind,
 static void note_miss(struct build *build, uint64_t key, bool has_part)
 {
 	const struct config *config = build->commons->config;
-	setback_note(&build->commons->setbacks, key, &(struct error){ENOENT, "not in the bucket"},
+	setback_note(&build->commons->setbacks, key,
+		     &(struct symd_error){ENOENT, "not in the bucket"},
 		     has_part ? config->miss_memory_ms : config->outage_memory_ms);
 }
 
@@ -233,7 +235,7 @@ int bucket_consult(struct build *build)
 /* ---- Writing ---- */
 
 static int upload(struct commons *commons, const char *area, struct stored_part *const *parts,
-		  size_t count, struct error *err)
+		  size_t count, struct symd_error *err)
 {
 	SCOPED(helper) fetcher = {0};
 	int r = fetcher_start_bucket(&fetcher, commons, err);
@@ -257,7 +259,7 @@ int bucket_contribute(struct build *build)
 	if (build->lane != LANE_BUCKET)
 		return build_move(build, LANE_BUCKET);
 
-	struct error err;
+	struct symd_error err;
 	uint64_t asked_ms = monotonic_ms();
 	int r = upload(commons, BUCKET_CACHE, &product->shared, 1, &err);
 	if (r < 0 && r != -ECANCELED)
@@ -266,7 +268,7 @@ int bucket_contribute(struct build *build)
 }
 
 int bucket_publish(struct commons *commons, struct stored_part *const *parts, size_t count,
-		   struct error *err)
+		   struct symd_error *err)
 {
 	int r = upload(commons, BUCKET_PUBLISHED, parts, count, err);
 	if (r < 0)
@@ -274,7 +276,7 @@ int bucket_publish(struct commons *commons, struct stored_part *const *parts, si
 	for (size_t i = 0; i < count; i++) {
 		const struct part *part = parts[i]->part;
 		setback_note(&commons->setbacks, miss_key(part->build_id, part->header->kind, NULL),
-			     &(struct error){0}, 0);
+			     &(struct symd_error){0}, 0);
 	}
 	return 0;
 }

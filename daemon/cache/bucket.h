@@ -21,4 +21,4 @@ int bucket_contribute(struct build *build);
 
 /* Uploads `count` parts to the published area, in order. */
 int bucket_publish(struct commons *commons, struct stored_part *const *parts, size_t count,
-		   struct error *err);
+		   struct symd_error *err);

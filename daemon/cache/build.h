@@ -41,7 +41,7 @@ struct remote_progress {
 	bool took_part;
 	bool downloaded;
 	unsigned download_rounds;
-	struct error outage; /* of a source that could not be asked; else its code is 0 */
+	struct symd_error outage; /* of a source that could not be asked; else its code is 0 */
 };
 
 #define MAX_PRODUCTS 2
@@ -62,7 +62,7 @@ struct build {
 	bool in_memory;      /* the disk is full */
 	bool ran_indexer;
 	atomic_uint percent_done; /* the one field that the loop may read meanwhile */
-	struct error error;
+	struct symd_error error;
 };
 
 #define BUILD_NEEDS_NEXT_LANE (-EAGAIN)

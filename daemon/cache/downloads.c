@@ -23,7 +23,7 @@ struct download {
 	int folder_lock;
 	struct buffer path;
 	struct buffer lacks; /* the files that it wants in turn, encoded */
-	struct error error;
+	struct symd_error error;
 };
 
 static void download_clear(struct download *d)

@@ -55,7 +55,7 @@ static void inherit(struct environment *env, const char *const *names)
 }
 
 static int start(struct helper *fetcher, struct commons *commons, struct environment *env,
-		 uint64_t max_bytes, struct error *err)
+		 uint64_t max_bytes, struct symd_error *err)
 {
 	const char *limit = arena_printf(&env->strings, "%" PRIu64, max_bytes);
 	inherit(env, proxy_variables);
@@ -67,7 +67,7 @@ static int start(struct helper *fetcher, struct commons *commons, struct environ
 			    env->variables.items, commons->config->fetch_timeout_ms, err);
 }
 
-int fetcher_start_bucket(struct helper *fetcher, struct commons *commons, struct error *err)
+int fetcher_start_bucket(struct helper *fetcher, struct commons *commons, struct symd_error *err)
 {
 	SCOPED(environment) env = {0};
 	set(&env, "SYMD_BUCKET", commons->config->bucket);
@@ -77,7 +77,7 @@ int fetcher_start_bucket(struct helper *fetcher, struct commons *commons, struct
 }
 
 int fetcher_start_debuginfod(struct helper *fetcher, struct commons *commons, const char *folder,
-			     struct error *err)
+			     struct symd_error *err)
 {
 	SCOPED(environment) env = {0};
 	set_trimmed(&env, "DEBUGINFOD_URLS", commons->config->debuginfod);
@@ -91,7 +91,7 @@ int fetcher_start_debuginfod(struct helper *fetcher, struct commons *commons, co
 }
 
 int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buffer *ret_text,
-		struct error *err)
+		struct symd_error *err)
 {
 	struct packet_buffer buffer;
 	struct packet done = {0};

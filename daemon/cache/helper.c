@@ -47,7 +47,7 @@ static int spawn(pid_t *ret_pid, const char *path, const char *const *args, cons
 }
 
 int helper_start(struct helper *helper, struct commons *commons, const char *const *args,
-		 const char *const *env, uint64_t timeout_ms, struct error *err)
+		 const char *const *env, uint64_t timeout_ms, struct symd_error *err)
 {
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -92,7 +92,7 @@ void helper_clear(struct helper *helper)
 		end_process(helper);
 }
 
-static int explain_failure(struct helper *helper, int r, struct error *err)
+static int explain_failure(struct helper *helper, int r, struct symd_error *err)
 {
 	int status = end_process(helper);
 	if (r != -EPIPE && r != -ECONNRESET)
@@ -109,7 +109,7 @@ static int explain_failure(struct helper *helper, int r, struct error *err)
 	return fail(err, EPROTO, "%s crashed: %s", helper->name, words ? words : "Unknown signal");
 }
 
-static int await_packet(const struct helper *helper, struct error *err)
+static int await_packet(const struct helper *helper, struct symd_error *err)
 {
 	struct pollfd fds[] = {{helper->commons->cancel_fd, POLLIN, 0},
 			       {helper->channel, POLLIN, 0}};
@@ -123,14 +123,14 @@ static int await_packet(const struct helper *helper, struct error *err)
 }
 
 /* An honest helper reads each packet before it asks for another, so this never has to wait. */
-int helper_send(struct helper *helper, const struct packet *packet, struct error *err)
+int helper_send(struct helper *helper, const struct packet *packet, struct symd_error *err)
 {
 	int r = channel_send(helper->channel, packet);
 	return r < 0 ? explain_failure(helper, r, err) : 0;
 }
 
 int helper_receive(struct helper *helper, struct packet_buffer *buffer, struct packet *ret,
-		   struct error *err)
+		   struct symd_error *err)
 {
 	int r = await_packet(helper, err);
 	if (r < 0)

@@ -18,13 +18,13 @@ struct helper {
 /* Starts the program `args[0]` of the helper directory, with no variable but those of `env`. It
  * has `timeout_ms` for all its work, and must be ended by the thread that started it. */
 int helper_start(struct helper *helper, struct commons *commons, const char *const *args,
-		 const char *const *env, uint64_t timeout_ms, struct error *err);
+		 const char *const *env, uint64_t timeout_ms, struct symd_error *err);
 
 /* These fail with ETIMEDOUT past the deadline, with ECANCELED if the daemon is stopping, with
  * EINTR if someone else killed the helper, and with EPROTO if it crashed or spoke out of turn. */
-int helper_send(struct helper *helper, const struct packet *packet, struct error *err);
+int helper_send(struct helper *helper, const struct packet *packet, struct symd_error *err);
 int helper_receive(struct helper *helper, struct packet_buffer *buffer, struct packet *ret,
-		   struct error *err);
+		   struct symd_error *err);
 
 /* Kills the helper if it is running, and returns once it is gone. */
 void helper_clear(struct helper *helper);

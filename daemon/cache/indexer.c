@@ -5,7 +5,7 @@
 #define NUMBER_SIZE 24
 
 int indexer_start(struct indexer *indexer, struct commons *commons, uint64_t timeout_ms,
-		  int niceness, struct error *err)
+		  int niceness, struct symd_error *err)
 {
 	const struct config *config = commons->config;
 	uint64_t cpu_seconds = (timeout_ms / 1000 + 2) * (config->threads + 1);
@@ -23,7 +23,7 @@ int indexer_start(struct indexer *indexer, struct commons *commons, uint64_t tim
 	return helper_start(&indexer->helper, commons, args, variables, timeout_ms, err);
 }
 
-static int serve_want(struct indexer *indexer, const struct packet *want, struct error *err)
+static int serve_want(struct indexer *indexer, const struct packet *want, struct symd_error *err)
 {
 	struct cursor c = cursor_over(want->text, false);
 	struct wanted wanted;
@@ -39,7 +39,7 @@ static int serve_want(struct indexer *indexer, const struct packet *want, struct
 	return helper_send(&indexer->helper, &answer, err);
 }
 
-static int attend(struct indexer *indexer, const struct packet *packet, struct error *err)
+static int attend(struct indexer *indexer, const struct packet *packet, struct symd_error *err)
 {
 	switch (packet->type) {
 	case PACKET_WANT:
@@ -56,7 +56,7 @@ static int attend(struct indexer *indexer, const struct packet *packet, struct e
 }
 
 /* Other codes steer the job, which is not for the indexer to do. */
-static int reported_failure(const struct packet *done, struct error *err)
+static int reported_failure(const struct packet *done, struct symd_error *err)
 {
 	const char *message = (const char *)done->text.data;
 	switch (done->value) {
@@ -75,7 +75,7 @@ static int reported_failure(const struct packet *done, struct error *err)
 }
 
 int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struct buffer *ret_text,
-		    struct error *err)
+		    struct symd_error *err)
 {
 	struct packet_buffer buffer;
 	struct packet packet = {0};
@@ -93,7 +93,7 @@ int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struc
 	return packet.value;
 }
 
-int indexer_stop(struct indexer *indexer, int r, struct error *err)
+int indexer_stop(struct indexer *indexer, int r, struct symd_error *err)
 {
 	helper_clear(&indexer->helper);
 	if (supply_has_changed(&indexer->supply))

@@ -24,7 +24,8 @@ static bool could_improve_on(int fd, const struct stored_part *known)
 }
 
 int published_open(struct commons *commons, const struct part_key *key,
-		   const struct stored_part *known, struct stored_part **ret, struct error *err)
+		   const struct stored_part *known, struct stored_part **ret,
+		   struct symd_error *err)
 {
 	*ret = NULL;
 	if (!commons->config->state_dir)
@@ -54,7 +55,7 @@ int published_open(struct commons *commons, const struct part_key *key,
 
 /* NULL if it is absent or damaged. */
 static int open_present(int folder, const struct part *like, enum part_kind kind,
-			struct stored_part **ret, struct error *err)
+			struct stored_part **ret, struct symd_error *err)
 {
 	int fd = openat(folder, part_kind_name(kind), O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -64,7 +65,7 @@ static int open_present(int folder, const struct part *like, enum part_kind kind
 	return r == -EBADMSG || r == -EPROTONOSUPPORT ? 0 : r;
 }
 
-static int write_durably(int folder, const struct part *part, struct error *err)
+static int write_durably(int folder, const struct part *part, struct symd_error *err)
 {
 	const char *name = part_kind_name(part->header->kind);
 	unlinkat(folder, DRAFT_NAME, 0);
@@ -78,7 +79,7 @@ static int write_durably(int folder, const struct part *part, struct error *err)
 	return r;
 }
 
-static int store_part(int folder, const struct part *part, struct error *err)
+static int store_part(int folder, const struct part *part, struct symd_error *err)
 {
 	enum part_kind kind = part->header->kind, parent_kind = part_kind_parent(kind);
 	OWNED(stored_part) present = NULL;
@@ -105,7 +106,7 @@ static int sync_folders(int folder)
 }
 
 int published_store(struct commons *commons, struct stored_part *const *parts, size_t count,
-		    struct error *err)
+		    struct symd_error *err)
 {
 	if (!commons->config->state_dir)
 		return fail(err, ENOENT, "the daemon has no state directory; see --state-dir");

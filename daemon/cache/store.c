@@ -141,7 +141,8 @@ static bool is_shortage(int r)
 	return r == -EMFILE || r == -ENFILE || r == -ENOMEM;
 }
 
-static void set_aside(struct commons *commons, struct part_paths *paths, const struct error *err)
+static void set_aside(struct commons *commons, struct part_paths *paths,
+		      const struct symd_error *err)
 {
 	log_line(&commons->logger, LOG_WARNING, "%s is damaged, and was set aside: %s",
 		 buffer_text(&paths->part), err->message);
@@ -152,7 +153,7 @@ static void set_aside(struct commons *commons, struct part_paths *paths, const s
 }
 
 int store_open(struct commons *commons, const struct part_key *key, struct stored_part *known,
-	       struct stored_part **ret, struct error *err)
+	       struct stored_part **ret, struct symd_error *err)
 {
 	*ret = NULL;
 	SCOPED(part_paths) paths = part_paths_of(commons, key);
@@ -203,7 +204,7 @@ static off_t lock_offset(const struct part_key *key)
 }
 
 int store_lock(struct commons *commons, const struct part_key *key, bool may_wait, int *ret_fd,
-	       struct error *err)
+	       struct symd_error *err)
 {
 	AUTO_CLOSE int fd = open_lock_file(commons);
 	struct flock range = {.l_type = F_WRLCK, .l_start = lock_offset(key), .l_len = 1};
@@ -247,7 +248,7 @@ static int draft_open_in_memory(struct draft *draft)
 	return draft->read_fd < 0 ? -1 : 0;
 }
 
-int draft_open(struct commons *commons, bool in_memory, struct draft *draft, struct error *err)
+int draft_open(struct commons *commons, bool in_memory, struct draft *draft, struct symd_error *err)
 {
 	if (!in_memory) {
 		if (draft_open_on_disk(commons, draft) == 0)
@@ -272,7 +273,7 @@ void draft_clear(struct draft *draft)
 }
 
 int draft_validate(struct draft *draft, const struct part_key *key, struct stored_part **ret,
-		   struct error *err)
+		   struct symd_error *err)
 {
 	/* Clients get this descriptor, which in memory only seals make read-only. */
 	int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
@@ -320,7 +321,7 @@ void draft_publish(struct commons *commons, struct draft *draft, const struct pa
 	commons->cache_bytes += align_up(stored->part->header->size, BLOCK_SIZE) + 2 * BLOCK_SIZE;
 }
 
-int store_remove_folder(const char *path, struct error *err)
+int store_remove_folder(const char *path, struct symd_error *err)
 {
 	DIR *folder = opendir(path);
 	if (!folder)

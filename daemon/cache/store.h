@@ -48,7 +48,7 @@ bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out)
  * validated again. A damaged one is set aside, and the result is then STORE_FOUND_DAMAGE. Fails
  * only for lack of descriptors or memory. */
 int store_open(struct commons *commons, const struct part_key *key, struct stored_part *known,
-	       struct stored_part **ret, struct error *err);
+	       struct stored_part **ret, struct symd_error *err);
 
 /* Sets the time of the part's folder, which tells a sweep when the module was last used. */
 void store_note_use(struct commons *commons, const struct part_key *key);
@@ -57,7 +57,7 @@ void store_note_use(struct commons *commons, const struct part_key *key);
  * cannot be written. Fails with EAGAIN if another job holds it for half a second, unless
  * `may_wait`; or with ECANCELED. */
 int store_lock(struct commons *commons, const struct part_key *key, bool may_wait, int *ret_fd,
-	       struct error *err);
+	       struct symd_error *err);
 
 /* An empty file in which to write a part. */
 struct draft {
@@ -69,12 +69,13 @@ struct draft {
 #define DRAFT_NONE ((struct draft){.write_fd = -1, .read_fd = -1})
 
 /* The draft is in memory if `in_memory`, or if the cache cannot be written. */
-int draft_open(struct commons *commons, bool in_memory, struct draft *draft, struct error *err);
+int draft_open(struct commons *commons, bool in_memory, struct draft *draft,
+	       struct symd_error *err);
 void draft_clear(struct draft *draft);
 
 /* Validates what was written, once nobody else can write any more. */
 int draft_validate(struct draft *draft, const struct part_key *key, struct stored_part **ret,
-		   struct error *err);
+		   struct symd_error *err);
 
 /* Puts the validated draft in place of any earlier part. Hold the lock. A failure is logged, and
  * costs only the part's survival once it is closed. */
@@ -82,4 +83,4 @@ void draft_publish(struct commons *commons, struct draft *draft, const struct pa
 		   const struct stored_part *stored);
 
 /* Deletes a module's folder and the files in it. One that is absent is no failure. */
-int store_remove_folder(const char *path, struct error *err);
+int store_remove_folder(const char *path, struct symd_error *err);

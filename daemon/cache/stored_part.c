@@ -9,7 +9,7 @@ uint64_t file_stamp(const struct stat *st)
 }
 
 int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct stored_part **ret,
-		     struct error *err)
+		     struct symd_error *err)
 {
 	AUTO_CLOSE int file = fd;
 	struct stat st;

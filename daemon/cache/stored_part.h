@@ -20,7 +20,7 @@ struct stored_part {
 /* Maps and validates the file, which must hold that part of that module. Takes over `fd`. Fails
  * with EBADMSG or EPROTONOSUPPORT if the file is at fault. */
 int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct stored_part **ret,
-		     struct error *err);
+		     struct symd_error *err);
 
 /* Both accept NULL. */
 struct stored_part *stored_part_ref(struct stored_part *stored);

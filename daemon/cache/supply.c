@@ -53,7 +53,7 @@ static bool was_written(struct file_state before, struct file_state after)
 	       (after.change != before.change && after.link_count == before.link_count);
 }
 
-static int lend(struct supply *supply, int fd, bool owned, struct error *err)
+static int lend(struct supply *supply, int fd, bool owned, struct symd_error *err)
 {
 	size_t own_count = 0;
 	for (size_t i = 0; owned && i < supply->lent.count; i++)
@@ -65,7 +65,7 @@ static int lend(struct supply *supply, int fd, bool owned, struct error *err)
 	return fd;
 }
 
-int supply_lend(struct supply *supply, const struct offered_file *file, struct error *err)
+int supply_lend(struct supply *supply, const struct offered_file *file, struct symd_error *err)
 {
 	return lend(supply, file->fd, false, err);
 }
@@ -95,7 +95,7 @@ static const struct offered_file *find_offered(const struct supply *supply,
 }
 
 static int find_own(struct supply *supply, const struct wanted *wanted, uint64_t index,
-		    struct buffer *name, struct error *err)
+		    struct buffer *name, struct symd_error *err)
 {
 	SCOPED(buffer) paths = {0};
 	if (!debug_dirs_list(supply->config, wanted, &paths))
@@ -119,7 +119,7 @@ static int find_own(struct supply *supply, const struct wanted *wanted, uint64_t
 }
 
 int supply_find(struct supply *supply, const struct wanted *wanted, uint64_t index,
-		struct buffer *name, struct error *err)
+		struct buffer *name, struct symd_error *err)
 {
 	const struct offered_file *file = find_offered(supply, wanted, &index);
 	if (!file)

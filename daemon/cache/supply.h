@@ -48,10 +48,10 @@ void supply_clear(struct supply *supply);
 /* Candidate number `index` for a wanted file: a descriptor that stays the supply's, or -ENOENT
  * after the last. Appends its name to `name`. Any other failure is the daemon's own. */
 int supply_find(struct supply *supply, const struct wanted *wanted, uint64_t index,
-		struct buffer *name, struct error *err);
+		struct buffer *name, struct symd_error *err);
 
 /* Notes that the indexer was given an offered file by another way. */
-int supply_lend(struct supply *supply, const struct offered_file *file, struct error *err);
+int supply_lend(struct supply *supply, const struct offered_file *file, struct symd_error *err);
 
 /* Whether any file was written to since the indexer got it. */
 bool supply_has_changed(const struct supply *supply);

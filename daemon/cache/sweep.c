@@ -46,7 +46,7 @@ static FTS *walk_open(struct buffer *path)
 	return fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
 }
 
-int cache_list(const struct commons *commons, struct cache_listing *listing, struct error *err)
+int cache_list(const struct commons *commons, struct cache_listing *listing, struct symd_error *err)
 {
 	SCOPED(buffer) root = {0};
 	store_root_path(commons, &root);
@@ -165,7 +165,7 @@ static struct victim *rank_victims(struct cache_listing *listing)
 
 /* A module that cannot be deleted is reported, and the next goes in its place. */
 static int evict(struct commons *commons, struct cache_listing *listing, uint64_t excess,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	AUTO_FREE struct victim *victims = rank_victims(listing);
 	if (!victims)
@@ -186,7 +186,7 @@ static int evict(struct commons *commons, struct cache_listing *listing, uint64_
 	return failure;
 }
 
-int cache_sweep(struct commons *commons, const struct int_map *recent, struct error *err)
+int cache_sweep(struct commons *commons, const struct int_map *recent, struct symd_error *err)
 {
 	delete_abandoned_drafts(commons);
 

@@ -191,7 +191,7 @@ static const char *keep_value(struct arena *arena, const struct option *option, 
 }
 
 static int set_option(struct config *config, const struct option *option, const char *value,
-		      struct error *err)
+		      struct symd_error *err)
 {
 	const char *kept = keep_value(&config->strings, option, value);
 	if (!kept)
@@ -203,7 +203,7 @@ static int set_option(struct config *config, const struct option *option, const 
 	return 0;
 }
 
-static int read_flags(struct config *config, char **args, struct error *err)
+static int read_flags(struct config *config, char **args, struct symd_error *err)
 {
 	while (*args) {
 		const char *flag = strcmp(*args, "-h") == 0 ? "--help" : *args;
@@ -251,7 +251,7 @@ static void cut_comment(char *line)
 	}
 }
 
-static int read_line(struct config *config, char *line, struct error *err)
+static int read_line(struct config *config, char *line, struct symd_error *err)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	if (starts_with(line, byte_order_mark))
@@ -276,7 +276,7 @@ static int read_line(struct config *config, char *line, struct error *err)
 	return set_option(config, option, value, err);
 }
 
-int config_read(struct config *config, FILE *file, const char *name, struct error *err)
+int config_read(struct config *config, FILE *file, const char *name, struct symd_error *err)
 {
 	AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
@@ -321,7 +321,7 @@ static const fallback state_dirs[] = {
 };
 static const fallback regions[] = {{"AWS_REGION", ""}, {"AWS_DEFAULT_REGION", ""}, {NULL}};
 
-static int read_file(struct config *config, struct error *err)
+static int read_file(struct config *config, struct symd_error *err)
 {
 	const char *name =
 		config->config ? config->config : from_environment(&config->strings, config_files);
@@ -374,7 +374,7 @@ static void derive_places(struct config *config)
 	config->http = unless_blank(config->http);
 }
 
-static int derive_defaults(struct config *config, struct error *err)
+static int derive_defaults(struct config *config, struct symd_error *err)
 {
 	derive_places(config);
 	if (!config->threads)
@@ -388,7 +388,7 @@ static int derive_defaults(struct config *config, struct error *err)
 	return 0;
 }
 
-int config_load(struct config *config, int argc, char **argv, struct error *err)
+int config_load(struct config *config, int argc, char **argv, struct symd_error *err)
 {
 	char **args = argv + (argc > 0);
 	set_fixed_defaults(config);

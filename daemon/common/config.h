@@ -51,9 +51,9 @@ struct config {
 /* Fills a zeroed `config` with the defaults, then the file's options, then the command line's.
  * `socket` and `cache_dir` stay NULL unless they are given. A wrong option fails with EINVAL and
  * is named, with its line if it is in the file. */
-int config_load(struct config *config, int argc, char **argv, struct error *err);
+int config_load(struct config *config, int argc, char **argv, struct symd_error *err);
 /* Applies the lines of a configuration file, which `name` stands for in messages. */
-int config_read(struct config *config, FILE *file, const char *name, struct error *err);
+int config_read(struct config *config, FILE *file, const char *name, struct symd_error *err);
 void config_clear(struct config *config);
 
 void config_print_help(FILE *out);

@@ -7,14 +7,15 @@
 
 #define MAX_SECRET_BYTES (16 * KIB)
 
-static int keep_trimmed(const char *text, struct arena *arena, const char **ret, struct error *err)
+static int keep_trimmed(const char *text, struct arena *arena, const char **ret,
+			struct symd_error *err)
 {
 	struct bytes trimmed = text_trim(text);
 	*ret = arena_string(arena, trimmed.data, trimmed.size);
 	return *ret ? 0 : fail_memory(err, "reading a secret");
 }
 
-int secret_read(const char *path, struct arena *arena, const char **ret, struct error *err)
+int secret_read(const char *path, struct arena *arena, const char **ret, struct symd_error *err)
 {
 	char text[MAX_SECRET_BYTES + 1];
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -28,7 +29,7 @@ int secret_read(const char *path, struct arena *arena, const char **ret, struct 
 }
 
 int secret_find(const char *variable, const char *credential, struct arena *arena, const char **ret,
-		struct error *err)
+		struct symd_error *err)
 {
 	const char *value = getenv(variable), *folder = getenv("CREDENTIALS_DIRECTORY");
 	SCOPED(buffer) path = {0};

@@ -18,7 +18,7 @@ void setbacks_clear(struct setbacks *setbacks)
 	free(MOVE(setbacks->entries));
 }
 
-void setback_note(struct setbacks *setbacks, uint64_t key, const struct error *err,
+void setback_note(struct setbacks *setbacks, uint64_t key, const struct symd_error *err,
 		  uint64_t memory_ms)
 {
 	pthread_mutex_lock(&setbacks->mutex);
@@ -33,7 +33,7 @@ void setback_note(struct setbacks *setbacks, uint64_t key, const struct error *e
 	pthread_mutex_unlock(&setbacks->mutex);
 }
 
-int setback_recall(struct setbacks *setbacks, uint64_t key, struct error *err)
+int setback_recall(struct setbacks *setbacks, uint64_t key, struct symd_error *err)
 {
 	int r = 0;
 	pthread_mutex_lock(&setbacks->mutex);

@@ -15,7 +15,7 @@ struct setbacks {
 void setbacks_clear(struct setbacks *setbacks);
 
 /* `key` is a hash of what was asked. */
-void setback_note(struct setbacks *setbacks, uint64_t key, const struct error *err,
+void setback_note(struct setbacks *setbacks, uint64_t key, const struct symd_error *err,
 		  uint64_t memory_ms);
 /* Fails as was noted, or returns 0. */
-int setback_recall(struct setbacks *setbacks, uint64_t key, struct error *err);
+int setback_recall(struct setbacks *setbacks, uint64_t key, struct symd_error *err);

@@ -60,7 +60,7 @@ static void pass_on_progress(UNUSED void *context, unsigned percent_done)
 }
 
 /* The daemon has validated the part that comes with the command. */
-static int write_part(struct session *session, const struct packet *command, struct error *err)
+static int write_part(struct session *session, const struct packet *command, struct symd_error *err)
 {
 	OWNED(part) given = NULL;
 	int r = command->fd_count > 1 ? part_open(command->fds[1], &given, err) : 0;
@@ -74,7 +74,7 @@ static int write_part(struct session *session, const struct packet *command, str
 	return r < 0 ? r : 1;
 }
 
-static int64_t obey(struct session *session, const struct packet *command, struct error *err)
+static int64_t obey(struct session *session, const struct packet *command, struct symd_error *err)
 {
 	switch (command->type) {
 	case PACKET_OPEN_FILE:
@@ -105,7 +105,7 @@ static _Noreturn void serve(unsigned thread_count)
 	for (;;) {
 		struct packet_buffer buffer;
 		struct packet command = receive_packet(&buffer);
-		struct error err = {0};
+		struct symd_error err = {0};
 		int64_t result = obey(&session, &command, &err);
 
 		struct bytes text = {0};
@@ -136,7 +136,7 @@ int main(int argc, char **argv)
 		.cpu_seconds = strtoull(argv[3], NULL, 10),
 		.niceness = (int)strtol(argv[4], NULL, 10),
 	};
-	struct error err;
+	struct symd_error err;
 	int r = sandbox_enter(&limits, &err);
 	if (r < 0) {
 		/* A packet that was never read would reset the channel, and lose the answer. */

@@ -117,7 +117,7 @@ static void volunteer_for_oom_killer(void)
 		write_all(fd, highest, strlen(highest));
 }
 
-int sandbox_enter(const struct sandbox_limits *limits, struct error *err)
+int sandbox_enter(const struct sandbox_limits *limits, struct symd_error *err)
 {
 	closefrom(STDERR_FILENO + 1);
 	volunteer_for_oom_killer();

@@ -13,4 +13,4 @@ struct sandbox_limits {
  * for good. From then on the process can start threads, but cannot open a file, make a socket,
  * start or signal a process, or map new code; and it dies with the thread that started it. Call it
  * before there is a second thread, and leave by _exit(). After a failure, do no work. */
-int sandbox_enter(const struct sandbox_limits *limits, struct error *err);
+int sandbox_enter(const struct sandbox_limits *limits, struct symd_error *err);

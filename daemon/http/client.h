@@ -22,7 +22,7 @@ struct exchange {
 	struct bytes build_id; /* of the path; may be empty */
 	struct bytes body;
 	int result;
-	struct error error;
+	struct symd_error error;
 	struct task task;
 };
 

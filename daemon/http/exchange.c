@@ -32,7 +32,7 @@ static bool names_protobuf(const char *media_types)
 /* ---- Routes ---- */
 
 static int require_method(struct http_client *client, bool may_get, bool may_post,
-			  struct error *err)
+			  struct symd_error *err)
 {
 	bool is_post = evhttp_request_get_command(client->exchange.request) == EVHTTP_REQ_POST;
 	if (client->exchange.is_get ? may_get : is_post && may_post)
@@ -43,7 +43,8 @@ static int require_method(struct http_client *client, bool may_get, bool may_pos
 }
 
 /* Splits "/v1/NAME", "/v1/modules/BUILD_ID/NAME" or "/v1/modules/BUILD_ID" in place. */
-static int find_route(struct http_client *client, char *path, char **ret_hex_id, struct error *err)
+static int find_route(struct http_client *client, char *path, char **ret_hex_id,
+		      struct symd_error *err)
 {
 	bool is_api = starts_with(path, "/v1/");
 	char *name = is_api ? path + strlen("/v1/") : NULL;
@@ -63,7 +64,7 @@ static int find_route(struct http_client *client, char *path, char **ret_hex_id,
 	return require_method(client, is_module || is_about_daemon, !is_module, err);
 }
 
-static int serve_probe(struct http_client *client, bool needs_readiness, struct error *err)
+static int serve_probe(struct http_client *client, bool needs_readiness, struct symd_error *err)
 {
 	int r = require_method(client, true, false, err);
 	if (r < 0)
@@ -76,7 +77,7 @@ static int serve_probe(struct http_client *client, bool needs_readiness, struct 
 	return 0;
 }
 
-static int serve_metrics(struct http_client *client, struct error *err)
+static int serve_metrics(struct http_client *client, struct symd_error *err)
 {
 	int r = require_method(client, true, false, err);
 	if (r < 0)
@@ -89,7 +90,7 @@ static int serve_metrics(struct http_client *client, struct error *err)
 
 /* ---- Calls ---- */
 
-static int decode_protobuf(struct exchange *x, struct error *err)
+static int decode_protobuf(struct exchange *x, struct symd_error *err)
 {
 	const Symd__Request **request = &x->call->request;
 	int r = frame_unpack(&symd__request__descriptor, x->body, &x->call->arena, request, err);
@@ -143,7 +144,7 @@ static void start_decoded(struct task *task)
 	call_start(x->call);
 }
 
-static int check_admission(const struct http_client *client, struct error *err)
+static int check_admission(const struct http_client *client, struct symd_error *err)
 {
 	const struct http_server *server = client->server;
 	const char *encoding = header(client, "Content-Encoding");
@@ -160,7 +161,7 @@ static int check_admission(const struct http_client *client, struct error *err)
 	return 0;
 }
 
-static int take_body(struct http_client *client, struct error *err)
+static int take_body(struct http_client *client, struct symd_error *err)
 {
 	struct exchange *x = &client->exchange;
 	struct evbuffer *input = evhttp_request_get_input_buffer(x->request);
@@ -173,7 +174,7 @@ static int take_body(struct http_client *client, struct error *err)
 	return 0;
 }
 
-static int make_call(struct http_client *client, const char *hex_id, struct error *err)
+static int make_call(struct http_client *client, const char *hex_id, struct symd_error *err)
 {
 	struct exchange *x = &client->exchange;
 	int r = check_admission(client, err);
@@ -202,7 +203,7 @@ static int make_call(struct http_client *client, const char *hex_id, struct erro
 }
 
 /* A failure is yet to be sent. */
-static int serve(struct http_client *client, struct error *err)
+static int serve(struct http_client *client, struct symd_error *err)
 {
 	const char *given =
 		evhttp_uri_get_path(evhttp_request_get_evhttp_uri(client->exchange.request));
@@ -240,7 +241,7 @@ void exchange_begin(struct evhttp_request *request, void *server)
 	client->received = 0;
 	http_client_stop_clock(client);
 
-	struct error err;
+	struct symd_error err;
 	if (serve(client, &err) < 0)
 		reply_with_error(client, &err);
 }

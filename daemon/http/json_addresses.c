@@ -36,9 +36,9 @@ static size_t count_addresses(struct reader *reader, json_t *object, json_t *gro
 
 static uint8_t read_flags(struct reader *reader, json_t *object)
 {
-	return (read_switch(reader, object, "offset", false) ? QUERY_FILE_OFFSET : 0) |
-	       (read_switch(reader, object, "return_addresses", false) ? QUERY_RETURN_ADDRESS : 0) |
-	       (read_switch(reader, object, "data", false) ? QUERY_DATA : 0);
+	return (read_switch(reader, object, "offset", false) ? SYMD_FILE_OFFSET : 0) |
+	       (read_switch(reader, object, "return_addresses", false) ? SYMD_RETURN_ADDRESS : 0) |
+	       (read_switch(reader, object, "data", false) ? SYMD_DATA : 0);
 }
 
 static Symd__Addresses *read_batch(struct reader *reader, json_t *object)
@@ -73,7 +73,7 @@ static void read_symbolize(struct reader *reader, json_t *object, Symd__Request 
 static bool write_symbolize(struct call *call, struct buffer *out)
 {
 	const Symd__Addresses *batch = call->request->symbolize->batch;
-	const struct answer *answers = json_answers_of(call, call->reply.symbolize);
+	const struct symd_answer *answers = json_answers_of(call, call->reply.symbolize);
 	json_open(out, "results", '[');
 	for (size_t i = 0; answers && i < batch->n_addresses && json_has_room(out); i++)
 		json_answer(out, batch->addresses[i], &answers[i]);
@@ -90,15 +90,16 @@ static bool write_rules(struct call *call, struct buffer *out)
 {
 	const Symd__Addresses *batch = call->request->unwind_rules->batch;
 	const Symd__UnwindRulesReply *reply = call->reply.unwind_rules;
-	struct register_rule *items = arena_array(&call->arena, reply->n_columns, sizeof(*items));
-	struct unwind_rule *rules = arena_array(&call->arena, reply->sources.len, sizeof(*rules));
+	struct symd_register_rule *items =
+		arena_array(&call->arena, reply->n_columns, sizeof(*items));
+	struct symd_rule *rules = arena_array(&call->arena, reply->sources.len, sizeof(*rules));
 	if (!items || !rules || !columns_read_rules(reply, batch->n_addresses, items, rules))
 		return false;
 
 	json_open(out, "results", '[');
 	for (size_t i = 0; i < batch->n_addresses && json_has_room(out); i++) {
-		enum status status = reply->statuses.data[i];
-		struct rule_answer answer = {
+		enum symd_status status = reply->statuses.data[i];
+		struct symd_rule_answer answer = {
 			.rule = reply->rules[i] ? &rules[reply->rules[i]] : NULL,
 			.start = reply->starts[i],
 			.end = reply->ends[i],

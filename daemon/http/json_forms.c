@@ -18,7 +18,7 @@ static const struct json_form *form_for(Symd__Request__BodyCase body)
 	return NULL;
 }
 
-static int parse(struct bytes text, json_t **ret, struct error *err)
+static int parse(struct bytes text, json_t **ret, struct symd_error *err)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	size_t mark_size = strlen(byte_order_mark), value_count = 0;
@@ -55,7 +55,7 @@ static Symd__Request *new_request(struct reader *reader, Symd__Request__BodyCase
 }
 
 int json_read_request(struct call *call, Symd__Request__BodyCase route, struct bytes build_id,
-		      struct bytes body, struct error *err)
+		      struct bytes body, struct symd_error *err)
 {
 	json_t *object;
 	int r = parse(body, &object, err);
@@ -86,7 +86,7 @@ void json_write_error(struct buffer *out, const Symd__Error *error)
 	json_close(out, "}\n");
 }
 
-int json_write_reply(struct call *call, struct error *err)
+int json_write_reply(struct call *call, struct symd_error *err)
 {
 	struct buffer *out = &call->output;
 	if (call->reply.body_case == SYMD__REPLY__BODY_ERROR) {
@@ -102,11 +102,11 @@ int json_write_reply(struct call *call, struct error *err)
 	return json_has_room(out) ? 0 : fail_reply_size(err);
 }
 
-const struct answer *json_answers_of(struct call *call, const Symd__SymbolizeReply *reply)
+const struct symd_answer *json_answers_of(struct call *call, const Symd__SymbolizeReply *reply)
 {
 	size_t count = reply->statuses.len;
-	struct answer *answers = arena_array(&call->arena, count, sizeof(*answers));
-	struct frame *frames = arena_array(&call->arena, reply->n_functions, sizeof(*frames));
+	struct symd_answer *answers = arena_array(&call->arena, count, sizeof(*answers));
+	struct symd_frame *frames = arena_array(&call->arena, reply->n_functions, sizeof(*frames));
 	return answers && frames && columns_read_answers(reply, count, answers, frames) ? answers
 											: NULL;
 }
@@ -122,7 +122,7 @@ void json_wire_text(struct buffer *out, const char *key, ProtobufCBinaryData tex
 void json_module_state(struct buffer *out, const struct call *call)
 {
 	const Symd__ModuleState *state = &call->needs[0].state;
-	json_string(out, "status", status_name((enum status)state->status));
+	json_string(out, "status", status_name((enum symd_status)state->status));
 	json_wire_text(out, "reason", state->reason);
 	json_known_number(out, "percent_done", state->percent_done);
 }

@@ -7,9 +7,9 @@
 
 /* Sets `call->request`, on any thread. An empty body stands for "{}". */
 int json_read_request(struct call *call, Symd__Request__BodyCase route, struct bytes build_id,
-		      struct bytes body, struct error *err);
+		      struct bytes body, struct symd_error *err);
 /* A transport's `encode`. */
-int json_write_reply(struct call *call, struct error *err);
+int json_write_reply(struct call *call, struct symd_error *err);
 void json_write_error(struct buffer *out, const Symd__Error *error);
 
 /* ---- For the forms themselves ---- */
@@ -35,7 +35,7 @@ static inline bool json_has_room(const struct buffer *out)
 }
 
 /* The reply's columns as rows in the call's arena; NULL when memory ran out. */
-const struct answer *json_answers_of(struct call *call, const Symd__SymbolizeReply *reply);
+const struct symd_answer *json_answers_of(struct call *call, const Symd__SymbolizeReply *reply);
 
 /* Writes nothing for an empty field. */
 void json_wire_text(struct buffer *out, const char *key, ProtobufCBinaryData text);

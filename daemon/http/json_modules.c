@@ -75,7 +75,8 @@ static bool write_find(struct call *call, struct buffer *out)
 {
 	const Symd__FindRequest *request = call->request->find;
 	const Symd__FindReply *reply = call->reply.find;
-	struct match *matches = arena_array(&call->arena, reply->n_addresses, sizeof(*matches));
+	struct symd_match *matches =
+		arena_array(&call->arena, reply->n_addresses, sizeof(*matches));
 	if (!matches)
 		return false;
 
@@ -85,8 +86,8 @@ static bool write_find(struct call *call, struct buffer *out)
 		size_t count = 0;
 		for (; at < reply->n_addresses && reply->name_indexes[at] == i; at++)
 			matches[count++] =
-				(struct match){i, reply->addresses[at], reply->sizes[at],
-					       string_of(reply->strings, reply->versions[at])};
+				(struct symd_match){i, reply->addresses[at], reply->sizes[at],
+						    string_of(reply->strings, reply->versions[at])};
 		json_matches(out, (const char *)request->names[i].data, matches, count);
 	}
 	json_close(out, "]");
@@ -114,7 +115,7 @@ static Symd__Ranges *read_range(struct reader *reader, json_t *object)
 static void open_listing(struct buffer *out, const struct call *call, bool is_cut, uint64_t next)
 {
 	json_module_state(out, call);
-	if (is_cut && call->needs[0].index.status == STATUS_OK)
+	if (is_cut && call->needs[0].index.status == SYMD_OK)
 		json_address(out, "next_start", next);
 	json_open(out, "results", '[');
 }

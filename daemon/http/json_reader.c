@@ -143,7 +143,7 @@ struct bytes read_base64(struct reader *reader, json_t *value, const char *name)
 	return bytes_of(bytes, size);
 }
 
-int parse_build_id(const char *hex, struct arena *arena, struct bytes *ret, struct error *err)
+int parse_build_id(const char *hex, struct arena *arena, struct bytes *ret, struct symd_error *err)
 {
 	SCOPED(buffer) id = {0};
 	if (!text_parse_hex(hex + (strncasecmp(hex, "0x", 2) == 0 ? 2 : 0), &id))

@@ -13,7 +13,7 @@ struct reader {
 	struct arena *arena;
 	struct bytes build_id; /* of the path; may be empty */
 	int result;
-	struct error *err;
+	struct symd_error *err;
 
 	/* The request's distinct modules. */
 	json_t *module_numbers;
@@ -49,4 +49,4 @@ uint32_t read_module(struct reader *reader, json_t *value);
 ProtobufCBinaryData read_own_module(struct reader *reader);
 
 /* Hex of either case, with or without "0x". */
-int parse_build_id(const char *hex, struct arena *arena, struct bytes *ret, struct error *err);
+int parse_build_id(const char *hex, struct arena *arena, struct bytes *ret, struct symd_error *err);

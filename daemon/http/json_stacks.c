@@ -15,7 +15,7 @@ static const struct arch *read_machine(struct reader *reader, json_t *object)
 
 /* False if the machine has no such register. */
 static bool set_register(const struct arch *arch, const char *name, uint64_t value,
-			 struct registers *registers)
+			 struct symd_registers *registers)
 {
 	for (unsigned column = 0; column < arch->register_count; column++) {
 		if (strcasecmp(name, arch_register_name(arch, column)) == 0) {
@@ -27,10 +27,10 @@ static bool set_register(const struct arch *arch, const char *name, uint64_t val
 	return false;
 }
 
-static struct registers read_registers(struct reader *reader, json_t *object,
-				       const struct arch *arch)
+static struct symd_registers read_registers(struct reader *reader, json_t *object,
+					    const struct arch *arch)
 {
-	struct registers registers = {0};
+	struct symd_registers registers = {0};
 	bool has_pc = false;
 	const char *name;
 	json_t *member;
@@ -59,7 +59,7 @@ static bool reserve_threads(struct reader *reader, size_t count, Symd__Registers
 		return false;
 	(*registers)->pcs = reader_alloc(reader, count, sizeof(uint64_t));
 	(*registers)->known = reader_alloc(reader, count, sizeof(uint64_t));
-	(*registers)->values = reader_alloc(reader, count, ARCH_MAX_REGISTERS * sizeof(uint64_t));
+	(*registers)->values = reader_alloc(reader, count, SYMD_MAX_REGISTERS * sizeof(uint64_t));
 	(*stacks)->addresses = reader_alloc(reader, count, sizeof(uint64_t));
 	(*stacks)->contents = reader_alloc(reader, count, sizeof(ProtobufCBinaryData));
 	return reader->result == 0;
@@ -68,7 +68,7 @@ static bool reserve_threads(struct reader *reader, size_t count, Symd__Registers
 static void read_thread(struct reader *reader, json_t *object, const struct arch *arch,
 			Symd__Registers *columns, Symd__StackCopies *stacks)
 {
-	struct registers registers =
+	struct symd_registers registers =
 		read_registers(reader, json_object_get(object, "registers"), arch);
 	registers_append(columns, &registers, UINT64_MAX);
 
@@ -91,8 +91,8 @@ static void read_place(struct reader *reader, json_t *frame, Symd__Addresses *ba
 	batch->addresses[batch->n_addresses++] =
 		read_address(reader, json_object_get(frame, "address"), "a frame's \"address\"");
 	batch->flags.data[batch->flags.len++] =
-		(read_switch(reader, frame, "offset", false) ? QUERY_FILE_OFFSET : 0) |
-		(read_switch(reader, frame, "return_address", false) ? QUERY_RETURN_ADDRESS : 0);
+		(read_switch(reader, frame, "offset", false) ? SYMD_FILE_OFFSET : 0) |
+		(read_switch(reader, frame, "return_address", false) ? SYMD_RETURN_ADDRESS : 0);
 }
 
 static void read_step(struct reader *reader, json_t *object, Symd__Request *request)
@@ -117,8 +117,8 @@ static void read_step(struct reader *reader, json_t *object, Symd__Request *requ
 	batch->n_build_ids = reader->module_count;
 }
 
-static void write_caller(struct buffer *out, const struct index *index,
-			 const struct registers *caller)
+static void write_caller(struct buffer *out, const struct symd_module *index,
+			 const struct symd_registers *caller)
 {
 	const struct arch *arch = arch_of_target(&index->parts[PART_UNWIND]->unwind.target);
 	json_open(out, "registers", '{');
@@ -135,13 +135,13 @@ static bool write_step(struct call *call, struct buffer *out)
 	const Symd__UnwindStepsReply *reply = call->reply.unwind_steps;
 	json_open(out, "results", '[');
 	for (size_t i = 0, next_value = 0; i < batch->n_addresses; i++) {
-		const struct index *index = &call->needs[batch->modules[i]].index;
-		struct registers caller;
+		const struct symd_module *index = &call->needs[batch->modules[i]].index;
+		struct symd_registers caller;
 		registers_take(reply->callers, i, &next_value, &caller);
 		json_open(out, NULL, '{');
 		json_string(out, "status", status_name(reply->statuses.data[i]));
 		json_string(out, "reason", rules_reason(index, reply->statuses.data[i]));
-		if (reply->stops.data[i] == STOP_NONE) {
+		if (reply->stops.data[i] == SYMD_GOES_ON) {
 			json_string(out, "found_by", found_by_name(reply->found_by.data[i]));
 			write_caller(out, index, &caller);
 		} else {
@@ -244,26 +244,26 @@ static void read_stacks(struct reader *reader, json_t *object, Symd__Request *re
 
 /* Unless it was symbolized, a frame's status is its module's. */
 static void write_frame(struct call *call, struct buffer *out, size_t i,
-			const struct answer *answer)
+			const struct symd_answer *answer)
 {
 	const Symd__Spaces *spaces = call->request->unwind_stacks->spaces;
 	const Symd__UnwindStacksReply *reply = call->reply.unwind_stacks;
-	struct answer bare = {.status = STATUS_UNKNOWN_MODULE};
+	struct symd_answer bare = {.status = SYMD_UNKNOWN_MODULE};
 	struct stack_site site = {.pc = reply->pcs[i],
 				  .found_by = reply->found_by.data[i],
 				  .answer = answer ? answer : &bare};
 
 	uint32_t mapping = reply->mappings[i];
 	if (mapping < spaces->n_modules && spaces->modules[mapping] < WIRE_UNKNOWN_MODULE) {
-		const struct index *index = &call->needs[spaces->modules[mapping]].index;
-		struct query query = {
+		struct symd_module *index = &call->needs[spaces->modules[mapping]].index;
+		struct symd_address query = {
 			index, site.pc - spaces->starts[mapping] + spaces->file_offsets[mapping],
-			QUERY_FILE_OFFSET | reply->flags.data[i]};
+			SYMD_FILE_OFFSET | reply->flags.data[i]};
 		site.build_id = bytes_from_wire(spaces->build_ids[spaces->modules[mapping]]);
 		site.has_elf_addr =
-			query_resolve(&query, &site.elf_addr, &bare.reason) == STATUS_OK;
-		site.elf_addr += reply->flags.data[i] == QUERY_RETURN_ADDRESS;
-		bare = (struct answer){.status = index->status, .reason = index->reason};
+			address_resolve(&query, &site.elf_addr, &bare.reason) == SYMD_OK;
+		site.elf_addr += reply->flags.data[i] == SYMD_RETURN_ADDRESS;
+		bare = (struct symd_answer){.status = index->status, .reason = index->reason};
 	}
 	json_stack_site(out, &site);
 }
@@ -271,7 +271,7 @@ static void write_frame(struct call *call, struct buffer *out, size_t i,
 static bool write_stacks(struct call *call, struct buffer *out)
 {
 	const Symd__UnwindStacksReply *reply = call->reply.unwind_stacks;
-	const struct answer *answers =
+	const struct symd_answer *answers =
 		reply->symbols ? json_answers_of(call, reply->symbols) : NULL;
 	json_open(out, "results", '[');
 	for (size_t sample = 0, i = 0; sample < reply->n_frame_counts; sample++) {

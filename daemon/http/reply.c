@@ -96,7 +96,7 @@ void reply_with_text(struct http_client *client, const char *media_type, struct 
 	send_reply(client, HTTP_OK, media_type, bytes_of(whole, strlen(whole)), false);
 }
 
-void reply_with_error(struct http_client *client, const struct error *err)
+void reply_with_error(struct http_client *client, const struct symd_error *err)
 {
 	Symd__Error error = SYMD__ERROR__INIT;
 	error.code = (uint32_t)err->code;
@@ -121,7 +121,7 @@ static void deliver(struct call *call)
 	send_encoded(client, call->error_code, &call->output, true);
 }
 
-static int encode_protobuf(struct call *call, struct error *err)
+static int encode_protobuf(struct call *call, struct symd_error *err)
 {
 	return frame_append(&call->output, &call->reply.base, MAX_REPLY_BYTES, err);
 }

@@ -10,7 +10,7 @@
 #define BACKOFF_US 100000
 
 /* A name would need a resolver, and could stand for several addresses. */
-static int parse_address(const char *text, struct addrinfo **ret, struct error *err)
+static int parse_address(const char *text, struct addrinfo **ret, struct symd_error *err)
 {
 	const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : "";
 	size_t length = colon ? (size_t)(colon - text) : 0;
@@ -42,7 +42,7 @@ static bool is_loopback(const struct sockaddr *address)
 }
 
 static int load_tokens(struct http_server *server, const struct addrinfo *address,
-		       struct error *err)
+		       struct symd_error *err)
 {
 	const struct config *config = server->daemon->commons.config;
 	if (config->http_no_token && config->http_token_file)
@@ -87,7 +87,7 @@ static void announce(struct http_server *server, int fd)
 }
 
 static int start_listening(struct http_server *server, const struct addrinfo *address,
-			   struct error *err)
+			   struct symd_error *err)
 {
 	struct evconnlistener *listener = evconnlistener_new_bind(
 		server->daemon->base, NULL, NULL,
@@ -111,7 +111,7 @@ static int start_listening(struct http_server *server, const struct addrinfo *ad
 	return 0;
 }
 
-static int start_evhttp(struct http_server *server, struct error *err)
+static int start_evhttp(struct http_server *server, struct symd_error *err)
 {
 	struct evhttp *evhttp = server->evhttp = evhttp_new(server->daemon->base);
 	if (!evhttp)
@@ -125,7 +125,7 @@ static int start_evhttp(struct http_server *server, struct error *err)
 	return 0;
 }
 
-int http_server_open(struct daemon *daemon, struct http_server **ret, struct error *err)
+int http_server_open(struct daemon *daemon, struct http_server **ret, struct symd_error *err)
 {
 	if (!daemon->commons.config->http)
 		return 0;

@@ -20,7 +20,7 @@ struct http_server {
 };
 
 /* Starts listening, or gives NULL if there is no --http. */
-int http_server_open(struct daemon *daemon, struct http_server **ret, struct error *err);
+int http_server_open(struct daemon *daemon, struct http_server **ret, struct symd_error *err);
 
 /* These accept NULL. */
 

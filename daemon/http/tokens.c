@@ -7,7 +7,7 @@
 
 #define SCHEME "Bearer "
 
-static int add_line(struct tokens *tokens, char *line, const char *path, struct error *err)
+static int add_line(struct tokens *tokens, char *line, const char *path, struct symd_error *err)
 {
 	line += strspn(line, " \t");
 	size_t length = 0;
@@ -21,7 +21,7 @@ static int add_line(struct tokens *tokens, char *line, const char *path, struct 
 	return array_push(&tokens->words, line) ? 0 : fail_memory(err, "reading tokens");
 }
 
-int tokens_load(struct tokens *tokens, const char *path, struct error *err)
+int tokens_load(struct tokens *tokens, const char *path, struct symd_error *err)
 {
 	const char *text;
 	int r = path ? secret_read(path, &tokens->strings, &text, err)

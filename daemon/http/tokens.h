@@ -10,7 +10,7 @@ struct tokens {
 };
 
 /* From the lines of `path`; with none, from $SYMD_TOKEN or the credential "symd-token". */
-int tokens_load(struct tokens *tokens, const char *path, struct error *err);
+int tokens_load(struct tokens *tokens, const char *path, struct symd_error *err);
 void tokens_clear(struct tokens *tokens);
 
 /* `authorization` is the header's value, or NULL. */

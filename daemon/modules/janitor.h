@@ -19,7 +19,7 @@ struct janitor {
 	struct task sweep;
 	struct int_map recent;
 	int sweep_result;
-	struct error sweep_error;
+	struct symd_error sweep_error;
 };
 
 /* Call it about once a second. */

@@ -69,7 +69,7 @@ static void note_reason(struct known_file *file, const char *message, const char
 			   message + (file->reason_follows_name ? strlen(name) + 2 : 0));
 }
 
-static int repeat_failure(struct known_file *file, const char *name, struct error *err)
+static int repeat_failure(struct known_file *file, const char *name, struct symd_error *err)
 {
 	int r = fail(err, -file->failure, "%s", buffer_text(&file->result));
 	return file->reason_follows_name ? fail_within(err, r, "%s", name) : r;
@@ -112,7 +112,7 @@ static bool start_job(struct known_file *file, struct offer *offer, uint32_t kin
 	return true;
 }
 
-static int learn(struct offer *offer, uint32_t kinds, struct error *err)
+static int learn(struct offer *offer, uint32_t kinds, struct symd_error *err)
 {
 	struct user *user = offer->user;
 	AUTO_FREE struct known_file *allocated = calloc(1, sizeof(*allocated));
@@ -133,7 +133,8 @@ static int learn(struct offer *offer, uint32_t kinds, struct error *err)
 	return 0;
 }
 
-int known_file_identify(struct offer *offer, uint32_t kinds, struct bytes *ret, struct error *err)
+int known_file_identify(struct offer *offer, uint32_t kinds, struct bytes *ret,
+			struct symd_error *err)
 {
 	struct user *user = offer->user;
 	struct known_file **found =

@@ -13,7 +13,7 @@ static int compare_ids(const void *a, const void *b)
 	return x->size ? memcmp(x->data, y->data, x->size) : 0;
 }
 
-int check_build_id(struct bytes build_id, struct error *err)
+int check_build_id(struct bytes build_id, struct symd_error *err)
 {
 	if (build_id.size == 0 || build_id.size > BUILD_ID_MAX_SIZE)
 		return fail(err, EINVAL, "a build id has 1 to %d bytes, not %zu", BUILD_ID_MAX_SIZE,
@@ -76,7 +76,8 @@ void module_forget(struct module *module)
 	(module->pins ? module_reset : module_close)(module);
 }
 
-int module_pin(struct user *user, struct bytes build_id, struct module **ret, struct error *err)
+int module_pin(struct user *user, struct bytes build_id, struct module **ret,
+	       struct symd_error *err)
 {
 	int r = check_build_id(build_id, err);
 	if (r < 0)
@@ -118,7 +119,7 @@ static bool is_same_file(const struct offered_file *a, const struct offered_file
 	       a->role == b->role && bytes_equal(a->id, b->id);
 }
 
-int module_offer(struct module *module, struct offer *offer, struct error *err)
+int module_offer(struct module *module, struct offer *offer, struct symd_error *err)
 {
 	ARRAY_FOREACH(held, &module->offers) {
 		if (is_same_file(&(*held)->file, &offer->file)) {

@@ -17,19 +17,20 @@ struct module {
 };
 
 /* Fails with EINVAL for one that no module can have. */
-int check_build_id(struct bytes build_id, struct error *err);
+int check_build_id(struct bytes build_id, struct symd_error *err);
 
 /* NULL unless it is open. */
 struct module *module_find(struct user *user, struct bytes build_id);
 
 /* Finds or makes the module, and pins it. Fails with EBUSY if the user has pinned all that may be
  * open at once. */
-int module_pin(struct user *user, struct bytes build_id, struct module **ret, struct error *err);
+int module_pin(struct user *user, struct bytes build_id, struct module **ret,
+	       struct symd_error *err);
 /* Accepts NULL. */
 void module_unpin(struct module *module);
 
 /* Keeps an inspected file for the module's jobs, in place of any other state of the same file. */
-int module_offer(struct module *module, struct offer *offer, struct error *err);
+int module_offer(struct module *module, struct offer *offer, struct symd_error *err);
 
 /* Lets go of the module's parts and files, so that the next request looks at the cache again. */
 void module_forget(struct module *module);

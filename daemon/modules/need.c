@@ -11,7 +11,7 @@ static uint32_t with_implied_kinds(uint32_t kinds)
 }
 
 int need_open(struct need *need, struct user *user, struct bytes build_id, uint32_t kinds,
-	      struct error *err)
+	      struct symd_error *err)
 {
 	*need = (struct need){.kinds = with_implied_kinds(kinds)};
 	int r = module_pin(user, build_id, &need->module, err);
@@ -57,7 +57,7 @@ static unsigned percent_done(const struct module *module, uint32_t pending)
 	return any ? least : 0;
 }
 
-static enum status take_parts(struct need *need, const char **ret_reason)
+static enum symd_status take_parts(struct need *need, const char **ret_reason)
 {
 	struct module *module = need->module;
 	uint32_t pending = slots_advance(module, need->kinds, need->since);
@@ -77,7 +77,7 @@ void need_take(struct need *need, struct arena *arena)
 {
 	need->state = (Symd__ModuleState)SYMD__MODULE_STATE__INIT;
 	const char *reason = "the file is still being identified";
-	need->index.status = need->module ? take_parts(need, &reason) : STATUS_PENDING;
+	need->index.status = need->module ? take_parts(need, &reason) : SYMD_PENDING;
 	need->index.reason = reason ? arena_string(arena, reason, strlen(reason)) : NULL;
 	need->state.status = (Symd__Status)need->index.status;
 	need->state.reason = text_to_wire(need->index.reason);

@@ -11,13 +11,13 @@ struct need {
 
 	/* Once taken, these never change, and any thread may read them. */
 	struct stored_part *stored[PART_KIND_COUNT];
-	struct index index;
+	struct symd_module index;
 	Symd__ModuleState state;
 };
 
 /* `kinds` are PART_BITs; the symbols and each companion's parent are implied. Starts the jobs. */
 int need_open(struct need *need, struct user *user, struct bytes build_id, uint32_t kinds,
-	      struct error *err);
+	      struct symd_error *err);
 void need_close(struct need *need);
 
 /* After a wait: drops the parts that were damaged meanwhile. */

@@ -63,7 +63,7 @@ static void note_inspection(struct task *task)
 }
 
 int offer_inspect(struct offer *offer, enum file_role role, struct bytes id, struct bytes name,
-		  struct error *err)
+		  struct symd_error *err)
 {
 	if (name.size == 0)
 		name = bytes_of(UNNAMED, strlen(UNNAMED));

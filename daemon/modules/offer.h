@@ -24,4 +24,4 @@ void offer_unref(struct offer *offer);
 /* Records what the client says of the file, and has it inspected, after which parked calls wake.
  * Call it once. */
 int offer_inspect(struct offer *offer, enum file_role role, struct bytes id, struct bytes name,
-		  struct error *err);
+		  struct symd_error *err);

@@ -221,12 +221,12 @@ static bool holds_any_part(const struct module *module)
 	return false;
 }
 
-enum status slots_status(const struct module *module, uint32_t kinds, uint32_t pending,
-			 const char **ret_reason)
+enum symd_status slots_status(const struct module *module, uint32_t kinds, uint32_t pending,
+			      const char **ret_reason)
 {
 	*ret_reason = pending ? "the index is still being built" : NULL;
 	if (pending)
-		return STATUS_PENDING;
+		return SYMD_PENDING;
 
 	/* Without a companion, names merely stay mangled. */
 	const struct slot *lacks_file = NULL;
@@ -236,16 +236,16 @@ enum status slots_status(const struct module *module, uint32_t kinds, uint32_t p
 			continue;
 		if (slot->failure != -ENOENT) {
 			*ret_reason = slot->reason ? slot->reason : "the indexer gave no index";
-			return STATUS_FAILED;
+			return SYMD_FAILED;
 		}
 		lacks_file = slot;
 	}
 	if (!lacks_file)
-		return STATUS_OK;
+		return SYMD_OK;
 
 	bool is_known = holds_any_part(module);
 	*ret_reason = is_known && !module->offers.count
 			      ? "the daemon does not hold the module's file; load it again"
 			      : lacks_file->reason;
-	return is_known ? STATUS_NEEDS_FILE : STATUS_UNKNOWN_MODULE;
+	return is_known ? SYMD_NEEDS_FILE : SYMD_UNKNOWN_MODULE;
 }

@@ -49,5 +49,5 @@ void slot_adopt(struct module *module, struct product *product);
 
 /* The status of a request for `kinds`, of which `pending` are not settled. `ret_reason` lasts until
  * the module changes. */
-enum status slots_status(const struct module *module, uint32_t kinds, uint32_t pending,
-			 const char **ret_reason);
+enum symd_status slots_status(const struct module *module, uint32_t kinds, uint32_t pending,
+			      const char **ret_reason);

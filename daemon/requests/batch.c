@@ -2,7 +2,7 @@
 
 #include "daemon/daemon.h"
 
-static int check_column(const char *name, size_t length, size_t count, struct error *err)
+static int check_column(const char *name, size_t length, size_t count, struct symd_error *err)
 {
 	if (length && length != count)
 		return fail(err, EINVAL, "`%s` has %zu entries for %zu addresses", name, length,
@@ -10,7 +10,7 @@ static int check_column(const char *name, size_t length, size_t count, struct er
 	return 0;
 }
 
-static int check_entries(const Symd__Addresses *batch, struct error *err)
+static int check_entries(const Symd__Addresses *batch, struct symd_error *err)
 {
 	uint32_t last_module = 0, flags = 0;
 	for (size_t i = 0; i < batch->n_modules; i++)
@@ -21,14 +21,14 @@ static int check_entries(const Symd__Addresses *batch, struct error *err)
 	if (batch->n_addresses && last_module >= batch->n_build_ids)
 		return fail(err, EINVAL, "an address is in module %u, but there are %zu build ids",
 			    last_module, batch->n_build_ids);
-	if (flags & ~QUERY_ALL_FLAGS)
+	if (flags & ~ALL_ADDRESS_FLAGS)
 		return fail(err, EINVAL, "an address has the unknown flags 0x%x",
-			    flags & ~QUERY_ALL_FLAGS);
+			    flags & ~ALL_ADDRESS_FLAGS);
 	return 0;
 }
 
 int batch_prepare(struct call *call, const Symd__Addresses *batch, uint32_t kinds,
-		  struct error *err)
+		  struct symd_error *err)
 {
 	if (!batch)
 		return 0;
@@ -50,12 +50,13 @@ int batch_prepare(struct call *call, const Symd__Addresses *batch, uint32_t kind
 	return call_need(call, batch->build_ids, batch->n_build_ids, kinds, err);
 }
 
-struct query *batch_queries(struct call *call, const Symd__Addresses *batch)
+struct symd_address *batch_queries(struct call *call, const Symd__Addresses *batch)
 {
-	struct query *queries = arena_array(&call->arena, batch_size(batch), sizeof(*queries));
+	struct symd_address *queries =
+		arena_array(&call->arena, batch_size(batch), sizeof(*queries));
 	for (size_t i = 0; queries && i < batch_size(batch); i++)
-		queries[i] = (struct query){
-			.index = &call->needs[batch->n_modules ? batch->modules[i] : 0].index,
+		queries[i] = (struct symd_address){
+			.module = &call->needs[batch->n_modules ? batch->modules[i] : 0].index,
 			.address = batch->addresses[i],
 			.flags = batch->flags.len ? batch->flags.data[i] : 0,
 		};

@@ -6,7 +6,7 @@
 /* For `prepare`: checks the batch, which may be NULL, weighs the call by it, and needs `kinds` of
  * each of its modules. */
 int batch_prepare(struct call *call, const Symd__Addresses *batch, uint32_t kinds,
-		  struct error *err);
+		  struct symd_error *err);
 
 static inline size_t batch_size(const Symd__Addresses *batch)
 {
@@ -14,4 +14,4 @@ static inline size_t batch_size(const Symd__Addresses *batch)
 }
 
 /* For `answer`: batch_size() queries in the call's arena, or NULL when memory ran out. */
-struct query *batch_queries(struct call *call, const Symd__Addresses *batch);
+struct symd_address *batch_queries(struct call *call, const Symd__Addresses *batch);

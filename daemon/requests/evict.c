@@ -1,6 +1,6 @@
 #include "daemon/requests/handlers.h"
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	const Symd__EvictRequest *request = call->request->evict;
 	if (request->shared && !user_is_administrator(call->user))
@@ -10,7 +10,7 @@ static int prepare(struct call *call, struct error *err)
 	return check_build_id(bytes_from_wire(request->build_id), err);
 }
 
-static int remove_parts(struct call *call, uid_t owner, struct error *err)
+static int remove_parts(struct call *call, uid_t owner, struct symd_error *err)
 {
 	SCOPED(buffer) path = {0};
 	store_module_path(&call->daemon->commons, owner,
@@ -19,7 +19,7 @@ static int remove_parts(struct call *call, uid_t owner, struct error *err)
 			   : store_remove_folder(buffer_text(&path), err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	int r = remove_parts(call, call->user->uid, err);
 	if (r == 0 && call->request->evict->shared)

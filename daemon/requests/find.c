@@ -4,7 +4,7 @@
 /* What a match takes in a reply, without its version's text. */
 #define MATCH_WIRE_SIZE 24
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	const Symd__FindRequest *request = call->request->find;
 	if (request->n_names > MAX_BATCH)
@@ -15,7 +15,7 @@ static int prepare(struct call *call, struct error *err)
 	return call_need(call, &request->build_id, 1, PART_BIT(PART_SYMBOLS), err);
 }
 
-static int report_matches(struct call *call, const match_array *matches, struct error *err)
+static int report_matches(struct call *call, const match_array *matches, struct symd_error *err)
 {
 	size_t count = matches->count;
 	Symd__FindReply *reply = reply_body_new(call, &symd__find_reply__descriptor);
@@ -30,7 +30,7 @@ static int report_matches(struct call *call, const match_array *matches, struct 
 	reply->name_indexes = narrow;
 	reply->versions = narrow + count;
 	for (size_t i = 0; i < count; i++) {
-		const struct match *match = &matches->items[i];
+		const struct symd_match *match = &matches->items[i];
 		reply->name_indexes[i] = (uint32_t)match->name_index;
 		reply->addresses[i] = match->elf_addr;
 		reply->sizes[i] = match->size;
@@ -39,7 +39,7 @@ static int report_matches(struct call *call, const match_array *matches, struct 
 	return workspace_finish_strings(call->workspace, &reply->strings, err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	const Symd__FindRequest *request = call->request->find;
 	const struct part *part = call->needs[0].index.parts[PART_SYMBOLS];

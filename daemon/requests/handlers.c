@@ -63,7 +63,7 @@ void *reply_body_new(struct call *call, const ProtobufCMessageDescriptor *type)
 }
 
 int part_kinds_from_wire(const Symd__PartKind *kinds, size_t count, uint32_t *ret,
-			 struct error *err)
+			 struct symd_error *err)
 {
 	*ret = 0;
 	for (size_t i = 0; i < count; i++) {

@@ -33,4 +33,4 @@ void *reply_body_new(struct call *call, const ProtobufCMessageDescriptor *type);
 
 /* The PART_BITs of a request's list of kinds. */
 int part_kinds_from_wire(const Symd__PartKind *kinds, size_t count, uint32_t *ret,
-			 struct error *err);
+			 struct symd_error *err);

@@ -1,6 +1,6 @@
 #include "daemon/requests/handlers.h"
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	const Symd__HelloRequest *request = call->request->hello;
 	if (request->version > PROTOCOL_VERSION)
@@ -16,7 +16,7 @@ static int prepare(struct call *call, struct error *err)
 	return 0;
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	Symd__HelloReply *reply = reply_body_new(call, &symd__hello_reply__descriptor);
 	if (!reply)

@@ -3,7 +3,7 @@
 #include "index/listing.h"
 
 static int need_parts(struct call *call, const Symd__Ranges *ranges, uint32_t parts,
-		      struct error *err)
+		      struct symd_error *err)
 {
 	if (!ranges || ranges->n_starts != ranges->n_ends)
 		return fail(err, EINVAL, "the request needs ranges, with as many starts as ends");
@@ -17,14 +17,14 @@ static int need_parts(struct call *call, const Symd__Ranges *ranges, uint32_t pa
 
 /* False when memory ran out. A module without symbols has nothing in any range. */
 static bool list_page(struct call *call, const Symd__Ranges *ranges, struct listing *listing,
-		      bool (*list)(const struct index *, struct listing *, size_t))
+		      bool (*list)(const struct symd_module *, struct listing *, size_t))
 {
-	const struct index *index = &call->needs[0].index;
-	struct address_range *items = arena_array(&call->arena, ranges->n_starts, sizeof(*items));
+	const struct symd_module *index = &call->needs[0].index;
+	struct symd_range *items = arena_array(&call->arena, ranges->n_starts, sizeof(*items));
 	if (!items)
 		return false;
 	for (size_t i = 0; i < ranges->n_starts; i++)
-		items[i] = (struct address_range){ranges->starts[i], ranges->ends[i]};
+		items[i] = (struct symd_range){ranges->starts[i], ranges->ends[i]};
 
 	listing->ranges = items;
 	listing->range_count = ranges->n_starts;
@@ -53,14 +53,14 @@ static bool allocate_symbol_columns(struct arena *arena, Symd__ListSymbolsReply 
 	return true;
 }
 
-static int prepare_symbols(struct call *call, struct error *err)
+static int prepare_symbols(struct call *call, struct symd_error *err)
 {
 	const Symd__ListSymbolsRequest *request = call->request->list_symbols;
 	return need_parts(call, request->ranges,
 			  request->demangle ? PART_BIT(PART_DEMANGLED_SYMBOLS) : 0, err);
 }
 
-static int answer_symbols(struct call *call, struct error *err)
+static int answer_symbols(struct call *call, struct symd_error *err)
 {
 	const Symd__ListSymbolsRequest *request = call->request->list_symbols;
 	Symd__ListSymbolsReply *reply = reply_body_new(call, &symd__list_symbols_reply__descriptor);
@@ -72,7 +72,7 @@ static int answer_symbols(struct call *call, struct error *err)
 	reply->finished_count = (uint32_t)listing.next_range;
 	reply->resume_address = listing.next_addr;
 	for (size_t i = 0; i < listing.symbols.count; i++) {
-		const struct listed_symbol *symbol = &listing.symbols.items[i];
+		const struct symd_symbol *symbol = &listing.symbols.items[i];
 		reply->range_indexes[i] = (uint32_t)symbol->range_index;
 		reply->names[i] = workspace_string(call->workspace, symbol->name);
 		reply->versions[i] = workspace_string(call->workspace, symbol->version);
@@ -93,12 +93,12 @@ static bool allocate_row_columns(struct arena *arena, Symd__ListRowsReply *reply
 	return reply->range_indexes && reply->starts && reply->ends && reply->compilers.data;
 }
 
-static int prepare_rows(struct call *call, struct error *err)
+static int prepare_rows(struct call *call, struct symd_error *err)
 {
 	return need_parts(call, call->request->list_rows->ranges, PART_BIT(PART_LINES), err);
 }
 
-static int answer_rows(struct call *call, struct error *err)
+static int answer_rows(struct call *call, struct symd_error *err)
 {
 	Symd__ListRowsReply *reply = reply_body_new(call, &symd__list_rows_reply__descriptor);
 	SCOPED(listing) listing = {0};
@@ -110,7 +110,7 @@ static int answer_rows(struct call *call, struct error *err)
 	reply->finished_count = (uint32_t)listing.next_range;
 	reply->resume_address = listing.next_addr;
 	for (size_t i = 0; i < listing.rows.count; i++) {
-		const struct listed_row *row = &listing.rows.items[i];
+		const struct symd_row *row = &listing.rows.items[i];
 		reply->range_indexes[i] = (uint32_t)row->range_index;
 		reply->starts[i] = row->start;
 		reply->ends[i] = row->end;

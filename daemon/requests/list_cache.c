@@ -3,7 +3,7 @@
 #include "daemon/cache/sweep.h"
 #include "daemon/requests/handlers.h"
 
-static int prepare(struct call *call, UNUSED struct error *err)
+static int prepare(struct call *call, UNUSED struct symd_error *err)
 {
 	call->pool =
 		call->daemon->pools[POOL_LANES +
@@ -13,7 +13,7 @@ static int prepare(struct call *call, UNUSED struct error *err)
 
 /* Opening a part validates it, and sets it aside if it is damaged. */
 static int add_part(struct call *call, const struct part_key *key, Symd__CachedModule *listed,
-		    struct error *err)
+		    struct symd_error *err)
 {
 	OWNED(stored_part) stored = NULL;
 	bool verify = call->request->list_cache->verify;
@@ -26,7 +26,7 @@ static int add_part(struct call *call, const struct part_key *key, Symd__CachedM
 }
 
 static int add_module(struct call *call, const struct cached_module *module,
-		      Symd__ListCacheReply *reply, struct error *err)
+		      Symd__ListCacheReply *reply, struct symd_error *err)
 {
 	SCOPED(buffer) id = {0};
 	if (!user_may_see(call->user, module->owner) ||
@@ -56,7 +56,7 @@ static int add_module(struct call *call, const struct cached_module *module,
 	return r;
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	SCOPED(cache_listing) listing = {0};
 	int r = cache_list(&call->daemon->commons, &listing, err);

@@ -1,6 +1,6 @@
 #include "daemon/requests/handlers.h"
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	/* A file can have any number of program headers. */
 	call_weigh(call, SIZE_MAX);
@@ -8,7 +8,7 @@ static int prepare(struct call *call, struct error *err)
 			 err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	const struct part *part = call->needs[0].index.parts[PART_SYMBOLS];
 	size_t count = part ? part->symbols.segment_count : 0;
@@ -19,7 +19,7 @@ static int answer(struct call *call, struct error *err)
 
 	reply->n_segments = count;
 	for (size_t i = 0; i < count; i++) {
-		const struct segment *segment = &part->symbols.segments[i];
+		const struct symd_segment *segment = &part->symbols.segments[i];
 		reply->segments[i]->address = segment->elf_addr;
 		reply->segments[i]->memory_size = segment->memory_size;
 		reply->segments[i]->file_offset = segment->file_offset;

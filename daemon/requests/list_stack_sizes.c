@@ -1,13 +1,13 @@
 #include "daemon/requests/handlers.h"
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	call_weigh(call, SIZE_MAX);
 	return call_need(call, &call->request->list_stack_sizes->build_id, 1,
 			 PART_BIT(PART_SYMBOLS), err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	const struct part *part = call->needs[0].index.parts[PART_SYMBOLS];
 	size_t total = part ? part->symbols.stack_size_count : 0;

@@ -2,7 +2,7 @@
 #include "daemon/requests/describe.h"
 #include "daemon/requests/handlers.h"
 
-static int inspect_files(struct call *call, struct error *err)
+static int inspect_files(struct call *call, struct symd_error *err)
 {
 	static const Symd__File unnamed = SYMD__FILE__INIT;
 	const Symd__LoadRequest *request = call->request->load;
@@ -29,7 +29,7 @@ static int inspect_files(struct call *call, struct error *err)
 	return 0;
 }
 
-static int check_files(const struct call *call, struct error *err)
+static int check_files(const struct call *call, struct symd_error *err)
 {
 	for (size_t i = 0; i < call->offer_count; i++) {
 		const struct offer *offer = call->offers[i];
@@ -42,7 +42,8 @@ static int check_files(const struct call *call, struct error *err)
 	return 0;
 }
 
-static int load_module(struct call *call, struct bytes build_id, uint32_t kinds, struct error *err)
+static int load_module(struct call *call, struct bytes build_id, uint32_t kinds,
+		       struct symd_error *err)
 {
 	struct module *module;
 	int r = module_pin(call->user, build_id, &module, err);
@@ -59,14 +60,14 @@ static int load_module(struct call *call, struct bytes build_id, uint32_t kinds,
 	return r;
 }
 
-static int give_up_waiting(struct call *call, struct error *err)
+static int give_up_waiting(struct call *call, struct symd_error *err)
 {
 	call->needs = arena_calloc(&call->arena, 1, sizeof(*call->needs));
 	call->need_count = call->needs != NULL;
 	return call->needs ? 0 : fail_reply_memory(err);
 }
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	const Symd__LoadRequest *request = call->request->load;
 	uint32_t kinds;
@@ -86,7 +87,7 @@ static int prepare(struct call *call, struct error *err)
 	return r < 0 ? r : load_module(call, build_id, kinds, err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	Symd__LoadReply *reply = reply_body_new(call, &symd__load_reply__descriptor);
 	if (!reply)

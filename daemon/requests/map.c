@@ -1,12 +1,12 @@
 #include "daemon/requests/handlers.h"
 
-static int requested_kinds(const struct call *call, uint32_t *ret, struct error *err)
+static int requested_kinds(const struct call *call, uint32_t *ret, struct symd_error *err)
 {
 	return part_kinds_from_wire(call->request->map->parts, call->request->map->n_parts, ret,
 				    err);
 }
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	if (call->peer->cannot_map)
 		return fail(err, EPROTONOSUPPORT,
@@ -17,7 +17,7 @@ static int prepare(struct call *call, struct error *err)
 	return r < 0 ? r : call_need(call, &call->request->map->build_id, 1, kinds, err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	Symd__MapReply *reply = reply_body_new(call, &symd__map_reply__descriptor);
 	if (!reply ||

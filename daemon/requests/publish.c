@@ -9,7 +9,7 @@ static bool goes_to_bucket(const struct call *call)
 	return call->daemon->commons.config->bucket && !call->request->publish->local;
 }
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	if (!user_is_administrator(call->user))
 		return fail(err, EPERM,
@@ -18,7 +18,7 @@ static int prepare(struct call *call, struct error *err)
 	return call_need(call, &call->request->publish->build_id, 1, ALL_KINDS, err);
 }
 
-static int check_complete(const struct part *part, struct error *err)
+static int check_complete(const struct part *part, struct symd_error *err)
 {
 	struct cursor c = part_wanted(part);
 	struct wanted wanted;
@@ -28,9 +28,9 @@ static int check_complete(const struct part *part, struct error *err)
 		    *wanted.name ? " " : "", wanted.name);
 }
 
-static int check_parts(const struct need *need, bool allow_incomplete, struct error *err)
+static int check_parts(const struct need *need, bool allow_incomplete, struct symd_error *err)
 {
-	if (need->index.status != STATUS_OK)
+	if (need->index.status != SYMD_OK)
 		return fail(err, ENOENT, "%s",
 			    need->index.reason ? need->index.reason : "it has no index");
 
@@ -53,13 +53,13 @@ static void describe(struct call *call, Symd__PublishReply *reply)
 	tally_add(&call->daemon->commons, TALLY_MODULES_PUBLISHED, 1);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	const struct need *need = &call->needs[0];
 	Symd__PublishReply *reply = reply_body_new(call, &symd__publish_reply__descriptor);
 	if (!reply)
 		return fail_reply_memory(err);
-	if (need->index.status == STATUS_PENDING)
+	if (need->index.status == SYMD_PENDING)
 		return 0;
 
 	int r = check_parts(need, call->request->publish->allow_incomplete, err);

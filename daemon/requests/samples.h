@@ -6,22 +6,23 @@
 
 /* Checks that both, which may be NULL, have an entry for each of `count` items. */
 static inline int samples_check(const Symd__Registers *registers, const Symd__StackCopies *stacks,
-				size_t count, struct error *err)
+				size_t count, struct symd_error *err)
 {
 	if (!registers_are_whole(registers, count))
 		return fail(
 			err, EINVAL,
 			"`registers` must have %zu pcs, as many `known` masks of registers below "
 			"%d, and a value for each bit of those",
-			count, ARCH_MAX_REGISTERS);
+			count, SYMD_MAX_REGISTERS);
 	if (stacks ? stacks->n_addresses != count || stacks->n_contents != count : count != 0)
 		return fail(err, EINVAL, "`stacks` must have %zu addresses and as many contents",
 			    count);
 	return 0;
 }
 
-static inline struct memory sample_memory(const Symd__StackCopies *stacks, size_t index)
+static inline struct symd_memory sample_memory(const Symd__StackCopies *stacks, size_t index)
 {
-	return (struct memory){stacks->addresses[index],
-			       .stack = bytes_from_wire(stacks->contents[index])};
+	return (struct symd_memory){.stack_addr = stacks->addresses[index],
+				    .stack = stacks->contents[index].data,
+				    .stack_size = stacks->contents[index].len};
 }

@@ -54,7 +54,7 @@ static bool list_failures(struct call *call, Symd__StatusReply *reply, uint64_t 
 	return reply->failures;
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	uint64_t now_ms = monotonic_ms();
 	Symd__StatusReply *reply = reply_body_new(call, &symd__status_reply__descriptor);

@@ -1,6 +1,6 @@
 #include "daemon/requests/handlers.h"
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	if (!user_is_administrator(call->user))
 		return fail(err, EPERM, "only root and the daemon's own user may stop it");
@@ -9,7 +9,7 @@ static int prepare(struct call *call, struct error *err)
 	return 0;
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	return reply_body_new(call, &symd__stop_reply__descriptor) ? 0 : fail_reply_memory(err);
 }

@@ -39,10 +39,10 @@ static bool allocate_address_columns(struct arena *arena, Symd__SymbolizeReply *
 
 static void add_addresses(struct workspace *workspace, Symd__SymbolizeReply *reply, size_t first)
 {
-	const struct answer *answers = workspace->answers.answers.items;
+	const struct symd_answer *answers = workspace->answers.answers.items;
 	size_t count = workspace->answers.answers.count;
 	for (size_t i = 0; i < count; i++) {
-		const struct answer *answer = &answers[i];
+		const struct symd_answer *answer = &answers[i];
 		PREFETCH(answers[MIN(i + PREFETCH_DISTANCE, count - 1)].symbol_name);
 		reply->statuses.data[first + i] = (uint8_t)answer->status;
 		reply->symbol_names[first + i] = workspace_string(workspace, answer->symbol_name);
@@ -55,9 +55,9 @@ static void add_addresses(struct workspace *workspace, Symd__SymbolizeReply *rep
 	}
 }
 
-static int add_frames(struct workspace *workspace, struct error *err)
+static int add_frames(struct workspace *workspace, struct symd_error *err)
 {
-	const struct frame *frames = workspace->answers.frames.items;
+	const struct symd_frame *frames = workspace->answers.frames.items;
 	size_t count = workspace->answers.frames.count, size = count * sizeof(uint32_t);
 	if (workspace->columns[0].size + size > MAX_REPLY_BYTES / COLUMN_COUNT)
 		return fail_reply_size(err);
@@ -69,7 +69,7 @@ static int add_frames(struct workspace *workspace, struct error *err)
 		workspace->columns[i].size += size;
 	}
 	for (size_t i = 0; i < count; i++) {
-		const struct frame *frame = &frames[i];
+		const struct symd_frame *frame = &frames[i];
 		PREFETCH(frames[MIN(i + PREFETCH_DISTANCE, count - 1)].function);
 		to[COLUMN_FUNCTIONS][i] = workspace_string(workspace, frame->function);
 		to[COLUMN_FILES][i] = workspace_string(workspace, frame->file);
@@ -94,8 +94,8 @@ static void attach_frame_columns(const struct buffer *columns, Symd__SymbolizeRe
 	reply->start_lines = (void *)columns[COLUMN_START_LINES].data;
 }
 
-int symbolize_into_reply(struct call *call, const struct query *queries, size_t count,
-			 uint32_t flags, Symd__SymbolizeReply *reply, struct error *err)
+int symbolize_into_reply(struct call *call, const struct symd_address *queries, size_t count,
+			 uint32_t flags, Symd__SymbolizeReply *reply, struct symd_error *err)
 {
 	struct workspace *workspace = call->workspace;
 	if (!allocate_address_columns(&call->arena, reply, count))
@@ -116,25 +116,33 @@ int symbolize_into_reply(struct call *call, const struct query *queries, size_t 
 
 static uint32_t flags_of(const Symd__SymbolizeRequest *request)
 {
-	return (request->no_lines ? SYMBOLIZE_NO_LINES : 0) |
-	       (request->demangle ? SYMBOLIZE_DEMANGLE : 0);
+	return (request->no_lines ? SYMD_NO_LINES : 0) | (request->demangle ? SYMD_DEMANGLE : 0);
 }
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	const Symd__SymbolizeRequest *request = call->request->symbolize;
 	return batch_prepare(call, request->batch, symbolize_parts(flags_of(request)), err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	const Symd__SymbolizeRequest *request = call->request->symbolize;
 	Symd__SymbolizeReply *reply = reply_body_new(call, &symd__symbolize_reply__descriptor);
-	const struct query *queries = batch_queries(call, request->batch);
+	const struct symd_address *queries = batch_queries(call, request->batch);
 	if (!reply || !queries)
 		return fail_reply_memory(err);
-	return symbolize_into_reply(call, queries, batch_size(request->batch), flags_of(request),
-				    reply, err);
+
+	size_t count = batch_size(request->batch);
+	if (request->elf_addresses) {
+		reply->elf_addresses = arena_array(&call->arena, count, sizeof(uint64_t));
+		if (!reply->elf_addresses)
+			return fail_reply_memory(err);
+		for (size_t i = 0; i < count; i++)
+			reply->elf_addresses[reply->n_elf_addresses++] =
+				address_to_elf_addr(&queries[i]);
+	}
+	return symbolize_into_reply(call, queries, count, flags_of(request), reply, err);
 }
 
 const struct handler symbolize_handler = {

@@ -5,7 +5,7 @@
 #define SLICE_SIZE 256
 
 struct numbered_rule {
-	struct unwind_rule rule;
+	struct symd_rule rule;
 	uint32_t cfa_item;
 	uint32_t first_item;
 };
@@ -16,7 +16,7 @@ struct rule_set {
 	struct int_map numbers;     /* by where a rule lies in its part */
 	struct int_map first_items; /* by where a list lies in its part; never 0 */
 	ARRAY(struct numbered_rule) rules;
-	ARRAY(struct register_rule) items;
+	ARRAY(struct symd_register_rule) items;
 	struct buffer *expressions;
 	bool failed;
 };
@@ -29,7 +29,7 @@ static void rule_set_clear(struct rule_set *set)
 	free(set->items.items);
 }
 
-static uint32_t add_item(struct rule_set *set, struct register_rule item,
+static uint32_t add_item(struct rule_set *set, struct symd_register_rule item,
 			 const uint8_t *expressions)
 {
 	if (!register_rule_has_expression(&item)) {
@@ -43,7 +43,7 @@ static uint32_t add_item(struct rule_set *set, struct register_rule item,
 	return (uint32_t)set->items.count - 1;
 }
 
-static uint32_t add_list(struct rule_set *set, const struct unwind_rule *rule)
+static uint32_t add_list(struct rule_set *set, const struct symd_rule *rule)
 {
 	/* The count is part of the key, since nothing keeps two lists from starting together. */
 	uint64_t key = (uint64_t)(uintptr_t)rule->registers << 8 | rule->register_count;
@@ -57,7 +57,7 @@ static uint32_t add_list(struct rule_set *set, const struct unwind_rule *rule)
 	return first ? (uint32_t)*first : 0;
 }
 
-static uint32_t add_rule(struct rule_set *set, struct unwind_rule rule)
+static uint32_t add_rule(struct rule_set *set, struct symd_rule rule)
 {
 	struct numbered_rule numbered = {rule,
 					 .cfa_item = add_item(set, rule.cfa, rule.expressions)};
@@ -80,8 +80,9 @@ static uint32_t number_of(struct rule_set *set, const struct found_rule *found)
 	return (uint32_t)*number;
 }
 
-static bool fill_addresses(struct call *call, struct rule_set *set, const struct query *queries,
-			   size_t count, Symd__UnwindRulesReply *reply)
+static bool fill_addresses(struct call *call, struct rule_set *set,
+			   const struct symd_address *queries, size_t count,
+			   Symd__UnwindRulesReply *reply)
 {
 	uint64_t *wide = arena_array(&call->arena, 3 * count, sizeof(*wide));
 	reply->rules = arena_array(&call->arena, count, sizeof(*reply->rules));
@@ -106,7 +107,7 @@ static bool fill_addresses(struct call *call, struct rule_set *set, const struct
 		reply->elf_addresses[i] = found->elf_addr;
 		all_flags |= queries[i].flags;
 	}
-	reply->n_elf_addresses = all_flags & QUERY_FILE_OFFSET ? count : 0;
+	reply->n_elf_addresses = all_flags & SYMD_FILE_OFFSET ? count : 0;
 	return !set->failed && !set->expressions->failed;
 }
 
@@ -156,7 +157,7 @@ static bool fill_items(struct arena *arena, const struct rule_set *set,
 	reply->expressions = bytes_to_wire(buffer_bytes(set->expressions));
 
 	for (size_t i = 0; i < count; i++) {
-		const struct register_rule *item = &set->items.items[i];
+		const struct symd_register_rule *item = &set->items.items[i];
 		reply->columns[i] = item->column;
 		reply->recoveries.data[i] = (uint8_t)item->recovery;
 		reply->operands[i] = item->operand;
@@ -165,18 +166,18 @@ static bool fill_items(struct arena *arena, const struct rule_set *set,
 	return true;
 }
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	return batch_prepare(call, call->request->unwind_rules->batch, PART_BIT(PART_UNWIND), err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	const Symd__Addresses *batch = call->request->unwind_rules->batch;
 	Symd__UnwindRulesReply *reply = reply_body_new(call, &symd__unwind_rules_reply__descriptor);
-	const struct query *queries = batch_queries(call, batch);
+	const struct symd_address *queries = batch_queries(call, batch);
 	SCOPED(rule_set) set = {.expressions = &call->workspace->columns[0]};
-	add_rule(&set, (struct unwind_rule){.source = RULE_SOURCE_NONE});
+	add_rule(&set, (struct symd_rule){.source = RULE_SOURCE_NONE});
 
 	if (!reply || !queries || !fill_addresses(call, &set, queries, batch_size(batch), reply) ||
 	    !fill_rules(&call->arena, &set, reply) || !fill_items(&call->arena, &set, reply))

@@ -41,13 +41,13 @@ static uint32_t frame_limit(const Symd__UnwindStacksRequest *request)
 
 static uint32_t symbolize_flags(const Symd__UnwindStacksRequest *request)
 {
-	return (request->no_lines ? SYMBOLIZE_NO_LINES : 0) |
-	       (request->demangle ? SYMBOLIZE_DEMANGLE : 0);
+	return (request->no_lines ? SYMD_NO_LINES : 0) | (request->demangle ? SYMD_DEMANGLE : 0);
 }
 
 /* ---- Checking the request ---- */
 
-static int check_mappings(const Symd__Spaces *spaces, size_t first, size_t count, struct error *err)
+static int check_mappings(const Symd__Spaces *spaces, size_t first, size_t count,
+			  struct symd_error *err)
 {
 	for (size_t i = first; i < first + count; i++) {
 		if (spaces->starts[i] >= spaces->ends[i] ||
@@ -65,7 +65,7 @@ static int check_mappings(const Symd__Spaces *spaces, size_t first, size_t count
 	return 0;
 }
 
-static int check_spaces(const Symd__Spaces *spaces, struct error *err)
+static int check_spaces(const Symd__Spaces *spaces, struct symd_error *err)
 {
 	uint64_t count = 0;
 	for (size_t i = 0; i < spaces->n_mapping_counts; i++)
@@ -93,7 +93,7 @@ static int check_spaces(const Symd__Spaces *spaces, struct error *err)
 	return r;
 }
 
-static int check_samples(const Symd__UnwindStacksRequest *request, struct error *err)
+static int check_samples(const Symd__UnwindStacksRequest *request, struct symd_error *err)
 {
 	size_t count = sample_count(request);
 	size_t space_count = spaces_of(request)->n_machines;
@@ -114,7 +114,7 @@ static int check_samples(const Symd__UnwindStacksRequest *request, struct error 
 	return samples_check(request->registers, request->stacks, count, err);
 }
 
-static int prepare(struct call *call, struct error *err)
+static int prepare(struct call *call, struct symd_error *err)
 {
 	const Symd__UnwindStacksRequest *request = call->request->unwind_stacks;
 	const Symd__Spaces *spaces = spaces_of(request);
@@ -133,7 +133,7 @@ static int prepare(struct call *call, struct error *err)
 /* ---- Walking ---- */
 
 /* NULL for a mapping of no known module. */
-static const struct index *index_of(const struct walking *walking, uint32_t mapping)
+static struct symd_module *index_of(const struct walking *walking, uint32_t mapping)
 {
 	uint32_t module =
 		mapping == NO_MAPPING ? WIRE_UNKNOWN_MODULE : walking->spaces->modules[mapping];
@@ -146,7 +146,7 @@ static struct code_mapping decode_mapping(const struct walking *walking, const s
 	const Symd__Spaces *spaces = walking->spaces;
 	struct code_mapping mapping = {spaces->starts[i], spaces->ends[i],
 				       .kind = MAPPING_ANONYMOUS};
-	const struct index *index = index_of(walking, i);
+	struct symd_module *index = index_of(walking, i);
 	const struct part *part = index ? index->parts[PART_UNWIND] : NULL;
 	if (spaces->modules[i] != WIRE_ANONYMOUS_CODE)
 		code_mapping_attach(&mapping, arch, part ? &part->unwind : NULL,
@@ -178,7 +178,7 @@ static bool decode_samples(struct walking *walking, size_t count)
 	const Symd__UnwindStacksRequest *request = walking->request;
 	struct arena *arena = &walking->call->arena;
 	const struct code_space *spaces = decode_spaces(walking);
-	struct registers *registers = arena_calloc(arena, count, sizeof(*registers));
+	struct symd_registers *registers = arena_calloc(arena, count, sizeof(*registers));
 	walking->samples = arena_array(arena, count, sizeof(*walking->samples));
 	if (!spaces || !registers || !walking->samples)
 		return false;
@@ -245,40 +245,41 @@ static bool fill_frames(struct walking *walking)
 			mappings[i] = frames[i].mapping == NO_MAPPING ? NO_MAPPING
 								      : first + frames[i].mapping;
 			bytes[i] = (uint8_t)frames[i].found_by;
-			bytes[count + i] = frames[i].is_return_address ? QUERY_RETURN_ADDRESS : 0;
+			bytes[count + i] = frames[i].is_return_address ? SYMD_RETURN_ADDRESS : 0;
 		}
 	}
 	walking->frames->size = 0;
 	return true;
 }
 
-static int symbolize_frames(struct walking *walking, struct error *err)
+static int symbolize_frames(struct walking *walking, struct symd_error *err)
 {
-	static const struct index no_module = {.status = STATUS_UNKNOWN_MODULE};
+	static struct symd_module no_module = {.status = SYMD_UNKNOWN_MODULE};
 	const Symd__Spaces *spaces = walking->spaces;
 	Symd__UnwindStacksReply *reply = walking->reply;
-	struct query *queries = arena_array(&walking->call->arena, reply->n_pcs, sizeof(*queries));
+	struct symd_address *queries =
+		arena_array(&walking->call->arena, reply->n_pcs, sizeof(*queries));
 	reply->symbols = message_new(walking->call, &symd__symbolize_reply__descriptor);
 	if (!queries || !reply->symbols)
 		return fail_reply_memory(err);
 
 	for (size_t i = 0; i < reply->n_pcs; i++) {
 		uint32_t mapping = reply->mappings[i];
-		const struct index *index = index_of(walking, mapping);
-		queries[i] = (struct query){.index = &no_module};
+		struct symd_module *index = index_of(walking, mapping);
+		queries[i] = (struct symd_address){.module = &no_module};
 		if (index)
-			queries[i] = (struct query){
+			queries[i] = (struct symd_address){
 				index,
 				reply->pcs[i] - spaces->starts[mapping] +
 					spaces->file_offsets[mapping],
-				reply->flags.data[i] | QUERY_FILE_OFFSET,
+				reply->flags.data[i] | SYMD_FILE_OFFSET,
 			};
 	}
 	return symbolize_into_reply(walking->call, queries, reply->n_pcs,
 				    symbolize_flags(walking->request), reply->symbols, err);
 }
 
-static int answer(struct call *call, struct error *err)
+static int answer(struct call *call, struct symd_error *err)
 {
 	struct walking walking = {
 		.call = call,

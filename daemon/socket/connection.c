@@ -49,7 +49,7 @@ struct connection {
 		struct call *call;
 		struct bytes body;
 		int result;
-		struct error error;
+		struct symd_error error;
 		struct task task;
 	} decoding;
 
@@ -104,7 +104,7 @@ static void drop_later(struct connection *c)
 	event_active(c->writable, 0, 0);
 }
 
-static int encode(struct call *call, struct error *err)
+static int encode(struct call *call, struct symd_error *err)
 {
 	return frame_append(&call->output, &call->reply.base, MAX_REPLY_BYTES, err);
 }
@@ -136,14 +136,14 @@ static struct call *add_call(struct connection *c)
 }
 
 /* After a fault in the framing, nothing that follows can be trusted to mean what it seems to. */
-static void refuse_rest(struct connection *c, struct call *call, const struct error *err)
+static void refuse_rest(struct connection *c, struct call *call, const struct symd_error *err)
 {
 	c->phase = MAX(c->phase, PHASE_ANSWERING);
 	if (call || (call = add_call(c)))
 		call_refuse(call, err);
 }
 
-static int take_offers(struct connection *c, struct call *call, struct error *err)
+static int take_offers(struct connection *c, struct call *call, struct symd_error *err)
 {
 	size_t count = call->request->fd_count;
 	if (count == 0)
@@ -181,7 +181,7 @@ static void decode(struct task *task)
 static void start_decoded(struct connection *c)
 {
 	struct call *call = MOVE(c->decoding.call);
-	struct error *err = &c->decoding.error;
+	struct symd_error *err = &c->decoding.error;
 	size_t forecast = MIN(c->decoding.body.size * REPLY_GROWTH, HIGH_WATERMARK / 4);
 	charge_call(c, call, call->arena.allocated, forecast);
 	if (c->decoding.result < 0 || take_offers(c, call, err) < 0)
@@ -223,7 +223,7 @@ static bool takes_requests(const struct connection *c)
 }
 
 /* The inbox holds at most the start of one frame, and so at most that frame's descriptors. */
-static int check_remainder(struct connection *c, struct error *err)
+static int check_remainder(struct connection *c, struct symd_error *err)
 {
 	size_t size = inbox_size(&c->inbox);
 	if (c->inbox.fds.count > (size ? MAX_FILES : 0))
@@ -242,7 +242,7 @@ static int check_remainder(struct connection *c, struct error *err)
 static bool take_request(struct connection *c)
 {
 	struct bytes body;
-	struct error err;
+	struct symd_error err;
 	int r = inbox_take_frame(&c->inbox, MAX_REQUEST_BYTES, &body, &err);
 	if (r > 0)
 		take_frame(c, body);
@@ -305,7 +305,7 @@ static void receive(struct connection *c)
 {
 	ssize_t size = c->phase == PHASE_OPEN ? inbox_receive(&c->inbox, c->fd) : -EAGAIN;
 	if (size == -EMFILE) {
-		struct error err;
+		struct symd_error err;
 		error_set(&err, EMFILE,
 			  "descriptors were lost: a frame may have %d, if the daemon has room for "
 			  "them",
@@ -406,7 +406,7 @@ static struct connection *connection_new(struct user *user, int fd)
 	return MOVE(c);
 }
 
-static int check_admission(const struct user *user, struct error *err)
+static int check_admission(const struct user *user, struct symd_error *err)
 {
 	if (user_exceeds(user, RESOURCE_CONNECTIONS))
 		return fail(err, EUSERS,
@@ -432,7 +432,7 @@ void connection_open(struct daemon *daemon, int fd)
 	}
 
 	tally_add(&daemon->commons, TALLY_CONNECTIONS, 1);
-	struct error err;
+	struct symd_error err;
 	c->serving = true;
 	if (check_admission(user, &err) < 0) {
 		log_line(&daemon->commons.logger, LOG_WARNING, "refused uid %u: %s", user->uid,

@@ -51,7 +51,7 @@ static void on_backoff_end(UNUSED int fd, UNUSED short what, void *context)
 		timer_start(listener->backoff, BACKOFF_MS);
 }
 
-static int adopt_socket(struct listener *listener, int passed_count, struct error *err)
+static int adopt_socket(struct listener *listener, int passed_count, struct symd_error *err)
 {
 	if (passed_count != 1 ||
 	    sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, NULL, 0) <= 0)
@@ -63,7 +63,7 @@ static int adopt_socket(struct listener *listener, int passed_count, struct erro
 }
 
 /* The file stays for good: were it removed, two daemons could lock two files of one name. */
-static int take_lock(struct listener *listener, const char *path, struct error *err)
+static int take_lock(struct listener *listener, const char *path, struct symd_error *err)
 {
 	SCOPED(buffer) name = {0};
 	buffer_append(&name, path, (size_t)(strrchr(path, '/') - path));
@@ -81,7 +81,7 @@ static int take_lock(struct listener *listener, const char *path, struct error *
 }
 
 /* A killed daemon leaves its socket. One that answers is systemd's or another program's. */
-static int remove_stale_socket(const struct sockaddr_un *address, struct error *err)
+static int remove_stale_socket(const struct sockaddr_un *address, struct symd_error *err)
 {
 	const char *path = address->sun_path;
 	struct stat st;
@@ -96,7 +96,8 @@ static int remove_stale_socket(const struct sockaddr_un *address, struct error *
 	return unlink(path) < 0 ? fail_errno(err, "cannot remove %s", path) : 0;
 }
 
-static int make_socket(struct listener *listener, const struct config *config, struct error *err)
+static int make_socket(struct listener *listener, const struct config *config,
+		       struct symd_error *err)
 {
 	AUTO_FREE char *path = NULL;
 	struct sockaddr_un address;
@@ -122,7 +123,7 @@ static int make_socket(struct listener *listener, const struct config *config, s
 	return 0;
 }
 
-int listener_open(struct daemon *daemon, struct listener **ret, struct error *err)
+int listener_open(struct daemon *daemon, struct listener **ret, struct symd_error *err)
 {
 	OWNED(listener) listener = malloc(sizeof(*listener));
 	if (!listener)

@@ -8,7 +8,7 @@ struct listener;
 
 /* Starts accepting clients. A daemon holds a lock beside its own socket for as long
  * as it listens; this fails with EADDRINUSE if another has it. */
-int listener_open(struct daemon *daemon, struct listener **ret, struct error *err);
+int listener_open(struct daemon *daemon, struct listener **ret, struct symd_error *err);
 /* Whether the daemon's own socket has been deleted or replaced. No client can reach it then, and
  * its lock keeps them from starting another. Accepts NULL. */
 bool listener_is_cut_off(const struct listener *listener);

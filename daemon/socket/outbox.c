@@ -44,7 +44,7 @@ static ssize_t send_with_fds(int socket, struct call *call)
 	if (sent != -ETOOMANYREFS)
 		return sent;
 
-	struct error err;
+	struct symd_error err;
 	error_set(&err, ETOOMANYREFS,
 		  "clients have left too many of the daemon's descriptors unread");
 	call_replace_reply(call, &err);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 VPRINTF(4)
-static int describe(struct error *err, int code, const char *cause, const char *format,
+static int describe(struct symd_error *err, int code, const char *cause, const char *format,
 		    va_list args)
 {
 	assert(code > 0);
@@ -14,7 +14,7 @@ static int describe(struct error *err, int code, const char *cause, const char *
 		return -code;
 
 	/* The arguments may point into the old message. */
-	struct error new = {.code = code};
+	struct symd_error new = {.code = code};
 	size_t length = (size_t)vsnprintf(new.message, sizeof(new.message), format, args);
 	if (cause) {
 		/* A very long path must not push the cause out of the message. */
@@ -28,7 +28,7 @@ static int describe(struct error *err, int code, const char *cause, const char *
 	return -code;
 }
 
-int error_set(struct error *err, int code, const char *format, ...)
+int error_set(struct symd_error *err, int code, const char *format, ...)
 {
 	va_list args;
 	va_start(args, format);
@@ -37,7 +37,7 @@ int error_set(struct error *err, int code, const char *format, ...)
 	return r;
 }
 
-int error_set_errno(struct error *err, const char *format, ...)
+int error_set_errno(struct symd_error *err, const char *format, ...)
 {
 	int code = errno > 0 ? errno : EIO;
 	char words[128];
@@ -48,7 +48,7 @@ int error_set_errno(struct error *err, const char *format, ...)
 	return r;
 }
 
-int error_prefix(struct error *err, int r, const char *format, ...)
+int error_prefix(struct symd_error *err, int r, const char *format, ...)
 {
 	va_list args;
 	va_start(args, format);

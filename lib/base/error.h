@@ -4,11 +4,7 @@
 #include <errno.h>
 
 #include "base/compiler.h"
-
-struct error {
-	int code; /* a positive errno */
-	char message[508];
-};
+#include "base/symd_error.h"
 
 /* Each of these fills `err`, which may be NULL, and gives the negative errno to return. */
 
@@ -20,9 +16,9 @@ struct error {
 /* Passes on the failure `r` that `err` describes, with "CONTEXT: " put before its message. */
 #define fail_within(err, r, ...) error_negative(error_prefix(err, r, __VA_ARGS__))
 
-PRINTF(3) int error_set(struct error *err, int code, const char *format, ...);
-PRINTF(2) int error_set_errno(struct error *err, const char *format, ...);
-PRINTF(3) int error_prefix(struct error *err, int r, const char *format, ...);
+PRINTF(3) int error_set(struct symd_error *err, int code, const char *format, ...);
+PRINTF(2) int error_set_errno(struct symd_error *err, const char *format, ...);
+PRINTF(3) int error_prefix(struct symd_error *err, int r, const char *format, ...);
 
 /* Lets the compiler and the analyzer see that a failure is never taken for success. */
 static inline int error_negative(int r)

@@ -1,12 +1,12 @@
 #include "convert/convert.h"
 
+#include "convert/elf/section.h"
 #include "convert/lines.h"
-#include "convert/section.h"
 #include "convert/symbols.h"
-#include "convert/unwind.h"
+#include "convert/unwind/unwind.h"
 
 static int build_unwind(struct sources *sources, const struct part *previous,
-			struct part_writer *writer, struct error *err)
+			struct part_writer *writer, struct symd_error *err)
 {
 	return convert_unwind(sources_binary(sources), sources_debug(sources),
 			      previous ? &previous->unwind : NULL,
@@ -28,7 +28,7 @@ static const struct part *plan(struct sources *sources, uint32_t inputs,
 }
 
 static int write_part(struct sources *sources, const struct part *previous,
-		      struct part_writer *writer, struct error *err)
+		      struct part_writer *writer, struct symd_error *err)
 {
 	if (writer->header.kind == PART_LINES)
 		return convert_lines(sources, previous, writer, err);
@@ -46,7 +46,7 @@ static int write_part(struct sources *sources, const struct part *previous,
 }
 
 int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	SCOPED(part_writer) writer = part_writer_start(fd, kind, sources_build_id(sources));
 	int r = sources_best(sources) ? write_part(sources, previous, &writer, err)

@@ -25,10 +25,10 @@ struct sources;
 /* Starts from a file, which stays the caller's, and identifies it. Fails with ENOEXEC unless it is
  * usable ELF. The host must outlive the sources. */
 int sources_open(const struct convert_host *host, int fd, const char *name, struct sources **ret,
-		 struct error *err);
+		 struct symd_error *err);
 /* Starts from nothing but a build id. */
 int sources_open_build_id(const struct convert_host *host, struct bytes build_id,
-			  struct sources **ret, struct error *err);
+			  struct sources **ret, struct symd_error *err);
 void sources_close(struct sources *sources);
 DEFINE_OWNED(sources, sources_close);
 
@@ -47,9 +47,9 @@ uint64_t convert_cost(struct sources *sources, enum part_kind kind);
  * Returns 1, or 0 with no part written if these files cannot improve on `previous`. Fails with
  * ENOENT if the host has no file of the module at all. */
 int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
-		 struct error *err);
+		 struct symd_error *err);
 
 /* Writes the companion of a validated symbols or lines part. Meanwhile it takes over SIGPIPE, for
  * a timer that stops a name on which the demangler hangs. */
 int convert_demangled(const struct convert_host *host, const struct part *parent, int fd,
-		      struct error *err);
+		      struct symd_error *err);

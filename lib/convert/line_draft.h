@@ -20,7 +20,7 @@ struct source_function {
 	uint32_t name;
 	uint32_t path;
 	uint32_t line;
-	uint32_t compiler; /* enum compiler */
+	uint32_t compiler; /* enum symd_compiler */
 	uint32_t problem;
 };
 

@@ -1,7 +1,7 @@
 #include "convert/lines.h"
 
 #include "convert/dwarf/draft.h"
-#include "convert/go.h"
+#include "convert/go/go.h"
 #include "convert/parallel.h"
 
 struct drafts {
@@ -17,7 +17,7 @@ static void drafts_clear(struct drafts *drafts)
 
 /* The DWARF is let go before the drafts are merged, so that the two never take memory together. */
 static int draft_dwarf(struct sources *sources, struct drafts *drafts, struct part_writer *writer,
-		       struct error *err)
+		       struct symd_error *err)
 {
 	SCOPED(dwarf_module) module = {0};
 	int r = dwarf_module_open(&module, sources, err);
@@ -64,7 +64,7 @@ static bool loses_side_file(const struct part_writer *writer, const struct part 
 }
 
 int convert_lines(struct sources *sources, const struct part *previous, struct part_writer *writer,
-		  struct error *err)
+		  struct symd_error *err)
 {
 	bool had_dwarf = previous && (previous->header->inputs & INPUT_DWARF);
 	bool has_dwarf = image_has_dwarf(sources_debug(sources));

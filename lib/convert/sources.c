@@ -75,7 +75,7 @@ struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
 			break;
 
 		OWNED(image) image = NULL;
-		struct error err;
+		struct symd_error err;
 		int r = image_open(fd, &image, &err);
 		if (r >= 0)
 			r = check(image, wanted, context, &err);
@@ -92,7 +92,7 @@ struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
 	return NULL;
 }
 
-int require_id(const char *kind, struct bytes found, struct bytes wanted, struct error *err)
+int require_id(const char *kind, struct bytes found, struct bytes wanted, struct symd_error *err)
 {
 	if (found.size == 0)
 		return fail(err, ESTALE, "it has no %s", kind);
@@ -147,7 +147,7 @@ static struct debug_link read_debug_link(const struct image *binary)
 
 /* The same file often comes under several roles; one that adds nothing is passed over quietly. */
 static int require_news(const struct sources *sources, const struct image *candidate,
-			struct error *err)
+			struct symd_error *err)
 {
 	const struct image *debug = known_debug(sources);
 	if ((candidate->is_binary && !known_binary(sources)) || (!candidate->is_binary && !debug) ||
@@ -160,7 +160,7 @@ static int require_news(const struct sources *sources, const struct image *candi
 }
 
 static int check_module(const struct image *candidate, const struct wanted *wanted, void *sources,
-			struct error *err)
+			struct symd_error *err)
 {
 	uint8_t digest[HASH_WIDE_SIZE];
 	int r = require_id("build id", identify(candidate, digest), wanted->id, err);
@@ -169,7 +169,7 @@ static int check_module(const struct image *candidate, const struct wanted *want
 
 /* The build id decides if both files have one, since dwz and compression change the CRC. */
 static int check_debug(const struct image *candidate, const struct wanted *wanted, void *sources,
-		       struct error *err)
+		       struct symd_error *err)
 {
 	const struct image *binary = known_binary(sources);
 	struct debug_link link = read_debug_link(binary);
@@ -281,7 +281,7 @@ void sources_list_lacks(const struct sources *sources, struct buffer *out)
 }
 
 int sources_open_build_id(const struct convert_host *host, struct bytes build_id,
-			  struct sources **ret, struct error *err)
+			  struct sources **ret, struct symd_error *err)
 {
 	OWNED(sources) sources = calloc(1, sizeof(*sources));
 	if (!sources)
@@ -298,7 +298,7 @@ int sources_open_build_id(const struct convert_host *host, struct bytes build_id
 }
 
 int sources_open(const struct convert_host *host, int fd, const char *name, struct sources **ret,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	OWNED(image) image = NULL;
 	uint8_t digest[HASH_WIDE_SIZE];

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/intern.h"
 #include "convert/convert.h"
-#include "convert/image.h"
+#include "convert/elf/image.h"
 
 struct sources {
 	const struct convert_host *host;
@@ -34,7 +34,7 @@ bool image_has_dwarf(const struct image *image);
 
 /* Returns 0 if `candidate` is the wanted file, and otherwise says why not. */
 typedef int side_file_check(const struct image *candidate, const struct wanted *wanted,
-			    void *context, struct error *err);
+			    void *context, struct symd_error *err);
 
 /* The host's first candidate that passes the check, which the caller closes; or NULL. Any thread
  * may call this and the next two. */
@@ -44,7 +44,7 @@ PRINTF(2) void sources_log(struct sources *sources, const char *format, ...);
 void sources_progress(struct sources *sources, unsigned percent_done);
 
 /* For a check: fails unless `found` is the wanted id, which `kind` names, such as "build id". */
-int require_id(const char *kind, struct bytes found, struct bytes wanted, struct error *err);
+int require_id(const char *kind, struct bytes found, struct bytes wanted, struct symd_error *err);
 
 /* Notes in a part that it lacks the binary or the debug file; unless `previous`, whose contents it
  * keeps, did not. */

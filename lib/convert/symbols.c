@@ -1,9 +1,9 @@
 #include "convert/symbols.h"
 
-#include "convert/elf_symbols.h"
-#include "convert/go.h"
-#include "convert/plt.h"
-#include "convert/section.h"
+#include "convert/elf/elf_symbols.h"
+#include "convert/elf/plt.h"
+#include "convert/elf/section.h"
+#include "convert/go/go.h"
 
 #define MINIDEBUGINFO ".gnu_debugdata"
 #define STACK_SIZES ".stack_sizes"
@@ -27,7 +27,7 @@ static struct image *open_embedded(const struct image *binary, struct part_write
 	const struct image_section *section =
 		binary ? image_find_section(binary, MINIDEBUGINFO) : NULL;
 	struct image *embedded = NULL;
-	struct error err;
+	struct symd_error err;
 	int r = section ? image_open_packed(section->stored, &embedded, &err) : 0;
 	if (r == -ENOMEM)
 		part_writer_fail(writer, r);
@@ -66,19 +66,19 @@ static void write_segments(const struct image *image, const struct part *previou
 {
 	SCOPED(buffer) segments = {0};
 	ARRAY_FOREACH(header, &image->segments) {
-		struct segment segment = {
-			.elf_addr = header->p_vaddr,
-			.memory_size = header->p_memsz,
-			.file_offset = image->is_binary ? header->p_offset : 0,
-			.file_size = image->is_binary ? header->p_filesz : 0,
-			.flags = header->p_flags,
-		};
+		struct symd_segment segment;
+		memset(&segment, 0, sizeof(segment)); /* its padding goes to disk too */
+		segment.elf_addr = header->p_vaddr;
+		segment.memory_size = header->p_memsz;
+		segment.file_offset = image->is_binary ? header->p_offset : 0;
+		segment.file_size = image->is_binary ? header->p_filesz : 0;
+		segment.flags = header->p_flags;
 		if (header->p_type == PT_LOAD)
 			buffer_append(&segments, &segment, sizeof(segment));
 	}
 	if (previous && !image->is_binary)
 		part_writer_add(writer, CHUNK_SEGMENTS, previous->symbols.segments,
-				previous->symbols.segment_count * sizeof(struct segment));
+				previous->symbols.segment_count * sizeof(struct symd_segment));
 	else
 		part_writer_add_buffer(writer, CHUNK_SEGMENTS, &segments);
 }
@@ -104,7 +104,7 @@ static void write_sections(const struct image *image, struct interner *strings,
 /* Each entry is a function's address and a ULEB128. An object has a section of them for each
  * section of code, and tells the functions apart only by relocations. */
 static int read_stack_sizes(const struct image *image, const struct image_section *section,
-			    struct buffer *sizes, struct error *err)
+			    struct buffer *sizes, struct symd_error *err)
 {
 	SCOPED(section_contents) contents = {0};
 	int r = section_read(image, section, &contents, err);
@@ -125,7 +125,7 @@ static void write_stack_sizes(struct sources *sources, const struct part *previo
 			      struct part_writer *writer)
 {
 	SCOPED(buffer) sizes = {0};
-	struct error err;
+	struct symd_error err;
 	for (size_t i = 0; i < sources->images.count && sizes.size == 0; i++) {
 		const struct image *image = sources->images.items[i];
 		ARRAY_FOREACH(section, &image->sections)
@@ -140,7 +140,7 @@ static void write_stack_sizes(struct sources *sources, const struct part *previo
 }
 
 int convert_symbols(struct sources *sources, const struct part *previous,
-		    struct part_writer *writer, struct error *err)
+		    struct part_writer *writer, struct symd_error *err)
 {
 	const struct image *binary = sources_binary(sources);
 	const struct image *best = sources_best(sources);

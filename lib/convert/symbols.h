@@ -8,4 +8,4 @@ uint32_t symbols_inputs(struct sources *sources);
 
 /* `previous` is a part whose contents are to be kept, or NULL. */
 int convert_symbols(struct sources *sources, const struct part *previous,
-		    struct part_writer *writer, struct error *err);
+		    struct part_writer *writer, struct symd_error *err);

@@ -17,7 +17,7 @@ struct map_header {
 };
 
 int address_map_open(struct address_map *map, const struct container *container, const char *id,
-		     struct error *err)
+		     struct symd_error *err)
 {
 	struct cursor c = cursor_over(container_chunk(container, id), false);
 	map->region_count = cursor_u32(&c);
@@ -67,7 +67,7 @@ static bool regions_are_sound(const struct address_map *map)
 	return bucket > 0 && bucket == map->bucket_count;
 }
 
-int address_map_validate(const struct address_map *map, const char *id, struct error *err)
+int address_map_validate(const struct address_map *map, const char *id, struct symd_error *err)
 {
 	if (!directory_is_sound(map))
 		return fail_damaged(err, id, "its directory does not ascend through the rows");

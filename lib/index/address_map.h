@@ -45,9 +45,9 @@ struct address_probe {
 };
 
 int address_map_open(struct address_map *map, const struct container *container, const char *id,
-		     struct error *err);
+		     struct symd_error *err);
 /* After this, no search reads outside the map or gives a row that does not exist. */
-int address_map_validate(const struct address_map *map, const char *id, struct error *err);
+int address_map_validate(const struct address_map *map, const char *id, struct symd_error *err);
 
 /* `starts` rises strictly from 0. `ret_buckets`, unless NULL, gets the bucket where each starts. */
 void address_map_write(struct part_writer *writer, const char *id, const uint64_t *starts,

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 
-static int check_header(struct bytes file, struct error *err)
+static int check_header(struct bytes file, struct symd_error *err)
 {
 	const struct part_header *header = (const void *)file.data;
 	if (file.size < sizeof(*header) || memcmp(header->magic, PART_MAGIC, 8) != 0)
@@ -25,7 +25,7 @@ static int check_header(struct bytes file, struct error *err)
 	return 0;
 }
 
-int container_open(struct container *container, struct bytes file, struct error *err)
+int container_open(struct container *container, struct bytes file, struct symd_error *err)
 {
 	int r = check_header(file, err);
 	if (r < 0)
@@ -42,7 +42,7 @@ int container_open(struct container *container, struct bytes file, struct error 
 	return 0;
 }
 
-int container_verify(const struct container *container, struct error *err)
+int container_verify(const struct container *container, struct symd_error *err)
 {
 	const struct part_header *header = container->header;
 	OWNED(hasher) hasher = hasher_new();
@@ -68,7 +68,7 @@ struct bytes container_chunk(const struct container *container, const char *id)
 }
 
 int container_array(const struct container *container, const char *id, size_t item_size,
-		    void *ret_items, size_t *ret_count, struct error *err)
+		    void *ret_items, size_t *ret_count, struct symd_error *err)
 {
 	struct bytes chunk = container_chunk(container, id);
 	if (chunk.size % item_size)
@@ -79,7 +79,7 @@ int container_array(const struct container *container, const char *id, size_t it
 }
 
 int container_strings(const struct container *container, const char *id, struct bytes *ret,
-		      struct error *err)
+		      struct symd_error *err)
 {
 	*ret = container_chunk(container, id);
 	if (ret->size == 0)

@@ -12,21 +12,21 @@ struct container {
 
 /* Checks the header and the chunk table of `file`, which must be aligned like a chunk. Fails
  * with EPROTONOSUPPORT for a format that this build cannot read, and otherwise with EBADMSG. */
-int container_open(struct container *container, struct bytes file, struct error *err);
+int container_open(struct container *container, struct bytes file, struct symd_error *err);
 
 /* Reads the whole part to compare its checksum. */
-int container_verify(const struct container *container, struct error *err);
+int container_verify(const struct container *container, struct symd_error *err);
 
 /* An absent chunk is empty. */
 struct bytes container_chunk(const struct container *container, const char *id);
 
 /* A chunk that is an array of plain structs. `ret_items` points to a pointer to them. */
 int container_array(const struct container *container, const char *id, size_t item_size,
-		    void *ret_items, size_t *ret_count, struct error *err);
+		    void *ret_items, size_t *ret_count, struct symd_error *err);
 
 /* A chunk of NUL-terminated strings, in which every offset is therefore a string. */
 int container_strings(const struct container *container, const char *id, struct bytes *ret,
-		      struct error *err);
+		      struct symd_error *err);
 
 /* For validators: describes damage to the chunk `id`. */
 #define fail_damaged(err, id, what) fail(err, EBADMSG, "chunk \"%s\": %s", id, what)

@@ -1,13 +1,13 @@
 #include "index/demangled.h"
 
 int demangled_part_open(struct demangled_part *part, const struct container *container,
-			struct error *err)
+			struct symd_error *err)
 {
 	int r = table_open(&part->names, container, CHUNK_DEMANGLED_NAMES, err);
 	return r < 0 ? r : container_strings(container, CHUNK_STRINGS, &part->strings, err);
 }
 
-int demangled_part_validate(const struct demangled_part *part, struct error *err)
+int demangled_part_validate(const struct demangled_part *part, struct symd_error *err)
 {
 	if (!table_all_below(&part->names, 0, part->strings.size))
 		return fail_damaged(err, CHUNK_DEMANGLED_NAMES, "a name lies outside the strings");

@@ -12,8 +12,8 @@ struct demangled_part {
 };
 
 int demangled_part_open(struct demangled_part *part, const struct container *container,
-			struct error *err);
-int demangled_part_validate(const struct demangled_part *part, struct error *err);
+			struct symd_error *err);
+int demangled_part_validate(const struct demangled_part *part, struct symd_error *err);
 
 /* The source name of the parent's item `index`, whose own name is `mangled`. */
 static inline const char *demangled_name(const struct demangled_part *part, uint32_t index,

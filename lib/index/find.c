@@ -13,7 +13,7 @@ static bool find_symbols(const struct symbols_part *part, struct bytes name,
 	uint64_t end = table_get(&part->buckets, bucket + 1, 0);
 	for (uint64_t i = table_get(&part->buckets, bucket, 0); i < end; i++) {
 		uint32_t symbol = table_get32(&part->by_name, i, 0);
-		struct match match = {
+		struct symd_match match = {
 			.name_index = name_index,
 			.elf_addr = symbol_start(part, symbol),
 			.size = table_get(&part->symbols, symbol, SYMBOL_SIZE),
@@ -45,7 +45,7 @@ static bool find_sections(const struct symbols_part *part, struct bytes name, si
 {
 	for (size_t i = 0; i < part->section_count; i++) {
 		const struct section *section = &part->sections[i];
-		struct match match = {name_index, section->elf_addr, section->size, NULL};
+		struct symd_match match = {name_index, section->elf_addr, section->size, NULL};
 		if (is_named(string_or_null(part->strings, section->name), name) &&
 		    !array_push(matches, match))
 			return false;

@@ -3,15 +3,7 @@
 
 #include "index/symbols.h"
 
-/* Laid out like struct symd_match. */
-struct match {
-	size_t name_index;
-	uint64_t elf_addr;
-	uint64_t size;
-	const char *version; /* in the part, or NULL */
-};
-
-typedef ARRAY(struct match) match_array;
+typedef ARRAY(struct symd_match) match_array;
 
 /* Appends, in address order, the symbols called `name`, which may end in "@VERSION" or
  * "@@VERSION"; failing that, the sections. False when memory ran out. */

@@ -1,7 +1,7 @@
 /* The container that every part shares. docs/format.md specifies it. */
 #pragma once
 
-#include "base/compiler.h"
+#include "model/model.h"
 
 #define PART_MAGIC "SYMDPART"
 /* Rises when an older reader could not use a new part. */
@@ -11,7 +11,6 @@
 
 #define PART_MAX_CHUNKS 64
 #define PART_CHUNK_ALIGNMENT 64
-#define BUILD_ID_MAX_SIZE 4096
 
 enum part_kind {
 	PART_SYMBOLS,

@@ -1,6 +1,7 @@
 #include "index/lines.h"
 
-int lines_part_open(struct lines_part *part, const struct container *container, struct error *err)
+int lines_part_open(struct lines_part *part, const struct container *container,
+		    struct symd_error *err)
 {
 	int r = address_map_open(&part->map, container, CHUNK_LINE_MAP, err);
 	if (r >= 0)
@@ -31,7 +32,7 @@ static bool depths_are_sound(const struct table *scopes)
 	return sound;
 }
 
-static int validate_scopes(const struct lines_part *part, struct error *err)
+static int validate_scopes(const struct lines_part *part, struct symd_error *err)
 {
 	const struct table *scopes = &part->scopes;
 	if (!table_all_below(scopes, SCOPE_PARENT, scopes->count) ||
@@ -44,7 +45,7 @@ static int validate_scopes(const struct lines_part *part, struct error *err)
 	return 0;
 }
 
-int lines_part_validate(const struct lines_part *part, struct error *err)
+int lines_part_validate(const struct lines_part *part, struct symd_error *err)
 {
 	if (part->rows.count != part->map.row_count)
 		return fail_damaged(err, CHUNK_LINE_ROWS, "it does not match the map");

@@ -40,14 +40,6 @@ enum function_field {
 	FUNCTION_FIELD_COUNT,
 };
 
-/* Compilers differ in what a discriminator means. */
-enum compiler {
-	COMPILER_UNKNOWN,
-	COMPILER_GCC,
-	COMPILER_LLVM,
-	COMPILER_GO,
-};
-
 /* Most positions are told relative to their function's declaration, so that few are distinct. */
 enum position_field {
 	POSITION_FILE, /* an offset in the paths plus 1; or 0, for the function's file */
@@ -67,5 +59,6 @@ struct lines_part {
 	struct bytes paths;
 };
 
-int lines_part_open(struct lines_part *part, const struct container *container, struct error *err);
-int lines_part_validate(const struct lines_part *part, struct error *err);
+int lines_part_open(struct lines_part *part, const struct container *container,
+		    struct symd_error *err);
+int lines_part_validate(const struct lines_part *part, struct symd_error *err);

@@ -9,14 +9,14 @@ void listing_clear(struct listing *listing)
 
 /* Lists the current range from `next_addr` up to `end`, or until it has reached the limit, and
  * leaves `next_addr` where it stopped. */
-typedef bool list_step(const struct index *index, struct listing *listing, uint64_t end,
+typedef bool list_step(const struct symd_module *index, struct listing *listing, uint64_t end,
 		       size_t limit);
 
-static bool list_ranges(const struct index *index, struct listing *listing, size_t limit,
+static bool list_ranges(const struct symd_module *index, struct listing *listing, size_t limit,
 			list_step *step)
 {
 	for (; listing->next_range < listing->range_count; listing->next_range++) {
-		struct address_range range = listing->ranges[listing->next_range];
+		struct symd_range range = listing->ranges[listing->next_range];
 		listing->next_addr = MAX(listing->next_addr, range.start);
 		if (!step(index, listing, range.end, limit))
 			return false;
@@ -49,21 +49,21 @@ static uint32_t first_symbol_from(const struct symbols_part *part, uint64_t elf_
 
 static uint32_t listed_flags(uint64_t flags)
 {
-	uint32_t kind = flags & SYMBOL_IS_CODE ? LISTED_FUNCTION : LISTED_OBJECT;
+	uint32_t kind = flags & SYMBOL_IS_CODE ? SYMD_SYMBOL_FUNCTION : SYMD_SYMBOL_OBJECT;
 	return (flags & SYMBOL_IS_TYPED ? kind : 0) |
-	       (flags & SYMBOL_IS_GLOBAL ? LISTED_GLOBAL : 0) |
-	       (flags & SYMBOL_IS_WEAK ? LISTED_WEAK : 0);
+	       (flags & SYMBOL_IS_GLOBAL ? SYMD_SYMBOL_GLOBAL : 0) |
+	       (flags & SYMBOL_IS_WEAK ? SYMD_SYMBOL_WEAK : 0);
 }
 
-static struct listed_symbol describe_symbol(const struct index *index,
-					    const struct listing *listing, uint32_t symbol)
+static struct symd_symbol describe_symbol(const struct symd_module *index,
+					  const struct listing *listing, uint32_t symbol)
 {
 	const struct symbols_part *part = &index->parts[PART_SYMBOLS]->symbols;
 	const struct part *companion = index->parts[PART_DEMANGLED_SYMBOLS];
 	const char *name = symbol_string(part, symbol, SYMBOL_NAME);
 	if (listing->demangle && companion)
 		name = demangled_name(&companion->demangled, symbol, name);
-	return (struct listed_symbol){
+	return (struct symd_symbol){
 		.range_index = listing->next_range,
 		.name = name ? name : "",
 		.version = symbol_string(part, symbol, SYMBOL_VERSION),
@@ -73,7 +73,7 @@ static struct listed_symbol describe_symbol(const struct index *index,
 	};
 }
 
-static bool list_symbols(const struct index *index, struct listing *listing, uint64_t end,
+static bool list_symbols(const struct symd_module *index, struct listing *listing, uint64_t end,
 			 size_t limit)
 {
 	const struct symbols_part *part = &index->parts[PART_SYMBOLS]->symbols;
@@ -107,7 +107,7 @@ static uint32_t clip_to_row(const struct address_map *map, uint64_t elf_addr, ui
 }
 
 /* Ends `row` where its frames change, and says whether it has any. */
-static bool clip_to_lines(const struct lines_part *lines, struct listed_row *row)
+static bool clip_to_lines(const struct lines_part *lines, struct symd_row *row)
 {
 	uint32_t number = clip_to_row(&lines->map, row->start, &row->end);
 	uint32_t scope = table_get32(&lines->rows, number, ROW_SCOPE);
@@ -117,14 +117,14 @@ static bool clip_to_lines(const struct lines_part *lines, struct listed_row *row
 	       table_get(&lines->functions, function, FUNCTION_NAME);
 }
 
-static bool list_rows(const struct index *index, struct listing *listing, uint64_t end,
+static bool list_rows(const struct symd_module *index, struct listing *listing, uint64_t end,
 		      size_t limit)
 {
 	const struct symbols_part *symbols = &index->parts[PART_SYMBOLS]->symbols;
 	const struct part *lines = index->parts[PART_LINES];
 	while (listing->next_addr < end && listing->rows.count < limit) {
-		struct listed_row row = {listing->next_range, listing->next_addr, end,
-					 COMPILER_UNKNOWN};
+		struct symd_row row = {listing->next_range, listing->next_addr, end,
+				       SYMD_COMPILER_UNKNOWN};
 		bool has_symbol = table_get(&symbols->rows,
 					    clip_to_row(&symbols->map, row.start, &row.end), 0);
 		bool has_frames = lines && clip_to_lines(&lines->lines, &row);
@@ -135,12 +135,12 @@ static bool list_rows(const struct index *index, struct listing *listing, uint64
 	return true;
 }
 
-bool index_list_symbols(const struct index *index, struct listing *listing, size_t limit)
+bool index_list_symbols(const struct symd_module *index, struct listing *listing, size_t limit)
 {
 	return list_ranges(index, listing, limit, list_symbols);
 }
 
-bool index_list_rows(const struct index *index, struct listing *listing, size_t limit)
+bool index_list_rows(const struct symd_module *index, struct listing *listing, size_t limit)
 {
 	return list_ranges(index, listing, limit, list_rows);
 }

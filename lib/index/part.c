@@ -5,7 +5,7 @@
 
 #include "index/wanted.h"
 
-static int map_file(int fd, struct bytes *ret, struct error *err)
+static int map_file(int fd, struct bytes *ret, struct symd_error *err)
 {
 	struct stat st;
 	if (fstat(fd, &st) < 0)
@@ -20,7 +20,7 @@ static int map_file(int fd, struct bytes *ret, struct error *err)
 	return 0;
 }
 
-static int open_chunks(struct part *part, struct error *err)
+static int open_chunks(struct part *part, struct symd_error *err)
 {
 	int r = container_open(&part->container, part->file, err);
 	if (r < 0)
@@ -43,7 +43,7 @@ static int open_chunks(struct part *part, struct error *err)
 	}
 }
 
-int part_open(int fd, struct part **ret, struct error *err)
+int part_open(int fd, struct part **ret, struct symd_error *err)
 {
 	OWNED(part) part = calloc(1, sizeof(*part));
 	if (!part)
@@ -60,7 +60,7 @@ int part_open(int fd, struct part **ret, struct error *err)
 	return 0;
 }
 
-static int validate_wanted(const struct part *part, struct error *err)
+static int validate_wanted(const struct part *part, struct symd_error *err)
 {
 	struct cursor c = part_wanted(part);
 	uint64_t count = 0;
@@ -71,7 +71,7 @@ static int validate_wanted(const struct part *part, struct error *err)
 	return 0;
 }
 
-int part_validate(const struct part *part, struct error *err)
+int part_validate(const struct part *part, struct symd_error *err)
 {
 	int r = container_verify(&part->container, err);
 	if (r >= 0)

@@ -27,9 +27,9 @@ struct part {
 /* Maps the file in constant time; `fd` stays the caller's. Fails with EPROTONOSUPPORT for a format
  * that this build cannot read, and with EBADMSG for damage. Look things up only in a part that
  * someone you trust has validated. */
-int part_open(int fd, struct part **ret, struct error *err);
+int part_open(int fd, struct part **ret, struct symd_error *err);
 /* Reads all of it. After this, no lookup reads outside the part or fails to end. */
-int part_validate(const struct part *part, struct error *err);
+int part_validate(const struct part *part, struct symd_error *err);
 
 /* Both accept NULL. */
 struct part *part_ref(struct part *part);

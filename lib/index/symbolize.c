@@ -35,8 +35,8 @@ struct chain {
 };
 
 struct block {
-	const struct query *queries;
-	struct answer *answers;
+	const struct symd_address *queries;
+	struct symd_answer *answers;
 	size_t count;
 	uint32_t flags;
 	struct lookup lookups[BLOCK_SIZE];
@@ -77,16 +77,16 @@ static const struct lines_part no_lines = {
 uint32_t symbolize_parts(uint32_t flags)
 {
 	uint32_t parts = PART_BIT(PART_SYMBOLS);
-	if (flags & SYMBOLIZE_DEMANGLE)
+	if (flags & SYMD_DEMANGLE)
 		parts |= PART_BIT(PART_DEMANGLED_SYMBOLS);
-	if (!(flags & SYMBOLIZE_NO_LINES))
+	if (!(flags & SYMD_NO_LINES))
 		parts |= PART_BIT(PART_LINES);
-	if (!(flags & SYMBOLIZE_NO_LINES) && (flags & SYMBOLIZE_DEMANGLE))
+	if (!(flags & SYMD_NO_LINES) && (flags & SYMD_DEMANGLE))
 		parts |= PART_BIT(PART_DEMANGLED_LINES);
 	return parts;
 }
 
-static bool index_has_parts(const struct index *index, uint32_t parts)
+static bool index_has_parts(const struct symd_module *index, uint32_t parts)
 {
 	for (unsigned kind = 0; kind < PART_KIND_COUNT; kind++)
 		if ((parts & PART_BIT(kind)) && !index->parts[kind])
@@ -95,41 +95,41 @@ static bool index_has_parts(const struct index *index, uint32_t parts)
 }
 
 /* Chooses the parts and the address to look up, for any query, and sets the answer's status. */
-static void prepare(struct lookup *lookup, const struct query *query, uint32_t flags,
-		    struct answer *answer)
+static void prepare(struct lookup *lookup, const struct symd_address *query, uint32_t flags,
+		    struct symd_answer *answer)
 {
-	const struct index *index = query->index;
+	const struct symd_module *index = query->module;
 	lookup->symbols = &no_symbols;
 	lookup->lines = &no_lines;
-	answer->status = query_resolve(query, &lookup->elf_addr, &answer->reason);
-	if (answer->status == STATUS_OK && !index->parts[PART_SYMBOLS])
+	answer->status = address_resolve(query, &lookup->elf_addr, &answer->reason);
+	if (answer->status == SYMD_OK && !index->parts[PART_SYMBOLS])
 		answer->status = index_lacks_part(index, &answer->reason);
-	if (answer->status != STATUS_OK)
+	if (answer->status != SYMD_OK)
 		return;
 
-	if (query->flags & QUERY_DATA)
-		flags |= SYMBOLIZE_NO_LINES;
+	if (query->flags & SYMD_DATA)
+		flags |= SYMD_NO_LINES;
 	lookup->symbols = &index->parts[PART_SYMBOLS]->symbols;
-	if (!(flags & SYMBOLIZE_NO_LINES) && index->parts[PART_LINES])
+	if (!(flags & SYMD_NO_LINES) && index->parts[PART_LINES])
 		lookup->lines = &index->parts[PART_LINES]->lines;
-	if (index->status != STATUS_OK && !index_has_parts(index, symbolize_parts(flags)))
+	if (index->status != SYMD_OK && !index_has_parts(index, symbolize_parts(flags)))
 		answer->status = index_lacks_part(index, &answer->reason);
 }
 
 static void begin_searches(struct block *block)
 {
 	for (size_t i = 0; i < block->count; i++) {
-		const struct query *query = &block->queries[i];
-		struct part *const *parts = query->index->parts;
+		const struct symd_address *query = &block->queries[i];
+		struct part *const *parts = query->module->parts;
 		struct lookup *lookup = &block->lookups[i];
-		struct answer *answer = &block->answers[i];
+		struct symd_answer *answer = &block->answers[i];
 
 		if (LIKELY(query->flags == 0 && block->flags == 0 && parts[PART_SYMBOLS] &&
 			   parts[PART_LINES])) {
 			lookup->symbols = &parts[PART_SYMBOLS]->symbols;
 			lookup->lines = &parts[PART_LINES]->lines;
 			lookup->elf_addr = query->address;
-			answer->status = STATUS_OK;
+			answer->status = SYMD_OK;
 			answer->reason = NULL;
 		} else {
 			prepare(lookup, query, block->flags, answer);
@@ -170,15 +170,15 @@ static const char *scope_string(const struct lookup *lookup, enum function_field
 	return string_or_null(lines->strings, table_get(&lines->functions, function, field));
 }
 
-static void explain_miss(const struct lookup *lookup, struct answer *answer)
+static void explain_miss(const struct lookup *lookup, struct symd_answer *answer)
 {
 	if (lookup->symbols == &no_symbols)
 		return;
 	if (!symbols_contain(lookup->symbols, lookup->elf_addr)) {
-		answer->status = STATUS_OUTSIDE_MODULE;
+		answer->status = SYMD_OUTSIDE_MODULE;
 		answer->reason = NULL;
-	} else if (answer->status == STATUS_OK) {
-		answer->status = STATUS_NO_SYMBOL;
+	} else if (answer->status == SYMD_OK) {
+		answer->status = SYMD_NO_SYMBOL;
 		answer->reason = scope_string(lookup, FUNCTION_PROBLEM);
 	}
 }
@@ -191,7 +191,7 @@ static void start_chains(struct block *block)
 	for (size_t i = 0; i < block->count; i++) {
 		const struct lookup *lookup = &block->lookups[i];
 		const struct symbols_part *symbols = lookup->symbols;
-		struct answer *answer = &block->answers[i];
+		struct symd_answer *answer = &block->answers[i];
 		answer->symbol_name = symbol_string(symbols, lookup->symbol, SYMBOL_NAME);
 		answer->symbol_start = symbol_start(symbols, lookup->symbol);
 		answer->symbol_size = table_get(&symbols->symbols, lookup->symbol, SYMBOL_SIZE);
@@ -200,7 +200,7 @@ static void start_chains(struct block *block)
 		if (UNLIKELY((lookup->symbol | lookup->position) == 0) &&
 		    !scope_string(lookup, FUNCTION_NAME)) {
 			explain_miss(lookup, answer);
-		} else if (LIKELY(!(block->queries[i].flags & QUERY_DATA))) {
+		} else if (LIKELY(!(block->queries[i].flags & SYMD_DATA))) {
 			*chain++ = (struct chain){lookup->lines, lookup->scope, lookup->position,
 						  (uint32_t)frame_count};
 			answer->frame_count =
@@ -237,7 +237,7 @@ static void walk_chains(struct block *block, struct frame_link *links)
 	}
 }
 
-static ALWAYS_INLINE struct frame follow_link(struct frame_link link)
+static ALWAYS_INLINE struct symd_frame follow_link(struct frame_link link)
 {
 	const struct table *functions = &link.lines->functions;
 	const struct table *positions = &link.lines->positions;
@@ -248,7 +248,7 @@ static ALWAYS_INLINE struct frame follow_link(struct frame_link link)
 
 	uint64_t if_relative = -(uint64_t)(file == 0);
 	file += (if_relative & (table_get(functions, link.function, FUNCTION_FILE) + 1)) - 1;
-	return (struct frame){
+	return (struct symd_frame){
 		.function = string_or_null(link.lines->strings, name),
 		.file = string_or_null(link.lines->paths, file),
 		.line = line + ((uint32_t)if_relative & start_line),
@@ -258,12 +258,14 @@ static ALWAYS_INLINE struct frame follow_link(struct frame_link link)
 	};
 }
 
-static void demangle(const struct block *block, const struct frame_link *link, struct frame *frame)
+static void demangle(const struct block *block, const struct frame_link *link,
+		     struct symd_frame *frame)
 {
 	for (size_t i = 0; i < block->count; i++) {
-		struct answer *answer = &block->answers[i];
-		const struct part *symbols = block->queries[i].index->parts[PART_DEMANGLED_SYMBOLS];
-		const struct part *lines = block->queries[i].index->parts[PART_DEMANGLED_LINES];
+		struct symd_answer *answer = &block->answers[i];
+		const struct part *symbols =
+			block->queries[i].module->parts[PART_DEMANGLED_SYMBOLS];
+		const struct part *lines = block->queries[i].module->parts[PART_DEMANGLED_LINES];
 		if (symbols)
 			answer->symbol_name = demangled_name(
 				&symbols->demangled, block->lookups[i].symbol, answer->symbol_name);
@@ -276,10 +278,10 @@ static void demangle(const struct block *block, const struct frame_link *link, s
 
 /* Hands each answer its frames. A physical function that DWARF does not name takes the symbol's. */
 static void finish_answers(const struct block *block, const struct frame_link *links,
-			   struct frame *frames)
+			   struct symd_frame *frames)
 {
 	size_t end = 0;
-	for (struct answer *answer = block->answers; answer < block->answers + block->count;
+	for (struct symd_answer *answer = block->answers; answer < block->answers + block->count;
 	     answer++) {
 		answer->frames = frames + end;
 		end += answer->frame_count;
@@ -306,19 +308,19 @@ static bool symbolize_block(struct block *block, struct answers *out)
 		return false;
 
 	struct frame_link *links = out->links.items;
-	struct frame *frames = out->frames.items + out->frames.count;
+	struct symd_frame *frames = out->frames.items + out->frames.count;
 	out->frames.count += block->frame_count;
 	walk_chains(block, links);
 	for (size_t i = 0; i < block->frame_count; i++)
 		frames[i] = follow_link(links[i]);
-	if (block->flags & SYMBOLIZE_DEMANGLE)
+	if (block->flags & SYMD_DEMANGLE)
 		demangle(block, links, frames);
 	finish_answers(block, links, frames);
 	return true;
 }
 
-int index_symbolize(const struct query *queries, size_t count, uint32_t flags, struct answers *out,
-		    struct error *err)
+int index_symbolize(const struct symd_address *queries, size_t count, uint32_t flags,
+		    struct answers *out, struct symd_error *err)
 {
 	out->answers.count = 0;
 	out->frames.count = 0;
@@ -338,7 +340,7 @@ int index_symbolize(const struct query *queries, size_t count, uint32_t flags, s
 	out->answers.count = count;
 
 	/* Frames that moved as their array grew have left the answers behind. */
-	const struct frame *frames = out->frames.items;
+	const struct symd_frame *frames = out->frames.items;
 	for (size_t i = 0; i < count && out->frames.capacity != capacity; i++) {
 		out->answers.items[i].frames = frames;
 		frames += out->answers.items[i].frame_count;

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 
 static int open_layout(struct symbols_part *part, const struct container *container,
-		       struct error *err)
+		       struct symd_error *err)
 {
 	struct bytes facts = container_chunk(container, CHUNK_MODULE);
 	if (facts.size < sizeof(*part->facts))
@@ -22,7 +22,7 @@ static int open_layout(struct symbols_part *part, const struct container *contai
 }
 
 int symbols_part_open(struct symbols_part *part, const struct container *container,
-		      struct error *err)
+		      struct symd_error *err)
 {
 	int r = open_layout(part, container, err);
 	if (r >= 0)
@@ -43,7 +43,7 @@ int symbols_part_open(struct symbols_part *part, const struct container *contain
 	return r;
 }
 
-int symbols_part_validate(const struct symbols_part *part, struct error *err)
+int symbols_part_validate(const struct symbols_part *part, struct symd_error *err)
 {
 	const struct table *symbols = &part->symbols;
 	if (part->rows.count != part->map.row_count)
@@ -83,7 +83,7 @@ bool symbols_offset_to_addr(const struct symbols_part *part, uint64_t file_offse
 			    uint64_t *ret_elf_addr)
 {
 	for (size_t i = 0; i < part->segment_count; i++) {
-		const struct segment *segment = &part->segments[i];
+		const struct symd_segment *segment = &part->segments[i];
 		if (file_offset - segment->file_offset < segment->file_size) {
 			*ret_elf_addr = file_offset - segment->file_offset + segment->elf_addr;
 			return true;

@@ -23,15 +23,6 @@ struct module_facts {
 	uint16_t unused;
 };
 
-struct segment {
-	uint64_t elf_addr;
-	uint64_t memory_size;
-	uint64_t file_offset;
-	uint64_t file_size; /* 0 in a part that was built without the binary */
-	uint32_t flags;     /* p_flags */
-	uint32_t unused;
-};
-
 struct section {
 	uint64_t elf_addr;
 	uint64_t size;
@@ -80,7 +71,7 @@ struct symbols_part {
 	struct table by_name;
 
 	const struct module_facts *facts;
-	const struct segment *segments;
+	const struct symd_segment *segments;
 	size_t segment_count;
 	const struct section *sections; /* those that are loaded */
 	size_t section_count;
@@ -89,8 +80,8 @@ struct symbols_part {
 };
 
 int symbols_part_open(struct symbols_part *part, const struct container *container,
-		      struct error *err);
-int symbols_part_validate(const struct symbols_part *part, struct error *err);
+		      struct symd_error *err);
+int symbols_part_validate(const struct symbols_part *part, struct symd_error *err);
 
 /* Which of `bucket_count` buckets lists the symbols of that name. */
 uint32_t symbols_name_bucket(struct bytes name, uint32_t bucket_count);

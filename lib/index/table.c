@@ -11,7 +11,7 @@ struct table_header {
 #define PADDING 8
 
 int table_open(struct table *table, const struct container *container, const char *id,
-	       struct error *err)
+	       struct symd_error *err)
 {
 	struct bytes chunk = container_chunk(container, id);
 	const struct table_header *header = (const void *)chunk.data;

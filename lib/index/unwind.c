@@ -3,7 +3,7 @@
 #include <elf.h>
 
 static int open_target(struct unwind_part *part, const struct container *container,
-		       struct error *err)
+		       struct symd_error *err)
 {
 	struct bytes chunk = container_chunk(container, CHUNK_UNWIND_TARGET);
 	if (chunk.size < sizeof(part->target))
@@ -14,7 +14,7 @@ static int open_target(struct unwind_part *part, const struct container *contain
 }
 
 static int open_rules(struct unwind_part *part, const struct container *container,
-		      struct error *err)
+		      struct symd_error *err)
 {
 	size_t shortcut_count = 0;
 	part->expressions = container_chunk(container, CHUNK_UNWIND_EXPRESSIONS);
@@ -32,7 +32,7 @@ static int open_rules(struct unwind_part *part, const struct container *containe
 }
 
 static int open_row_table(struct table *table, const struct address_map *map,
-			  const struct container *container, const char *id, struct error *err)
+			  const struct container *container, const char *id, struct symd_error *err)
 {
 	int r = table_open(table, container, id, err);
 	if (r >= 0 && table->count != map->row_count)
@@ -40,7 +40,8 @@ static int open_row_table(struct table *table, const struct address_map *map,
 	return r;
 }
 
-int unwind_part_open(struct unwind_part *part, const struct container *container, struct error *err)
+int unwind_part_open(struct unwind_part *part, const struct container *container,
+		     struct symd_error *err)
 {
 	*part = (struct unwind_part){0};
 	int r = open_target(part, container, err);
@@ -56,16 +57,16 @@ int unwind_part_open(struct unwind_part *part, const struct container *container
 	return r;
 }
 
-bool register_rule_is_sound(const struct register_rule *rule, size_t expression_bytes)
+bool register_rule_is_sound(const struct symd_register_rule *rule, size_t expression_bytes)
 {
 	if (!register_rule_has_expression(rule))
-		return rule->recovery < RECOVER_KIND_COUNT;
+		return rule->recovery < RECOVERY_COUNT;
 	return bytes_hold(bytes_of(NULL, expression_bytes), (uint64_t)rule->operand,
 			  rule->expression_size);
 }
 
 static int validate_rule(const struct unwind_part *part, const struct stored_rule *rule,
-			 struct error *err)
+			 struct symd_error *err)
 {
 	if (rule->register_count > UNWIND_MAX_COLUMNS ||
 	    !bytes_hold(bytes_of(NULL, part->register_count), rule->first_register,
@@ -78,7 +79,7 @@ static int validate_rule(const struct unwind_part *part, const struct stored_rul
 	return 0;
 }
 
-int unwind_part_validate(const struct unwind_part *part, struct error *err)
+int unwind_part_validate(const struct unwind_part *part, struct symd_error *err)
 {
 	int r = address_map_validate(&part->map, CHUNK_UNWIND_MAP, err);
 	for (size_t i = 0; r >= 0 && i < part->rule_count; i++)
@@ -94,7 +95,7 @@ int unwind_part_validate(const struct unwind_part *part, struct error *err)
 	return 0;
 }
 
-const struct register_rule *unwind_rule_column(const struct unwind_rule *rule, unsigned column)
+const struct symd_register_rule *unwind_rule_column(const struct symd_rule *rule, unsigned column)
 {
 	/* The return address is what is most asked for, and on x86 it comes last. */
 	for (size_t i = rule->register_count; i > 0; i--)

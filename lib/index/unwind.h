@@ -20,59 +20,14 @@
 /* The index of the rule that addresses without one have. */
 #define UNWIND_NO_RULE 0
 
-/* The register rules of DWARF 5, 6.4.1. The CFA is the canonical frame address. */
-enum recovery {
-	RECOVER_UNDEFINED,
-	RECOVER_SAME_VALUE,
-	RECOVER_AT_OFFSET,     /* saved at the CFA plus `operand` */
-	RECOVER_OFFSET,        /* the CFA plus `operand` */
-	RECOVER_REGISTER,      /* held in register `operand` */
-	RECOVER_AT_EXPRESSION, /* saved at the address that the expression gives */
-	RECOVER_EXPRESSION,    /* what the expression gives */
-	RECOVER_KIND_COUNT,
-};
-
-struct register_rule {
-	uint16_t column;          /* the register's DWARF number */
-	uint16_t recovery;        /* enum recovery */
-	uint32_t expression_size; /* the expression starts at offset `operand` */
-	int64_t operand;
-};
-
-static inline bool register_rule_has_expression(const struct register_rule *rule)
+static inline bool register_rule_has_expression(const struct symd_register_rule *rule)
 {
-	return rule->recovery == RECOVER_AT_EXPRESSION || rule->recovery == RECOVER_EXPRESSION;
+	return rule->recovery == SYMD_AT_EXPRESSION || rule->recovery == SYMD_EXPRESSION;
 }
-
-enum rule_flag {
-	RULE_SIGNAL_FRAME = 1 << 0,  /* the caller was interrupted, and made no call */
-	RULE_SIGNED_RETURN = 1 << 1, /* the return address carries an authentication code */
-};
-
-enum rule_source {
-	RULE_SOURCE_NONE,
-	RULE_SOURCE_EH_FRAME,
-	RULE_SOURCE_DEBUG_FRAME,
-	RULE_SOURCE_CODE, /* a PLT stub, signal trampoline or entry point that has no CFI */
-	RULE_SOURCE_COUNT,
-};
-
-/* A rule, wherever its pieces lie. */
-struct unwind_rule {
-	/* Either RECOVER_OFFSET, here from the register `column`, or RECOVER_EXPRESSION. */
-	struct register_rule cfa;
-	const struct register_rule *registers; /* by rising column */
-	const uint8_t *expressions;
-	uint16_t register_count;
-	uint16_t return_column;
-	uint16_t flags;   /* enum rule_flag */
-	uint16_t source;  /* enum rule_source */
-	uint32_t machine; /* set by found_rule_view() alone */
-};
 
 /* A rule as the part holds it. */
 struct stored_rule {
-	struct register_rule cfa;
+	struct symd_register_rule cfa;
 	uint64_t first_register;
 	uint16_t register_count;
 	uint16_t return_column;
@@ -120,7 +75,7 @@ struct unwind_part {
 	struct table buckets; /* one field: the bucket of the map in which a row starts */
 	const struct rule_shortcut *shortcuts;
 	const struct stored_rule *rules;
-	const struct register_rule *registers;
+	const struct symd_register_rule *registers;
 	const struct unwind_segment *segments;
 	size_t rule_count;
 	size_t register_count;
@@ -131,9 +86,9 @@ struct unwind_part {
 
 /* Takes constant time. The part points into the container's mapping. */
 int unwind_part_open(struct unwind_part *part, const struct container *container,
-		     struct error *err);
+		     struct symd_error *err);
 /* After this, no lookup reads outside the part. */
-int unwind_part_validate(const struct unwind_part *part, struct error *err);
+int unwind_part_validate(const struct unwind_part *part, struct symd_error *err);
 
 static inline uint32_t unwind_part_row_rule(const struct unwind_part *part, uint32_t row)
 {
@@ -157,10 +112,10 @@ static inline uint32_t unwind_part_find(const struct unwind_part *part, uint64_t
 	return unwind_part_row_rule(part, address_map_find(&part->map, elf_addr));
 }
 
-static inline struct unwind_rule unwind_part_rule(const struct unwind_part *part, uint32_t index)
+static inline struct symd_rule unwind_part_rule(const struct unwind_part *part, uint32_t index)
 {
 	const struct stored_rule *stored = &part->rules[index];
-	return (struct unwind_rule){
+	return (struct symd_rule){
 		.cfa = stored->cfa,
 		.registers = part->registers + stored->first_register,
 		.expressions = part->expressions.data,
@@ -172,10 +127,10 @@ static inline struct unwind_rule unwind_part_rule(const struct unwind_part *part
 }
 
 /* NULL if the rule says nothing of that register. */
-const struct register_rule *unwind_rule_column(const struct unwind_rule *rule, unsigned column);
+const struct symd_register_rule *unwind_rule_column(const struct symd_rule *rule, unsigned column);
 
 /* Whether `rule` is of a known kind, with its expression within `expression_bytes`. */
-bool register_rule_is_sound(const struct register_rule *rule, size_t expression_bytes);
+bool register_rule_is_sound(const struct symd_register_rule *rule, size_t expression_bytes);
 
 struct unwind_row {
 	uint64_t start;

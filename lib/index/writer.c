@@ -108,7 +108,7 @@ void part_writer_want(struct part_writer *writer, const struct wanted *wanted)
 	writer->header.wanted_count++;
 }
 
-int part_writer_finish(struct part_writer *writer, struct error *err)
+int part_writer_finish(struct part_writer *writer, struct symd_error *err)
 {
 	struct part_header *header = &writer->header;
 	if (writer->note_count > MAX_NOTES)

@@ -41,4 +41,4 @@ void part_writer_want(struct part_writer *writer, const struct wanted *wanted);
 
 /* `r` is a negative errno. */
 void part_writer_fail(struct part_writer *writer, int r);
-int part_writer_finish(struct part_writer *writer, struct error *err);
+int part_writer_finish(struct part_writer *writer, struct symd_error *err);

@@ -1,6 +1,6 @@
 #include "render/answer.h"
 
-void json_frame_members(struct buffer *out, const struct frame *frame)
+void json_frame_members(struct buffer *out, const struct symd_frame *frame)
 {
 	json_string(out, "function", frame->function);
 	json_string(out, "file", frame->file);
@@ -10,7 +10,7 @@ void json_frame_members(struct buffer *out, const struct frame *frame)
 	json_known_number(out, "start_line", frame->start_line);
 }
 
-void json_answer(struct buffer *out, uint64_t address, const struct answer *answer)
+void json_answer(struct buffer *out, uint64_t address, const struct symd_answer *answer)
 {
 	json_open(out, NULL, '{');
 	json_address(out, "address", address);
@@ -33,7 +33,8 @@ void json_answer(struct buffer *out, uint64_t address, const struct answer *answ
 	json_close(out, "]}");
 }
 
-void json_matches(struct buffer *out, const char *name, const struct match *matches, size_t count)
+void json_matches(struct buffer *out, const char *name, const struct symd_match *matches,
+		  size_t count)
 {
 	json_open(out, NULL, '{');
 	json_string(out, "name", name);
@@ -50,7 +51,7 @@ void json_matches(struct buffer *out, const char *name, const struct match *matc
 
 static void json_site_frame(struct buffer *out, const struct stack_site *site, size_t index)
 {
-	const struct answer *answer = site->answer;
+	const struct symd_answer *answer = site->answer;
 	json_open(out, NULL, '{');
 	json_address(out, "pc", site->pc);
 	json_string(out, "module", site->module);
@@ -65,7 +66,7 @@ static void json_site_frame(struct buffer *out, const struct stack_site *site, s
 		json_bool(out, "inlined", true);
 	} else {
 		json_string(out, "found_by", found_by_name(site->found_by));
-		if (answer->status != STATUS_OK)
+		if (answer->status != SYMD_OK)
 			json_string(out, "status", status_name(answer->status));
 		json_string(out, "reason", answer->reason);
 		json_string(out, "problem", site->problem);

@@ -7,17 +7,18 @@
 #include "unwind/step.h"
 
 /* The frame's members, into an object that is open. */
-void json_frame_members(struct buffer *out, const struct frame *frame);
+void json_frame_members(struct buffer *out, const struct symd_frame *frame);
 
 /* Each of these writes one object. */
-void json_answer(struct buffer *out, uint64_t address, const struct answer *answer);
-void json_matches(struct buffer *out, const char *name, const struct match *matches, size_t count);
+void json_answer(struct buffer *out, uint64_t address, const struct symd_answer *answer);
+void json_matches(struct buffer *out, const char *name, const struct symd_match *matches,
+		  size_t count);
 
 /* A physical frame of a stack. What is unknown is NULL or empty. */
 struct stack_site {
 	uint64_t pc;
-	enum found_by found_by;
-	const struct answer *answer;
+	enum symd_found_by found_by;
+	const struct symd_answer *answer;
 	const char *module;
 	const char *problem; /* why the module's file is not used */
 	struct bytes build_id;

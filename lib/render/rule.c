@@ -32,8 +32,8 @@ static void print_instruction(struct buffer *out, uint32_t machine, struct instr
 	}
 }
 
-static void print_expression(struct buffer *out, const struct unwind_rule *rule,
-			     const struct register_rule *entry)
+static void print_expression(struct buffer *out, const struct symd_rule *rule,
+			     const struct symd_register_rule *entry)
 {
 	const uint8_t *code = entry->expression_size ? rule->expressions + entry->operand : NULL;
 	buffer_append_text(out, "expr(");
@@ -46,9 +46,9 @@ static void print_expression(struct buffer *out, const struct unwind_rule *rule,
 	buffer_append_char(out, ')');
 }
 
-static void print_cfa(struct buffer *out, const struct unwind_rule *rule)
+static void print_cfa(struct buffer *out, const struct symd_rule *rule)
 {
-	if (rule->cfa.recovery == RECOVER_EXPRESSION) {
+	if (rule->cfa.recovery == SYMD_EXPRESSION) {
 		print_expression(out, rule, &rule->cfa);
 		return;
 	}
@@ -56,39 +56,37 @@ static void print_cfa(struct buffer *out, const struct unwind_rule *rule)
 	buffer_printf(out, "%+" PRId64, rule->cfa.operand);
 }
 
-static void print_recovery(struct buffer *out, const struct unwind_rule *rule,
-			   const struct register_rule *entry)
+static void print_recovery(struct buffer *out, const struct symd_rule *rule,
+			   const struct symd_register_rule *entry)
 {
-	bool is_saved =
-		entry->recovery == RECOVER_AT_OFFSET || entry->recovery == RECOVER_AT_EXPRESSION;
+	bool is_saved = entry->recovery == SYMD_AT_OFFSET || entry->recovery == SYMD_AT_EXPRESSION;
 	buffer_append_text(out, is_saved ? "[" : "");
 	switch (entry->recovery) {
-	case RECOVER_AT_OFFSET:
-	case RECOVER_OFFSET:
+	case SYMD_AT_OFFSET:
+	case SYMD_OFFSET:
 		buffer_printf(out, "cfa%+" PRId64, entry->operand);
 		break;
-	case RECOVER_AT_EXPRESSION:
-	case RECOVER_EXPRESSION:
+	case SYMD_AT_EXPRESSION:
+	case SYMD_EXPRESSION:
 		print_expression(out, rule, entry);
 		break;
-	case RECOVER_REGISTER:
+	case SYMD_REGISTER:
 		print_register(out, rule->machine, (uint64_t)entry->operand);
 		break;
 	default:
-		buffer_append_text(out,
-				   entry->recovery == RECOVER_SAME_VALUE ? "same" : "undefined");
+		buffer_append_text(out, entry->recovery == SYMD_SAME_VALUE ? "same" : "undefined");
 	}
 	buffer_append_text(out, is_saved ? "]" : "");
 }
 
-static const char *source_name(const struct unwind_rule *rule)
+static const char *source_name(const struct symd_rule *rule)
 {
-	if (rule->source == RULE_SOURCE_CODE)
+	if (rule->source == SYMD_FROM_CODE)
 		return "code";
-	return rule->source == RULE_SOURCE_EH_FRAME ? "eh_frame" : "debug_frame";
+	return rule->source == SYMD_FROM_EH_FRAME ? "eh_frame" : "debug_frame";
 }
 
-void print_rule(struct buffer *out, const struct unwind_rule *rule)
+void print_rule(struct buffer *out, const struct symd_rule *rule)
 {
 	buffer_append_text(out, "cfa=");
 	print_cfa(out, rule);
@@ -100,12 +98,12 @@ void print_rule(struct buffer *out, const struct unwind_rule *rule)
 	}
 	buffer_append_text(out, "  (returns to ");
 	print_register(out, rule->machine, rule->return_column);
-	buffer_printf(out, "%s%s; from %s)", rule->flags & RULE_SIGNED_RETURN ? ", signed" : "",
-		      rule->flags & RULE_SIGNAL_FRAME ? "; signal frame" : "", source_name(rule));
+	buffer_printf(out, "%s%s; from %s)", rule->flags & SYMD_SIGNED_RETURN ? ", signed" : "",
+		      rule->flags & SYMD_SIGNAL_FRAME ? "; signal frame" : "", source_name(rule));
 }
 
 /* The words of a rule need no escaping. */
-static void json_rule(struct buffer *out, const struct unwind_rule *rule)
+static void json_rule(struct buffer *out, const struct symd_rule *rule)
 {
 	json_open(out, "rule", '{');
 	json_open(out, "cfa", '"');
@@ -123,21 +121,21 @@ static void json_rule(struct buffer *out, const struct unwind_rule *rule)
 	json_open(out, "return_register", '"');
 	print_register(out, rule->machine, rule->return_column);
 	json_close(out, "\"");
-	if (rule->flags & RULE_SIGNED_RETURN)
+	if (rule->flags & SYMD_SIGNED_RETURN)
 		json_bool(out, "signed_return", true);
-	if (rule->flags & RULE_SIGNAL_FRAME)
+	if (rule->flags & SYMD_SIGNAL_FRAME)
 		json_bool(out, "signal_frame", true);
 	json_string(out, "source", source_name(rule));
 	json_close(out, "}");
 }
 
-void json_rule_answer(struct buffer *out, uint64_t address, const struct rule_answer *answer)
+void json_rule_answer(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer)
 {
 	json_open(out, NULL, '{');
 	json_address(out, "address", address);
 	json_string(out, "status", status_name(answer->status));
 	json_string(out, "reason", answer->reason);
-	if (answer->status == STATUS_OK) {
+	if (answer->status == SYMD_OK) {
 		json_address(out, "start", answer->start);
 		json_address(out, "end", answer->end);
 	}

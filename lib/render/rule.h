@@ -8,6 +8,6 @@
 /* Such as "rbp"; "reg17" for one that has no name. */
 void print_register(struct buffer *out, uint32_t machine, uint64_t column);
 /* With no newline. */
-void print_rule(struct buffer *out, const struct unwind_rule *rule);
+void print_rule(struct buffer *out, const struct symd_rule *rule);
 /* One object. */
-void json_rule_answer(struct buffer *out, uint64_t address, const struct rule_answer *answer);
+void json_rule_answer(struct buffer *out, uint64_t address, const struct symd_rule_answer *answer);

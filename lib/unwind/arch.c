@@ -167,12 +167,12 @@ const char *arch_register_name(const struct arch *arch, unsigned column)
 }
 
 bool arch_import_registers(const struct arch *arch, enum layout_kind kind, uint64_t present,
-			   struct bytes words, struct registers *ret)
+			   struct bytes words, struct symd_registers *ret)
 {
 	const struct register_layout *layout = &arch->layouts[kind];
 	struct cursor c = cursor_over(words, false);
 	bool has_pc = false;
-	*ret = (struct registers){0};
+	*ret = (struct symd_registers){0};
 
 	for (unsigned i = 0; i < layout->count; i++) {
 		if (!(present & REGISTER_BIT(i)))
@@ -191,8 +191,8 @@ bool arch_import_registers(const struct arch *arch, enum layout_kind kind, uint6
 	return has_pc && !c.overrun;
 }
 
-struct unwind_rule arch_sigreturn_rule(const struct arch *arch,
-				       struct register_rule storage[ARCH_MAX_REGISTERS])
+struct symd_rule arch_sigreturn_rule(const struct arch *arch,
+				     struct symd_register_rule storage[SYMD_MAX_REGISTERS])
 {
 	const struct register_layout *layout = &arch->layouts[LAYOUT_SIGNAL];
 	uint16_t count = 0;
@@ -200,18 +200,18 @@ struct unwind_rule arch_sigreturn_rule(const struct arch *arch,
 		bool is_pc = column == arch->register_count;
 		const uint8_t *slot = memchr(layout->columns, is_pc ? PC : column, layout->count);
 		if (slot)
-			storage[count++] = (struct register_rule){
+			storage[count++] = (struct symd_register_rule){
 				.column = is_pc ? arch->pc_column : (uint16_t)column,
-				.recovery = RECOVER_AT_OFFSET,
+				.recovery = SYMD_AT_OFFSET,
 				.operand = (slot - layout->columns) * arch->word_size,
 			};
 	}
-	return (struct unwind_rule){
-		.cfa = {arch->sp, RECOVER_OFFSET, .operand = arch->sigreturn_context},
+	return (struct symd_rule){
+		.cfa = {arch->sp, SYMD_OFFSET, .operand = arch->sigreturn_context},
 		.registers = storage,
 		.register_count = count,
 		.return_column = arch->pc_column,
-		.flags = RULE_SIGNAL_FRAME,
-		.source = RULE_SOURCE_CODE,
+		.flags = SYMD_SIGNAL_FRAME,
+		.source = SYMD_FROM_CODE,
 	};
 }

@@ -3,25 +3,17 @@
 
 #include "index/unwind.h"
 
-/* Room for the general registers of any architecture. */
-#define ARCH_MAX_REGISTERS 38
 #define ARCH_NO_REGISTER UINT8_MAX
 /* In a register_layout. */
 #define LAYOUT_PC (UINT8_MAX - 1)
 
 #define REGISTER_BIT(column) ((uint64_t)1 << (column))
 
-struct registers {
-	uint64_t pc;
-	uint64_t known; /* REGISTER_BIT() of each value that is known */
-	uint64_t values[ARCH_MAX_REGISTERS];
-};
-
 /* The order in which the kernel stores registers, a word each: DWARF numbers, LAYOUT_PC, and
  * ARCH_NO_REGISTER for those that unwinding does not use. */
 struct register_layout {
 	uint8_t count;
-	uint8_t columns[ARCH_MAX_REGISTERS];
+	uint8_t columns[SYMD_MAX_REGISTERS];
 };
 
 enum layout_kind {
@@ -69,11 +61,11 @@ const char *arch_register_name(const struct arch *arch, unsigned column);
 /* Reads `words` in the given layout, of which they hold the entries whose bit is set in `present`.
  * False if they are too few, or lack the program counter. */
 bool arch_import_registers(const struct arch *arch, enum layout_kind kind, uint64_t present,
-			   struct bytes words, struct registers *ret);
+			   struct bytes words, struct symd_registers *ret);
 
 /* The rule of the signal trampoline. It points into `storage`. */
-struct unwind_rule arch_sigreturn_rule(const struct arch *arch,
-				       struct register_rule storage[ARCH_MAX_REGISTERS]);
+struct symd_rule arch_sigreturn_rule(const struct arch *arch,
+				     struct symd_register_rule storage[SYMD_MAX_REGISTERS]);
 
 /* Wraps an address as the machine would. */
 static inline uint64_t arch_wrap(const struct arch *arch, uint64_t value)

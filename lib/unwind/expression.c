@@ -7,12 +7,12 @@ struct evaluator {
 	struct thread *thread;
 	struct bytes code;
 	struct cursor at;
-	enum stop stop;
+	enum symd_stop stop;
 	size_t depth;
 	uint64_t stack[EXPRESSION_MAX_DEPTH];
 };
 
-static uint64_t give_up(struct evaluator *e, enum stop stop)
+static uint64_t give_up(struct evaluator *e, enum symd_stop stop)
 {
 	if (!e->stop)
 		e->stop = stop;
@@ -22,26 +22,26 @@ static uint64_t give_up(struct evaluator *e, enum stop stop)
 static void push(struct evaluator *e, uint64_t value)
 {
 	if (e->depth == EXPRESSION_MAX_DEPTH)
-		give_up(e, STOP_NO_RULE);
+		give_up(e, SYMD_NO_RULE);
 	else
 		e->stack[e->depth++] = arch_wrap(e->thread->arch, value);
 }
 
 static uint64_t pop(struct evaluator *e)
 {
-	return e->depth ? e->stack[--e->depth] : give_up(e, STOP_NO_RULE);
+	return e->depth ? e->stack[--e->depth] : give_up(e, SYMD_NO_RULE);
 }
 
 static uint64_t peek(struct evaluator *e, uint64_t below_top)
 {
-	return below_top < e->depth ? e->stack[e->depth - 1 - below_top] : give_up(e, STOP_NO_RULE);
+	return below_top < e->depth ? e->stack[e->depth - 1 - below_top] : give_up(e, SYMD_NO_RULE);
 }
 
 /* Moves the top entry under the `count` - 1 below it. */
 static void sink(struct evaluator *e, size_t count)
 {
 	if (e->depth < count) {
-		give_up(e, STOP_NO_RULE);
+		give_up(e, SYMD_NO_RULE);
 		return;
 	}
 	uint64_t *bottom = &e->stack[e->depth - count];
@@ -54,16 +54,16 @@ static uint64_t load(struct evaluator *e, uint64_t runtime_addr, uint64_t size)
 {
 	uint64_t value = 0;
 	if (e->stop || size == 0 || size > e->thread->arch->word_size)
-		return give_up(e, STOP_NO_RULE);
+		return give_up(e, SYMD_NO_RULE);
 	if (!memory_read(&e->thread->memory, runtime_addr, &value, size))
-		return give_up(e, STOP_STACK_TRUNCATED);
+		return give_up(e, SYMD_STACK_TRUNCATED);
 	return value;
 }
 
 static uint64_t get(struct evaluator *e, uint64_t column)
 {
 	uint64_t value;
-	return thread_get(e->thread, column, &value) ? value : give_up(e, STOP_MISSING_REGISTER);
+	return thread_get(e->thread, column, &value) ? value : give_up(e, SYMD_MISSING_REGISTER);
 }
 
 static void jump(struct evaluator *e, uint64_t distance)
@@ -97,10 +97,10 @@ static uint64_t combine(struct evaluator *e, uint8_t opcode, uint64_t a, uint64_
 		return a * b;
 	case OP_DIV:
 		if (b == 0)
-			return give_up(e, STOP_NO_RULE);
+			return give_up(e, SYMD_NO_RULE);
 		return signed_b == -1 ? 0 - a : (uint64_t)(signed_a / signed_b);
 	case OP_MOD:
-		return b ? a % b : give_up(e, STOP_NO_RULE);
+		return b ? a % b : give_up(e, SYMD_NO_RULE);
 	case OP_SHL:
 		return b < 64 ? a << b : 0;
 	case OP_SHR:
@@ -120,7 +120,7 @@ static uint64_t combine(struct evaluator *e, uint8_t opcode, uint64_t a, uint64_
 	case OP_LT:
 		return signed_a < signed_b;
 	default:
-		return give_up(e, STOP_NO_RULE);
+		return give_up(e, SYMD_NO_RULE);
 	}
 }
 
@@ -183,8 +183,8 @@ static void execute(struct evaluator *e, struct instruction instruction)
 	}
 }
 
-enum stop expression_evaluate(struct thread *thread, struct bytes code, const uint64_t *initial,
-			      uint64_t *ret)
+enum symd_stop expression_evaluate(struct thread *thread, struct bytes code,
+				   const uint64_t *initial, uint64_t *ret)
 {
 	struct evaluator e = {.thread = thread, .code = code, .at = cursor_over(code, false)};
 	if (initial)
@@ -193,9 +193,9 @@ enum stop expression_evaluate(struct thread *thread, struct bytes code, const ui
 	for (unsigned steps = 0; cursor_left(&e.at) && !e.stop; steps++) {
 		struct instruction instruction = instruction_decode(&e.at);
 		if (e.at.overrun || steps == EXPRESSION_MAX_STEPS)
-			return STOP_NO_RULE;
+			return SYMD_NO_RULE;
 		execute(&e, instruction);
 	}
-	*ret = e.at.overrun ? give_up(&e, STOP_NO_RULE) : pop(&e);
+	*ret = e.at.overrun ? give_up(&e, SYMD_NO_RULE) : pop(&e);
 	return e.stop;
 }

@@ -7,7 +7,7 @@
 #define EXPRESSION_MAX_STEPS 256
 #define EXPRESSION_MAX_DEPTH 64
 
-/* Evaluates `code` with `*initial` on the stack, unless that is NULL. Gives STOP_NONE, or why there
- * is no value: STOP_NO_RULE if the expression is malformed or exceeds a limit. */
-enum stop expression_evaluate(struct thread *thread, struct bytes code, const uint64_t *initial,
-			      uint64_t *ret);
+/* Evaluates `code` with `*initial` on the stack, unless that is NULL. Gives SYMD_GOES_ON, or why
+ * there is no value: SYMD_NO_RULE if the expression is malformed or exceeds a limit. */
+enum symd_stop expression_evaluate(struct thread *thread, struct bytes code,
+				   const uint64_t *initial, uint64_t *ret);

@@ -9,7 +9,7 @@ bool guess_returns_into_code(const struct walk *walk, uint64_t return_addr)
 }
 
 /* For a function that has not touched the stack, or a call that reached no function. */
-static enum stop follow_return_address(struct walk *walk, enum stop lack)
+static enum symd_stop follow_return_address(struct walk *walk, enum symd_stop lack)
 {
 	struct thread *thread = &walk->thread;
 	const struct arch *arch = thread->arch;
@@ -29,18 +29,18 @@ static enum stop follow_return_address(struct walk *walk, enum stop lack)
 	else
 		thread->registers.known &= ~REGISTER_BIT(arch->link);
 	thread->registers.pc = pc;
-	walk->found_by = FOUND_BY_RETURN_ADDRESS;
-	return STOP_NONE;
+	walk->found_by = SYMD_BY_RETURN_ADDRESS;
+	return SYMD_GOES_ON;
 }
 
 /* Any function that keeps no record may have 0 in the register, as the entry routine left it. So
  * that ends a chain only in a module known to have no rule here. A JIT's code has a caller. */
-static bool may_be_outermost(const struct walk *walk, uint32_t mapping, enum stop lack)
+static bool may_be_outermost(const struct walk *walk, uint32_t mapping, enum symd_stop lack)
 {
-	return lack == STOP_NO_RULE && walk->space->mappings[mapping].kind != MAPPING_ANONYMOUS;
+	return lack == SYMD_NO_RULE && walk->space->mappings[mapping].kind != MAPPING_ANONYMOUS;
 }
 
-static enum stop follow_frame_pointer(struct walk *walk, uint32_t mapping, enum stop lack)
+static enum symd_stop follow_frame_pointer(struct walk *walk, uint32_t mapping, enum symd_stop lack)
 {
 	struct thread *thread = &walk->thread;
 	const struct arch *arch = thread->arch;
@@ -50,54 +50,54 @@ static enum stop follow_frame_pointer(struct walk *walk, uint32_t mapping, enum 
 		return lack;
 
 	/* Until a frame record has led here, the register may hold anything, 0 included. */
-	bool in_chain = walk->found_by == FOUND_BY_FRAME_POINTER;
+	bool in_chain = walk->found_by == SYMD_BY_FRAME_POINTER;
 	uint64_t record = fp + (uint64_t)arch->record_offset;
 	if (fp == 0)
-		return in_chain && may_be_outermost(walk, mapping, lack) ? STOP_END_OF_STACK : lack;
+		return in_chain && may_be_outermost(walk, mapping, lack) ? SYMD_END_OF_STACK : lack;
 	if (fp % arch->word_size || (record < sp && !in_chain))
 		return lack;
 	/* A new thread starts out with its creator's frame pointer, in code that has no rule. */
-	if (walk->found_by == FOUND_BY_REGISTERS && record - sp >= PLAUSIBLE_FRAME_SIZE)
+	if (walk->found_by == SYMD_BY_REGISTERS && record - sp >= PLAUSIBLE_FRAME_SIZE)
 		return lack;
 
 	uint64_t caller_fp;
 	uint64_t pc;
 	if (!thread_read_word(thread, record, &caller_fp) ||
 	    !thread_read_word(thread, record + arch->word_size, &pc))
-		return record - sp < PLAUSIBLE_FRAME_SIZE ? STOP_STACK_TRUNCATED : lack;
+		return record - sp < PLAUSIBLE_FRAME_SIZE ? SYMD_STACK_TRUNCATED : lack;
 	pc = strip_signature(pc, thread->signature_mask);
 	if (!guess_returns_into_code(walk, pc))
-		return in_chain && pc == 0 && caller_fp == 0 ? STOP_END_OF_STACK : lack;
+		return in_chain && pc == 0 && caller_fp == 0 ? SYMD_END_OF_STACK : lack;
 
 	/* Nothing says where the function saved the other registers. */
 	thread->registers.known = 0;
 	thread->registers.pc = pc;
 	thread_set(thread, arch->fp, caller_fp);
 	thread_set(thread, arch->sp, record + 2 * arch->word_size);
-	walk->found_by = FOUND_BY_FRAME_POINTER;
-	return STOP_NONE;
+	walk->found_by = SYMD_BY_FRAME_POINTER;
+	return SYMD_GOES_ON;
 }
 
-enum stop guess_caller(struct walk *walk, uint32_t mapping, enum stop lack)
+enum symd_stop guess_caller(struct walk *walk, uint32_t mapping, enum symd_stop lack)
 {
 	bool interrupted = found_interrupted(walk->found_by);
 	if (mapping == NO_MAPPING)
 		return interrupted ? follow_return_address(walk, lack) : lack;
 
 	/* Code whose module is missing is probably no leaf, and its stack holds stale addresses. */
-	enum stop stop = follow_frame_pointer(walk, mapping, lack);
-	return stop == STOP_NO_RULE && interrupted ? follow_return_address(walk, lack) : stop;
+	enum symd_stop stop = follow_frame_pointer(walk, mapping, lack);
+	return stop == SYMD_NO_RULE && interrupted ? follow_return_address(walk, lack) : stop;
 }
 
-bool guess_refine_sp(struct thread *thread, const struct unwind_rule *rule)
+bool guess_refine_sp(struct thread *thread, const struct symd_rule *rule)
 {
 	const struct arch *arch = thread->arch;
-	const struct register_rule *saved_ra = unwind_rule_column(rule, rule->return_column);
-	const struct register_rule *saved_fp = unwind_rule_column(rule, arch->fp);
-	if (!arch->record_floats || rule->cfa.recovery != RECOVER_OFFSET ||
-	    rule->cfa.column != arch->sp || !saved_ra || saved_ra->recovery != RECOVER_AT_OFFSET)
+	const struct symd_register_rule *saved_ra = unwind_rule_column(rule, rule->return_column);
+	const struct symd_register_rule *saved_fp = unwind_rule_column(rule, arch->fp);
+	if (!arch->record_floats || rule->cfa.recovery != SYMD_OFFSET ||
+	    rule->cfa.column != arch->sp || !saved_ra || saved_ra->recovery != SYMD_AT_OFFSET)
 		return true;
-	if (!saved_fp || saved_fp->recovery != RECOVER_AT_OFFSET ||
+	if (!saved_fp || saved_fp->recovery != SYMD_AT_OFFSET ||
 	    (uint64_t)saved_fp->operand + arch->word_size != (uint64_t)saved_ra->operand)
 		return false;
 

@@ -29,7 +29,7 @@ struct lane {
 	bool next_is_signed;
 
 	bool has_walk; /* its walk has been started, and lags behind */
-	enum stop stop;
+	enum symd_stop stop;
 	const struct code_space *space;
 	const uint8_t *stack;
 	uint64_t stack_addr;
@@ -72,7 +72,7 @@ static ALWAYS_INLINE uint64_t lookup_addr_of(const struct lane *lane)
 }
 
 /* Puts the lane at a frame, with a plan to stay there. */
-static void place(struct lane *lane, const struct registers *registers)
+static void place(struct lane *lane, const struct symd_registers *registers)
 {
 	const struct arch *arch = lane->space->arch;
 	lane->pc = registers->pc;
@@ -83,7 +83,7 @@ static void place(struct lane *lane, const struct registers *registers)
 	lane->next_is_signed = false;
 }
 
-static bool suits_a_lane(const struct arch *arch, const struct registers *registers)
+static bool suits_a_lane(const struct arch *arch, const struct symd_registers *registers)
 {
 	uint64_t needed = REGISTER_BIT(arch->sp) | REGISTER_BIT(arch->fp);
 	if ((registers->known & needed) != needed || registers->pc == 0)
@@ -105,7 +105,7 @@ static void catch_up(struct walk *walk, const struct lane *lane)
 {
 	struct thread *thread = &walk->thread;
 	walk->frame_count = (uint32_t)(lane->next_frame - lane->frames);
-	walk->found_by = FOUND_BY_CFI;
+	walk->found_by = SYMD_BY_CFI;
 	thread->lacked_register = false;
 	thread->registers.known = 0;
 	thread->registers.pc = lane->pc;
@@ -129,7 +129,7 @@ static bool step_generally(struct lane *lane)
 	do
 		lane->stop = walk_frame(walk);
 	while (!lane->stop &&
-	       (walk->found_by != FOUND_BY_CFI || !suits_a_lane(thread->arch, &thread->registers)));
+	       (walk->found_by != SYMD_BY_CFI || !suits_a_lane(thread->arch, &thread->registers)));
 
 	if (thread->lacked_register && !has_all_registers) {
 		start_walk(lane);
@@ -147,7 +147,7 @@ static ALWAYS_INLINE void record(struct lane *lane, const struct memo *memo)
 	bool is_caller = !is_at_first_frame(lane);
 	*lane->next_frame++ =
 		(struct stack_frame){lane->pc, (uint32_t)memo->mapping,
-				     is_caller ? FOUND_BY_CFI : FOUND_BY_REGISTERS, is_caller};
+				     is_caller ? SYMD_BY_CFI : SYMD_BY_REGISTERS, is_caller};
 }
 
 static bool plan_rarely(struct lane *lane, const struct memo *memo)
@@ -155,7 +155,7 @@ static bool plan_rarely(struct lane *lane, const struct memo *memo)
 	if (memo->shortcut.kind != SHORTCUT_OUTERMOST || lane->next_frame == lane->frames_end)
 		return step_generally(lane);
 	record(lane, memo);
-	lane->stop = STOP_END_OF_STACK;
+	lane->stop = SYMD_END_OF_STACK;
 	return false;
 }
 
@@ -190,7 +190,7 @@ static ALWAYS_INLINE bool arrive(struct lane *lane)
 	if (lane->next_is_signed)
 		pc = strip_signature(pc, lane->signature_mask);
 	if (UNLIKELY(pc == 0)) {
-		lane->stop = STOP_END_OF_STACK;
+		lane->stop = SYMD_END_OF_STACK;
 		return false;
 	}
 	lane->pc = pc;
@@ -298,17 +298,17 @@ static void fetch_ahead(const struct lane_list *going)
 
 static bool start_lane(struct lane *lane, const struct sample *sample)
 {
-	const struct memory *memory = &sample->memory;
+	const struct symd_memory *memory = &sample->memory;
 	const struct arch *arch = sample->space->arch;
 	uint64_t word_mask = arch_wrap(arch, UINT64_MAX);
-	bool loadable = memory->stack.size >= 8 && memory->stack_addr <= word_mask &&
-			memory->stack.size <= word_mask - memory->stack_addr;
+	bool loadable = memory->stack_size >= 8 && memory->stack_addr <= word_mask &&
+			memory->stack_size <= word_mask - memory->stack_addr;
 
 	lane->has_walk = false;
 	lane->space = sample->space;
-	lane->stack = memory->stack.data;
+	lane->stack = memory->stack;
 	lane->stack_addr = memory->stack_addr;
-	lane->load_limit = loadable ? memory->stack.size - 7 : 0;
+	lane->load_limit = loadable ? memory->stack_size - 7 : 0;
 	lane->word_mask = word_mask;
 	lane->signature_mask = sample_signature_mask(sample);
 	lane->next_frame = lane->frames;

@@ -14,7 +14,7 @@
 struct walked_stack {
 	const struct stack_frame *frames; /* valid only while the sink runs */
 	uint32_t frame_count;
-	enum stop stop;
+	enum symd_stop stop;
 };
 
 struct stack_batch {

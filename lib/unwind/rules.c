@@ -10,21 +10,21 @@ static bool has_seen_binary(const struct part *part)
 }
 
 /* Sets all but the rule and its range, and gives the address to look up. */
-static uint64_t resolve(const struct query *query, struct found_rule *found)
+static uint64_t resolve(const struct symd_address *query, struct found_rule *found)
 {
-	const struct part *part = query->index->parts[PART_UNWIND];
-	*found = (struct found_rule){.status = STATUS_OUTSIDE_MODULE};
+	const struct part *part = query->module->parts[PART_UNWIND];
+	*found = (struct found_rule){.status = SYMD_OUTSIDE_MODULE};
 	if (!part) {
-		found->status = index_lacks_part(query->index, &found->reason);
+		found->status = index_lacks_part(query->module, &found->reason);
 		return 0;
 	}
 
-	bool is_offset = query->flags & QUERY_FILE_OFFSET;
-	bool is_return_address = query->flags & QUERY_RETURN_ADDRESS;
+	bool is_offset = query->flags & SYMD_FILE_OFFSET;
+	bool is_return_address = query->flags & SYMD_RETURN_ADDRESS;
 	uint64_t addr = query->address - is_return_address;
 	if (is_offset && !has_seen_binary(part)) {
-		*found = (struct found_rule){.status = STATUS_NEEDS_FILE,
-					     .reason = RULES_LACK_BINARY};
+		*found =
+			(struct found_rule){.status = SYMD_NEEDS_FILE, .reason = RULES_LACK_BINARY};
 	} else if (is_offset ? unwind_part_offset_to_addr(&part->unwind, addr, &addr)
 			     : unwind_part_holds(&part->unwind, addr)) {
 		*found = (struct found_rule){&part->unwind, .elf_addr = addr + is_return_address};
@@ -32,18 +32,18 @@ static uint64_t resolve(const struct query *query, struct found_rule *found)
 	return addr;
 }
 
-static void finish(const struct query *query, struct address_probe probe, uint32_t row,
+static void finish(const struct symd_address *query, struct address_probe probe, uint32_t row,
 		   struct found_rule *found)
 {
 	found->rule = unwind_part_row_rule(found->part, row);
-	if (found->rule != UNWIND_NO_RULE || has_seen_binary(query->index->parts[PART_UNWIND]))
+	if (found->rule != UNWIND_NO_RULE || has_seen_binary(query->module->parts[PART_UNWIND]))
 		unwind_part_row_bounds(found->part, probe, row, &found->start, &found->end);
 	else
-		*found = (struct found_rule){.status = STATUS_NEEDS_FILE,
-					     .reason = RULES_LACK_BINARY};
+		*found =
+			(struct found_rule){.status = SYMD_NEEDS_FILE, .reason = RULES_LACK_BINARY};
 }
 
-static void find_block(const struct query *queries, size_t count, struct found_rule *found)
+static void find_block(const struct symd_address *queries, size_t count, struct found_rule *found)
 {
 	struct address_probe probes[BLOCK_SIZE];
 	uint32_t rows[BLOCK_SIZE];
@@ -68,14 +68,14 @@ static void find_block(const struct query *queries, size_t count, struct found_r
 		finish(&queries[live[i]], probes[i], rows[i], &found[live[i]]);
 }
 
-void index_find_rules(const struct query *queries, size_t count, struct found_rule *found)
+void index_find_rules(const struct symd_address *queries, size_t count, struct found_rule *found)
 {
 	for (size_t first = 0; first < count; first += BLOCK_SIZE)
 		find_block(queries + first, MIN(count - first, BLOCK_SIZE), found + first);
 }
 
-enum stop step_by_answer(struct thread *thread, enum status status, const struct unwind_rule *rule,
-			 unsigned address_bits)
+enum symd_stop step_by_answer(struct thread *thread, enum symd_status status,
+			      const struct symd_rule *rule, unsigned address_bits)
 {
 	thread->arch = rule ? arch_find(rule->machine) : NULL;
 	if (thread->arch) {
@@ -84,13 +84,13 @@ enum stop step_by_answer(struct thread *thread, enum status status, const struct
 	}
 	thread->registers.pc = 0;
 	thread->registers.known = 0;
-	return status == STATUS_OK ? STOP_NO_RULE : STOP_NO_MODULE;
+	return status == SYMD_OK ? SYMD_NO_RULE : SYMD_NO_MODULE;
 }
 
-const char *rules_reason(const struct index *index, enum status status)
+const char *rules_reason(const struct symd_module *index, enum symd_status status)
 {
 	const char *reason = NULL;
-	if (status != STATUS_OK && status != STATUS_OUTSIDE_MODULE && index->status == status)
+	if (status != SYMD_OK && status != SYMD_OUTSIDE_MODULE && index->status == status)
 		index_lacks_part(index, &reason);
-	return reason || status != STATUS_NEEDS_FILE ? reason : RULES_LACK_BINARY;
+	return reason || status != SYMD_NEEDS_FILE ? reason : RULES_LACK_BINARY;
 }

@@ -31,7 +31,7 @@ struct code_space {
 	 * if the module's rules cannot be had. */
 	void (*attach)(void *context, uint32_t mapping);
 	bool (*find_rule)(void *context, uint32_t mapping, uint64_t runtime_addr,
-			  struct unwind_rule *ret);
+			  struct symd_rule *ret);
 	void *context;
 };
 
@@ -57,8 +57,8 @@ static inline const struct code_mapping *code_space_open(const struct code_space
 }
 
 /* For a MAPPING_READY. */
-static inline struct unwind_rule code_mapping_rule(const struct code_mapping *mapping,
-						   uint64_t runtime_addr)
+static inline struct symd_rule code_mapping_rule(const struct code_mapping *mapping,
+						 uint64_t runtime_addr)
 {
 	return unwind_part_rule(mapping->part,
 				unwind_part_find(mapping->part, runtime_addr - mapping->bias));

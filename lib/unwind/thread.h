@@ -3,44 +3,12 @@
 
 #include "unwind/arch.h"
 
-/* Why a stack ends. The values are those of the protocol and of libsymd. */
-enum stop {
-	STOP_NONE,
-	STOP_END_OF_STACK,
-	STOP_STACK_TRUNCATED,
-	STOP_NO_RULE,
-	STOP_NO_MODULE,
-	STOP_MISSING_REGISTER,
-	STOP_NO_PROGRESS,
-	STOP_FRAME_LIMIT,
-	STOP_COUNT,
-};
-
-struct memory {
-	uint64_t stack_addr;
-	struct bytes stack;
-	/* Optional: asked for what `stack` lacks. Returns 0 if it read all `size` bytes. */
-	int (*read)(void *context, uint64_t runtime_addr, void *to, size_t size);
-	void *context;
-};
-
-static inline bool memory_read(const struct memory *memory, uint64_t runtime_addr, void *to,
-			       size_t size)
-{
-	uint64_t offset = runtime_addr - memory->stack_addr;
-	if (!bytes_hold(memory->stack, offset, size))
-		return memory->read && memory->read(memory->context, runtime_addr, to, size) == 0;
-	if (size)
-		memcpy(to, memory->stack.data + offset, size);
-	return true;
-}
-
 struct thread {
 	const struct arch *arch;
-	struct memory memory;
+	struct symd_memory memory;
 	uint64_t signature_mask; /* the bits of a signed return address that are not address */
 	bool lacked_register;    /* an unknown register has been asked for */
-	struct registers registers;
+	struct symd_registers registers;
 };
 
 static inline bool thread_read_word(const struct thread *thread, uint64_t runtime_addr,

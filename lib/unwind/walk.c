@@ -15,7 +15,7 @@ uint64_t sample_signature_mask(const struct sample *sample)
 	if (!arch->signs_returns)
 		return 0;
 
-	const struct registers *registers = sample->registers;
+	const struct symd_registers *registers = sample->registers;
 	uint64_t used = registers->known & REGISTER_BIT(arch->sp) ? registers->values[arch->sp] : 0;
 	size_t count = space->mapping_count;
 	while (count && space->mappings[count - 1].kind == MAPPING_DATA)
@@ -33,7 +33,7 @@ void walk_start(struct walk *walk, const struct sample *sample, struct stack_fra
 	walk->frames = frames;
 	walk->frame_count = 0;
 	walk->frame_limit = frame_limit;
-	walk->found_by = FOUND_BY_REGISTERS;
+	walk->found_by = SYMD_BY_REGISTERS;
 	walk->descent_count = 0;
 
 	struct thread *thread = &walk->thread;
@@ -41,26 +41,26 @@ void walk_start(struct walk *walk, const struct sample *sample, struct stack_fra
 	thread->memory = sample->memory;
 	thread->lacked_register = false;
 	memcpy(&thread->registers, sample->registers,
-	       offsetof(struct registers, values) + arch->register_count * sizeof(uint64_t));
+	       offsetof(struct symd_registers, values) + arch->register_count * sizeof(uint64_t));
 	thread->signature_mask = sample_signature_mask(sample);
 }
 
-/* Gives STOP_NONE, STOP_NO_RULE or STOP_NO_MODULE. */
-static enum stop find_rule(const struct code_space *space, uint32_t index, uint64_t runtime_addr,
-			   struct unwind_rule *ret)
+/* Gives SYMD_GOES_ON, SYMD_NO_RULE or SYMD_NO_MODULE. */
+static enum symd_stop find_rule(const struct code_space *space, uint32_t index,
+				uint64_t runtime_addr, struct symd_rule *ret)
 {
 	if (index == NO_MAPPING)
-		return STOP_NO_MODULE;
+		return SYMD_NO_MODULE;
 
 	const struct code_mapping *mapping = code_space_open(space, index);
 	if (mapping->kind == MAPPING_ANONYMOUS)
-		return STOP_NO_RULE;
+		return SYMD_NO_RULE;
 	if (mapping->kind == MAPPING_READY)
 		*ret = code_mapping_rule(mapping, runtime_addr);
 	else if (mapping->kind != MAPPING_DEFERRED ||
 		 !space->find_rule(space->context, index, runtime_addr, ret))
-		return STOP_NO_MODULE;
-	return ret->source == RULE_SOURCE_NONE ? STOP_NO_RULE : STOP_NONE;
+		return SYMD_NO_MODULE;
+	return ret->source == RULE_SOURCE_NONE ? SYMD_NO_RULE : SYMD_GOES_ON;
 }
 
 /* Emulators and old kernels put the trampoline in memory of no module. */
@@ -72,12 +72,12 @@ static bool is_at_sigreturn(const struct thread *thread)
 	       memcmp(found, code.data, code.size) == 0;
 }
 
-static enum stop step_by_rule(struct walk *walk, const struct unwind_rule *rule)
+static enum symd_stop step_by_rule(struct walk *walk, const struct symd_rule *rule)
 {
-	if (walk->found_by == FOUND_BY_FRAME_POINTER && !guess_refine_sp(&walk->thread, rule))
-		return STOP_MISSING_REGISTER;
+	if (walk->found_by == SYMD_BY_FRAME_POINTER && !guess_refine_sp(&walk->thread, rule))
+		return SYMD_MISSING_REGISTER;
 	/* The kernel made up the trampoline's address; no call lies before it. */
-	if (rule->flags & RULE_SIGNAL_FRAME)
+	if (rule->flags & SYMD_SIGNAL_FRAME)
 		walk->frames[walk->frame_count - 1].is_return_address = false;
 	walk->found_by = found_by_rule(rule);
 	return unwind_step(&walk->thread, rule);
@@ -85,7 +85,7 @@ static enum stop step_by_rule(struct walk *walk, const struct unwind_rule *rule)
 
 /* For a pc whose preceding byte has no rule: whether that byte is mere padding between functions
  * that have them. Gives the rule at the pc. */
-static bool follows_padding(const struct walk *walk, uint32_t index, struct unwind_rule *ret)
+static bool follows_padding(const struct walk *walk, uint32_t index, struct symd_rule *ret)
 {
 	const struct code_space *space = walk->space;
 	uint64_t pc = walk->thread.registers.pc;
@@ -97,26 +97,26 @@ static bool follows_padding(const struct walk *walk, uint32_t index, struct unwi
 
 /* No call returns to the start of a function. makecontext() makes up such an address, and so does
  * Go when a first instruction faults; only the latter has a caller. */
-static enum stop step_from_function_start(struct walk *walk, const struct unwind_rule *rule)
+static enum symd_stop step_from_function_start(struct walk *walk, const struct symd_rule *rule)
 {
 	walk->frames[walk->frame_count - 1].is_return_address = false;
-	enum stop stop = step_by_rule(walk, rule);
+	enum symd_stop stop = step_by_rule(walk, rule);
 	return stop || guess_returns_into_code(walk, walk->thread.registers.pc) ? stop
-										: STOP_NO_RULE;
+										: SYMD_NO_RULE;
 }
 
-static enum stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_addr)
+static enum symd_stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_addr)
 {
-	struct unwind_rule rule;
-	enum stop lack = find_rule(walk->space, mapping, lookup_addr, &rule);
+	struct symd_rule rule;
+	enum symd_stop lack = find_rule(walk->space, mapping, lookup_addr, &rule);
 	if (!lack)
 		return step_by_rule(walk, &rule);
 	if (is_at_sigreturn(&walk->thread)) {
-		struct register_rule storage[ARCH_MAX_REGISTERS];
+		struct symd_register_rule storage[SYMD_MAX_REGISTERS];
 		rule = arch_sigreturn_rule(walk->thread.arch, storage);
 		return step_by_rule(walk, &rule);
 	}
-	if (lack == STOP_NO_RULE && walk->found_by == FOUND_BY_CFI &&
+	if (lack == SYMD_NO_RULE && walk->found_by == SYMD_BY_CFI &&
 	    follows_padding(walk, mapping, &rule))
 		return step_from_function_start(walk, &rule);
 	return guess_caller(walk, mapping, lack);
@@ -144,10 +144,10 @@ static bool has_looped(struct walk *walk, uint64_t callee_sp, uint64_t callee_pc
 	return false;
 }
 
-enum stop walk_frame(struct walk *walk)
+enum symd_stop walk_frame(struct walk *walk)
 {
 	if (walk->frame_count == walk->frame_limit)
-		return STOP_FRAME_LIMIT;
+		return SYMD_FRAME_LIMIT;
 
 	/* A return address can be the first byte of the next function when the call never returns,
 	 * so look up the call itself. An interrupted frame's pc is exact. */
@@ -161,13 +161,13 @@ enum stop walk_frame(struct walk *walk)
 	uint64_t sp;
 	if (!thread_get(thread, thread->arch->sp, &sp))
 		sp = 0;
-	enum stop stop = step(walk, mapping, pc - is_return_address);
-	return !stop && has_looped(walk, sp, pc) ? STOP_NO_PROGRESS : stop;
+	enum symd_stop stop = step(walk, mapping, pc - is_return_address);
+	return !stop && has_looped(walk, sp, pc) ? SYMD_NO_PROGRESS : stop;
 }
 
-enum stop walk_to_end(struct walk *walk)
+enum symd_stop walk_to_end(struct walk *walk)
 {
-	enum stop stop;
+	enum symd_stop stop;
 	while (!(stop = walk_frame(walk)))
 		continue;
 	return stop;

@@ -6,8 +6,8 @@
 
 struct sample {
 	const struct code_space *space;
-	const struct registers *registers;
-	struct memory memory;
+	const struct symd_registers *registers;
+	struct symd_memory memory;
 };
 
 /* The bits of its signed return addresses that are not address. */
@@ -16,7 +16,7 @@ uint64_t sample_signature_mask(const struct sample *sample);
 struct stack_frame {
 	uint64_t pc;
 	uint32_t mapping;           /* an index in the space, or NO_MAPPING */
-	uint16_t found_by;          /* enum found_by */
+	uint16_t found_by;          /* enum symd_found_by */
 	uint16_t is_return_address; /* the frame's own instruction is the one before `pc` */
 };
 
@@ -25,7 +25,7 @@ struct walk {
 	struct stack_frame *frames;
 	uint32_t frame_count;
 	uint32_t frame_limit;
-	enum found_by found_by; /* of the frame whose registers the thread holds */
+	enum symd_found_by found_by; /* of the frame whose registers the thread holds */
 
 	/* A stack may switch to lower addresses, so only a frame that recurs shows a loop. */
 	uint32_t descent_count;
@@ -40,7 +40,7 @@ void walk_start(struct walk *walk, const struct sample *sample, struct stack_fra
 		uint32_t frame_limit);
 
 /* Records the present frame, and moves to its caller; or gives why the stack ends. */
-enum stop walk_frame(struct walk *walk);
+enum symd_stop walk_frame(struct walk *walk);
 
 /* Records every frame that is left. */
-enum stop walk_to_end(struct walk *walk);
+enum symd_stop walk_to_end(struct walk *walk);

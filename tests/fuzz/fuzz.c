@@ -42,7 +42,7 @@ const struct convert_host lone_host = {have_no_file, ignore_line, ignore_progres
 static struct part *convert_one(struct sources *sources, enum part_kind kind)
 {
 	AUTO_CLOSE int fd = file_holding((struct bytes){0});
-	struct error err;
+	struct symd_error err;
 	if (convert_part(sources, kind, NULL, fd, &err) <= 0)
 		return NULL;
 
@@ -58,11 +58,11 @@ void convert_and_probe(const struct convert_host *host, struct bytes elf, uint32
 {
 	AUTO_CLOSE int fd = file_holding(elf);
 	OWNED(sources) sources = NULL;
-	struct error err;
+	struct symd_error err;
 	if (sources_open(host, fd, "input", &sources, &err) < 0)
 		return;
 
-	struct index index = {.status = STATUS_FAILED};
+	struct symd_module index = {.status = SYMD_FAILED};
 	for (kinds |= PART_BIT(PART_SYMBOLS); kinds; kinds &= kinds - 1) {
 		convert_cost(sources, trailing_zeros(kinds));
 		index.parts[trailing_zeros(kinds)] = convert_one(sources, trailing_zeros(kinds));

@@ -24,4 +24,4 @@ void convert_with_section(const char *name, struct bytes contents, uint32_t kind
 
 /* Looks up in the validated parts of `index`, in every way, and reads all that comes back. Returns
  * a hash of that, or 0 if memory ran out. */
-uint64_t probe_index(const struct index *index);
+uint64_t probe_index(struct symd_module *index);

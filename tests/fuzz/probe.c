@@ -8,8 +8,8 @@
 #define STACK_ADDR 0x10000
 
 struct probe {
-	const struct index *index;
-	struct query queries[MAX_QUERIES];
+	struct symd_module *index;
+	struct symd_address queries[MAX_QUERIES];
 	size_t count;
 	uint64_t hash;
 };
@@ -27,7 +27,8 @@ static void note_text(struct probe *probe, const char *text)
 static void ask_about(struct probe *probe, uint64_t address, uint32_t flags)
 {
 	if (probe->count < MAX_QUERIES)
-		probe->queries[probe->count++] = (struct query){probe->index, address, flags};
+		probe->queries[probe->count++] =
+			(struct symd_address){probe->index, address, flags};
 }
 
 static void choose_addresses(struct probe *probe)
@@ -64,7 +65,7 @@ static bool find_by_name(struct probe *probe, const char *name)
 static bool symbolize(struct probe *probe)
 {
 	SCOPED(answers) answers = {0};
-	if (index_symbolize(probe->queries, probe->count, SYMBOLIZE_DEMANGLE, &answers, NULL) < 0)
+	if (index_symbolize(probe->queries, probe->count, SYMD_DEMANGLE, &answers, NULL) < 0)
 		return false;
 
 	ARRAY_FOREACH(frame, &answers.frames) {
@@ -85,20 +86,20 @@ static void step(struct probe *probe, const struct found_rule *found)
 {
 	uint64_t stack[64];
 	struct thread thread = {
-		.memory = {.stack_addr = STACK_ADDR, .stack = bytes_of(stack, sizeof(stack))},
+		.memory = {.stack_addr = STACK_ADDR, .stack = stack, .stack_size = sizeof(stack)},
 		.registers = {.pc = found->elf_addr, .known = UINT64_MAX},
 	};
 	for (size_t i = 0; i < COUNT_OF(stack); i++)
 		stack[i] = STACK_ADDR + 8 * i;
-	for (size_t i = 0; i < ARCH_MAX_REGISTERS; i++)
+	for (size_t i = 0; i < SYMD_MAX_REGISTERS; i++)
 		thread.registers.values[i] = STACK_ADDR + 8 * i;
 
-	struct unwind_rule rule = found_rule_view(found);
-	note(probe, step_by_answer(&thread, STATUS_OK, &rule, 0));
+	struct symd_rule rule = found_rule_view(found);
+	note(probe, step_by_answer(&thread, SYMD_OK, &rule, 0));
 	note(probe, thread.registers.pc);
 }
 
-uint64_t probe_index(const struct index *index)
+uint64_t probe_index(struct symd_module *index)
 {
 	struct probe probe = {.index = index};
 	choose_addresses(&probe);

@@ -26,7 +26,7 @@ static int open_side_file(void *context, UNUSED const struct wanted *wanted, uns
 }
 
 static int make_part(const struct convert_host *host, struct sources *sources, enum part_kind kind,
-		     struct index *index, struct error *err)
+		     struct symd_module *index, struct symd_error *err)
 {
 	AUTO_CLOSE int fd = file_holding((struct bytes){0});
 	enum part_kind parent = part_kind_parent(kind);
@@ -37,10 +37,11 @@ static int make_part(const struct convert_host *host, struct sources *sources, e
 	return r < 0 ? r : part_validate(index->parts[kind], err);
 }
 
-static int run(const struct convert_host *host, int fd, struct outcome *outcome, struct error *err)
+static int run(const struct convert_host *host, int fd, struct outcome *outcome,
+	       struct symd_error *err)
 {
 	OWNED(sources) sources = NULL;
-	struct index index = {0};
+	struct symd_module index = {0};
 	int r = sources_open(host, fd, "", &sources, err);
 	for (enum part_kind kind = 0; r >= 0 && kind < PART_KIND_COUNT; kind++)
 		if ((r = make_part(host, sources, kind, &index, err)) >= 0)
@@ -53,7 +54,7 @@ static int run(const struct convert_host *host, int fd, struct outcome *outcome,
 	return r;
 }
 
-static const char *judge(int r, const struct error *err, const struct outcome *outcome,
+static const char *judge(int r, const struct symd_error *err, const struct outcome *outcome,
 			 const struct outcome *expected)
 {
 	if (r < 0 && r != -ENOMEM && r != -EAGAIN)
@@ -75,7 +76,7 @@ int main(int argc, char **argv)
 	AUTO_CLOSE int fd = open_regular(argv[2]);
 
 	struct outcome expected = {0};
-	struct error err;
+	struct symd_error err;
 	if (run(&host, fd, &expected, &err) < 0)
 		return puts(err.message), 1;
 

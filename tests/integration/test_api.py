@@ -102,7 +102,7 @@ def global_names(*nm_args):
 def test_the_libraries_export_the_header_and_nothing_else():
     declared = set(re.findall(r"^SYMD_API [^(]*?(\w+)\(", HEADER.read_text(), re.MULTILINE))
     assert "symd_open" in declared
-    assert global_names("--dynamic", BUILD / "lib/libsymd.so") == declared | {"SYMD_1"}
+    assert global_names("--dynamic", BUILD / "lib/libsymd.so") == declared | {"SYMD_1", "SYMD_2"}
     assert global_names(BUILD / "lib/libsymd.a") == declared
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from support.paths import FIXTURES, ROOT
 from support.process import need, run
 
-CACHE = ROOT / "build-inputs"
+CACHE = (ROOT / "build-inputs").resolve()
 
 # A file or folder, by default under tests/fixtures; or the texts of files by their names.
 Source = str | Path | Mapping[str, str]

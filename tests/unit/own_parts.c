@@ -30,7 +30,7 @@ int own_part_file(enum part_kind kind, unsigned thread_count)
 	struct convert_host host = bare_host(thread_count);
 	AUTO_CLOSE int self = open_regular("/proc/self/exe");
 	OWNED(sources) sources = NULL;
-	struct error err;
+	struct symd_error err;
 	int fd = scratch_file();
 	assert_ok(sources_open(&host, self, "the test", &sources, &err), &err);
 	assert_ok(convert_part(sources, kind, NULL, fd, &err), &err);
@@ -40,7 +40,7 @@ int own_part_file(enum part_kind kind, unsigned thread_count)
 struct part *part_from_file(int fd)
 {
 	struct part *part = NULL;
-	struct error err;
+	struct symd_error err;
 	assert_ok(part_open(fd, &part, &err), &err);
 	assert_ok(part_validate(part, &err), &err);
 	close(fd);

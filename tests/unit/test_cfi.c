@@ -1,7 +1,7 @@
 /* CFI that compilers seldom or never write, assembled here byte by byte. */
 #include <dwarf.h>
 
-#include "convert/cfi.h"
+#include "convert/unwind/cfi.h"
 #include "unwind_parts.h"
 
 #define CODE(...) bytes_of((const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
@@ -35,12 +35,13 @@ static struct buffer debug_frame_of(struct bytes code)
 }
 
 /* `err` gets the last problem. */
-static struct test_part interpret_section(uint32_t machine, struct bytes bytes, struct error *err)
+static struct test_part interpret_section(uint32_t machine, struct bytes bytes,
+					  struct symd_error *err)
 {
-	struct cfi_section section = {bytes, 0, RULE_SOURCE_DEBUG_FRAME, {machine, 8, false}};
+	struct cfi_section section = {bytes, 0, SYMD_FROM_DEBUG_FRAME, {machine, 8, false}};
 	SCOPED(unwind_builder) builder;
 	unwind_builder_init(&builder, arch_find(machine));
-	*err = (struct error){0};
+	*err = (struct symd_error){0};
 
 	struct cfi_fde fde;
 	for (uint64_t offset = 0; offset < bytes.size;) {
@@ -53,7 +54,7 @@ static struct test_part interpret_section(uint32_t machine, struct bytes bytes, 
 	return test_part_build(&builder);
 }
 
-static struct test_part interpret(uint32_t machine, struct bytes code, struct error *err)
+static struct test_part interpret(uint32_t machine, struct bytes code, struct symd_error *err)
 {
 	SCOPED(buffer) section = debug_frame_of(code);
 	return interpret_section(machine, buffer_bytes(&section), err);
@@ -61,23 +62,23 @@ static struct test_part interpret(uint32_t machine, struct bytes code, struct er
 
 static void assert_cfa(const struct test_part *part, uint64_t offset, unsigned column, int operand)
 {
-	struct unwind_rule rule = test_part_rule(part, START + offset);
-	assert_int_equal(rule.cfa.recovery, RECOVER_OFFSET);
+	struct symd_rule rule = test_part_rule(part, START + offset);
+	assert_int_equal(rule.cfa.recovery, SYMD_OFFSET);
 	assert_int_equal(rule.cfa.column, column);
 	assert_int_equal(rule.cfa.operand, operand);
 }
 
 static void assert_register(const struct test_part *part, uint64_t offset, unsigned column,
-			    enum recovery recovery, int operand)
+			    enum symd_recovery recovery, int operand)
 {
-	struct unwind_rule rule = test_part_rule(part, START + offset);
-	const struct register_rule *found = unwind_rule_column(&rule, column);
+	struct symd_rule rule = test_part_rule(part, START + offset);
+	const struct symd_register_rule *found = unwind_rule_column(&rule, column);
 	assert_true(found && found->recovery == recovery && found->operand == operand);
 }
 
 static void every_form_of_register_rule_is_kept(UNUSED void **state)
 {
-	struct error err;
+	struct symd_error err;
 	SCOPED(test_part) part = interpret(
 		EM_X86_64,
 		CODE(DW_CFA_offset_extended, 0xac, 0x02, 3, DW_CFA_offset_extended_sf, 1, 0x7e,
@@ -86,19 +87,19 @@ static void every_form_of_register_rule_is_kept(UNUSED void **state)
 		     DW_CFA_undefined, 8, DW_CFA_GNU_args_size, 0x10),
 		&err);
 	assert_int_equal(err.code, 0);
-	assert_register(&part, 0, 300, RECOVER_AT_OFFSET, -24);
-	assert_register(&part, 0, 1, RECOVER_AT_OFFSET, 16);
-	assert_register(&part, 0, 2, RECOVER_AT_OFFSET, 32);
-	assert_register(&part, 0, 3, RECOVER_OFFSET, -40);
-	assert_register(&part, 0, 4, RECOVER_OFFSET, 8);
-	assert_register(&part, 0, 5, RECOVER_REGISTER, 9);
-	assert_register(&part, 0, 6, RECOVER_SAME_VALUE, 0);
-	assert_register(&part, 0, 8, RECOVER_UNDEFINED, 0);
+	assert_register(&part, 0, 300, SYMD_AT_OFFSET, -24);
+	assert_register(&part, 0, 1, SYMD_AT_OFFSET, 16);
+	assert_register(&part, 0, 2, SYMD_AT_OFFSET, 32);
+	assert_register(&part, 0, 3, SYMD_OFFSET, -40);
+	assert_register(&part, 0, 4, SYMD_OFFSET, 8);
+	assert_register(&part, 0, 5, SYMD_REGISTER, 9);
+	assert_register(&part, 0, 6, SYMD_SAME_VALUE, 0);
+	assert_register(&part, 0, 8, SYMD_UNDEFINED, 0);
 }
 
 static void every_form_of_advance_starts_a_row(UNUSED void **state)
 {
-	struct error err;
+	struct symd_error err;
 	SCOPED(test_part) part = interpret(EM_X86_64,
 					   CODE(DW_CFA_advance_loc1, 0x80, DW_CFA_def_cfa_offset_sf,
 						0x7e, DW_CFA_advance_loc2, 0, 1, DW_CFA_def_cfa_sf,
@@ -121,7 +122,7 @@ static void every_form_of_advance_starts_a_row(UNUSED void **state)
 
 static void restoring_goes_back_to_the_cie_or_the_remembered_row(UNUSED void **state)
 {
-	struct error err;
+	struct symd_error err;
 	SCOPED(test_part) part =
 		interpret(EM_X86_64,
 			  CODE(DW_CFA_def_cfa_offset, 32, DW_CFA_offset | RBX, 2, DW_CFA_register,
@@ -130,10 +131,10 @@ static void restoring_goes_back_to_the_cie_or_the_remembered_row(UNUSED void **s
 			       DW_CFA_restore_state),
 			  &err);
 	assert_cfa(&part, 1, RSP, 8);
-	assert_register(&part, 1, RIP, RECOVER_AT_OFFSET, -8);
+	assert_register(&part, 1, RIP, SYMD_AT_OFFSET, -8);
 	assert_int_equal(test_part_rule(&part, START + 1).register_count, 1);
 	assert_cfa(&part, 2, RSP, 32);
-	assert_register(&part, 2, RBX, RECOVER_AT_OFFSET, -16);
+	assert_register(&part, 2, RBX, SYMD_AT_OFFSET, -16);
 	assert_int_equal(unwind_part_find(&part.part, START),
 			 unwind_part_find(&part.part, START + 2));
 }
@@ -142,11 +143,11 @@ static void signing_is_toggled_and_remembered_on_aarch64_alone(UNUSED void **sta
 {
 	struct bytes code = CODE(ADVANCE(4), DW_CFA_AARCH64_negate_ra_state, DW_CFA_remember_state,
 				 ADVANCE(4), 0x2c, ADVANCE(4), DW_CFA_restore_state);
-	struct error err;
+	struct symd_error err;
 	SCOPED(test_part) part = interpret(EM_AARCH64, code, &err);
 	for (unsigned i = 0; i < 4; i++)
 		assert_int_equal(test_part_rule(&part, START + 4 * i).flags,
-				 i % 2 ? RULE_SIGNED_RETURN : 0);
+				 i % 2 ? SYMD_SIGNED_RETURN : 0);
 
 	SCOPED(test_part) other = interpret(EM_X86_64, code, &err);
 	assert_contains(err.message, "unknown instruction");
@@ -169,7 +170,7 @@ static void a_malformed_instruction_costs_only_the_rows_from_there_on(UNUSED voi
 		 "too many states"},
 	};
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		struct error err;
+		struct symd_error err;
 		SCOPED(test_part) part = interpret(EM_X86_64, cases[i].code, &err);
 		assert_contains(err.message, cases[i].message);
 		assert_cfa(&part, 3, RSP, 8);
@@ -190,10 +191,10 @@ static void the_64_bit_format_and_version_4_are_read(UNUSED void **state)
 	buffer_append(&section, (uint64_t[]){24 + sizeof(code), 0, START, SIZE}, 32);
 	buffer_append(&section, code, sizeof(code));
 
-	struct error err;
+	struct symd_error err;
 	SCOPED(test_part) part = interpret_section(EM_X86_64, buffer_bytes(&section), &err);
 	assert_int_equal(test_part_rule(&part, START + 5).register_count, 0);
-	assert_register(&part, 6, RBX, RECOVER_AT_OFFSET, -20);
+	assert_register(&part, 6, RBX, SYMD_AT_OFFSET, -20);
 }
 
 /* test_part_build() validates what comes out. */
@@ -211,7 +212,7 @@ static void random_instructions_give_a_sound_part(UNUSED void **state)
 			section.data[random_below(&seed, section.size)] =
 				(uint8_t)random_next(&seed);
 
-		struct error err;
+		struct symd_error err;
 		SCOPED(test_part) part = interpret_section(EM_X86_64, buffer_bytes(&section), &err);
 		row_count += part.part.map.row_count;
 	}

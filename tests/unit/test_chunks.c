@@ -8,7 +8,7 @@
 
 static struct mapped_file finish(struct part_writer *writer, struct container *container)
 {
-	struct error err;
+	struct symd_error err;
 	assert_ok(part_writer_finish(writer, &err), &err);
 	struct mapped_file file = mapped_file_open(writer->fd);
 	assert_ok(container_open(container, bytes_of(file.data, file.size), &err), &err);
@@ -46,7 +46,7 @@ static void a_map_finds_each_row_at_any_density(UNUSED void **state)
 		struct container container;
 		SCOPED(mapped_file) file = finish(&writer, &container);
 		struct address_map map;
-		struct error err;
+		struct symd_error err;
 		assert_ok(address_map_open(&map, &container, "map", &err), &err);
 		assert_ok(address_map_validate(&map, "map", &err), &err);
 		assert_true(file.size < 256 * KIB);
@@ -99,7 +99,7 @@ static void a_table_gives_back_fields_of_any_width(UNUSED void **state)
 		struct container container;
 		SCOPED(mapped_file) UNUSED file = finish(&writer, &container);
 		struct table table;
-		struct error err;
+		struct symd_error err;
 		assert_ok(table_open(&table, &container, "table", &err), &err);
 		for (size_t i = 0; i < COUNT; i++)
 			for (unsigned field = 0; field <= FIELDS; field++)

@@ -30,7 +30,7 @@ static int release(void **state)
 	return 0;
 }
 
-static int try_part(int fd, struct part **ret, struct error *err)
+static int try_part(int fd, struct part **ret, struct symd_error *err)
 {
 	int r = part_open(fd, ret, err);
 	close(fd);
@@ -40,7 +40,7 @@ static int try_part(int fd, struct part **ret, struct error *err)
 static void assert_refused(int fd, int code, const char *cause)
 {
 	OWNED(part) part = NULL;
-	struct error err;
+	struct symd_error err;
 	assert_int_equal(try_part(fd, &part, &err), -code);
 	assert_contains(err.message, cause);
 }
@@ -112,7 +112,7 @@ static void a_changed_name_fails_the_checksum(void **state)
 	assert_refused(fd, EBADMSG, "checksum");
 }
 
-static void assert_inside(const struct index *index, const char *string)
+static void assert_inside(const struct symd_module *index, const char *string)
 {
 	bool inside = !string;
 	for (enum part_kind kind = PART_SYMBOLS; string && kind <= PART_LINES; kind++) {
@@ -123,14 +123,14 @@ static void assert_inside(const struct index *index, const char *string)
 	assert_true(inside);
 }
 
-static void look_everywhere(const struct index *index, uint64_t *random)
+static void look_everywhere(struct symd_module *index, uint64_t *random)
 {
-	struct query queries[200];
+	struct symd_address queries[200];
 	SCOPED(answers) out = {0};
 	AUTO_FREE match_array matches = {0};
 	for (size_t i = 0; i < COUNT_OF(queries); i++)
-		queries[i] =
-			(struct query){index, random_below(random, 256 * KIB), (uint32_t)i % 8};
+		queries[i] = (struct symd_address){index, random_below(random, 256 * KIB),
+						   (uint32_t)i % 8};
 	assert_int_equal(index_symbolize(queries, COUNT_OF(queries), 0, &out, NULL), 0);
 	assert_true(symbols_find(&index->parts[PART_SYMBOLS]->symbols, bytes_of("main", 4), 0,
 				 &matches));
@@ -163,7 +163,7 @@ static void whatever_passes_validation_is_safe_to_look_into(void **state)
 		OWNED(part) part = NULL;
 		if (try_part(resealed_file(&copy), &part, NULL) < 0)
 			continue;
-		struct index index = {
+		struct symd_module index = {
 			.parts = {originals->parts[PART_SYMBOLS], originals->parts[PART_LINES]}};
 		index.parts[kind] = part;
 		look_everywhere(&index, &random);

@@ -38,7 +38,7 @@ static size_t compare_unit(struct unit *unit, const span_array *code, Dwarf_Die 
 {
 	SCOPED(line_table) table = {0};
 	SCOPED(line_draft) draft;
-	struct error err;
+	struct symd_error err;
 	line_draft_init(&draft);
 	assert_ok(line_header_read(unit, &err), &err);
 	assert_ok(line_table_read(&table, &unit->line_header, code, &err), &err);
@@ -73,7 +73,7 @@ static void every_row_equals_libdw_s(UNUSED void **state)
 	OWNED(sources) sources = NULL;
 	SCOPED(dwarf_module) module = {0};
 	SCOPED(entry_reader) reader = {0};
-	struct error err;
+	struct symd_error err;
 	assert_ok(sources_open(&host, self, "the test", &sources, &err), &err);
 	assert_ok(dwarf_module_open(&module, sources, &err), &err);
 	assert_ok(entry_reader_open(&reader, &module.data, &err), &err);

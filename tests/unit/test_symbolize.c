@@ -15,9 +15,9 @@ static const char *const names[] = {"alpha", "beta", "gamma", "delta"};
 static const char *const paths[] = {NULL, "/src/a.c", "/src/b.h"};
 
 struct model_scope {
-	unsigned parent;       /* 0 for the physical function, which is number 1 */
-	struct frame function; /* its name and declaration */
-	struct frame call;
+	unsigned parent;            /* 0 for the physical function, which is number 1 */
+	struct symd_frame function; /* its name and declaration */
+	struct symd_frame call;
 	uint32_t drafted;
 };
 
@@ -25,13 +25,13 @@ struct model {
 	struct model_byte {
 		uint64_t rank;
 		size_t frame_count;
-		struct frame frames[MAX_SCOPES];
+		struct symd_frame frames[MAX_SCOPES];
 	} bytes[SPACE];
 };
 
-static struct frame random_place(uint64_t *random)
+static struct symd_frame random_place(uint64_t *random)
 {
-	return (struct frame){
+	return (struct symd_frame){
 		.file = paths[random_below(random, COUNT_OF(paths))],
 		.line = (uint32_t)(random_below(random, 20) ? random_below(random, 9)
 							    : random_next(random)),
@@ -40,7 +40,7 @@ static struct frame random_place(uint64_t *random)
 	};
 }
 
-static struct source_position position_of(struct line_draft *draft, const struct frame *place)
+static struct source_position position_of(struct line_draft *draft, const struct symd_frame *place)
 {
 	return (struct source_position){draft_path(draft, place->file), place->line, place->column,
 					place->discriminator};
@@ -67,7 +67,7 @@ static void add_scopes(struct line_draft *draft, struct model_scope scopes[MAX_S
 }
 
 static struct model_byte chain_of(const struct model_scope *scopes, unsigned scope,
-				  struct frame place, uint64_t rank)
+				  struct symd_frame place, uint64_t rank)
 {
 	struct model_byte byte = {.rank = rank};
 	for (; scope; place = scopes[scope].call, scope = scopes[scope].parent) {
@@ -91,7 +91,7 @@ static void add_function(struct line_draft *draft, struct model *model, uint64_t
 	for (uint64_t at = start; at < end; at++) {
 		if (at == start || random_below(random, 5) == 0) {
 			unsigned scope = 1 + (unsigned)random_below(random, MAX_SCOPES - 1);
-			struct frame place = random_place(random);
+			struct symd_frame place = random_place(random);
 			struct source_position position = position_of(draft, &place);
 			draft_row(draft, BASE + at, scopes[scope].drafted, &position);
 			byte = chain_of(scopes, scope, place, rank);
@@ -111,7 +111,7 @@ static struct part *random_part(struct model *model, uint64_t *random)
 
 	int fd = scratch_file();
 	SCOPED(part_writer) writer = part_writer_start(fd, PART_LINES, bytes_of("id", 2));
-	struct error err;
+	struct symd_error err;
 	line_drafts_write(drafts, DRAFTS, &writer);
 	assert_ok(part_writer_finish(&writer, &err), &err);
 	for (size_t i = 0; i < DRAFTS; i++)
@@ -119,18 +119,18 @@ static struct part *random_part(struct model *model, uint64_t *random)
 	return part_from_file(fd);
 }
 
-static void assert_answer(const struct answer *answer, const struct model_byte *byte)
+static void assert_answer(const struct symd_answer *answer, const struct model_byte *byte)
 {
-	assert_int_equal(answer->status, byte->frame_count ? STATUS_OK : STATUS_OUTSIDE_MODULE);
+	assert_int_equal(answer->status, byte->frame_count ? SYMD_OK : SYMD_OUTSIDE_MODULE);
 	assert_int_equal(answer->frame_count, byte->frame_count);
 	for (size_t i = 0; i < byte->frame_count; i++) {
-		const struct frame *got = &answer->frames[i];
-		const struct frame *want = &byte->frames[i];
+		const struct symd_frame *got = &answer->frames[i];
+		const struct symd_frame *want = &byte->frames[i];
 		assert_string_equal(got->function, want->function);
 		assert_string_equal(got->file ? got->file : "none",
 				    want->file ? want->file : "none");
 		assert_memory_equal(&got->line, &want->line,
-				    sizeof(*got) - offsetof(struct frame, line));
+				    sizeof(*got) - offsetof(struct symd_frame, line));
 	}
 }
 
@@ -141,20 +141,20 @@ static void a_batch_over_several_modules_gives_each_its_chains(UNUSED void **sta
 		BATCH = 3000
 	};
 	OWNED(part) symbols = part_from_file(own_part_file(PART_SYMBOLS, 1));
-	AUTO_FREE struct query *queries = calloc(BATCH, sizeof(*queries));
+	AUTO_FREE struct symd_address *queries = calloc(BATCH, sizeof(*queries));
 	for (uint64_t seed = 0; seed < 10; seed++) {
 		uint64_t random = seed;
 		AUTO_FREE struct model *models = calloc(MODULES, sizeof(*models));
-		struct index indexes[MODULES];
+		struct symd_module indexes[MODULES];
 		for (size_t i = 0; i < MODULES; i++)
-			indexes[i] = (struct index){
+			indexes[i] = (struct symd_module){
 				.parts = {symbols, random_part(&models[i], &random)}};
 		for (size_t i = 0; i < BATCH; i++) {
 			bool is_return = seed % 3 == 0 && random_below(&random, 2);
-			queries[i] =
-				(struct query){&indexes[random_below(&random, 1 + seed % MODULES)],
-					       BASE + random_below(&random, SPACE) + is_return,
-					       is_return ? QUERY_RETURN_ADDRESS : 0};
+			queries[i] = (struct symd_address){
+				&indexes[random_below(&random, 1 + seed % MODULES)],
+				BASE + random_below(&random, SPACE) + is_return,
+				is_return ? SYMD_RETURN_ADDRESS : 0};
 		}
 
 		SCOPED(answers) out = {0};
@@ -162,7 +162,7 @@ static void a_batch_over_several_modules_gives_each_its_chains(UNUSED void **sta
 		for (size_t i = 0; i < BATCH; i++) {
 			uint64_t offset = queries[i].address - BASE - (queries[i].flags != 0);
 			assert_answer(&out.answers.items[i],
-				      &models[queries[i].index - indexes].bytes[offset]);
+				      &models[queries[i].module - indexes].bytes[offset]);
 		}
 		for (size_t i = 0; i < MODULES; i++)
 			part_unref(indexes[i].parts[PART_LINES]);
@@ -175,27 +175,27 @@ int main(void);
 static void while_lines_are_pending_an_answer_has_its_symbol(UNUSED void **state)
 {
 	OWNED(part) symbols = part_from_file(own_part_file(PART_SYMBOLS, 1));
-	struct index index = {.parts = {symbols}, .status = STATUS_PENDING, .reason = "busy"};
-	struct index unknown = {.status = STATUS_UNKNOWN_MODULE};
+	struct symd_module index = {.parts = {symbols}, .status = SYMD_PENDING, .reason = "busy"};
+	struct symd_module unknown = {.status = SYMD_UNKNOWN_MODULE};
 	uint64_t address = (uintptr_t)main - (uintptr_t)__executable_start +
 			   symbols->symbols.segments[0].elf_addr;
-	struct query queries[] = {{&index, address, 0},
-				  {&index, address, QUERY_DATA},
-				  {&index, BASE, 0},
-				  {&unknown, address, 0}};
+	struct symd_address queries[] = {{&index, address, 0},
+					 {&index, address, SYMD_DATA},
+					 {&index, BASE, 0},
+					 {&unknown, address, 0}};
 	SCOPED(answers) out = {0};
 	assert_int_equal(index_symbolize(queries, COUNT_OF(queries), 0, &out, NULL), 0);
 
-	const struct answer *answers = out.answers.items;
-	assert_int_equal(answers[0].status, STATUS_PENDING);
+	const struct symd_answer *answers = out.answers.items;
+	assert_int_equal(answers[0].status, SYMD_PENDING);
 	assert_string_equal(answers[0].reason, "busy");
 	assert_int_equal(answers[0].frame_count, 1);
 	assert_string_equal(answers[0].frames[0].function, "main");
-	assert_int_equal(answers[1].status, STATUS_OK);
+	assert_int_equal(answers[1].status, SYMD_OK);
 	assert_int_equal(answers[1].symbol_start, address);
 	assert_int_equal(answers[1].frame_count, 0);
-	assert_int_equal(answers[2].status, STATUS_OUTSIDE_MODULE);
-	assert_int_equal(answers[3].status, STATUS_UNKNOWN_MODULE);
+	assert_int_equal(answers[2].status, SYMD_OUTSIDE_MODULE);
+	assert_int_equal(answers[3].status, SYMD_UNKNOWN_MODULE);
 	assert_null(answers[3].symbol_name);
 }
 

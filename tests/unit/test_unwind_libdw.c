@@ -31,7 +31,7 @@ static bool take_last(struct ops *ops, uint8_t atom)
 	return found;
 }
 
-static bool same_expression(const struct unwind_rule *rule, const struct register_rule *ours,
+static bool same_expression(const struct symd_rule *rule, const struct symd_register_rule *ours,
 			    struct ops theirs)
 {
 	struct cursor c = cursor_over(
@@ -47,21 +47,21 @@ static bool same_expression(const struct unwind_rule *rule, const struct registe
 	return cursor_left(&c) == 0 && !c.overrun;
 }
 
-static bool same_cfa(const struct unwind_rule *rule, Dwarf_Frame *frame)
+static bool same_cfa(const struct symd_rule *rule, Dwarf_Frame *frame)
 {
 	struct ops ops;
 	assert_int_equal(dwarf_frame_cfa(frame, &ops.items, &ops.count), 0);
-	if (rule->cfa.recovery == RECOVER_EXPRESSION)
+	if (rule->cfa.recovery == SYMD_EXPRESSION)
 		return same_expression(rule, &rule->cfa, ops);
 	return ops.count == 1 && ops.items[0].atom == DW_OP_bregx &&
 	       ops.items[0].number == rule->cfa.column &&
 	       (int64_t)ops.items[0].number2 == rule->cfa.operand;
 }
 
-static bool same_location(const struct unwind_rule *rule, const struct register_rule *ours,
+static bool same_location(const struct symd_rule *rule, const struct symd_register_rule *ours,
 			  struct ops ops)
 {
-	bool is_value = ours->recovery == RECOVER_OFFSET || ours->recovery == RECOVER_EXPRESSION;
+	bool is_value = ours->recovery == SYMD_OFFSET || ours->recovery == SYMD_EXPRESSION;
 	if (!take(&ops, DW_OP_call_frame_cfa) || take_last(&ops, DW_OP_stack_value) != is_value)
 		return false;
 	if (register_rule_has_expression(ours))
@@ -72,8 +72,8 @@ static bool same_location(const struct unwind_rule *rule, const struct register_
 	       (int64_t)ops.items[0].number == ours->operand;
 }
 
-static bool same_register(const struct arch *arch, const struct unwind_rule *rule,
-			  Dwarf_Frame *frame, unsigned column)
+static bool same_register(const struct arch *arch, const struct symd_rule *rule, Dwarf_Frame *frame,
+			  unsigned column)
 {
 	Dwarf_Op storage[3];
 	struct ops ops;
@@ -82,18 +82,18 @@ static bool same_register(const struct arch *arch, const struct unwind_rule *rul
 
 	/* Where the CFI is silent libdw gives the ABI's default, which it has wrong for rax and
 	 * rbx. */
-	const struct register_rule *ours = unwind_rule_column(rule, column);
-	const struct register_rule default_sp = {.recovery = RECOVER_OFFSET};
+	const struct symd_register_rule *ours = unwind_rule_column(rule, column);
+	const struct symd_register_rule default_sp = {.recovery = SYMD_OFFSET};
 	if (!ours)
 		return ops.count == 0 ||
 		       (column == arch->sp && same_location(rule, &default_sp, ops));
 
 	switch (ours->recovery) {
-	case RECOVER_UNDEFINED:
+	case SYMD_UNDEFINED:
 		return ops.count == 0 && ops.items == storage;
-	case RECOVER_SAME_VALUE:
+	case SYMD_SAME_VALUE:
 		return ops.count == 0 && ops.items == NULL;
-	case RECOVER_REGISTER:
+	case SYMD_REGISTER:
 		return ops.count == 1 && ops.items[0].atom == DW_OP_regx &&
 		       (int64_t)ops.items[0].number == ours->operand;
 	default:
@@ -105,15 +105,15 @@ static bool same_register(const struct arch *arch, const struct unwind_rule *rul
 static uint64_t compare_row(const struct unwind_part *part, uint64_t addr, Dwarf_Frame *frame)
 {
 	struct unwind_row row = unwind_part_row_at(part, addr);
-	struct unwind_rule rule = unwind_part_rule(part, row.rule);
+	struct symd_rule rule = unwind_part_rule(part, row.rule);
 	Dwarf_Addr end;
 	bool is_signal_frame;
 	int return_column = dwarf_frame_info(frame, NULL, &end, &is_signal_frame);
 
-	if (rule.source != RULE_SOURCE_EH_FRAME || row.start > addr || row.end < end)
+	if (rule.source != SYMD_FROM_EH_FRAME || row.start > addr || row.end < end)
 		fail_test("0x%" PRIx64 ": no row reaches 0x%" PRIx64, addr, end);
 	if (return_column != rule.return_column ||
-	    is_signal_frame != ((rule.flags & RULE_SIGNAL_FRAME) != 0) || !same_cfa(&rule, frame))
+	    is_signal_frame != ((rule.flags & SYMD_SIGNAL_FRAME) != 0) || !same_cfa(&rule, frame))
 		fail_test("0x%" PRIx64 ": the frames differ", addr);
 	for (unsigned column = 0; column < COLUMNS_COMPARED; column++)
 		if (!same_register(arch_of_target(&part->target), &rule, frame, column))
@@ -130,7 +130,7 @@ static size_t compare_segment(const struct test_part *part, Dwarf_CFI *cfi, cons
 		if (dwarf_cfi_addrframe(cfi, addr, &frame) == 0) {
 			addr = compare_row(&part->part, addr, frame);
 			row_count++;
-		} else if (test_part_rule(part, addr++).source == RULE_SOURCE_EH_FRAME) {
+		} else if (test_part_rule(part, addr++).source == SYMD_FROM_EH_FRAME) {
 			fail_test("0x%" PRIx64 ": libdw has no row", addr - 1);
 		}
 	}

@@ -23,7 +23,7 @@ static void eh_frame_is_found_without_section_headers(UNUSED void **state)
 	size_t compared = 0;
 	for (struct unwind_row row = {0}; row.end != UINT64_MAX;) {
 		row = unwind_part_row_at(&whole.part, row.end);
-		if (whole.part.rules[row.rule].source != RULE_SOURCE_EH_FRAME)
+		if (whole.part.rules[row.rule].source != SYMD_FROM_EH_FRAME)
 			continue;
 		assert_int_equal(unwind_part_row_at(&bare.part, row.start).end, row.end);
 		assert_int_equal(test_part_rule(&bare, row.start).cfa.operand,
@@ -88,10 +88,9 @@ static void damage_is_caught_and_named(UNUSED void **state)
 		 "registers do not exist"},
 		{CHUNK_UNWIND_RULES, offsetof(struct stored_rule, flags), 9 << 16,
 		 "source is unknown"},
-		{CHUNK_UNWIND_RULES, 0, RECOVER_KIND_COUNT << 16, "CFA is malformed"},
+		{CHUNK_UNWIND_RULES, 0, RECOVERY_COUNT << 16, "CFA is malformed"},
 		/* The first is a return address at a negative offset, which no expression has. */
-		{CHUNK_UNWIND_REGISTERS, 0, RECOVER_EXPRESSION << 16,
-		 "\"regs\": a rule is malformed"},
+		{CHUNK_UNWIND_REGISTERS, 0, SYMD_EXPRESSION << 16, "\"regs\": a rule is malformed"},
 		{CHUNK_UNWIND_ROWS, 0, 1, "count differs"},
 		{CHUNK_UNWIND_BUCKETS, 0, 1, "count differs"},
 	};
@@ -101,13 +100,13 @@ static void damage_is_caught_and_named(UNUSED void **state)
 		uint8_t *chunk = (uint8_t *)container_chunk(&made.container, cases[i].chunk).data;
 		memcpy(chunk + cases[i].offset, &cases[i].value, sizeof(cases[i].value));
 
-		struct error err;
+		struct symd_error err;
 		assert_true(unwind_part_open(&made.part, &made.container, &err) < 0 ||
 			    unwind_part_validate(&made.part, &err) < 0);
 		assert_contains(err.message, cases[i].message);
 	}
 
-	struct error err;
+	struct symd_error err;
 	SCOPED(test_part) made = test_part_convert(image, NULL, NULL);
 	made.part.rule_count--;
 	assert_int_equal(unwind_part_validate(&made.part, &err), -EBADMSG);

@@ -20,7 +20,7 @@ struct world {
 	const struct arch *arch;
 	struct code_mapping mappings[4];
 	struct code_space space;
-	struct registers registers[SAMPLE_COUNT];
+	struct symd_registers registers[SAMPLE_COUNT];
 	uint8_t stacks[SAMPLE_COUNT][STACK_SIZE];
 	struct sample samples[SAMPLE_COUNT];
 
@@ -43,16 +43,16 @@ static uint16_t random_column(struct world *world)
 	return (uint16_t)random_below(&world->seed, world->arch->register_count);
 }
 
-static struct register_rule random_register_rule(struct world *world, unsigned column)
+static struct symd_register_rule random_register_rule(struct world *world, unsigned column)
 {
-	struct register_rule rule = {(uint16_t)column, RECOVER_AT_OFFSET, 0,
-				     -world->arch->word_size - random_words(world, 3)};
+	struct symd_register_rule rule = {(uint16_t)column, SYMD_AT_OFFSET, 0,
+					  -world->arch->word_size - random_words(world, 3)};
 	if (one_in(world, 8))
-		rule.recovery = (uint16_t)random_below(&world->seed, RECOVER_KIND_COUNT);
-	if (rule.recovery == RECOVER_REGISTER)
+		rule.recovery = (uint16_t)random_below(&world->seed, RECOVERY_COUNT);
+	if (rule.recovery == SYMD_REGISTER)
 		rule.operand = random_column(world);
 	if (register_rule_has_expression(&rule))
-		rule = (struct register_rule){rule.column, rule.recovery, 2, 0};
+		rule = (struct symd_register_rule){rule.column, rule.recovery, 2, 0};
 	return rule;
 }
 
@@ -61,20 +61,20 @@ static void add_random_row(struct world *world, struct unwind_builder *builder, 
 	const struct arch *arch = world->arch;
 	const uint8_t expressions[] = {DW_OP_lit8, DW_OP_minus, DW_OP_breg0 + arch->fp, 0,
 				       DW_OP_deref};
-	struct register_rule registers[UNWIND_MAX_COLUMNS];
-	struct unwind_rule rule = {
-		.cfa = {arch->sp, RECOVER_OFFSET, 0, random_words(world, 12)},
+	struct symd_register_rule registers[UNWIND_MAX_COLUMNS];
+	struct symd_rule rule = {
+		.cfa = {arch->sp, SYMD_OFFSET, 0, random_words(world, 12)},
 		.registers = registers,
 		.expressions = expressions,
 		.return_column = arch->link == ARCH_NO_REGISTER ? arch->pc_column : arch->link,
-		.flags = (one_in(world, 20) ? RULE_SIGNAL_FRAME : 0) |
-			 (arch->signs_returns && one_in(world, 2) ? RULE_SIGNED_RETURN : 0),
-		.source = RULE_SOURCE_EH_FRAME,
+		.flags = (one_in(world, 20) ? SYMD_SIGNAL_FRAME : 0) |
+			 (arch->signs_returns && one_in(world, 2) ? SYMD_SIGNED_RETURN : 0),
+		.source = SYMD_FROM_EH_FRAME,
 	};
 	if (one_in(world, 5))
 		rule.cfa.column = one_in(world, 3) ? random_column(world) : arch->fp;
 	else if (one_in(world, 20))
-		rule.cfa = (struct register_rule){0, RECOVER_EXPRESSION, 3, 2};
+		rule.cfa = (struct symd_register_rule){0, SYMD_EXPRESSION, 3, 2};
 
 	for (unsigned column = 0; column <= arch->register_count; column++) {
 		bool is_return = column == rule.return_column;
@@ -107,7 +107,7 @@ static uint64_t random_word(struct world *world)
 
 static int read_beyond(void *context, uint64_t runtime_addr, void *to, size_t size)
 {
-	struct memory whole = {STACK_ADDR, bytes_of(context, STACK_SIZE), NULL, NULL};
+	struct symd_memory whole = {STACK_ADDR, context, STACK_SIZE, NULL, NULL};
 	return memory_read(&whole, runtime_addr, to, size) ? 0 : -EFAULT;
 }
 
@@ -117,10 +117,10 @@ static void make_sample(struct world *world, size_t i)
 	for (size_t at = 0; at < STACK_SIZE; at += arch->word_size)
 		memcpy(&world->stacks[i][at], &(uint64_t){random_word(world)}, arch->word_size);
 
-	struct registers *registers = &world->registers[i];
+	struct symd_registers *registers = &world->registers[i];
 	registers->pc = random_word(world);
 	registers->known = one_in(world, 10) ? random_next(&world->seed) : UINT64_MAX;
-	for (size_t column = 0; column < ARCH_MAX_REGISTERS; column++)
+	for (size_t column = 0; column < SYMD_MAX_REGISTERS; column++)
 		registers->values[column] =
 			one_in(world, 2) ? random_word(world)
 					 : STACK_ADDR + (uint64_t)random_words(world, 64);
@@ -131,8 +131,8 @@ static void make_sample(struct world *world, size_t i)
 	world->samples[i] = (struct sample){
 		&world->space,
 		registers,
-		{STACK_ADDR, bytes_of(world->stacks[i], size),
-		 one_in(world, 4) ? read_beyond : NULL, world->stacks[i]},
+		{STACK_ADDR, world->stacks[i], size, one_in(world, 4) ? read_beyond : NULL,
+		 world->stacks[i]},
 	};
 }
 
@@ -144,7 +144,7 @@ static bool check_stack(void *context, size_t sample, const struct walked_stack 
 	walk_start(&walk, &world->samples[sample], frames, FRAME_LIMIT);
 
 	assert_int_equal(stack->stop, walk_to_end(&walk));
-	assert_in_range(stack->stop, STOP_NONE + 1, STOP_COUNT - 1);
+	assert_in_range(stack->stop, SYMD_GOES_ON + 1, STOP_COUNT - 1);
 	assert_in_range(stack->frame_count, 1, FRAME_LIMIT);
 	assert_int_equal(stack->frame_count, walk.frame_count);
 	assert_memory_equal(stack->frames, frames, walk.frame_count * sizeof(*frames));
@@ -185,10 +185,10 @@ static void the_two_walks_agree(void **state)
 	for (int round = 0; round < 20; round++)
 		run_round(world);
 
-	for (enum stop stop = STOP_NONE + 1; stop < STOP_COUNT; stop++)
+	for (enum symd_stop stop = SYMD_GOES_ON + 1; stop < STOP_COUNT; stop++)
 		if (world->stops[stop] == 0)
 			fail_test("no stack ended with reason %d", stop);
-	for (enum found_by found_by = 0; found_by < FOUND_BY_COUNT; found_by++)
+	for (enum symd_found_by found_by = 0; found_by < FOUND_BY_COUNT; found_by++)
 		if (world->found_by[found_by] == 0)
 			fail_test("no frame was found in way %d", found_by);
 }

@@ -38,7 +38,7 @@ static struct thread thread_of(uint32_t machine)
 {
 	struct thread thread = {
 		.arch = arch_find(machine),
-		.memory = {STACK, bytes_of(stack, sizeof(stack)), NULL, NULL},
+		.memory = {STACK, stack, sizeof(stack), NULL, NULL},
 		.registers.pc = 0x40b,
 	};
 	for (unsigned column = 0; column < thread.arch->register_count; column++)
@@ -46,11 +46,11 @@ static struct thread thread_of(uint32_t machine)
 	return thread;
 }
 
-static struct unwind_rule rule_of(unsigned cfa_column, int cfa_offset, unsigned return_column,
-				  const struct register_rule *registers, size_t count)
+static struct symd_rule rule_of(unsigned cfa_column, int cfa_offset, unsigned return_column,
+				const struct symd_register_rule *registers, size_t count)
 {
-	return (struct unwind_rule){
-		.cfa = {(uint16_t)cfa_column, RECOVER_OFFSET, .operand = cfa_offset},
+	return (struct symd_rule){
+		.cfa = {(uint16_t)cfa_column, SYMD_OFFSET, .operand = cfa_offset},
 		.registers = registers,
 		.register_count = (uint16_t)count,
 		.return_column = (uint16_t)return_column,
@@ -90,7 +90,7 @@ static void expressions_compute_what_dwarf_says(UNUSED void **state)
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		struct thread thread = thread_of(EM_X86_64);
 		uint64_t value = 0;
-		enum stop stop = expression_evaluate(&thread, cases[i].code, NULL, &value);
+		enum symd_stop stop = expression_evaluate(&thread, cases[i].code, NULL, &value);
 		if (stop || (int64_t)value != cases[i].value)
 			fail_test("case %zu: stop %d, value %lld", i, stop, (long long)value);
 	}
@@ -112,18 +112,18 @@ static void a_bad_expression_ends_with_its_reason(UNUSED void **state)
 {
 	const struct {
 		struct bytes code;
-		enum stop stop;
+		enum symd_stop stop;
 	} cases[] = {
-		{CODE(DW_OP_skip, 0xfd, 0xff), STOP_NO_RULE},
-		{CODE(DW_OP_lit0, DW_OP_skip, 0xfc, 0xff), STOP_NO_RULE},
-		{CODE(DW_OP_lit0, DW_OP_skip, 0xf0, 0xff), STOP_NO_RULE},
-		{CODE(DW_OP_lit1, DW_OP_lit0, DW_OP_div), STOP_NO_RULE},
-		{CODE(DW_OP_lit1, DW_OP_plus), STOP_NO_RULE},
-		{CODE(DW_OP_const4u, 1), STOP_NO_RULE},
-		{CODE(DW_OP_lit1, DW_OP_lit1, DW_OP_call_frame_cfa), STOP_NO_RULE},
-		{CODE(DW_OP_nop), STOP_NO_RULE},
-		{CODE(DW_OP_breg7, 36, DW_OP_deref), STOP_STACK_TRUNCATED},
-		{CODE(DW_OP_bregx, 46, 0), STOP_MISSING_REGISTER},
+		{CODE(DW_OP_skip, 0xfd, 0xff), SYMD_NO_RULE},
+		{CODE(DW_OP_lit0, DW_OP_skip, 0xfc, 0xff), SYMD_NO_RULE},
+		{CODE(DW_OP_lit0, DW_OP_skip, 0xf0, 0xff), SYMD_NO_RULE},
+		{CODE(DW_OP_lit1, DW_OP_lit0, DW_OP_div), SYMD_NO_RULE},
+		{CODE(DW_OP_lit1, DW_OP_plus), SYMD_NO_RULE},
+		{CODE(DW_OP_const4u, 1), SYMD_NO_RULE},
+		{CODE(DW_OP_lit1, DW_OP_lit1, DW_OP_call_frame_cfa), SYMD_NO_RULE},
+		{CODE(DW_OP_nop), SYMD_NO_RULE},
+		{CODE(DW_OP_breg7, 36, DW_OP_deref), SYMD_STACK_TRUNCATED},
+		{CODE(DW_OP_bregx, 46, 0), SYMD_MISSING_REGISTER},
 	};
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		struct thread thread = thread_of(EM_X86_64);
@@ -135,18 +135,18 @@ static void a_bad_expression_ends_with_its_reason(UNUSED void **state)
 
 static void a_step_recovers_every_register_from_the_callees(UNUSED void **state)
 {
-	const struct register_rule registers[] = {
-		{RDX, RECOVER_SAME_VALUE, 0, 0},    {RBX, RECOVER_REGISTER, 0, RBP},
-		{RSI, RECOVER_OFFSET, 0, 8},        {RBP, RECOVER_REGISTER, 0, RBX},
-		{R12, RECOVER_AT_EXPRESSION, 2, 0}, {R13, RECOVER_EXPRESSION, 2, 0},
-		{R14, RECOVER_UNDEFINED, 0, 0},     {RIP, RECOVER_AT_OFFSET, 0, -8},
+	const struct symd_register_rule registers[] = {
+		{RDX, SYMD_SAME_VALUE, 0, 0},    {RBX, SYMD_REGISTER, 0, RBP},
+		{RSI, SYMD_OFFSET, 0, 8},        {RBP, SYMD_REGISTER, 0, RBX},
+		{R12, SYMD_AT_EXPRESSION, 2, 0}, {R13, SYMD_EXPRESSION, 2, 0},
+		{R14, SYMD_UNDEFINED, 0, 0},     {RIP, SYMD_AT_OFFSET, 0, -8},
 	};
-	struct unwind_rule rule = rule_of(RSP, 24, RIP, registers, COUNT_OF(registers));
+	struct symd_rule rule = rule_of(RSP, 24, RIP, registers, COUNT_OF(registers));
 	rule.expressions = (const uint8_t[]){DW_OP_lit16, DW_OP_minus};
 	struct thread thread = thread_of(EM_X86_64);
-	assert_int_equal(unwind_single_step(&thread, &rule), STOP_NONE);
+	assert_int_equal(unwind_single_step(&thread, &rule), SYMD_GOES_ON);
 
-	const uint64_t want[ARCH_MAX_REGISTERS] = {
+	const uint64_t want[SYMD_MAX_REGISTERS] = {
 		[RDX] = 100 + RDX,  [RBX] = 100 + RBP, [RSI] = STACK + 32, [RBP] = 100 + RBX,
 		[RSP] = STACK + 24, [R12] = 0x2222,    [R13] = STACK + 8,  [R15] = 100 + R15,
 	};
@@ -159,30 +159,30 @@ static void a_step_recovers_every_register_from_the_callees(UNUSED void **state)
 
 static void a_register_that_the_epilogue_has_popped_keeps_its_value(UNUSED void **state)
 {
-	const struct register_rule registers[] = {{RBP, RECOVER_AT_OFFSET, 0, -16},
-						  {RIP, RECOVER_AT_OFFSET, 0, -8}};
-	struct unwind_rule rule = rule_of(RSP, 8, RIP, registers, 2);
+	const struct symd_register_rule registers[] = {{RBP, SYMD_AT_OFFSET, 0, -16},
+						       {RIP, SYMD_AT_OFFSET, 0, -8}};
+	struct symd_rule rule = rule_of(RSP, 8, RIP, registers, 2);
 	struct thread thread = thread_of(EM_X86_64);
-	assert_int_equal(unwind_single_step(&thread, &rule), STOP_NONE);
+	assert_int_equal(unwind_single_step(&thread, &rule), SYMD_GOES_ON);
 	assert_true(thread_knows(&thread, RBP));
 	assert_int_equal(thread.registers.values[RBP], 100 + RBP);
 }
 
 static void a_step_says_why_there_is_no_caller(UNUSED void **state)
 {
-	const struct register_rule saved = {RIP, RECOVER_AT_OFFSET, 0, -8};
-	const struct register_rule undefined = {RIP, RECOVER_UNDEFINED, 0, 0};
-	const struct register_rule same = {RIP, RECOVER_SAME_VALUE, 0, 0};
+	const struct symd_register_rule saved = {RIP, SYMD_AT_OFFSET, 0, -8};
+	const struct symd_register_rule undefined = {RIP, SYMD_UNDEFINED, 0, 0};
+	const struct symd_register_rule same = {RIP, SYMD_SAME_VALUE, 0, 0};
 	const struct {
-		struct unwind_rule rule;
-		enum stop stop;
+		struct symd_rule rule;
+		enum symd_stop stop;
 	} cases[] = {
-		{rule_of(RSP, 8, RIP, &undefined, 1), STOP_END_OF_STACK},
-		{rule_of(RSP, 40, RIP, &saved, 1), STOP_END_OF_STACK},
-		{rule_of(RSP, 48, RIP, &saved, 1), STOP_STACK_TRUNCATED},
-		{rule_of(17, 8, RIP, &saved, 1), STOP_MISSING_REGISTER},
-		{rule_of(RSP, 0, RIP, &same, 1), STOP_NO_PROGRESS},
-		{rule_of(RSP, 8, RIP, NULL, 0), STOP_NO_RULE},
+		{rule_of(RSP, 8, RIP, &undefined, 1), SYMD_END_OF_STACK},
+		{rule_of(RSP, 40, RIP, &saved, 1), SYMD_END_OF_STACK},
+		{rule_of(RSP, 48, RIP, &saved, 1), SYMD_STACK_TRUNCATED},
+		{rule_of(17, 8, RIP, &saved, 1), SYMD_MISSING_REGISTER},
+		{rule_of(RSP, 0, RIP, &same, 1), SYMD_NO_PROGRESS},
+		{rule_of(RSP, 8, RIP, NULL, 0), SYMD_NO_RULE},
 	};
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		struct thread thread = thread_of(EM_X86_64);
@@ -193,21 +193,21 @@ static void a_step_says_why_there_is_no_caller(UNUSED void **state)
 
 static void a_link_register_serves_one_frame_only(UNUSED void **state)
 {
-	struct unwind_rule leaf = rule_of(SP, 0, X30, NULL, 0);
+	struct symd_rule leaf = rule_of(SP, 0, X30, NULL, 0);
 	struct thread thread = thread_of(EM_AARCH64);
-	assert_int_equal(unwind_step(&thread, &leaf), STOP_NONE);
+	assert_int_equal(unwind_step(&thread, &leaf), SYMD_GOES_ON);
 	assert_int_equal(thread.registers.pc, 100 + X30);
-	assert_int_equal(unwind_step(&thread, &leaf), STOP_MISSING_REGISTER);
+	assert_int_equal(unwind_step(&thread, &leaf), SYMD_MISSING_REGISTER);
 }
 
 static void a_signed_return_address_is_stripped(UNUSED void **state)
 {
-	const struct register_rule saved = {X30, RECOVER_AT_OFFSET, 0, -8};
-	struct unwind_rule rule = rule_of(SP, 32, X30, &saved, 1);
-	rule.flags = RULE_SIGNED_RETURN;
+	const struct symd_register_rule saved = {X30, SYMD_AT_OFFSET, 0, -8};
+	struct symd_rule rule = rule_of(SP, 32, X30, &saved, 1);
+	rule.flags = SYMD_SIGNED_RETURN;
 	struct thread thread = thread_of(EM_AARCH64);
 	thread.signature_mask = signature_mask_for(thread.arch, 0);
-	assert_int_equal(unwind_step(&thread, &rule), STOP_NONE);
+	assert_int_equal(unwind_step(&thread, &rule), SYMD_GOES_ON);
 	assert_int_equal(thread.registers.pc, 0xffff004444);
 	assert_int_equal(strip_signature(0x12aa800008001234, thread.signature_mask),
 			 0xffff800008001234);

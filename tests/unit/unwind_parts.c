@@ -9,7 +9,7 @@ static struct part_writer start(int fd)
 
 static struct test_part finish(struct part_writer *writer)
 {
-	struct error err;
+	struct symd_error err;
 	assert_ok(part_writer_finish(writer, &err), &err);
 
 	struct test_part made = {.file = mapped_file_open(writer->fd)};
@@ -25,7 +25,7 @@ struct test_part test_part_convert(const struct image *binary, const struct imag
 {
 	AUTO_CLOSE int fd = scratch_file();
 	SCOPED(part_writer) writer = start(fd);
-	struct error err;
+	struct symd_error err;
 	assert_ok(convert_unwind(binary, debug, previous ? &previous->part : NULL,
 				 previous ? previous->container.header->inputs : 0, &writer, &err),
 		  &err);
@@ -49,7 +49,7 @@ void test_part_clear(struct test_part *part)
 	mapped_file_clear(&part->file);
 }
 
-struct unwind_rule test_part_rule(const struct test_part *part, uint64_t elf_addr)
+struct symd_rule test_part_rule(const struct test_part *part, uint64_t elf_addr)
 {
 	return unwind_part_rule(&part->part, unwind_part_find(&part->part, elf_addr));
 }
@@ -58,7 +58,7 @@ struct image *open_image_at(const char *path)
 {
 	AUTO_CLOSE int fd = open_regular(path);
 	struct image *image = NULL;
-	struct error err;
+	struct symd_error err;
 	if (fd >= 0)
 		assert_ok(image_open(fd, &image, &err), &err);
 	return image;

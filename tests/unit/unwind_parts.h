@@ -1,8 +1,8 @@
 /* Unwind parts for tests: from real files, from bytes of CFI, and from rules. */
 #pragma once
 
-#include "convert/unwind.h"
-#include "convert/unwind_builder.h"
+#include "convert/unwind/builder.h"
+#include "convert/unwind/unwind.h"
 #include "testing.h"
 
 struct test_part {
@@ -19,7 +19,7 @@ struct test_part test_part_build(const struct unwind_builder *builder);
 void test_part_clear(struct test_part *part);
 
 /* Its `source` is RULE_SOURCE_NONE if there is none. */
-struct unwind_rule test_part_rule(const struct test_part *part, uint64_t elf_addr);
+struct symd_rule test_part_rule(const struct test_part *part, uint64_t elf_addr);
 
 /* NULL if there is no such file. */
 struct image *open_image_at(const char *path);

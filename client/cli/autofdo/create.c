@@ -1,8 +1,8 @@
-#include "cli/autofdo/builder.h"
+#include "autofdo/builder.h"
 #include "cli/autofdo/commands.h"
 #include "cli/autofdo/files.h"
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct input_options source = {0};
 	struct output_options output = {0};

@@ -1,7 +1,7 @@
+#include "autofdo/input.h"
 #include "base/text.h"
 #include "cli/autofdo/commands.h"
 #include "cli/autofdo/files.h"
-#include "cli/autofdo/input.h"
 #include "render/json.h"
 
 #define SIDES 2
@@ -126,7 +126,7 @@ static void print_json(struct buffer *out, double overlap, const comparison_arra
 	json_close(out, "]}\n");
 }
 
-static int load_side(struct profile *profile, const char *path, struct error *err)
+static int load_side(struct profile *profile, const char *path, struct symd_error *err)
 {
 	int r = profile_load(profile, path, err);
 	if (r == 0 && profile_total(profile) == 0)
@@ -134,7 +134,7 @@ static int load_side(struct profile *profile, const char *path, struct error *er
 	return r;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	const char *cutoff_text = "2";
 	bool json = false;

@@ -1,9 +1,9 @@
 #include "cli/autofdo/files.h"
 
-#include "formats/autofdo/gcov.h"
-#include "formats/autofdo/llvm_text.h"
+#include "autofdo/formats/gcov.h"
+#include "autofdo/formats/llvm_text.h"
 
-static int load_gcov(struct profile *profile, struct line_reader *reader, struct error *err)
+static int load_gcov(struct profile *profile, struct line_reader *reader, struct symd_error *err)
 {
 	int r;
 	while ((r = line_reader_fill(reader, err)) > 0)
@@ -13,7 +13,7 @@ static int load_gcov(struct profile *profile, struct line_reader *reader, struct
 	return r;
 }
 
-int profile_load(struct profile *profile, const char *path, struct error *err)
+int profile_load(struct profile *profile, const char *path, struct symd_error *err)
 {
 	AUTO_CLOSE int fd = cli_open_input(path, err);
 	if (fd < 0)
@@ -29,7 +29,7 @@ int profile_load(struct profile *profile, const char *path, struct error *err)
 }
 
 int profile_save(struct cli *cli, struct profile *profile, const struct output_options *options,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	if (options->format == FORMAT_GCOV && !options->path && isatty(STDOUT_FILENO))
 		return fail(err, EINVAL, "a gcov profile is not text; name a file with -o");

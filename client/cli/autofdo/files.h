@@ -1,8 +1,8 @@
 /* Profiles as files, in either format. */
 #pragma once
 
+#include "autofdo/formats/profile.h"
 #include "cli/options.h"
-#include "formats/autofdo/profile.h"
 
 enum profile_format {
 	FORMAT_LLVM,
@@ -21,8 +21,8 @@ struct output_options {
 // clang-format on
 
 /* Adds the file at `path`, or standard input for "-". Its contents tell its format. */
-int profile_load(struct profile *profile, const char *path, struct error *err);
+int profile_load(struct profile *profile, const char *path, struct symd_error *err);
 
 /* The file is not touched until the profile is ready to be written. */
 int profile_save(struct cli *cli, struct profile *profile, const struct output_options *options,
-		 struct error *err);
+		 struct symd_error *err);

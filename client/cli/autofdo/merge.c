@@ -22,7 +22,7 @@ static void parse_weights(struct cli *cli, const char *list, uint64_t *weights)
 	}
 }
 
-static int add_file(struct profile *sum, const char *path, uint64_t weight, struct error *err)
+static int add_file(struct profile *sum, const char *path, uint64_t weight, struct symd_error *err)
 {
 	SCOPED(profile) profile = {0};
 	int r = profile_load(&profile, path, err);
@@ -32,7 +32,7 @@ static int add_file(struct profile *sum, const char *path, uint64_t weight, stru
 	return profile_check(sum, err);
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct output_options output = {0};
 	const char *weight_list = NULL;

@@ -1,11 +1,11 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "autofdo/formats/llvm_text.h"
+#include "autofdo/locator.h"
 #include "base/text.h"
 #include "cli/autofdo/commands.h"
 #include "cli/autofdo/files.h"
-#include "cli/autofdo/locator.h"
-#include "formats/autofdo/llvm_text.h"
 
 #define COUNT_WIDTH 12
 
@@ -83,7 +83,7 @@ static void print_body(const struct view *view, const struct node *function, str
 }
 
 static int print_function(const struct view *view, const struct node *function, double total,
-			  struct error *err)
+			  struct symd_error *err)
 {
 	struct locator *locator = view->locator;
 	const char *name = node_name(view->profile, function);
@@ -106,7 +106,7 @@ static int print_function(const struct view *view, const struct node *function, 
 }
 
 static int print_profile(struct cli *cli, const struct view *view, uint64_t limit,
-			 struct error *err)
+			 struct symd_error *err)
 {
 	double total = profile_total(view->profile);
 	CHILDREN_FOREACH(function, &view->profile->root) {
@@ -119,7 +119,7 @@ static int print_profile(struct cli *cli, const struct view *view, uint64_t limi
 	return 0;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	const char *binary = NULL, *top = NULL;
 	const struct cli_option options[] = {

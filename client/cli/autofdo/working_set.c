@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
+#include "autofdo/formats/counts.h"
+#include "autofdo/sweep.h"
 #include "base/hash.h"
 #include "base/sort.h"
 #include "cli/autofdo/commands.h"
-#include "cli/autofdo/sweep.h"
-#include "formats/autofdo/counts.h"
 #include "render/json.h"
 
 #define STEP_COUNT 128
@@ -42,7 +42,7 @@ static bool add_stretch(struct histogram *histogram, struct stretch stretch)
 	return true;
 }
 
-static int add_rows(void *context, const struct symd_rows *rows, struct error *err)
+static int add_rows(void *context, const struct symd_rows *rows, struct symd_error *err)
 {
 	struct histogram *histogram = context;
 	for (const struct symd_row *row = rows->rows; row < rows->rows + rows->count; row++) {
@@ -97,7 +97,7 @@ static void print_steps(struct buffer *out, bool json, const struct histogram *h
 	}
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct input_options source = {0};
 	bool json = false;

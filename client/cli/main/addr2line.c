@@ -60,7 +60,7 @@ static bool is_plt_stub(const struct symd_answer *answer)
 }
 
 /* A line that is no address, such as the "," that perf sends, is unknown even where 0 is not. */
-static int answer_query(void *context, const char *query, struct error *err)
+static int answer_query(void *context, const char *query, struct symd_error *err)
 {
 	const struct addr2line *a = context;
 	const char *rest = query;
@@ -91,11 +91,11 @@ static int address_digits(const char *path)
 	return narrow ? 8 : 16;
 }
 
-static int find_section(struct addr2line *a, const char *name, struct error *err)
+static int find_section(struct addr2line *a, const char *name, struct symd_error *err)
 {
 	const struct symd_match *matches;
 	size_t count;
-	int r = symd_find(a->module, &name, 1, a->cli->result, &matches, &count, api_error(err));
+	int r = symd_find(a->module, &name, 1, a->cli->result, &matches, &count, err);
 	if (r < 0)
 		return r;
 	if (count == 0)
@@ -104,7 +104,7 @@ static int find_section(struct addr2line *a, const char *name, struct error *err
 	return 0;
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	struct addr2line a = {.cli = cli, .section = {.size = UINT64_MAX}};
 	const char *path = "a.out", *section = NULL;

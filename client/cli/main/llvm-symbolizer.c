@@ -4,9 +4,9 @@
 
 #include "cli/addresses.h"
 #include "cli/binaries.h"
-#include "cli/filter/filter.h"
 #include "cli/options.h"
 #include "cli/queries.h"
+#include "logs/filter.h"
 #include "render/json.h"
 
 #define SPACE " \t"
@@ -197,7 +197,7 @@ static const char *take_module_name(char **at)
 }
 
 static int open_module(struct symbolizer *s, const char *name, struct binary **ret,
-		       struct error *err)
+		       struct symd_error *err)
 {
 	SCOPED(buffer) id = {0};
 	bool is_id = starts_with(name, BUILD_ID_PREFIX) &&
@@ -216,7 +216,8 @@ static bool parse_number(const char *text, uint64_t *ret)
 	return isdigit((unsigned char)*text) && !*end && !errno;
 }
 
-static int look_up(struct symbolizer *s, struct query *query, const char *word, struct error *err)
+static int look_up(struct symbolizer *s, struct query *query, const char *word,
+		   struct symd_error *err)
 {
 	struct binary *binary;
 	int r = open_module(s, query->module_name, &binary, err);
@@ -236,7 +237,7 @@ static int look_up(struct symbolizer *s, struct query *query, const char *word, 
 	return symbolize_one(s->cli, address, s->demangle ? SYMD_DEMANGLE : 0, &query->answer, err);
 }
 
-static int answer_query(void *context, const char *text, struct error *err)
+static int answer_query(void *context, const char *text, struct symd_error *err)
 {
 	struct symbolizer *s = context;
 	AUTO_FREE char *copy = strdup(text);
@@ -278,7 +279,7 @@ static void take_debug_dir(struct cli *cli, const char *value)
 		cli_take_debug_dir(cli, value);
 }
 
-static int run(struct cli *cli, struct error *err)
+static int run(struct cli *cli, struct symd_error *err)
 {
 	SCOPED(symbolizer) s = {cli, .demangle = true, .inlines = true, .binaries = {cli}};
 	const char *build_id = NULL, *adjustment = NULL;

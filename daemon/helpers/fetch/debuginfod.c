@@ -21,7 +21,7 @@ static const char *after(const char *text, const char *marker)
 
 /* libdebuginfod gives ENOENT for most failures, and only its log tells a 503 or a broken transfer
  * from a 404. */
-static int explain_absence(int log_fd, struct error *err)
+static int explain_absence(int log_fd, struct symd_error *err)
 {
 	AUTO_FREE char *log = calloc(1, MAX_LOG_BYTES + 1);
 	if (!log || pread(log_fd, log, MAX_LOG_BYTES, 0) < 0)
@@ -44,7 +44,7 @@ static int note_progress(debuginfod_client *client, long received, UNUSED long t
 }
 
 int debuginfod_download(enum file_role role, struct bytes build_id, uint64_t max_bytes,
-			struct error *err)
+			struct symd_error *err)
 {
 	OWNED(debuginfod_client) client = debuginfod_begin();
 	AUTO_CLOSE int log_fd = memfd_create("log", MFD_CLOEXEC);

@@ -40,7 +40,7 @@ static bool wrote_past_limit(void)
 }
 
 static int obey(struct s3 *s3, uint64_t max_bytes, const struct packet *command,
-		struct buffer *text, struct error *err)
+		struct buffer *text, struct symd_error *err)
 {
 	const char *key = (const char *)command->text.data;
 	switch (command->type) {
@@ -68,7 +68,7 @@ static int serve_command(struct s3 *s3, uint64_t max_bytes)
 		return r;
 
 	SCOPED(buffer) text = {0};
-	struct error err;
+	struct symd_error err;
 	r = obey(s3, max_bytes, &command, &text, &err);
 	if (wrote_past_limit() || r == -EFBIG)
 		r = fail(&err, EFBIG, "the file is too large; see --fetch-size and --cache-size");

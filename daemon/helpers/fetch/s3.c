@@ -71,7 +71,7 @@ static bool add_header(struct s3 *s3, const char *name, const char *value)
 	return headers;
 }
 
-static int set_credentials(struct s3 *s3, struct error *err)
+static int set_credentials(struct s3 *s3, struct symd_error *err)
 {
 	const char *id = NULL, *key = NULL, *token = NULL;
 	int r = secret_find("AWS_ACCESS_KEY_ID", "aws-access-key-id", &s3->strings, &id, err);
@@ -113,7 +113,7 @@ static bool split_url(struct s3 *s3, const char *url)
 }
 
 /* Redirects are not followed, so a signed request goes nowhere but to the bucket's host. */
-static int start(struct s3 *s3, struct error *err)
+static int start(struct s3 *s3, struct symd_error *err)
 {
 	if (s3->curl)
 		return 0;
@@ -144,7 +144,7 @@ static int start(struct s3 *s3, struct error *err)
 /* ---- Requests ---- */
 
 /* Only the code: the rest of an error document can repeat the key's id and the token. */
-static int explain_status(struct transfer *transfer, long status, struct error *err)
+static int explain_status(struct transfer *transfer, long status, struct symd_error *err)
 {
 	const char *code = strstr(buffer_text(&transfer->document), "<Code>");
 	code = code ? code + strlen("<Code>") : "";
@@ -175,7 +175,7 @@ static CURLcode try_once(struct transfer *transfer)
 	return curl_easy_perform(transfer->s3->curl);
 }
 
-static int perform(struct transfer *transfer, const char *url, struct error *err)
+static int perform(struct transfer *transfer, const char *url, struct symd_error *err)
 {
 	struct s3 *s3 = transfer->s3;
 	if (!url)
@@ -216,7 +216,7 @@ static const char *listing_url(struct s3 *s3, const char *folder)
 	return url;
 }
 
-int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct error *err)
+int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err)
 {
 	SCOPED(transfer) transfer = {s3, .source = -1, .sink = -1};
 	int r = start(s3, err);
@@ -235,14 +235,14 @@ int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct erro
 	return names->failed ? fail_memory(err, "listing the bucket") : 0;
 }
 
-int s3_get(struct s3 *s3, const char *key, int fd, struct error *err)
+int s3_get(struct s3 *s3, const char *key, int fd, struct symd_error *err)
 {
 	SCOPED(transfer) transfer = {s3, .source = -1, .sink = fd};
 	int r = start(s3, err);
 	return r < 0 ? r : perform(&transfer, object_url(s3, key), err);
 }
 
-int s3_put(struct s3 *s3, const char *key, int fd, struct error *err)
+int s3_put(struct s3 *s3, const char *key, int fd, struct symd_error *err)
 {
 	struct stat st;
 	int r = fstat(fd, &st) < 0 ? fail_errno(err, "cannot examine a part") : start(s3, err);

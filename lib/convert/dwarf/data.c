@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "convert/elf/section.h"
 #include "convert/parallel.h"
-#include "convert/section.h"
 
 /* Below these sizes a copy is cheaper than a mapping, and a thread or a huge page than its cost. */
 #define MIN_MAPPED_SIZE MIB
@@ -36,7 +36,7 @@ struct loader {
 	struct debug_data *data;
 	struct packed_section packed[DEBUG_SECTION_COUNT];
 	bool needs_unpacking[DEBUG_SECTION_COUNT];
-	struct error errors[DEBUG_SECTION_COUNT];
+	struct symd_error errors[DEBUG_SECTION_COUNT];
 	struct task_queue queue;
 };
 
@@ -81,7 +81,7 @@ static void write_facade(struct debug_data *data)
 /* Gives pages of their own to the sections that are `placed`, whose sizes are set. Each has a page
  * to spare, so that it can be mapped from any offset of a file. */
 static int place_sections(struct debug_data *data, const bool placed[DEBUG_SECTION_COUNT],
-			  struct error *err)
+			  struct symd_error *err)
 {
 	size_t page_size = (size_t)getpagesize();
 	size_t offsets[DEBUG_SECTION_COUNT];
@@ -135,7 +135,7 @@ static void inspect_sections(struct loader *loader, const struct image *image, c
 	}
 }
 
-static int map_entries(struct loader *loader, const struct image *image, struct error *err)
+static int map_entries(struct loader *loader, const struct image *image, struct symd_error *err)
 {
 	const struct packed_section *packed = &loader->packed[DEBUG_INFO];
 	if (packed->size < MIN_MAPPED_SIZE || !section_is_plain(packed) || image->fd < 0)
@@ -166,7 +166,7 @@ static void unpack_sections(void *context, UNUSED unsigned thread)
 }
 
 int debug_data_open(const struct image *image, const char *suffix, unsigned thread_count,
-		    struct debug_data *data, struct error *err)
+		    struct debug_data *data, struct symd_error *err)
 {
 	struct loader loader = {.data = data, .queue.count = DEBUG_SECTION_COUNT};
 	data->big_endian = image->big_endian;
@@ -181,7 +181,7 @@ int debug_data_open(const struct image *image, const char *suffix, unsigned thre
 							   : MIN(thread_count, DEBUG_SECTION_COUNT),
 			unpack_sections, &loader);
 	for (unsigned i = 0; i < DEBUG_SECTION_COUNT; i++) {
-		const struct error *error = &loader.errors[i];
+		const struct symd_error *error = &loader.errors[i];
 		if (error->code && (i == DEBUG_INFO || i == DEBUG_ABBREV || error->code == ENOMEM))
 			return fail(err, error->code, "%s", error->message);
 		if (error->code && !data->problem.code)
@@ -192,7 +192,7 @@ int debug_data_open(const struct image *image, const char *suffix, unsigned thre
 }
 
 int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool big_endian,
-			   struct debug_data *data, struct error *err)
+			   struct debug_data *data, struct symd_error *err)
 {
 	static const bool placed[DEBUG_SECTION_COUNT] = {
 		[DEBUG_INFO] = true, [DEBUG_ABBREV] = true};

@@ -4,7 +4,7 @@
  * shown a made-up ELF file in memory that holds only the entries and their abbreviations. */
 #pragma once
 
-#include "convert/image.h"
+#include "convert/elf/image.h"
 
 /* Roughly from the largest down, which is the order in which they are inflated. */
 enum debug_section {
@@ -27,16 +27,16 @@ struct debug_data {
 	bool big_endian;
 	struct bytes memory; /* the made-up file, with whatever else had to be inflated */
 	bool info_is_mapped;
-	struct error problem; /* if its code is not 0: why some section was left empty */
+	struct symd_error problem; /* if its code is not 0: why some section was left empty */
 };
 
 /* `suffix` ends the names of the sections: "", or ".dwo". The image must outlive the data. Fails
  * if the entries or their abbreviations cannot be read. */
 int debug_data_open(const struct image *image, const char *suffix, unsigned thread_count,
-		    struct debug_data *data, struct error *err);
+		    struct debug_data *data, struct symd_error *err);
 /* One unit's share of a package, which must outlive it. */
 int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool big_endian,
-			   struct debug_data *data, struct error *err);
+			   struct debug_data *data, struct symd_error *err);
 void debug_data_clear(struct debug_data *data);
 
 /* Says that a unit's entries are unlikely to be read again. They stay readable. */

@@ -39,7 +39,7 @@ static void worker_clear(struct worker *worker)
 }
 
 /* Tells of a problem in the part's notes, and in the unit's answers from here on. */
-static void report(struct worker *worker, const struct error *err)
+static void report(struct worker *worker, const struct symd_error *err)
 {
 	struct unit_outcome *outcome = &worker->module->outcomes[worker->unit_index];
 	const struct unit *unit = &worker->unit;
@@ -60,7 +60,7 @@ static void report(struct worker *worker, const struct error *err)
 /* Without its lines a unit still has its functions. */
 static void read_lines(struct worker *worker)
 {
-	struct error err;
+	struct symd_error err;
 	struct line_table *lines = &worker->placer.lines;
 	lines->sequences.count = 0;
 	if (line_header_read(&worker->unit, &err) >= 0 &&
@@ -71,7 +71,7 @@ static void read_lines(struct worker *worker)
 		report(worker, &err);
 }
 
-static int walk_split_half(struct worker *worker, struct error *err)
+static int walk_split_half(struct worker *worker, struct symd_error *err)
 {
 	struct dwarf_module *module = worker->module;
 	struct unit_outcome *outcome = &module->outcomes[worker->unit_index];
@@ -90,7 +90,7 @@ static int walk_split_half(struct worker *worker, struct error *err)
 
 /* Without its split half a skeleton still has its lines, and from clang perhaps inlined calls. That
  * half may also be of no use: gcc's LTO leaves the references in it unresolved. */
-static int walk_either_half(struct worker *worker, const uint8_t *end, struct error *err)
+static int walk_either_half(struct worker *worker, const uint8_t *end, struct symd_error *err)
 {
 	size_t piece_count = worker->draft->pieces.count;
 	if (unit_is_skeleton(&worker->unit)) {
@@ -103,7 +103,7 @@ static int walk_either_half(struct worker *worker, const uint8_t *end, struct er
 	return walk_unit(&worker->placer, &worker->unit, worker->unit_index, end, err);
 }
 
-static int read_unit(struct worker *worker, struct bytes entries, struct error *err)
+static int read_unit(struct worker *worker, struct bytes entries, struct symd_error *err)
 {
 	uint64_t root_offset = worker->module->units.items[worker->unit_index].root_offset;
 	Dwarf_Die root;
@@ -128,7 +128,7 @@ static int read_unit(struct worker *worker, struct bytes entries, struct error *
 }
 
 /* Nothing that a damaged unit said is kept, but where it claims code the answers tell why. */
-static void give_up_unit(struct worker *worker, size_t piece_count, const struct error *err)
+static void give_up_unit(struct worker *worker, size_t piece_count, const struct symd_error *err)
 {
 	AUTO_FREE span_array ranges = {0};
 	draft_truncate(worker->draft, piece_count);
@@ -146,7 +146,7 @@ static void draft_unit(struct worker *worker, uint32_t module_problem)
 	struct bytes entries =
 		bytes_of(module->data.sections[DEBUG_INFO].data + extent->offset, extent->size);
 	size_t piece_count = worker->draft->pieces.count;
-	struct error err;
+	struct symd_error err;
 
 	worker->unit = (struct unit){0};
 	worker->placer.problem = module_problem;
@@ -197,7 +197,7 @@ static void work(void *context, unsigned thread)
 }
 
 int dwarf_draft(struct dwarf_module *module, struct line_draft *drafts, unsigned draft_count,
-		struct error *err)
+		struct symd_error *err)
 {
 	struct job job = {.module = module, .drafts = drafts, .units.count = module->units.count};
 	run_in_parallel((unsigned)MIN(draft_count, module->units.count), work, &job);

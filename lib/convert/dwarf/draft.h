@@ -6,4 +6,4 @@
 /* Each thread fills one of the drafts. A unit that cannot be read costs only itself, and leaves a
  * problem in its outcome; so this fails only when memory runs out. */
 int dwarf_draft(struct dwarf_module *module, struct line_draft *drafts, unsigned draft_count,
-		struct error *err);
+		struct symd_error *err);

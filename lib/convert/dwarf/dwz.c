@@ -29,7 +29,7 @@ bool dwz_wanted_by(const struct image *image, struct wanted *ret)
 }
 
 static int check(const struct image *candidate, const struct wanted *wanted, UNUSED void *context,
-		 struct error *err)
+		 struct symd_error *err)
 {
 	struct wanted own;
 	if (read_supplement(candidate, true, &own))

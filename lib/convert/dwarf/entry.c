@@ -5,7 +5,8 @@
 /* DW_AT_GNU_discriminator, which elfutils 0.188 has no name for. */
 #define AT_CODE_GNU_DISCRIMINATOR 0x2136
 
-int entry_reader_open(struct entry_reader *reader, const struct debug_data *data, struct error *err)
+int entry_reader_open(struct entry_reader *reader, const struct debug_data *data,
+		      struct symd_error *err)
 {
 	if (data->sections[DEBUG_INFO].size == 0)
 		return 0;
@@ -73,7 +74,7 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 	return DWARF_CB_OK;
 }
 
-int entry_read(Dwarf_Die *die, struct entry *ret, struct error *err)
+int entry_read(Dwarf_Die *die, struct entry *ret, struct symd_error *err)
 {
 	ret->present = 0;
 	return dwarf_getattrs(die, keep_attribute, ret, 0) == 1 ? 0 : fail_libdw(err, "an entry");

@@ -12,7 +12,7 @@ struct entry_reader {
 };
 
 int entry_reader_open(struct entry_reader *reader, const struct debug_data *data,
-		      struct error *err);
+		      struct symd_error *err);
 void entry_reader_clear(struct entry_reader *reader);
 
 /* Describes libdw's last failure on this thread. */
@@ -53,7 +53,7 @@ struct entry {
 };
 
 /* Gathers them in one pass. */
-int entry_read(Dwarf_Die *die, struct entry *ret, struct error *err);
+int entry_read(Dwarf_Die *die, struct entry *ret, struct symd_error *err);
 
 static inline bool entry_has(const struct entry *entry, enum attribute attribute)
 {

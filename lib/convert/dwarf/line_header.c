@@ -69,7 +69,7 @@ static bool read_described_list(struct unit *unit, const struct encoding *encodi
 	return true;
 }
 
-static int read_header(struct unit *unit, struct cursor *section, struct error *err)
+static int read_header(struct unit *unit, struct cursor *section, struct symd_error *err)
 {
 	struct line_header *header = &unit->line_header;
 	struct encoding encoding = unit->encoding;
@@ -97,7 +97,7 @@ static int read_header(struct unit *unit, struct cursor *section, struct error *
 	return 0;
 }
 
-int line_header_read(struct unit *unit, struct error *err)
+int line_header_read(struct unit *unit, struct symd_error *err)
 {
 	struct line_header *header = &unit->line_header;
 	header->is_read = true;

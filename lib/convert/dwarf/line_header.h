@@ -28,7 +28,7 @@ struct line_header {
 void line_header_clear(struct line_header *header);
 
 /* Reads the header into the unit. One without a line program gets an empty one. */
-int line_header_read(struct unit *unit, struct error *err);
+int line_header_read(struct unit *unit, struct symd_error *err);
 /* Adds the file that is described at `c` as before DWARF 5. False when memory ran out. */
 bool line_header_add_file(struct line_header *header, const char *name, struct cursor *c);
 

@@ -148,7 +148,7 @@ static bool run(struct machine *m)
 }
 
 int line_table_read(struct line_table *table, struct line_header *header, const span_array *code,
-		    struct error *err)
+		    struct symd_error *err)
 {
 	struct machine m = {table, header, code, {.file = 1, .line = 1}, 0, false};
 	table->rows.count = 0;

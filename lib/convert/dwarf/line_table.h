@@ -40,7 +40,7 @@ void line_table_clear(struct line_table *table);
 /* Replaces the table with the sequences of `header` that touch `code`, which is sorted and
  * disjoint. After a failure the table is empty. */
 int line_table_read(struct line_table *table, struct line_header *header, const span_array *code,
-		    struct error *err);
+		    struct symd_error *err);
 
 /* Forgets which rows functions have claimed. */
 void line_table_unclaim(struct line_table *table);

@@ -1,7 +1,7 @@
 #include "convert/dwarf/module.h"
 
 #include "convert/dwarf/dwz.h"
-#include "convert/elf_symbols.h"
+#include "convert/elf/elf_symbols.h"
 
 static bool read_code_map(struct sources *sources, const struct image *debug, struct code_map *code)
 {
@@ -41,7 +41,7 @@ static bool symbols_cover_code(const struct code_map *code)
 	return has_local && covered >= code_size / 2;
 }
 
-static int open_dwz(struct dwarf_module *module, const struct image *debug, struct error *err)
+static int open_dwz(struct dwarf_module *module, const struct image *debug, struct symd_error *err)
 {
 	if (!dwz_wanted_by(debug, &module->dwz_wanted))
 		return 0;
@@ -61,7 +61,7 @@ static int open_dwz(struct dwarf_module *module, const struct image *debug, stru
 	return 0;
 }
 
-static int open_package(struct dwarf_module *module, struct error *err)
+static int open_package(struct dwarf_module *module, struct symd_error *err)
 {
 	if (module->data.sections[DEBUG_ADDR].size == 0)
 		return 0;
@@ -84,7 +84,7 @@ static int open_package(struct dwarf_module *module, struct error *err)
 	return r;
 }
 
-int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct error *err)
+int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct symd_error *err)
 {
 	const struct image *debug = sources_debug(sources);
 	module->sources = sources;
@@ -103,7 +103,7 @@ int dwarf_module_open(struct dwarf_module *module, struct sources *sources, stru
 	if (!unit_list_read(&module->data, &module->units) ||
 	    !(module->outcomes = calloc(module->units.count + 1, sizeof(*module->outcomes))))
 		return fail_memory(err, "listing the units");
-	struct error cause;
+	struct symd_error cause;
 	r = open_dwz(module, debug, &cause);
 	return r < 0 ? fail(err, -r, "%s", cause.message) : open_package(module, err);
 }

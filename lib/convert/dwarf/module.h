@@ -17,7 +17,7 @@ struct dwarf_module {
 	struct sources *sources;
 	struct code_map code;
 	struct debug_data data;
-	struct error problem; /* if its code is not 0: what all of its answers may lack */
+	struct symd_error problem; /* if its code is not 0: what all of its answers may lack */
 
 	struct wanted dwz_wanted;
 	bool lacks_dwz;
@@ -30,7 +30,7 @@ struct dwarf_module {
 };
 
 /* Fails only when memory runs out. DWARF that cannot be read leaves a problem and no units. */
-int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct error *err);
+int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct symd_error *err);
 void dwarf_module_clear(struct dwarf_module *module);
 
 /* Says in the part what went into it, what could not be read, and which files are missing. */

@@ -17,7 +17,7 @@ void origins_clear(struct origins *origins)
 
 /* A file's number means something only in the unit of the attribute that holds it. */
 static int find_unit(struct origins *origins, struct unit *home, Dwarf_Die *die, struct unit **ret,
-		     struct error *err)
+		     struct symd_error *err)
 {
 	*ret = home;
 	if (die->cu == home->die.cu || home->skeleton)
@@ -48,7 +48,7 @@ static int find_unit(struct origins *origins, struct unit *home, Dwarf_Die *die,
 
 /* libdw would seek dwz's file by itself, and looks for DW_FORM_ref_sup in the wrong one. */
 int origins_follow(const struct origins *origins, const struct unit *unit, struct entry *entry,
-		   enum attribute attribute, Dwarf_Die *ret, struct error *err)
+		   enum attribute attribute, Dwarf_Die *ret, struct symd_error *err)
 {
 	unsigned form = entry->attributes[attribute].form;
 	if (form != DW_FORM_GNU_ref_alt && form != DW_FORM_ref_sup4 && form != DW_FORM_ref_sup8)
@@ -79,7 +79,7 @@ static void gather(struct origins *origins, struct unit *unit, const struct entr
 }
 
 int origins_describe(struct origins *origins, struct unit *home, Dwarf_Die die,
-		     struct declaration *ret, struct error *err)
+		     struct declaration *ret, struct symd_error *err)
 {
 	*ret = (struct declaration){0};
 	for (unsigned i = 0; i < MAX_REFERENCES && die.addr; i++) {

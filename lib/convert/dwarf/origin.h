@@ -25,8 +25,8 @@ void origins_clear(struct origins *origins);
 
 /* The entry that `attribute` refers to. Its `addr` is NULL if it lies in a file that is missing. */
 int origins_follow(const struct origins *origins, const struct unit *unit, struct entry *entry,
-		   enum attribute attribute, Dwarf_Die *ret, struct error *err);
+		   enum attribute attribute, Dwarf_Die *ret, struct symd_error *err);
 
 /* Gathers the declaration from `die` and what it refers to. `home` is the unit being walked. */
 int origins_describe(struct origins *origins, struct unit *home, Dwarf_Die die,
-		     struct declaration *ret, struct error *err);
+		     struct declaration *ret, struct symd_error *err);

@@ -18,17 +18,17 @@ void placer_clear(struct placer *placer)
 	free(placer->innermost.items);
 }
 
-static enum compiler compiler_of(const struct unit *unit)
+static enum symd_compiler compiler_of(const struct unit *unit)
 {
 	const char *producer = unit ? unit_text(unit, &unit->root, AT_PRODUCER) : NULL;
 	if (!producer)
-		return COMPILER_UNKNOWN;
+		return SYMD_COMPILER_UNKNOWN;
 	if (starts_with(producer, "GNU "))
-		return COMPILER_GCC;
+		return SYMD_COMPILER_GCC;
 	if (starts_with(producer, "Go "))
-		return COMPILER_GO;
-	return strstr(producer, "clang") || strstr(producer, "LLVM") ? COMPILER_LLVM
-								     : COMPILER_UNKNOWN;
+		return SYMD_COMPILER_GO;
+	return strstr(producer, "clang") || strstr(producer, "LLVM") ? SYMD_COMPILER_LLVM
+								     : SYMD_COMPILER_UNKNOWN;
 }
 
 static const struct symbol *symbol_at(const struct code_map *code, uint64_t elf_addr)
@@ -157,7 +157,7 @@ static bool takes_its_place(struct placer *placer)
 }
 
 int placer_begin_function(struct placer *placer, Dwarf_Die *die, const struct entry *entry,
-			  struct error *err)
+			  struct symd_error *err)
 {
 	placer->ranges.count = 0;
 	int r = ranges_read(placer->unit, entry, 0, &placer->ranges, err);
@@ -194,7 +194,7 @@ int placer_begin_function(struct placer *placer, Dwarf_Die *die, const struct en
 }
 
 int placer_add_call(struct placer *placer, Dwarf_Die *die, struct entry *entry, uint32_t parent,
-		    struct error *err)
+		    struct symd_error *err)
 {
 	const struct unit *unit = placer->unit;
 	struct instance instance = {
@@ -217,7 +217,8 @@ int placer_add_call(struct placer *placer, Dwarf_Die *die, struct entry *entry, 
 	return (int)placer->instances.count - 1;
 }
 
-static int find_function(struct placer *placer, Dwarf_Die *origin, uint32_t *ret, struct error *err)
+static int find_function(struct placer *placer, Dwarf_Die *origin, uint32_t *ret,
+			 struct symd_error *err)
 {
 	uint64_t *known = int_map_at(&placer->functions, (uintptr_t)origin->addr + 1);
 	if (!known)
@@ -241,7 +242,7 @@ static int find_function(struct placer *placer, Dwarf_Die *origin, uint32_t *ret
 }
 
 /* Many instances cover no code of their own or their children's, and are never looked into. */
-static int need_scope(struct placer *placer, struct instance *instance, struct error *err)
+static int need_scope(struct placer *placer, struct instance *instance, struct symd_error *err)
 {
 	if (instance->scope)
 		return 0;
@@ -262,7 +263,7 @@ static int need_scope(struct placer *placer, struct instance *instance, struct e
 /* A new row starts wherever the innermost instance or the line does. `row` covers `at`, unless the
  * stretch has no lines. */
 static int place_stretch(struct placer *placer, uint64_t at, uint64_t end, struct line_row *row,
-			 struct error *err)
+			 struct symd_error *err)
 {
 	for (const struct span *span = spans_find(&placer->innermost, at); at < end;) {
 		struct instance *instance = &placer->instances.items[span->value];
@@ -281,7 +282,7 @@ static int place_stretch(struct placer *placer, uint64_t at, uint64_t end, struc
 	return 0;
 }
 
-static int place_range(struct placer *placer, uint64_t start, uint64_t end, struct error *err)
+static int place_range(struct placer *placer, uint64_t start, uint64_t end, struct symd_error *err)
 {
 	begin_piece(placer, start, end, placer->evidence);
 	for (uint64_t at = start, stop; at < end; at = stop) {
@@ -305,7 +306,7 @@ static int place_range(struct placer *placer, uint64_t start, uint64_t end, stru
 	return 0;
 }
 
-int placer_end_function(struct placer *placer, struct error *err)
+int placer_end_function(struct placer *placer, struct symd_error *err)
 {
 	if (!spans_flatten(&placer->spans, &placer->innermost))
 		return fail_memory(err, "reading a function");

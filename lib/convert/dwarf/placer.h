@@ -29,7 +29,7 @@ struct placer {
 	struct unit *unit;
 	struct line_table lines;
 	uint64_t next_rank;
-	enum compiler compiler;
+	enum symd_compiler compiler;
 	uint32_t problem;         /* a string of the draft: what its answers lack */
 	struct int_map functions; /* from an origin's address to the draft's function plus 1 */
 	struct int_map
@@ -51,11 +51,11 @@ void placer_begin_unit(struct placer *placer, struct unit *unit, size_t unit_ind
 
 /* Starts on a function. Returns 1, or 0 if it has no code in the module. */
 int placer_begin_function(struct placer *placer, Dwarf_Die *die, const struct entry *entry,
-			  struct error *err);
+			  struct symd_error *err);
 /* Returns the number of the new instance, which was inlined into `parent`. */
 int placer_add_call(struct placer *placer, Dwarf_Die *die, struct entry *entry, uint32_t parent,
-		    struct error *err);
-int placer_end_function(struct placer *placer, struct error *err);
+		    struct symd_error *err);
+int placer_end_function(struct placer *placer, struct symd_error *err);
 
 /* Drafts the rows that no function has claimed, such as those of assembly. Returns whether a
  * function's symbol starts among them. */

@@ -89,7 +89,7 @@ static struct cursor find_list(const struct unit *unit, struct value where)
 	return offsets.overrun ? offsets : c;
 }
 
-static int add_range(const struct span *range, span_array *out, struct error *err)
+static int add_range(const struct span *range, span_array *out, struct symd_error *err)
 {
 	if (range->start < range->end && !array_push(out, *range))
 		return fail_memory(err, "reading address ranges");
@@ -97,7 +97,7 @@ static int add_range(const struct span *range, span_array *out, struct error *er
 }
 
 static int read_list(const struct unit *unit, struct value where, uint64_t value, span_array *out,
-		     struct error *err)
+		     struct symd_error *err)
 {
 	struct list list = {unit, find_list(unit, where), unit->base_address, {0, 0, value, value}};
 	while (unit->encoding.version < 5 ? next_in_ranges(&list) : next_in_rnglists(&list)) {
@@ -110,7 +110,7 @@ static int read_list(const struct unit *unit, struct value where, uint64_t value
 }
 
 int ranges_read(const struct unit *unit, const struct entry *entry, uint64_t value, span_array *out,
-		struct error *err)
+		struct symd_error *err)
 {
 	if (entry_has(entry, AT_RANGES))
 		return read_list(unit, unit_value(unit, entry, AT_RANGES), value, out, err);

@@ -93,7 +93,7 @@ struct package_search {
 };
 
 static int check_package(const struct image *candidate, UNUSED const struct wanted *wanted,
-			 void *context, struct error *err)
+			 void *context, struct symd_error *err)
 {
 	struct package_search *search = context;
 	struct debug_data *data = &search->package->data;
@@ -137,7 +137,7 @@ struct wanted split_unit_wanted(const struct unit *skeleton)
 }
 
 /* Opens the unit of that id among those of `split->data`, where type units may come before it. */
-static int find_unit(struct split_unit *split, uint64_t id, struct error *err)
+static int find_unit(struct split_unit *split, uint64_t id, struct symd_error *err)
 {
 	static const struct debug_data nothing;
 	AUTO_FREE unit_list units = {0};
@@ -166,7 +166,7 @@ static int find_unit(struct split_unit *split, uint64_t id, struct error *err)
 }
 
 static int check_dwo(const struct image *candidate, const struct wanted *wanted, void *context,
-		     struct error *err)
+		     struct symd_error *err)
 {
 	struct split_unit *split = context;
 	int r = debug_data_open(candidate, ".dwo", 1, &split->data, err);
@@ -178,7 +178,8 @@ static int check_dwo(const struct image *candidate, const struct wanted *wanted,
 }
 
 int split_unit_open(struct split_unit *split, struct sources *sources,
-		    const struct package *package, const struct wanted *wanted, struct error *err)
+		    const struct package *package, const struct wanted *wanted,
+		    struct symd_error *err)
 {
 	uint64_t id = load_u64(wanted->id.data);
 	struct bytes slices[DEBUG_SECTION_COUNT] = {0};

@@ -36,5 +36,6 @@ static inline bool unit_is_skeleton(const struct unit *unit)
 struct wanted split_unit_wanted(const struct unit *skeleton);
 /* Looks in the package, and then asks the host. Fails with ENOENT if neither has the unit. */
 int split_unit_open(struct split_unit *split, struct sources *sources,
-		    const struct package *package, const struct wanted *wanted, struct error *err);
+		    const struct package *package, const struct wanted *wanted,
+		    struct symd_error *err);
 void split_unit_clear(struct split_unit *split);

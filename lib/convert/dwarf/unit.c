@@ -89,7 +89,7 @@ static uint64_t base_of(const struct unit *unit, enum attribute attribute,
 	return (unit->encoding.offset_size == 8 ? 12 : 4) + header_body_size;
 }
 
-int unit_open(struct unit *unit, struct unit_files files, Dwarf_Die *die, struct error *err)
+int unit_open(struct unit *unit, struct unit_files files, Dwarf_Die *die, struct symd_error *err)
 {
 	struct encoding *encoding = &unit->encoding;
 	*unit = (struct unit){

@@ -32,7 +32,7 @@ struct unit {
 };
 
 /* `die` is the unit's first entry. */
-int unit_open(struct unit *unit, struct unit_files files, Dwarf_Die *die, struct error *err);
+int unit_open(struct unit *unit, struct unit_files files, Dwarf_Die *die, struct symd_error *err);
 /* Makes `unit` the split half of `skeleton`, which must outlive it. */
 void unit_join(struct unit *unit, struct unit *skeleton);
 void unit_clear(struct unit *unit);

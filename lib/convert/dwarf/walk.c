@@ -9,7 +9,7 @@
 struct walk {
 	struct placer *placer;
 	const uint8_t *end;
-	struct error *err;
+	struct symd_error *err;
 	bool enters_every_type;
 	bool skipped_a_type;
 	bool is_in_function;        /* the placer is busy with one */
@@ -178,7 +178,7 @@ static bool defines_methods_outside_types(const struct unit *unit)
 /* Most entries of C++ are declarations within types, and only local types are known to hold code.
  * So the others are skipped; and if the lines then show that a function was missed, not skipped. */
 int walk_unit(struct placer *placer, struct unit *unit, size_t unit_index, const uint8_t *end,
-	      struct error *err)
+	      struct symd_error *err)
 {
 	struct walk walk = {placer, end,   err, !defines_methods_outside_types(unit),
 			    false,  false, {0}};

@@ -5,4 +5,4 @@
 
 /* Drafts all of a unit whose lines the placer has read. `end` is where its entries end. */
 int walk_unit(struct placer *placer, struct unit *unit, size_t unit_index, const uint8_t *end,
-	      struct error *err);
+	      struct symd_error *err);

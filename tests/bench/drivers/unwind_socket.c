@@ -40,7 +40,7 @@ static void unwind_stacks(struct bench *bench, size_t first)
 
 static void call(struct bench *bench, const Symd__Request *request)
 {
-	struct error error;
+	struct symd_error error;
 	struct bytes frame;
 	const Symd__Reply *reply;
 	int r = sender_load(&bench->sender, &request->base, MAX_REQUEST_BYTES, &error);
@@ -75,7 +75,7 @@ static void unwind_steps(struct bench *bench, size_t first)
 	const struct symd_mapping *mappings = symd_space_mappings(bench->profile.space, &count);
 	arena_reset(&bench->arena);
 	if (count > MAX_MAPPINGS ||
-	    !registers_reserve(&registers, SAMPLE_BATCH, ARCH_MAX_REGISTERS, &bench->arena))
+	    !registers_reserve(&registers, SAMPLE_BATCH, SYMD_MAX_REGISTERS, &bench->arena))
 		errx(1, "too many mappings");
 	for (size_t i = 0; i < count; i++)
 		build_ids[i].data =
@@ -89,8 +89,7 @@ static void unwind_steps(struct bench *bench, size_t first)
 		offsets[i] = symd_mapping_address(&mappings[modules[i]], sample->registers->pc, 0)
 				     .address;
 		flags[i] = SYMD_FILE_OFFSET;
-		registers_append(&registers, (const struct registers *)sample->registers,
-				 UINT64_MAX);
+		registers_append(&registers, sample->registers, UINT64_MAX);
 		stack_addrs[i] = sample->memory.stack_addr;
 		contents[i] = bytes_to_wire(bytes_of(
 			sample->memory.stack, MIN(sample->memory.stack_size, bench->stack_limit)));

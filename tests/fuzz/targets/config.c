@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	FILE *file = fdopen(file_holding(bytes_of(data, size)), "r");
 	SCOPED(config) config = {0};
-	struct error err;
+	struct symd_error err;
 	if (config_read(&config, file, "name", &err) < 0)
 		assert(strncmp(err.message, "name:", 5) == 0);
 	fclose(file);

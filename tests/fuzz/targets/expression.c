@@ -15,11 +15,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct bytes code = bytes_of(data + 1, size - 1);
 	struct thread thread = {
 		.arch = arch_of_target(&targets[data[0] % COUNT_OF(targets)]),
-		.memory = {.stack = code},
+		.memory = {.stack = code.data, .stack_size = code.size},
 		.registers = {.known = 0x5555555555555555},
 	};
 	uint64_t initial = 0, value;
-	enum stop stop =
+	enum symd_stop stop =
 		expression_evaluate(&thread, code, data[0] & 0x80 ? &initial : NULL, &value);
 	assert(stop < STOP_COUNT);
 	return 0;

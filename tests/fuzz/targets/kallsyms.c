@@ -1,6 +1,6 @@
 /* The kernel's list of its symbols. */
 
-#include "client/kallsyms.h"
+#include "libsymd/kernel/kallsyms.h"
 
 #include <stdio.h>
 

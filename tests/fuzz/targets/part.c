@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		open_sealed(bytes_of(second, size - first_size)),
 	};
 
-	struct index index = {.status = STATUS_PENDING};
+	struct symd_module index = {.status = SYMD_PENDING};
 	for (size_t i = 0; i < COUNT_OF(parts) && parts[i]; i++) {
 		enum part_kind kind = parts[i]->header->kind, parent = part_kind_parent(kind);
 		if (parent == kind ? !index.parts[kind]

@@ -1,6 +1,6 @@
 /* A perf.data recording. All that each record points to is read, and a sound one is replayed. */
 
-#include "formats/perf_data.h"
+#include "perf/perf_data.h"
 
 #include "base/hash.h"
 #include "fuzz.h"
@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_CLOSE int fd = file_holding(bytes_of(data, size));
 	OWNED(perf_data) recording = NULL;
-	struct error err;
+	struct symd_error err;
 	if (perf_data_open(fd, "input", &recording, &err) < 0)
 		return 0;
 	int r;

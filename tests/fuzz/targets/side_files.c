@@ -2,8 +2,8 @@
 
 #include <elf.h>
 
-#include "client/debug_link.h"
 #include "fuzz.h"
+#include "libsymd/modules/debug_link.h"
 
 static int offer_side_file(void *context, UNUSED const struct wanted *wanted, unsigned index,
 			   UNUSED struct buffer *name)

@@ -1,0 +1,249 @@
+#include "autofdo/formats/gcov.h"
+
+#include "base/cursor.h"
+#include "base/hash.h"
+
+#define MAGIC 0x67636461
+#define VERSION 2
+#define TAG_NAMES 0xaa000000
+#define TAG_FUNCTIONS 0xac000000
+#define TAG_MODULES 0xae000000
+/* The kind of a target. gcc skips it, and knows only those of indirect calls. */
+#define TARGET_KIND 7
+
+bool gcov_recognize(struct bytes start)
+{
+	return start.size >= 4 && load_u32(start.data) == MAGIC;
+}
+
+struct reader {
+	struct cursor c;
+	struct profile *profile;
+	ARRAY(uint32_t) names; /* their numbers in the profile; 0 for an empty one */
+};
+
+static struct location read_location(struct cursor *c)
+{
+	uint32_t key = cursor_u32(c);
+	return (struct location){key >> 16, key & UINT16_MAX};
+}
+
+static uint32_t name_at(struct reader *reader, uint64_t index)
+{
+	uint32_t name = index < reader->names.count ? reader->names.items[index] : 0;
+	if (!name)
+		cursor_fail(&reader->c);
+	return name;
+}
+
+/* Returns the count in the section's header. */
+static uint32_t enter_section(struct cursor *c, uint32_t tag)
+{
+	if (cursor_u32(c) != tag)
+		cursor_fail(c);
+	cursor_u32(c);
+	return cursor_u32(c);
+}
+
+static bool read_names(struct reader *reader)
+{
+	struct cursor *c = &reader->c;
+	for (uint32_t left = enter_section(c, TAG_NAMES); left && !c->overrun; left--) {
+		struct bytes text = cursor_bytes(c, cursor_u32(c));
+		size_t length = text.size ? strnlen((const char *)text.data, text.size) : 0;
+		uint32_t name =
+			length ? profile_intern(reader->profile, (const char *)text.data, length)
+			       : 0;
+		if (!array_push(&reader->names, name))
+			return false;
+	}
+	return true;
+}
+
+static uint64_t read_line(struct reader *reader, struct node *function)
+{
+	struct cursor *c = &reader->c;
+	struct node *line = profile_line(reader->profile, function, read_location(c));
+	uint32_t target_count = cursor_u32(c);
+	uint64_t count = cursor_u64(c);
+	count_add(&line->count, count);
+	for (; target_count && !c->overrun; target_count--) {
+		cursor_u32(c);
+		uint32_t name = name_at(reader, cursor_u64(c));
+		count_add(&profile_target(reader->profile, line, name)->count, cursor_u64(c));
+	}
+	return count;
+}
+
+/* From after its name. Returns its total. */
+static uint64_t read_body(struct reader *reader, struct node *function, size_t depth)
+{
+	struct cursor *c = &reader->c;
+	uint32_t line_count = cursor_u32(c);
+	uint32_t call_count = cursor_u32(c);
+	if (depth > PROFILE_MAX_DEPTH)
+		cursor_fail(c);
+
+	uint64_t total = 0;
+	for (; line_count && !c->overrun; line_count--)
+		count_add(&total, read_line(reader, function));
+	for (; call_count && !c->overrun; call_count--) {
+		struct location location = read_location(c);
+		uint32_t name = name_at(reader, cursor_u32(c));
+		struct node *call = profile_call(reader->profile, function, location, name);
+		count_add(&total, read_body(reader, call, depth + 1));
+	}
+	count_add(&function->count, total);
+	return total;
+}
+
+static void read_functions(struct reader *reader)
+{
+	struct cursor *c = &reader->c;
+	for (uint32_t left = enter_section(c, TAG_FUNCTIONS); left && !c->overrun; left--) {
+		uint64_t head = cursor_u64(c);
+		struct node *function =
+			profile_function(reader->profile, name_at(reader, cursor_u32(c)));
+		count_add(&function->head, head);
+		read_body(reader, function, 0);
+	}
+}
+
+int gcov_read(struct profile *profile, struct bytes file, struct symd_error *err)
+{
+	struct reader reader = {.c = cursor_over(file, false), .profile = profile};
+	cursor_u32(&reader.c);
+	uint32_t version = cursor_u32(&reader.c);
+	cursor_u32(&reader.c);
+	if (!reader.c.overrun && version != VERSION)
+		return fail(err, ENOTSUP,
+			    "it is a gcov file of version %#x, and only %d is supported", version,
+			    VERSION);
+
+	profile->failed |= !read_names(&reader);
+	read_functions(&reader);
+	free(reader.names.items);
+	int r = profile_check(profile, err);
+	if (r == 0 && reader.c.overrun)
+		return fail(err, EBADMSG, "the gcov profile is damaged or cut short");
+	return r;
+}
+
+struct writer {
+	struct buffer *out;
+	struct int_map name_indexes; /* by their numbers in the profile */
+};
+
+static void put_word(struct buffer *out, uint32_t word)
+{
+	buffer_append(out, &word, sizeof(word));
+}
+
+/* gcc's counts are signed. */
+static void put_count(struct buffer *out, uint64_t count)
+{
+	count = MIN(count, INT64_MAX);
+	buffer_append(out, &count, sizeof(count));
+}
+
+static void put_location(struct buffer *out, struct location location)
+{
+	put_word(out, location.offset << 16 | MIN(location.discriminator, UINT16_MAX));
+}
+
+static void put_section(struct buffer *out, uint32_t tag, uint32_t count)
+{
+	put_word(out, tag);
+	put_word(out, 0); /* its length, which gcc skips */
+	put_word(out, count);
+}
+
+static uint32_t count_children(const struct node *node, enum node_kind kind)
+{
+	uint32_t count = 0;
+	CHILDREN_FOREACH(child, node)
+		count += child->kind == kind;
+	return count;
+}
+
+static void put_name(struct buffer *out, const char *name)
+{
+	put_word(out, (uint32_t)strlen(name) + 1);
+	buffer_append_string(out, name, strlen(name));
+}
+
+/* Name 0 is empty, since gcc takes it for none. False when memory ran out. */
+static bool put_names(struct writer *writer, const struct profile *profile)
+{
+	SCOPED(buffer) names = {0};
+	put_name(&names, "");
+	ARRAY_FOREACH(node, &profile->nodes) {
+		if ((*node)->kind == NODE_LINE || int_map_get(&writer->name_indexes, (*node)->name))
+			continue;
+		uint64_t *index = int_map_at(&writer->name_indexes, (*node)->name);
+		if (!index)
+			return false;
+		*index = writer->name_indexes.count;
+		put_name(&names, node_name(profile, *node));
+	}
+	put_section(writer->out, TAG_NAMES, (uint32_t)writer->name_indexes.count + 1);
+	buffer_append(writer->out, names.data, names.size);
+	return !names.failed;
+}
+
+static void put_line(struct writer *writer, const struct node *line)
+{
+	put_word(writer->out, count_children(line, NODE_TARGET));
+	put_count(writer->out, line->count);
+	CHILDREN_FOREACH(target, line) {
+		put_word(writer->out, TARGET_KIND);
+		put_count(writer->out, int_map_get(&writer->name_indexes, target->name));
+		put_count(writer->out, target->count);
+	}
+}
+
+static void put_body(struct writer *writer, const struct node *function)
+{
+	put_word(writer->out, (uint32_t)int_map_get(&writer->name_indexes, function->name));
+	put_word(writer->out, count_children(function, NODE_LINE));
+	put_word(writer->out, count_children(function, NODE_CALL));
+	CHILDREN_FOREACH(child, function) {
+		put_location(writer->out, child->location);
+		(child->kind == NODE_LINE ? put_line : put_body)(writer, child);
+	}
+}
+
+static bool put_file(struct writer *writer, const struct profile *profile)
+{
+	put_word(writer->out, MAGIC);
+	put_word(writer->out, VERSION);
+	put_word(writer->out, 0);
+	if (!put_names(writer, profile))
+		return false;
+
+	put_section(writer->out, TAG_FUNCTIONS, count_children(&profile->root, NODE_FUNCTION));
+	CHILDREN_FOREACH(function, &profile->root) {
+		put_count(writer->out, function->head);
+		put_body(writer, function);
+	}
+	put_section(writer->out, TAG_MODULES, 0);
+	return true;
+}
+
+int gcov_write(const struct profile *profile, struct buffer *out, struct symd_error *err)
+{
+	/* gcc cuts each name at its first dot, and gcc 12 drops discriminators. Of entries that
+	 * then coincide it keeps the last: so add up the former, and end with the hottest of the
+	 * latter. */
+	SCOPED(profile) cut = {0};
+	profile_merge(&cut, &cut.root, &profile->root, &(struct merging){profile, 1, "."});
+	profile_sort(&cut, BY_OFFSET_HOTTEST_LAST);
+	int r = profile_check(&cut, err);
+	if (r < 0)
+		return r;
+
+	struct writer writer = {.out = out};
+	bool done = put_file(&writer, &cut);
+	int_map_clear(&writer.name_indexes);
+	return done ? 0 : fail_memory(err, "writing the profile");
+}

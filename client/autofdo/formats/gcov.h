@@ -1,0 +1,12 @@
+/* The file that `gcc -fauto-profile` reads: version 2, of gcc 12. It holds no totals. */
+#pragma once
+
+#include "autofdo/formats/profile.h"
+
+/* Whether a file that starts with these bytes is one. */
+bool gcov_recognize(struct bytes start);
+
+/* Adds a whole file to `profile`. A total is taken to be the sum of the lines within. */
+int gcov_read(struct profile *profile, struct bytes file, struct symd_error *err);
+
+int gcov_write(const struct profile *profile, struct buffer *out, struct symd_error *err);

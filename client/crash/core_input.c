@@ -1,0 +1,161 @@
+#include "crash/core_input.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <zstd.h>
+
+#include "base/buffer.h"
+#include "base/io.h"
+
+#define PIECE_SIZE (128 * KIB)
+#define PAGE_BYTES 4096
+#define MAGIC_SIZE 4
+
+struct copy {
+	int from;
+	int to;
+	uint64_t size;
+	ZSTD_DStream *zstd; /* NULL for plain input */
+	bool done;
+	uint8_t input[PIECE_SIZE];
+	uint8_t output[PIECE_SIZE];
+};
+
+static void copy_free(struct copy *copy)
+{
+	if (!copy)
+		return;
+	close_owned(&copy->to);
+	ZSTD_freeDStream(copy->zstd);
+	free(copy);
+}
+
+DEFINE_OWNED(copy, copy_free);
+
+/* Fills the input unless it ends. Returns how many bytes that took. */
+static ssize_t read_piece(struct copy *copy, struct symd_error *err)
+{
+	size_t size = 0;
+	for (ssize_t got = 1; got && size < PIECE_SIZE; size += (size_t)got)
+		if ((got = TEMP_FAILURE_RETRY(
+			     read(copy->from, copy->input + size, PIECE_SIZE - size))) < 0)
+			return fail_errno(err, "cannot read it");
+	return (ssize_t)size;
+}
+
+static bool page_is_zero(const uint8_t *page, size_t left)
+{
+	return page[0] == 0 && memcmp(page, page + 1, MIN(left, PAGE_BYTES) - 1) == 0;
+}
+
+/* Most of a core is zeros, which become holes. */
+static int append(struct copy *copy, const uint8_t *data, size_t size, struct symd_error *err)
+{
+	/* There is no use in copying the rest of something else. */
+	copy->done = copy->size == 0 && size >= SELFMAG && memcmp(data, ELFMAG, SELFMAG) != 0;
+
+	for (size_t start = 0, end; start < size; start = end + PAGE_BYTES) {
+		for (end = start; end < size && !page_is_zero(data + end, size - end);)
+			end = MIN(end + PAGE_BYTES, size);
+		if (end > start && (lseek(copy->to, (off_t)(copy->size + start), SEEK_SET) < 0 ||
+				    write_all(copy->to, data + start, end - start) < 0))
+			return fail_errno(err, "cannot keep a copy of it; try another TMPDIR");
+	}
+	copy->size += size;
+	return 0;
+}
+
+static int inflate_piece(struct copy *copy, size_t size, struct symd_error *err)
+{
+	ZSTD_inBuffer in = {copy->input, size, 0};
+	ZSTD_outBuffer out = {copy->output, PIECE_SIZE, 0};
+	int r = 0;
+	while (r == 0 && !copy->done && (in.pos < in.size || out.pos == out.size)) {
+		out.pos = 0;
+		size_t result = ZSTD_decompressStream(copy->zstd, &out, &in);
+		if (ZSTD_isError(result) && copy->size == 0)
+			return fail(err, EBADMSG, "its zstd data is damaged: %s",
+				    ZSTD_getErrorName(result));
+		r = append(copy, copy->output, out.pos, err);
+		copy->done |= ZSTD_isError(result) != 0;
+	}
+	return r;
+}
+
+static int choose_decoder(struct copy *copy, size_t size, struct symd_error *err)
+{
+	static const struct {
+		char magic[MAGIC_SIZE + 1];
+		const char *program;
+	} others[] = {{"\x1f\x8b", "gzip"},
+		      {"\xfd"
+		       "7zX",
+		       "xz"},
+		      {"\x04\x22\x4d\x18", "lz4"}};
+	if (size < MAGIC_SIZE)
+		return 0;
+
+	for (size_t i = 0; i < COUNT_OF(others); i++)
+		if (memcmp(copy->input, others[i].magic, strlen(others[i].magic)) == 0)
+			return fail(err, ENOTSUP,
+				    "it is compressed with %s; pipe it through `%s -dc`",
+				    others[i].program, others[i].program);
+	uint32_t magic = load_u32(copy->input);
+	if (magic != ZSTD_MAGICNUMBER &&
+	    (magic & ZSTD_MAGIC_SKIPPABLE_MASK) != ZSTD_MAGIC_SKIPPABLE_START)
+		return 0;
+
+	if (!(copy->zstd = ZSTD_createDStream()))
+		return fail_memory(err, "inflating it");
+	ZSTD_DCtx_setParameter(copy->zstd, ZSTD_d_windowLogMax,
+			       ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
+	return 0;
+}
+
+static int open_scratch(struct symd_error *err)
+{
+	const char *folder = getenv("TMPDIR");
+	if (!folder || !*folder)
+		folder = "/var/tmp";
+	SCOPED(buffer) path = {0};
+	buffer_printf(&path, "%s/symd-core-XXXXXX", folder);
+	int fd = mkostemp((char *)buffer_text(&path), O_CLOEXEC);
+	if (fd < 0)
+		return fail_errno(err, "cannot make a copy of it in %s", folder);
+	unlink(buffer_text(&path));
+	return fd;
+}
+
+static int copy_all(struct copy *copy, struct symd_error *err)
+{
+	ssize_t size = read_piece(copy, err);
+	int r = size < 0 ? (int)size : choose_decoder(copy, (size_t)size, err);
+	if (r < 0 || (r = copy->to = open_scratch(err)) < 0)
+		return r;
+
+	while (size > 0 && !copy->done) {
+		r = copy->zstd ? inflate_piece(copy, (size_t)size, err)
+			       : append(copy, copy->input, (size_t)size, err);
+		size = r < 0 ? r : copy->done ? 0 : read_piece(copy, err);
+	}
+	if (size == 0 && ftruncate(copy->to, (off_t)copy->size) < 0)
+		return fail_errno(err, "cannot keep a copy of it");
+	return (int)size;
+}
+
+int core_input_open(int fd, struct symd_error *err)
+{
+	char magic[SELFMAG];
+	if (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0) {
+		int same = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		return same < 0 ? fail_errno(err, "cannot keep it open") : same;
+	}
+
+	OWNED(copy) copy = calloc(1, sizeof(*copy));
+	if (!copy)
+		return fail_memory(err, "copying it");
+	copy->from = fd;
+	copy->to = -1;
+	int r = copy_all(copy, err);
+	return r < 0 ? r : MOVE_FD(copy->to);
+}

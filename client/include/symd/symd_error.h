@@ -1,0 +1,1 @@
+../../../lib/base/symd_error.h

@@ -1,0 +1,128 @@
+#include "libsymd/transport/client.h"
+
+#include "base/io.h"
+#include "libsymd/modules/module.h"
+
+#define ALL_FLAGS (SYMD_NO_START | SYMD_NO_MAP | SYMD_NO_SIDE_FILES)
+
+DEFINE_OWNED(symd, symd_close);
+
+const char *symd_status_name(enum symd_status status)
+{
+	return status_name(status);
+}
+
+const char *symd_found_by_name(enum symd_found_by found_by)
+{
+	return found_by_name(found_by);
+}
+
+const char *symd_stop_name(enum symd_stop stop)
+{
+	return stop_name(stop);
+}
+
+const char *symd_version(void)
+{
+	return SYMD_VERSION;
+}
+
+bool client_maps(const struct symd *symd)
+{
+	return !(symd->options.flags & SYMD_NO_MAP) && !symd->met_other_format &&
+	       symd->connection.greeting.part_format == PART_FORMAT;
+}
+
+uint64_t client_deadline(const struct symd *symd)
+{
+	return symd->options.timeout_ms ? monotonic_ms() + symd->options.timeout_ms : NO_DEADLINE;
+}
+
+uint32_t client_wait_ms(uint64_t deadline_ms)
+{
+	if (deadline_ms == NO_DEADLINE)
+		return LONGEST_WAIT_MS;
+	uint64_t now_ms = monotonic_ms();
+	return deadline_ms > now_ms ? (uint32_t)MIN(deadline_ms - now_ms, LONGEST_WAIT_MS) : 1;
+}
+
+const char *absolute_path(struct arena *arena, const char *path)
+{
+	if (path[0] == '/')
+		return arena_string(arena, path, strlen(path));
+
+	while (path[0] == '.' && path[1] == '/')
+		path += 2;
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	return here ? arena_printf(arena, "%s/%s", here[1] ? here : "", path) : NULL;
+}
+
+int options_copy(void *to, size_t size, const void *from, struct symd_error *err)
+{
+	memset(to, 0, size);
+	if (!from)
+		return 0;
+
+	size_t given = *(const size_t *)from;
+	if (given < sizeof(given) || given > 4 * KIB)
+		return fail(err, EINVAL, "the options' size is %zu; set it to their sizeof", given);
+	for (size_t i = size; i < given; i++)
+		if (((const uint8_t *)from)[i])
+			return fail(err, EOPNOTSUPP,
+				    "an option needs a later libsymd than " SYMD_VERSION);
+	memcpy(to, from, MIN(size, given));
+	return 0;
+}
+
+/* The program may change its directory, or free its strings, before these are used. */
+static bool keep_paths(struct symd *symd)
+{
+	struct symd_options *options = &symd->options;
+	size_t count = 0;
+	while (options->debug_dirs && options->debug_dirs[count])
+		count++;
+
+	const char **dirs = arena_calloc(&symd->strings, count + 1, sizeof(*dirs));
+	for (size_t i = 0; dirs && i < count; i++)
+		if (!(dirs[i] = absolute_path(&symd->strings, options->debug_dirs[i])))
+			return false;
+	options->debug_dirs = dirs;
+	options->socket_path = options->cache_dir = options->daemon_path = NULL;
+	options->server_url = options->server_token = NULL;
+	return dirs && (!options->sysroot ||
+			(options->sysroot = absolute_path(&symd->strings, options->sysroot)));
+}
+
+int symd_open(const struct symd_options *options, struct symd **ret, struct symd_error *err)
+{
+	struct symd_options given;
+	int r = options_copy(&given, sizeof(given), options, err);
+	if (r < 0)
+		return r;
+	if (given.flags & ~(uint32_t)ALL_FLAGS)
+		return fail(err, EINVAL, "unknown client flags in %#x", given.flags);
+
+	OWNED(symd) symd = calloc(1, sizeof(*symd));
+	if (!symd)
+		return fail_memory(err, "opening a client");
+	symd->options = given;
+	if ((r = connection_open(&symd->connection, &given, err)) < 0)
+		return r;
+	if (symd->connection.server)
+		symd->options.flags |= SYMD_NO_MAP | SYMD_NO_SIDE_FILES;
+	if (!keep_paths(symd))
+		return fail_errno(err, "cannot take the search paths");
+	*ret = MOVE(symd);
+	return 0;
+}
+
+void symd_close(struct symd *symd)
+{
+	if (!symd)
+		return;
+	while (!LIST_EMPTY(&symd->modules))
+		module_close(LIST_FIRST(&symd->modules));
+	connection_clear(&symd->connection);
+	arena_clear(&symd->strings);
+	free(symd);
+}

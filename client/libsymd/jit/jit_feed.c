@@ -1,0 +1,243 @@
+#include "libsymd/jit/jit_feed.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+#define READ_SIZE (64 * KIB)
+#define STDIO_BLOCK_SIZE 4096
+#define MAX_RECORD_SIZE (256 * MIB)
+
+DEFINE_OWNED(jit_feed, jit_feed_free);
+
+void jit_feed_free(struct jit_feed *feed)
+{
+	if (!feed)
+		return;
+	close_owned(&feed->fd);
+	free(feed->name);
+	buffer_clear(&feed->unread);
+	buffer_clear(&feed->debug_info);
+	free(feed->lines.items);
+	free(feed);
+}
+
+/* ---- Reading ---- */
+
+static bool take_hex_word(char **at, uint64_t *ret)
+{
+	char *word = *at + strspn(*at, " \t");
+	size_t length = strcspn(word, " \t");
+	*at = word + length;
+	return text_parse_address(word, length, ret);
+}
+
+/* "START SIZE NAME". perf passes over any other line, so runtimes get away with writing them. */
+static int add_perf_map_line(struct symd_jit *jit, char *line, char *end, struct symd_error *err)
+{
+	while (end > line && isspace((unsigned char)end[-1]))
+		end--;
+	*end = '\0';
+	line += starts_with(line, "\ufeff") ? strlen("\ufeff") : 0;
+
+	struct symd_jit_symbol symbol = {0};
+	if (!take_hex_word(&line, &symbol.start) || !take_hex_word(&line, &symbol.size) ||
+	    !*(symbol.name = line + strspn(line, " \t")))
+		return 0;
+	return symd_jit_add(jit, &symbol, err);
+}
+
+static int take_perf_map_line(struct jit_feed *feed, struct symd_jit *jit, struct cursor *c,
+			      UNUSED uint64_t until_ns, struct symd_error *err)
+{
+	char *line = (char *)feed->unread.data + feed->taken;
+	char *end = memchr(line, '\n', cursor_left(c));
+	if (!end)
+		return 0;
+	cursor_skip(c, (size_t)(end + 1 - line));
+	int r = add_perf_map_line(jit, line, end, err);
+	return r < 0 ? r : 1;
+}
+
+/* A last line counts without its newline, unless it ends where a buffered writer would have cut it.
+ * It stays unread, so that it is replaced if it grows. */
+static int peek_at_last_line(const struct jit_feed *feed, struct symd_jit *jit,
+			     struct symd_error *err)
+{
+	size_t left = feed->unread.size - feed->taken;
+	if (feed->take != take_perf_map_line || left == 0 || feed->offset % STDIO_BLOCK_SIZE == 0)
+		return 0;
+	AUTO_FREE char *line = strndup((const char *)feed->unread.data + feed->taken, left);
+	return line ? add_perf_map_line(jit, line, line + strlen(line), err)
+		    : fail_memory(err, "reading dynamic symbols");
+}
+
+/* Returns 1 if there was more. */
+static int read_more(struct jit_feed *feed, struct symd_error *err)
+{
+	struct buffer *unread = &feed->unread;
+	if (feed->taken)
+		memmove(unread->data, unread->data + feed->taken, unread->size - feed->taken);
+	unread->size -= feed->taken;
+	feed->taken = 0;
+	if (unread->size > MAX_RECORD_SIZE)
+		return fail(err, E2BIG, "%s has a record of more than %zu MiB", feed->name,
+			    MAX_RECORD_SIZE / MIB);
+
+	size_t size = MAX(READ_SIZE, unread->size);
+	uint8_t *to = buffer_reserve(unread, size);
+	if (!to)
+		return fail_memory(err, "reading dynamic symbols");
+	ssize_t got = TEMP_FAILURE_RETRY(pread(feed->fd, to, size, (off_t)feed->offset));
+	if (got < 0)
+		return fail_errno(err, "cannot read %s", feed->name);
+	unread->size += (size_t)got;
+	feed->offset += (uint64_t)got;
+	return got > 0;
+}
+
+static int take_one(struct jit_feed *feed, struct symd_jit *jit, uint64_t until_ns,
+		    struct symd_error *err)
+{
+	size_t left = feed->unread.size - feed->taken;
+	if (left < (feed->take ? 1 : sizeof(uint32_t)))
+		return 0;
+
+	struct cursor c = cursor_over(bytes_of(feed->unread.data + feed->taken, left), false);
+	if (!feed->take) {
+		uint32_t magic = load_u32(c.at);
+		bool is_dump = magic == JITDUMP_MAGIC || bswap_32(magic) == JITDUMP_MAGIC;
+		feed->take = is_dump ? jitdump_take_header : take_perf_map_line;
+	}
+	int r = feed->take(feed, jit, &c, until_ns, err);
+	feed->taken += r == 1 ? left - cursor_left(&c) : 0;
+	return r;
+}
+
+static int catch_up(struct jit_feed *feed, struct symd_jit *jit, uint64_t until_ns,
+		    struct symd_error *err)
+{
+	uint64_t began_at = feed->offset;
+	int r = 1;
+	while (r == 1)
+		if ((r = take_one(feed, jit, until_ns, err)) == 0)
+			r = read_more(feed, err);
+	return r == 0 && feed->offset > began_at ? peek_at_last_line(feed, jit, err) : MIN(r, 0);
+}
+
+int symd_jit_update(struct symd_jit *jit, uint64_t until_ns, struct symd_error *err)
+{
+	int failure = 0;
+	ARRAY_FOREACH(feed, &jit->feeds) {
+		int r = (*feed)->fd < 0 ? 0 : catch_up(*feed, jit, until_ns, err);
+		if (r < 0) {
+			close_owned(&(*feed)->fd);
+			failure = r;
+		}
+	}
+	return failure;
+}
+
+/* ---- Finding files ---- */
+
+/* Takes `fd`. Anyone can write to /tmp, so the file must be of `owner`, of us or of root. */
+static int follow(struct symd_jit *jit, int fd, const char *path, uid_t owner,
+		  struct symd_error *err)
+{
+	AUTO_CLOSE int owned = fd;
+	struct file_identity identity;
+	struct stat st;
+	int r = fd < 0 ? fd : file_identify(fd, &identity);
+	if (r < 0)
+		return fail(err, -r, "cannot open %s: %s", path, file_problem(r));
+	if (fstat(fd, &st) < 0 ||
+	    (owner != (uid_t)-1 && st.st_uid != owner && st.st_uid != geteuid() && st.st_uid != 0))
+		return fail(err, EPERM, "%s belongs to another user than its process", path);
+	ARRAY_FOREACH(feed, &jit->feeds)
+		if ((*feed)->identity.device == identity.device &&
+		    (*feed)->identity.inode == identity.inode)
+			return 0;
+
+	OWNED(jit_feed) feed = calloc(1, sizeof(*feed));
+	if (feed)
+		*feed = (struct jit_feed){MOVE_FD(owned), strdup(path), .identity = identity};
+	if (!feed || !feed->name || !array_reserve(&jit->feeds, 1))
+		return fail_memory(err, "following dynamic symbols");
+	jit->feeds.items[jit->feeds.count++] = MOVE(feed);
+	return 0;
+}
+
+int symd_jit_follow(struct symd_jit *jit, const char *path, struct symd_error *err)
+{
+	return follow(jit, open_regular(path), path, (uid_t)-1, err);
+}
+
+struct process {
+	uint32_t pid;
+	unsigned long inner_pid; /* as it knows itself */
+	uid_t owner;
+	char dump_path[PATH_MAX];
+};
+
+/* Shows `note` each line of /proc/PID/NAME. */
+static int scan(struct process *process, const char *name, void (*note)(struct process *, char *),
+		struct symd_error *err)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%u/%s", process->pid, name);
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return errno == ENOENT ? fail(err, ESRCH, "there is no process %u", process->pid)
+				       : fail_errno(err, "cannot open %s", path);
+	AUTO_FREE char *line = NULL;
+	for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
+		line[strcspn(line, "\n")] = '\0';
+		note(process, line);
+	}
+	fclose(file);
+	return 0;
+}
+
+/* The last of the pids is that of the innermost namespace; the last uid owns new files. */
+static void note_status(struct process *process, char *line)
+{
+	const char *last = strrchr(line, '\t');
+	if (last && starts_with(line, "NSpid:"))
+		process->inner_pid = strtoul(last, NULL, 10);
+	if (last && starts_with(line, "Uid:"))
+		process->owner = (uid_t)strtoul(last, NULL, 10);
+}
+
+/* A runtime maps its jitdump, so that perf learns where it is. */
+static void note_mapping(struct process *process, char *line)
+{
+	char name[32];
+	snprintf(name, sizeof(name), "jit-%lu.dump", process->inner_pid);
+	const char *path = strchr(line, '/');
+	if (path && strcmp(basename(path), name) == 0)
+		snprintf(process->dump_path, sizeof(process->dump_path), "/proc/%u/root%s",
+			 process->pid, path);
+}
+
+int symd_jit_follow_process(struct symd_jit *jit, uint32_t pid, struct symd_error *err)
+{
+	struct process process = {.pid = pid, .inner_pid = pid};
+	int r = scan(&process, "status", note_status, err);
+	if (r < 0 || (r = scan(&process, "maps", note_mapping, err)) < 0)
+		return r;
+
+	/* The jitdump has all that the map has, and lines. */
+	int fd = *process.dump_path ? open_regular(process.dump_path) : -ENOENT;
+	if (fd >= 0)
+		return follow(jit, fd, process.dump_path, process.owner, err);
+
+	char path[80];
+	snprintf(path, sizeof(path), "/proc/%u/root/tmp/perf-%lu.map", pid, process.inner_pid);
+	/* A link would be resolved in our root, not in the process's. */
+	struct stat st;
+	fd = lstat(path, &st) == 0 && S_ISLNK(st.st_mode) ? -ELOOP : open_regular(path);
+	return follow(jit, fd, path, process.owner, err);
+}

@@ -1,0 +1,290 @@
+/* A kernel's code: names from its list of symbols, and lines from vmlinux where that is found. */
+#include <sys/utsname.h>
+
+#include "elf/header.h"
+#include "libsymd/jit/jit.h"
+#include "libsymd/kernel/kallsyms.h"
+#include "libsymd/queries/batch.h"
+
+#define RUNNING_SYMBOLS "/proc/kallsyms"
+#define RUNNING_NOTES "/sys/kernel/notes"
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+#define CHECKED_SYMBOLS 64
+
+struct kernel {
+	struct symd_kernel public;
+	struct symd *symd;
+	struct arena strings;
+};
+
+struct opening {
+	struct kernel *kernel;
+	struct symd_kernel_options options;
+	struct bytes build_id;
+	struct kallsyms list;
+	uint64_t list_shift; /* from its addresses in vmlinux to those that will be asked about */
+	struct buffer notes;
+	struct utsname running;
+	struct symd_result *result;
+	struct symd_error problem; /* why there is no vmlinux, or else no list */
+};
+
+DEFINE_OWNED(symd_kernel, symd_kernel_close);
+
+static void opening_clear(struct opening *o)
+{
+	kallsyms_clear(&o->list);
+	buffer_clear(&o->notes);
+	symd_result_free(o->result);
+}
+
+void symd_kernel_close(struct symd_kernel *public)
+{
+	if (!public)
+		return;
+	struct kernel *kernel = CONTAINER_OF(public, struct kernel, public);
+	symd_module_close(public->vmlinux);
+	symd_jit_free(public->symbols);
+	arena_clear(&kernel->strings);
+	free(kernel);
+}
+
+/* ---- The list of symbols ---- */
+
+static struct bytes running_build_id(struct opening *o)
+{
+	read_whole_file(RUNNING_NOTES, &o->notes, NULL);
+	struct cursor c = cursor_over(buffer_bytes(&o->notes), false);
+	for (struct elf_note note; elf_next_note(&c, 4, &note);)
+		if (note.type == NT_GNU_BUILD_ID && elf_note_is_from(&note, "GNU"))
+			return note.body;
+	return (struct bytes){0};
+}
+
+/* With no list named, it is the running kernel unless the options speak of another. */
+static bool is_running_kernel(struct opening *o)
+{
+	struct bytes id = running_build_id(o);
+	uname(&o->running);
+	if (o->build_id.size && id.size
+		    ? !bytes_equal(o->build_id, id)
+		    : o->options.release && strcmp(o->options.release, o->running.release) != 0)
+		return false;
+	o->build_id = o->build_id.size ? o->build_id : id;
+	o->options.release = o->running.release;
+	return true;
+}
+
+/* After another boot, vmlinux has only moved; modules and BPF programs may be anywhere. */
+static int take_list(struct opening *o, struct symd_error *err)
+{
+	const char *path = o->options.kallsyms;
+	if (!path && !is_running_kernel(o))
+		return fail(
+			err, ENODATA,
+			"the kernel is not the running one, and no list of its symbols was given");
+	int r = kallsyms_read(&o->list, path ? path : RUNNING_SYMBOLS, err);
+	if (r < 0)
+		return r;
+
+	uint64_t listed = o->options.anchor ? kallsyms_address_of(&o->list, o->options.anchor) : 0;
+	o->list_shift = listed ? o->options.anchor_addr - listed : 0;
+	ARRAY_FOREACH(entry, &o->list.symbols) {
+		struct symd_jit_symbol symbol = {entry->address + o->list_shift, entry->size,
+						 entry->name, .origin = entry->origin};
+		if (entry->size && !(entry->origin && o->list_shift) &&
+		    (r = symd_jit_add(o->kernel->public.symbols, &symbol, err)) < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* ---- vmlinux ---- */
+
+/* Some of the list's global functions, evenly spread; or else the anchor. */
+static size_t pick_witnesses(const struct opening *o, const char **names, uint64_t *addresses)
+{
+	size_t count = 0, candidates = 0, seen = 0;
+	ARRAY_FOREACH(entry, &o->list.symbols)
+		candidates += entry->type == 'T' && entry->size && !entry->origin;
+	ARRAY_FOREACH(entry, &o->list.symbols)
+		if (entry->type == 'T' && entry->size && !entry->origin &&
+		    seen++ * CHECKED_SYMBOLS >= count * candidates) {
+			names[count] = entry->name;
+			addresses[count++] = entry->address + o->list_shift;
+		}
+	if (count || !o->options.anchor)
+		return count;
+	names[0] = o->options.anchor;
+	addresses[0] = o->options.anchor_addr;
+	return 1;
+}
+
+/* The witnesses give the KASLR offset, and all give the same one only in the right vmlinux. */
+static int find_offset(struct opening *o, struct symd_module *module, struct symd_error *err)
+{
+	const char *names[CHECKED_SYMBOLS];
+	uint64_t addresses[CHECKED_SYMBOLS];
+	size_t count = pick_witnesses(o, names, addresses), match_count, agreeing = 0;
+	const struct symd_match *matches;
+	int r = symd_find(module, names, count, o->result, &matches, &match_count, err);
+	if (r < 0)
+		return r;
+
+	/* A static function may share a witness's name, so let each match propose an offset. */
+	for (size_t i = 0; i < match_count && agreeing < count; i++) {
+		uint64_t offset = addresses[matches[i].name_index] - matches[i].elf_addr;
+		o->kernel->public.kaslr_offset = offset;
+		agreeing = 0;
+		for (size_t j = 0; j < match_count; j++)
+			agreeing +=
+				addresses[matches[j].name_index] - matches[j].elf_addr == offset;
+	}
+	if (count && agreeing >= count)
+		return 0;
+	o->kernel->public.kaslr_offset = 0;
+	return fail(err, ESTALE, "%s is of another kernel: its symbols lie elsewhere",
+		    module_name(client_module_of(module)));
+}
+
+/* Takes `module`, and keeps it if it is the kernel's. */
+static int try_module(struct opening *o, struct symd_module *module, struct symd_error *err)
+{
+	int r = o->build_id.size && !bytes_equal(o->build_id, client_module_of(module)->build_id)
+			? fail(err, ESTALE, "%s is of another kernel: its build id differs",
+			       module_name(client_module_of(module)))
+			: find_offset(o, module, err);
+	if (r < 0)
+		symd_module_close(module);
+	else
+		o->kernel->public.vmlinux = module;
+	return r;
+}
+
+static int try_file(struct opening *o, const char *path, struct symd_error *err)
+{
+	struct symd_module *module;
+	int r = symd_module_open(o->kernel->symd, path, 0, &module, err);
+	return r < 0 ? r : try_module(o, module, err);
+}
+
+static void try_directory(struct opening *o, const char *root, const char *directory)
+{
+	static const char *const places[][2] = {
+		{"boot/vmlinux-", ""},
+		{"vmlinux-", ""},
+		{"lib/modules/", "/vmlinux"},
+		{"lib/modules/", "/build/vmlinux"},
+	};
+	for (size_t i = 0; i < COUNT_OF(places) && !o->kernel->public.vmlinux; i++) {
+		const char *path = arena_printf(&o->kernel->strings, "%s%s/%s%s%s", root, directory,
+						places[i][0], o->options.release, places[i][1]);
+		if (path && access(path, F_OK) == 0)
+			try_file(o, path, &o->problem);
+	}
+}
+
+static void search_vmlinux(struct opening *o)
+{
+	struct symd *symd = o->kernel->symd;
+	error_set(&o->problem, ENOENT, "its vmlinux was not found");
+	if (o->options.release && !(symd->options.flags & SYMD_NO_SIDE_FILES)) {
+		const char *root = symd->options.sysroot ? symd->options.sysroot : "";
+		for (const char *const *dir = symd->options.debug_dirs; *dir; dir++)
+			try_directory(o, "", *dir);
+		try_directory(o, root, SYSTEM_DEBUG_DIR);
+		try_directory(o, root, "");
+	}
+
+	struct symd_module *module;
+	if (!o->kernel->public.vmlinux &&
+	    symd_module_open_build_id(symd, o->build_id.data, o->build_id.size, &module, NULL) == 0)
+		try_module(o, module, NULL);
+}
+
+/* Either source alone gives answers. Only a file that the caller named must be right. */
+static int take_sources(struct opening *o, struct symd_error *err)
+{
+	struct symd_kernel *public = &o->kernel->public;
+	struct symd_error list_problem;
+	int listed = take_list(o, &list_problem);
+	if (listed == -ENOMEM || (listed < 0 && (o->options.kallsyms || !o->options.anchor)))
+		return fail(err, -listed, "%s", list_problem.message);
+	if (listed < 0)
+		kallsyms_clear(&o->list);
+
+	if (o->options.vmlinux)
+		return try_file(o, o->options.vmlinux, err);
+	search_vmlinux(o);
+	if (public->vmlinux)
+		return 0;
+	if (listed < 0)
+		return fail(err, -listed, "%s; %s", list_problem.message, o->problem.message);
+	public->vmlinux_problem = arena_printf(&o->kernel->strings, "%s", o->problem.message);
+	return public->vmlinux_problem ? 0 : fail_memory(err, "opening a kernel");
+}
+
+int symd_kernel_open(struct symd *symd, const struct symd_kernel_options *options,
+		     struct symd_kernel **ret, struct symd_error *err)
+{
+	SCOPED(opening) o = {.result = symd_result_new()};
+	int r = options_copy(&o.options, sizeof(o.options), options, err);
+	if (r < 0)
+		return r;
+	o.build_id = bytes_of(o.options.build_id, o.options.build_id_size);
+
+	o.kernel = calloc(1, sizeof(*o.kernel));
+	OWNED(symd_kernel) public = o.kernel ? &o.kernel->public : NULL;
+	if (!o.result || !public || !(public->symbols = symd_jit_new()))
+		return fail_memory(err, "opening a kernel");
+	o.kernel->symd = symd;
+	if ((r = take_sources(&o, err)) == 0)
+		*ret = MOVE(public);
+	return r;
+}
+
+/* ---- Symbolizing ---- */
+
+static int ask_vmlinux(const struct symd_kernel *kernel, struct batch *batch,
+		       const struct symd_address *addresses, size_t count, uint32_t flags,
+		       struct symd_answer *answers, struct symd_error *err)
+{
+	struct symd_address *moved = arena_array(&batch->result->arena, count, sizeof(*moved));
+	if (!moved)
+		return fail_memory(err, "symbolizing");
+	for (size_t i = 0; i < count; i++)
+		moved[i] = (struct symd_address){kernel->vmlinux,
+						 addresses[i].address - kernel->kaslr_offset,
+						 addresses[i].flags};
+
+	const struct symd_answer *found;
+	int r = batch_symbolize(batch, moved, count, flags & ~(uint32_t)SYMD_ELF_ADDRESSES, &found,
+				err);
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		answers[i] = found[i];
+		answers[i].symbol_start += found[i].symbol_name ? kernel->kaslr_offset : 0;
+	}
+	return r;
+}
+
+int symd_kernel_symbolize(struct symd_kernel *kernel, const struct symd_address *addresses,
+			  size_t count, uint32_t flags, struct symd_result *result,
+			  const struct symd_answer **ret, struct symd_error *err)
+{
+	struct batch batch = batch_begin(CONTAINER_OF(kernel, struct kernel, public)->symd, result);
+	struct symd_answer *answers = arena_array(&result->arena, count, sizeof(*answers));
+	if (!answers)
+		return fail_memory(err, "symbolizing");
+	for (size_t i = 0; i < count; i++)
+		answers[i] = (struct symd_answer){.status = SYMD_NO_SYMBOL};
+
+	int r = kernel->vmlinux ? ask_vmlinux(kernel, &batch, addresses, count, flags, answers, err)
+				: 0;
+	for (size_t i = 0; r == 0 && i < count; i++)
+		if (!answers[i].symbol_name && !answers[i].frame_count &&
+		    !jit_answer(kernel->symbols, addresses[i].address, addresses[i].flags, result,
+				&answers[i]))
+			r = fail_memory(err, "symbolizing");
+	*ret = answers;
+	return r;
+}

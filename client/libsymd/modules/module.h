@@ -1,0 +1,91 @@
+/* What lies behind `struct symd_module`. module.c keeps it up to date, load.c talks about it with
+ * the daemon, and search.c finds its side files. Sets of parts are masks of PART_BIT(). */
+#pragma once
+
+#include "base/io.h"
+#include "libsymd/modules/result.h"
+
+struct client_module {
+	/* What the caller holds. It owns its parts, and has none unless the client maps. Its reason
+	 * is good only between module_lend() and the call's end. */
+	struct symd_module index;
+	struct symd *symd;
+	LIST_ENTRY(client_module) link;
+	struct arena strings;
+	struct bytes build_id; /* empty only while the module is being opened */
+
+	const char *path; /* absolute; NULL if it has none */
+	const char *name; /* see module_name() */
+	int fd;           /* of the file, if the caller gave one; otherwise -1 */
+	bool has_file;    /* false once `path` leads to another module */
+	struct file_identity identity;
+
+	struct buffer reason; /* for `index.status` */
+	uint64_t generation;
+	uint32_t mapped;     /* parts that were mapped in this generation */
+	uint32_t settled;    /* parts that need no word with the daemon... */
+	uint64_t recheck_ms; /* ...before this time; 0 if they cannot get better */
+	uint32_t backoff_ms;
+
+	/* See batch.h. */
+	uint64_t batch_serial;
+	uint32_t batch_position;
+};
+
+/* Accepts NULL. */
+static inline struct client_module *client_module_of(const struct symd_module *handle)
+{
+	return handle ? CONTAINER_OF(handle, struct client_module, index) : NULL;
+}
+
+/* Accepts NULL. */
+void module_close(struct client_module *module);
+
+/* For messages: its path, or else its build id. */
+const char *module_name(struct client_module *module);
+
+/* Whether `parts` can be used without module_prepare(). */
+static inline bool module_is_prepared(const struct client_module *module, uint32_t parts)
+{
+	return !(parts & ~module->settled) &&
+	       (!module->recheck_ms || monotonic_ms() < module->recheck_ms);
+}
+
+/* Has the daemon build `parts`, waits for them until the deadline, and maps them if the client
+ * maps. A part that cannot be had is no failure: `index.status` then says why. */
+int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadline_ms,
+		   struct symd_error *err);
+
+/* Lets `result` point into the module's index. False when memory ran out. */
+bool module_lend(struct client_module *module, struct symd_result *result);
+
+/* Takes note of the module's state in a reply. Returns whether the daemon lacks what the module was
+ * prepared with, as after an eviction: prepare it again and repeat the request. */
+bool module_was_lost(struct client_module *module, const Symd__ModuleState *state);
+
+/* Lets go of its parts. */
+void module_forget(struct client_module *module);
+
+/* Checks a caller's enum symd_part, and adds the symbols. */
+int module_parts_of(uint32_t api_parts, uint32_t *ret, struct symd_error *err);
+
+/* ---- load.c ---- */
+
+/* One effort to have parts built. Set the first four. */
+struct load {
+	uint32_t parts;
+	uint64_t deadline_ms;
+	struct arena *arena;
+	struct buffer *log; /* gets a line for each place searched; may be NULL */
+
+	/* The daemon's last word, in `arena`. */
+	const Symd__LoadReply *reply;
+	const Symd__ModuleState *state;
+};
+
+/* Offers the module's file and the side files that are wanted, and waits. Sets the build id if the
+ * module has none yet; until the daemon has given that, the deadline does not count. */
+int module_load(struct client_module *module, struct load *load, struct symd_error *err);
+
+/* Fills `kinds` and returns how many. */
+size_t list_part_kinds(uint32_t parts, Symd__PartKind kinds[PART_KIND_COUNT]);

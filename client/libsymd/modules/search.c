@@ -1,0 +1,303 @@
+#include "libsymd/modules/search.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "libsymd/modules/debug_link.h"
+
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+
+void search_clear(struct search *search)
+{
+	arena_clear(&search->arena);
+	int_map_clear(&search->tried);
+	free(search->debug_files.items);
+}
+
+/* For "%.*s". `path` is absolute. */
+#define DIRECTORY_OF(path) (int)(basename(path) - (path)-1), (path)
+
+/* ---- Trying one place ---- */
+
+static bool is_first_time(struct search *search, const void *key, size_t size)
+{
+	uint64_t *tries = int_map_at(&search->tried, hash_bytes(key, size) | 1);
+	if (!tries)
+		search->failure = fail_memory(search->err, "looking for side files");
+	return tries && (*tries)++ == 0;
+}
+
+/* NULL if the file is worth offering. */
+static const char *objection(struct search *search, int fd)
+{
+	if (fd == -ENOENT || fd == -ENOTDIR)
+		return "not found";
+	struct file_identity identity;
+	int r = fd < 0 ? fd : file_identify(fd, &identity);
+	if (r < 0)
+		return file_problem(r);
+
+	/* A debug link often has the name of the file that holds it. But an object from
+	 * -gsplit-dwarf=single is its own .dwo file. */
+	if (search->wanted->role != ROLE_DWO &&
+	    file_identity_equal(&identity, &search->module->identity))
+		return "the module itself";
+	char magic[SELFMAG];
+	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return "not an ELF file";
+	return is_first_time(search, &identity, sizeof(identity)) ? NULL : "offered already";
+}
+
+static bool remember_debug_file(struct search *search, const char *path)
+{
+	const char *copy = arena_string(&search->arena, path, strlen(path));
+	return copy && array_push(&search->debug_files, copy);
+}
+
+static void try_path(struct search *search, const char *path)
+{
+	if (search->failure || !is_first_time(search, path, strlen(path)))
+		return;
+
+	const struct wanted *wanted = search->wanted;
+	AUTO_CLOSE int fd = open_regular(path);
+	const char *problem = objection(search, fd);
+	if (search->log) {
+		buffer_printf(search->log, "%s ", file_role_name(wanted->role));
+		text_append_escaped(search->log, path);
+		buffer_printf(search->log, ": %s\n", problem ? problem : "offered");
+	}
+	if (problem)
+		return;
+
+	search->found_count++;
+	search->failure =
+		wanted->role == ROLE_DEBUG && !remember_debug_file(search, path)
+			? fail_memory(search->err, "looking for side files")
+			: search->found(search->context, MOVE_FD(fd), wanted, path, search->err);
+}
+
+PRINTF(2) static void try_place(struct search *search, const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	va_start(args, format);
+	int length = vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	if (length < PATH_MAX)
+		try_path(search, path);
+}
+
+/* ---- The places ---- */
+
+/* A file of the profiled system may lie under its root, or have been built on this one. */
+static void try_absolute(struct search *search, const char *directory, const char *name)
+{
+	try_place(search, "%s%s%s", search->root, directory, name);
+	try_place(search, "%s%s", directory, name);
+}
+
+static void try_build_id_trees(struct search *search)
+{
+	SCOPED(buffer) path = {0};
+	for (const char **dir = search->debug_dirs; *dir && search->wanted->id.size > 1; dir++) {
+		path.size = 0;
+		build_id_path(&path, *dir, search->wanted->id);
+		try_path(search, buffer_text(&path));
+	}
+}
+
+static void try_debug_dirs(struct search *search, const char *name)
+{
+	for (const char **dir = search->debug_dirs; *dir; dir++)
+		try_place(search, "%s/%s", *dir, name);
+}
+
+/* `path` as the profiled system knows it. */
+static const char *within_root(const struct search *search, const char *path)
+{
+	size_t length = strlen(search->root);
+	return starts_with(path, search->root) && path[length] == '/' ? path + length : path;
+}
+
+/* gdb's order, and then a debug directory that is just a folder of files. */
+static void try_debug_link(struct search *search, const char *name)
+{
+	for (const char **home = search->homes; *home; home++) {
+		try_place(search, "%.*s/%s", DIRECTORY_OF(*home), name);
+		try_place(search, "%.*s/.debug/%s", DIRECTORY_OF(*home), name);
+		const char *inner = within_root(search, *home);
+		for (const char **dir = search->debug_dirs; *dir; dir++)
+			try_place(search, "%s%.*s/%s", *dir, DIRECTORY_OF(inner), name);
+	}
+	try_debug_dirs(search, name);
+}
+
+static void find_debug_file(struct search *search)
+{
+	search->debug_file_sought = true;
+	try_build_id_trees(search);
+	if (*search->wanted->name)
+		try_debug_link(search, search->wanted->name);
+}
+
+/* A part that wants a dwz or dwo file no longer wants its debug file, but cannot be built again
+ * without it. */
+static void offer_debug_file_again(struct search *search)
+{
+	if (search->debug_file_sought)
+		return;
+
+	const struct wanted *wanted = search->wanted;
+	struct client_module *module = search->module;
+	char link[NAME_MAX + 1];
+	bool has_link = search->own_fd >= 0 && read_debug_link(search->own_fd, link);
+	search->wanted = &(struct wanted){ROLE_DEBUG, module->build_id, has_link ? link : "", ""};
+	size_t found_count = search->found_count;
+	struct buffer *log = MOVE(search->log);
+	find_debug_file(search);
+	search->log = log;
+	search->found_count = found_count;
+	search->wanted = wanted;
+}
+
+/* `prefix` is "" or a directory with its last slash. A debug file is often reached by a link. */
+static void try_beside_owners(struct search *search, const char *prefix, const char *name)
+{
+	ARRAY_FOREACH(file, &search->debug_files) {
+		AUTO_FREE char *real = realpath(*file, NULL);
+		if (real)
+			try_place(search, "%.*s/%s%s", DIRECTORY_OF(real), prefix, name);
+		try_place(search, "%.*s/%s%s", DIRECTORY_OF(*file), prefix, name);
+	}
+	for (const char **home = search->homes; *home; home++)
+		try_place(search, "%.*s/%s%s", DIRECTORY_OF(*home), prefix, name);
+}
+
+static void find_dwz(struct search *search)
+{
+	const char *name = search->wanted->name;
+	offer_debug_file_again(search);
+	try_build_id_trees(search);
+	if (!*name)
+		return;
+
+	if (*name == '/')
+		try_absolute(search, "", name);
+	else
+		try_beside_owners(search, "", name);
+	/* A distribution's debug package, unpacked somewhere else. */
+	if (starts_with(name, SYSTEM_DEBUG_DIR "/"))
+		try_debug_dirs(search, name + sizeof(SYSTEM_DEBUG_DIR));
+	try_beside_owners(search, "", basename(name));
+	try_debug_dirs(search, basename(name));
+}
+
+static void find_dwo(struct search *search)
+{
+	const char *name = search->wanted->name;
+	if (!*name)
+		return;
+	char directory[PATH_MAX] = "";
+	if (*name != '/' && *search->wanted->directory)
+		snprintf(directory, sizeof(directory), "%s/", search->wanted->directory);
+
+	offer_debug_file_again(search);
+	/* -fdebug-prefix-map can leave the compilation directory relative. */
+	if (*name == '/' || *directory == '/')
+		try_absolute(search, directory, name);
+	else if (strcmp(directory, "./") != 0)
+		try_beside_owners(search, directory, name);
+	if (*name != '/') {
+		try_beside_owners(search, "", name);
+		try_debug_dirs(search, name);
+	}
+	try_beside_owners(search, "", basename(name));
+	try_debug_dirs(search, basename(name));
+}
+
+static void find_dwp(struct search *search)
+{
+	offer_debug_file_again(search);
+	for (const char **home = search->homes; *home; home++) {
+		try_place(search, "%s.dwp", *home);
+		for (const char **dir = search->debug_dirs; *dir; dir++) {
+			try_place(search, "%s%s.dwp", *dir, within_root(search, *home));
+			try_place(search, "%s/%s.dwp", *dir, basename(*home));
+		}
+	}
+	ARRAY_FOREACH(file, &search->debug_files)
+		try_place(search, "%s.dwp", *file);
+}
+
+/* ---- Setting out ---- */
+
+/* A file that is named through another process's root has its side files there too. */
+static const char *find_root(struct search *search)
+{
+	const struct client_module *module = search->module;
+	int length = 0;
+	if (module->path && sscanf(module->path, "/proc/%*[0-9]/root%n", &length) == 0 && length &&
+	    module->path[length] == '/')
+		return arena_string(&search->arena, module->path, (size_t)length);
+
+	const char *sysroot = module->symd->options.sysroot ? module->symd->options.sysroot : "";
+	size_t size = strlen(sysroot);
+	while (size && sysroot[size - 1] == '/')
+		size--;
+	return arena_string(&search->arena, sysroot, size);
+}
+
+static bool list_debug_dirs(struct search *search)
+{
+	const char *const *given = search->module->symd->options.debug_dirs;
+	size_t count = 0;
+	while (given[count])
+		count++;
+
+	const char **dirs = arena_calloc(&search->arena, count + 3, sizeof(*dirs));
+	if (!dirs)
+		return false;
+	memcpy(dirs, given, count * sizeof(*dirs));
+	dirs[count] = arena_printf(&search->arena, "%s" SYSTEM_DEBUG_DIR, search->root);
+	dirs[count + 1] = SYSTEM_DEBUG_DIR;
+	search->debug_dirs = dirs;
+	return dirs[count] != NULL;
+}
+
+static bool list_homes(struct search *search)
+{
+	const char *path = search->module->path;
+	if (!(search->homes = arena_calloc(&search->arena, 3, sizeof(*search->homes))))
+		return false;
+
+	/* realpath() takes another process's root for our own. */
+	AUTO_FREE char *real =
+		path && !starts_with(search->root, "/proc/") ? realpath(path, NULL) : NULL;
+	search->homes[0] = path;
+	if (real)
+		search->homes[1] = arena_string(&search->arena, real, strlen(real));
+	return !real || search->homes[1];
+}
+
+int search_for(struct search *search, const struct wanted *wanted, struct symd_error *err)
+{
+	static void (*const finders[ROLE_COUNT])(struct search *) = {
+		[ROLE_DEBUG] = find_debug_file,
+		[ROLE_DWZ] = find_dwz,
+		[ROLE_DWO] = find_dwo,
+		[ROLE_DWP] = find_dwp,
+	};
+	if (!search->root &&
+	    !((search->root = find_root(search)) && list_debug_dirs(search) && list_homes(search)))
+		return fail_memory(err, "looking for side files");
+
+	search->wanted = wanted;
+	search->err = err;
+	if (wanted->role < ROLE_COUNT && finders[wanted->role])
+		finders[wanted->role](search);
+	return search->failure;
+}

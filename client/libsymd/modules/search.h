@@ -1,0 +1,37 @@
+/* Looks for the files that a module lacks, with the caller's access. It only finds candidates: the
+ * converter checks their ids and CRCs. docs/c-api.md lists the places, in order. */
+#pragma once
+
+#include "base/hash.h"
+#include "index/wanted.h"
+#include "libsymd/modules/module.h"
+
+/* Set the first five, and leave the rest zero. */
+struct search {
+	struct client_module *module;
+	int own_fd; /* of the module's file, borrowed; or -1 */
+	/* Takes the descriptor of a regular ELF file. */
+	int (*found)(void *context, int fd, const struct wanted *wanted, const char *path,
+		     struct symd_error *err);
+	void *context;
+	struct buffer *log; /* gets a line for each place; may be NULL */
+
+	size_t found_count;
+	struct arena arena;
+	const char *root;        /* what absolute names are relative to; "" for our own */
+	const char **debug_dirs; /* ends with NULL */
+	const char **homes;      /* the module's path as given, then as resolved; ends with NULL */
+	bool debug_file_sought;
+	ARRAY(const char *) debug_files; /* the candidates so far */
+	struct int_map tried;            /* hashes of paths and of inodes */
+
+	/* Of the current search_for(). A failure sticks. */
+	const struct wanted *wanted;
+	int failure;
+	struct symd_error *err;
+};
+
+void search_clear(struct search *search);
+
+/* Calls `found` for every candidate that this search has not given yet. */
+int search_for(struct search *search, const struct wanted *wanted, struct symd_error *err);

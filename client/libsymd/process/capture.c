@@ -1,0 +1,204 @@
+/* The snapshot of a live process. It is stopped only while its registers, mappings and stacks are
+ * copied; its files are opened afterwards.
+ *
+ * A chain can lead to a second stack, as from a signal handler's or a coroutine's. Only a walk can
+ * tell, and no walk runs while the process waits; so then the snapshot is taken again. */
+#include "base/spans.h"
+#include "libsymd/process/process.h"
+#include "libsymd/process/snapshot.h"
+#include "libsymd/process/tracer.h"
+
+/* Below a stack pointer lies the red zone; below a return address, the registers saved with it. */
+#define MARGIN_BELOW (4 * KIB)
+/* A stack whose region goes on for longer lies in a heap; of that, less is copied. */
+#define MAX_OWN_STACK (64 * MIB)
+#define HEAP_STACK_COPY (256 * KIB)
+#define MAX_TAKES 4
+#define PROBE_FRAME_LIMIT 16384
+
+typedef ARRAY(uint64_t) address_array;
+
+struct capture {
+	struct snapshot *snapshot;
+	struct process process;
+	const address_array *other_stacks; /* addresses that an earlier snapshot lacked */
+	span_array wanted;
+};
+
+static void capture_clear(struct capture *capture)
+{
+	process_clear(&capture->process);
+	free(capture->wanted.items);
+}
+
+/* ---- While it is stopped ---- */
+
+static bool want_stack(struct capture *capture, uint64_t from)
+{
+	const struct region *region = regions_find(&capture->process.regions, from);
+	if (!region || !region->writable)
+		return true;
+	uint64_t start = from - MIN(MARGIN_BELOW, from - region->start);
+	uint64_t end = region->end - from <= MAX_OWN_STACK ? region->end : from + HEAP_STACK_COPY;
+	return array_push(&capture->wanted, (struct span){.start = start, .end = end});
+}
+
+static bool copy_block(struct capture *capture, uint64_t start, size_t size)
+{
+	struct snapshot *snapshot = capture->snapshot;
+	uint8_t *copy = arena_alloc(&snapshot->arena, size);
+	return copy && (!memory_read(&capture->process.regions.memory, start, copy, size) ||
+			array_push(&snapshot->blocks, (struct block){start, size, copy, 0}));
+}
+
+static bool copy_stacks(struct capture *capture)
+{
+	const struct snapshot *snapshot = capture->snapshot;
+	bool ok = true;
+	ARRAY_FOREACH(captured, &snapshot->threads)
+		ok = ok && want_stack(capture, captured->registers.values[snapshot->arch->sp]);
+	ARRAY_FOREACH(address, capture->other_stacks)
+		ok = ok && want_stack(capture, *address);
+
+	AUTO_FREE span_array pieces = {0};
+	ok = ok && spans_flatten(&capture->wanted, &pieces);
+	ARRAY_FOREACH(piece, &pieces)
+		ok = ok && copy_block(capture, piece->start, piece->end - piece->start);
+	return ok;
+}
+
+static int add_thread(struct capture *capture, const struct tracee *tracee, struct symd_error *err)
+{
+	struct snapshot *snapshot = capture->snapshot;
+	struct captured_thread captured = {.thread.tid = tracee->tid};
+	bool has_registers = tracee_read_registers(tracee, snapshot->arch, &captured.registers);
+	if (has_registers && !array_push(&snapshot->threads, captured))
+		return fail_memory(err, "listing a process's threads");
+	if (tracee->state == TRACEE_STOPPED || tracee->state == TRACEE_GONE)
+		return 0;
+
+	const char *cause = tracee->state == TRACEE_REFUSED ? "is traced already" : "did not stop";
+	const char *effect = has_registers ? "few of its registers are known" : "it is left out";
+	return regions_warn(
+		&capture->process.regions,
+		arena_printf(&snapshot->arena, "thread %u %s, so %s", tracee->tid, cause, effect),
+		err);
+}
+
+static int copy_process(void *context, const tracee_array *tracees, struct symd_error *err)
+{
+	/* If the main thread has ended, /proc shows the memory only under the others. */
+	struct capture *capture = context;
+	const struct tracee *living = tracees->items;
+	while (!tracee_is_held(living))
+		living++;
+	capture->process.pid = living->tid;
+
+	int r = process_read(&capture->process, &capture->snapshot->arch, err);
+	for (size_t i = 0; r == 0 && i < tracees->count; i++)
+		r = add_thread(capture, &tracees->items[i], err);
+	if (r == 0 && !copy_stacks(capture))
+		return fail_memory(err, "copying a process's stacks");
+	return r;
+}
+
+/* ---- Afterwards ---- */
+
+/* The file's text on one line; NULL if it has none. */
+static const char *read_words(struct arena *arena, uint32_t pid, const char *name)
+{
+	SCOPED(buffer) text = {0};
+	if (proc_read(pid, name, &text) < 0 || text.size <= 1)
+		return NULL;
+	for (size_t i = 0; i < text.size; i++)
+		text.data[i] = text.data[i] ? text.data[i] : ' ';
+	return arena_string(arena, text.data, text.size - 1);
+}
+
+static int take(struct symd *symd, uint32_t pid, const address_array *other_stacks,
+		struct snapshot **ret, struct symd_error *err)
+{
+	OWNED(snapshot) snapshot = snapshot_new();
+	if (!snapshot)
+		return fail_memory(err, "taking a snapshot");
+
+	SCOPED(capture) capture = {.snapshot = snapshot, .other_stacks = other_stacks};
+	process_init(&capture.process, pid, &snapshot->arena);
+	int r = tracer_hold(pid, copy_process, &capture, err);
+	if (r < 0)
+		return r;
+
+	snapshot->api.pid = pid;
+	snapshot->api.command = read_words(&snapshot->arena, capture.process.pid, "cmdline");
+	ARRAY_FOREACH(captured, &snapshot->threads)
+		captured->thread.name = read_words(&snapshot->arena, captured->thread.tid, "comm");
+	if ((r = snapshot_finish(snapshot, symd, &capture.process.regions, err)) == 0)
+		*ret = MOVE(snapshot);
+	return r;
+}
+
+/* A thread's memory, watched for what it lacks. */
+struct watched {
+	const struct symd_memory *memory;
+	uint64_t last_miss;
+};
+
+static int read_watched(void *context, uint64_t runtime_addr, void *to, size_t size)
+{
+	struct watched *watched = context;
+	int r = watched->memory->read(watched->memory->context, runtime_addr, to, size);
+	if (r < 0)
+		watched->last_miss = runtime_addr;
+	return r;
+}
+
+/* Adds where the chains go on that lead out of the snapshot, and says whether any does. */
+static bool find_other_stacks(struct symd *symd, const struct symd_snapshot *snapshot,
+			      address_array *other_stacks)
+{
+	const struct symd_unwind_options options = {sizeof(options),
+						    .frame_limit = PROBE_FRAME_LIMIT};
+	struct symd_result *result = symd_result_new();
+	size_t count_before = other_stacks->count;
+	for (size_t i = 0; result && i < snapshot->thread_count; i++) {
+		struct symd_sample sample = snapshot->samples[i];
+		struct watched watched = {.memory = &snapshot->samples[i].memory};
+		sample.memory = (struct symd_memory){.read = read_watched, .context = &watched};
+
+		const struct symd_stack *stack;
+		if (symd_unwind_stacks(symd, &sample, 1, &options, result, &stack, NULL) == 0 &&
+		    stack->stop == SYMD_STACK_TRUNCATED &&
+		    symd_space_find(snapshot->space, watched.last_miss) &&
+		    !array_push(other_stacks, watched.last_miss))
+			break;
+	}
+	symd_result_free(result);
+	return other_stacks->count > count_before;
+}
+
+int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapshot **ret,
+			     struct symd_error *err)
+{
+	pid = proc_owner(pid);
+	if (pid == (uint32_t)getpid())
+		return fail(err, EINVAL, "a process cannot take a snapshot of itself");
+
+	AUTO_FREE address_array other_stacks = {0};
+	OWNED(snapshot) snapshot = NULL;
+	int r = take(symd, pid, &other_stacks, &snapshot, err);
+	if (!snapshot)
+		return r;
+
+	/* Should the process have ended meanwhile, the snapshot in hand still serves. */
+	for (unsigned takes = 1; takes < MAX_TAKES; takes++) {
+		struct snapshot *fuller = NULL;
+		if (find_other_stacks(symd, &snapshot->api, &other_stacks))
+			take(symd, pid, &other_stacks, &fuller, NULL);
+		if (!fuller)
+			break;
+		snapshot_free(snapshot);
+		snapshot = fuller;
+	}
+	*ret = &MOVE(snapshot)->api;
+	return 0;
+}

@@ -1,0 +1,211 @@
+#include "libsymd/process/process.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "elf/header.h"
+
+#define PROC_PATH_SIZE 64
+
+static int proc_open(uint32_t pid, const char *name)
+{
+	char path[PROC_PATH_SIZE];
+	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+int proc_read(uint32_t pid, const char *name, struct buffer *out)
+{
+	AUTO_CLOSE int fd = proc_open(pid, name);
+	while (fd >= 0) {
+		uint8_t *to = buffer_reserve(out, 4 * KIB);
+		if (!to)
+			return -ENOMEM;
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, to, 4 * KIB));
+		if (got <= 0)
+			return got < 0 ? -errno : 0;
+		out->size += (size_t)got;
+	}
+	return fd;
+}
+
+/* What follows `key` in the thread's status, which goes into `text`; or "". */
+static const char *read_status(uint32_t tid, const char *key, struct buffer *text)
+{
+	const char *at = proc_read(tid, "status", text) < 0 ? NULL : strstr(buffer_text(text), key);
+	return at ? at + strlen(key) : "";
+}
+
+/* The letter that ps shows, or 0 if the thread is gone. */
+static char read_state(uint32_t tid)
+{
+	SCOPED(buffer) text = {0};
+	return *read_status(tid, "\nState:\t", &text);
+}
+
+bool proc_has_ended(uint32_t tid)
+{
+	char state = read_state(tid);
+	return !state || state == 'Z' || state == 'X';
+}
+
+bool proc_is_blocked(uint32_t tid)
+{
+	char state = read_state(tid);
+	return state != 'R' && state != 't';
+}
+
+uint32_t proc_owner(uint32_t tid)
+{
+	SCOPED(buffer) text = {0};
+	uint32_t pid = (uint32_t)strtoul(read_status(tid, "\nTgid:\t", &text), NULL, 10);
+	return pid ? pid : tid;
+}
+
+int proc_failure(uint32_t pid, int r, struct symd_error *err)
+{
+	AUTO_CLOSE int folder = proc_open(pid, "");
+	if (folder >= 0 && proc_has_ended(pid) && r == -ESRCH)
+		return fail(err, ESRCH, "process %u has ended", pid);
+	if (r == -ENOENT || r == -ESRCH)
+		return fail(err, ESRCH, "there is no process %u", pid);
+	if (r == -EPERM || r == -EACCES)
+		return fail(
+			err, EPERM,
+			"not allowed to trace process %u: it is another user's or the kernel's, is "
+			"traced already, or kernel.yama.ptrace_scope forbids it",
+			pid);
+	return fail(err, -r, "cannot read process %u: %s", pid, strerrordesc_np(-r));
+}
+
+static const char *skip_field(const char *at)
+{
+	at += strcspn(at, " ");
+	return at + strspn(at, " ");
+}
+
+/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH". The path points into the line. */
+static struct region parse_region(const char *line)
+{
+	char *at;
+	struct region region = {.start = strtoull(line, &at, 16)};
+	region.end = strtoull(at + (*at == '-'), NULL, 16);
+
+	const char *field = skip_field(line);
+	size_t length = strcspn(field, " ");
+	region.writable = memchr(field, 'w', length);
+	region.executable = memchr(field, 'x', length);
+	field = skip_field(field);
+	region.file_offset = strtoull(field, NULL, 16);
+	field = skip_field(skip_field(field));
+	region.inode = strtoull(field, NULL, 10);
+	field = skip_field(field);
+	region.path = *field ? field : NULL;
+	return region;
+}
+
+static int read_regions(struct process *process, struct symd_error *err)
+{
+	SCOPED(buffer) maps = {0};
+	int r = proc_read(process->pid, "maps", &maps);
+	if (r < 0)
+		return proc_failure(process->pid, r, err);
+	if (maps.size == 0)
+		return fail(err, ESRCH,
+			    "process %u has no memory: it has ended, or is the kernel's",
+			    process->pid);
+
+	char *rest = arena_string(process->regions.arena, maps.data, maps.size);
+	if (!rest)
+		return fail_memory(err, "reading a process's mappings");
+	for (const char *line; (line = strsep(&rest, "\n"));) {
+		struct region region = parse_region(line);
+		if (region.start < region.end && !array_push(&process->regions.list, region))
+			return fail_memory(err, "reading a process's mappings");
+	}
+	return 0;
+}
+
+static bool has_own_mounts(uint32_t pid)
+{
+	AUTO_CLOSE int fd = proc_open(pid, "ns/mnt");
+	struct stat theirs;
+	struct stat ours;
+	return fd >= 0 && fstat(fd, &theirs) == 0 && stat("/proc/self/ns/mnt", &ours) == 0 &&
+	       theirs.st_ino != ours.st_ino;
+}
+
+/* A deleted file is reached only through map_files, which takes privileges; or, if it is the
+ * program's own, through exe. */
+static size_t list_candidates(const struct regions *regions, const struct region *region,
+			      const char *path, struct candidate ret[MAX_CANDIDATES])
+{
+	const struct process *process = regions->context;
+	struct arena *arena = regions->arena;
+	const char *theirs = process->has_own_mounts
+				     ? arena_printf(arena, "/proc/%u/root%s", process->pid, path)
+				     : path;
+	size_t count = 0;
+	ret[count++] = (struct candidate){theirs, theirs};
+	if (process->has_own_mounts)
+		ret[count++] = (struct candidate){path, path};
+	ret[count++] =
+		(struct candidate){arena_printf(arena, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64,
+						process->pid, region->start, region->end),
+				   theirs};
+	ret[count++] =
+		(struct candidate){arena_printf(arena, "/proc/%u/exe", process->pid), theirs};
+	return count;
+}
+
+void process_init(struct process *process, uint32_t pid, struct arena *arena)
+{
+	*process = (struct process){
+		.pid = pid,
+		.memory_fd = -1,
+		.regions = {.memory = memory_of_file(&process->memory_fd),
+			    .arena = arena,
+			    .list_candidates = list_candidates,
+			    .context = process},
+	};
+}
+
+void process_clear(struct process *process)
+{
+	close_owned(&process->memory_fd);
+	regions_clear(&process->regions);
+}
+
+int process_read(struct process *process, const struct arch **ret_arch, struct symd_error *err)
+{
+	int r = read_regions(process, err);
+	if (r < 0)
+		return r;
+
+	/* Reading memory takes more rights than reading mappings, and a space can do without. */
+	process->memory_fd = proc_open(process->pid, "mem");
+	process->regions.has_elf_headers = process->memory_fd >= 0;
+	process->has_own_mounts = has_own_mounts(process->pid);
+
+	AUTO_CLOSE int fd = proc_open(process->pid, "exe");
+	struct symd_memory program = memory_of_file(&fd);
+	struct elf_header header;
+	if (fd < 0 || (r = elf_read_header(&program, 0, &header)) < 0)
+		return proc_failure(process->pid, fd < 0 ? fd : r, err);
+	return space_arch(header.machine, ret_arch, err);
+}
+
+int symd_space_of_process(struct symd *symd, uint32_t pid, struct symd_space **ret,
+			  struct symd_error *err)
+{
+	SCOPED(arena) arena = {0};
+	SCOPED(process) process = {0};
+	process_init(&process, pid, &arena);
+
+	const struct arch *arch;
+	int r = process_read(&process, &arch, err);
+	return r < 0 ? r : regions_to_space(&process.regions, symd, arch->machine, ret, err);
+}

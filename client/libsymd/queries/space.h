@@ -1,0 +1,43 @@
+/* What lies behind `struct symd_space`. */
+#pragma once
+
+#include "libsymd/modules/module.h"
+#include "unwind/space.h"
+
+/* What mappings point to, shared by the pieces of one and by copies of its space. */
+struct backing {
+	size_t references;
+	struct symd_module *own_module; /* closed with it; or NULL */
+	char *path;
+	char *problem;
+};
+
+/* Copies the strings, which may be NULL. NULL when memory ran out. */
+struct backing *backing_new(const char *path, const char *problem);
+void backing_unref(struct backing *backing);
+DEFINE_OWNED(backing, backing_unref);
+
+struct symd_space {
+	struct symd *symd;
+	const struct arch *arch;
+	const struct symd_jit *jit; /* borrowed; or NULL */
+	/* These three run in parallel. Between calls, no code_mapping is attached to a part. */
+	ARRAY(struct symd_mapping) mappings;
+	ARRAY(struct code_mapping) code;
+	ARRAY(struct backing *) backings;
+
+	/* For the call that is running; see stacks.h. */
+	struct code_space view;
+	struct stacks_call *call;
+	uint64_t call_serial;
+	uint32_t place;
+};
+
+DEFINE_OWNED(symd_space, symd_space_free);
+
+/* Like symd_space_map(), but the mapping gets the strings of `backing`, and a reference to it. */
+int space_map_backed(struct symd_space *space, const struct symd_mapping *mapping,
+		     struct backing *backing, struct symd_error *err);
+
+/* The architecture of an ELF e_machine. Fails with ENOTSUP if its stacks cannot be walked. */
+int space_arch(uint32_t machine, const struct arch **ret, struct symd_error *err);

@@ -1,0 +1,31 @@
+/* What lies behind `struct symd`. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "libsymd/transport/connection.h"
+
+#define NO_DEADLINE UINT64_MAX
+
+struct symd {
+	struct symd_options options; /* complete; its strings are absolute paths, in `strings` */
+	struct arena strings;
+	struct connection connection;
+	LIST_HEAD(, client_module) modules;
+	bool met_other_format; /* the daemon has parts that this library cannot read */
+	uint64_t batch_serial; /* see batch.h */
+};
+
+/* Whether lookups run in this process. Ask after preparing the modules, which can change it. */
+bool client_maps(const struct symd *symd);
+
+/* Until when a call that starts now waits for builds, on the clock of monotonic_ms(). */
+uint64_t client_deadline(const struct symd *symd);
+/* The `timeout_ms` of a request that is to be answered by then. */
+uint32_t client_wait_ms(uint64_t deadline_ms);
+
+/* `path` made absolute but not resolved, in `arena`; or NULL, with errno set. */
+const char *absolute_path(struct arena *arena, const char *path);
+
+/* Copies a caller's options struct, which starts with its size and may be NULL, older or newer. */
+int options_copy(void *to, size_t size, const void *from, struct symd_error *err);

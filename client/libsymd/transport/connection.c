@@ -1,0 +1,255 @@
+#include "libsymd/transport/connection.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "index/format.h"
+#include "libsymd/transport/server.h"
+#include "proto/paths.h"
+
+/* A daemon that is leaving, and one that was killed, each cost a try. */
+#define MAX_TRIES 5
+#define PATIENCE_MS 60000
+/* For a caller that has set a timeout of its own. */
+#define GRACE_MS 10000
+
+/* After fork(), the program may have closed our descriptor and used its number again. */
+static void disconnect(struct connection *connection)
+{
+	struct stat st;
+	if (connection->fd >= 0 && fstat(connection->fd, &st) == 0 && S_ISSOCK(st.st_mode) &&
+	    st.st_ino == connection->inode)
+		close(connection->fd);
+	connection->fd = -1;
+	inbox_clear(&connection->inbox);
+}
+
+static int peer_of(int fd, struct ucred *ret, struct symd_error *err)
+{
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret, &(socklen_t){sizeof(*ret)}) < 0)
+		return fail_errno(err, "cannot tell who runs the daemon");
+	return 0;
+}
+
+/* The daemon is given our files, and we map its parts unchecked. */
+static int check_peer(int fd, const char *path, struct symd_error *err)
+{
+	struct ucred peer;
+	int r = peer_of(fd, &peer, err);
+	struct stat folder;
+	if (r < 0 || peer.uid == 0 || peer.uid == geteuid() ||
+	    (stat(SYSTEM_SOCKET_DIR, &folder) == 0 && folder.st_uid == peer.uid))
+		return r;
+	return fail(
+		err, EPERM,
+		"the daemon at %s is run by user %u, who is not you, root or the service's user",
+		path, peer.uid);
+}
+
+/* A program that has closed a standard stream would otherwise print into our socket. */
+static int new_socket(void)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || fd > STDERR_FILENO)
+		return MOVE_FD(fd);
+	return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
+static int connect_to(struct connection *connection, const char *path, struct symd_error *err)
+{
+	struct sockaddr_un address;
+	int r = paths_socket_address(path, &address, err);
+	if (r < 0)
+		return r;
+
+	struct timeval patience = {.tv_sec = connection->patience_ms / 1000};
+	struct stat st;
+	AUTO_CLOSE int fd = new_socket();
+	if (fd < 0 || fstat(fd, &st) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
+		return fail_errno(err, "cannot make a socket");
+
+	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
+		return errno == ENOENT || errno == ECONNREFUSED
+			       ? fail(err, ECONNREFUSED, "no daemon is listening at %s", path)
+			       : fail_errno(err, "cannot connect to %s", path);
+	if ((r = check_peer(fd, path, err)) < 0)
+		return r;
+
+	connection->fd = MOVE_FD(fd);
+	connection->path = path;
+	connection->owner = getpid();
+	connection->inode = st.st_ino;
+	return 0;
+}
+
+static int connect_or_start(struct connection *connection, struct symd_error *err)
+{
+	if (connection->service_path && connect_to(connection, connection->service_path, NULL) == 0)
+		return 0;
+
+	struct starter *starter = &connection->starter;
+	if (!starter->socket_path)
+		return starter_check(starter, err);
+
+	struct start_attempt attempt = {0};
+	int r;
+	while ((r = connect_to(connection, starter->socket_path, err)) == -ECONNREFUSED &&
+	       connection->may_start)
+		if ((r = starter_advance(starter, &attempt, err)) < 0)
+			break;
+	return r;
+}
+
+/* A daemon that states no limit has ours. */
+static size_t within(uint32_t stated, size_t ours)
+{
+	return stated ? MIN(stated, ours) : ours;
+}
+
+static int greet(struct connection *connection, struct symd_error *err)
+{
+	Symd__HelloRequest hello = SYMD__HELLO_REQUEST__INIT;
+	hello.version = PROTOCOL_VERSION;
+	hello.part_formats = (uint32_t[]){PART_FORMAT};
+	hello.n_part_formats = 1;
+	hello.serves_side_files = true;
+
+	SCOPED(arena) arena = {0};
+	struct call call = CALL(HELLO, .hello = &hello);
+	int r = connection->server ? server_call(connection->server, &call, 1, &arena, err)
+				   : exchange(connection, &call, 1, &arena, &(bool){0}, err);
+	if (r < 0) {
+		disconnect(connection);
+		return r;
+	}
+
+	const Symd__HelloReply *reply = call.reply->hello;
+	connection->greeting = (struct greeting){
+		.part_format = reply->part_format,
+		.max_request_bytes = within(reply->max_request_bytes, MAX_REQUEST_BYTES),
+		.max_batch = within(reply->max_batch, MAX_BATCH),
+		.max_modules = within(reply->max_modules, MAX_MODULES),
+		.max_files = within(reply->max_files, MAX_FILES),
+	};
+	return 0;
+}
+
+static int ensure_connected(struct connection *connection, struct symd_error *err)
+{
+	if (connection->fd >= 0 && connection->owner == getpid())
+		return 0;
+	disconnect(connection);
+	int r = connect_or_start(connection, err);
+	return r < 0 ? r : greet(connection, err);
+}
+
+int connection_call(struct connection *connection, struct call *calls, size_t count,
+		    struct arena *arena, struct symd_error *err)
+{
+	if (connection->server)
+		return server_call(connection->server, calls, count, arena, err);
+
+	int r = -ECONNRESET;
+	for (unsigned tries = 0; r == -ECONNRESET && tries < MAX_TRIES; tries++) {
+		bool in_step = false;
+		if ((r = ensure_connected(connection, err)) == 0 && count)
+			r = exchange(connection, calls, count, arena, &in_step, err);
+		if (r < 0 && !in_step)
+			disconnect(connection);
+	}
+	return r;
+}
+
+static const char *chosen_server(const struct symd_options *options)
+{
+	const char *url = options->server_url || options->socket_path
+				  ? options->server_url
+				  : secure_getenv("SYMD_SERVER");
+	return url && *url ? url : NULL;
+}
+
+static int open_server(struct connection *connection, const struct symd_options *options,
+		       struct symd_error *err)
+{
+	const char *token =
+		options->server_token ? options->server_token : secure_getenv("SYMD_TOKEN");
+	int r = server_open(chosen_server(options), token, connection->patience_ms,
+			    &connection->server, err);
+	if (r < 0)
+		return r;
+	connection->path = server_url(connection->server);
+	return greet(connection, err);
+}
+
+int connection_open(struct connection *connection, const struct symd_options *options,
+		    struct symd_error *err)
+{
+	*connection = (struct connection){
+		.may_start = !(options->flags & SYMD_NO_START),
+		.patience_ms = options->timeout_ms
+				       ? MIN(options->timeout_ms, LONGEST_WAIT_MS) + GRACE_MS
+				       : PATIENCE_MS,
+		.fd = -1,
+		.greeting = {.max_request_bytes = MAX_REQUEST_BYTES},
+		.next_id = 1,
+	};
+	if (chosen_server(options))
+		return open_server(connection, options, err);
+
+	int r = paths_service_socket(options->socket_path, options->cache_dir,
+				     &connection->service_path, err);
+	if (r == 0)
+		r = starter_init(&connection->starter, options, err);
+	return r < 0 ? r : connection_call(connection, NULL, 0, NULL, err);
+}
+
+void connection_clear(struct connection *connection)
+{
+	disconnect(connection);
+	server_close(connection->server);
+	starter_clear(&connection->starter);
+	free(connection->service_path);
+	sender_clear(&connection->sender);
+}
+
+static void wait_readable(int fd, uint32_t timeout_ms)
+{
+	TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)timeout_ms));
+}
+
+int connection_stop_daemon(struct connection *connection, struct arena *arena,
+			   struct symd_error *err)
+{
+	if (connection->server)
+		return fail(err, EOPNOTSUPP, "a server cannot be stopped from afar");
+
+	/* The socket may be of a daemon that has gone; another is not started just to be stopped.
+	 */
+	disconnect(connection);
+	bool may_start = connection->may_start;
+	connection->may_start = false;
+	Symd__StatusRequest status = SYMD__STATUS_REQUEST__INIT;
+	struct call call = CALL(STATUS, .status = &status);
+	int r = connection_call(connection, &call, 1, arena, err);
+	connection->may_start = may_start;
+	struct ucred peer;
+	if (r < 0 || (r = peer_of(connection->fd, &peer, err)) < 0)
+		return r == -ECONNREFUSED ? 0 : r;
+
+	/* The peer is another process under socket activation, and hidden in a container. */
+	bool is_daemon = (uint32_t)peer.pid == call.reply->status->pid;
+	AUTO_CLOSE int process = is_daemon ? pidfd_open(peer.pid, 0) : -1;
+	Symd__StopRequest stop = SYMD__STOP_REQUEST__INIT;
+	call = CALL(STOP, .stop = &stop);
+	r = exchange(connection, &call, 1, arena, &(bool){0}, err);
+	if (r == 0 || r == -ECONNRESET)
+		wait_readable(process >= 0 ? process : connection->fd, PATIENCE_MS);
+	disconnect(connection);
+	starter_reap(&connection->starter);
+	return r == -ECONNRESET ? 0 : r;
+}

@@ -1,0 +1,84 @@
+/* Requests to the daemon, over a connection that is made again whenever it is found lost. */
+#pragma once
+
+#include <symd.h>
+
+#include "base/spin.h"
+#include "libsymd/transport/start.h"
+#include "proto/sender.h"
+
+/* Descriptors, which the list owns. Zero is empty. */
+struct fd_list {
+	int fds[MAX_FILES];
+	size_t count;
+};
+
+void fd_list_clear(struct fd_list *list);
+
+/* A request and its reply. Every request can safely be sent twice. */
+struct call {
+	Symd__Request request;         /* its id and fd_count are filled in */
+	const struct fd_list *offered; /* or NULL */
+	struct fd_list *received;      /* NULL if the reply brings no descriptors */
+	bool may_take_long;            /* the daemon bounds its time, and silence is no failure */
+	const Symd__Reply *reply;      /* has the body that belongs to the request's */
+};
+
+/* CALL(SYMBOLIZE, .symbolize = &body) */
+#define CALL(kind, ...)                                                                            \
+	((struct call){.request = {PROTOBUF_C_MESSAGE_INIT(&symd__request__descriptor),            \
+				   .body_case = SYMD__REQUEST__BODY_##kind, __VA_ARGS__}})
+
+/* What the daemon said of itself when the connection was last made. */
+struct greeting {
+	uint32_t part_format;
+	size_t max_request_bytes;
+	size_t max_batch;
+	size_t max_modules;
+	size_t max_files;
+};
+
+struct connection {
+	struct server *server; /* if there is one, it takes the place of the socket */
+	struct starter starter;
+	char *service_path; /* a socket to try before the starter's, or NULL */
+	bool may_start;
+	uint32_t patience_ms; /* how long the daemon may stay silent */
+
+	int fd;           /* -1 when there is none */
+	const char *path; /* of the socket that was last connected to */
+	pid_t owner;      /* the process that made `fd`; a forked child makes its own */
+	ino_t inode;
+	struct greeting greeting;
+	uint64_t next_id;
+	struct sender sender;
+	struct inbox inbox;
+	struct spinner spinner;
+};
+
+/* No request waits longer than this for a build, so that silence can be told from work. */
+#define LONGEST_WAIT_MS 10000
+
+/* Fails with ECONNREFUSED if no daemon listens and none may be started. Clear it even then. */
+int connection_open(struct connection *connection, const struct symd_options *options,
+		    struct symd_error *err);
+void connection_clear(struct connection *connection);
+
+/* Makes the calls, several at a time, and decodes their replies into `arena`. A refusal by the
+ * daemon is a failure, with the daemon's code and words. */
+int connection_call(struct connection *connection, struct call *calls, size_t count,
+		    struct arena *arena, struct symd_error *err);
+
+/* Asks the daemon to end, and waits until it has. */
+int connection_stop_daemon(struct connection *connection, struct arena *arena,
+			   struct symd_error *err);
+
+/* ---- For connection.c, exchange.c and server.c ---- */
+
+/* Fails with the daemon's code and words. */
+int refusal_of(const Symd__Error *error, struct symd_error *err);
+
+/* Like connection_call(), for those calls that have no reply yet, on the socket as it is. Fails
+ * with ECONNRESET if that is lost. Sets `ret_in_step` if it can be used again after a failure. */
+int exchange(struct connection *connection, struct call *calls, size_t count, struct arena *arena,
+	     bool *ret_in_step, struct symd_error *err);

@@ -1,0 +1,20 @@
+/* Requests to replicas over HTTP, in protobuf. A request about one module goes to that module's
+ * route, on which a proxy can hash. One that is lost or turned away is sent again. */
+#pragma once
+
+#include "libsymd/transport/connection.h"
+
+struct server;
+
+/* `token` may be NULL. It connects when first used. */
+int server_open(const char *url, const char *token, uint32_t patience_ms, struct server **ret,
+		struct symd_error *err);
+/* Accepts NULL. */
+void server_close(struct server *server);
+DEFINE_OWNED(server, server_close);
+
+const char *server_url(const struct server *server);
+
+/* As connection_call(). */
+int server_call(struct server *server, struct call *calls, size_t count, struct arena *arena,
+		struct symd_error *err);

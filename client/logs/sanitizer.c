@@ -1,0 +1,176 @@
+/* Sanitizer reports that were made with symbolize=0:
+ *
+ *     #3 0x55d0c0de124a  (/srv/app+0x124a) (BuildId: 01ab)
+ *     #3 <null> <null> (app+0x124a) (BuildId: 01ab)             ThreadSanitizer
+ *   SUMMARY: AddressSanitizer: heap-use-after-free (/srv/app+0x124a) (BuildId: 01ab)
+ *
+ * They come out as the sanitizer would have printed them. Its addresses are of the calls already.
+ */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/print.h"
+#include "cli/queries.h"
+#include "logs/filter.h"
+
+/* "(PATH+0xADDRESS) (BuildId: HEX)" */
+struct place {
+	const char *start;
+	const char *end;
+	struct binary_name name;
+	uint64_t elf_addr;
+};
+
+struct report_line {
+	struct line line;
+	const char *mark; /* the '#'; NULL in a summary */
+	uint64_t number;
+	const char *after_number;
+	const char *after_pc; /* `after_number` if it has none */
+	struct place place;
+};
+
+/* Where the path that ends at `plus` starts, or NULL. It may hold anything if it comes first. After
+ * a function's name, which may have parentheses too, it cannot hold " (". */
+static const char *find_path(const char *from, const char *plus)
+{
+	const char *at = from;
+	while (skip_text(&at, plus, " ") || skip_text(&at, plus, "<null>"))
+		continue;
+	if (skip_text(&at, plus, "("))
+		return at;
+	for (at = plus; at > from + 1; at--)
+		if (at[-1] == '(' && at[-2] == ' ')
+			return at;
+	return NULL;
+}
+
+static bool find_place(struct filter *filter, const char *from, const char *end, struct place *ret)
+{
+	const char *plus = NULL, *at = NULL;
+	for (const char *next = from; !plus && (next = find_text(next, end, "+0x")); next++) {
+		at = next + 1;
+		if (take_number(&at, end, &ret->elf_addr) && skip_text(&at, end, ")"))
+			plus = next;
+	}
+	const char *path = plus ? find_path(from, plus) : NULL;
+	if (!path)
+		return false;
+
+	const char *id = at;
+	const char *id_end = skip_text(&id, end, " (BuildId: ") ? find_text(id, end, ")") : NULL;
+	ret->start = path - 1;
+	ret->end = id_end ? id_end + 1 : at;
+	return name_binary(filter, between(path, plus), between(id, id_end ? id_end : id),
+			   &ret->name);
+}
+
+/* "#3 0x55d0c0de124a ", after whatever a logger put before it. */
+static bool find_frame(struct report_line *frame)
+{
+	struct line line = frame->line;
+	for (const char *mark = line.start; (mark = find_text(mark, line.end, "#")); mark++) {
+		const char *at = mark + 1;
+		if (!take_number(&at, line.end, &frame->number))
+			continue;
+		frame->mark = mark;
+		frame->after_number = frame->after_pc = at;
+		uint64_t pc;
+		if (!skip_text(&at, line.end, " "))
+			continue;
+		if (find_text(at, MIN(at + 2, line.end), "0x") && take_number(&at, line.end, &pc))
+			frame->after_pc = at;
+		else if (!skip_text(&at, line.end, "<null>"))
+			continue;
+		return true;
+	}
+	frame->mark = NULL;
+	return false;
+}
+
+static void print_number(struct filter *filter, const struct report_line *frame)
+{
+	copy_text(filter, frame->line.start, frame->mark);
+	buffer_printf(&filter->cli->out, "#%" PRIu64, frame->number + filter->frames_added);
+}
+
+static void print_where(struct filter *filter, const struct place *place,
+			const struct symd_frame *frame)
+{
+	if (frame->file)
+		print_position(&filter->cli->out, frame);
+	else
+		copy_text(filter, place->start, place->end);
+}
+
+static void print_frames(struct filter *filter, const struct report_line *frame,
+			 const struct symd_answer *answer)
+{
+	struct buffer *out = &filter->cli->out;
+	for (uint32_t i = 0; i < answer->frame_count; i++) {
+		buffer_append_text(out, i ? frame->line.newline : "");
+		filter->frames_added += i > 0;
+		print_number(filter, frame);
+		copy_text(filter, frame->after_number, frame->after_pc);
+		buffer_append_text(out, frame->after_pc > frame->after_number ? " in " : " ");
+		text_append_escaped(out, frame_function(answer, i));
+		buffer_append_char(out, ' ');
+		print_where(filter, &frame->place, &answer->frames[i]);
+		copy_text(filter, frame->place.end, frame->line.end);
+	}
+}
+
+static void print_summary(struct filter *filter, const struct report_line *summary,
+			  const struct symd_answer *answer)
+{
+	const char *rest = summary->place.end;
+	copy_text(filter, summary->line.start, summary->place.start);
+	print_where(filter, &summary->place, &answer->frames[0]);
+	if (!skip_text(&rest, summary->line.end, " in ")) {
+		buffer_append_text(&filter->cli->out, " in ");
+		text_append_escaped(&filter->cli->out, frame_function(answer, 0));
+		skip_text(&rest, summary->line.end, " ");
+	} else {
+		rest = summary->place.end;
+	}
+	copy_text(filter, rest, summary->line.end);
+}
+
+static int look_up(struct filter *filter, const struct place *place, const struct symd_answer **ret,
+		   struct symd_error *err)
+{
+	struct binary *binary;
+	int r = binaries_open_current(&filter->binaries, &place->name, &binary, err);
+	if (r < 0 || !binary->module)
+		return r;
+	return symbolize_one(filter->cli, (struct symd_address){binary->module, place->elf_addr, 0},
+			     filter->flags, ret, err);
+}
+
+int expand_sanitizer_frame(struct filter *filter, struct line line, struct symd_error *err)
+{
+	struct report_line report = {.line = line};
+	const char *from = find_frame(&report) ? report.after_pc
+					       : find_text(line.start, line.end, "SUMMARY: ");
+	if (!report.mark || report.number == 0)
+		filter->frames_added = 0;
+	if (!from)
+		return 0;
+
+	const struct symd_answer *answer = &(struct symd_answer){0};
+	int r = find_place(filter, from, line.end, &report.place)
+			? look_up(filter, &report.place, &answer, err)
+			: 0;
+	if (r < 0)
+		return r;
+
+	if (answer->frame_count) {
+		(report.mark ? print_frames : print_summary)(filter, &report, answer);
+	} else if (report.mark && filter->frames_added) {
+		print_number(filter, &report);
+		copy_text(filter, report.after_number, line.end);
+	} else {
+		return 0;
+	}
+	return 1;
+}

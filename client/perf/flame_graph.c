@@ -1,0 +1,123 @@
+#include "perf/flame_graph.h"
+
+#include <inttypes.h>
+
+#include "base/utf8.h"
+
+#define ROW_HEIGHT 18
+#define HEADER_HEIGHT 64
+/* A frame that is narrower than this share of the whole is left out, which bounds the file. */
+#define NARROWEST (1.0 / 10000)
+/* One that is narrower than this is hidden until a zoom makes room, which spares the browser. */
+#define NARROWEST_DRAWN (1.0 / 1500)
+/* One that is narrower than this gets its label from the script, when a zoom makes room. */
+#define NARROWEST_LABELLED (1.0 / 60)
+
+static const char script[] = {
+#include "flame_graph.js.inc"
+	0};
+
+static const char style[] =
+	"svg{font:12px Verdana,'DejaVu Sans',sans-serif}"
+	"#frames>svg{cursor:pointer}"
+	"#frames rect{stroke:#fff;stroke-width:.5px}"
+	"#frames>svg:hover rect{stroke:#000;stroke-width:1.5px}"
+	"#frames text{pointer-events:none}"
+	"#frames .above{opacity:.55}#frames .outside{display:none}#frames .match rect{fill:#d98cf5}"
+	"input{width:100%;box-sizing:border-box;font:inherit;padding:3px 6px}";
+
+/* XML cannot hold most control characters, U+FFFE or U+FFFF in any form. */
+static void append_xml(struct buffer *out, const char *text)
+{
+	for (struct bytes rest = bytes_of(text, strlen(text)); rest.size;) {
+		const uint8_t *at = rest.data;
+		size_t length = utf8_length(rest);
+		if (!length || *at < ' ' ||
+		    (length == 3 && at[0] == 0xef && at[1] == 0xbf && at[2] >= 0xbe))
+			buffer_append_text(out, UTF8_REPLACEMENT);
+		else if (strchr("<>&\"'", *at))
+			buffer_printf(out, "&#%u;", *at);
+		else
+			buffer_append(out, at, length);
+		rest = bytes_of(at + MAX(length, 1), rest.size - MAX(length, 1));
+	}
+}
+
+/* A name has one colour, within the range of its kind. */
+static void append_colour(struct buffer *out, const char *name, enum flame_kind kind)
+{
+	static const struct {
+		unsigned hue, hue_range, saturation;
+	} ranges[] = {
+		[FLAME_NATIVE] = {12, 36, 92},
+		[FLAME_KERNEL] = {195, 22, 62},
+		[FLAME_JIT] = {85, 45, 52},
+		[FLAME_LABEL] = {0, 1, 0},
+	};
+	uint64_t hash = hash_bytes(name, strlen(name));
+	buffer_printf(out, "hsl(%u,%u%%,%u%%)",
+		      ranges[kind].hue + (unsigned)(hash % ranges[kind].hue_range),
+		      ranges[kind].saturation,
+		      66 + (unsigned)(hash >> 32) % 10 + 10 * (kind == FLAME_LABEL));
+}
+
+/* Each frame is a viewport of its own, which clips its label. */
+static void write_frame(const struct flame_graph *graph, const struct call_visit *visit,
+			double whole, struct buffer *out)
+{
+	const char *name = visit->depth ? graph->name(graph->context, visit->node->item) : "all";
+	double share = (double)visit->total / whole;
+	buffer_printf(out, "<svg x=\"%.5f%%\" y=\"%u\" width=\"%.5f%%\" height=\"%d\"%s><title>",
+		      100 * (double)visit->start / whole, HEADER_HEIGHT + visit->depth * ROW_HEIGHT,
+		      100 * share, ROW_HEIGHT, share < NARROWEST_DRAWN ? " class=\"outside\"" : "");
+	append_xml(out, name);
+	buffer_printf(
+		out, " (%" PRIu64 " %s, %.2f%%)</title><rect width=\"100%%\" height=\"%d\" fill=\"",
+		visit->total, graph->unit, 100 * share, ROW_HEIGHT - 1);
+	append_colour(out, name,
+		      visit->depth ? visit->node->item & ((1 << FLAME_KIND_BITS) - 1)
+				   : FLAME_LABEL);
+	buffer_append_text(out, "\"/><text x=\"4\" y=\"13\">");
+	append_xml(out, share >= NARROWEST_LABELLED ? name : "");
+	buffer_append_text(out, "</text></svg>\n");
+}
+
+static bool is_shown(const struct call_visit *visit, double whole)
+{
+	return visit->total && (double)visit->total >= NARROWEST * whole;
+}
+
+static void write_header(const struct flame_graph *graph, uint32_t rows, struct buffer *out)
+{
+	buffer_printf(out,
+		      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n"
+		      "<style>%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+		      "<text x=\"10\" y=\"25\" font-size=\"16\">",
+		      HEADER_HEIGHT + rows * ROW_HEIGHT + 10, style);
+	append_xml(out, graph->title);
+	buffer_append_text(
+		out, "</text>\n<text id=\"details\" x=\"10\" y=\"52\" fill=\"#555\">"
+		     "Callers lie above what they call. Click a frame to zoom; Esc resets.</text>\n"
+		     "<g transform=\"translate(-270)\"><text id=\"matched\" x=\"100%\" dx=\"-10\" "
+		     "y=\"25\" text-anchor=\"end\"/>"
+		     "<foreignObject x=\"100%\" y=\"8\" width=\"260\" height=\"28\">"
+		     "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" "
+		     "aria-label=\"Search\" placeholder=\"Search: text or "
+		     "/pattern/\"/></foreignObject></g>\n");
+}
+
+void flame_graph_write(const struct flame_graph *graph, struct buffer *out)
+{
+	double whole = graph->walk->count ? (double)graph->walk->items->total : 0;
+	uint32_t rows = 0;
+	ARRAY_FOREACH(visit, graph->walk)
+		rows = is_shown(visit, whole) ? MAX(rows, visit->depth + 1) : rows;
+
+	write_header(graph, rows, out);
+	buffer_append_text(out, "<g id=\"frames\">\n");
+	ARRAY_FOREACH(visit, graph->walk)
+		if (is_shown(visit, whole))
+			write_frame(graph, visit, whole, out);
+	buffer_printf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+}

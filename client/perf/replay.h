@@ -1,0 +1,68 @@
+/* Goes through a recording in the order of time, and turns each sample into a stack of sites. */
+#pragma once
+
+#include "perf/sites.h"
+#include "perf/tasks.h"
+
+/* How the user's part of a stack came about; an enum symd_stop if we walked it. */
+enum stack_source {
+	STACK_BY_KERNEL = SYMD_FRAME_LIMIT + 1, /* it followed frame pointers */
+	STACK_KERNEL_ONLY,
+	STACK_NONE, /* the recording has no call graphs */
+	STACK_SOURCE_COUNT,
+};
+
+struct stack {
+	const struct perf_record *record;
+	const char *thread_name; /* empty if unknown */
+	const uint32_t *sites;   /* innermost first */
+	size_t site_count;
+	unsigned source; /* enum stack_source */
+};
+
+static inline bool stack_is_cut_short(const struct stack *stack)
+{
+	return stack->source < STACK_BY_KERNEL && stack->source != SYMD_END_OF_STACK;
+}
+
+/* A sample that waits for its batch to be unwound. */
+struct waiting {
+	const struct perf_record *record;
+	struct process *process;
+	uint32_t thread_name;
+	bool is_walked; /* it has an entry in the batch's `walks` */
+	struct symd_registers registers;
+	uint64_t stack_addr;
+	const struct symd_jit *jit; /* once it is brought up to the time of the sample */
+	size_t end;                 /* of its sites */
+	unsigned source;
+};
+
+/* Set all up to the blank line. */
+struct replay {
+	struct cli *cli;
+	struct perf_data *data;
+	struct tasks tasks;
+	struct sites sites;
+	/* `wants` says whether an event's samples are to be given to `take`. */
+	bool (*wants)(void *context, uint32_t event);
+	int (*take)(void *context, const struct stack *stack, struct symd_error *err);
+	void *context;
+
+	ARRAY(struct waiting) waiting;
+	ARRAY(struct symd_sample) walks;
+	ARRAY(uint32_t) batch_sites;
+	struct symd_jit *kernel_symbols; /* those that the recording announces */
+	struct buffer kernel_facts;
+
+	uint64_t sample_count; /* that were wanted */
+	uint64_t unwanted_count;
+	uint64_t lost_count;
+	uint64_t by_source[STACK_SOURCE_COUNT];
+};
+
+int replay_run(struct replay *replay, struct symd_error *err);
+void replay_clear(struct replay *replay);
+
+/* Says on standard error how the stacks came out, and what would make them better. */
+void replay_summarize(struct replay *replay, bool only_warnings);

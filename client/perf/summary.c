@@ -1,0 +1,83 @@
+#include <inttypes.h>
+
+#include "perf/replay.h"
+
+#define MOST_NAMES 6
+
+static void summarize_stacks(struct replay *replay)
+{
+	static const char *const words[STACK_SOURCE_COUNT] = {
+		[SYMD_END_OF_STACK] = "complete",
+		[SYMD_STACK_TRUNCATED] =
+			"stack-truncated: record more of it, with --call-graph dwarf,32768",
+		[SYMD_NO_RULE] = "no-rule: in code with neither unwind rules nor a frame pointer",
+		[SYMD_NO_MODULE] = "no-module: in code whose file could not be used",
+		[SYMD_MISSING_REGISTER] =
+			"missing-register: a rule needs one that was not recorded",
+		[SYMD_NO_PROGRESS] = "no-progress: the frames go round in a loop",
+		[SYMD_FRAME_LIMIT] = "frame-limit: deeper than 1,024 frames",
+		[STACK_BY_KERNEL] =
+			"by frame pointers, which the kernel followed as far as they went",
+		[STACK_KERNEL_ONLY] = "in the kernel, with no user's stack",
+		[STACK_NONE] = "without callers: record with -g or --call-graph dwarf",
+	};
+	cli_warn(replay->cli, "%" PRIu64 " samples", replay->sample_count);
+	for (size_t i = 0; i < STACK_SOURCE_COUNT; i++)
+		if (replay->by_source[i] && words[i])
+			cli_warn(replay->cli, "%9" PRIu64 " %5.1f%% %s", replay->by_source[i],
+				 100 * (double)replay->by_source[i] / (double)replay->sample_count,
+				 words[i]);
+}
+
+static bool lacks_debug_information(const struct sites *sites, const struct binary_use *use)
+{
+	const struct binary *binary = use->mapping.context;
+	if (!binary || !binary->module || *binary->name.path == '[')
+		return false;
+	return sites->flags & SYMD_NO_LINES ? use->unnamed_count > 0 : !use->has_lines;
+}
+
+static void summarize_binaries(struct replay *replay)
+{
+	SCOPED(buffer) names = {0};
+	size_t count = 0;
+	ARRAY_FOREACH(use, &replay->sites.uses)
+		if (lacks_debug_information(&replay->sites, use) && count++ < MOST_NAMES)
+			buffer_printf(&names, "%s%s", count > 1 ? ", " : "",
+				      ((struct binary *)use->mapping.context)->name.path);
+	if (count > MOST_NAMES)
+		buffer_printf(&names, " and %zu more", count - MOST_NAMES);
+	if (count)
+		cli_warn(replay->cli, "no debug information: %s", buffer_text(&names));
+}
+
+void replay_summarize(struct replay *replay, bool only_warnings)
+{
+	struct cli *cli = replay->cli;
+	const struct sites *sites = &replay->sites;
+	if (!only_warnings) {
+		summarize_stacks(replay);
+		summarize_binaries(replay);
+		if (sites->kernel && sites->kernel->vmlinux_problem &&
+		    !(sites->flags & SYMD_NO_LINES))
+			cli_warn(cli, "the kernel has no source lines: %s",
+				 sites->kernel->vmlinux_problem);
+	}
+
+	ARRAY_FOREACH(binary, &sites->binaries->all)
+		if ((*binary)->problem)
+			cli_warn(cli, "warning: %s", (*binary)->problem);
+	if (!sites->kernel && sites->kernel_problem.code)
+		cli_warn(cli, "warning: the kernel has no names: %s",
+			 sites->kernel_problem.message);
+	if (replay->tasks.lacked_clock)
+		cli_warn(cli, "warning: JIT code has its last names only; record with -k mono to "
+			      "use a jitdump's times");
+	if (replay->lost_count)
+		cli_warn(cli,
+			 "warning: perf lost %" PRIu64
+			 " records; record with a larger -m or a lower -F",
+			 replay->lost_count);
+	if (replay->tasks.facts->cut_short)
+		cli_warn(cli, "warning: the recording is cut short; these are its whole samples");
+}

@@ -1,0 +1,290 @@
+#include "perf/tasks.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+#define THREAD_COUNTS ((uint64_t)1 << 32)
+#define DELETED " (deleted)"
+#define SECOND_NS 1000000000
+
+static int out_of_memory(struct symd_error *err)
+{
+	return fail_memory(err, "following a recording's processes");
+}
+
+/* An exec and an exit come to the same: all that it had mapped is gone. */
+static void process_empty(struct process *process)
+{
+	symd_space_free(process->space);
+	symd_jit_free(process->jit);
+	*process = (struct process){process->pid, process->thread_count, .space = NULL};
+}
+
+void tasks_clear(struct tasks *tasks)
+{
+	ARRAY_FOREACH(process, &tasks->processes) {
+		process_empty(*process);
+		free(*process);
+	}
+	free(tasks->processes.items);
+	int_map_clear(&tasks->process_places);
+	int_map_clear(&tasks->threads);
+	interner_clear(&tasks->names);
+}
+
+struct process *tasks_find(const struct tasks *tasks, uint32_t pid)
+{
+	uint64_t place = int_map_get(&tasks->process_places, (uint64_t)pid + 1);
+	return place ? tasks->processes.items[place - 1] : NULL;
+}
+
+/* NULL when memory ran out. */
+static struct process *find_or_add(struct tasks *tasks, uint32_t pid)
+{
+	uint64_t *place = int_map_at(&tasks->process_places, (uint64_t)pid + 1);
+	if (!place || *place)
+		return place ? tasks->processes.items[*place - 1] : NULL;
+
+	AUTO_FREE struct process *process = calloc(1, sizeof(*process));
+	if (!process || !array_push(&tasks->processes, process))
+		return NULL;
+	*place = tasks->processes.count;
+	process->pid = pid;
+	return MOVE(process);
+}
+
+/* A space for another machine than its own still says what is mapped where. */
+int tasks_get(struct tasks *tasks, uint32_t pid, struct process **ret, struct symd_error *err)
+{
+	struct process *process = *ret = find_or_add(tasks, pid);
+	if (!process)
+		return out_of_memory(err);
+	struct symd *symd = tasks->binaries->cli->symd;
+	int r = process->space ? 0
+			       : symd_space_new(symd, tasks->facts->machine, &process->space, err);
+	return r == -ENOTSUP ? symd_space_new(symd, 0, &process->space, err) : r;
+}
+
+int tasks_set_machine(struct tasks *tasks, struct process *process, uint32_t machine,
+		      struct symd_error *err)
+{
+	struct symd_space *space;
+	int r = symd_space_new(tasks->binaries->cli->symd, machine, &space, err);
+	if (r < 0)
+		return r;
+	size_t count;
+	const struct symd_mapping *mappings = symd_space_mappings(process->space, &count);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = symd_space_map(space, &mappings[i], err);
+	symd_space_free(process->space);
+	process->space = space;
+	return r;
+}
+
+/* ---- Threads ---- */
+
+uint32_t tasks_thread_name(const struct tasks *tasks, uint32_t tid)
+{
+	return (uint32_t)int_map_get(&tasks->threads, (uint64_t)tid + 1);
+}
+
+static int set_thread(struct tasks *tasks, struct process *process, uint32_t tid, uint32_t name,
+		      bool is_alive, struct symd_error *err)
+{
+	uint64_t *thread = int_map_at(&tasks->threads, (uint64_t)tid + 1);
+	if (!thread || tasks->names.data.failed)
+		return out_of_memory(err);
+	if (is_alive && !(*thread & THREAD_COUNTS))
+		process->thread_count++;
+	if (!is_alive && (*thread & THREAD_COUNTS) && process->thread_count &&
+	    !--process->thread_count)
+		process_empty(process);
+	*thread = name | (is_alive ? THREAD_COUNTS : 0);
+	return 0;
+}
+
+static int inherit(struct process *child, const struct process *parent, struct symd_error *err)
+{
+	child->lineage[0] = parent->pid;
+	memcpy(child->lineage + 1, parent->lineage, (LINEAGE_SIZE - 1) * sizeof(*child->lineage));
+	return symd_space_copy(parent->space, &child->space, err);
+}
+
+static int apply_fork(struct tasks *tasks, struct process *process,
+		      const struct perf_record *record, struct symd_error *err)
+{
+	const struct process *parent = tasks_find(tasks, record->fork.parent_pid);
+	int r = 0;
+	if (record->pid == record->tid && parent != process && !record->fork.is_synthetic) {
+		process_empty(process);
+		if (parent && parent->space)
+			r = inherit(process, parent, err);
+	}
+	uint32_t name = tasks_thread_name(tasks, record->fork.parent_tid);
+	return r < 0 ? r : set_thread(tasks, process, record->tid, name, true, err);
+}
+
+/* ---- JIT code ---- */
+
+static bool make_jit(struct process *process)
+{
+	return process->jit || (process->jit = symd_jit_new());
+}
+
+static const char *sysroot_of(const struct tasks *tasks)
+{
+	const char *sysroot = tasks->binaries->cli->options.sysroot;
+	return sysroot ? sysroot : "";
+}
+
+static void follow_jitdump(struct tasks *tasks, struct process *process, const char *recorded)
+{
+	char path[2 * PATH_MAX];
+	struct symd_error problem;
+	snprintf(path, sizeof(path), "%s%s", sysroot_of(tasks), recorded);
+	if (!make_jit(process) || process->has_jitdump)
+		return;
+	process->has_jitdump = symd_jit_follow(process->jit, path, &problem) == 0 ||
+			       symd_jit_follow_process(process->jit, process->pid, NULL) == 0;
+	if (!process->has_jitdump)
+		cli_warn(tasks->binaries->cli, "%s", problem.message);
+}
+
+/* Anyone can write to /tmp. Like perf, take only our own or root's, or else ask the process. */
+static bool follow_perf_map(struct tasks *tasks, struct symd_jit *jit, uint32_t pid)
+{
+	char path[PATH_MAX + 32];
+	snprintf(path, sizeof(path), "%s/tmp/perf-%u.map", sysroot_of(tasks), pid);
+	struct stat st;
+	bool exists = stat(path, &st) == 0;
+	if (exists && (st.st_uid == geteuid() || st.st_uid == 0 || tasks->binaries->trusts_files))
+		return symd_jit_follow(jit, path, NULL) == 0;
+	if (symd_jit_follow_process(jit, pid, NULL) == 0)
+		return true;
+	if (exists)
+		cli_warn(tasks->binaries->cli, "%s belongs to another user (--force uses it)",
+			 path);
+	return exists;
+}
+
+/* The workers of a forking server run code that only their parent announced. Their own map is read
+ * last, so it wins. Returns whether that was found. */
+static bool follow_perf_maps(struct tasks *tasks, struct process *process)
+{
+	if (!make_jit(process))
+		return false;
+	for (size_t i = LINEAGE_SIZE; !process->next_search_ns && i--;)
+		if (process->lineage[i])
+			follow_perf_map(tasks, process->jit, process->lineage[i]);
+	return follow_perf_map(tasks, process->jit, process->pid);
+}
+
+const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct process *process,
+				    const struct perf_record *sample)
+{
+	/* In a pipe, the map may be yet to come. */
+	if (!process->has_jitdump && sample->time_ns >= process->next_search_ns)
+		process->next_search_ns =
+			follow_perf_maps(tasks, process) ? UINT64_MAX : sample->time_ns + SECOND_NS;
+
+	const struct perf_event_attr *attr = &tasks->facts->events.items[sample->sample.event].attr;
+	bool has_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC;
+	tasks->lacked_clock |= process->has_jitdump && !has_clock;
+	struct symd_error problem;
+	if (process->jit &&
+	    symd_jit_update(process->jit, has_clock ? sample->time_ns : UINT64_MAX, &problem) < 0)
+		cli_warn(tasks->binaries->cli, "%s", problem.message);
+	return process->jit;
+}
+
+/* ---- Mappings ---- */
+
+static bool is_anonymous(const char *path)
+{
+	static const char *const prefixes[] = {"//anon", "/anon_hugepage", "/dev/zero",
+					       "/memfd:", "/SYSV"};
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (starts_with(path, prefixes[i]))
+			return true;
+	return *path != '/' && strcmp(path, "[vdso]") != 0;
+}
+
+static bool is_jitdump(const char *path)
+{
+	int length = 0;
+	const char *name = basename(path);
+	return sscanf(name, "jit-%*[0-9].dump%n", &length) == 0 && length && !name[length];
+}
+
+static struct binary *binary_of(struct tasks *tasks, const struct perf_record *record)
+{
+	const struct perf_mapping *mapping = &record->mapping;
+	size_t length = strlen(mapping->path);
+	if (length > strlen(DELETED) &&
+	    strcmp(mapping->path + length - strlen(DELETED), DELETED) == 0)
+		length -= strlen(DELETED);
+	AUTO_FREE char *path = strndup(mapping->path, length);
+	struct binary_name name = {path, mapping->build_id, mapping->inode,
+				   mapping->inode_generation, record->pid};
+	return path ? binaries_get(tasks->binaries, &name) : NULL;
+}
+
+static int map(struct process *process, struct symd_mapping *mapping, struct symd_error *err)
+{
+	const struct binary *binary = mapping->context;
+	if (binary) {
+		mapping->module = binary->module;
+		mapping->path = NULL;
+		mapping->problem = binary->module ? NULL : "not opened";
+	}
+	return symd_space_map(process->space, mapping, err);
+}
+
+int tasks_attach(struct tasks *tasks, struct process *process, struct symd_mapping mapping,
+		 struct symd_error *err)
+{
+	int r = binary_open(tasks->binaries, mapping.context, err);
+	return r < 0 ? r : map(process, &mapping, err);
+}
+
+static int apply_mapping(struct tasks *tasks, const struct perf_record *record,
+			 struct symd_error *err)
+{
+	const struct perf_mapping *recorded = &record->mapping;
+	struct symd_mapping mapping = {recorded->start,
+				       add_saturating(recorded->start, recorded->size),
+				       .file_offset = recorded->file_offset};
+	struct process *process;
+	int r = tasks_get(tasks, record->pid, &process, err);
+	if (r < 0 || mapping.start == mapping.end)
+		return r;
+
+	if (is_jitdump(recorded->path))
+		follow_jitdump(tasks, process, recorded->path);
+	if (!recorded->executable || is_jitdump(recorded->path))
+		return symd_space_unmap(process->space, mapping.start, mapping.end, err);
+	if (!is_anonymous(recorded->path) && !(mapping.context = binary_of(tasks, record)))
+		return out_of_memory(err);
+	return map(process, &mapping, err);
+}
+
+int tasks_apply(struct tasks *tasks, const struct perf_record *record, struct symd_error *err)
+{
+	if (record->kind == PERF_IS_MAPPING)
+		return apply_mapping(tasks, record, err);
+
+	struct process *process = find_or_add(tasks, record->pid);
+	if (!process)
+		return out_of_memory(err);
+	if (record->kind == PERF_IS_FORK)
+		return apply_fork(tasks, process, record, err);
+	if (record->kind == PERF_IS_EXIT)
+		return set_thread(tasks, process, record->tid,
+				  tasks_thread_name(tasks, record->tid), false, err);
+
+	if (record->comm.is_exec)
+		process_empty(process);
+	uint32_t name = intern_string(&tasks->names, record->comm.name, strlen(record->comm.name));
+	return set_thread(tasks, process, record->tid, name, true, err);
+}

@@ -1,0 +1,32 @@
+/* Lines of text from a descriptor, a read at a time. A caller that answers all the lines of one
+ * read before the next works in lockstep with a peer that waits, and in batches with a file. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define LINE_MAX_SIZE (16 * MIB)
+
+/* Set `fd` and `name`, and leave the rest zero. */
+struct line_reader {
+	int fd;           /* borrowed */
+	const char *name; /* for messages */
+	bool splits;      /* give a line past LINE_MAX_SIZE in pieces, rather than fail */
+	size_t number;    /* of the line that was last given */
+	struct buffer buffer;
+	size_t start;    /* of the next line */
+	size_t searched; /* no newline lies between `start` and this */
+	bool at_end;
+};
+
+void line_reader_clear(struct line_reader *reader);
+
+/* Reads once, which ends the lines given so far. Returns 1, or 0 when nothing more is to come. */
+int line_reader_fill(struct line_reader *reader, struct symd_error *err);
+
+/* The next whole line that has been read, with its line ending; false when there is none. */
+bool line_reader_next_raw(struct line_reader *reader, struct bytes *ret);
+
+/* Likewise, as a string that the caller may change, or NULL. It has no LF or CRLF after it, and no
+ * byte order mark before it. */
+char *line_reader_next(struct line_reader *reader, size_t *ret_length);

@@ -1,0 +1,10 @@
+/* Reads .symtab and .dynsym. */
+#pragma once
+
+#include "convert/elf/image.h"
+#include "convert/symbol_list.h"
+
+/* Adds the symbols of one of the image's two tables that name something loaded. `binary`, which may
+ * be NULL, supplies PowerPC64's function descriptors. False when memory ran out. */
+bool elf_symbols_add(const struct image *image, const struct image_symbols *table,
+		     const struct image *binary, struct symbol_list *list);

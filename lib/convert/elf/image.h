@@ -1,0 +1,80 @@
+/* An ELF file, with the facts about its sections and segments gathered once. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/array.h"
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* LLVM's compact relocations, which glibc 2.36 does not have yet. */
+#define SECTION_TYPE_CREL 0x40000014
+
+struct image_section {
+	const char *name;
+	GElf_Shdr header;
+	struct bytes stored; /* as it lies in the file, perhaps compressed; empty for NOBITS */
+	const struct image_section *relocations; /* those for it, in a relocatable file */
+};
+
+struct image_symbols {
+	Elf_Data *entries;
+	Elf_Data *section_indexes; /* for a file with more than 65,279 sections */
+	struct bytes strings;
+	size_t count;
+	bool lacks_locals; /* of a .symtab: the static functions were stripped from it */
+};
+
+struct image {
+	Elf *elf;
+	struct bytes file;
+	int fd;           /* of the mapped file, or -1 */
+	void *allocation; /* holds `file` if that was inflated; otherwise it is mapped */
+	GElf_Ehdr header;
+	bool big_endian;
+	uint8_t address_size;
+	/* By section index. A file without section headers gets those of its dynamic symbols. */
+	ARRAY(struct image_section) sections;
+	/* A file without program headers gets a segment for each loaded section. */
+	ARRAY(GElf_Phdr) segments;
+	struct image_symbols symtab;
+	struct image_symbols dynsym;
+	struct bytes build_id; /* empty if it has none */
+	/* It holds the code, at the offsets that are loaded; a debug-only file does not. */
+	bool is_binary;
+};
+
+/* Maps the file, or inflates one that xz, zstd or gzip has packed; `fd` stays the caller's. Fails
+ * with ENOEXEC unless it is whole, usable ELF. */
+int image_open(int fd, struct image **ret, struct symd_error *err);
+/* Likewise for a packed file in memory. */
+int image_open_packed(struct bytes packed, struct image **ret, struct symd_error *err);
+void image_close(struct image *image);
+DEFINE_OWNED(image, image_close);
+
+/* The section of that name, if it has contents. ".debug_x" also finds ".zdebug_x". */
+const struct image_section *image_find_section(const struct image *image, const char *name);
+/* The first section of that SHT_ type, if it has contents. */
+const struct image_section *image_find_type(const struct image *image, uint32_t type);
+/* The first segment of that PT_ type. */
+const GElf_Phdr *image_find_segment(const struct image *image, uint32_t type);
+
+/* What the binary loads from `elf_addr` to the end of its segment; empty if nothing. */
+struct bytes image_loaded_at(const struct image *image, uint64_t elf_addr);
+
+/* The value of the binary's dynamic entry of that DT_ tag; 0 if it has none. */
+uint64_t image_dynamic_value(const struct image *image, uint64_t tag);
+
+/* Symbol number `index`, with its value made an ELF address, and its section; NULL for a symbol
+ * that is undefined, absolute or common. False if there is none. Any thread may call it. */
+bool image_read_symbol(const struct image *image, const struct image_symbols *table, size_t index,
+		       GElf_Sym *ret, const struct image_section **ret_section);
+
+/* Where the code of a function pointer starts: ARM marks Thumb code in the lowest bit. */
+static inline uint64_t image_code_addr(const struct image *image, uint64_t pointer)
+{
+	return image->header.e_machine == EM_ARM ? pointer & ~(uint64_t)1 : pointer;
+}
+
+/* Gives the memory of bytes that have been read back to the page cache. They stay readable. */
+void image_release(const struct image *image, struct bytes bytes);

@@ -1,0 +1,9 @@
+/* Names the stubs of a binary's procedure linkage tables, which have no symbols. */
+#pragma once
+
+#include "convert/elf/image.h"
+#include "convert/symbol_list.h"
+
+/* Adds "name@plt" for each stub. The list must hold the module's other symbols already, which name
+ * the stubs of its own indirect functions. False when memory ran out. */
+bool plt_symbols_add(const struct image *binary, struct symbol_list *list);

@@ -1,0 +1,16 @@
+/* Builds the unwind part from .eh_frame, .debug_frame and the stubs that linkers leave without
+ * either. Of `binary` and `debug`, either may be NULL, and they may be the same image. */
+#pragma once
+
+#include "convert/elf/image.h"
+#include "index/unwind.h"
+
+/* The INPUT_ bits that these files would give. */
+uint32_t unwind_inputs(const struct image *binary, const struct image *debug);
+
+/* Adds the part's chunks and sets the header's `inputs`; the caller starts and finishes the writer.
+ * `previous` is the module's validated part, or NULL: its rows are carried over for each input that
+ * these files lack. CFI that cannot be read costs only itself, and leaves a note. */
+int convert_unwind(const struct image *binary, const struct image *debug,
+		   const struct unwind_part *previous, uint32_t previous_inputs,
+		   struct part_writer *writer, struct symd_error *err);

@@ -1,0 +1,201 @@
+#include "pprof/pprof.h"
+
+#include <libdeflate.h>
+
+#include "base/utf8.h"
+
+#define READ_SIZE (256 * KIB)
+#define GZIP_LEVEL 4
+
+enum wire_type {
+	WIRE_VARINT = 0,
+	WIRE_64_BIT = 1,
+	WIRE_SIZED = 2,
+	WIRE_32_BIT = 5
+};
+
+DEFINE_OWNED(libdeflate_compressor, libdeflate_free_compressor);
+DEFINE_OWNED(libdeflate_decompressor, libdeflate_free_decompressor);
+
+bool pprof_next_field(struct cursor *c, struct pprof_field *ret)
+{
+	const uint8_t *start = c->at;
+	if (cursor_left(c) == 0)
+		return false;
+
+	uint64_t tag = cursor_uleb(c);
+	enum wire_type type = tag & 7;
+	*ret = (struct pprof_field){.number = tag >> 3};
+	if (type == WIRE_VARINT)
+		ret->value = cursor_uleb(c);
+	else if (type == WIRE_SIZED)
+		ret->body = cursor_bytes(c, cursor_uleb(c));
+	else if (type == WIRE_64_BIT || type == WIRE_32_BIT)
+		cursor_skip(c, type == WIRE_64_BIT ? 8 : 4);
+	else
+		cursor_fail(c);
+	ret->whole = bytes_of(start, (size_t)(c->at - start));
+	return !c->overrun;
+}
+
+static int too_large(const char *name, struct symd_error *err)
+{
+	return fail(err, E2BIG, "%s is past the limit of %zu MiB", name, PPROF_MAX_SIZE / MIB);
+}
+
+/* gzip may have several members, and says only the size of the last. */
+static int inflate(struct bytes packed, const char *name, struct buffer *out,
+		   struct symd_error *err)
+{
+	OWNED(libdeflate_decompressor) inflater = libdeflate_alloc_decompressor();
+	for (size_t room = MIN(8 * packed.size, PPROF_MAX_SIZE); packed.size;) {
+		uint8_t *to = buffer_reserve(out, room);
+		if (!inflater || !to)
+			return fail_memory(err, "reading a profile");
+		size_t taken, made;
+		enum libdeflate_result result = libdeflate_gzip_decompress_ex(
+			inflater, packed.data, packed.size, to, room, &taken, &made);
+		if (result == LIBDEFLATE_SUCCESS) {
+			packed = bytes_of(packed.data + taken, packed.size - taken);
+			out->size += made;
+		} else if (result != LIBDEFLATE_INSUFFICIENT_SPACE) {
+			return fail(err, EBADMSG, "%s is damaged or cut short: it does not inflate",
+				    name);
+		} else if (room + out->size >= PPROF_MAX_SIZE) {
+			return too_large(name, err);
+		} else {
+			room *= 4;
+		}
+		room = MIN(room, PPROF_MAX_SIZE - out->size);
+	}
+	return 0;
+}
+
+int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *err)
+{
+	for (ssize_t got = 1; got; out->size += (size_t)got) {
+		if (out->size > PPROF_MAX_SIZE)
+			return too_large(name, err);
+		uint8_t *to = buffer_reserve(out, READ_SIZE);
+		if (!to)
+			return fail_memory(err, "reading a profile");
+		if ((got = TEMP_FAILURE_RETRY(read(fd, to, READ_SIZE))) < 0)
+			return fail_errno(err, "cannot read %s", name);
+	}
+	if (out->size < 2 || memcmp(out->data, "\x1f\x8b", 2) != 0)
+		return 0;
+
+	SCOPED(buffer) packed = *out;
+	*out = (struct buffer){0};
+	return inflate(buffer_bytes(&packed), name, out, err);
+}
+
+void pprof_put_varint(struct buffer *out, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		buffer_append_char(out, (char)(value | 0x80));
+	buffer_append_char(out, (char)value);
+}
+
+void pprof_put_number(struct buffer *out, unsigned field, uint64_t value)
+{
+	if (!value)
+		return;
+	pprof_put_varint(out, field << 3 | WIRE_VARINT);
+	pprof_put_varint(out, value);
+}
+
+void pprof_put_message(struct buffer *out, unsigned field, struct buffer *message)
+{
+	pprof_put_varint(out, field << 3 | WIRE_SIZED);
+	pprof_put_varint(out, message->size);
+	buffer_append(out, message->data, message->size);
+	out->failed |= message->failed;
+	message->size = 0;
+}
+
+void pprof_writer_clear(struct pprof_writer *writer)
+{
+	buffer_clear(&writer->out);
+	interner_clear(&writer->texts);
+	int_map_clear(&writer->strings);
+	int_map_clear(&writer->functions);
+}
+
+static uint64_t put_string(struct pprof_writer *writer, const char *text)
+{
+	SCOPED(buffer) valid = {0};
+	for (struct bytes rest = bytes_of(text, strlen(text)); rest.size;) {
+		size_t length = utf8_length(rest);
+		if (length)
+			buffer_append(&valid, rest.data, length);
+		else
+			buffer_append_text(&valid, UTF8_REPLACEMENT);
+		rest = bytes_of(rest.data + MAX(length, 1), rest.size - MAX(length, 1));
+	}
+	pprof_put_message(&writer->out, PROFILE_STRING, &valid);
+	return writer->string_count++;
+}
+
+uint64_t pprof_string(struct pprof_writer *writer, const char *text)
+{
+	if (writer->string_count == 0)
+		put_string(writer, "");
+	uint32_t key = text ? intern_string(&writer->texts, text, strlen(text)) : 0;
+	uint64_t *index = key ? int_map_at(&writer->strings, key) : NULL;
+	writer->out.failed |= writer->texts.data.failed || (key && !index);
+	if (index && !*index)
+		*index = put_string(writer, text);
+	return index ? *index : 0;
+}
+
+static uint64_t function_id(struct pprof_writer *writer, const struct symd_frame *frame)
+{
+	const uint64_t name = pprof_string(writer, frame->function);
+	const uint64_t facts[] = {name, pprof_string(writer, frame->file), frame->start_line};
+	uint64_t *id = int_map_at(&writer->functions, hash_bytes(facts, sizeof(facts)) | 1);
+	writer->out.failed |= !id;
+	if (!id || *id)
+		return id ? *id : 0;
+
+	/* pprof shortens, or demangles, a name that equals its system name. */
+	SCOPED(buffer) function = {0};
+	pprof_put_number(&function, FUNCTION_ID, *id = ++writer->last_function_id);
+	pprof_put_number(&function, FUNCTION_NAME, name);
+	pprof_put_number(&function, FUNCTION_SYSTEM_NAME, name);
+	pprof_put_number(&function, FUNCTION_FILE, facts[1]);
+	pprof_put_number(&function, FUNCTION_START_LINE, frame->start_line);
+	pprof_put_message(&writer->out, PROFILE_FUNCTION, &function);
+	return *id;
+}
+
+void pprof_put_line(struct pprof_writer *writer, struct buffer *location,
+		    const struct symd_frame *frame)
+{
+	SCOPED(buffer) line = {0};
+	pprof_put_number(&line, LINE_FUNCTION_ID, function_id(writer, frame));
+	pprof_put_number(&line, LINE_LINE, frame->line);
+	pprof_put_number(&line, LINE_COLUMN, frame->column);
+	pprof_put_message(location, LOCATION_LINE, &line);
+}
+
+void pprof_put_symbolized(struct buffer *mapping, bool has_lines)
+{
+	pprof_put_number(mapping, MAPPING_HAS_FUNCTIONS, true);
+	pprof_put_number(mapping, MAPPING_HAS_FILES, has_lines);
+	pprof_put_number(mapping, MAPPING_HAS_LINES, has_lines);
+	pprof_put_number(mapping, MAPPING_HAS_INLINES, has_lines);
+}
+
+int pprof_finish(struct pprof_writer *writer, struct buffer *out, struct symd_error *err)
+{
+	pprof_string(writer, NULL);
+	OWNED(libdeflate_compressor) deflater = libdeflate_alloc_compressor(GZIP_LEVEL);
+	size_t room = deflater ? libdeflate_gzip_compress_bound(deflater, writer->out.size) : 0;
+	uint8_t *to = buffer_reserve(out, room);
+	if (!deflater || !to || writer->out.failed)
+		return fail_memory(err, "writing a profile");
+	out->size +=
+		libdeflate_gzip_compress(deflater, writer->out.data, writer->out.size, to, room);
+	return 0;
+}
