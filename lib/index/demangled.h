@@ -6,14 +6,14 @@
 #define CHUNK_DEMANGLED_NAMES "names"
 
 struct demangled_part {
-	struct table
-		names; /* one field: an offset in `strings`, or 0 if the name needs no change */
+	struct table names; /* one field: an offset in `strings`; 0 if the name stays as it is */
 	struct bytes strings;
 };
 
-int demangled_part_open(struct demangled_part *part, const struct container *container,
-			struct symd_error *err);
-int demangled_part_validate(const struct demangled_part *part, struct symd_error *err);
+/* For its row in kind.c. */
+int demangled_part_open(void *contents, const struct container *container, struct symd_error *err);
+int demangled_part_validate(const void *contents, struct symd_error *err);
+uint32_t demangled_part_record_count(const void *contents);
 
 /* The source name of the parent's item `index`, whose own name is `mangled`. */
 static inline const char *demangled_name(const struct demangled_part *part, uint32_t index,

@@ -1,8 +1,8 @@
 #include "index/lines.h"
 
-int lines_part_open(struct lines_part *part, const struct container *container,
-		    struct symd_error *err)
+int lines_part_open(void *contents, const struct container *container, struct symd_error *err)
 {
+	struct lines_part *part = contents;
 	int r = address_map_open(&part->map, container, CHUNK_LINE_MAP, err);
 	if (r >= 0)
 		r = table_open(&part->rows, container, CHUNK_LINE_ROWS, err);
@@ -45,8 +45,15 @@ static int validate_scopes(const struct lines_part *part, struct symd_error *err
 	return 0;
 }
 
-int lines_part_validate(const struct lines_part *part, struct symd_error *err)
+uint32_t lines_part_record_count(const void *contents)
 {
+	const struct lines_part *part = contents;
+	return part->map.row_count;
+}
+
+int lines_part_validate(const void *contents, struct symd_error *err)
+{
+	const struct lines_part *part = contents;
 	if (part->rows.count != part->map.row_count)
 		return fail_damaged(err, CHUNK_LINE_ROWS, "it does not match the map");
 	if (!table_all_below(&part->rows, ROW_SCOPE, part->scopes.count) ||

@@ -59,6 +59,7 @@ struct lines_part {
 	struct bytes paths;
 };
 
-int lines_part_open(struct lines_part *part, const struct container *container,
-		    struct symd_error *err);
-int lines_part_validate(const struct lines_part *part, struct symd_error *err);
+/* For its row in kind.c. */
+int lines_part_open(void *contents, const struct container *container, struct symd_error *err);
+int lines_part_validate(const void *contents, struct symd_error *err);
+uint32_t lines_part_record_count(const void *contents);

@@ -5,6 +5,12 @@
 
 #include "index/wanted.h"
 
+/* The members of a union share their address. */
+static void *contents_of(const struct part *part)
+{
+	return (void *)&part->symbols;
+}
+
 static int map_file(int fd, struct bytes *ret, struct symd_error *err)
 {
 	struct stat st;
@@ -31,16 +37,7 @@ static int open_chunks(struct part *part, struct symd_error *err)
 	if (part->build_id.size == 0 || part->build_id.size > BUILD_ID_MAX_SIZE)
 		return fail_damaged(err, CHUNK_BUILD_ID, "it is missing or too long");
 
-	switch (part->header->kind) {
-	case PART_SYMBOLS:
-		return symbols_part_open(&part->symbols, &part->container, err);
-	case PART_LINES:
-		return lines_part_open(&part->lines, &part->container, err);
-	case PART_UNWIND:
-		return unwind_part_open(&part->unwind, &part->container, err);
-	default:
-		return demangled_part_open(&part->demangled, &part->container, err);
-	}
+	return part_types[part->header->kind].open(contents_of(part), &part->container, err);
 }
 
 int part_open(int fd, struct part **ret, struct symd_error *err)
@@ -76,19 +73,7 @@ int part_validate(const struct part *part, struct symd_error *err)
 	int r = container_verify(&part->container, err);
 	if (r >= 0)
 		r = validate_wanted(part, err);
-	if (r < 0)
-		return r;
-
-	switch (part->header->kind) {
-	case PART_SYMBOLS:
-		return symbols_part_validate(&part->symbols, err);
-	case PART_LINES:
-		return lines_part_validate(&part->lines, err);
-	case PART_UNWIND:
-		return unwind_part_validate(&part->unwind, err);
-	default:
-		return demangled_part_validate(&part->demangled, err);
-	}
+	return r < 0 ? r : part_types[part->header->kind].validate(contents_of(part), err);
 }
 
 struct part *part_ref(struct part *part)
@@ -109,17 +94,8 @@ void part_unref(struct part *part)
 
 uint64_t part_item_count(const struct part *part)
 {
-	/* Every table starts with a record that stands for nothing. */
-	switch (part->header->kind) {
-	case PART_SYMBOLS:
-		return MAX(part->symbols.symbols.count, 1) - 1;
-	case PART_LINES:
-		return MAX(part->lines.map.row_count, 1) - 1;
-	case PART_UNWIND:
-		return MAX(part->unwind.map.row_count, 1) - 1;
-	default:
-		return MAX(part->demangled.names.count, 1) - 1;
-	}
+	uint32_t record_count = part_types[part->header->kind].record_count(contents_of(part));
+	return record_count ? record_count - 1 : 0;
 }
 
 struct bytes part_notes(const struct part *part)
@@ -147,25 +123,6 @@ bool part_accompanies(const struct part *companion, const struct part *parent)
 	return companion && parent && companion->header->kind != parent->header->kind &&
 	       part_kind_parent(companion->header->kind) == parent->header->kind &&
 	       companion->header->parent_checksum == parent->header->checksum;
-}
-
-const char *part_kind_name(enum part_kind kind)
-{
-	static const char *const names[PART_KIND_COUNT] = {
-		[PART_SYMBOLS] = "symbols",
-		[PART_LINES] = "lines",
-		[PART_UNWIND] = "unwind",
-		[PART_DEMANGLED_SYMBOLS] = "demangled-symbols",
-		[PART_DEMANGLED_LINES] = "demangled-lines",
-	};
-	return names[kind];
-}
-
-enum part_kind part_kind_parent(enum part_kind kind)
-{
-	if (kind == PART_DEMANGLED_SYMBOLS)
-		return PART_SYMBOLS;
-	return kind == PART_DEMANGLED_LINES ? PART_LINES : kind;
 }
 
 const char *part_input_name(uint32_t input)

@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "index/demangled.h"
+#include "index/kind.h"
 #include "index/lines.h"
 #include "index/symbols.h"
 #include "index/unwind.h"
@@ -51,9 +52,5 @@ bool part_is_final(const struct part *part);
 /* Whether `companion` holds the demangled names of exactly `parent`. Accepts NULLs. */
 bool part_accompanies(const struct part *companion, const struct part *parent);
 
-/* Such as "demangled-lines"; also the file's name. */
-const char *part_kind_name(enum part_kind kind);
-/* The kind that a companion belongs to; any other kind is its own. */
-enum part_kind part_kind_parent(enum part_kind kind);
 /* Such as "dwarf", for one bit of enum part_input; NULL for an unknown one. */
 const char *part_input_name(uint32_t input);

@@ -21,9 +21,9 @@ static int open_layout(struct symbols_part *part, const struct container *contai
 	return r;
 }
 
-int symbols_part_open(struct symbols_part *part, const struct container *container,
-		      struct symd_error *err)
+int symbols_part_open(void *contents, const struct container *container, struct symd_error *err)
 {
+	struct symbols_part *part = contents;
 	int r = open_layout(part, container, err);
 	if (r >= 0)
 		r = address_map_open(&part->map, container, CHUNK_SYMBOL_MAP, err);
@@ -43,8 +43,15 @@ int symbols_part_open(struct symbols_part *part, const struct container *contain
 	return r;
 }
 
-int symbols_part_validate(const struct symbols_part *part, struct symd_error *err)
+uint32_t symbols_part_record_count(const void *contents)
 {
+	const struct symbols_part *part = contents;
+	return part->symbols.count;
+}
+
+int symbols_part_validate(const void *contents, struct symd_error *err)
+{
+	const struct symbols_part *part = contents;
 	const struct table *symbols = &part->symbols;
 	if (part->rows.count != part->map.row_count)
 		return fail_damaged(err, CHUNK_SYMBOL_ROWS, "it does not match the map");

@@ -79,9 +79,10 @@ struct symbols_part {
 	size_t stack_size_count;
 };
 
-int symbols_part_open(struct symbols_part *part, const struct container *container,
-		      struct symd_error *err);
-int symbols_part_validate(const struct symbols_part *part, struct symd_error *err);
+/* For its row in kind.c. */
+int symbols_part_open(void *contents, const struct container *container, struct symd_error *err);
+int symbols_part_validate(const void *contents, struct symd_error *err);
+uint32_t symbols_part_record_count(const void *contents);
 
 /* Which of `bucket_count` buckets lists the symbols of that name. */
 uint32_t symbols_name_bucket(struct bytes name, uint32_t bucket_count);

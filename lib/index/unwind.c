@@ -40,9 +40,9 @@ static int open_row_table(struct table *table, const struct address_map *map,
 	return r;
 }
 
-int unwind_part_open(struct unwind_part *part, const struct container *container,
-		     struct symd_error *err)
+int unwind_part_open(void *contents, const struct container *container, struct symd_error *err)
 {
+	struct unwind_part *part = contents;
 	*part = (struct unwind_part){0};
 	int r = open_target(part, container, err);
 	if (r >= 0)
@@ -79,8 +79,15 @@ static int validate_rule(const struct unwind_part *part, const struct stored_rul
 	return 0;
 }
 
-int unwind_part_validate(const struct unwind_part *part, struct symd_error *err)
+uint32_t unwind_part_record_count(const void *contents)
 {
+	const struct unwind_part *part = contents;
+	return part->map.row_count;
+}
+
+int unwind_part_validate(const void *contents, struct symd_error *err)
+{
+	const struct unwind_part *part = contents;
 	int r = address_map_validate(&part->map, CHUNK_UNWIND_MAP, err);
 	for (size_t i = 0; r >= 0 && i < part->rule_count; i++)
 		r = validate_rule(part, &part->rules[i], err);

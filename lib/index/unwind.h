@@ -84,11 +84,10 @@ struct unwind_part {
 	struct unwind_target target;
 };
 
-/* Takes constant time. The part points into the container's mapping. */
-int unwind_part_open(struct unwind_part *part, const struct container *container,
-		     struct symd_error *err);
-/* After this, no lookup reads outside the part. */
-int unwind_part_validate(const struct unwind_part *part, struct symd_error *err);
+/* For its row in kind.c. */
+int unwind_part_open(void *contents, const struct container *container, struct symd_error *err);
+int unwind_part_validate(const void *contents, struct symd_error *err);
+uint32_t unwind_part_record_count(const void *contents);
 
 static inline uint32_t unwind_part_row_rule(const struct unwind_part *part, uint32_t row)
 {
