@@ -74,6 +74,9 @@ struct symd_options {
 	const char *server_url;
 	/* Their bearer token; by default $SYMD_TOKEN. */
 	const char *server_token;
+	/* Files to try first for whatever a process, core or recording had mapped, ending with
+	 * NULL. Each is matched by its build id, or else by its name. */
+	const char *const *binaries;
 };
 
 /* Connects to the daemon, starting one if need be. The options are copied. A connection that is
@@ -184,6 +187,76 @@ struct symd_publication {
 SYMD_API int symd_module_publish(struct symd_module *module, uint32_t flags,
 				 struct symd_result *result, const struct symd_publication **ret,
 				 struct symd_error *err);
+
+/* ---- Finding the file that was mapped ---- */
+
+/* What a recording, a profile or a log says of a file. Any of it may be NULL or 0. */
+struct symd_mapped_file {
+	size_t size;      /* sizeof(struct symd_mapped_file) */
+	const char *path; /* on the profiled system */
+	const void *build_id;
+	size_t build_id_size;
+	/* Without a build id, a file must have this inode, and not be modified after this time. */
+	uint64_t inode;
+	uint64_t inode_generation;
+	uint64_t recorded_unix_ns;
+	uint32_t pid; /* of a process that had it mapped, and may still be running */
+};
+
+/* Fails with ESTALE if `file` shows that the module is another build. Paths are not compared. */
+SYMD_API int symd_module_check(struct symd_module *module, const struct symd_mapped_file *file,
+			       struct symd_error *err);
+
+/* The files that one source names, and their modules. Free it before closing its client. */
+struct symd_locator;
+
+/* One of a locator's files. It lives as long as the locator, which owns the module. */
+struct symd_binary {
+	const char *path; /* as the source has it; never NULL */
+	const uint8_t *build_id;
+	size_t build_id_size;
+	uint32_t number; /* from 1, in order of first mention */
+	/* symd_locator_find() sets the module, or else the problem. */
+	int32_t problem_code; /* an errno: ESTALE if the file is another build */
+	const char *problem;
+	struct symd_module *module;
+};
+
+struct symd_locator_options {
+	size_t size; /* sizeof(struct symd_locator_options) */
+	/* By default $PERF_BUILDID_DIR or ~/.debug. It is not read under SYMD_NO_SIDE_FILES. */
+	const char *perf_cache_dir;
+	uint32_t parts; /* enum symd_part: what to build from a debug file in perf's cache */
+	/* Called whenever a search ends without a module. */
+	void (*on_problem)(void *context, const struct symd_binary *binary);
+	void *context;
+};
+
+SYMD_API int symd_locator_new(struct symd *symd, const struct symd_locator_options *options,
+			      struct symd_locator **ret, struct symd_error *err);
+/* Closes its modules. Accepts NULL. */
+SYMD_API void symd_locator_free(struct symd_locator *locator);
+
+/* Gives the one entry for `file`, whatever its pid. It copies `file`, and opens nothing. */
+SYMD_API int symd_locator_add(struct symd_locator *locator, const struct symd_mapped_file *file,
+			      const struct symd_binary **ret, struct symd_error *err);
+/* The entry with that number, or NULL past the last. */
+SYMD_API const struct symd_binary *symd_locator_binary(const struct symd_locator *locator,
+						       uint32_t number);
+
+enum symd_locate_flag {
+	/* The source ran on the kernel that is running now, so a "[vdso]" needs no build id. */
+	SYMD_LOCATE_SAME_KERNEL = 1 << 0,
+	/* For a source that goes on while files are rebuilt: if the entry has no build id and the
+	 * file at its path has changed, close its module and search again. */
+	SYMD_LOCATE_IF_CHANGED = 1 << 1,
+};
+
+/* Searches once for the very file that was mapped: among the client's `binaries`, at its path
+ * under the `sysroot`, under the process's root, in this process's vdso, in perf's cache, and in
+ * the daemon by its build id. Not finding it is no failure. `flags` are enum symd_locate_flag. */
+SYMD_API int symd_locator_find(struct symd_locator *locator, const struct symd_binary *binary,
+			       uint32_t flags, struct symd_error *err);
 
 /* ---- Symbolizing ---- */
 
@@ -404,7 +477,7 @@ struct symd_core_options {
 };
 
 /* Reads an uncompressed core file, as Linux or gdb writes it; the snapshot keeps a duplicate of
- * `fd`. Its files are sought under the client's `sysroot`. One that is not the one that the process
+ * `fd`. Its files are sought as symd_locator_find() does. One that is not the one that the process
  * had mapped is never used: its mappings get a `problem`, and whatever the daemon knows under the
  * right build id. Fails with ENOEXEC unless the core holds at least one thread. */
 SYMD_API int symd_snapshot_of_core(struct symd *symd, int fd,
@@ -488,6 +561,9 @@ struct symd_kernel_options {
 	/* A symbol such as "_text" and where it was, if that may have been in another boot. */
 	const char *anchor;
 	uint64_t anchor_addr;
+	/* If the running kernel does not serve, take the list that this locator finds in perf's
+	 * cache under `build_id`. */
+	const struct symd_locator *locator;
 };
 
 /* Close it before its client. */

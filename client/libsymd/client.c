@@ -74,23 +74,32 @@ int options_copy(void *to, size_t size, const void *from, struct symd_error *err
 	return 0;
 }
 
+/* Replaces `*list`, which may be NULL, by a copy with absolute paths. */
+static bool keep_path_list(struct arena *arena, const char *const **list)
+{
+	size_t count = 0;
+	while (*list && (*list)[count])
+		count++;
+
+	const char **paths = arena_calloc(arena, count + 1, sizeof(*paths));
+	for (size_t i = 0; paths && i < count; i++)
+		if (!(paths[i] = absolute_path(arena, (*list)[i])))
+			return false;
+	*list = paths;
+	return paths != NULL;
+}
+
 /* The program may change its directory, or free its strings, before these are used. */
 static bool keep_paths(struct symd *symd)
 {
 	struct symd_options *options = &symd->options;
-	size_t count = 0;
-	while (options->debug_dirs && options->debug_dirs[count])
-		count++;
-
-	const char **dirs = arena_calloc(&symd->strings, count + 1, sizeof(*dirs));
-	for (size_t i = 0; dirs && i < count; i++)
-		if (!(dirs[i] = absolute_path(&symd->strings, options->debug_dirs[i])))
-			return false;
-	options->debug_dirs = dirs;
 	options->socket_path = options->cache_dir = options->daemon_path = NULL;
 	options->server_url = options->server_token = NULL;
-	return dirs && (!options->sysroot ||
-			(options->sysroot = absolute_path(&symd->strings, options->sysroot)));
+	if (options->sysroot &&
+	    !(options->sysroot = absolute_path(&symd->strings, options->sysroot)))
+		return false;
+	return keep_path_list(&symd->strings, &options->debug_dirs) &&
+	       keep_path_list(&symd->strings, &options->binaries);
 }
 
 int symd_open(const struct symd_options *options, struct symd **ret, struct symd_error *err)

@@ -4,6 +4,7 @@
 #include "elf/header.h"
 #include "libsymd/jit/jit.h"
 #include "libsymd/kernel/kallsyms.h"
+#include "libsymd/modules/locate.h"
 #include "libsymd/queries/batch.h"
 
 #define RUNNING_SYMBOLS "/proc/kallsyms"
@@ -17,7 +18,7 @@ struct kernel {
 	struct arena strings;
 };
 
-struct opening {
+struct kernel_search {
 	struct kernel *kernel;
 	struct symd_kernel_options options;
 	struct bytes build_id;
@@ -31,11 +32,11 @@ struct opening {
 
 DEFINE_OWNED(symd_kernel, symd_kernel_close);
 
-static void opening_clear(struct opening *o)
+static void kernel_search_clear(struct kernel_search *s)
 {
-	kallsyms_clear(&o->list);
-	buffer_clear(&o->notes);
-	symd_result_free(o->result);
+	kallsyms_clear(&s->list);
+	buffer_clear(&s->notes);
+	symd_result_free(s->result);
 }
 
 void symd_kernel_close(struct symd_kernel *public)
@@ -51,10 +52,10 @@ void symd_kernel_close(struct symd_kernel *public)
 
 /* ---- The list of symbols ---- */
 
-static struct bytes running_build_id(struct opening *o)
+static struct bytes running_build_id(struct kernel_search *s)
 {
-	read_whole_file(RUNNING_NOTES, &o->notes, NULL);
-	struct cursor c = cursor_over(buffer_bytes(&o->notes), false);
+	read_whole_file(RUNNING_NOTES, &s->notes, NULL);
+	struct cursor c = cursor_over(buffer_bytes(&s->notes), false);
 	for (struct elf_note note; elf_next_note(&c, 4, &note);)
 		if (note.type == NT_GNU_BUILD_ID && elf_note_is_from(&note, "GNU"))
 			return note.body;
@@ -62,38 +63,38 @@ static struct bytes running_build_id(struct opening *o)
 }
 
 /* With no list named, it is the running kernel unless the options speak of another. */
-static bool is_running_kernel(struct opening *o)
+static bool is_running_kernel(struct kernel_search *s)
 {
-	struct bytes id = running_build_id(o);
-	uname(&o->running);
-	if (o->build_id.size && id.size
-		    ? !bytes_equal(o->build_id, id)
-		    : o->options.release && strcmp(o->options.release, o->running.release) != 0)
+	struct bytes id = running_build_id(s);
+	uname(&s->running);
+	if (s->build_id.size && id.size
+		    ? !bytes_equal(s->build_id, id)
+		    : s->options.release && strcmp(s->options.release, s->running.release) != 0)
 		return false;
-	o->build_id = o->build_id.size ? o->build_id : id;
-	o->options.release = o->running.release;
+	s->build_id = s->build_id.size ? s->build_id : id;
+	s->options.release = s->running.release;
 	return true;
 }
 
 /* After another boot, vmlinux has only moved; modules and BPF programs may be anywhere. */
-static int take_list(struct opening *o, struct symd_error *err)
+static int take_list(struct kernel_search *s, struct symd_error *err)
 {
-	const char *path = o->options.kallsyms;
-	if (!path && !is_running_kernel(o))
+	const char *path = s->options.kallsyms;
+	if (!path && !is_running_kernel(s))
 		return fail(
 			err, ENODATA,
 			"the kernel is not the running one, and no list of its symbols was given");
-	int r = kallsyms_read(&o->list, path ? path : RUNNING_SYMBOLS, err);
+	int r = kallsyms_read(&s->list, path ? path : RUNNING_SYMBOLS, err);
 	if (r < 0)
 		return r;
 
-	uint64_t listed = o->options.anchor ? kallsyms_address_of(&o->list, o->options.anchor) : 0;
-	o->list_shift = listed ? o->options.anchor_addr - listed : 0;
-	ARRAY_FOREACH(entry, &o->list.symbols) {
-		struct symd_jit_symbol symbol = {entry->address + o->list_shift, entry->size,
+	uint64_t listed = s->options.anchor ? kallsyms_address_of(&s->list, s->options.anchor) : 0;
+	s->list_shift = listed ? s->options.anchor_addr - listed : 0;
+	ARRAY_FOREACH(entry, &s->list.symbols) {
+		struct symd_jit_symbol symbol = {entry->address + s->list_shift, entry->size,
 						 entry->name, .origin = entry->origin};
-		if (entry->size && !(entry->origin && o->list_shift) &&
-		    (r = symd_jit_add(o->kernel->public.symbols, &symbol, err)) < 0)
+		if (entry->size && !(entry->origin && s->list_shift) &&
+		    (r = symd_jit_add(s->kernel->public.symbols, &symbol, err)) < 0)
 			return r;
 	}
 	return 0;
@@ -102,39 +103,39 @@ static int take_list(struct opening *o, struct symd_error *err)
 /* ---- vmlinux ---- */
 
 /* Some of the list's global functions, evenly spread; or else the anchor. */
-static size_t pick_witnesses(const struct opening *o, const char **names, uint64_t *addresses)
+static size_t pick_witnesses(const struct kernel_search *s, const char **names, uint64_t *addresses)
 {
 	size_t count = 0, candidates = 0, seen = 0;
-	ARRAY_FOREACH(entry, &o->list.symbols)
+	ARRAY_FOREACH(entry, &s->list.symbols)
 		candidates += entry->type == 'T' && entry->size && !entry->origin;
-	ARRAY_FOREACH(entry, &o->list.symbols)
+	ARRAY_FOREACH(entry, &s->list.symbols)
 		if (entry->type == 'T' && entry->size && !entry->origin &&
 		    seen++ * CHECKED_SYMBOLS >= count * candidates) {
 			names[count] = entry->name;
-			addresses[count++] = entry->address + o->list_shift;
+			addresses[count++] = entry->address + s->list_shift;
 		}
-	if (count || !o->options.anchor)
+	if (count || !s->options.anchor)
 		return count;
-	names[0] = o->options.anchor;
-	addresses[0] = o->options.anchor_addr;
+	names[0] = s->options.anchor;
+	addresses[0] = s->options.anchor_addr;
 	return 1;
 }
 
 /* The witnesses give the KASLR offset, and all give the same one only in the right vmlinux. */
-static int find_offset(struct opening *o, struct symd_module *module, struct symd_error *err)
+static int find_offset(struct kernel_search *s, struct symd_module *module, struct symd_error *err)
 {
 	const char *names[CHECKED_SYMBOLS];
 	uint64_t addresses[CHECKED_SYMBOLS];
-	size_t count = pick_witnesses(o, names, addresses), match_count, agreeing = 0;
+	size_t count = pick_witnesses(s, names, addresses), match_count, agreeing = 0;
 	const struct symd_match *matches;
-	int r = symd_find(module, names, count, o->result, &matches, &match_count, err);
+	int r = symd_find(module, names, count, s->result, &matches, &match_count, err);
 	if (r < 0)
 		return r;
 
 	/* A static function may share a witness's name, so let each match propose an offset. */
 	for (size_t i = 0; i < match_count && agreeing < count; i++) {
 		uint64_t offset = addresses[matches[i].name_index] - matches[i].elf_addr;
-		o->kernel->public.kaslr_offset = offset;
+		s->kernel->public.kaslr_offset = offset;
 		agreeing = 0;
 		for (size_t j = 0; j < match_count; j++)
 			agreeing +=
@@ -142,33 +143,33 @@ static int find_offset(struct opening *o, struct symd_module *module, struct sym
 	}
 	if (count && agreeing >= count)
 		return 0;
-	o->kernel->public.kaslr_offset = 0;
+	s->kernel->public.kaslr_offset = 0;
 	return fail(err, ESTALE, "%s is of another kernel: its symbols lie elsewhere",
 		    module_name(client_module_of(module)));
 }
 
 /* Takes `module`, and keeps it if it is the kernel's. */
-static int try_module(struct opening *o, struct symd_module *module, struct symd_error *err)
+static int try_module(struct kernel_search *s, struct symd_module *module, struct symd_error *err)
 {
-	int r = o->build_id.size && !bytes_equal(o->build_id, client_module_of(module)->build_id)
+	int r = s->build_id.size && !bytes_equal(s->build_id, client_module_of(module)->build_id)
 			? fail(err, ESTALE, "%s is of another kernel: its build id differs",
 			       module_name(client_module_of(module)))
-			: find_offset(o, module, err);
+			: find_offset(s, module, err);
 	if (r < 0)
 		symd_module_close(module);
 	else
-		o->kernel->public.vmlinux = module;
+		s->kernel->public.vmlinux = module;
 	return r;
 }
 
-static int try_file(struct opening *o, const char *path, struct symd_error *err)
+static int try_file(struct kernel_search *s, const char *path, struct symd_error *err)
 {
 	struct symd_module *module;
-	int r = symd_module_open(o->kernel->symd, path, 0, &module, err);
-	return r < 0 ? r : try_module(o, module, err);
+	int r = symd_module_open(s->kernel->symd, path, 0, &module, err);
+	return r < 0 ? r : try_module(s, module, err);
 }
 
-static void try_directory(struct opening *o, const char *root, const char *directory)
+static void try_directory(struct kernel_search *s, const char *root, const char *directory)
 {
 	static const char *const places[][2] = {
 		{"boot/vmlinux-", ""},
@@ -176,71 +177,90 @@ static void try_directory(struct opening *o, const char *root, const char *direc
 		{"lib/modules/", "/vmlinux"},
 		{"lib/modules/", "/build/vmlinux"},
 	};
-	for (size_t i = 0; i < COUNT_OF(places) && !o->kernel->public.vmlinux; i++) {
-		const char *path = arena_printf(&o->kernel->strings, "%s%s/%s%s%s", root, directory,
-						places[i][0], o->options.release, places[i][1]);
+	for (size_t i = 0; i < COUNT_OF(places) && !s->kernel->public.vmlinux; i++) {
+		const char *path = arena_printf(&s->kernel->strings, "%s%s/%s%s%s", root, directory,
+						places[i][0], s->options.release, places[i][1]);
 		if (path && access(path, F_OK) == 0)
-			try_file(o, path, &o->problem);
+			try_file(s, path, &s->problem);
 	}
 }
 
-static void search_vmlinux(struct opening *o)
+static void search_vmlinux(struct kernel_search *s)
 {
-	struct symd *symd = o->kernel->symd;
-	error_set(&o->problem, ENOENT, "its vmlinux was not found");
-	if (o->options.release && !(symd->options.flags & SYMD_NO_SIDE_FILES)) {
+	struct symd *symd = s->kernel->symd;
+	error_set(&s->problem, ENOENT, "its vmlinux was not found");
+	if (s->options.release && !(symd->options.flags & SYMD_NO_SIDE_FILES)) {
 		const char *root = symd->options.sysroot ? symd->options.sysroot : "";
 		for (const char *const *dir = symd->options.debug_dirs; *dir; dir++)
-			try_directory(o, "", *dir);
-		try_directory(o, root, SYSTEM_DEBUG_DIR);
-		try_directory(o, root, "");
+			try_directory(s, "", *dir);
+		try_directory(s, root, SYSTEM_DEBUG_DIR);
+		try_directory(s, root, "");
 	}
 
 	struct symd_module *module;
-	if (!o->kernel->public.vmlinux &&
-	    symd_module_open_build_id(symd, o->build_id.data, o->build_id.size, &module, NULL) == 0)
-		try_module(o, module, NULL);
+	if (!s->kernel->public.vmlinux &&
+	    symd_module_open_build_id(symd, s->build_id.data, s->build_id.size, &module, NULL) == 0)
+		try_module(s, module, NULL);
 }
 
 /* Either source alone gives answers. Only a file that the caller named must be right. */
-static int take_sources(struct opening *o, struct symd_error *err)
+static int take_sources(struct kernel_search *s, struct symd_error *err)
 {
-	struct symd_kernel *public = &o->kernel->public;
+	struct symd_kernel *public = &s->kernel->public;
 	struct symd_error list_problem;
-	int listed = take_list(o, &list_problem);
-	if (listed == -ENOMEM || (listed < 0 && (o->options.kallsyms || !o->options.anchor)))
+	int listed = take_list(s, &list_problem);
+	if (listed == -ENOMEM || (listed < 0 && (s->options.kallsyms || !s->options.anchor)))
 		return fail(err, -listed, "%s", list_problem.message);
 	if (listed < 0)
-		kallsyms_clear(&o->list);
+		kallsyms_clear(&s->list);
 
-	if (o->options.vmlinux)
-		return try_file(o, o->options.vmlinux, err);
-	search_vmlinux(o);
+	if (s->options.vmlinux)
+		return try_file(s, s->options.vmlinux, err);
+	search_vmlinux(s);
 	if (public->vmlinux)
 		return 0;
 	if (listed < 0)
-		return fail(err, -listed, "%s; %s", list_problem.message, o->problem.message);
-	public->vmlinux_problem = arena_printf(&o->kernel->strings, "%s", o->problem.message);
+		return fail(err, -listed, "%s; %s", list_problem.message, s->problem.message);
+	public->vmlinux_problem = arena_printf(&s->kernel->strings, "%s", s->problem.message);
 	return public->vmlinux_problem ? 0 : fail_memory(err, "opening a kernel");
 }
 
-int symd_kernel_open(struct symd *symd, const struct symd_kernel_options *options,
-		     struct symd_kernel **ret, struct symd_error *err)
+static int open_kernel(struct symd *symd, const struct symd_kernel_options *options,
+		       struct symd_kernel **ret, struct symd_error *err)
 {
-	SCOPED(opening) o = {.result = symd_result_new()};
-	int r = options_copy(&o.options, sizeof(o.options), options, err);
-	if (r < 0)
-		return r;
-	o.build_id = bytes_of(o.options.build_id, o.options.build_id_size);
-
-	o.kernel = calloc(1, sizeof(*o.kernel));
-	OWNED(symd_kernel) public = o.kernel ? &o.kernel->public : NULL;
-	if (!o.result || !public || !(public->symbols = symd_jit_new()))
+	SCOPED(kernel_search) s = {
+		.kernel = calloc(1, sizeof(*s.kernel)),
+		.options = *options,
+		.build_id = bytes_of(options->build_id, options->build_id_size),
+		.result = symd_result_new(),
+	};
+	OWNED(symd_kernel) public = s.kernel ? &s.kernel->public : NULL;
+	if (!s.result || !public || !(public->symbols = symd_jit_new()))
 		return fail_memory(err, "opening a kernel");
-	o.kernel->symd = symd;
-	if ((r = take_sources(&o, err)) == 0)
+	s.kernel->symd = symd;
+	int r = take_sources(&s, err);
+	if (r == 0)
 		*ret = MOVE(public);
 	return r;
+}
+
+int symd_kernel_open(struct symd *symd, const struct symd_kernel_options *given,
+		     struct symd_kernel **ret, struct symd_error *err)
+{
+	struct symd_kernel_options options;
+	int r = options_copy(&options, sizeof(options), given, err);
+	if (r < 0)
+		return r;
+	r = open_kernel(symd, &options, ret, err);
+	if (r == 0 || !options.locator || options.kallsyms || !options.build_id_size)
+		return r;
+
+	/* If perf has no copy of the list either, the first failure is the one to report. */
+	SCOPED(buffer) path = {0};
+	append_perf_cache_path(&path, locator_perf_cache_dir(options.locator),
+			       bytes_of(options.build_id, options.build_id_size), "kallsyms");
+	options.kallsyms = buffer_text(&path);
+	return open_kernel(symd, &options, ret, NULL) == 0 ? 0 : r;
 }
 
 /* ---- Symbolizing ---- */

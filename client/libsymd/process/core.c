@@ -29,7 +29,6 @@ struct core {
 	uint64_t file_size;
 	uint64_t whole_size; /* as the headers have it */
 	uint64_t notes_size; /* read so far */
-	const char *sysroot;
 	const char *executable;
 	uint64_t entry_addr;
 	uint64_t headers_addr; /* the program's */
@@ -308,19 +307,6 @@ static bool name_regions(struct core *core)
 	return true;
 }
 
-static size_t list_candidates(const struct regions *regions, const struct region *region,
-			      const char *path, struct candidate ret[MAX_CANDIDATES])
-{
-	const struct core *core = regions->context;
-	const struct region *entry = regions_find(regions, core->entry_addr);
-	if (core->executable && entry && entry->path && strcmp(region->path, entry->path) == 0)
-		path = core->executable;
-	else if (core->sysroot)
-		path = arena_printf(regions->arena, "%s%s", core->sysroot, path);
-	ret[0] = (struct candidate){path, path};
-	return 1;
-}
-
 static int warn_of_gaps(struct core *core, struct symd_error *err)
 {
 	struct snapshot *snapshot = core->snapshot;
@@ -350,6 +336,7 @@ static int read_core(struct core *core, struct symd *symd, struct symd_error *er
 	    !name_regions(core))
 		return fail_memory(err, "reading a core's segments");
 
+	core->regions.entry_addr = core->entry_addr;
 	/* coredump_filter keeps the headers of all files or of none. */
 	core->regions.has_elf_headers =
 		!snapshot->api.truncated &&
@@ -378,12 +365,10 @@ int symd_snapshot_of_core(struct symd *symd, int fd, const struct symd_core_opti
 		.snapshot = snapshot,
 		.file = memory_of_file(&snapshot->core_fd),
 		.file_size = identity.size,
-		.sysroot = symd->options.sysroot,
 		.executable = complete.executable,
 		.regions = {.memory = snapshot_memory(snapshot),
 			    .arena = &snapshot->arena,
-			    .list_candidates = list_candidates,
-			    .context = &core},
+			    .executable = complete.executable},
 	};
 	if ((r = read_core(&core, symd, err)) == 0)
 		*ret = &MOVE(snapshot)->api;

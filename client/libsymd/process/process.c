@@ -138,38 +138,12 @@ static bool has_own_mounts(uint32_t pid)
 	       theirs.st_ino != ours.st_ino;
 }
 
-/* A deleted file is reached only through map_files, which takes privileges; or, if it is the
- * program's own, through exe. */
-static size_t list_candidates(const struct regions *regions, const struct region *region,
-			      const char *path, struct candidate ret[MAX_CANDIDATES])
-{
-	const struct process *process = regions->context;
-	struct arena *arena = regions->arena;
-	const char *theirs = process->has_own_mounts
-				     ? arena_printf(arena, "/proc/%u/root%s", process->pid, path)
-				     : path;
-	size_t count = 0;
-	ret[count++] = (struct candidate){theirs, theirs};
-	if (process->has_own_mounts)
-		ret[count++] = (struct candidate){path, path};
-	ret[count++] =
-		(struct candidate){arena_printf(arena, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64,
-						process->pid, region->start, region->end),
-				   theirs};
-	ret[count++] =
-		(struct candidate){arena_printf(arena, "/proc/%u/exe", process->pid), theirs};
-	return count;
-}
-
 void process_init(struct process *process, uint32_t pid, struct arena *arena)
 {
 	*process = (struct process){
 		.pid = pid,
 		.memory_fd = -1,
-		.regions = {.memory = memory_of_file(&process->memory_fd),
-			    .arena = arena,
-			    .list_candidates = list_candidates,
-			    .context = process},
+		.regions = {.memory = memory_of_file(&process->memory_fd), .arena = arena},
 	};
 }
 
@@ -188,7 +162,8 @@ int process_read(struct process *process, const struct arch **ret_arch, struct s
 	/* Reading memory takes more rights than reading mappings, and a space can do without. */
 	process->memory_fd = proc_open(process->pid, "mem");
 	process->regions.has_elf_headers = process->memory_fd >= 0;
-	process->has_own_mounts = has_own_mounts(process->pid);
+	process->regions.live_pid = process->pid;
+	process->regions.has_own_mounts = has_own_mounts(process->pid);
 
 	AUTO_CLOSE int fd = proc_open(process->pid, "exe");
 	struct symd_memory program = memory_of_file(&fd);

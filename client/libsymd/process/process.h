@@ -6,7 +6,6 @@
 struct process {
 	uint32_t pid; /* of the process, or of one of its threads */
 	int memory_fd;
-	bool has_own_mounts;
 	struct regions regions;
 };
 

@@ -1,7 +1,6 @@
 #include "libsymd/process/regions.h"
 
 #include <assert.h>
-#include <sys/mman.h>
 
 #include "base/hash.h"
 #include "base/text.h"
@@ -10,7 +9,6 @@
 #define DELETED_SUFFIX " (deleted)"
 #define ESCAPED_NEWLINE "\\012"
 #define HUGE_PAGE_PATH "/anon_hugepage" DELETED_SUFFIX
-#define MAX_VDSO_SIZE MIB
 
 /* The regions of one file. */
 struct mapped_file {
@@ -25,23 +23,6 @@ struct file_list {
 	size_t *file_of_region;
 };
 
-/* The search for one file's module. */
-struct opening {
-	struct symd *symd;
-	struct regions *regions;
-	const struct region *region;
-	const char *path;
-	const char *listed_path; /* with its newlines still escaped */
-	bool deleted;
-	int mapped_status; /* of reading `mapped` from the process */
-	struct elf_identity mapped;
-
-	struct symd_module *module;
-	struct buffer problem; /* the first, which is about the likeliest place */
-	bool unchecked;
-	bool not_elf;
-};
-
 static void file_list_clear(struct file_list *list)
 {
 	ARRAY_FOREACH(file, &list->files)
@@ -49,13 +30,6 @@ static void file_list_clear(struct file_list *list)
 	free(list->files.items);
 	free(list->file_of_region);
 	int_map_clear(&list->positions);
-}
-
-static void opening_clear(struct opening *opening)
-{
-	elf_identity_clear(&opening->mapped);
-	buffer_clear(&opening->problem);
-	symd_module_close(opening->module);
 }
 
 void regions_clear(struct regions *regions)
@@ -71,150 +45,7 @@ int regions_warn(struct regions *regions, const char *warning, struct symd_error
 		       : fail_memory(err, "listing a process's files");
 }
 
-/* ---- Telling the right file from a wrong one ---- */
-
-static void describe_build_id(struct buffer *out, const struct elf_identity *identity)
-{
-	if (identity->build_id.size)
-		text_append_hex(out, buffer_bytes(&identity->build_id));
-	else
-		buffer_append_text(out, "none");
-}
-
-static bool same_build_id(const struct elf_identity *a, const struct elf_identity *b)
-{
-	return bytes_equal(buffer_bytes(&a->build_id), buffer_bytes(&b->build_id));
-}
-
-/* With no build id to go by, the segments and the inode are the next best evidence. */
-static bool is_the_mapped_file(struct opening *opening, int fd, const struct elf_identity *found,
-			       struct buffer *why_not)
-{
-	const struct elf_identity *mapped = &opening->mapped;
-	bool has_header = opening->mapped_status == 0;
-	if (has_header && (mapped->build_id.size || mapped->is_whole) &&
-	    !same_build_id(mapped, found)) {
-		buffer_append_text(why_not, "build id mismatch: the file has ");
-		describe_build_id(why_not, found);
-		buffer_append_text(why_not, ", and the process had ");
-		describe_build_id(why_not, mapped);
-		return false;
-	}
-	if (has_header && mapped->build_id.size)
-		return true;
-
-	struct file_identity identity;
-	uint64_t inode = opening->region->inode;
-	bool same_layout = !has_header ||
-			   bytes_equal(buffer_bytes(&mapped->layout), buffer_bytes(&found->layout));
-	bool same_file = inode ? file_identify(fd, &identity) == 0 && identity.inode == inode
-			       : !opening->deleted;
-	opening->unchecked = !inode && !has_header;
-	if (!same_layout || !same_file)
-		buffer_append_text(why_not, "the file is not the one that the process had mapped");
-	return same_layout && same_file;
-}
-
-/* Only a file that the daemon refuses is a problem of that file. */
-static int offer(struct opening *opening, int fd, const char *name, struct buffer *why_not,
-		 struct symd_error *err)
-{
-	struct symd_error problem;
-	int r = symd_module_open_fd(opening->symd, fd, name, SYMD_PART_UNWIND, &opening->module,
-				    &problem);
-	if (r == -ENOEXEC)
-		buffer_append_text(why_not, problem.message);
-	return r < 0 && r != -ENOEXEC ? fail(err, -r, "%s", problem.message) : 0;
-}
-
-static int try_candidate(struct opening *opening, const struct candidate *candidate,
-			 struct buffer *why_not, struct symd_error *err)
-{
-	if (!candidate->path || !candidate->name)
-		return fail_memory(err, "looking for a process's files");
-	AUTO_CLOSE int fd = open_regular(candidate->path);
-	if (fd < 0) {
-		buffer_printf(why_not, "cannot open %s: %s", candidate->path, file_problem(fd));
-		return 0;
-	}
-
-	SCOPED(elf_identity) found = {0};
-	struct symd_memory file = memory_of_file(&fd);
-	int r = elf_identify(&file, 0, &found);
-	if (r == -ENOMEM)
-		return fail_memory(err, "looking for a process's files");
-	if (r < 0) {
-		opening->not_elf = opening->mapped_status < 0;
-		buffer_printf(why_not, "%s is not a whole ELF file", candidate->path);
-		return 0;
-	}
-	return is_the_mapped_file(opening, fd, &found, why_not)
-		       ? offer(opening, fd, candidate->name, why_not, err)
-		       : 0;
-}
-
-static int search_candidates(struct opening *opening, const char *path, struct symd_error *err)
-{
-	struct regions *regions = opening->regions;
-	struct candidate candidates[MAX_CANDIDATES];
-	size_t count = regions->list_candidates(regions, opening->region, path, candidates);
-
-	int r = 0;
-	for (size_t i = 0; r == 0 && i < count && !opening->module; i++) {
-		SCOPED(buffer) ignored = {0};
-		r = try_candidate(opening, &candidates[i],
-				  opening->problem.size ? &ignored : &opening->problem, err);
-	}
-	if (opening->module || opening->not_elf)
-		opening->problem.size = 0;
-	return r;
-}
-
-/* The kernel's library has no file, but all of it is in memory. */
-static int copy_vdso(struct opening *opening, struct symd_error *err)
-{
-	const struct region *region = opening->region;
-	size_t size = MIN(region->end - region->start, MAX_VDSO_SIZE);
-	AUTO_FREE uint8_t *image = malloc(size);
-	if (!image)
-		return fail_memory(err, "copying the vdso");
-	if (!memory_read(&opening->regions->memory, region->start, image, size)) {
-		buffer_append_text(&opening->problem, "its memory cannot be read");
-		return 0;
-	}
-
-	AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
-	if (fd < 0 || write_all(fd, image, size) < 0)
-		return fail_errno(err, "cannot copy the vdso");
-	return offer(opening, fd, NULL, &opening->problem, err);
-}
-
-static int find_module(struct opening *opening, const struct region *header, struct symd_error *err)
-{
-	if (strcmp(opening->path, VDSO_PATH) == 0)
-		return copy_vdso(opening, err);
-
-	opening->mapped_status =
-		header ? elf_identify(&opening->regions->memory, header->start, &opening->mapped)
-		       : -ENODATA;
-	if (opening->mapped_status == -ENOMEM)
-		return fail_memory(err, "looking for a process's files");
-	/* JIT compilers map code from files too. */
-	if (opening->path[0] == '[' || opening->mapped_status == -ENOEXEC)
-		return 0;
-
-	/* Without its file, the daemon may still know the module. */
-	int r = search_candidates(opening, opening->path, err);
-	if (r == 0 && !opening->module && strcmp(opening->path, opening->listed_path) != 0) {
-		r = search_candidates(opening, opening->listed_path, err);
-		opening->path = opening->module ? opening->listed_path : opening->path;
-	}
-	const struct buffer *build_id = &opening->mapped.build_id;
-	if (r < 0 || opening->module || !build_id->size || build_id->size > BUILD_ID_MAX_SIZE)
-		return r;
-	return symd_module_open_build_id(opening->symd, build_id->data, build_id->size,
-					 &opening->module, err);
-}
+/* ---- Opening one file ---- */
 
 static bool is_deleted(const char *path)
 {
@@ -237,33 +68,63 @@ static const char *restore_newlines(struct arena *arena, const char *path)
 	return restored;
 }
 
+static const char *moved_to(const struct regions *regions, const struct region *region)
+{
+	const struct region *entry = regions_find(regions, regions->entry_addr);
+	bool is_program = entry && entry->path && strcmp(region->path, entry->path) == 0;
+	return is_program ? regions->executable : NULL;
+}
+
+static int warn_of_file(struct regions *regions, const struct located *located, const char *problem,
+			struct symd_error *err)
+{
+	/* gdb's cores do not tell data from code, and few will miss a locale or a JIT's memfd. */
+	if (problem && located->lacks_headers && regions->has_elf_headers)
+		return 0;
+	if (located->unchecked)
+		problem = "its build id is not in the core, so the file is used unchecked";
+	if (!problem)
+		return 0;
+	return regions_warn(regions, arena_printf(regions->arena, "%s: %s", located->path, problem),
+			    err);
+}
+
 static int open_file(struct regions *regions, struct symd *symd, const struct region *region,
 		     struct mapped_file *file, struct symd_error *err)
 {
-	SCOPED(opening) opening = {symd, regions, .region = region};
-	opening.deleted = is_deleted(region->path);
-	size_t length = strlen(region->path) - opening.deleted * strlen(DELETED_SUFFIX);
-	if (!(opening.listed_path = arena_string(regions->arena, region->path, length)) ||
-	    !(opening.path = restore_newlines(regions->arena, opening.listed_path)))
+	bool deleted = is_deleted(region->path);
+	size_t length = strlen(region->path) - (deleted ? strlen(DELETED_SUFFIX) : 0);
+	const char *listed_path = arena_string(regions->arena, region->path, length);
+	const char *path = listed_path ? restore_newlines(regions->arena, listed_path) : NULL;
+	if (!path)
 		return fail_memory(err, "listing a process's files");
 
-	int r = file->has_code ? find_module(&opening, file->header, err) : 0;
+	const struct loaded_file loaded = {
+		.memory = &regions->memory,
+		.header_addr = file->header ? &file->header->start : NULL,
+		.mapping = {region->start, region->end},
+		.deleted = deleted,
+		.has_own_mounts = regions->has_own_mounts,
+		.other_path = strcmp(path, listed_path) != 0 ? listed_path : NULL,
+		.moved_to = moved_to(regions, region),
+	};
+	const struct locate_request request = {
+		.file = {.path = path, .inode = region->inode, .pid = regions->live_pid},
+		.loaded = &loaded,
+		.parts = SYMD_PART_UNWIND,
+		.debug_parts = SYMD_PART_LINES,
+	};
+	SCOPED(located) located = {.path = path};
+	bool is_module = file->has_code && (*path != '[' || strcmp(path, VDSO_PATH) == 0);
+	int r = is_module ? locate(symd, &request, &located, err) : 0;
 	if (r < 0)
 		return r;
-	const char *problem = opening.problem.size ? buffer_text(&opening.problem) : NULL;
-	if (opening.problem.failed || !(file->backing = backing_new(opening.path, problem)))
-		return fail_memory(err, "listing a process's files");
-	file->backing->own_module = MOVE(opening.module);
 
-	/* gdb's cores do not tell data from code, and few will miss a locale or a JIT's memfd. */
-	if (problem && opening.mapped_status == -ENODATA && regions->has_elf_headers)
-		return 0;
-	if (!problem && opening.unchecked)
-		problem = "its build id is not in the core, so the file is used unchecked";
-	return problem ? regions_warn(regions,
-				      arena_printf(regions->arena, "%s: %s", opening.path, problem),
-				      err)
-		       : 0;
+	const char *problem = located.problem.size ? buffer_text(&located.problem) : NULL;
+	if (!(file->backing = backing_new(located.path, problem)))
+		return fail_memory(err, "listing a process's files");
+	file->backing->own_module = MOVE(located.module);
+	return warn_of_file(regions, &located, problem, err);
 }
 
 /* ---- The space ---- */

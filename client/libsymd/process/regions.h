@@ -1,11 +1,9 @@
 /* From the regions of a process, live or in a core, to an address space with its modules open. */
 #pragma once
 
+#include "libsymd/modules/locate.h"
 #include "libsymd/queries/space.h"
 #include "unwind/thread.h"
-
-#define VDSO_PATH "[vdso]"
-#define MAX_CANDIDATES 4
 
 struct region {
 	uint64_t start;
@@ -19,23 +17,16 @@ struct region {
 
 typedef ARRAY(struct region) region_array;
 
-/* A place where a region's file may be. */
-struct candidate {
-	const char *path;
-	const char *name; /* what the module is called, and where its side files are sought */
-};
-
 struct regions {
 	region_array list;         /* ascending */
 	struct symd_memory memory; /* the process's, for telling which files it had mapped */
 	bool has_elf_headers; /* `memory` holds the first page of every ELF file that is loaded */
 	struct arena *arena;
 
-	/* Fills `ret` with places to try, best first, and returns how many. `path` is the region's,
-	 * without " (deleted)". A NULL in them means that memory ran out. */
-	size_t (*list_candidates)(const struct regions *regions, const struct region *region,
-				  const char *path, struct candidate ret[MAX_CANDIDATES]);
-	const void *context;
+	uint32_t live_pid; /* 0 for a core */
+	bool has_own_mounts;
+	uint64_t entry_addr;
+	const char *executable; /* where the file that holds `entry_addr` is now; or NULL */
 
 	/* Gets a sentence, in the arena, for each file that is not used or could not be checked. */
 	ARRAY(const char *) warnings;

@@ -1,0 +1,444 @@
+#include "libsymd/modules/locate.h"
+
+#include <inttypes.h>
+#include <link.h>
+#include <linux/fs.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "elf/header.h"
+
+/* perf has room for only so much of a build id, and used to pad a shorter one with zeros. */
+#define PERF_BUILD_ID_SIZE 20
+#define MAX_VDSO_SIZE MIB
+
+/* How much it says that a place does not hold the file. */
+enum likelihood {
+	LIKELY_PLACE,   /* its problem is reported, in preference to a missing file */
+	FALLBACK_PLACE, /* its problem is reported if there is no other */
+	UNLIKELY_PLACE, /* its problem is never reported */
+};
+
+/* The search for one file. */
+struct locating {
+	struct symd *symd;
+	const struct locate_request *request;
+	const struct loaded_file *loaded;
+	struct bytes build_id;      /* from the request, or else from `mapped` */
+	struct elf_identity mapped; /* from the process's memory, if `has_headers` */
+	bool has_headers;
+	bool met_other_format; /* a file in a likely place is not ELF */
+	struct located *located;
+	int failure; /* it sticks */
+	struct symd_error *err;
+};
+
+static void locating_clear(struct locating *l)
+{
+	elf_identity_clear(&l->mapped);
+}
+
+void located_clear(struct located *located)
+{
+	symd_module_close(located->module);
+	buffer_clear(&located->problem);
+}
+
+int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file *from,
+		     struct symd_error *err)
+{
+	int r = options_copy(to, sizeof(*to), from, err);
+	if (!to->path)
+		to->path = "";
+	return r;
+}
+
+/* ---- Telling the right file from a wrong one ---- */
+
+static bool is_same_build(struct bytes recorded, struct bytes found)
+{
+	if (recorded.size != PERF_BUILD_ID_SIZE || !found.size)
+		return bytes_equal(recorded, found);
+	uint8_t fitted[PERF_BUILD_ID_SIZE] = {0};
+	memcpy(fitted, found.data, MIN(found.size, sizeof(fitted)));
+	return memcmp(fitted, recorded.data, sizeof(fitted)) == 0;
+}
+
+static const char *spell_build_id(struct bytes build_id, struct buffer *text)
+{
+	text_append_hex(text, build_id);
+	return build_id.size ? buffer_text(text) : "none";
+}
+
+static int check_build_id(struct bytes recorded, struct bytes found, const char *name,
+			  struct symd_error *problem)
+{
+	if (is_same_build(recorded, found))
+		return 0;
+	SCOPED(buffer) recorded_text = {0};
+	SCOPED(buffer) found_text = {0};
+	return fail(problem, ESTALE,
+		    "%s was replaced (build id mismatch): its build id is %s, not %s", name,
+		    spell_build_id(found, &found_text), spell_build_id(recorded, &recorded_text));
+}
+
+/* Devices are not compared: overlay file systems and btrfs show perf and stat() different ones.
+ * The time is that of modification, since a new link moves that of change. */
+static bool is_same_inode(const struct symd_mapped_file *file, int fd)
+{
+	struct stat st;
+	long generation = 0;
+	if (fstat(fd, &st) < 0 || (file->inode && st.st_ino != file->inode))
+		return false;
+	if (file->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
+	    (uint32_t)generation != (uint32_t)file->inode_generation)
+		return false;
+	uint64_t modified_ns =
+		(uint64_t)MAX(st.st_mtim.tv_sec, 0) * 1000000000 + (uint64_t)st.st_mtim.tv_nsec;
+	return !file->recorded_unix_ns || modified_ns <= file->recorded_unix_ns;
+}
+
+static int check_recorded_file(const struct symd_mapped_file *file, int fd, const char *path,
+			       struct symd_error *problem)
+{
+	if (file->build_id_size || is_same_inode(file, fd))
+		return 0;
+	return fail(problem, ESTALE, "%s was replaced since the recording", path);
+}
+
+/* With no build id to go by, the segments and the inode are the next best evidence. */
+static int check_loaded_file(struct locating *l, int fd, const char *path,
+			     struct symd_error *problem)
+{
+	SCOPED(elf_identity) found = {0};
+	struct symd_memory contents = memory_of_file(&fd);
+	int r = elf_identify(&contents, 0, &found);
+	if (r == -ENOMEM)
+		return fail_memory(problem, "looking for a mapped file");
+	if (r < 0) {
+		l->met_other_format = true;
+		return fail(problem, ENOEXEC, "%s is not a whole ELF file", path);
+	}
+
+	if (l->build_id.size || (l->mapped.is_whole && found.build_id.size))
+		return check_build_id(l->build_id, buffer_bytes(&found.build_id), path, problem);
+
+	const struct symd_mapped_file *file = &l->request->file;
+	bool same_layout = !l->has_headers || bytes_equal(buffer_bytes(&l->mapped.layout),
+							  buffer_bytes(&found.layout));
+	bool same_file = file->inode ? is_same_inode(file, fd) : !l->loaded->deleted;
+	if (same_layout && same_file)
+		return 0;
+	return fail(problem, ESTALE, "the file is not the one that the process had mapped");
+}
+
+int symd_module_check(struct symd_module *handle, const struct symd_mapped_file *given,
+		      struct symd_error *err)
+{
+	struct client_module *module = client_module_of(handle);
+	struct symd_mapped_file file;
+	int r = mapped_file_copy(&file, given, err);
+	if (r < 0)
+		return r;
+	if (file.build_id_size)
+		return check_build_id(bytes_of(file.build_id, file.build_id_size), module->build_id,
+				      module_name(module), err);
+
+	AUTO_CLOSE int opened = module->fd < 0 && module->path ? open_regular(module->path) : -1;
+	int fd = MAX(module->fd, opened);
+	return fd < 0 ? 0 : check_recorded_file(&file, fd, module_name(module), err);
+}
+
+/* ---- Trying one place ---- */
+
+static bool is_over(const struct locating *l)
+{
+	return l->failure || l->located->module;
+}
+
+static bool is_fatal(int code)
+{
+	return code == ECONNREFUSED || code == ECONNRESET || code == EHOSTDOWN ||
+	       code == ETIMEDOUT || code == EPROTO || code == ENOMEM;
+}
+
+static void note_problem(struct locating *l, enum likelihood likelihood,
+			 const struct symd_error *problem)
+{
+	struct located *located = l->located;
+	if (is_fatal(problem->code))
+		l->failure = fail(l->err, problem->code, "%s", problem->message);
+
+	bool says_more = likelihood == LIKELY_PLACE && located->problem_code == ENOENT &&
+			 problem->code != ENOENT;
+	if (likelihood == UNLIKELY_PLACE || (located->problem_code && !says_more))
+		return;
+	located->problem_code = problem->code;
+	located->problem.size = 0;
+	buffer_append_text(&located->problem, problem->message);
+}
+
+/* Takes `module`, and keeps it unless it is another build. */
+static int keep_module(struct locating *l, struct symd_module *module, const char *name,
+		       struct symd_error *problem)
+{
+	const struct symd_mapped_file *file = &l->request->file;
+	int r = file->build_id_size
+			? check_build_id(l->build_id, client_module_of(module)->build_id, name,
+					 problem)
+			: 0;
+	if (r < 0)
+		symd_module_close(module);
+	else
+		l->located->module = module;
+	return r;
+}
+
+/* A process's files are held open, so that they outlast it. A recording can name more files than
+ * there are descriptors. */
+static int open_checked(struct locating *l, const char *path, const char *name,
+			struct symd_error *problem)
+{
+	AUTO_CLOSE int fd = open_regular(path);
+	if (fd < 0)
+		return fail(problem, -fd, "cannot open %s: %s", path, file_problem(fd));
+	int r = l->loaded ? check_loaded_file(l, fd, path, problem)
+			  : check_recorded_file(&l->request->file, fd, path, problem);
+	if (r < 0)
+		return r;
+
+	struct symd_module *module;
+	r = l->loaded ? symd_module_open_fd(l->symd, fd, name, l->request->parts, &module, problem)
+		      : symd_module_open(l->symd, path, l->request->parts, &module, problem);
+	return r < 0 ? r : keep_module(l, module, path, problem);
+}
+
+/* `name` is what the module is called, and where its side files are sought; NULL for its path. */
+PRINTF(4)
+static void try_file(struct locating *l, enum likelihood likelihood, const char *name,
+		     const char *format, ...)
+{
+	if (is_over(l))
+		return;
+	SCOPED(buffer) text = {0};
+	va_list args;
+	va_start(args, format);
+	buffer_vprintf(&text, format, args);
+	va_end(args);
+
+	const char *path = buffer_text(&text);
+	struct symd_error problem;
+	if (text.failed)
+		l->failure = fail_memory(l->err, "looking for a mapped file");
+	else if (open_checked(l, path, name ? name : path, &problem) < 0)
+		note_problem(l, likelihood, &problem);
+}
+
+/* ---- The places ---- */
+
+/* With a build id to tell them apart, their names do not matter. */
+static void try_named_binaries(struct locating *l)
+{
+	for (const char *const *path = l->symd->options.binaries; *path; path++) {
+		bool same_name = strcmp(basename(*path), basename(l->request->file.path)) == 0;
+		if (same_name || l->build_id.size)
+			try_file(l, same_name ? LIKELY_PLACE : UNLIKELY_PLACE, NULL, "%s", *path);
+	}
+}
+
+/* A deleted file is reached only through map_files, which takes privileges; or, if it is the
+ * program's own, through exe. */
+static void try_live_process(struct locating *l, const char *path)
+{
+	const struct loaded_file *loaded = l->loaded;
+	uint32_t pid = l->request->file.pid;
+	SCOPED(buffer) text = {0};
+	if (loaded->has_own_mounts)
+		buffer_printf(&text, "/proc/%u/root", pid);
+	buffer_append_text(&text, path);
+
+	const char *theirs = buffer_text(&text);
+	try_file(l, LIKELY_PLACE, NULL, "%s", theirs);
+	if (loaded->has_own_mounts)
+		try_file(l, FALLBACK_PLACE, NULL, "%s", path);
+	try_file(l, FALLBACK_PLACE, theirs, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid,
+		 loaded->mapping.start, loaded->mapping.end);
+	try_file(l, FALLBACK_PLACE, theirs, "/proc/%u/exe", pid);
+}
+
+static void try_path(struct locating *l, const char *path)
+{
+	const char *sysroot = *path == '/' ? l->symd->options.sysroot : NULL;
+	uint32_t pid = l->request->file.pid;
+	if (!*path || *path == '[')
+		return;
+
+	if (sysroot)
+		try_file(l, LIKELY_PLACE, NULL, "%s%s", sysroot, path);
+	if (l->loaded && pid) {
+		try_live_process(l, path);
+	} else if (!sysroot) {
+		try_file(l, LIKELY_PLACE, NULL, "%s", path);
+		if (pid && *path == '/')
+			try_file(l, FALLBACK_PLACE, NULL, "/proc/%u/root%s", pid, path);
+	} else if (l->build_id.size) {
+		try_file(l, FALLBACK_PLACE, NULL, "%s", path);
+	}
+}
+
+static void try_paths(struct locating *l)
+{
+	const struct loaded_file *loaded = l->loaded;
+	if (loaded && loaded->moved_to) {
+		try_file(l, LIKELY_PLACE, NULL, "%s", loaded->moved_to);
+		return;
+	}
+	try_path(l, l->request->file.path);
+	if (is_over(l) || !loaded || !loaded->other_path)
+		return;
+	try_path(l, loaded->other_path);
+	if (l->located->module)
+		l->located->path = loaded->other_path;
+}
+
+/* The kernel's library has no file, but all of it is in memory. */
+static int open_vdso(struct locating *l, const void *image, size_t size, struct symd_error *problem)
+{
+	AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
+	if (fd < 0 || write_all(fd, image, size) < 0)
+		return fail_errno(problem, "cannot copy the vdso");
+	struct symd_module *module;
+	int r = symd_module_open_fd(l->symd, fd, NULL, l->request->parts, &module, problem);
+	return r < 0 ? r : keep_module(l, module, "the kernel's vdso", problem);
+}
+
+static int open_loaded_vdso(struct locating *l, struct symd_error *problem)
+{
+	struct symd_range mapping = l->loaded->mapping;
+	size_t size = MIN(mapping.end - mapping.start, MAX_VDSO_SIZE);
+	AUTO_FREE uint8_t *image = malloc(size);
+	if (!image)
+		return fail_memory(problem, "copying the vdso");
+	if (!memory_read(l->loaded->memory, mapping.start, image, size))
+		return fail(problem, ENODATA, "its memory cannot be read");
+	return open_vdso(l, image, size, problem);
+}
+
+/* The section headers end its image. */
+static int open_own_vdso(struct locating *l, struct symd_error *problem)
+{
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds integers.
+	const ElfW(Ehdr) *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+	if (!vdso || !(l->build_id.size || l->request->same_kernel))
+		return 0;
+	return open_vdso(l, vdso, vdso->e_shoff + vdso->e_shnum * sizeof(ElfW(Shdr)), problem);
+}
+
+static void try_vdso(struct locating *l)
+{
+	struct symd_error problem;
+	if (is_over(l) || strcmp(l->request->file.path, VDSO_PATH) != 0)
+		return;
+	if ((l->loaded ? open_loaded_vdso(l, &problem) : open_own_vdso(l, &problem)) < 0)
+		note_problem(l, LIKELY_PLACE, &problem);
+}
+
+void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
+			    const char *name)
+{
+	const char *home = getenv("HOME");
+	if (!dir)
+		dir = getenv("PERF_BUILDID_DIR");
+	if (dir)
+		buffer_append_text(out, dir);
+	else
+		buffer_printf(out, "%s/.debug", home ? home : "");
+	buffer_printf(out, "/.build-id/%02x/", build_id.data[0]);
+	text_append_hex(out, bytes_of(build_id.data + 1, build_id.size - 1));
+	buffer_printf(out, "/%s", name);
+}
+
+static void try_perf_cache(struct locating *l, const char *name)
+{
+	SCOPED(buffer) path = {0};
+	append_perf_cache_path(&path, l->request->perf_cache_dir, l->build_id, name);
+	try_file(l, FALLBACK_PLACE, NULL, "%s", buffer_text(&path));
+}
+
+/* perf's cache, and so an archive from another machine, may have the debug file too. */
+static void load_cached_debug_file(const struct locating *l)
+{
+	SCOPED(buffer) path = {0};
+	append_perf_cache_path(&path, l->request->perf_cache_dir, l->build_id, "debug");
+	struct symd_module *module;
+	if (symd_module_open(l->symd, buffer_text(&path), l->request->debug_parts, &module, NULL) ==
+	    0)
+		symd_module_close(module);
+}
+
+static void try_places(struct locating *l)
+{
+	bool uses_cache = l->build_id.size && !(l->symd->options.flags & SYMD_NO_SIDE_FILES);
+	if (uses_cache)
+		load_cached_debug_file(l);
+	try_named_binaries(l);
+	try_paths(l);
+	try_vdso(l);
+	if (uses_cache) {
+		try_perf_cache(l, "elf");
+		try_perf_cache(l, "vdso");
+	}
+}
+
+/* ---- The search ---- */
+
+/* Fails as elf_identify() does. */
+static int read_loaded_headers(struct locating *l)
+{
+	const struct loaded_file *loaded = l->loaded;
+	int r = loaded->header_addr ? elf_identify(loaded->memory, *loaded->header_addr, &l->mapped)
+				    : -ENODATA;
+	l->has_headers = r == 0;
+	l->mapped.is_whole &= l->has_headers;
+	l->build_id = buffer_bytes(&l->mapped.build_id);
+	return r;
+}
+
+int locate(struct symd *symd, const struct locate_request *request, struct located *ret,
+	   struct symd_error *err)
+{
+	const struct symd_mapped_file *file = &request->file;
+	*ret = (struct located){.path = file->path};
+	SCOPED(locating) l = {
+		.symd = symd,
+		.request = request,
+		.loaded = request->loaded,
+		.build_id = bytes_of(file->build_id, file->build_id_size),
+		.located = ret,
+		.err = err,
+	};
+	int r = l.loaded ? read_loaded_headers(&l) : 0;
+	if (r == -ENOMEM)
+		return fail_memory(err, "looking for a mapped file");
+	/* JIT compilers map code from files too. */
+	if (r == -ENOEXEC)
+		return 0;
+
+	try_places(&l);
+	if (l.failure)
+		return l.failure;
+	if (ret->problem.failed)
+		return fail_memory(err, "looking for a mapped file");
+
+	ret->has_file = ret->module != NULL;
+	ret->lacks_headers = l.loaded && !l.has_headers && strcmp(file->path, VDSO_PATH) != 0;
+	ret->unchecked = ret->has_file && ret->lacks_headers && !file->inode;
+	if (ret->has_file || (ret->lacks_headers && l.met_other_format))
+		ret->problem.size = 0;
+	if (ret->has_file || !l.build_id.size || l.build_id.size > BUILD_ID_MAX_SIZE)
+		return 0;
+	return symd_module_open_build_id(symd, l.build_id.data, l.build_id.size, &ret->module, err);
+}

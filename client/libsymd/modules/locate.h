@@ -1,0 +1,55 @@
+/* Decides which file stands for a mapping. docs/debug-info.md lists the places, in order. */
+#pragma once
+
+#include "libsymd/modules/module.h"
+
+#define VDSO_PATH "[vdso]"
+
+/* What a live process or a core tells of a mapped file, beyond struct symd_mapped_file. */
+struct loaded_file {
+	const struct symd_memory *memory;
+	const uint64_t *header_addr; /* where the file's first byte is mapped; NULL if nowhere */
+	struct symd_range mapping;   /* any one of its mappings */
+	bool deleted;
+	bool has_own_mounts;    /* the process is in another mount namespace */
+	const char *other_path; /* a less likely reading of its path; or NULL */
+	const char *moved_to;   /* where the user says that it is now; or NULL */
+};
+
+struct locate_request {
+	struct symd_mapped_file file;
+	const struct loaded_file *loaded; /* or NULL */
+	const char *perf_cache_dir;       /* NULL for perf's default */
+	uint32_t parts;                   /* enum symd_part: to build at once */
+	uint32_t debug_parts;             /* likewise, from a debug file in perf's cache */
+	bool same_kernel;                 /* so this process's vdso is the one */
+};
+
+struct located {
+	/* With no file, it is opened by its build id, which the daemon may not know. NULL if there
+	 * is no build id either, or if what was mapped is not ELF. */
+	struct symd_module *module;
+	bool has_file;
+	const char *path; /* the request's path, or its other reading if that led to the file */
+	struct buffer problem; /* why no file was found; empty if none was to be expected */
+	int problem_code;
+	bool lacks_headers; /* the process's memory does not hold the start of the file */
+	bool unchecked;     /* nothing was known by which to check the file */
+};
+
+void located_clear(struct located *located);
+
+/* Fails only if the daemon does, or memory runs out. Clear `ret` in any case. */
+int locate(struct symd *symd, const struct locate_request *request, struct located *ret,
+	   struct symd_error *err);
+
+/* Copies a caller's struct, and gives it a path if it has none. */
+int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file *from,
+		     struct symd_error *err);
+
+/* Appends the path of the file `name` that perf keeps for a build id. `dir` may be NULL. */
+void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
+			    const char *name);
+
+/* The `perf_cache_dir` of its options. */
+const char *locator_perf_cache_dir(const struct symd_locator *locator);

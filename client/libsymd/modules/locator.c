@@ -1,0 +1,178 @@
+/* The binaries that a recording, a profile or a log names. Each is located when first needed. */
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "libsymd/modules/locate.h"
+
+#define ALL_FLAGS (SYMD_LOCATE_SAME_KERNEL | SYMD_LOCATE_IF_CHANGED)
+
+struct locator_entry {
+	struct symd_binary binary;
+	struct symd_mapped_file file;
+	struct stat seen; /* what lay at its path at the last SYMD_LOCATE_IF_CHANGED */
+};
+
+struct symd_locator {
+	struct symd *symd;
+	struct symd_locator_options options;
+	struct arena arena;
+	ARRAY(struct locator_entry *) entries;
+	struct int_map numbers; /* by the hash of what is known of a file */
+};
+
+DEFINE_OWNED(symd_locator, symd_locator_free);
+DEFINE_OWNED(symd_result, symd_result_free);
+
+int symd_locator_new(struct symd *symd, const struct symd_locator_options *given,
+		     struct symd_locator **ret, struct symd_error *err)
+{
+	OWNED(symd_locator) locator = calloc(1, sizeof(*locator));
+	if (!locator)
+		return fail_memory(err, "making a locator");
+	locator->symd = symd;
+
+	struct symd_locator_options *options = &locator->options;
+	int r = options_copy(options, sizeof(*options), given, err);
+	if (r < 0 || (r = module_parts_of(options->parts, &options->parts, err)) < 0)
+		return r;
+	if (options->perf_cache_dir &&
+	    !(options->perf_cache_dir = absolute_path(&locator->arena, options->perf_cache_dir)))
+		return fail_errno(err, "cannot take the path of perf's cache");
+	*ret = MOVE(locator);
+	return 0;
+}
+
+void symd_locator_free(struct symd_locator *locator)
+{
+	if (!locator)
+		return;
+	ARRAY_FOREACH(entry, &locator->entries)
+		symd_module_close((*entry)->binary.module);
+	free(locator->entries.items);
+	int_map_clear(&locator->numbers);
+	arena_clear(&locator->arena);
+	free(locator);
+}
+
+const char *locator_perf_cache_dir(const struct symd_locator *locator)
+{
+	return locator->options.perf_cache_dir;
+}
+
+static bool add_entry(struct symd_locator *locator, struct symd_mapped_file file)
+{
+	struct arena *arena = &locator->arena;
+	struct locator_entry *entry = arena_calloc(arena, 1, sizeof(*entry));
+	file.path = arena_string(arena, file.path, strlen(file.path));
+	file.build_id = arena_string(arena, file.build_id, file.build_id_size);
+	if (!entry || !file.path || !file.build_id || !array_push(&locator->entries, entry))
+		return false;
+
+	entry->file = file;
+	entry->binary = (struct symd_binary){
+		.path = file.path,
+		.build_id = file.build_id,
+		.build_id_size = file.build_id_size,
+		.number = (uint32_t)locator->entries.count,
+	};
+	return true;
+}
+
+int symd_locator_add(struct symd_locator *locator, const struct symd_mapped_file *given,
+		     const struct symd_binary **ret, struct symd_error *err)
+{
+	struct symd_mapped_file file;
+	int r = mapped_file_copy(&file, given, err);
+	if (r < 0)
+		return r;
+
+	const uint64_t facts[] = {hash_bytes(file.path, strlen(file.path)),
+				  hash_bytes(file.build_id, file.build_id_size), file.inode,
+				  file.inode_generation, file.recorded_unix_ns};
+	uint64_t *number = int_map_at(&locator->numbers, hash_bytes(facts, sizeof(facts)) | 1);
+	if (!number || (!*number && !add_entry(locator, file)))
+		return fail_memory(err, "listing the mapped files");
+	if (!*number)
+		*number = locator->entries.count;
+	*ret = symd_locator_binary(locator, (uint32_t)*number);
+	return 0;
+}
+
+const struct symd_binary *symd_locator_binary(const struct symd_locator *locator, uint32_t number)
+{
+	if (number == 0 || number > locator->entries.count)
+		return NULL;
+	return &locator->entries.items[number - 1]->binary;
+}
+
+/* Closes a module that was opened by its build id, unless the daemon has a part of it. */
+static int drop_if_unknown(struct located *located, struct symd_error *err)
+{
+	OWNED(symd_result) result = symd_result_new();
+	if (!result)
+		return fail_memory(err, "opening a module");
+	const struct symd_module_info *info;
+	int r = symd_module_describe(located->module, 0, result, &info, err);
+	if (r == 0 && !info->parts[0])
+		symd_module_close(MOVE(located->module));
+	return r;
+}
+
+static int find_binary(struct symd_locator *locator, struct locator_entry *entry, uint32_t flags,
+		       struct symd_error *err)
+{
+	const struct locate_request request = {
+		.file = entry->file,
+		.perf_cache_dir = locator->options.perf_cache_dir,
+		.debug_parts = locator->options.parts,
+		.same_kernel = flags & SYMD_LOCATE_SAME_KERNEL,
+	};
+	SCOPED(located) located = {0};
+	int r = locate(locator->symd, &request, &located, err);
+	if (r == 0 && located.module && !located.has_file)
+		r = drop_if_unknown(&located, err);
+	if (r < 0)
+		return r;
+
+	struct symd_binary *binary = &entry->binary;
+	binary->module = MOVE(located.module);
+	if (binary->module)
+		return 0;
+	binary->problem_code = located.problem_code ? located.problem_code : ENOENT;
+	binary->problem =
+		located.problem_code
+			? arena_printf(&locator->arena, "%s", buffer_text(&located.problem))
+			: arena_printf(&locator->arena, "no file for %s", binary->path);
+	if (!binary->problem)
+		return fail_memory(err, "opening a module");
+	if (locator->options.on_problem)
+		locator->options.on_problem(locator->options.context, binary);
+	return 0;
+}
+
+static void forget_if_changed(struct locator_entry *entry)
+{
+	struct stat now = {0};
+	stat(entry->file.path, &now);
+	if (now.st_ino != entry->seen.st_ino ||
+	    memcmp(&now.st_ctim, &entry->seen.st_ctim, sizeof(now.st_ctim)) != 0) {
+		symd_module_close(MOVE(entry->binary.module));
+		entry->binary.problem = NULL;
+		entry->binary.problem_code = 0;
+	}
+	entry->seen = now;
+}
+
+int symd_locator_find(struct symd_locator *locator, const struct symd_binary *binary,
+		      uint32_t flags, struct symd_error *err)
+{
+	if (flags & ~(uint32_t)ALL_FLAGS)
+		return fail(err, EINVAL, "unknown locate flags in %#x", flags);
+	if (!binary || symd_locator_binary(locator, binary->number) != binary)
+		return fail(err, EINVAL, "the binary is not one of this locator's");
+
+	struct locator_entry *entry = locator->entries.items[binary->number - 1];
+	if (flags & SYMD_LOCATE_IF_CHANGED && !binary->build_id_size)
+		forget_if_changed(entry);
+	return binary->module || binary->problem ? 0 : find_binary(locator, entry, flags, err);
+}
