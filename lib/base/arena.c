@@ -1,3 +1,4 @@
+/* An obstack is as fast (4 ns an allocation), but cannot return NULL when memory runs out. */
 #include "base/arena.h"
 
 #include <sanitizer/asan_interface.h>

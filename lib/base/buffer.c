@@ -1,3 +1,4 @@
+/* open_memstream() takes 3.5 times as long to append 500,000 short strings. */
 #include "base/buffer.h"
 
 #include <stdio.h>

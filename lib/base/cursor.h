@@ -62,8 +62,8 @@ static inline uint64_t cursor_uint(struct cursor *c, size_t size)
 		return 0;
 	}
 	uint64_t value = 0;
-	if (size ==
-	    8) /* so that addresses and offsets, whose size is a variable, are one load too */
+	/* So that addresses and offsets, whose size is a variable, are one load too. */
+	if (size == 8)
 		value = load_u64(c->at);
 	else if (size == 4)
 		value = load_u32(c->at);

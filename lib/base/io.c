@@ -1,3 +1,4 @@
+/* glibc has no call for any of these; each is a few system calls. */
 #include "base/io.h"
 
 #include <errno.h>

@@ -7,7 +7,7 @@
  * little more. False when memory ran out; the items are then unchanged. */
 bool sort_by_key(void *items, size_t count, size_t item_size);
 
-/* How many of the sorted items have a key of at most `key`. */
+/* How many of the sorted items have a key of at most `key`. bsearch() finds only equal keys. */
 static inline size_t count_keys_up_to(const void *items, size_t count, size_t item_size,
 				      uint64_t key)
 {

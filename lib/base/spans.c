@@ -1,3 +1,4 @@
+/* No library that symd links resolves overlaps by rank. */
 #include "base/spans.h"
 
 /* The spans that have begun, the winner on top. One that has ended leaves when it surfaces. */

@@ -6,6 +6,7 @@
 
 static const char digits[] = "0123456789abcdef";
 
+/* snprintf() takes 4.5 times as long to write an address. */
 static ALWAYS_INLINE void append_number(struct buffer *out, uint64_t value, unsigned base)
 {
 	char text[20];
@@ -99,6 +100,7 @@ struct bytes text_trim(const char *text)
 	return bytes_of(text, length);
 }
 
+/* strtoull() is nearly as fast (30 ns to 26), but needs a NUL, and accepts signs and spaces. */
 bool text_parse_address(const char *text, size_t length, uint64_t *ret)
 {
 	size_t i = length > 2 && text[0] == '0' && (text[1] == 'x' || text[1] == 'X') ? 2 : 0;

@@ -1,4 +1,4 @@
-folder_sources(elf dwarf go unwind names)
+folder_sources(builders elf files unwind go dwarf names)
 add_library(symd_convert STATIC ${sources})
 target_link_libraries(symd_convert
   PUBLIC symd_index symd_unwind PkgConfig::libelf

@@ -1,55 +1,44 @@
 #include "convert/convert.h"
 
+#include "convert/converter.h"
 #include "convert/elf/section.h"
-#include "convert/lines.h"
-#include "convert/symbols.h"
-#include "convert/unwind/unwind.h"
 
-static int build_unwind(struct sources *sources, const struct part *previous,
-			struct part_writer *writer, struct symd_error *err)
+/* Demangled names are made from a part and not from files, so they have no row. */
+static const struct part_converter *const converters[PART_KIND_COUNT] = {
+	[PART_SYMBOLS] = &symbols_converter,
+	[PART_LINES] = &lines_converter,
+	[PART_UNWIND] = &unwind_converter,
+};
+
+static int write_part(const struct part_converter *converter, struct convert_job job,
+		      struct symd_error *err)
 {
-	return convert_unwind(sources_binary(sources), sources_debug(sources),
-			      previous ? &previous->unwind : NULL,
-			      previous ? previous->header->inputs : 0, writer, err);
-}
+	if (!converter->inputs)
+		return converter->write(&job, err);
 
-/* Starts the header of a part that can keep what `previous` has. Returns the part to keep from. */
-static const struct part *plan(struct sources *sources, uint32_t inputs,
-			       const struct part *previous, struct part_writer *writer)
-{
-	if (!sources_binary(sources))
-		sources_want(sources, ROLE_MODULE, previous, writer);
-	if (!image_has_dwarf(sources_debug(sources)))
-		sources_want(sources, ROLE_DEBUG, previous, writer);
-	writer->header.inputs = inputs | (previous ? previous->header->inputs : 0);
+	uint32_t inputs = converter->inputs(job.sources);
+	bool has_binary = sources_binary(job.sources) != NULL;
+	bool has_dwarf = image_has_dwarf(sources_debug(job.sources));
+	if (!has_binary)
+		sources_want(job.sources, ROLE_MODULE, job.previous, job.writer);
+	if (!has_dwarf)
+		sources_want(job.sources, ROLE_DEBUG, job.previous, job.writer);
 
-	bool has_every_file = sources_binary(sources) && image_has_dwarf(sources_debug(sources));
-	return has_every_file && writer->header.inputs == inputs ? NULL : previous;
-}
-
-static int write_part(struct sources *sources, const struct part *previous,
-		      struct part_writer *writer, struct symd_error *err)
-{
-	if (writer->header.kind == PART_LINES)
-		return convert_lines(sources, previous, writer, err);
-
-	bool is_symbols = writer->header.kind == PART_SYMBOLS;
-	uint32_t inputs = is_symbols
-				  ? symbols_inputs(sources)
-				  : unwind_inputs(sources_binary(sources), sources_debug(sources));
-	const struct part *kept = plan(sources, inputs, previous, writer);
-	if (previous && !header_improves_on(&writer->header, previous->header))
+	struct part_header *header = &job.writer->header;
+	header->inputs = inputs | (job.previous ? job.previous->header->inputs : 0);
+	if (job.previous && !header_improves_on(header, job.previous->header))
 		return 0;
-
-	int r = (is_symbols ? convert_symbols : build_unwind)(sources, kept, writer, err);
-	return r < 0 ? r : 1;
+	if (has_binary && has_dwarf && header->inputs == inputs)
+		job.previous = NULL;
+	return converter->write(&job, err);
 }
 
 int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
 		 struct symd_error *err)
 {
 	SCOPED(part_writer) writer = part_writer_start(fd, kind, sources_build_id(sources));
-	int r = sources_best(sources) ? write_part(sources, previous, &writer, err)
+	struct convert_job job = {.sources = sources, .previous = previous, .writer = &writer};
+	int r = sources_best(sources) ? write_part(converters[kind], job, err)
 				      : fail(err, ENOENT, "no file with this build id is known");
 	if (sources->ran_out_of_memory)
 		return fail_memory(err, "opening the module's files");
@@ -59,16 +48,10 @@ int convert_part(struct sources *sources, enum part_kind kind, const struct part
 	return r < 0 ? r : 1;
 }
 
-static bool is_read_for(const struct image_section *section, enum part_kind kind)
+static bool is_read_by(const struct part_converter *converter, const struct image_section *section)
 {
-	static const char *const names[][7] = {
-		[PART_SYMBOLS] = {"symtab", "dynsym", "strtab", "dynstr", "gnu_debugdata"},
-		[PART_LINES] = {"debug_info", "debug_str", "debug_line", "debug_ranges",
-				"debug_rnglists", "gopclntab"},
-		[PART_UNWIND] = {"eh_frame", "debug_frame"},
-	};
 	const char *name = section->name + strspn(section->name, ".z");
-	for (const char *const *known = names[kind]; *known; known++)
+	for (const char *const *known = converter->sections; *known; known++)
 		if (strcmp(name, *known) == 0)
 			return true;
 	return false;
@@ -76,14 +59,14 @@ static bool is_read_for(const struct image_section *section, enum part_kind kind
 
 uint64_t convert_cost(struct sources *sources, enum part_kind kind)
 {
-	if (kind != part_kind_parent(kind) || !sources_best(sources))
+	if (!converters[kind] || !sources_best(sources))
 		return 0;
 
 	uint64_t cost = 0;
 	struct packed_section packed;
 	ARRAY_FOREACH(image, &sources->images)
 		ARRAY_FOREACH(section, &(*image)->sections)
-			if (is_read_for(section, kind) &&
+			if (is_read_by(converters[kind], section) &&
 			    section_inspect(*image, section, &packed, NULL) >= 0)
 				cost += packed.size;
 	return cost;

@@ -1,43 +1,8 @@
-/* ELF files in, parts out. The converter opens no file: it asks its host for each one. */
+/* ELF files in, parts out. This is all that a program needs to include. */
 #pragma once
 
-#include "index/part.h"
-#include "index/wanted.h"
-
-/* The callbacks may come on any thread, but one at a time. */
-struct convert_host {
-	/* Candidate number `index` for a wanted file, counting from 0: a descriptor, which becomes
-	 * the converter's, or -ENOENT after the last. Appends what to call it to `name`. The
-	 * converter checks each candidate. For ROLE_MODULE and ROLE_DEBUG the id is the module's.
-	 */
-	int (*open_file)(void *context, const struct wanted *wanted, unsigned index,
-			 struct buffer *name);
-	/* A line, without its newline, about a file that was used or refused. */
-	void (*log)(void *context, const char *line);
-	void (*progress)(void *context, unsigned percent_done);
-	void *context;
-	unsigned thread_count;
-};
-
-/* The files of one module, opened as conversions need them. */
-struct sources;
-
-/* Starts from a file, which stays the caller's, and identifies it. Fails with ENOEXEC unless it is
- * usable ELF. The host must outlive the sources. */
-int sources_open(const struct convert_host *host, int fd, const char *name, struct sources **ret,
-		 struct symd_error *err);
-/* Starts from nothing but a build id. */
-int sources_open_build_id(const struct convert_host *host, struct bytes build_id,
-			  struct sources **ret, struct symd_error *err);
-void sources_close(struct sources *sources);
-DEFINE_OWNED(sources, sources_close);
-
-/* The GNU build id, or a hash of the file if it has none. */
-struct bytes sources_build_id(const struct sources *sources);
-
-/* Appends, by wanted_encode(), what the one file of sources_open() needs beside it: the binary, the
- * debug file, the dwz file. It asks the host for nothing. */
-void sources_list_lacks(const struct sources *sources, struct buffer *out);
+#include "convert/files/host.h"
+#include "convert/names/demangle.h"
 
 /* How many bytes, once inflated, a part would be built from: a measure of its time and memory. */
 uint64_t convert_cost(struct sources *sources, enum part_kind kind);
@@ -48,8 +13,3 @@ uint64_t convert_cost(struct sources *sources, enum part_kind kind);
  * ENOENT if the host has no file of the module at all. */
 int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
 		 struct symd_error *err);
-
-/* Writes the companion of a validated symbols or lines part. Meanwhile it takes over SIGPIPE, for
- * a timer that stops a name on which the demangler hangs. */
-int convert_demangled(const struct convert_host *host, const struct part *parent, int fd,
-		      struct symd_error *err);

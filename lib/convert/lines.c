@@ -1,45 +1,50 @@
-#include "convert/lines.h"
-
-#include "convert/dwarf/draft.h"
+/* Builds the lines part. */
+#include "base/parallel.h"
+#include "convert/converter.h"
+#include "convert/dwarf/dwarf_lines.h"
+#include "convert/dwarf/module.h"
 #include "convert/go/go.h"
-#include "convert/parallel.h"
 
-struct drafts {
-	struct line_draft items[MAX_THREADS];
+/* Best first. The first source that sets its `input` in the part's header is the only one used. It
+ * may fill the builders on a thread each. */
+static const struct line_source {
+	uint32_t input;
+	int (*add)(const struct convert_job *job, struct line_builder *builders,
+		   unsigned builder_count, struct symd_error *err);
+} line_sources[] = {
+	{.input = INPUT_DWARF, .add = dwarf_lines_add},
+	{.input = INPUT_GOPCLNTAB, .add = go_lines_add},
+};
+
+struct line_builders {
+	struct line_builder items[MAX_THREADS];
 	unsigned count;
 };
 
-static void drafts_clear(struct drafts *drafts)
+static void line_builders_clear(struct line_builders *builders)
 {
-	for (unsigned i = 0; i < drafts->count; i++)
-		line_draft_clear(&drafts->items[i]);
+	for (unsigned i = 0; i < builders->count; i++)
+		line_builder_clear(&builders->items[i]);
 }
 
-/* The DWARF is let go before the drafts are merged, so that the two never take memory together. */
-static int draft_dwarf(struct sources *sources, struct drafts *drafts, struct part_writer *writer,
-		       struct symd_error *err)
+static int gather(const struct convert_job *job, struct line_builders *builders,
+		  struct symd_error *err)
 {
-	SCOPED(dwarf_module) module = {0};
-	int r = dwarf_module_open(&module, sources, err);
-	if (r >= 0)
-		r = dwarf_draft(&module, drafts->items, drafts->count, err);
-	if (r >= 0)
-		dwarf_module_report(&module, writer);
-	return r;
-}
-
-/* Go keeps a table of its own. For any other module the part stays empty until DWARF is found. */
-static void draft_without_dwarf(struct sources *sources, struct line_draft *draft,
-				struct part_writer *writer)
-{
-	const struct image *binary = sources_binary(sources);
-	if (go_table_expected(binary)) {
-		writer->header.inputs |= INPUT_GOPCLNTAB;
-		go_lines_add(binary, draft, writer);
+	const struct part_header *header = &job->writer->header;
+	for (size_t i = 0; i < COUNT_OF(line_sources); i++) {
+		int r = line_sources[i].add(job, builders->items, builders->count, err);
+		if (r < 0)
+			return r;
+		if (header->inputs & line_sources[i].input)
+			break;
 	}
-	if (!binary)
-		sources_want(sources, ROLE_MODULE, NULL, writer);
-	sources_want(sources, ROLE_DEBUG, NULL, writer);
+
+	if (!(header->inputs & INPUT_DWARF)) {
+		if (!sources_binary(job->sources))
+			sources_want(job->sources, ROLE_MODULE, NULL, job->writer);
+		sources_want(job->sources, ROLE_DEBUG, NULL, job->writer);
+	}
+	return 0;
 }
 
 static uint64_t wanted_key(const struct wanted *wanted)
@@ -63,28 +68,39 @@ static bool loses_side_file(const struct part_writer *writer, const struct part 
 	return false;
 }
 
-int convert_lines(struct sources *sources, const struct part *previous, struct part_writer *writer,
-		  struct symd_error *err)
+/* Reading DWARF takes seconds, so a part that has it is built again only for a reason. */
+static bool may_improve_on_dwarf(struct sources *sources, const struct part *previous)
 {
+	return image_has_dwarf(sources_debug(sources)) &&
+	       (previous->header->revision < CONVERTER_REVISION ||
+		dwarf_side_file_has_come(sources, previous));
+}
+
+static int write_lines(const struct convert_job *job, struct symd_error *err)
+{
+	const struct part *previous = job->previous;
 	bool had_dwarf = previous && (previous->header->inputs & INPUT_DWARF);
-	bool has_dwarf = image_has_dwarf(sources_debug(sources));
-	if (had_dwarf && (!has_dwarf || (previous->header->revision >= CONVERTER_REVISION &&
-					 !dwarf_side_file_has_come(sources, previous))))
+	if (had_dwarf && !may_improve_on_dwarf(job->sources, previous))
 		return 0;
 
-	SCOPED(drafts) drafts = {.count = MIN(MAX(sources->host->thread_count, 1), MAX_THREADS)};
-	for (unsigned i = 0; i < drafts.count; i++)
-		line_draft_init(&drafts.items[i]);
-	int r = has_dwarf ? draft_dwarf(sources, &drafts, writer, err) : 0;
+	unsigned thread_count = job->sources->host->thread_count;
+	SCOPED(line_builders) builders = {.count = MIN(MAX(thread_count, 1), MAX_THREADS)};
+	for (unsigned i = 0; i < builders.count; i++)
+		line_builder_init(&builders.items[i]);
+	int r = gather(job, &builders, err);
 	if (r < 0)
 		return r;
-
-	if (!(writer->header.inputs & INPUT_DWARF))
-		draft_without_dwarf(sources, &drafts.items[0], writer);
-	if (previous && (!header_improves_on(&writer->header, previous->header) ||
-			 (had_dwarf && loses_side_file(writer, previous))))
+	if (previous && !header_improves_on(&job->writer->header, previous->header))
+		return 0;
+	if (had_dwarf && loses_side_file(job->writer, previous))
 		return 0;
 
-	line_drafts_write(drafts.items, drafts.count, writer);
+	line_builders_write(builders.items, builders.count, job->writer);
 	return 1;
 }
+
+const struct part_converter lines_converter = {
+	.write = write_lines,
+	.sections = (const char *const[]){"debug_info", "debug_str", "debug_line", "debug_ranges",
+					  "debug_rnglists", "gopclntab", NULL},
+};

@@ -1,14 +1,13 @@
-#include "convert/symbols.h"
-
+/* Builds the symbols part. */
+#include "convert/converter.h"
 #include "convert/elf/elf_symbols.h"
 #include "convert/elf/plt.h"
 #include "convert/elf/section.h"
 #include "convert/go/go.h"
 
-#define MINIDEBUGINFO ".gnu_debugdata"
 #define STACK_SIZES ".stack_sizes"
 
-uint32_t symbols_inputs(struct sources *sources)
+static uint32_t elf_inputs(struct sources *sources)
 {
 	const struct image *binary = sources_binary(sources);
 	const struct image *full = sources_symtab(sources);
@@ -18,36 +17,58 @@ uint32_t symbols_inputs(struct sources *sources)
 	if (binary)
 		inputs |= INPUT_BINARY | (binary->dynsym.count ? INPUT_DYNSYM : 0) |
 			  (image_find_section(binary, MINIDEBUGINFO) ? INPUT_MINIDEBUGINFO : 0);
-	return inputs | (go_table_expected(binary) ? INPUT_GOPCLNTAB : 0);
+	return inputs;
 }
 
-/* MiniDebugInfo is an xz-packed ELF file with the function symbols that .dynsym lacks. */
-static struct image *open_embedded(const struct image *binary, struct part_writer *writer)
+/* MiniDebugInfo has the function symbols that .dynsym lacks. */
+static bool add_elf_tables(const struct convert_job *job, struct symbol_list *list)
 {
-	const struct image_section *section =
-		binary ? image_find_section(binary, MINIDEBUGINFO) : NULL;
-	struct image *embedded = NULL;
-	struct symd_error err;
-	int r = section ? image_open_packed(section->stored, &embedded, &err) : 0;
-	if (r == -ENOMEM)
-		part_writer_fail(writer, r);
-	if (r < 0)
-		part_writer_note(writer, MINIDEBUGINFO ": %s", err.message);
-	return embedded;
-}
-
-static bool gather(struct sources *sources, const struct image *embedded,
-		   const struct part *previous, struct symbol_list *list,
-		   struct part_writer *writer)
-{
-	const struct image *binary = sources_binary(sources);
-	const struct image *full = sources_symtab(sources);
+	const struct image *binary = sources_binary(job->sources);
+	const struct image *full = sources_symtab(job->sources);
+	const struct image *embedded = sources_embedded(job->sources, job->writer);
 	return (!full || elf_symbols_add(full, &full->symtab, binary, list)) &&
-	       (full || go_symbols_add(binary, list, writer)) &&
 	       (!embedded || elf_symbols_add(embedded, &embedded->symtab, binary, list)) &&
-	       (!binary || elf_symbols_add(binary, &binary->dynsym, binary, list)) &&
-	       (!previous || symbol_list_add_part(list, &previous->symbols)) &&
-	       (!binary || plt_symbols_add(binary, list));
+	       (!binary || elf_symbols_add(binary, &binary->dynsym, binary, list));
+}
+
+static bool add_previous(const struct convert_job *job, struct symbol_list *list)
+{
+	return !job->previous || symbol_list_add_part(list, &job->previous->symbols);
+}
+
+static bool add_plt(const struct convert_job *job, struct symbol_list *list)
+{
+	const struct image *binary = sources_binary(job->sources);
+	return !binary || plt_symbols_add(binary, list);
+}
+
+/* Every source adds its symbols, and the list merges duplicates. */
+static const struct symbol_source {
+	uint32_t (*inputs)(struct sources *sources); /* its INPUT_ bits; may be NULL */
+	bool (*add)(const struct convert_job *job,
+		    struct symbol_list *list); /* false without memory */
+} symbol_sources[] = {
+	{.inputs = elf_inputs, .add = add_elf_tables},
+	{.inputs = go_inputs, .add = go_symbols_add},
+	{.add = add_previous},
+	{.add = add_plt}, /* last, since other symbols name the stubs of indirect functions */
+};
+
+static uint32_t symbols_inputs(struct sources *sources)
+{
+	uint32_t inputs = 0;
+	for (size_t i = 0; i < COUNT_OF(symbol_sources); i++)
+		if (symbol_sources[i].inputs)
+			inputs |= symbol_sources[i].inputs(sources);
+	return inputs;
+}
+
+static bool gather(const struct convert_job *job, struct symbol_list *list)
+{
+	for (size_t i = 0; i < COUNT_OF(symbol_sources); i++)
+		if (!symbol_sources[i].add(job, list))
+			return false;
+	return symbol_list_finish(list);
 }
 
 static void write_facts(const struct image *image, struct part_writer *writer)
@@ -139,21 +160,26 @@ static void write_stack_sizes(struct sources *sources, const struct part *previo
 	part_writer_add_buffer(writer, CHUNK_STACK_SIZES, &sizes);
 }
 
-int convert_symbols(struct sources *sources, const struct part *previous,
-		    struct part_writer *writer, struct symd_error *err)
+static int write_symbols(const struct convert_job *job, struct symd_error *err)
 {
-	const struct image *binary = sources_binary(sources);
-	const struct image *best = sources_best(sources);
-	OWNED(image) embedded = open_embedded(binary, writer);
 	SCOPED(symbol_list) list = {0};
-	if (!gather(sources, embedded, previous, &list, writer) || !symbol_list_settle(&list))
+	if (!gather(job, &list))
 		return fail_memory(err, "reading the symbols");
 
+	const struct image *binary = sources_binary(job->sources);
+	const struct image *best = sources_best(job->sources);
 	SCOPED(interner) strings = {0};
-	write_facts(best, writer);
-	write_segments(binary ? binary : best, previous, writer);
-	write_sections(best, &strings, writer);
-	write_stack_sizes(sources, previous, writer);
-	symbol_list_write(&list, &strings, writer);
-	return 0;
+	write_facts(best, job->writer);
+	write_segments(binary ? binary : best, job->previous, job->writer);
+	write_sections(best, &strings, job->writer);
+	write_stack_sizes(job->sources, job->previous, job->writer);
+	symbol_list_write(&list, &strings, job->writer);
+	return 1;
 }
+
+const struct part_converter symbols_converter = {
+	.inputs = symbols_inputs,
+	.write = write_symbols,
+	.sections = (const char *const[]){"symtab", "dynsym", "strtab", "dynstr", "gnu_debugdata",
+					  NULL},
+};

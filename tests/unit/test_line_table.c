@@ -16,7 +16,7 @@ static bool is_effective(Dwarf_Lines *lines, size_t index, Dwarf_Addr *ret_addre
 	       next != *ret_address;
 }
 
-static void assert_same_row(struct unit *unit, struct line_draft *draft,
+static void assert_same_row(struct unit *unit, struct line_builder *builder,
 			    const struct line_row *ours, Dwarf_Line *theirs)
 {
 	int line;
@@ -29,17 +29,17 @@ static void assert_same_row(struct unit *unit, struct line_draft *draft,
 	assert_int_equal(ours->column, column);
 	assert_int_equal(ours->discriminator, discriminator);
 
-	uint32_t path = unit_path(unit, ours->file, draft);
-	assert_contains(interned_string(&draft->paths, path), dwarf_linesrc(theirs, NULL, NULL));
+	uint32_t path = unit_path(unit, ours->file, builder);
+	assert_contains(interned_string(&builder->paths, path), dwarf_linesrc(theirs, NULL, NULL));
 }
 
 /* Returns how many rows were compared. */
 static size_t compare_unit(struct unit *unit, const span_array *code, Dwarf_Die *their_root)
 {
 	SCOPED(line_table) table = {0};
-	SCOPED(line_draft) draft;
+	SCOPED(line_builder) builder;
 	struct symd_error err;
-	line_draft_init(&draft);
+	line_builder_init(&builder);
 	assert_ok(line_header_read(unit, &err), &err);
 	assert_ok(line_table_read(&table, &unit->line_header, code, &err), &err);
 
@@ -60,7 +60,7 @@ static size_t compare_unit(struct unit *unit, const span_array *code, Dwarf_Die 
 
 		const struct line_row *row = sequence_find(&table, sequence, address);
 		assert_int_equal(row->start, address);
-		assert_same_row(unit, &draft, row, dwarf_onesrcline(lines, i));
+		assert_same_row(unit, &builder, row, dwarf_onesrcline(lines, i));
 		compared++;
 	}
 	return compared;

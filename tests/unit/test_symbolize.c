@@ -1,15 +1,15 @@
-/* Random inline trees go through drafts, a part and batch lookups, and come back as they went in.
+/* Random inline trees go through builders, a part and batch lookups, and come back as they went in.
  */
 #include "own_parts.h"
 
-#include "convert/line_draft.h"
+#include "convert/builders/line_builder.h"
 #include "index/symbolize.h"
 
 /* Beyond the test program's own symbols. */
 #define BASE 0x700000000
 #define SPACE 2000
 #define MAX_SCOPES 12
-#define DRAFTS 3
+#define BUILDERS 3
 
 static const char *const names[] = {"alpha", "beta", "gamma", "delta"};
 static const char *const paths[] = {NULL, "/src/a.c", "/src/b.h"};
@@ -18,7 +18,7 @@ struct model_scope {
 	unsigned parent;            /* 0 for the physical function, which is number 1 */
 	struct symd_frame function; /* its name and declaration */
 	struct symd_frame call;
-	uint32_t drafted;
+	uint32_t number;
 };
 
 struct model {
@@ -40,13 +40,14 @@ static struct symd_frame random_place(uint64_t *random)
 	};
 }
 
-static struct source_position position_of(struct line_draft *draft, const struct symd_frame *place)
+static struct source_position position_of(struct line_builder *builder,
+					  const struct symd_frame *place)
 {
-	return (struct source_position){draft_path(draft, place->file), place->line, place->column,
-					place->discriminator};
+	return (struct source_position){line_builder_path(builder, place->file), place->line,
+					place->column, place->discriminator};
 }
 
-static void add_scopes(struct line_draft *draft, struct model_scope scopes[MAX_SCOPES],
+static void add_scopes(struct line_builder *builder, struct model_scope scopes[MAX_SCOPES],
 		       uint64_t *random)
 {
 	for (unsigned i = 1; i < MAX_SCOPES; i++) {
@@ -57,12 +58,13 @@ static void add_scopes(struct line_draft *draft, struct model_scope scopes[MAX_S
 		scope->call = random_place(random);
 
 		struct source_function function = {
-			.name = draft_string(draft, scope->function.function),
-			.path = draft_path(draft, scope->function.file),
+			.name = line_builder_string(builder, scope->function.function),
+			.path = line_builder_path(builder, scope->function.file),
 			.line = scope->function.line};
-		struct source_position call = position_of(draft, &scope->call);
-		scope->drafted = draft_scope(draft, draft_function(draft, &function),
-					     scopes[scope->parent].drafted, &call);
+		struct source_position call = position_of(builder, &scope->call);
+		scope->number =
+			line_builder_scope(builder, line_builder_function(builder, &function),
+					   scopes[scope->parent].number, &call);
 	}
 }
 
@@ -78,22 +80,22 @@ static struct model_byte chain_of(const struct model_scope *scopes, unsigned sco
 	return byte;
 }
 
-static void add_function(struct line_draft *draft, struct model *model, uint64_t rank,
+static void add_function(struct line_builder *builder, struct model *model, uint64_t rank,
 			 uint64_t *random)
 {
 	struct model_scope scopes[MAX_SCOPES] = {0};
-	add_scopes(draft, scopes, random);
+	add_scopes(builder, scopes, random);
 
 	uint64_t start = random_below(random, SPACE - 200);
 	uint64_t end = start + 1 + random_below(random, 199);
 	struct model_byte byte = {0};
-	draft_piece(draft, BASE + start, BASE + end, rank);
+	line_builder_piece(builder, BASE + start, BASE + end, rank);
 	for (uint64_t at = start; at < end; at++) {
 		if (at == start || random_below(random, 5) == 0) {
 			unsigned scope = 1 + (unsigned)random_below(random, MAX_SCOPES - 1);
 			struct symd_frame place = random_place(random);
-			struct source_position position = position_of(draft, &place);
-			draft_row(draft, BASE + at, scopes[scope].drafted, &position);
+			struct source_position position = position_of(builder, &place);
+			line_builder_row(builder, BASE + at, scopes[scope].number, &position);
 			byte = chain_of(scopes, scope, place, rank);
 		}
 		if (rank > model->bytes[at].rank)
@@ -103,19 +105,19 @@ static void add_function(struct line_draft *draft, struct model *model, uint64_t
 
 static struct part *random_part(struct model *model, uint64_t *random)
 {
-	struct line_draft drafts[DRAFTS];
-	for (size_t i = 0; i < DRAFTS; i++)
-		line_draft_init(&drafts[i]);
+	struct line_builder builders[BUILDERS];
+	for (size_t i = 0; i < BUILDERS; i++)
+		line_builder_init(&builders[i]);
 	for (uint64_t i = 1; i <= 25; i++)
-		add_function(&drafts[random_below(random, DRAFTS)], model, i * 7 % 29, random);
+		add_function(&builders[random_below(random, BUILDERS)], model, i * 7 % 29, random);
 
 	int fd = scratch_file();
 	SCOPED(part_writer) writer = part_writer_start(fd, PART_LINES, bytes_of("id", 2));
 	struct symd_error err;
-	line_drafts_write(drafts, DRAFTS, &writer);
+	line_builders_write(builders, BUILDERS, &writer);
 	assert_ok(part_writer_finish(&writer, &err), &err);
-	for (size_t i = 0; i < DRAFTS; i++)
-		line_draft_clear(&drafts[i]);
+	for (size_t i = 0; i < BUILDERS; i++)
+		line_builder_clear(&builders[i]);
 	return part_from_file(fd);
 }
 

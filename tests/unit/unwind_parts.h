@@ -1,8 +1,8 @@
 /* Unwind parts for tests: from real files, from bytes of CFI, and from rules. */
 #pragma once
 
-#include "convert/unwind/builder.h"
-#include "convert/unwind/unwind.h"
+#include "convert/builders/unwind_builder.h"
+#include "convert/unwind.h"
 #include "testing.h"
 
 struct test_part {

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "base/parallel.h"
 #include "convert/elf/section.h"
-#include "convert/parallel.h"
 
 /* Below these sizes a copy is cheaper than a mapping, and a thread or a huge page than its cost. */
 #define MIN_MAPPED_SIZE MIB
@@ -23,16 +23,16 @@ static const char *const section_names[DEBUG_SECTION_COUNT] = {
 	[DEBUG_CU_INDEX] = ".debug_cu_index",
 };
 
-#define FACADE_NAMES "\0.debug_info\0.debug_abbrev"
+#define WRAPPER_NAMES "\0.debug_info\0.debug_abbrev"
 
 /* The start of the made-up file. */
-struct facade {
+struct elf_wrapper {
 	Elf64_Ehdr header;
 	Elf64_Shdr sections[4];
-	char names[sizeof(FACADE_NAMES)];
+	char names[sizeof(WRAPPER_NAMES)];
 };
 
-struct loader {
+struct section_loader {
 	struct debug_data *data;
 	struct packed_section packed[DEBUG_SECTION_COUNT];
 	bool needs_unpacking[DEBUG_SECTION_COUNT];
@@ -54,28 +54,28 @@ static Elf64_Shdr describe(const struct debug_data *data, uint32_t name, enum de
 			    .sh_size = data->sections[section].size};
 }
 
-static void write_facade(struct debug_data *data)
+static void write_wrapper(struct debug_data *data)
 {
-	struct facade *facade = (void *)data->memory.data;
-	*facade = (struct facade){
+	struct elf_wrapper *wrapper = (void *)data->memory.data;
+	*wrapper = (struct elf_wrapper){
 		.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
 				       data->big_endian ? ELFDATA2MSB : ELFDATA2LSB, EV_CURRENT},
 			   .e_type = ET_DYN,
 			   .e_version = EV_CURRENT,
-			   .e_shoff = offsetof(struct facade, sections),
+			   .e_shoff = offsetof(struct elf_wrapper, sections),
 			   .e_ehsize = sizeof(Elf64_Ehdr),
 			   .e_shentsize = sizeof(Elf64_Shdr),
-			   .e_shnum = COUNT_OF(facade->sections),
+			   .e_shnum = COUNT_OF(wrapper->sections),
 			   .e_shstrndx = 1},
 		.sections[1] = {.sh_type = SHT_STRTAB,
-				.sh_offset = offsetof(struct facade, names),
-				.sh_size = sizeof(FACADE_NAMES)},
+				.sh_offset = offsetof(struct elf_wrapper, names),
+				.sh_size = sizeof(WRAPPER_NAMES)},
 		.sections[2] = describe(data, 1, DEBUG_INFO),
 		.sections[3] = describe(data, 1 + sizeof(".debug_info"), DEBUG_ABBREV),
-		.names = FACADE_NAMES,
+		.names = WRAPPER_NAMES,
 	};
-	translate(&facade->header, sizeof(facade->header), ELF_T_EHDR, data->big_endian);
-	translate(facade->sections, sizeof(facade->sections), ELF_T_SHDR, data->big_endian);
+	translate(&wrapper->header, sizeof(wrapper->header), ELF_T_EHDR, data->big_endian);
+	translate(wrapper->sections, sizeof(wrapper->sections), ELF_T_SHDR, data->big_endian);
 }
 
 /* Gives pages of their own to the sections that are `placed`, whose sizes are set. Each has a page
@@ -120,7 +120,8 @@ static const struct image_section *find_section(const struct image *image, const
 	return found;
 }
 
-static void inspect_sections(struct loader *loader, const struct image *image, const char *suffix)
+static void inspect_sections(struct section_loader *loader, const struct image *image,
+			     const char *suffix)
 {
 	for (unsigned i = 0; i < DEBUG_SECTION_COUNT; i++) {
 		struct packed_section *packed = &loader->packed[i];
@@ -135,7 +136,8 @@ static void inspect_sections(struct loader *loader, const struct image *image, c
 	}
 }
 
-static int map_entries(struct loader *loader, const struct image *image, struct symd_error *err)
+static int map_entries(struct section_loader *loader, const struct image *image,
+		       struct symd_error *err)
 {
 	const struct packed_section *packed = &loader->packed[DEBUG_INFO];
 	if (packed->size < MIN_MAPPED_SIZE || !section_is_plain(packed) || image->fd < 0)
@@ -155,7 +157,7 @@ static int map_entries(struct loader *loader, const struct image *image, struct 
 
 static void unpack_sections(void *context, UNUSED unsigned thread)
 {
-	struct loader *loader = context;
+	struct section_loader *loader = context;
 	for (size_t i; task_queue_take(&loader->queue, &i);) {
 		struct bytes *section = &loader->data->sections[i];
 		if (loader->needs_unpacking[i] && section->size &&
@@ -168,7 +170,7 @@ static void unpack_sections(void *context, UNUSED unsigned thread)
 int debug_data_open(const struct image *image, const char *suffix, unsigned thread_count,
 		    struct debug_data *data, struct symd_error *err)
 {
-	struct loader loader = {.data = data, .queue.count = DEBUG_SECTION_COUNT};
+	struct section_loader loader = {.data = data, .queue.count = DEBUG_SECTION_COUNT};
 	data->big_endian = image->big_endian;
 	inspect_sections(&loader, image, suffix);
 	int r = place_sections(data, loader.needs_unpacking, err);
@@ -187,7 +189,7 @@ int debug_data_open(const struct image *image, const char *suffix, unsigned thre
 		if (error->code && !data->problem.code)
 			data->problem = *error;
 	}
-	write_facade(data);
+	write_wrapper(data);
 	return 0;
 }
 
@@ -205,7 +207,7 @@ int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool 
 	for (unsigned i = 0; i < DEBUG_SECTION_COUNT; i++)
 		if (placed[i] && slices[i].size)
 			memcpy((void *)data->sections[i].data, slices[i].data, slices[i].size);
-	write_facade(data);
+	write_wrapper(data);
 	return 0;
 }
 

@@ -66,7 +66,7 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 		[DW_AT_rnglists_base] = AT_RNGLISTS_BASE,
 		[DW_AT_dwo_name] = AT_DWO_NAME,
 	};
-	struct entry *entry = context;
+	struct entry_attributes *entry = context;
 	unsigned code = attribute->code;
 	enum attribute slot = code < COUNT_OF(standard) ? standard[code] : classify_extension(code);
 	entry->attributes[slot] = *attribute;
@@ -74,7 +74,7 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 	return DWARF_CB_OK;
 }
 
-int entry_read(Dwarf_Die *die, struct entry *ret, struct symd_error *err)
+int entry_read(Dwarf_Die *die, struct entry_attributes *ret, struct symd_error *err)
 {
 	ret->present = 0;
 	return dwarf_getattrs(die, keep_attribute, ret, 0) == 1 ? 0 : fail_libdw(err, "an entry");

@@ -47,15 +47,15 @@ enum attribute {
 	AT_COUNT,
 };
 
-struct entry {
+struct entry_attributes {
 	uint32_t present; /* a bit for each enum attribute */
 	Dwarf_Attribute attributes[AT_COUNT];
 };
 
 /* Gathers them in one pass. */
-int entry_read(Dwarf_Die *die, struct entry *ret, struct symd_error *err);
+int entry_read(Dwarf_Die *die, struct entry_attributes *ret, struct symd_error *err);
 
-static inline bool entry_has(const struct entry *entry, enum attribute attribute)
+static inline bool entry_has(const struct entry_attributes *entry, enum attribute attribute)
 {
 	return entry->present >> attribute & 1;
 }

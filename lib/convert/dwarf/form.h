@@ -10,16 +10,14 @@ struct encoding {
 	bool big_endian;
 };
 
-/* What the number means, be it a constant, an address, an offset or an index, depends on the form.
- */
+/* The form says whether the number is a constant, an address, an offset or an index. */
 struct value {
 	uint32_t form;
 	uint64_t number;
 	const char *text; /* of DW_FORM_string */
 };
 
-/* A block is stepped over. A form that is unknown, or never holds what we read, fails the cursor.
- */
+/* Steps over a block. A form that is unknown, or never holds what we read, fails the cursor. */
 struct value value_read(struct cursor *c, uint64_t form, const struct encoding *encoding);
 
 /* Whether it is an index into .debug_addr. */

@@ -2,15 +2,6 @@
 
 #include <dwarf.h>
 
-#include "convert/dwarf/unit.h"
-
-void line_header_clear(struct line_header *header)
-{
-	free(header->directories.items);
-	free(header->files.items);
-	*header = (struct line_header){0};
-}
-
 bool line_header_add_file(struct line_header *header, const char *name, struct cursor *c)
 {
 	struct source_file file = {.name = name, .directory = cursor_uleb(c)};
@@ -87,9 +78,10 @@ static int read_header(struct unit *unit, struct cursor *section, struct symd_er
 	header->opcode_base = cursor_u8(&c);
 	header->operand_counts = cursor_bytes(&c, header->opcode_base - 1);
 
-	if (encoding.version < 5 ? !read_old_lists(header, &c)
-				 : !read_described_list(unit, &encoding, false, &c) ||
-					   !read_described_list(unit, &encoding, true, &c))
+	bool ok = encoding.version < 5 ? read_old_lists(header, &c)
+				       : read_described_list(unit, &encoding, false, &c) &&
+						 read_described_list(unit, &encoding, true, &c);
+	if (!ok)
 		return fail_memory(err, "reading a line program");
 	if (c.overrun || header->line_range == 0)
 		return fail(err, EBADMSG, "the header of its line program is damaged or missing");
@@ -128,7 +120,7 @@ static void append_part(struct buffer *path, const char *part)
 }
 
 static uint32_t add_path(const struct line_header *header, const struct source_file *file,
-			 struct line_draft *draft)
+			 struct line_builder *builder)
 {
 	SCOPED(buffer) path = {0};
 	if (file->directory != 0)
@@ -136,22 +128,22 @@ static uint32_t add_path(const struct line_header *header, const struct source_f
 	if (file->directory < header->directories.count)
 		append_part(&path, header->directories.items[file->directory]);
 	append_part(&path, file->name);
-	draft->failed |= path.failed;
-	return draft_path(draft, buffer_text(&path));
+	builder->failed |= path.failed;
+	return line_builder_path(builder, buffer_text(&path));
 }
 
-uint32_t unit_path(struct unit *unit, uint64_t number, struct line_draft *draft)
+uint32_t unit_path(struct unit *unit, uint64_t number, struct line_builder *builder)
 {
 	if (unit->skeleton)
 		unit = unit->skeleton;
 	struct line_header *header = &unit->line_header;
 	if (UNLIKELY(!header->is_read))
-		draft->failed |= line_header_read(unit, NULL) == -ENOMEM;
+		builder->failed |= line_header_read(unit, NULL) == -ENOMEM;
 	if (number >= header->files.count)
 		return 0;
 
 	struct source_file *file = &header->files.items[number];
 	if (UNLIKELY(!file->path) && file->name)
-		file->path = add_path(header, file, draft);
+		file->path = add_path(header, file, builder);
 	return file->path;
 }

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-struct machine {
+struct line_machine {
 	struct line_table *table;
 	struct line_header *header;
 	const span_array *code;
@@ -25,7 +25,7 @@ static bool touches_code(const span_array *code, uint64_t start, uint64_t end)
 }
 
 /* The last row that was added only marks the end. */
-static void close_sequence(struct machine *m)
+static void close_sequence(struct line_machine *m)
 {
 	struct line_table *table = m->table;
 	size_t count = table->rows.count - m->first_row;
@@ -43,7 +43,7 @@ static void close_sequence(struct machine *m)
 	m->first_row = table->rows.count;
 }
 
-static ALWAYS_INLINE void add_row(struct machine *m)
+static ALWAYS_INLINE void add_row(struct line_machine *m)
 {
 	struct line_table *table = m->table;
 	struct line_row row = m->state;
@@ -65,12 +65,12 @@ static ALWAYS_INLINE void add_row(struct machine *m)
 }
 
 /* Saturating, so that the rows after a tombstone of -1 do not wrap around into the code. */
-static void advance(struct machine *m, uint64_t instructions)
+static void advance(struct line_machine *m, uint64_t instructions)
 {
 	m->state.start = add_saturating(m->state.start, instructions * m->header->instruction_size);
 }
 
-static void run_extended(struct machine *m, struct cursor *program)
+static void run_extended(struct line_machine *m, struct cursor *program)
 {
 	struct cursor c = cursor_slice(program, cursor_uleb(program));
 	switch (cursor_u8(&c)) {
@@ -93,7 +93,7 @@ static void run_extended(struct machine *m, struct cursor *program)
 	}
 }
 
-static ALWAYS_INLINE void run_standard(struct machine *m, uint8_t opcode, struct cursor *c)
+static ALWAYS_INLINE void run_standard(struct line_machine *m, uint8_t opcode, struct cursor *c)
 {
 	switch (opcode) {
 	case DW_LNS_copy:
@@ -127,7 +127,7 @@ static ALWAYS_INLINE void run_standard(struct machine *m, uint8_t opcode, struct
 }
 
 /* False if the program ends inside an instruction. */
-static bool run(struct machine *m)
+static bool run(struct line_machine *m)
 {
 	const struct line_header *header = m->header;
 	struct cursor c = header->program;
@@ -150,7 +150,8 @@ static bool run(struct machine *m)
 int line_table_read(struct line_table *table, struct line_header *header, const span_array *code,
 		    struct symd_error *err)
 {
-	struct machine m = {table, header, code, {.file = 1, .line = 1}, 0, false};
+	struct line_machine m = {
+		.table = table, .header = header, .code = code, .state = {.file = 1, .line = 1}};
 	table->rows.count = 0;
 	table->sequences.count = 0;
 	bool is_whole = run(&m);
@@ -163,8 +164,10 @@ int line_table_read(struct line_table *table, struct line_header *header, const 
 	}
 
 	uint64_t reach = 0;
-	ARRAY_FOREACH(sequence, &table->sequences)
-		sequence->reach = reach = MAX(reach, sequence->end);
+	ARRAY_FOREACH(sequence, &table->sequences) {
+		reach = MAX(reach, sequence->end);
+		sequence->reach = reach;
+	}
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 #include "convert/dwarf/module.h"
 
-#include "convert/dwarf/dwz.h"
 #include "convert/elf/elf_symbols.h"
+#include "convert/files/links.h"
 
 static bool read_code_map(struct sources *sources, const struct image *debug, struct code_map *code)
 {
@@ -21,7 +21,7 @@ static bool read_code_map(struct sources *sources, const struct image *debug, st
 	return spans_flatten(&sections, &code->sections) &&
 	       elf_symbols_add(full ? full : debug, full ? &full->symtab : &debug->dynsym, binary,
 			       &code->symbols) &&
-	       symbol_list_settle(&code->symbols);
+	       symbol_list_finish(&code->symbols);
 }
 
 /* Stripping can leave some symbols and not others; then they leave much of the code bare. */
@@ -43,10 +43,10 @@ static bool symbols_cover_code(const struct code_map *code)
 
 static int open_dwz(struct dwarf_module *module, const struct image *debug, struct symd_error *err)
 {
-	if (!dwz_wanted_by(debug, &module->dwz_wanted))
+	if (!links_find_dwz(debug, &module->dwz_wanted))
 		return 0;
 
-	module->dwz_image = dwz_seek(module->sources, &module->dwz_wanted);
+	module->dwz_image = sources_seek_dwz(module->sources, &module->dwz_wanted);
 	int r = module->dwz_image ? debug_data_open(module->dwz_image, "",
 						    module->sources->host->thread_count,
 						    &module->dwz_data, err)
@@ -100,8 +100,9 @@ int dwarf_module_open(struct dwarf_module *module, struct sources *sources, stru
 	}
 	module->problem = module->data.problem;
 
-	if (!unit_list_read(&module->data, &module->units) ||
-	    !(module->outcomes = calloc(module->units.count + 1, sizeof(*module->outcomes))))
+	if (unit_list_read(&module->data, &module->units))
+		module->outcomes = calloc(module->units.count + 1, sizeof(*module->outcomes));
+	if (!module->outcomes)
 		return fail_memory(err, "listing the units");
 	struct symd_error cause;
 	r = open_dwz(module, debug, &cause);
@@ -162,7 +163,8 @@ bool dwarf_side_file_has_come(struct sources *sources, const struct part *part)
 	struct cursor c = part_wanted(part);
 	for (struct wanted wanted; wanted_decode(&c, &wanted);) {
 		SCOPED(split_unit) split = {0};
-		OWNED(image) dwz = wanted.role == ROLE_DWZ ? dwz_seek(sources, &wanted) : NULL;
+		OWNED(image) dwz =
+			wanted.role == ROLE_DWZ ? sources_seek_dwz(sources, &wanted) : NULL;
 		if (dwz)
 			return true;
 		if (wanted.role == ROLE_DWO && wanted.id.size == sizeof(uint64_t) &&

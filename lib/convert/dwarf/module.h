@@ -1,7 +1,7 @@
 /* The DWARF of a whole module, and the files that it is spread over. */
 #pragma once
 
-#include "convert/dwarf/placer.h"
+#include "convert/dwarf/emitter.h"
 #include "convert/dwarf/split.h"
 #include "convert/dwarf/unit_list.h"
 

@@ -2,19 +2,19 @@
 
 #include <dwarf.h>
 
-struct list {
+struct range_list {
 	const struct unit *unit;
 	struct cursor c;
 	uint64_t base;
 	struct span range;
 };
 
-static uint64_t read_address(struct list *list)
+static uint64_t read_address(struct range_list *list)
 {
 	return cursor_uint(&list->c, list->unit->encoding.address_size);
 }
 
-static uint64_t read_address_index(struct list *list)
+static uint64_t read_address_index(struct range_list *list)
 {
 	uint64_t address;
 	if (!unit_indexed_address(list->unit, cursor_uleb(&list->c), &address))
@@ -22,10 +22,9 @@ static uint64_t read_address_index(struct list *list)
 	return address;
 }
 
-/* Each of these two reads one entry of a list, which may leave the range empty. False at the end.
- */
+/* These two read one entry of a list, which may leave the range empty. False at the end. */
 
-static bool next_in_ranges(struct list *list)
+static bool next_in_ranges(struct range_list *list)
 {
 	uint64_t start = read_address(list);
 	uint64_t end = read_address(list);
@@ -38,7 +37,7 @@ static bool next_in_ranges(struct list *list)
 	return start || end;
 }
 
-static bool next_in_rnglists(struct list *list)
+static bool next_in_rnglists(struct range_list *list)
 {
 	struct span *range = &list->range;
 	uint8_t kind = cursor_u8(&list->c);
@@ -99,7 +98,12 @@ static int add_range(const struct span *range, span_array *out, struct symd_erro
 static int read_list(const struct unit *unit, struct value where, uint64_t value, span_array *out,
 		     struct symd_error *err)
 {
-	struct list list = {unit, find_list(unit, where), unit->base_address, {0, 0, value, value}};
+	struct range_list list = {
+		.unit = unit,
+		.c = find_list(unit, where),
+		.base = unit->base_address,
+		.range = {.rank = value, .value = value},
+	};
 	while (unit->encoding.version < 5 ? next_in_ranges(&list) : next_in_rnglists(&list)) {
 		int r = add_range(&list.range, out, err);
 		if (r < 0)
@@ -109,8 +113,8 @@ static int read_list(const struct unit *unit, struct value where, uint64_t value
 	return list.c.overrun ? fail(err, EBADMSG, "a range list is damaged or missing") : 0;
 }
 
-int ranges_read(const struct unit *unit, const struct entry *entry, uint64_t value, span_array *out,
-		struct symd_error *err)
+int ranges_read(const struct unit *unit, const struct entry_attributes *entry, uint64_t value,
+		span_array *out, struct symd_error *err)
 {
 	if (entry_has(entry, AT_RANGES))
 		return read_list(unit, unit_value(unit, entry, AT_RANGES), value, out, err);

@@ -6,5 +6,5 @@
 
 /* Appends the entry's ranges that are not empty, in their order, each with `value` as its rank and
  * its value. Those of code that the linker dropped are among them. */
-int ranges_read(const struct unit *unit, const struct entry *entry, uint64_t value, span_array *out,
-		struct symd_error *err);
+int ranges_read(const struct unit *unit, const struct entry_attributes *entry, uint64_t value,
+		span_array *out, struct symd_error *err);

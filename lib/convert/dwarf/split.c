@@ -116,7 +116,8 @@ struct wanted package_wanted(const struct sources *sources)
 
 void package_seek(struct sources *sources, const dwo_id_array *ids, struct package *package)
 {
-	struct package_search search = {package, ids, sources->host->thread_count};
+	struct package_search search = {
+		.package = package, .ids = ids, .thread_count = sources->host->thread_count};
 	struct wanted wanted = package_wanted(sources);
 	if (ids->count)
 		package->image = sources_seek(sources, &wanted, check_package, &search);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "convert/dwarf/unit.h"
-#include "convert/sources.h"
+#include "convert/files/sources.h"
 
 typedef ARRAY(uint64_t) dwo_id_array;
 

@@ -5,7 +5,7 @@
 /* A LEB128 after that of DW_FORM_indirect. */
 #define MAX_NUMBER_SIZE 20
 
-struct value unit_value(const struct unit *unit, const struct entry *entry,
+struct value unit_value(const struct unit *unit, const struct entry_attributes *entry,
 			enum attribute attribute)
 {
 	if (!entry_has(entry, attribute))
@@ -130,5 +130,7 @@ void unit_join(struct unit *unit, struct unit *skeleton)
 
 void unit_clear(struct unit *unit)
 {
-	line_header_clear(&unit->line_header);
+	free(unit->line_header.directories.items);
+	free(unit->line_header.files.items);
+	unit->line_header = (struct line_header){0};
 }

@@ -5,7 +5,6 @@
 
 #include "convert/dwarf/entry.h"
 #include "convert/dwarf/form.h"
-#include "convert/dwarf/line_header.h"
 
 /* The file of the entries, and the one that dwz moved some to, which is empty if there is none. */
 struct unit_files {
@@ -13,10 +12,29 @@ struct unit_files {
 	const struct debug_data *shared;
 };
 
+/* line_header_read() fills it. */
+struct line_header {
+	bool is_read;
+	uint8_t instruction_size;
+	int8_t line_base;
+	uint8_t line_range;
+	uint8_t opcode_base;
+	struct bytes operand_counts;
+	struct cursor program;
+
+	const char *unit_directory;
+	ARRAY(const char *) directories; /* by number, as are the files */
+	ARRAY(struct source_file {
+		const char *name;
+		uint64_t directory;
+		uint32_t path; /* in the builder, once it has been asked for */
+	}) files;
+};
+
 struct unit {
 	struct unit_files files;
 	Dwarf_Die die;
-	struct entry root;
+	struct entry_attributes root;
 	struct encoding encoding;
 	uint8_t type; /* DW_UT_ */
 	uint64_t dwo_id;
@@ -38,10 +56,10 @@ void unit_join(struct unit *unit, struct unit *skeleton);
 void unit_clear(struct unit *unit);
 
 /* An absent attribute has form 0 and number 0. */
-struct value unit_value(const struct unit *unit, const struct entry *entry,
+struct value unit_value(const struct unit *unit, const struct entry_attributes *entry,
 			enum attribute attribute);
 
-static inline uint64_t unit_number(const struct unit *unit, const struct entry *entry,
+static inline uint64_t unit_number(const struct unit *unit, const struct entry_attributes *entry,
 				   enum attribute attribute)
 {
 	return entry_has(entry, attribute) ? unit_value(unit, entry, attribute).number : 0;
@@ -50,7 +68,7 @@ static inline uint64_t unit_number(const struct unit *unit, const struct entry *
 /* NULL if it is no string, is empty, or lies in a section or a file that is missing. */
 const char *unit_string(const struct unit *unit, struct value value);
 
-static inline const char *unit_text(const struct unit *unit, const struct entry *entry,
+static inline const char *unit_text(const struct unit *unit, const struct entry_attributes *entry,
 				    enum attribute attribute)
 {
 	return entry_has(entry, attribute) ? unit_string(unit, unit_value(unit, entry, attribute))

@@ -6,18 +6,18 @@
 #define MAX_DEPTH LINES_MAX_DEPTH
 #define NO_INSTANCE UINT32_MAX
 
-struct walk {
-	struct placer *placer;
+struct entry_walk {
+	struct emitter *emitter;
 	const uint8_t *end;
 	struct symd_error *err;
 	bool enters_every_type;
 	bool skipped_a_type;
-	bool is_in_function;        /* the placer is busy with one */
+	bool is_in_function;        /* the emitter is busy with one */
 	ARRAY(Dwarf_Die) postponed; /* functions that are nested in it */
 };
 
 /* Where an entry lies. */
-struct place {
+struct nesting {
 	uint32_t instance;
 	uint16_t depth;
 	bool is_local; /* within a function, even one without code */
@@ -25,22 +25,23 @@ struct place {
 
 /* A visit that walks an entry's children sets `ret_next` to what follows them, which libdw could
  * only find by reading them again. */
-static int visit(struct walk *walk, Dwarf_Die *die, struct place place, const uint8_t **ret_next);
+static int visit(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
+		 const uint8_t **ret_next);
 
-static int walk_children(struct walk *walk, Dwarf_Die *parent, struct place place,
+static int walk_children(struct entry_walk *walk, Dwarf_Die *parent, struct nesting nesting,
 			 const uint8_t **ret_next)
 {
 	Dwarf_Die die;
 	int r = dwarf_child(parent, &die);
 	if (r != 0)
 		return r < 0 ? fail_libdw(walk->err, "an entry") : 0;
-	if (++place.depth > MAX_DEPTH)
+	if (++nesting.depth > MAX_DEPTH)
 		return fail(walk->err, EBADMSG, "its entries are nested more than %d deep",
 			    MAX_DEPTH);
 
 	for (;;) {
 		const uint8_t *next = NULL;
-		r = visit(walk, &die, place, &next);
+		r = visit(walk, &die, nesting, &next);
 		if (r < 0)
 			return r;
 
@@ -57,14 +58,14 @@ static int walk_children(struct walk *walk, Dwarf_Die *parent, struct place plac
 	}
 }
 
-static int begin_function(struct walk *walk, Dwarf_Die *die)
+static int begin_function(struct entry_walk *walk, Dwarf_Die *die)
 {
-	struct entry entry;
+	struct entry_attributes entry;
 	int r = entry_read(die, &entry, walk->err);
-	return r < 0 ? r : placer_begin_function(walk->placer, die, &entry, walk->err);
+	return r < 0 ? r : emitter_begin_function(walk->emitter, die, &entry, walk->err);
 }
 
-static int visit_function(struct walk *walk, Dwarf_Die *die, struct place place,
+static int visit_function(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
 			  const uint8_t **ret_next)
 {
 	if (walk->is_in_function)
@@ -77,64 +78,65 @@ static int visit_function(struct walk *walk, Dwarf_Die *die, struct place place,
 		return has_code;
 
 	/* Even a function that was dropped may hold a lambda that was not. */
-	place.is_local = true;
-	place.instance = has_code ? 0 : NO_INSTANCE;
+	nesting.is_local = true;
+	nesting.instance = has_code ? 0 : NO_INSTANCE;
 	walk->is_in_function = has_code;
-	int r = walk_children(walk, die, place, ret_next);
+	int r = walk_children(walk, die, nesting, ret_next);
 	walk->is_in_function = false;
-	return r < 0 || !has_code ? r : placer_end_function(walk->placer, walk->err);
+	return r < 0 || !has_code ? r : emitter_end_function(walk->emitter, walk->err);
 }
 
-static int add_call(struct walk *walk, Dwarf_Die *die, uint32_t parent)
+static int add_call(struct entry_walk *walk, Dwarf_Die *die, uint32_t parent)
 {
-	struct entry entry;
+	struct entry_attributes entry;
 	int r = entry_read(die, &entry, walk->err);
-	return r < 0 ? r : placer_add_call(walk->placer, die, &entry, parent, walk->err);
+	return r < 0 ? r : emitter_add_call(walk->emitter, die, &entry, parent, walk->err);
 }
 
-static int visit_call(struct walk *walk, Dwarf_Die *die, struct place place,
+static int visit_call(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
 		      const uint8_t **ret_next)
 {
-	if (place.instance == NO_INSTANCE)
+	if (nesting.instance == NO_INSTANCE)
 		return 0;
 
-	int instance = add_call(walk, die, place.instance);
-	place.instance = (uint32_t)instance;
-	return instance < 0 ? instance : walk_children(walk, die, place, ret_next);
+	int instance = add_call(walk, die, nesting.instance);
+	nesting.instance = (uint32_t)instance;
+	return instance < 0 ? instance : walk_children(walk, die, nesting, ret_next);
 }
 
-static int visit_type(struct walk *walk, Dwarf_Die *die, struct place place,
+static int visit_type(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
 		      const uint8_t **ret_next)
 {
-	if (!place.is_local && !walk->enters_every_type) {
+	if (!nesting.is_local && !walk->enters_every_type) {
 		walk->skipped_a_type = true;
 		return 0;
 	}
-	place.instance = NO_INSTANCE;
-	return walk_children(walk, die, place, ret_next);
+	nesting.instance = NO_INSTANCE;
+	return walk_children(walk, die, nesting, ret_next);
 }
 
-static int visit(struct walk *walk, Dwarf_Die *die, struct place place, const uint8_t **ret_next)
+static int visit(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
+		 const uint8_t **ret_next)
 {
 	switch (dwarf_tag(die)) {
 	case DW_TAG_subprogram:
-		return visit_function(walk, die, place, ret_next);
+		return visit_function(walk, die, nesting, ret_next);
 	case DW_TAG_inlined_subroutine:
-		return visit_call(walk, die, place, ret_next);
+		return visit_call(walk, die, nesting, ret_next);
 	case DW_TAG_class_type:
 	case DW_TAG_structure_type:
 	case DW_TAG_union_type:
 	case DW_TAG_interface_type:
-		return visit_type(walk, die, place, ret_next);
+		return visit_type(walk, die, nesting, ret_next);
 	case DW_TAG_enumeration_type:
-		return walk->enters_every_type ? visit_type(walk, die, place, ret_next) : 0;
+		return walk->enters_every_type ? visit_type(walk, die, nesting, ret_next) : 0;
 	case DW_TAG_namespace:
 	case DW_TAG_module:
 	case DW_TAG_lexical_block:
 	case DW_TAG_try_block:
 	case DW_TAG_catch_block:
 	case DW_TAG_with_stmt:
-		return walk_children(walk, die, place, ret_next);
+		return walk_children(walk, die, nesting, ret_next);
 	case DW_TAG_invalid:
 		return fail(walk->err, EBADMSG, "an entry has an unknown abbreviation");
 	default:
@@ -142,9 +144,9 @@ static int visit(struct walk *walk, Dwarf_Die *die, struct place place, const ui
 	}
 }
 
-static int walk_tree(struct walk *walk, Dwarf_Die *root)
+static int walk_tree(struct entry_walk *walk, Dwarf_Die *root)
 {
-	const struct place top = {.instance = NO_INSTANCE};
+	const struct nesting top = {.instance = NO_INSTANCE};
 	const uint8_t *next = walk->end;
 	int r = walk_children(walk, root, top, &next);
 	for (; r >= 0 && next < walk->end; next++)
@@ -176,21 +178,25 @@ static bool defines_methods_outside_types(const struct unit *unit)
 }
 
 /* Most entries of C++ are declarations within types, and only local types are known to hold code.
- * So the others are skipped; and if the lines then show that a function was missed, not skipped. */
-int walk_unit(struct placer *placer, struct unit *unit, size_t unit_index, const uint8_t *end,
+ * So the others are skipped. If the lines then show a missed function, a second walk enters all. */
+int walk_unit(struct emitter *emitter, struct unit *unit, size_t unit_index, const uint8_t *end,
 	      struct symd_error *err)
 {
-	struct walk walk = {placer, end,   err, !defines_methods_outside_types(unit),
-			    false,  false, {0}};
-	size_t piece_count = placer->draft->pieces.count;
+	struct entry_walk walk = {
+		.emitter = emitter,
+		.end = end,
+		.err = err,
+		.enters_every_type = !defines_methods_outside_types(unit),
+	};
+	size_t piece_count = emitter->builder->pieces.count;
 	int r;
 	for (;; walk.enters_every_type = true) {
 		walk.skipped_a_type = false;
-		placer_begin_unit(placer, unit, unit_index);
+		emitter_begin_unit(emitter, unit, unit_index);
 		r = walk_tree(&walk, &unit->die);
-		if (r < 0 || !placer_end_unit(placer) || !walk.skipped_a_type)
+		if (r < 0 || !emitter_end_unit(emitter) || !walk.skipped_a_type)
 			break;
-		draft_truncate(placer->draft, piece_count);
+		line_builder_truncate(emitter->builder, piece_count);
 	}
 	free(walk.postponed.items);
 	return r;

@@ -3,14 +3,19 @@
 #include "base/sort.h"
 #include "convert/go/go_function.h"
 
-static bool open_table(const struct image *binary, struct go_table *ret, struct part_writer *writer)
+uint32_t go_inputs(struct sources *sources)
+{
+	return go_table_expected(sources_binary(sources)) ? INPUT_GOPCLNTAB : 0;
+}
+
+static bool open_table(const struct convert_job *job, struct go_table *ret)
 {
 	struct symd_error err;
-	if (!go_table_expected(binary))
+	if (!go_inputs(job->sources))
 		return false;
-	int r = go_table_open(binary, ret, &err);
+	int r = go_table_open(sources_binary(job->sources), ret, &err);
 	if (r < 0)
-		part_writer_note(writer, "%s", err.message);
+		part_writer_note(job->writer, "%s", err.message);
 	return r == 0;
 }
 
@@ -20,11 +25,10 @@ static void note_damage(struct part_writer *writer, size_t count)
 		part_writer_note(writer, "Go's function table has %zu damaged entries", count);
 }
 
-bool go_symbols_add(const struct image *binary, struct symbol_list *list,
-		    struct part_writer *writer)
+bool go_symbols_add(const struct convert_job *job, struct symbol_list *list)
 {
 	struct go_table table;
-	if (!open_table(binary, &table, writer))
+	if (sources_symtab(job->sources) || !open_table(job, &table))
 		return true;
 
 	size_t damaged = 0;
@@ -45,12 +49,12 @@ bool go_symbols_add(const struct image *binary, struct symbol_list *list,
 		if (symbol.size && !array_push(&list->symbols, symbol))
 			return false;
 	}
-	note_damage(writer, damaged);
+	note_damage(job->writer, damaged);
 	return true;
 }
 
 struct go_lines {
-	struct line_draft *draft;
+	struct line_builder *builder;
 	/* The rest is of the function at hand. */
 	struct go_function function;
 	go_row_array rows;
@@ -71,28 +75,30 @@ static struct source_position position_of(struct go_lines *lines, const struct g
 {
 	if (row->path != lines->last_path) {
 		lines->last_path = row->path;
-		lines->last_path_number = draft_path(lines->draft, row->path);
+		lines->last_path_number = line_builder_path(lines->builder, row->path);
 	}
 	return (struct source_position){.path = lines->last_path_number, .line = row->line};
 }
 
 /* The table does not say in which file a function is declared. */
-static uint32_t add_function(struct line_draft *draft, const char *name, uint32_t start_line,
+static uint32_t add_function(struct line_builder *builder, const char *name, uint32_t start_line,
 			     const char *problem)
 {
-	return draft_function(draft,
-			      &(struct source_function){.name = draft_string(draft, name),
-							.line = start_line,
-							.compiler = SYMD_COMPILER_GO,
-							.problem = draft_string(draft, problem)});
+	return line_builder_function(
+		builder,
+		&(struct source_function){.name = line_builder_string(builder, name),
+					  .line = start_line,
+					  .compiler = SYMD_COMPILER_GO,
+					  .problem = line_builder_string(builder, problem)});
 }
 
 static uint32_t add_physical_scope(struct go_lines *lines, const char *problem)
 {
 	const struct go_function *function = &lines->function;
-	return draft_scope(
-		lines->draft,
-		add_function(lines->draft, function->name, function->start_line, problem), 0, NULL);
+	return line_builder_scope(
+		lines->builder,
+		add_function(lines->builder, function->name, function->start_line, problem), 0,
+		NULL);
 }
 
 /* 0 for a call that has not been read. */
@@ -116,10 +122,11 @@ static void add_call_scopes(struct go_lines *lines, uint32_t last)
 			      1];
 		struct source_position position = position_of(lines, site);
 		uint32_t parent = scope_of(lines, site);
-		uint32_t callee = add_function(lines->draft, call.callee, call.start_line, NULL);
-		uint32_t scope = parent ? draft_scope(lines->draft, callee, parent, &position) : 0;
+		uint32_t callee = add_function(lines->builder, call.callee, call.start_line, NULL);
+		uint32_t scope =
+			parent ? line_builder_scope(lines->builder, callee, parent, &position) : 0;
 		if (!array_push(&lines->call_scopes, scope)) {
-			lines->draft->failed = true;
+			lines->builder->failed = true;
 			return;
 		}
 	}
@@ -133,7 +140,7 @@ static void add_piece(struct go_lines *lines)
 
 	lines->physical_scope = add_physical_scope(lines, NULL);
 	lines->call_scopes.count = 0;
-	draft_piece(lines->draft, start, start + end->offset, 0);
+	line_builder_piece(lines->builder, start, start + end->offset, 0);
 	for (const struct go_row *row = lines->rows.items; row < end; row++) {
 		if (row->call != GO_NO_CALL)
 			add_call_scopes(lines, row->call);
@@ -142,26 +149,30 @@ static void add_piece(struct go_lines *lines)
 			scope_without_calls = add_physical_scope(
 				lines, "Go's record of an inlined call cannot be read");
 		struct source_position position = position_of(lines, row);
-		draft_row(lines->draft, start + row->offset, scope ? scope : scope_without_calls,
-			  &position);
+		line_builder_row(lines->builder, start + row->offset,
+				 scope ? scope : scope_without_calls, &position);
 	}
 }
 
-void go_lines_add(const struct image *binary, struct line_draft *draft, struct part_writer *writer)
+int go_lines_add(const struct convert_job *job, struct line_builder *builders,
+		 UNUSED unsigned builder_count, UNUSED struct symd_error *err)
 {
 	struct go_table table;
-	if (!open_table(binary, &table, writer))
-		return;
+	job->writer->header.inputs |= go_inputs(job->sources);
+	if (!open_table(job, &table))
+		return 0;
 
-	SCOPED(go_lines) lines = {.draft = draft};
+	struct line_builder *builder = &builders[0];
+	SCOPED(go_lines) lines = {.builder = builder};
 	size_t damaged = 0;
-	for (size_t i = 0; i < table.function_count && !draft->failed; i++) {
+	for (size_t i = 0; i < table.function_count && !builder->failed; i++) {
 		if (!go_function_read(&table, i, &lines.function))
 			damaged++;
 		else if (!go_function_rows(&lines.function, &lines.rows))
-			draft->failed = true;
+			builder->failed = true;
 		else if (lines.rows.count > 1)
 			add_piece(&lines);
 	}
-	note_damage(writer, damaged);
+	note_damage(job->writer, damaged);
+	return 0;
 }

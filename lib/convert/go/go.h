@@ -1,14 +1,17 @@
-/* Names and lines for a stripped Go binary, from the table that its runtime keeps. */
+/* Symbols, lines and unwind rules from the table that Go's runtime keeps, even in a stripped
+ * binary. For any other module these do nothing. */
 #pragma once
 
-#include "convert/go/go_table.h"
-#include "convert/line_draft.h"
-#include "convert/symbol_list.h"
+#include "convert/builders/line_builder.h"
+#include "convert/builders/symbol_list.h"
+#include "convert/files/sources.h"
+#include "convert/unwind/rule_source.h"
 
-/* Both do nothing unless go_table_expected(binary), and note in `writer` what they cannot read. */
+uint32_t go_inputs(struct sources *sources);
+/* Adds none if there is a .symtab. */
+bool go_symbols_add(const struct convert_job *job, struct symbol_list *list);
+int go_lines_add(const struct convert_job *job, struct line_builder *builders,
+		 unsigned builder_count, struct symd_error *err);
 
-/* False when memory ran out. */
-bool go_symbols_add(const struct image *binary, struct symbol_list *list,
-		    struct part_writer *writer);
-/* Adds a piece of rank 0 for each function. */
-void go_lines_add(const struct image *binary, struct line_draft *draft, struct part_writer *writer);
+/* Overrides the CFI of the functions that switch stacks. */
+extern const struct rule_source go_rules;

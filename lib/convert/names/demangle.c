@@ -1,13 +1,13 @@
-/* Builds the companion of demangled names. libiberty can be made to print gigabytes, to recurse
- * deeply or to spin, so it runs on a large stack, under a cap on output and a timer. A name that
- * trips one of them stays mangled, and costs only itself. */
+/* libiberty can be made to print gigabytes, to recurse deeply or to spin, so it runs on a large
+ * stack, under a cap on output and a timer. A name that trips one of them stays mangled, and costs
+ * only itself. */
+#include "convert/names/demangle.h"
+
 #include <libiberty/demangle.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <time.h>
-
-#include "convert/convert.h"
 
 #define MAX_MANGLED_SIZE (64 * KIB)
 #define MAX_DEMANGLED_SIZE (256 * KIB)
@@ -169,9 +169,8 @@ int convert_demangled(UNUSED const struct convert_host *host, const struct part 
 	if (r < 0)
 		return r;
 
-	bool of_symbols = parent->header->kind == PART_SYMBOLS;
-	SCOPED(part_writer) writer = part_writer_start(
-		fd, of_symbols ? PART_DEMANGLED_SYMBOLS : PART_DEMANGLED_LINES, parent->build_id);
+	SCOPED(part_writer) writer =
+		part_writer_start(fd, part_kind_companion(parent->header->kind), parent->build_id);
 	writer.header.parent_checksum = parent->header->checksum;
 	table_write32(&writer, CHUNK_DEMANGLED_NAMES, offsets, count, 1);
 	part_writer_add_buffer(&writer, CHUNK_STRINGS, &strings);

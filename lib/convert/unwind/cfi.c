@@ -66,7 +66,7 @@ uint64_t cfi_read_address(const struct cfi_section *section, const struct cfi_fd
 	return read_pointer(section, c, fde->address_encoding, fde->address_size);
 }
 
-struct record {
+struct cfi_record {
 	struct cursor body; /* past the id */
 	uint64_t end;
 	uint64_t cie_offset;
@@ -74,12 +74,12 @@ struct record {
 };
 
 /* False if the record does not lie within the section. */
-static bool open_record(const struct cfi_section *section, uint64_t offset, struct record *ret)
+static bool open_record(const struct cfi_section *section, uint64_t offset, struct cfi_record *ret)
 {
 	struct cursor c = cursor_over(section->bytes, section->target.big_endian);
 	uint8_t offset_size;
 	cursor_skip(&c, offset);
-	*ret = (struct record){.body = cursor_dwarf_record(&c, &offset_size)};
+	*ret = (struct cfi_record){.body = cursor_dwarf_record(&c, &offset_size)};
 	ret->end = section->bytes.size - cursor_left(&c);
 	if (cursor_left(&ret->body) == 0)
 		return !c.overrun;
@@ -128,7 +128,7 @@ static int read_augmentation(const struct cfi_section *section, const char *lett
 static int read_cie(const struct cfi_section *section, uint64_t offset, struct cfi_fde *fde,
 		    struct symd_error *err)
 {
-	struct record record;
+	struct cfi_record record;
 	struct cursor *c = &record.body;
 	if (!open_record(section, offset, &record) || record.is_fde || cursor_left(c) == 0)
 		return fail(err, EBADMSG, "it points to no CIE");
@@ -157,7 +157,7 @@ static int read_cie(const struct cfi_section *section, uint64_t offset, struct c
 int cfi_read_record(const struct cfi_section *section, uint64_t *offset, struct cfi_fde *ret,
 		    struct symd_error *err)
 {
-	struct record record;
+	struct cfi_record record;
 	bool whole = open_record(section, *offset, &record);
 	*offset = record.end;
 	if (!whole)
@@ -192,7 +192,7 @@ static size_t measure_eh_frame(const struct cfi_section *section, uint64_t heade
 		offset = MAX(offset, fde_addr - section->elf_addr);
 	}
 
-	struct record record;
+	struct cfi_record record;
 	if (fde_count && !c->overrun && open_record(section, offset, &record))
 		return record.end;
 	for (offset = 0; open_record(section, offset, &record) && cursor_left(&record.body);)

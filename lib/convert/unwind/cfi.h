@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "convert/builders/unwind_builder.h"
 #include "convert/elf/image.h"
-#include "index/unwind.h"
 
 struct cfi_section {
 	struct bytes bytes;
@@ -39,8 +39,6 @@ uint64_t cfi_read_address(const struct cfi_section *section, const struct cfi_fd
 /* Finds .eh_frame by its section header or else through PT_GNU_EH_FRAME, and sets the `bytes` and
  * `elf_addr` of `ret`, whose target is set. False if there is none. */
 bool cfi_find_eh_frame(const struct image *binary, struct cfi_section *ret);
-
-struct unwind_builder;
 
 /* Runs the FDE's instructions once, and adds its rows within [start, end). If they are malformed,
  * it fails with EBADMSG, and the addresses from there on get no rule. */

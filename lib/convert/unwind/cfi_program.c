@@ -1,7 +1,6 @@
 /* The interpreter of call frame instructions (DWARF 5, 6.4.2). */
 #include <dwarf.h>
 
-#include "convert/unwind/builder.h"
 #include "convert/unwind/cfi.h"
 
 /* Compilers nest DW_CFA_remember_state once or twice. */
@@ -12,7 +11,7 @@
 #define SHORT_OPERAND 0x3f
 
 /* A row of DWARF's table. */
-struct state {
+struct cfi_state {
 	struct symd_register_rule cfa;
 	int64_t cfa_offset; /* outlives an expression, for a later DW_CFA_def_cfa_register */
 	uint16_t flags;
@@ -20,7 +19,7 @@ struct state {
 	struct symd_register_rule registers[UNWIND_MAX_COLUMNS];
 };
 
-struct machine {
+struct cfi_machine {
 	const struct cfi_section *section;
 	const struct cfi_fde *fde;
 	struct unwind_builder *builder;
@@ -30,18 +29,19 @@ struct machine {
 	uint64_t end;
 	const char *problem;
 	size_t remembered_count;
-	struct state now;
-	struct state initial;
-	struct state remembered[MAX_REMEMBERED];
+	struct cfi_state now;
+	struct cfi_state initial;
+	struct cfi_state remembered[MAX_REMEMBERED];
 };
 
-static void copy_state(struct state *to, const struct state *from)
+static void copy_state(struct cfi_state *to, const struct cfi_state *from)
 {
-	memcpy(to, from, offsetof(struct state, registers) + from->count * sizeof(*to->registers));
+	memcpy(to, from,
+	       offsetof(struct cfi_state, registers) + from->count * sizeof(*to->registers));
 }
 
 /* Where `column` is, or would go. */
-static size_t find_column(const struct state *state, uint16_t column)
+static size_t find_column(const struct cfi_state *state, uint16_t column)
 {
 	size_t i = 0;
 	while (i < state->count && state->registers[i].column < column)
@@ -49,14 +49,14 @@ static size_t find_column(const struct state *state, uint16_t column)
 	return i;
 }
 
-static bool has_column(const struct state *state, size_t i, uint16_t column)
+static bool has_column(const struct cfi_state *state, size_t i, uint16_t column)
 {
 	return i < state->count && state->registers[i].column == column;
 }
 
-static void set_rule(struct machine *m, struct symd_register_rule rule)
+static void set_rule(struct cfi_machine *m, struct symd_register_rule rule)
 {
-	struct state *now = &m->now;
+	struct cfi_state *now = &m->now;
 	size_t i = find_column(now, rule.column);
 	if (!has_column(now, i, rule.column)) {
 		if (now->count == UNWIND_MAX_COLUMNS) {
@@ -64,26 +64,29 @@ static void set_rule(struct machine *m, struct symd_register_rule rule)
 			return;
 		}
 		memmove(&now->registers[i + 1], &now->registers[i],
-			(now->count++ - i) * sizeof(rule));
+			(now->count - i) * sizeof(rule));
+		now->count++;
 	}
 	now->registers[i] = rule;
 }
 
-static void restore_rule(struct machine *m, uint16_t column)
+static void restore_rule(struct cfi_machine *m, uint16_t column)
 {
-	struct state *now = &m->now;
+	struct cfi_state *now = &m->now;
 	size_t i = find_column(&m->initial, column);
 	if (has_column(&m->initial, i, column)) {
 		set_rule(m, m->initial.registers[i]);
 		return;
 	}
 	i = find_column(now, column);
-	if (has_column(now, i, column))
+	if (has_column(now, i, column)) {
+		now->count--;
 		memmove(&now->registers[i], &now->registers[i + 1],
-			(--now->count - i) * sizeof(*now->registers));
+			(now->count - i) * sizeof(*now->registers));
+	}
 }
 
-static uint16_t read_column(struct machine *m)
+static uint16_t read_column(struct cfi_machine *m)
 {
 	uint64_t column = cursor_uleb(&m->code);
 	if (column > UINT16_MAX)
@@ -91,12 +94,12 @@ static uint16_t read_column(struct machine *m)
 	return (uint16_t)column;
 }
 
-static int64_t read_factored(struct machine *m, bool is_signed)
+static int64_t read_factored(struct cfi_machine *m, bool is_signed)
 {
 	return (int64_t)(cursor_leb(&m->code, is_signed) * (uint64_t)m->fde->data_alignment);
 }
 
-static struct symd_register_rule read_expression(struct machine *m, uint16_t column,
+static struct symd_register_rule read_expression(struct cfi_machine *m, uint16_t column,
 						 enum symd_recovery recovery)
 {
 	uint64_t size = cursor_uleb(&m->code);
@@ -106,7 +109,7 @@ static struct symd_register_rule read_expression(struct machine *m, uint16_t col
 }
 
 /* Ends the present row at `next`. */
-static void advance_to(struct machine *m, uint64_t next)
+static void advance_to(struct cfi_machine *m, uint64_t next)
 {
 	if (m->code.overrun || next == m->location)
 		return;
@@ -130,19 +133,19 @@ static void advance_to(struct machine *m, uint64_t next)
 	m->location = next;
 }
 
-static void advance_by(struct machine *m, uint64_t delta)
+static void advance_by(struct cfi_machine *m, uint64_t delta)
 {
 	advance_to(m, add_saturating(m->location, delta * m->fde->code_alignment));
 }
 
-static void define_cfa(struct machine *m, uint16_t column, int64_t offset)
+static void define_cfa(struct cfi_machine *m, uint16_t column, int64_t offset)
 {
 	m->now.cfa = (struct symd_register_rule){column, SYMD_OFFSET, .operand = offset};
 	m->now.cfa_offset = offset;
 }
 
 /* DWARF forbids this under an expression, but hand-written code does it; we follow libgcc. */
-static void define_cfa_offset(struct machine *m, int64_t offset)
+static void define_cfa_offset(struct cfi_machine *m, int64_t offset)
 {
 	m->now.cfa_offset = offset;
 	if (m->now.cfa.recovery == SYMD_OFFSET)
@@ -151,7 +154,7 @@ static void define_cfa_offset(struct machine *m, int64_t offset)
 
 /* Each of the next four runs `opcode` if it is of its kind, and says whether it was. */
 
-static bool run_location(struct machine *m, uint8_t opcode)
+static bool run_location(struct cfi_machine *m, uint8_t opcode)
 {
 	switch (opcode) {
 	case DW_CFA_set_loc:
@@ -170,7 +173,7 @@ static bool run_location(struct machine *m, uint8_t opcode)
 	}
 }
 
-static bool run_cfa(struct machine *m, uint8_t opcode)
+static bool run_cfa(struct cfi_machine *m, uint8_t opcode)
 {
 	uint16_t column;
 	switch (opcode) {
@@ -199,7 +202,7 @@ static bool run_cfa(struct machine *m, uint8_t opcode)
 	}
 }
 
-static bool run_register(struct machine *m, uint8_t opcode)
+static bool run_register(struct cfi_machine *m, uint8_t opcode)
 {
 	enum operand {
 		NONE,
@@ -243,7 +246,7 @@ static bool run_register(struct machine *m, uint8_t opcode)
 	return true;
 }
 
-static bool run_state(struct machine *m, uint8_t opcode)
+static bool run_state(struct cfi_machine *m, uint8_t opcode)
 {
 	switch (opcode) {
 	case DW_CFA_restore_extended:
@@ -273,7 +276,7 @@ static bool run_state(struct machine *m, uint8_t opcode)
 	}
 }
 
-static void run(struct machine *m, struct cursor code)
+static void run(struct cfi_machine *m, struct cursor code)
 {
 	m->code = code;
 	while (cursor_left(&m->code) && !m->problem && m->location < m->end) {
@@ -299,8 +302,8 @@ int cfi_add_rows(const struct cfi_section *section, const struct cfi_fde *fde, u
 		 uint64_t end, struct unwind_builder *builder, struct symd_error *err)
 {
 	/* Its states are large, and only what is in use of them is ever read. */
-	struct machine m;
-	memset(&m, 0, offsetof(struct machine, now.registers));
+	struct cfi_machine m;
+	memset(&m, 0, offsetof(struct cfi_machine, now.registers));
 	m.section = section;
 	m.fde = fde;
 	m.builder = builder;

@@ -1,12 +1,12 @@
 #include "convert/unwind/stubs.h"
 
-#include "base/cursor.h"
-#include "convert/go/go_function.h"
-
 #define PLT_ALIGNMENT 16
 #define PC_THUNK 0xc324048bU
 #define PC_THUNK_REGISTER 0x3800U
 #define MAX_ENTRY_SIZE 128
+
+/* A span's value is this, or else how many words the stub has pushed since it was called. */
+#define SIGRETURN UINT8_MAX
 
 /* The PLT entries that move the stack pointer, as lazy binding does. */
 static const struct plt_form {
@@ -41,28 +41,26 @@ static const struct plt_form *find_plt_form(const struct arch *arch, const uint8
 	return NULL;
 }
 
-static bool add_plt(const struct arch *arch, const struct image_section *section, stub_array *stubs)
+static bool add_plt(const struct arch *arch, const struct image_section *section, span_array *spans)
 {
 	uint64_t base = section->header.sh_addr;
 	size_t size = section->stored.size;
-	bool ok = array_push(stubs, (struct stub){.start = base, .end = base + size});
+	bool ok = claim_range(spans, base, base + size, RANK_STUB, 0);
 
 	for (size_t at = 0; ok && at + PLT_ALIGNMENT <= size; at += PLT_ALIGNMENT) {
 		const struct plt_form *form = find_plt_form(arch, section->stored.data + at);
 		if (!form)
 			continue;
 		uint64_t start = base + at;
-		struct stub before = {start, start + form->push_end, STUB_CALLED,
-				      form->words_before};
-		struct stub after = {before.end, start + form->size, STUB_CALLED,
-				     form->words_after};
-		ok = array_push(stubs, before) && array_push(stubs, after);
+		uint64_t pushed = start + form->push_end;
+		ok = claim_range(spans, start, pushed, RANK_STUB, form->words_before) &&
+		     claim_range(spans, pushed, start + form->size, RANK_STUB, form->words_after);
 	}
 	return ok;
 }
 
 static bool add_sigreturns(const struct image *binary, const struct arch *arch,
-			   const GElf_Phdr *segment, stub_array *stubs)
+			   const GElf_Phdr *segment, span_array *spans)
 {
 	struct bytes text = image_loaded_at(binary, segment->p_vaddr);
 	struct bytes code = arch->sigreturn_code;
@@ -73,8 +71,8 @@ static bool add_sigreturns(const struct image *binary, const struct arch *arch,
 		/* From a byte early, since a return address is looked up less one. */
 		at = (size_t)(found - text.data);
 		uint64_t start = segment->p_vaddr + at;
-		if (!array_push(stubs,
-				(struct stub){start - 1, start + code.size, STUB_SIGRETURN, 0}))
+		if (!claim_range(spans, start - 1, start + code.size, stubs_sigreturn_rank(arch),
+				 SIGRETURN))
 			return false;
 	}
 	return true;
@@ -82,70 +80,34 @@ static bool add_sigreturns(const struct image *binary, const struct arch *arch,
 
 /* "mov (%esp), REG; ret" tells position-independent i386 code where it is. Nearly every function
  * calls one, and the one in crti.o has no CFI. */
-static bool add_pc_thunks(const struct image *binary, const GElf_Phdr *segment, stub_array *stubs)
+static bool add_pc_thunks(const struct image *binary, const GElf_Phdr *segment, span_array *spans)
 {
 	struct bytes text = image_loaded_at(binary, segment->p_vaddr);
 	for (size_t at = 0; at + 4 <= text.size; at++) {
 		uint64_t start = segment->p_vaddr + at;
 		if ((load_u32(text.data + at) & ~PC_THUNK_REGISTER) == PC_THUNK &&
-		    !array_push(stubs, (struct stub){.start = start, .end = start + 4}))
+		    !claim_range(spans, start, start + 4, RANK_STUB, 0))
 			return false;
-	}
-	return true;
-}
-
-/* These move to the thread's own stack, but their CFI goes on as if they had not, and so leads to
- * whatever an old call left there. mcall() never comes back to its goroutine. */
-static const struct go_switch {
-	const char *name;
-	enum stub_kind kind;
-} go_switches[] = {
-	{"runtime.mcall", STUB_OUTERMOST},   {"runtime.systemstack", STUB_NO_RULE},
-	{"runtime.morestack", STUB_NO_RULE}, {"runtime.asmcgocall", STUB_NO_RULE},
-	{"runtime.nanotime1", STUB_NO_RULE}, {"time.now", STUB_NO_RULE},
-	{"runtime.walltime", STUB_NO_RULE},
-};
-
-static bool add_go_switches(const struct image *binary, stub_array *stubs)
-{
-	struct go_table table;
-	if (!go_table_expected(binary) || go_table_open(binary, &table, NULL) < 0)
-		return true;
-
-	for (size_t i = 0; i < table.function_count; i++) {
-		struct go_function function;
-		if (!go_function_read(&table, i, &function))
-			continue;
-		for (size_t k = 0; k < COUNT_OF(go_switches); k++) {
-			struct stub stub = {function.elf_addr, function.elf_addr + function.room,
-					    .kind = go_switches[k].kind};
-			if (strcmp(function.name, go_switches[k].name) == 0 &&
-			    !array_push(stubs, stub))
-				return false;
-		}
 	}
 	return true;
 }
 
 static bool needs_libraries(const struct image *binary)
 {
-	const GElf_Phdr *dynamic = image_find_segment(binary, PT_DYNAMIC);
-	if (!dynamic)
-		return false;
-
-	struct cursor c = cursor_over(image_loaded_at(binary, dynamic->p_vaddr), false);
-	uint64_t tag;
-	while ((tag = cursor_uint(&c, binary->address_size)) != DT_NULL && tag != DT_NEEDED)
-		cursor_skip(&c, binary->address_size);
-	return tag == DT_NEEDED;
+	return image_dynamic_value(binary, DT_NEEDED) != 0;
 }
 
-bool stubs_find(const struct image *binary, const struct arch *arch, stub_array *stubs)
+static bool list_stubs(const struct rule_job *job, UNUSED void *state, span_array *spans)
 {
+	const struct image *binary = job->binary;
+	const struct arch *arch = job->arch;
+	if (!binary || !arch)
+		return true;
+
 	static const char *const plt_names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
 	for (size_t i = 0; i < COUNT_OF(plt_names); i++) {
 		const struct image_section *section = image_find_section(binary, plt_names[i]);
-		if (section && !add_plt(arch, section, stubs))
+		if (section && !add_plt(arch, section, spans))
 			return false;
 	}
 
@@ -154,27 +116,22 @@ bool stubs_find(const struct image *binary, const struct arch *arch, stub_array 
 	ARRAY_FOREACH(segment, &binary->segments) {
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
 			continue;
-		if ((may_have_trampoline && !add_sigreturns(binary, arch, segment, stubs)) ||
-		    (arch->machine == EM_386 && !add_pc_thunks(binary, segment, stubs)))
+		if ((may_have_trampoline && !add_sigreturns(binary, arch, segment, spans)) ||
+		    (arch->machine == EM_386 && !add_pc_thunks(binary, segment, spans)))
 			return false;
 	}
-	return add_go_switches(binary, stubs);
+	return true;
 }
 
-struct symd_rule stub_rule(const struct arch *arch, const struct stub *stub,
-			   struct symd_register_rule storage[SYMD_MAX_REGISTERS])
+static struct symd_rule called_rule(const struct arch *arch, int pushed_words,
+				    struct symd_register_rule *storage)
 {
-	if (stub->kind == STUB_SIGRETURN)
-		return arch_sigreturn_rule(arch, storage);
-	if (stub->kind == STUB_OUTERMOST)
-		return stubs_entry_rule(arch, storage);
-
 	bool call_pushes = arch->link == ARCH_NO_REGISTER;
-	storage[0] = (struct symd_register_rule){arch->pc_column, SYMD_AT_OFFSET,
-						 .operand = -arch->word_size};
+	*storage = (struct symd_register_rule){
+		.column = arch->pc_column, .recovery = SYMD_AT_OFFSET, .operand = -arch->word_size};
+	int cfa_offset = (pushed_words + call_pushes) * arch->word_size;
 	return (struct symd_rule){
-		.cfa = {arch->sp, SYMD_OFFSET,
-			.operand = (stub->pushed_words + call_pushes) * arch->word_size},
+		.cfa = {.column = arch->sp, .recovery = SYMD_OFFSET, .operand = cfa_offset},
 		.registers = storage,
 		.register_count = call_pushes,
 		.return_column = call_pushes ? arch->pc_column : arch->link,
@@ -182,24 +139,50 @@ struct symd_rule stub_rule(const struct arch *arch, const struct stub *stub,
 	};
 }
 
-bool stubs_entry_fills(const struct image *binary, uint64_t gap_start, uint64_t gap_end)
+static void add_stub_rows(const struct rule_job *job, UNUSED void *state, const struct span *span,
+			  struct unwind_builder *builder)
 {
-	/* Linkers give a library an entry point too, which means nothing. */
-	uint64_t entry = binary->header.e_entry;
-	return entry && entry >= gap_start && entry < gap_end &&
-	       gap_end - entry <= MAX_ENTRY_SIZE &&
-	       (image_find_segment(binary, PT_INTERP) || !needs_libraries(binary));
+	struct symd_register_rule storage[SYMD_MAX_REGISTERS];
+	struct symd_rule rule = span->value == SIGRETURN
+					? arch_sigreturn_rule(job->arch, storage)
+					: called_rule(job->arch, (int)span->value, storage);
+	unwind_builder_add(builder, span->start, &rule);
 }
 
-struct symd_rule stubs_entry_rule(const struct arch *arch, struct symd_register_rule *storage)
+static uint32_t stub_inputs(const struct rule_job *job)
 {
-	*storage =
-		(struct symd_register_rule){.column = arch->pc_column, .recovery = SYMD_UNDEFINED};
-	return (struct symd_rule){
+	return job->binary ? INPUT_BINARY : 0;
+}
+
+const struct rule_source stub_rules = {
+	.inputs = stub_inputs,
+	.list = list_stubs,
+	.add_rows = add_stub_rows,
+};
+
+void stubs_add_outermost_row(const struct arch *arch, uint64_t start,
+			     struct unwind_builder *builder)
+{
+	struct symd_register_rule no_pc = {.column = arch->pc_column, .recovery = SYMD_UNDEFINED};
+	struct symd_rule rule = {
 		.cfa = {.column = arch->sp, .recovery = SYMD_OFFSET},
-		.registers = storage,
+		.registers = &no_pc,
 		.register_count = 1,
 		.return_column = arch->pc_column,
 		.source = SYMD_FROM_CODE,
 	};
+	unwind_builder_add(builder, start, &rule);
+}
+
+void stubs_fill_entry_gap(const struct rule_job *job, uint64_t gap_start, uint64_t gap_end,
+			  struct unwind_builder *builder)
+{
+	uint64_t entry = job->binary && job->arch ? job->binary->header.e_entry : 0;
+	if (!entry || entry < gap_start || entry >= gap_end || gap_end - entry > MAX_ENTRY_SIZE)
+		return;
+	/* Linkers give a library an entry point too, which means nothing. */
+	if (!image_find_segment(job->binary, PT_INTERP) && needs_libraries(job->binary))
+		return;
+	stubs_add_outermost_row(job->arch, entry, builder);
+	unwind_builder_add(builder, gap_end, NULL);
 }

@@ -1,4 +1,4 @@
-#include "convert/unwind/builder.h"
+#include "convert/builders/unwind_builder.h"
 
 #include <assert.h>
 

@@ -5,8 +5,10 @@
 
 #include "base/hash.h"
 #include "base/intern.h"
-#include "convert/convert.h"
 #include "convert/elf/image.h"
+#include "convert/files/host.h"
+
+#define MINIDEBUGINFO ".gnu_debugdata"
 
 struct sources {
 	const struct convert_host *host;
@@ -14,9 +16,17 @@ struct sources {
 	struct interner logged; /* each line is told once */
 	struct buffer build_id;
 	ARRAY(struct image *) images; /* those of the module itself, in the order they came */
+	struct image *embedded;       /* MiniDebugInfo, once it has been opened */
 	bool sought_module;
 	bool sought_debug;
 	atomic_bool ran_out_of_memory; /* so a file that seems to be missing may not be */
+};
+
+/* One part in the making. */
+struct convert_job {
+	struct sources *sources;
+	const struct part *previous; /* the module's present part of this kind, or NULL */
+	struct part_writer *writer;
 };
 
 /* Each of these is NULL if the host has none. They may be one and the same file. */
@@ -29,6 +39,10 @@ const struct image *sources_debug(struct sources *sources);
 const struct image *sources_best(struct sources *sources);
 /* The file with the longest .symtab, since a binary may keep a few symbols when stripped. */
 const struct image *sources_symtab(struct sources *sources);
+
+/* The ELF file that MiniDebugInfo packs into the binary, or NULL. If it is damaged, `writer` gets a
+ * note. */
+const struct image *sources_embedded(struct sources *sources, struct part_writer *writer);
 
 bool image_has_dwarf(const struct image *image);
 
@@ -43,8 +57,8 @@ struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
 PRINTF(2) void sources_log(struct sources *sources, const char *format, ...);
 void sources_progress(struct sources *sources, unsigned percent_done);
 
-/* For a check: fails unless `found` is the wanted id, which `kind` names, such as "build id". */
-int require_id(const char *kind, struct bytes found, struct bytes wanted, struct symd_error *err);
+/* The dwz file that links_find_dwz() has described, which the caller closes; or NULL. */
+struct image *sources_seek_dwz(struct sources *sources, const struct wanted *wanted);
 
 /* Notes in a part that it lacks the binary or the debug file; unless `previous`, whose contents it
  * keeps, did not. */

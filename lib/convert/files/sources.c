@@ -1,18 +1,12 @@
-#include "convert/sources.h"
+#include "convert/files/sources.h"
 
 #include <libdeflate.h>
 
 #include "base/text.h"
-#include "convert/dwarf/dwz.h"
+#include "convert/files/links.h"
 
 /* A host that never runs out of candidates must not keep a job busy. */
 #define MAX_CANDIDATES 64
-
-/* What .gnu_debuglink says of the debug file. */
-struct debug_link {
-	const char *name; /* empty if there is no link */
-	uint32_t crc;
-};
 
 void sources_log(struct sources *sources, const char *format, ...)
 {
@@ -56,11 +50,46 @@ static const struct image *known_binary(const struct sources *sources)
 	return NULL;
 }
 
+bool image_has_dwarf(const struct image *image)
+{
+	return image && image_find_section(image, ".debug_info");
+}
+
+static const struct image *known_debug(const struct sources *sources)
+{
+	const struct image *debug_only = NULL;
+	ARRAY_FOREACH(image, &sources->images) {
+		if (!(*image)->is_binary && !debug_only)
+			debug_only = *image;
+		if (image_has_dwarf(*image))
+			return *image;
+	}
+	return debug_only;
+}
+
+static bool is_own_file(enum file_role role)
+{
+	return role == ROLE_MODULE || role == ROLE_DEBUG;
+}
+
+/* The same file often comes under several roles. */
+static bool adds_something(const struct sources *sources, const struct image *candidate)
+{
+	const struct image *debug = known_debug(sources);
+	if ((candidate->is_binary && !known_binary(sources)) || (!candidate->is_binary && !debug) ||
+	    (image_has_dwarf(candidate) && !image_has_dwarf(debug)))
+		return true;
+	ARRAY_FOREACH(image, &sources->images)
+		if ((*image)->symtab.count >= candidate->symtab.count)
+			return false;
+	return true;
+}
+
 /* A file of the module itself is what its contents make it, whatever it was offered as. */
 static void log_use(struct sources *sources, const struct image *image, enum file_role role,
 		    const char *name)
 {
-	if (role == ROLE_MODULE || role == ROLE_DEBUG)
+	if (is_own_file(role))
 		role = image->is_binary && !known_binary(sources) ? ROLE_MODULE : ROLE_DEBUG;
 	sources_log(sources, "used %s as the %s", name, file_role_name(role));
 }
@@ -79,20 +108,22 @@ struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
 		int r = image_open(fd, &image, &err);
 		if (r >= 0)
 			r = check(image, wanted, context, &err);
-		if (r >= 0) {
+		if (r == -ENOMEM)
+			sources->ran_out_of_memory = true;
+		if (r < 0) {
+			sources_log(sources, "refused %s as the %s: %s", buffer_text(&name),
+				    file_role_name(wanted->role), err.message);
+		} else if (!is_own_file(wanted->role) || adds_something(sources, image)) {
 			log_use(sources, image, wanted->role, buffer_text(&name));
 			return MOVE(image);
 		}
-		if (r == -ENOMEM)
-			sources->ran_out_of_memory = true;
-		if (r != -EALREADY)
-			sources_log(sources, "refused %s as the %s: %s", buffer_text(&name),
-				    file_role_name(wanted->role), err.message);
 	}
 	return NULL;
 }
 
-int require_id(const char *kind, struct bytes found, struct bytes wanted, struct symd_error *err)
+/* `kind` names the id, such as "build id". */
+static int require_id(const char *kind, struct bytes found, struct bytes wanted,
+		      struct symd_error *err)
 {
 	if (found.size == 0)
 		return fail(err, ESTALE, "it has no %s", kind);
@@ -114,57 +145,25 @@ static struct bytes identify(const struct image *image, uint8_t digest[HASH_WIDE
 	return bytes_of(digest, HASH_WIDE_SIZE);
 }
 
-bool image_has_dwarf(const struct image *image)
+static int check_dwz(const struct image *candidate, const struct wanted *wanted,
+		     UNUSED void *context, struct symd_error *err)
 {
-	return image && image_find_section(image, ".debug_info");
+	struct wanted own;
+	if (links_read_supplement(candidate, true, &own))
+		return require_id("checksum", own.id, wanted->id, err);
+	return require_id("build id", candidate->build_id, wanted->id, err);
 }
 
-static const struct image *known_debug(const struct sources *sources)
+struct image *sources_seek_dwz(struct sources *sources, const struct wanted *wanted)
 {
-	const struct image *debug_only = NULL;
-	ARRAY_FOREACH(image, &sources->images) {
-		if (!(*image)->is_binary && !debug_only)
-			debug_only = *image;
-		if (image_has_dwarf(*image))
-			return *image;
-	}
-	return debug_only;
+	return sources_seek(sources, wanted, check_dwz, NULL);
 }
 
-static struct debug_link read_debug_link(const struct image *binary)
-{
-	const struct image_section *section =
-		binary ? image_find_section(binary, ".gnu_debuglink") : NULL;
-	if (!section)
-		return (struct debug_link){.name = ""};
-
-	struct cursor c = cursor_over(section->stored, binary->big_endian);
-	const char *name = cursor_string(&c);
-	cursor_skip(&c, 3 - strlen(name) % 4);
-	uint32_t crc = cursor_u32(&c);
-	return (struct debug_link){c.overrun ? "" : name, crc};
-}
-
-/* The same file often comes under several roles; one that adds nothing is passed over quietly. */
-static int require_news(const struct sources *sources, const struct image *candidate,
-			struct symd_error *err)
-{
-	const struct image *debug = known_debug(sources);
-	if ((candidate->is_binary && !known_binary(sources)) || (!candidate->is_binary && !debug) ||
-	    (image_has_dwarf(candidate) && !image_has_dwarf(debug)))
-		return 0;
-	ARRAY_FOREACH(image, &sources->images)
-		if ((*image)->symtab.count >= candidate->symtab.count)
-			return fail(err, EALREADY, "it adds nothing");
-	return 0;
-}
-
-static int check_module(const struct image *candidate, const struct wanted *wanted, void *sources,
-			struct symd_error *err)
+static int check_module(const struct image *candidate, const struct wanted *wanted,
+			UNUSED void *context, struct symd_error *err)
 {
 	uint8_t digest[HASH_WIDE_SIZE];
-	int r = require_id("build id", identify(candidate, digest), wanted->id, err);
-	return r < 0 ? r : require_news(sources, candidate, err);
+	return require_id("build id", identify(candidate, digest), wanted->id, err);
 }
 
 /* The build id decides if both files have one, since dwz and compression change the CRC. */
@@ -172,21 +171,19 @@ static int check_debug(const struct image *candidate, const struct wanted *wante
 		       struct symd_error *err)
 {
 	const struct image *binary = known_binary(sources);
-	struct debug_link link = read_debug_link(binary);
-	if (!*link.name || (binary->build_id.size && candidate->build_id.size)) {
-		int r = require_id("build id", candidate->build_id, wanted->id, err);
-		return r < 0 ? r : require_news(sources, candidate, err);
-	}
+	struct debug_link link = links_find_debug(binary);
+	if (!*link.name || (binary->build_id.size && candidate->build_id.size))
+		return require_id("build id", candidate->build_id, wanted->id, err);
 
 	uint32_t crc = libdeflate_crc32(0, candidate->file.data, candidate->file.size);
 	if (crc != link.crc)
 		return fail(err, ESTALE, "its CRC is %08x instead of %08x", crc, link.crc);
-	return require_news(sources, candidate, err);
+	return 0;
 }
 
 static struct wanted describe(const struct sources *sources, enum file_role role)
 {
-	const char *name = role == ROLE_DEBUG ? read_debug_link(known_binary(sources)).name : "";
+	const char *name = role == ROLE_DEBUG ? links_find_debug(known_binary(sources)).name : "";
 	return (struct wanted){role, sources_build_id(sources), name, ""};
 }
 
@@ -251,6 +248,23 @@ const struct image *sources_symtab(struct sources *sources)
 	return best;
 }
 
+const struct image *sources_embedded(struct sources *sources, struct part_writer *writer)
+{
+	const struct image *binary = sources_binary(sources);
+	const struct image_section *section =
+		binary ? image_find_section(binary, MINIDEBUGINFO) : NULL;
+	if (!section || sources->embedded)
+		return sources->embedded;
+
+	struct symd_error err;
+	int r = image_open_packed(section->stored, &sources->embedded, &err);
+	if (r == -ENOMEM)
+		part_writer_fail(writer, r);
+	if (r < 0)
+		part_writer_note(writer, MINIDEBUGINFO ": %s", err.message);
+	return sources->embedded;
+}
+
 void sources_want(struct sources *sources, enum file_role role, const struct part *previous,
 		  struct part_writer *writer)
 {
@@ -276,7 +290,7 @@ void sources_list_lacks(const struct sources *sources, struct buffer *out)
 	struct wanted wanted = describe(sources, image->is_binary ? ROLE_DEBUG : ROLE_MODULE);
 	if (!image->is_binary || !image_has_dwarf(image))
 		wanted_encode(out, &wanted);
-	if (dwz_wanted_by(image, &wanted))
+	if (links_find_dwz(image, &wanted))
 		wanted_encode(out, &wanted);
 }
 
@@ -311,7 +325,8 @@ int sources_open(const struct convert_host *host, int fd, const char *name, stru
 
 	if (*name)
 		log_use(*ret, image, ROLE_MODULE, name);
-	(*ret)->images.items[(*ret)->images.count++] = MOVE(image);
+	(*ret)->images.items[0] = MOVE(image);
+	(*ret)->images.count = 1;
 	return 0;
 }
 
@@ -322,6 +337,7 @@ void sources_close(struct sources *sources)
 	ARRAY_FOREACH(image, &sources->images)
 		image_close(*image);
 	free(sources->images.items);
+	image_close(sources->embedded);
 	buffer_clear(&sources->build_id);
 	interner_clear(&sources->logged);
 	pthread_mutex_destroy(&sources->host_lock);

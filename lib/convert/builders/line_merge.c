@@ -1,21 +1,21 @@
-/* Merges drafts into the lines part. Everything is numbered in the order in which the rows first
+/* Merges builders into the lines part. Everything is numbered in the order in which the rows first
  * use it. That drops what no visible row uses, keeps neighbours in one cache line, and gives the
- * same bytes whichever thread drafted what. */
+ * same bytes whichever thread read what. */
 #include "base/spans.h"
-#include "convert/line_draft.h"
+#include "convert/builders/line_builder.h"
 
-/* A draft, and the final number of each of its records; 0 until it has one. */
-struct origin {
-	const struct line_draft *draft;
+/* A builder, and the final number of each of its records; 0 until it has one. */
+struct merge_input {
+	const struct line_builder *builder;
 	uint32_t *scopes;
 	uint32_t *functions;
 	uint32_t *positions;
 };
 
 struct merge {
-	struct origin *origins;
-	size_t origin_count;
-	struct line_draft merged; /* its records alone */
+	struct merge_input *inputs;
+	size_t input_count;
+	struct line_builder merged; /* its records alone */
 	ARRAY(uint64_t) starts;
 	ARRAY(struct final_row {
 		uint32_t scope;
@@ -25,13 +25,13 @@ struct merge {
 
 static void merge_clear(struct merge *merge)
 {
-	for (size_t i = 0; i < merge->origin_count; i++) {
-		free(merge->origins[i].scopes);
-		free(merge->origins[i].functions);
-		free(merge->origins[i].positions);
+	for (size_t i = 0; i < merge->input_count; i++) {
+		free(merge->inputs[i].scopes);
+		free(merge->inputs[i].functions);
+		free(merge->inputs[i].positions);
 	}
-	free(merge->origins);
-	line_draft_clear(&merge->merged);
+	free(merge->inputs);
+	line_builder_clear(&merge->merged);
 	free(merge->starts.items);
 	free(merge->rows.items);
 }
@@ -42,29 +42,29 @@ static uint32_t move_string(struct interner *to, const struct interner *from, ui
 	return intern_string(to, text, strlen(text));
 }
 
-static uint32_t move_function(struct line_draft *to, struct origin *from, uint32_t index)
+static uint32_t move_function(struct line_builder *to, struct merge_input *from, uint32_t index)
 {
 	if (index && !from->functions[index]) {
-		const struct line_draft *draft = from->draft;
+		const struct line_builder *builder = from->builder;
 		struct source_function function;
-		memcpy(&function, draft->functions.data.data + index * sizeof(function),
+		memcpy(&function, builder->functions.data.data + index * sizeof(function),
 		       sizeof(function));
-		function.name = move_string(&to->strings, &draft->strings, function.name);
-		function.problem = move_string(&to->strings, &draft->strings, function.problem);
-		function.path = move_string(&to->paths, &draft->paths, function.path);
-		from->functions[index] = draft_function(to, &function);
+		function.name = move_string(&to->strings, &builder->strings, function.name);
+		function.problem = move_string(&to->strings, &builder->strings, function.problem);
+		function.path = move_string(&to->paths, &builder->paths, function.path);
+		from->functions[index] = line_builder_function(to, &function);
 	}
 	return from->functions[index];
 }
 
-static uint32_t move_position(struct line_draft *to, struct origin *from, uint32_t index)
+static uint32_t move_position(struct line_builder *to, struct merge_input *from, uint32_t index)
 {
 	if (index && !from->positions[index]) {
 		uint32_t record[POSITION_FIELD_COUNT];
-		memcpy(record, from->draft->positions.data.data + index * sizeof(record),
+		memcpy(record, from->builder->positions.data.data + index * sizeof(record),
 		       sizeof(record));
 		if (record[POSITION_FILE])
-			record[POSITION_FILE] = move_string(&to->paths, &from->draft->paths,
+			record[POSITION_FILE] = move_string(&to->paths, &from->builder->paths,
 							    record[POSITION_FILE] - 1) +
 						1;
 		from->positions[index] = intern_record(&to->positions, record, sizeof(record));
@@ -72,10 +72,10 @@ static uint32_t move_position(struct line_draft *to, struct origin *from, uint32
 	return from->positions[index];
 }
 
-static uint32_t move_scope(struct line_draft *to, struct origin *from, uint32_t index)
+static uint32_t move_scope(struct line_builder *to, struct merge_input *from, uint32_t index)
 {
 	if (index && !from->scopes[index]) {
-		struct draft_scope scope = from->draft->scopes.items[index];
+		struct built_scope scope = from->builder->scopes.items[index];
 		scope.parent = move_scope(to, from, scope.parent);
 		scope.call = move_position(to, from, scope.call);
 		scope.function = move_function(to, from, scope.function);
@@ -95,7 +95,8 @@ static void add_row(struct merge *merge, uint64_t start, struct final_row row)
 		merge->starts.items[count] = start;
 		merge->rows.items[count++] = row;
 	}
-	merge->starts.count = merge->rows.count = count;
+	merge->starts.count = count;
+	merge->rows.count = count;
 }
 
 static bool reserve_rows(struct merge *merge, size_t count)
@@ -103,16 +104,16 @@ static bool reserve_rows(struct merge *merge, size_t count)
 	return array_reserve(&merge->starts, count) && array_reserve(&merge->rows, count);
 }
 
-/* A span's value is its piece's number, times the number of drafts, plus its draft's. */
+/* A span's value is its piece's number, times the number of builders, plus its builder's. */
 static bool add_span(struct merge *merge, const struct span *span)
 {
-	struct origin *from = &merge->origins[span->value % merge->origin_count];
-	const struct line_draft *draft = from->draft;
-	size_t piece = span->value / merge->origin_count;
-	size_t first = draft->pieces.items[piece].first_row;
-	size_t end = piece + 1 < draft->pieces.count ? draft->pieces.items[piece + 1].first_row
-						     : draft->rows.count;
-	const struct draft_row *rows = draft->rows.items;
+	struct merge_input *from = &merge->inputs[span->value % merge->input_count];
+	const struct line_builder *builder = from->builder;
+	size_t piece = span->value / merge->input_count;
+	size_t first = builder->pieces.items[piece].first_row;
+	size_t end = piece + 1 < builder->pieces.count ? builder->pieces.items[piece + 1].first_row
+						       : builder->rows.count;
+	const struct built_row *rows = builder->rows.items;
 	if (first == end)
 		return true;
 
@@ -130,40 +131,41 @@ static bool add_span(struct merge *merge, const struct span *span)
 	return true;
 }
 
-static bool add_origin(struct merge *merge, size_t index, const struct line_draft *draft,
-		       span_array *spans)
+static bool add_input(struct merge *merge, size_t index, const struct line_builder *builder,
+		      span_array *spans)
 {
-	struct origin *origin = &merge->origins[index];
-	if (line_draft_failed(draft))
+	struct merge_input *input = &merge->inputs[index];
+	if (line_builder_failed(builder))
 		return false;
 
-	origin->draft = draft;
-	origin->scopes = calloc(draft->scopes.count, sizeof(uint32_t));
-	origin->functions = calloc(draft->functions.count, sizeof(uint32_t));
-	origin->positions = calloc(draft->positions.count, sizeof(uint32_t));
-	if (!origin->scopes || !origin->functions || !origin->positions ||
-	    !array_reserve(spans, draft->pieces.count))
+	input->builder = builder;
+	input->scopes = calloc(builder->scopes.count, sizeof(uint32_t));
+	input->functions = calloc(builder->functions.count, sizeof(uint32_t));
+	input->positions = calloc(builder->positions.count, sizeof(uint32_t));
+	if (!input->scopes || !input->functions || !input->positions ||
+	    !array_reserve(spans, builder->pieces.count))
 		return false;
 
-	for (size_t i = 0; i < draft->pieces.count; i++) {
-		const struct draft_piece *piece = &draft->pieces.items[i];
+	for (size_t i = 0; i < builder->pieces.count; i++) {
+		const struct built_piece *piece = &builder->pieces.items[i];
 		spans->items[spans->count++] = (struct span){piece->start, piece->end, piece->rank,
-							     i * merge->origin_count + index};
+							     i * merge->input_count + index};
 	}
 	return true;
 }
 
-static bool merge_drafts(struct merge *merge, const struct line_draft *drafts, size_t count)
+static bool merge_builders(struct merge *merge, const struct line_builder *builders, size_t count)
 {
 	AUTO_FREE span_array pieces = {0};
 	AUTO_FREE span_array visible = {0};
-	line_draft_init(&merge->merged);
-	if (!(merge->origins = calloc(count + 1, sizeof(*merge->origins))))
+	line_builder_init(&merge->merged);
+	merge->inputs = calloc(count + 1, sizeof(*merge->inputs));
+	if (!merge->inputs)
 		return false;
 
-	merge->origin_count = count;
+	merge->input_count = count;
 	for (size_t i = 0; i < count; i++)
-		if (!add_origin(merge, i, &drafts[i], &pieces))
+		if (!add_input(merge, i, &builders[i], &pieces))
 			return false;
 	if (!spans_flatten(&pieces, &visible) || !reserve_rows(merge, 1))
 		return false;
@@ -172,18 +174,19 @@ static bool merge_drafts(struct merge *merge, const struct line_draft *drafts, s
 	ARRAY_FOREACH(span, &visible)
 		if (!add_span(merge, span))
 			return false;
-	return !line_draft_failed(&merge->merged);
+	return !line_builder_failed(&merge->merged);
 }
 
-void line_drafts_write(const struct line_draft *drafts, size_t count, struct part_writer *writer)
+void line_builders_write(const struct line_builder *builders, size_t count,
+			 struct part_writer *writer)
 {
 	SCOPED(merge) merge = {0};
-	if (!merge_drafts(&merge, drafts, count)) {
+	if (!merge_builders(&merge, builders, count)) {
 		part_writer_fail(writer, -ENOMEM);
 		return;
 	}
 
-	const struct line_draft *merged = &merge.merged;
+	const struct line_builder *merged = &merge.merged;
 	address_map_write(writer, CHUNK_LINE_MAP, merge.starts.items, merge.starts.count, NULL);
 	table_write32(writer, CHUNK_LINE_ROWS, merge.rows.items, merge.rows.count, ROW_FIELD_COUNT);
 	table_write32(writer, CHUNK_SCOPES, merged->scopes.items, merged->scopes.count,

@@ -1,5 +1,5 @@
 /* A list of symbols to the chunks of a part, and back. */
-#include "convert/symbol_list.h"
+#include "convert/builders/symbol_list.h"
 
 /* Starts are kept as offsets from a base; a symbol this far from the last one gets its own. */
 #define MAX_BASE_DISTANCE ((uint64_t)1 << 28)

@@ -1,5 +1,4 @@
-/* Builds the unwind part from .eh_frame, .debug_frame and the stubs that linkers leave without
- * either. Of `binary` and `debug`, either may be NULL, and they may be the same image. */
+/* Builds the unwind part. Either of `binary` and `debug` may be NULL, and they may be one image. */
 #pragma once
 
 #include "convert/elf/image.h"

@@ -1,4 +1,4 @@
-#include "convert/symbol_list.h"
+#include "convert/builders/symbol_list.h"
 
 void symbol_list_clear(struct symbol_list *list)
 {
@@ -72,7 +72,7 @@ static void merge_duplicate(struct symbol *kept, const struct symbol *next)
 }
 
 /* Returns how many of the aliases are left. */
-static size_t settle_aliases(struct symbol *aliases, size_t count)
+static size_t order_aliases(struct symbol *aliases, size_t count)
 {
 	qsort(aliases, count, sizeof(*aliases), compare_identities);
 	size_t kept = 1;
@@ -86,7 +86,7 @@ static size_t settle_aliases(struct symbol *aliases, size_t count)
 	return kept;
 }
 
-struct progress {
+struct span_sweep {
 	span_array spans;
 	uint64_t sized_until; /* the furthest end of a sized symbol so far */
 	bool overlaps;
@@ -94,7 +94,7 @@ struct progress {
 
 /* Sizeless symbols reach to the next symbol, unless they are labels within a sized one. .dynsym
  * lacks the static functions, so there the next symbol proves nothing: only the start is known. */
-static bool add_spans(struct progress *progress, struct symbol *symbols, size_t first, size_t end,
+static bool add_spans(struct span_sweep *sweep, struct symbol *symbols, size_t first, size_t end,
 		      uint64_t next_start)
 {
 	for (size_t i = first; i < end; i++) {
@@ -102,56 +102,55 @@ static bool add_spans(struct progress *progress, struct symbol *symbols, size_t 
 		uint64_t start = symbol->start;
 		uint64_t size = symbol->size;
 		if (is_sized(symbol)) {
-			progress->sized_until =
-				MAX(progress->sized_until, add_saturating(start, size));
-		} else if (start < progress->sized_until) {
-			size = symbol->size = 0;
+			sweep->sized_until = MAX(sweep->sized_until, add_saturating(start, size));
+		} else if (start < sweep->sized_until) {
+			symbol->size = 0;
+			size = 0;
 		} else if (symbol->flags & SYMBOL_IN_SYMTAB) {
-			size = symbol->size = MIN(size, next_start - start);
+			size = MIN(size, next_start - start);
+			symbol->size = size;
 		} else {
 			symbol->size = 0;
 			size = MIN(size, 1);
 		}
 
-		/* The innermost symbol wins: the last to start, and the preferred of its aliases.
-		 */
+		/* The innermost symbol wins: the last to start, then the preferred alias. */
 		struct span span = {start, add_saturating(start, size), first + end - i, i};
 		if (!size || (i != first && size <= symbols[first].size))
 			continue;
-		progress->overlaps |=
-			progress->spans.count && array_last(&progress->spans)->end > start;
-		if (!array_push(&progress->spans, span))
+		sweep->overlaps |= sweep->spans.count && array_last(&sweep->spans)->end > start;
+		if (!array_push(&sweep->spans, span))
 			return false;
 	}
 	return true;
 }
 
-bool symbol_list_settle(struct symbol_list *list)
+bool symbol_list_finish(struct symbol_list *list)
 {
 	struct symbol *symbols = list->symbols.items;
 	size_t count = list->symbols.count;
-	struct progress progress = {0};
-	bool ok = sort_by_key(symbols, count, sizeof(*symbols)) &&
-		  array_reserve(&progress.spans, count);
+	struct span_sweep sweep = {0};
+	bool ok =
+		sort_by_key(symbols, count, sizeof(*symbols)) && array_reserve(&sweep.spans, count);
 
 	size_t kept = 0;
 	for (size_t first = 0, end = 0; ok && first < count; first = end) {
 		while (end < count && symbols[end].start == symbols[first].start)
 			end++;
-		size_t aliases = end - first > 1 ? settle_aliases(symbols + first, end - first) : 1;
+		size_t aliases = end - first > 1 ? order_aliases(symbols + first, end - first) : 1;
 		memmove(symbols + kept, symbols + first, aliases * sizeof(*symbols));
-		ok = add_spans(&progress, symbols, kept, kept + aliases,
+		ok = add_spans(&sweep, symbols, kept, kept + aliases,
 			       end < count ? symbols[end].start : UINT64_MAX);
 		kept += aliases;
 	}
 	list->symbols.count = kept;
-	if (!progress.overlaps) {
-		list->spans = progress.spans;
+	if (!sweep.overlaps) {
+		list->spans = sweep.spans;
 		return ok;
 	}
-	ok = ok && array_reserve(&list->spans, progress.spans.count) &&
-	     spans_flatten(&progress.spans, &list->spans);
-	free(progress.spans.items);
+	ok = ok && array_reserve(&list->spans, sweep.spans.count) &&
+	     spans_flatten(&sweep.spans, &list->spans);
+	free(sweep.spans.items);
 	return ok;
 }
 

@@ -1,0 +1,408 @@
+#include "convert/dwarf/emitter.h"
+
+#include "base/text.h"
+#include "convert/dwarf/ranges.h"
+
+/* A rank is the evidence, above a count that falls with each unit and each piece of it. */
+#define EVIDENCE_SHIFT 60
+#define UNIT_SHIFT 32
+
+void emitter_clear(struct emitter *emitter)
+{
+	line_table_clear(&emitter->lines);
+	int_map_clear(&emitter->functions);
+	int_map_clear(&emitter->emitted_at);
+	free(emitter->emitted.items);
+	free(emitter->ranges.items);
+	free(emitter->instances.items);
+	free(emitter->spans.items);
+	free(emitter->innermost.items);
+}
+
+static enum symd_compiler compiler_of(const struct unit *unit)
+{
+	const char *producer = unit ? unit_text(unit, &unit->root, AT_PRODUCER) : NULL;
+	if (!producer)
+		return SYMD_COMPILER_UNKNOWN;
+	if (starts_with(producer, "GNU "))
+		return SYMD_COMPILER_GCC;
+	if (starts_with(producer, "Go "))
+		return SYMD_COMPILER_GO;
+	return strstr(producer, "clang") || strstr(producer, "LLVM") ? SYMD_COMPILER_LLVM
+								     : SYMD_COMPILER_UNKNOWN;
+}
+
+static const struct symbol *symbol_at(const struct code_map *code, uint64_t elf_addr)
+{
+	const struct span *span = spans_find(&code->symbols.spans, elf_addr);
+	return span ? &code->symbols.symbols.items[span->value] : NULL;
+}
+
+/* Firmware and objects have code at address 0, where linkers also put what they dropped. A sequence
+ * from there cannot be live if it ends in the middle of a symbol. */
+static void doubt_sequences_at_zero(struct emitter *emitter)
+{
+	ARRAY_FOREACH(sequence, &emitter->lines.sequences) {
+		if (sequence->start != 0)
+			break;
+		const struct symbol *symbol = symbol_at(emitter->code, sequence->end);
+		if (symbol && symbol->start < sequence->end &&
+		    !(symbol->flags & SYMBOL_IS_SIZELESS))
+			sequence->is_live = false;
+	}
+}
+
+void emitter_begin_unit(struct emitter *emitter, struct unit *unit, size_t unit_index)
+{
+	doubt_sequences_at_zero(emitter);
+	emitter->unit = unit;
+	emitter->compiler = compiler_of(unit);
+	emitter->next_rank =
+		((uint64_t)1 << EVIDENCE_SHIFT) - 1 - ((uint64_t)unit_index << UNIT_SHIFT);
+	int_map_clear(&emitter->functions);
+	int_map_clear(&emitter->emitted_at);
+	emitter->emitted.count = 0;
+}
+
+static void begin_piece(struct emitter *emitter, uint64_t start, uint64_t end,
+			enum evidence evidence)
+{
+	line_builder_piece(emitter->builder, start, end,
+			   (uint64_t)evidence << EVIDENCE_SHIFT | emitter->next_rank--);
+}
+
+static void add_row(struct emitter *emitter, uint64_t start, uint32_t scope,
+		    const struct line_row *row)
+{
+	struct source_position position = {0};
+	if (row)
+		position = (struct source_position){
+			unit_path(emitter->unit, row->file, emitter->builder), row->line,
+			row->column, row->discriminator};
+	line_builder_row(emitter->builder, start, scope, &position);
+}
+
+/* How unlikely it is that the function's code at `elf_addr` is described by `sequence`. Its own
+ * sequence has a row there, on or just after the line of its declaration. */
+static uint64_t mismatch(struct emitter *emitter, const struct sequence *sequence,
+			 uint64_t elf_addr)
+{
+	const struct line_row *row = sequence_find(&emitter->lines, sequence, elf_addr);
+	const struct source_function *function = &emitter->function;
+	uint64_t mismatch = row->start != elf_addr;
+	mismatch = 2 * mismatch +
+		   (unit_path(emitter->unit, row->first_file, emitter->builder) != function->path);
+	mismatch = (mismatch << 32) + (uint32_t)(row->first_line - function->line);
+	return 2 * mismatch + !sequence->is_live;
+}
+
+/* The sequence that best describes the function at `elf_addr`, or NULL. `ret_next` gets the start
+ * of the first sequence after that address. */
+static struct sequence *choose_sequence(struct emitter *emitter, uint64_t elf_addr, bool or_dead,
+					uint64_t *ret_next)
+{
+	struct sequence *sequences = emitter->lines.sequences.items;
+	size_t count = emitter->lines.sequences.count;
+	size_t i = count_keys_up_to(sequences, count, sizeof(*sequences), elf_addr);
+	*ret_next = i < count ? sequences[i].start : UINT64_MAX;
+
+	struct sequence *best = NULL;
+	for (; i > 0 && sequences[i - 1].reach > elf_addr; i--) {
+		struct sequence *next = &sequences[i - 1];
+		if (next->end > elf_addr && (next->is_live || or_dead) &&
+		    (!best ||
+		     mismatch(emitter, next, elf_addr) <= mismatch(emitter, best, elf_addr)))
+			best = next;
+	}
+	return best;
+}
+
+/* Whether the symbols show that something else lies where a function claims to. */
+static bool is_contradicted(const struct code_map *code, const struct span *range)
+{
+	const struct symbol *symbol = symbol_at(code, range->start);
+	if (!symbol)
+		return range->start == 0 && code->has_all_symbols;
+	return symbol->start != range->start || symbol->size != range->end - range->start;
+}
+
+/* bfd and lld put a function that they dropped at 0 or at a tombstone. gold leaves it at its offset
+ * in the dropped section, perhaps on top of live code; but its sequence still starts at 0. Where
+ * there is code at 0, only the symbols can tell, and the function takes its sequence with it. */
+static bool was_dropped(struct emitter *emitter, const struct span *range)
+{
+	uint64_t next;
+	if (emitter->evidence > EVIDENCE_DWARF)
+		return false;
+	struct sequence *sequence = choose_sequence(emitter, range->start, true, &next);
+	if (!sequence || !sequence->is_live)
+		return sequence != NULL;
+	if (sequence->start != 0 || !is_contradicted(emitter->code, range))
+		return false;
+
+	sequence->is_live = range->start != 0 || range->end != sequence->end;
+	return true;
+}
+
+/* False for a function that was dropped, or that an earlier one of its unit would hide. gold keeps
+ * the entries of thousands of folded functions, and each would weigh the sequences of all. */
+static bool is_visible(struct emitter *emitter)
+{
+	const struct span *range = &emitter->ranges.items[0];
+	struct emitted_function function = {.size = range->end - range->start,
+					    .evidence = emitter->evidence};
+	uint64_t *number = int_map_at(&emitter->emitted_at, range->start + 1);
+	if (!number || !array_reserve(&emitter->emitted, 1)) {
+		emitter->builder->failed = true;
+		return false;
+	}
+
+	const struct emitted_function *earlier =
+		*number ? &emitter->emitted.items[*number - 1] : NULL;
+	bool is_hidden = earlier && emitter->ranges.count == 1 && earlier->size == function.size &&
+			 earlier->evidence >= function.evidence;
+	if (is_hidden || was_dropped(emitter, range))
+		return false;
+	emitter->emitted.items[emitter->emitted.count++] = function;
+	*number = emitter->emitted.count;
+	return true;
+}
+
+int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die,
+			   const struct entry_attributes *entry, struct symd_error *err)
+{
+	emitter->ranges.count = 0;
+	int r = ranges_read(emitter->unit, entry, 0, &emitter->ranges, err);
+	if (r < 0 || emitter->ranges.count == 0)
+		return r;
+	uint64_t entry_addr = emitter->ranges.items[0].start;
+	if (!spans_find(&emitter->code->sections, entry_addr))
+		return 0;
+
+	struct declaration declaration;
+	r = declaration_read(emitter->declarations, emitter->unit, *die, &declaration, err);
+	if (r < 0)
+		return r;
+	struct bytes name = name_function(&declaration, &emitter->code->symbols, entry_addr,
+					  &emitter->evidence);
+	emitter->function = (struct source_function){
+		.name = intern_string(&emitter->builder->strings, (const char *)name.data,
+				      name.size),
+		.path = declaration.path,
+		.line = declaration.line,
+		.compiler = emitter->compiler,
+		.problem = emitter->problem,
+	};
+	if (!is_visible(emitter))
+		return 0;
+
+	uint32_t function = line_builder_function(emitter->builder, &emitter->function);
+	struct instance whole = {.scope = line_builder_scope(emitter->builder, function, 0, NULL)};
+	emitter->instances.count = 0;
+	emitter->spans.count = 0;
+	if (!whole.scope || !array_push(&emitter->instances, whole) ||
+	    !array_push(&emitter->spans, (struct span){.end = UINT64_MAX}))
+		return fail_memory(err, "reading a function");
+	return 1;
+}
+
+int emitter_add_call(struct emitter *emitter, Dwarf_Die *die, struct entry_attributes *entry,
+		     uint32_t parent, struct symd_error *err)
+{
+	const struct unit *unit = emitter->unit;
+	struct instance instance = {
+		.origin = *die,
+		.parent = parent,
+		.call = {entry_has(entry, AT_CALL_FILE)
+				 ? (uint32_t)unit_number(unit, entry, AT_CALL_FILE)
+				 : UINT32_MAX,
+			 (uint32_t)unit_number(unit, entry, AT_CALL_LINE),
+			 (uint32_t)unit_number(unit, entry, AT_CALL_COLUMN),
+			 (uint32_t)unit_number(unit, entry, AT_DISCRIMINATOR)},
+	};
+	int r = ranges_read(unit, entry, emitter->instances.count, &emitter->spans, err);
+	if (r >= 0 && entry_has(entry, AT_ORIGIN))
+		r = declaration_follow(emitter->declarations, unit, entry, AT_ORIGIN,
+				       &instance.origin, err);
+	if (r < 0)
+		return r;
+	if (emitter->instances.count >= INT32_MAX || !array_push(&emitter->instances, instance))
+		return fail_memory(err, "reading a function");
+	return (int)emitter->instances.count - 1;
+}
+
+static int find_function(struct emitter *emitter, Dwarf_Die *origin, uint32_t *ret,
+			 struct symd_error *err)
+{
+	uint64_t *known = int_map_at(&emitter->functions, (uintptr_t)origin->addr + 1);
+	if (!known)
+		return fail_memory(err, "reading a function");
+
+	if (!*known) {
+		struct declaration declaration;
+		int r = declaration_read(emitter->declarations, emitter->unit, *origin,
+					 &declaration, err);
+		if (r < 0)
+			return r;
+		struct source_function function = {
+			.name = line_builder_string(emitter->builder,
+						    declaration_name(&declaration)),
+			.path = declaration.path,
+			.line = declaration.line,
+			.compiler = emitter->compiler,
+		};
+		*known = (uint64_t)line_builder_function(emitter->builder, &function) + 1;
+	}
+	*ret = (uint32_t)(*known - 1);
+	return 0;
+}
+
+/* Many instances cover no code of their own or their children's, and are never looked into. */
+static int need_scope(struct emitter *emitter, struct instance *instance, struct symd_error *err)
+{
+	if (instance->scope)
+		return 0;
+
+	uint32_t function = 0;
+	struct instance *parent = &emitter->instances.items[instance->parent];
+	int r = need_scope(emitter, parent, err);
+	if (r >= 0)
+		r = find_function(emitter, &instance->origin, &function, err);
+	if (r < 0)
+		return r;
+
+	instance->call.path = unit_path(emitter->unit, instance->call.path, emitter->builder);
+	instance->scope =
+		line_builder_scope(emitter->builder, function, parent->scope, &instance->call);
+	return instance->scope ? 0 : fail_memory(err, "reading a function");
+}
+
+/* A new row starts wherever the innermost instance or the line does. `row` covers `at`, unless the
+ * stretch has no lines. */
+static int emit_stretch(struct emitter *emitter, uint64_t at, uint64_t end, struct line_row *row,
+			struct symd_error *err)
+{
+	for (const struct span *span = spans_find(&emitter->innermost, at); at < end;) {
+		struct instance *instance = &emitter->instances.items[span->value];
+		int r = need_scope(emitter, instance, err);
+		if (r < 0)
+			return r;
+		add_row(emitter, at, instance->scope, row);
+
+		if (row && row->start == at)
+			row->is_claimed = true;
+		at = row ? MIN(span->end, row[1].start) : span->end;
+		span += span->end == at;
+		if (row && row[1].start == at)
+			row++;
+	}
+	return 0;
+}
+
+static int emit_range(struct emitter *emitter, uint64_t start, uint64_t end, struct symd_error *err)
+{
+	begin_piece(emitter, start, end, emitter->evidence);
+	for (uint64_t at = start, stop; at < end; at = stop) {
+		const struct sequence *sequence = choose_sequence(emitter, at, false, &stop);
+		struct line_row *row =
+			sequence ? sequence_find(&emitter->lines, sequence, at) : NULL;
+		if (sequence)
+			stop = sequence->end;
+
+		/* gcc may give a cold part no row at its start. The row before is another
+		 * function's. */
+		if (row && row->start < start && start != emitter->ranges.items[0].start) {
+			stop = row[1].start;
+			row = NULL;
+		}
+		stop = MIN(stop, end);
+		int r = emit_stretch(emitter, at, stop, row, err);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int emitter_end_function(struct emitter *emitter, struct symd_error *err)
+{
+	if (!spans_flatten(&emitter->spans, &emitter->innermost))
+		return fail_memory(err, "reading a function");
+
+	ARRAY_FOREACH(range, &emitter->ranges) {
+		const struct span *section = spans_find(&emitter->code->sections, range->start);
+		int r = section ? emit_range(emitter, range->start, MIN(range->end, section->end),
+					     err)
+				: 0;
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static uint32_t nameless_scope(struct emitter *emitter)
+{
+	struct source_function function = {.compiler = emitter->compiler,
+					   .problem = emitter->problem};
+	return line_builder_scope(emitter->builder,
+				  line_builder_function(emitter->builder, &function), 0, NULL);
+}
+
+/* Emits unclaimed rows from `row` on, up to `limit`. Returns the row after them. */
+static const struct line_row *emit_leftover(struct emitter *emitter, const struct line_row *row,
+					    const struct line_row *end, uint64_t limit,
+					    uint32_t scope)
+{
+	const struct line_row *stop = row;
+	while (stop < end && !stop->is_claimed && stop->start < limit)
+		stop++;
+	begin_piece(emitter, row->start, MIN(stop->start, limit), EVIDENCE_DWARF);
+	for (; row < stop; row++)
+		add_row(emitter, row->start, scope, row);
+	return stop;
+}
+
+/* Thunks have lines but never an entry. */
+static bool starts_function(const struct code_map *code, const struct span *span, uint64_t elf_addr)
+{
+	const struct symbol *symbol = &code->symbols.symbols.items[span->value];
+	return symbol->start == elf_addr && !starts_with(symbol->name, "_ZT");
+}
+
+bool emitter_end_unit(struct emitter *emitter)
+{
+	const struct code_map *code = emitter->code;
+	uint32_t scope = nameless_scope(emitter);
+	bool found_function = false;
+	ARRAY_FOREACH(sequence, &emitter->lines.sequences) {
+		const struct line_row *row = emitter->lines.rows.items + sequence->first_row;
+		const struct line_row *end = row + (sequence->is_live ? sequence->row_count : 0);
+		while (row < end) {
+			/* The last row of a function runs on through the padding after it. */
+			const span_array *extents =
+				code->has_all_symbols ? &code->symbols.spans : &code->sections;
+			const struct span *extent =
+				row->is_claimed ? NULL : spans_find(extents, row->start);
+			if (!extent) {
+				row++;
+				continue;
+			}
+			found_function |=
+				!code->has_all_symbols || starts_function(code, extent, row->start);
+			row = emit_leftover(emitter, row, end, extent->end, scope);
+		}
+	}
+	return found_function;
+}
+
+void emitter_add_problem(struct emitter *emitter, const span_array *ranges)
+{
+	uint32_t scope = nameless_scope(emitter);
+	ARRAY_FOREACH(range, ranges) {
+		const struct span *section = spans_find(&emitter->code->sections, range->start);
+		if (section) {
+			begin_piece(emitter, range->start, MIN(range->end, section->end),
+				    EVIDENCE_NONE);
+			add_row(emitter, range->start, scope, NULL);
+		}
+	}
+}

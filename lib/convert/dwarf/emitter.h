@@ -1,0 +1,71 @@
+/* Lays a unit's functions over its line table, and emits the rows that result. */
+#pragma once
+
+#include "convert/dwarf/declaration.h"
+#include "convert/dwarf/line_table.h"
+
+/* What the ELF file says of the code, against which the DWARF is checked. */
+struct code_map {
+	span_array sections; /* the executable ones, sorted and disjoint */
+	struct symbol_list symbols;
+	bool has_all_symbols; /* so that what they leave out is padding */
+};
+
+/* A function, or a call that was inlined into it. Number 0 is the function. */
+struct instance {
+	Dwarf_Die origin;
+	uint32_t parent;
+	uint32_t scope;              /* in the builder; 0 until a row needs it */
+	struct source_position call; /* with the unit's number for the file */
+};
+
+struct emitted_function {
+	uint64_t size; /* of its first range */
+	enum evidence evidence;
+};
+
+/* For one thread. Its arrays are reused from one unit to the next. */
+struct emitter {
+	const struct code_map *code;
+	struct line_builder *builder;
+	struct declaration_reader *declarations;
+
+	/* The unit. */
+	struct unit *unit;
+	struct line_table lines;
+	uint64_t next_rank;
+	enum symd_compiler compiler;
+	uint32_t problem;         /* a string of the builder: what its answers lack */
+	struct int_map functions; /* from an origin's address to the builder's function plus 1 */
+	ARRAY(struct emitted_function) emitted;
+	struct int_map
+		emitted_at; /* from an entry address plus 1 to an index in `emitted` plus 1 */
+
+	/* The function. */
+	struct source_function function;
+	enum evidence evidence;
+	span_array ranges;
+	ARRAY(struct instance) instances;
+	span_array spans; /* of every instance, with its number as rank and value */
+	span_array innermost;
+};
+
+void emitter_clear(struct emitter *emitter);
+
+/* Starts, or starts over, on a unit whose lines have been read. */
+void emitter_begin_unit(struct emitter *emitter, struct unit *unit, size_t unit_index);
+
+/* Starts on a function. Returns 1, or 0 if it has no code in the module. */
+int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die,
+			   const struct entry_attributes *entry, struct symd_error *err);
+/* Returns the number of the new instance, which was inlined into `parent`. */
+int emitter_add_call(struct emitter *emitter, Dwarf_Die *die, struct entry_attributes *entry,
+		     uint32_t parent, struct symd_error *err);
+int emitter_end_function(struct emitter *emitter, struct symd_error *err);
+
+/* Emits the rows that no function has claimed, such as those of assembly. Returns whether a
+ * function's symbol starts among them. */
+bool emitter_end_unit(struct emitter *emitter);
+
+/* Emits pieces that say nothing of `ranges` but the unit's problem. */
+void emitter_add_problem(struct emitter *emitter, const span_array *ranges);

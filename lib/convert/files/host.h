@@ -1,0 +1,40 @@
+/* How the converter gets a module's files. It opens none: it asks its host for each one. */
+#pragma once
+
+#include "index/part.h"
+#include "index/wanted.h"
+
+/* The callbacks may come on any thread, but one at a time. */
+struct convert_host {
+	/* Candidate number `index` for a wanted file, counting from 0: a descriptor, which becomes
+	 * the converter's, or -ENOENT after the last. Appends what to call it to `name`. The
+	 * converter checks each candidate. For ROLE_MODULE and ROLE_DEBUG the id is the module's.
+	 */
+	int (*open_file)(void *context, const struct wanted *wanted, unsigned index,
+			 struct buffer *name);
+	/* A line, without its newline, about a file that was used or refused. */
+	void (*log)(void *context, const char *line);
+	void (*progress)(void *context, unsigned percent_done);
+	void *context;
+	unsigned thread_count;
+};
+
+/* The files of one module, opened as conversions need them. */
+struct sources;
+
+/* Starts from a file, which stays the caller's, and identifies it. Fails with ENOEXEC unless it is
+ * usable ELF. The host must outlive the sources. */
+int sources_open(const struct convert_host *host, int fd, const char *name, struct sources **ret,
+		 struct symd_error *err);
+/* Starts from nothing but a build id. */
+int sources_open_build_id(const struct convert_host *host, struct bytes build_id,
+			  struct sources **ret, struct symd_error *err);
+void sources_close(struct sources *sources);
+DEFINE_OWNED(sources, sources_close);
+
+/* The GNU build id, or a hash of the file if it has none. */
+struct bytes sources_build_id(const struct sources *sources);
+
+/* Appends, by wanted_encode(), what the one file of sources_open() needs beside it: the binary, the
+ * debug file, the dwz file. It asks the host for nothing. */
+void sources_list_lacks(const struct sources *sources, struct buffer *out);

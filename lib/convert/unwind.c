@@ -1,0 +1,204 @@
+#include "convert/unwind.h"
+
+#include "convert/converter.h"
+#include "convert/go/go.h"
+#include "convert/unwind/cfi_rules.h"
+#include "convert/unwind/stubs.h"
+
+static bool list_previous(const struct rule_job *job, UNUSED void *state, span_array *spans)
+{
+	static const struct {
+		uint32_t input;
+		enum rule_rank rank;
+	} by_source[RULE_SOURCE_COUNT] = {
+		[SYMD_FROM_EH_FRAME] = {INPUT_EH_FRAME, RANK_EH_FRAME},
+		[SYMD_FROM_DEBUG_FRAME] = {INPUT_DEBUG_FRAME, RANK_DEBUG_FRAME},
+		[SYMD_FROM_CODE] = {INPUT_BINARY, RANK_STUB},
+	};
+	for (uint64_t at = 0; job->lacking_inputs && at < UINT64_MAX;) {
+		struct unwind_row row = unwind_part_row_at(job->previous, at);
+		const struct stored_rule *rule = &job->previous->rules[row.rule];
+		enum rule_rank rank = by_source[rule->source].rank;
+		if (rank == RANK_STUB && rule->flags & SYMD_SIGNAL_FRAME)
+			rank = stubs_sigreturn_rank(job->arch);
+		if ((by_source[rule->source].input & job->lacking_inputs) &&
+		    !claim_range(spans, at, row.end, rank, row.rule))
+			return false;
+		at = row.end > at ? row.end : UINT64_MAX;
+	}
+	return true;
+}
+
+static void add_previous_row(const struct rule_job *job, UNUSED void *state,
+			     const struct span *span, struct unwind_builder *builder)
+{
+	struct symd_rule rule = unwind_part_rule(job->previous, (uint32_t)span->value);
+	unwind_builder_add(builder, span->start, &rule);
+}
+
+/* Keeps the rows that came from files that are gone. */
+static const struct rule_source previous_rules = {.list = list_previous,
+						  .add_rows = add_previous_row};
+
+/* Of two ranges with the same rank and start, that of the later source wins. */
+static const struct rule_source *const rule_sources[] = {
+	&stub_rules, &go_rules, &eh_frame_rules, &debug_frame_rules, &previous_rules,
+};
+
+struct rule_states {
+	void *of[COUNT_OF(rule_sources)];
+};
+
+static void rule_states_clear(struct rule_states *states)
+{
+	for (size_t i = 0; i < COUNT_OF(rule_sources) && states->of[i]; i++) {
+		if (rule_sources[i]->clear)
+			rule_sources[i]->clear(states->of[i]);
+		free(states->of[i]);
+	}
+}
+
+static bool open_sources(const struct rule_job *job, struct rule_states *states)
+{
+	for (size_t i = 0; i < COUNT_OF(rule_sources); i++) {
+		states->of[i] = calloc(1, MAX(rule_sources[i]->state_size, 1));
+		if (!states->of[i])
+			return false;
+		if (rule_sources[i]->open)
+			rule_sources[i]->open(job, states->of[i]);
+	}
+	return true;
+}
+
+/* The number of each span's source goes above the source's own value. */
+static bool list_visible(const struct rule_job *job, struct rule_states *states,
+			 span_array *visible)
+{
+	if (job->layout && job->layout->header.e_type == ET_REL) {
+		part_writer_note(job->writer, "a relocatable file has no addresses to unwind from");
+		return true;
+	}
+
+	AUTO_FREE span_array spans = {0};
+	for (uint64_t source = 0; source < COUNT_OF(rule_sources); source++) {
+		size_t first = spans.count;
+		if (!rule_sources[source]->list(job, states->of[source], &spans))
+			return false;
+		for (size_t i = first; i < spans.count; i++)
+			spans.items[i].value |= source << RULE_VALUE_BITS;
+	}
+	return spans_flatten(&spans, visible);
+}
+
+static void write_segments(const struct rule_job *job)
+{
+	const struct unwind_part *previous = job->previous;
+	part_writer_begin(job->writer, CHUNK_UNWIND_SEGMENTS);
+	if (!job->binary && previous) {
+		part_writer_append(job->writer, previous->segments,
+				   previous->segment_count * sizeof(*previous->segments));
+		return;
+	}
+	ARRAY_FOREACH(header, &job->layout->segments) {
+		/* A debug-only file's offsets are its own, and not the binary's. */
+		struct unwind_segment segment = {
+			.elf_addr = header->p_vaddr,
+			.memory_size = header->p_memsz,
+			.file_offset = job->binary ? header->p_offset : 0,
+			.file_size = job->binary ? header->p_filesz : 0,
+			.flags = header->p_flags,
+		};
+		if (header->p_type == PT_LOAD)
+			part_writer_append(job->writer, &segment, sizeof(segment));
+	}
+}
+
+static int write_part(const struct rule_job *job, struct symd_error *err)
+{
+	SCOPED(rule_states) states = {0};
+	AUTO_FREE span_array visible = {0};
+	if (!open_sources(job, &states) || !list_visible(job, &states, &visible))
+		return fail_memory(err, "reading the unwind tables");
+
+	SCOPED(unwind_builder) builder;
+	unwind_builder_init(&builder, job->arch);
+	uint64_t covered_end = 0;
+	ARRAY_FOREACH(span, &visible) {
+		uint64_t source = span->value >> RULE_VALUE_BITS;
+		span->value -= source << RULE_VALUE_BITS;
+		stubs_fill_entry_gap(job, covered_end, span->start, &builder);
+		rule_sources[source]->add_rows(job, states.of[source], span, &builder);
+		unwind_builder_add(&builder, span->end, NULL);
+		covered_end = span->end;
+	}
+
+	part_writer_add(job->writer, CHUNK_UNWIND_TARGET, &job->target, sizeof(job->target));
+	write_segments(job);
+	unwind_builder_write(&builder, job->writer);
+	return 0;
+}
+
+static struct rule_job job_of(const struct image *binary, const struct image *debug)
+{
+	struct rule_job job = {.debug = debug, .layout = binary ? binary : debug};
+	if (job.layout) {
+		job.binary = job.layout->is_binary ? job.layout : NULL;
+		job.target =
+			(struct unwind_target){job.layout->header.e_machine,
+					       job.layout->address_size, job.layout->big_endian};
+	}
+	return job;
+}
+
+uint32_t unwind_inputs(const struct image *binary, const struct image *debug)
+{
+	struct rule_job job = job_of(binary, debug);
+	uint32_t inputs = 0;
+	for (size_t i = 0; i < COUNT_OF(rule_sources); i++)
+		if (rule_sources[i]->inputs)
+			inputs |= rule_sources[i]->inputs(&job);
+	return inputs;
+}
+
+int convert_unwind(const struct image *binary, const struct image *debug,
+		   const struct unwind_part *previous, uint32_t previous_inputs,
+		   struct part_writer *writer, struct symd_error *err)
+{
+	struct rule_job job = job_of(binary, debug);
+	if (!job.layout && !previous)
+		return fail(err, EINVAL, "there is no file to read unwind rules from");
+	if (!job.layout)
+		job.target = previous->target;
+	job.arch = arch_of_target(&job.target);
+	if (!job.arch)
+		part_writer_note(writer, "stacks of ELF machine %u (%u-bit) cannot be walked",
+				 job.target.machine, 8U * job.target.address_size);
+
+	uint32_t inputs = unwind_inputs(binary, debug);
+	job.previous = previous;
+	job.lacking_inputs = previous ? previous_inputs & ~inputs : 0;
+	job.writer = writer;
+	writer->header.inputs = inputs | job.lacking_inputs;
+	return write_part(&job, err);
+}
+
+static uint32_t module_inputs(struct sources *sources)
+{
+	const struct image *binary = sources_binary(sources);
+	return unwind_inputs(binary, sources_debug(sources));
+}
+
+static int write_unwind(const struct convert_job *job, struct symd_error *err)
+{
+	const struct part *previous = job->previous;
+	int r = convert_unwind(sources_binary(job->sources), sources_debug(job->sources),
+			       previous ? &previous->unwind : NULL,
+			       previous ? previous->header->inputs : 0, job->writer, err);
+	return r < 0 ? r : 1;
+}
+
+const struct part_converter unwind_converter = {
+	.inputs = module_inputs,
+	.write = write_unwind,
+	.sections = (const char *const[]){"eh_frame", "debug_frame", NULL},
+};

@@ -1,0 +1,162 @@
+#include "convert/unwind/cfi_rules.h"
+
+#include <inttypes.h>
+
+#include "convert/elf/section.h"
+#include "convert/unwind/cfi.h"
+
+/* The value of each of its spans is the offset of an FDE. */
+struct cfi_table {
+	struct cfi_section section;
+	struct section_contents contents; /* of .debug_frame */
+	span_array code;                  /* for .debug_frame: the executable sections */
+};
+
+static void note_record(const struct rule_job *job, const struct cfi_section *section,
+			uint64_t offset, const struct symd_error *err)
+{
+	part_writer_note(job->writer, "the record at 0x%" PRIx64 " of %s: %s", offset,
+			 section->source == SYMD_FROM_EH_FRAME ? ".eh_frame" : ".debug_frame",
+			 err->message);
+}
+
+static bool claim_eh_frame_fde(const struct cfi_fde *fde, uint64_t offset, span_array *spans)
+{
+	return claim_range(spans, fde->start, fde->end, RANK_EH_FRAME, offset) &&
+	       (!fde->is_signal_frame ||
+		claim_range(spans, fde->start - 1, fde->start, RANK_LEAD_IN, offset));
+}
+
+/* A linker that drops a function leaves its FDE in .debug_frame, at address 0 or near it, from
+ * where a long one reaches over live code. */
+static bool claim_debug_frame_fde(const span_array *code, const struct cfi_fde *fde,
+				  uint64_t offset, span_array *spans)
+{
+	bool was_dropped = code->count ? !spans_find(code, fde->start) : fde->start == 0;
+	return was_dropped || claim_range(spans, fde->start, fde->end, RANK_DEBUG_FRAME, offset);
+}
+
+static bool list_fdes(const struct rule_job *job, void *state, span_array *spans)
+{
+	const struct cfi_table *table = state;
+	const struct cfi_section *section = &table->section;
+	bool ok = true;
+	for (uint64_t offset = 0, next = 0; ok && offset < section->bytes.size; offset = next) {
+		struct cfi_fde fde;
+		struct symd_error err;
+		int r = cfi_read_record(section, &next, &fde, &err);
+		if (r < 0)
+			note_record(job, section, offset, &err);
+		else if (r > 0 && section->source == SYMD_FROM_EH_FRAME)
+			ok = claim_eh_frame_fde(&fde, offset, spans);
+		else if (r > 0)
+			ok = claim_debug_frame_fde(&table->code, &fde, offset, spans);
+	}
+	return ok;
+}
+
+static void add_fde_rows(const struct rule_job *job, void *state, const struct span *span,
+			 struct unwind_builder *builder)
+{
+	struct cfi_section section = ((const struct cfi_table *)state)->section;
+	struct cfi_fde fde;
+	struct symd_error err;
+	uint64_t offset = span->value;
+	if (cfi_read_record(&section, &offset, &fde, NULL) <= 0)
+		return;
+
+	/* A handler returns to its trampoline's first byte, and a return address is looked up less
+	 * one. Not every trampoline's FDE starts a byte early for that, so that byte gets its first
+	 * row. */
+	if (span->rank == RANK_LEAD_IN) {
+		fde.start = span->start;
+		section.source = SYMD_FROM_CODE;
+		cfi_add_rows(&section, &fde, span->start, span->end, builder, NULL);
+	} else if (cfi_add_rows(&section, &fde, span->start, span->end, builder, &err) < 0) {
+		note_record(job, &section, span->value, &err);
+	}
+}
+
+static uint32_t eh_frame_inputs(const struct rule_job *job)
+{
+	struct cfi_section section = {.target = job->target};
+	return job->binary && cfi_find_eh_frame(job->binary, &section) ? INPUT_EH_FRAME : 0;
+}
+
+static void open_eh_frame(const struct rule_job *job, void *state)
+{
+	struct cfi_table *table = state;
+	table->section.target = job->target;
+	if (job->binary)
+		cfi_find_eh_frame(job->binary, &table->section);
+}
+
+const struct rule_source eh_frame_rules = {
+	.inputs = eh_frame_inputs,
+	.state_size = sizeof(struct cfi_table),
+	.open = open_eh_frame,
+	.list = list_fdes,
+	.add_rows = add_fde_rows,
+};
+
+static const struct image *file_with_debug_frame(const struct rule_job *job)
+{
+	if (job->debug && image_find_section(job->debug, ".debug_frame"))
+		return job->debug;
+	return job->layout && image_find_section(job->layout, ".debug_frame") ? job->layout : NULL;
+}
+
+static uint32_t debug_frame_inputs(const struct rule_job *job)
+{
+	return file_with_debug_frame(job) ? INPUT_DEBUG_FRAME : 0;
+}
+
+static bool find_code(const struct image *image, span_array *code)
+{
+	AUTO_FREE span_array sections = {0};
+	ARRAY_FOREACH(section, &image->sections) {
+		const GElf_Shdr *header = &section->header;
+		struct span span = {.start = header->sh_addr,
+				    .end = header->sh_addr + header->sh_size};
+		if ((header->sh_flags & SHF_EXECINSTR) && !array_push(&sections, span))
+			return false;
+	}
+	return spans_flatten(&sections, code);
+}
+
+static void open_debug_frame(const struct rule_job *job, void *state)
+{
+	struct cfi_table *table = state;
+	const struct image *image = file_with_debug_frame(job);
+	if (!image)
+		return;
+
+	struct symd_error err;
+	int r = section_read(image, image_find_section(image, ".debug_frame"), &table->contents,
+			     &err);
+	if (r == -ENOMEM || !find_code(job->layout, &table->code))
+		part_writer_fail(job->writer, -ENOMEM);
+	if (r < 0)
+		part_writer_note(job->writer, "%s", err.message);
+	table->section = (struct cfi_section){
+		.bytes = table->contents.bytes,
+		.source = SYMD_FROM_DEBUG_FRAME,
+		.target = job->target,
+	};
+}
+
+static void clear_debug_frame(void *state)
+{
+	struct cfi_table *table = state;
+	section_contents_clear(&table->contents);
+	free(table->code.items);
+}
+
+const struct rule_source debug_frame_rules = {
+	.inputs = debug_frame_inputs,
+	.state_size = sizeof(struct cfi_table),
+	.open = open_debug_frame,
+	.list = list_fdes,
+	.add_rows = add_fde_rows,
+	.clear = clear_debug_frame,
+};

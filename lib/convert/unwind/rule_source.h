@@ -1,0 +1,51 @@
+/* A source of unwind rules. Every source first lists the ranges that it covers. Once their overlaps
+ * are resolved, each visible range is asked for its rows; so a hidden FDE is never run. */
+#pragma once
+
+#include "base/spans.h"
+#include "convert/builders/unwind_builder.h"
+#include "convert/elf/image.h"
+
+/* Where ranges overlap, the highest wins. */
+enum rule_rank {
+	RANK_LEAD_IN, /* the byte before a signal trampoline */
+	RANK_STUB,
+	RANK_DEBUG_FRAME,
+	RANK_EH_FRAME,
+	RANK_OVER_CFI,
+};
+
+/* Any of the pointers but `writer` may be NULL. */
+struct rule_job {
+	const struct image *binary;
+	const struct image *debug;
+	const struct image *layout; /* the binary, or failing that the debug file */
+	struct unwind_target target;
+	const struct arch *arch; /* NULL if stacks of this machine cannot be walked */
+	const struct unwind_part *previous;
+	uint32_t lacking_inputs; /* that `previous` had, and these files do not */
+	struct part_writer *writer;
+};
+
+/* Only `list` and `add_rows` are required. What cannot be read gets a note in the job's writer. */
+struct rule_source {
+	/* The INPUT_ bits that the job's files give. The job has no writer yet. */
+	uint32_t (*inputs)(const struct rule_job *job);
+	size_t state_size; /* of the `state` that the others share, which starts as zeros */
+	void (*open)(const struct rule_job *job, void *state);
+	/* Calls claim_range() for each range. False when memory ran out. */
+	bool (*list)(const struct rule_job *job, void *state, span_array *spans);
+	/* Adds the rows of a visible part of one range. With none, that part has no rule. */
+	void (*add_rows)(const struct rule_job *job, void *state, const struct span *span,
+			 struct unwind_builder *builder);
+	void (*clear)(void *state);
+};
+
+#define RULE_VALUE_BITS 56
+
+/* `value` comes back in the span, and must fit in RULE_VALUE_BITS. False when memory ran out. */
+static inline bool claim_range(span_array *spans, uint64_t start, uint64_t end, enum rule_rank rank,
+			       uint64_t value)
+{
+	return start >= end || array_push(spans, (struct span){start, end, rank, value});
+}
