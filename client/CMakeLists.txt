@@ -1,5 +1,13 @@
 add_subdirectory(libsymd)
-add_subdirectory(cli)
+
+# The commands know libsymd only as any other user does: its internal names are not theirs to link.
+add_library(symd_command INTERFACE)
+target_include_directories(symd_command INTERFACE .)
+target_link_libraries(symd_command INTERFACE symd_static symd_render)
+
+foreach(folder perf autofdo logs crash cli)
+  add_subdirectory(${folder})
+endforeach()
 
 # include/symd/ has a link to each header of lib/ that symd.h includes. Users get the files.
 install(FILES include/symd.h TYPE INCLUDE)

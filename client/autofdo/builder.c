@@ -164,13 +164,13 @@ static int add_rows(void *context, const struct symd_rows *rows, struct symd_err
 }
 
 /* A branch to a function's entry. */
-struct call {
+struct counted_call {
 	uint64_t from;
 	uint64_t count;
 	struct node *callee;
 };
 
-typedef ARRAY(struct call) call_array;
+typedef ARRAY(struct counted_call) call_array;
 
 static bool enters_function(struct builder *builder, uint64_t to, const struct symd_answer ends[2])
 {
@@ -194,11 +194,11 @@ static int add_targets(struct builder *builder, const call_array *calls, struct 
 			return fail_memory(err, "counting calls");
 
 	struct symd_rows rows;
-	int r = symd_list_rows(builder->input->module, sites.items, sites.count, 0,
-			       builder->input->cli->result, &rows, err);
+	int r = symd_list_rows(builder->input->options->module, sites.items, sites.count, 0,
+			       builder->input->options->result, &rows, err);
 	int_map_reset(&builder->names);
 	for (size_t i = 0; r == 0 && i < rows.count; i++) {
-		const struct call *call = &calls->items[rows.rows[i].range_index];
+		const struct counted_call *call = &calls->items[rows.rows[i].range_index];
 		if (!has_source(&rows.answers[i]))
 			continue;
 		struct node *line = line_of(builder, &rows.answers[i], rows.rows[i].compiler);
@@ -223,7 +223,8 @@ static int add_branches(struct builder *builder, const struct counted_pair *bran
 		struct node *callee = profile_function(
 			builder->profile, name_of(builder, physical_frame(&answers[1])));
 		count_add(&callee->head, branches[i].count);
-		if (!array_push(&calls, (struct call){branches[i].from, branches[i].count, callee}))
+		if (!array_push(&calls,
+				(struct counted_call){branches[i].from, branches[i].count, callee}))
 			return fail_memory(err, "counting calls");
 	}
 	int r = calls.count ? add_targets(builder, &calls, err) : 0;
@@ -269,10 +270,11 @@ static int check_declarations(const struct builder *builder, struct symd_error *
 			    "was sought",
 			    binary);
 	if (builder->declared_weight < builder->weight / 2)
-		cli_warn(builder->input->cli,
-			 "%.1f%% of the counts lie in code of %s that lacks lines or declaration "
-			 "lines",
-			 100 * (1 - builder->declared_weight / builder->weight), binary);
+		console_warn(
+			builder->input->options->console,
+			"%.1f%% of the counts lie in code of %s that lacks lines or declaration "
+			"lines",
+			100 * (1 - builder->declared_weight / builder->weight), binary);
 	return 0;
 }
 
@@ -280,8 +282,8 @@ static int detect_flow_sensitivity(struct builder *builder, struct symd_error *e
 {
 	const struct symd_match *matches;
 	size_t count = 0;
-	int r = symd_find(builder->input->module, (const char *[]){FLOW_SENSITIVE_MARK}, 1,
-			  builder->input->cli->result, &matches, &count, err);
+	int r = symd_find(builder->input->options->module, (const char *[]){FLOW_SENSITIVE_MARK}, 1,
+			  builder->input->options->result, &matches, &count, err);
 	builder->flow_sensitive = count > 0;
 	return r;
 }

@@ -1,14 +1,8 @@
 #include "autofdo/placement.h"
 
 #include <limits.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
-#include "cli/binaries.h"
-
-#define KERNEL_PATH "[kernel.kallsyms]"
-/* perf keeps no more of a build id. */
-#define PERF_BUILD_ID_SIZE 20
 
 void placement_clear(struct placement *placement)
 {
@@ -49,29 +43,16 @@ static int set_space(struct placement *placement, uint32_t pid, struct symd_spac
 	return 0;
 }
 
-/* Old releases of perf pad a short id with zeros. */
-static bool has_build_id(const struct symd_module *module, struct bytes recorded)
-{
-	uint8_t padded[PERF_BUILD_ID_SIZE] = {0};
-	size_t size;
-	const uint8_t *id = symd_module_build_id(module, &size);
-	size = MIN(size, sizeof(padded));
-	memcpy(padded, id, size);
-	return bytes_equal(recorded, bytes_of(padded, size)) ||
-	       bytes_equal(recorded, bytes_of(padded, sizeof(padded)));
-}
-
-/* Without a build id, only its time tells of a file that was built again. */
-static bool changed_since(const struct placement *placement, const char *path)
-{
-	struct stat st;
-	return stat(path, &st) == 0 && has_changed_since(&st, placement->facts->modified);
-}
-
 static bool is_the_binary(struct placement *placement, const struct perf_mapping *mapping)
 {
 	const struct input_options *options = placement->input->options;
-	if (mapping->build_id.size && has_build_id(placement->input->module, mapping->build_id))
+	struct symd_mapped_file file = {
+		.size = sizeof(file),
+		.build_id = mapping->build_id.data,
+		.build_id_size = mapping->build_id.size,
+		.recorded_unix_ns = placement->facts->modified_unix_ns,
+	};
+	if (mapping->build_id.size && symd_module_check(options->module, &file, NULL) == 0)
 		return true;
 
 	char resolved[PATH_MAX];
@@ -87,7 +68,8 @@ static bool is_the_binary(struct placement *placement, const struct perf_mapping
 			  buffer_text(&id));
 		return false;
 	}
-	if (!options->name && strcmp(path, mapping->path) == 0 && changed_since(placement, path)) {
+	if (!options->name && strcmp(path, mapping->path) == 0 &&
+	    symd_module_check(options->module, &file, NULL) < 0) {
 		error_set(&placement->near_miss, ESTALE,
 			  "that has changed since, and may be another build; if it is not, pass "
 			  "--name");
@@ -100,10 +82,11 @@ static bool is_the_binary(struct placement *placement, const struct perf_mapping
 static int map_kernel(const struct input *input, struct symd_space *space,
 		      const struct perf_mapping *mapping, struct symd_error *err)
 {
-	const char *symbol = mapping->path + strlen(KERNEL_PATH);
+	const char *symbol = mapping->path + strlen(PERF_KERNEL_NAME);
 	const struct symd_match *matches;
 	size_t count;
-	int r = symd_find(input->module, &symbol, 1, input->cli->result, &matches, &count, err);
+	int r = symd_find(input->options->module, &symbol, 1, input->options->result, &matches,
+			  &count, err);
 	if (r < 0 || count != 1)
 		return r < 0 ? r
 			     : fail(err, ENOENT,
@@ -156,11 +139,11 @@ static int follow_mapping(struct placement *placement, uint32_t pid,
 		return r;
 
 	placement->found = true;
-	if (!space && ((r = symd_space_new(input->cli->symd, 0, &space, err)) < 0 ||
+	if (!space && ((r = symd_space_new(input->options->symd, 0, &space, err)) < 0 ||
 		       (r = set_space(placement, pid, space, err)) < 0))
 		return r;
-	return (starts_with(mapping->path, KERNEL_PATH) ? map_kernel : map_segments)(input, space,
-										     mapping, err);
+	return (starts_with(mapping->path, PERF_KERNEL_NAME) ? map_kernel : map_segments)(
+		input, space, mapping, err);
 }
 
 static int follow_fork(struct placement *placement, const struct perf_record *record,

@@ -8,14 +8,13 @@
 /* The ELF address of whatever is not the binary's code. */
 #define ELSEWHERE UINT64_MAX
 
-/* Set the first two, and leave the rest zero. */
 struct placement {
 	const struct input *input;
 	const struct perf_facts *facts;
 
 	bool found; /* some process had the binary */
-	struct symd_error
-		near_miss; /* why a file of its name was not taken for it, if there was one */
+	/* Why a file of its name was not taken for it, if there was one. */
+	struct symd_error near_miss;
 
 	/* Only for the processes that map it. A mapping's file offset is its ELF address. */
 	ARRAY(struct symd_space *) spaces;

@@ -76,8 +76,8 @@ static int conclude(const struct placement *placement, const struct tally *tally
 	const struct input *input = placement->input;
 	const struct input_options *options = input->options;
 	if (placement->facts->cut_short)
-		cli_warn(input->cli, "%s is cut short; using the samples that it has",
-			 options->perf);
+		console_warn(input->options->console,
+			     "%s is cut short; using the samples that it has", options->perf);
 	if (tally->sample_count == 0)
 		return fail(err, ENODATA, "%s has no samples%s%s", options->perf,
 			    options->event ? " of the event " : "",
@@ -88,7 +88,7 @@ static int conclude(const struct placement *placement, const struct tally *tally
 			    placement->near_miss.code
 				    ? placement->near_miss.message
 				    : "no process mapped its build id or its name (see --name)");
-	if (!options->min_inside &&
+	if (!options->trusts_fit &&
 	    (double)tally->inside_count < LEAST_SHARE * (double)tally->sample_count)
 		return fail(err, ERANGE,
 			    "only %" PRIu64 " of the %" PRIu64 " samples fall inside %s; "
@@ -97,10 +97,10 @@ static int conclude(const struct placement *placement, const struct tally *tally
 	return 0;
 }
 
-int recording_read(struct input *input, int fd, struct symd_error *err)
+int recording_read(struct input *input, struct symd_error *err)
 {
 	OWNED(perf_data) data = NULL;
-	int r = perf_data_open(fd, input->options->perf, &data, err);
+	int r = perf_data_open(input->options->fd, input->options->perf, &data, err);
 	if (r < 0)
 		return r;
 

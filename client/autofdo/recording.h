@@ -3,6 +3,6 @@
 
 #include "autofdo/input.h"
 
-/* Fills the input's samples; its binary must be open. Fails, and says why, if no process of the
+/* Fills the input's samples. Fails, and says why, if no process of the
  * recording mapped that very binary. */
-int recording_read(struct input *input, int fd, struct symd_error *err);
+int recording_read(struct input *input, struct symd_error *err);

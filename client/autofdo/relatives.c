@@ -5,8 +5,9 @@
 static int list_symbols(const struct input *input, const struct symd_symbol **ret,
 			size_t *ret_count, struct symd_error *err)
 {
-	return symd_list_symbols(input->module, input->functions.items, input->functions.count, 0,
-				 input->cli->result, ret, ret_count, err);
+	return symd_list_symbols(input->options->module, input->functions.items,
+				 input->functions.count, 0, input->options->result, ret, ret_count,
+				 err);
 }
 
 static const char *const cold_suffixes[] = {".cold", ".eh"};
@@ -36,8 +37,8 @@ int add_cold_parts(struct input *input, struct symd_error *err)
 	if (!names)
 		return fail_memory(err, "looking for cold parts");
 	const struct symd_match *matches;
-	r = symd_find(input->module, names, count * COUNT_OF(cold_suffixes), input->cli->result,
-		      &matches, &count, err);
+	r = symd_find(input->options->module, names, count * COUNT_OF(cold_suffixes),
+		      input->options->result, &matches, &count, err);
 	if (r < 0)
 		return r;
 
@@ -67,7 +68,7 @@ static void copy_to_alias(struct profile *copies, const struct profile *profile,
 	copies->failed |= !done;
 	if (done && !(*done)++)
 		profile_merge(copies, profile_function(copies, name), function,
-			      &(struct merging){profile, 1, NULL});
+			      &(struct merging){.from = profile, .weight = 1});
 }
 
 int share_with_aliases(struct profile *profile, const struct input *input,
@@ -90,6 +91,7 @@ int share_with_aliases(struct profile *profile, const struct input *input,
 	}
 	if ((r = profile_check(&copies, err)) < 0)
 		return r;
-	profile_merge(profile, &profile->root, &copies.root, &(struct merging){&copies, 1, NULL});
+	profile_merge(profile, &profile->root, &copies.root,
+		      &(struct merging){.from = &copies, .weight = 1});
 	return profile_check(profile, err);
 }

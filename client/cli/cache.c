@@ -2,8 +2,8 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/print.h"
 #include "render/json.h"
+#include "render/print.h"
 
 static void print_names(struct buffer *out, const char *before, const char *const *names)
 {
@@ -61,12 +61,12 @@ static int list(struct cli *cli, bool verify, bool json, struct symd_error *err)
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		damaged_count += modules[i].damaged[0] != NULL;
 		if (json || !verify || modules[i].damaged[0])
-			(json ? print_module_json : print_module)(&cli->out, &modules[i]);
-		r = cli_drain(cli, err);
+			(json ? print_module_json : print_module)(&cli->console.out, &modules[i]);
+		r = console_drain(&cli->console, err);
 	}
 	if (r == 0 && verify && !json)
-		buffer_printf(&cli->out, "%zu of %zu modules had damaged parts\n", damaged_count,
-			      count);
+		buffer_printf(&cli->console.out, "%zu of %zu modules had damaged parts\n",
+			      damaged_count, count);
 	return r;
 }
 

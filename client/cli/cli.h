@@ -1,11 +1,10 @@
-/* What the commands share: their description, a client, and standard output. */
+/* What the commands share: their description, a client, and the console. */
 #pragma once
 
 #include <symd.h>
 
 #include "base/array.h"
-#include "base/buffer.h"
-#include "base/error.h"
+#include "render/console.h"
 
 #define EXIT_USAGE 2
 #define ANY_NUMBER SIZE_MAX
@@ -21,7 +20,8 @@ enum shared_option {
 	TAKES_RPC = 1 << 1,
 	TAKES_TIMEOUT = 1 << 2,
 	TAKES_BINARIES = 1 << 3,
-	TAKES_SERVER = 1 << 4, /* which TAKES_RPC includes */
+	TAKES_SERVER = 1 << 4,     /* which TAKES_RPC includes */
+	TAKES_ONE_BINARY = 1 << 5, /* --binary names the subject, and may be a build id */
 };
 
 struct command {
@@ -40,7 +40,7 @@ struct command {
 
 struct cli {
 	const struct command *command;
-	char name[32]; /* such as "symctl lookup" */
+	struct console console;
 	/* The command's name and arguments; after cli_parse(), its operands. */
 	char **args;
 	size_t arg_count;
@@ -51,13 +51,7 @@ struct cli {
 	/* These two are set by cli_connect(). */
 	struct symd *symd;
 	struct symd_result *result;
-
-	/* What is appended here is written by cli_flush(), and when the command ends. */
-	struct buffer out;
-	int out_fd;
-	const char *out_name;
-	char *draft_target; /* the path that `out_fd` is to get, if it has none yet */
-	bool progress_shown;
+	struct symd_locator *locator; /* set by cli_open_locator() */
 };
 
 /* Runs `command` and returns the exit status. `program` is NULL if the command is one itself. */
@@ -65,6 +59,13 @@ int cli_main(const char *program, const struct command *command, int argc, char 
 
 /* Opens the client, unless it is open. */
 int cli_connect(struct cli *cli, struct symd_error *err);
+
+/* Connects and makes a locator that warns of each file that it cannot find, unless there is one. */
+int cli_open_locator(struct cli *cli, struct symd_error *err);
+
+/* Asks that locator for a file. `flags` are enum symd_locate_flag. */
+int cli_locate(struct cli *cli, const char *path, struct bytes build_id, uint32_t flags,
+	       const struct symd_binary **ret, struct symd_error *err);
 
 /* Connects and opens `name`: a path or, if no such file exists, a build id. The module lasts as
  * long as the client. `parts` (enum symd_part) are those that the command is going to need. */
@@ -78,22 +79,3 @@ static inline const char *cli_input_name(const char *path)
 {
 	return strcmp(path, "-") == 0 ? "standard input" : path;
 }
-
-/* Sends the output to `path` from now on, unless that is NULL or "-". A regular file is replaced
- * only when the command has succeeded. */
-int cli_redirect(struct cli *cli, const char *path, struct symd_error *err);
-
-int cli_flush(struct cli *cli, struct symd_error *err);
-
-/* Flushes once enough has gathered. */
-static inline int cli_drain(struct cli *cli, struct symd_error *err)
-{
-	return cli->out.size < 64 * KIB ? 0 : cli_flush(cli, err);
-}
-
-/* A line on standard error, after the command's name and with control characters escaped. */
-PRINTF(2) void cli_warn(struct cli *cli, const char *format, ...);
-
-/* If standard error is a terminal, shows one line there until the next, or any other output. */
-PRINTF(2) void cli_progress(struct cli *cli, const char *format, ...);
-void cli_progress_end(struct cli *cli);

@@ -1,4 +1,4 @@
-/* The subcommands of symctl, each in the file of its name. symctl.c lists them for dispatch. */
+/* The subcommands of symctl. main/symctl.c lists them for dispatch. */
 #pragma once
 
 #include "cli/cli.h"
@@ -19,3 +19,6 @@ extern const struct command stack_command;
 extern const struct command stack_sizes_command;
 extern const struct command status_command;
 extern const struct command stop_command;
+
+/* `symctl filter` after its options, which llvm-symbolizer --filter-markup is too. */
+int cli_filter(struct cli *cli, uint32_t symbolize_flags, struct symd_error *err);

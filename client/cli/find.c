@@ -28,9 +28,9 @@ static void print_matches(struct cli *cli, const char *name, const struct symd_m
 			  size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		print_match(&cli->out, name, &matches[i], count > 1);
+		print_match(&cli->console.out, name, &matches[i], count > 1);
 	if (count == 0)
-		cli_warn(cli, "%s has no symbol named '%s'", cli->args[0], name);
+		console_warn(&cli->console, "%s has no symbol named '%s'", cli->args[0], name);
 }
 
 static int run(struct cli *cli, struct symd_error *err)
@@ -56,7 +56,8 @@ static int run(struct cli *cli, struct symd_error *err)
 		while (end < count && matches[end].name_index == i)
 			end++;
 		if (json)
-			print_matches_json(&cli->out, names[i], matches + first, end - first);
+			print_matches_json(&cli->console.out, names[i], matches + first,
+					   end - first);
 		else
 			print_matches(cli, names[i], matches + first, end - first);
 	}

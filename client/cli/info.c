@@ -3,8 +3,8 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/print.h"
 #include "render/json.h"
+#include "render/print.h"
 
 #define ALL_PARTS (SYMD_PART_SYMBOLS | SYMD_PART_LINES | SYMD_PART_UNWIND)
 
@@ -127,7 +127,7 @@ static int run(struct cli *cli, struct symd_error *err)
 
 	struct bytes build_id;
 	build_id.data = symd_module_build_id(module, &build_id.size);
-	(json ? print_info_json : print_info)(&cli->out, build_id, info);
+	(json ? print_info_json : print_info)(&cli->console.out, build_id, info);
 	return 0;
 }
 

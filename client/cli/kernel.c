@@ -1,10 +1,10 @@
 #include "base/text.h"
-#include "cli/addresses.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/print.h"
 #include "cli/queries.h"
+#include "logs/addresses.h"
 #include "render/json.h"
+#include "render/print.h"
 
 struct kernel_lookup {
 	struct cli *cli;
@@ -12,64 +12,10 @@ struct kernel_lookup {
 	bool json, no_lines, returns;
 };
 
-/* Returns how many listed symbols `word` may mean. The kernel takes its sizes from this same list,
- * so one that agrees tells namesakes apart. */
-static size_t find_listed(const struct symd_jit *symbols, char *word, uint64_t *ret)
-{
-	struct name_suffix suffix = cut_name_suffix(word);
-	size_t named_count = 0, sized_count = 0;
-	struct symd_range range = {0};
-	for (const struct symd_jit_symbol *symbol; (symbol = symd_jit_next(symbols, &range));) {
-		if (strcmp(symbol->name, word) != 0)
-			continue;
-		bool is_sized = suffix.has_size && symbol->size == suffix.size;
-		if (is_sized || !sized_count)
-			*ret = symbol->start + suffix.offset;
-		named_count++;
-		sized_count += is_sized;
-	}
-	return sized_count ? sized_count : named_count;
-}
-
-static int parse_word(struct kernel_lookup *k, struct bytes word, uint64_t *ret,
-		      struct symd_error *err)
-{
-	if (text_parse_address((const char *)word.data, word.size, ret))
-		return 0;
-	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
-	if (!name)
-		return fail_memory(err, "reading an address");
-	size_t count = find_listed(k->kernel->symbols, name, ret);
-	if (count > 1)
-		return fail(err, ENOTUNIQ, "%zu functions of the kernel are named '%s'", count,
-			    name);
-	if (count == 1)
-		return 0;
-
-	/* vmlinux also knows aliases. */
-	if (!k->kernel->vmlinux)
-		return fail(err, ENXIO,
-			    "'%.200s' is neither a hex address nor a function of the kernel", name);
-	int r = resolve_name(k->cli, k->kernel->vmlinux, word, ret, err);
-	if (r == 0)
-		*ret += k->kernel->kaslr_offset;
-	return r;
-}
-
-/* A call trace has "?" before a frame that is a guess, and "[ext4]" after one of a module. */
-static bool is_remark(const char *line, struct bytes word)
-{
-	const char *text = (const char *)word.data;
-	uint64_t address;
-	return (word.size == 1 && *text == '?') ||
-	       (text > line && text[-1] == '[' && !memchr(text, '+', word.size) &&
-		!text_parse_address(text, word.size, &address));
-}
-
 /* The module of a symbol goes after it, as the kernel prints it. */
 static void print_origin(struct kernel_lookup *k, uint64_t address)
 {
-	struct buffer *out = &k->cli->out;
+	struct buffer *out = &k->cli->console.out;
 	const struct symd_jit_symbol *symbol =
 		symd_jit_find(k->kernel->symbols, address - k->returns);
 	if (!symbol || !symbol->origin || out->failed)
@@ -90,17 +36,18 @@ static int answer_line(void *context, const char *line, struct symd_error *err)
 	struct kernel_lookup *k = context;
 	const char *rest = line;
 	for (struct bytes word; next_address_word(&rest, &word);) {
-		if (is_remark(line, word))
+		if (is_kernel_remark(line, word))
 			continue;
 		struct symd_address address = {.flags = k->returns ? SYMD_RETURN_ADDRESS : 0};
 		const struct symd_answer *answer;
-		int r = parse_word(k, word, &address.address, err);
+		int r = parse_kernel_word(k->kernel, word, k->cli->result, &address.address, err);
 		if (r < 0 ||
 		    (r = symd_kernel_symbolize(k->kernel, &address, 1,
 					       SYMD_DEMANGLE | (k->no_lines ? SYMD_NO_LINES : 0),
 					       k->cli->result, &answer, err)) < 0)
 			return r;
-		(k->json ? print_answer_json : print_answer)(&k->cli->out, &address, answer);
+		(k->json ? print_answer_json : print_answer)(&k->cli->console.out, &address,
+							     answer);
 		print_origin(k, address.address);
 	}
 	return 0;
@@ -129,7 +76,8 @@ static int run(struct cli *cli, struct symd_error *err)
 	if (r < 0 || (r = symd_kernel_open(cli->symd, &which, &k.kernel, err)) < 0)
 		return r;
 	if (k.kernel->vmlinux_problem && !k.no_lines)
-		cli_warn(cli, "the kernel has no source lines: %s", k.kernel->vmlinux_problem);
+		console_warn(&cli->console, "the kernel has no source lines: %s",
+			     k.kernel->vmlinux_problem);
 	r = answer_queries(cli, answer_line, &k, err);
 	symd_kernel_close(k.kernel);
 	return r;

@@ -1,13 +1,13 @@
 #include "base/line_reader.h"
-#include "cli/addresses.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/print.h"
+#include "logs/addresses.h"
+#include "render/print.h"
 
 #define BATCH_SIZE 4096
 #define PREFETCH_DISTANCE 4
 
-struct lookup {
+struct lookup_run {
 	struct cli *cli;
 	bool json;
 	uint32_t symbolize_flags;
@@ -17,12 +17,12 @@ struct lookup {
 	ARRAY(struct symd_address) batch;
 };
 
-static void lookup_clear(struct lookup *lookup)
+static void lookup_run_clear(struct lookup_run *lookup)
 {
 	free(lookup->batch.items);
 }
 
-static int answer_batch(struct lookup *lookup, struct symd_error *err)
+static int answer_batch(struct lookup_run *lookup, struct symd_error *err)
 {
 	struct cli *cli = lookup->cli;
 	const struct symd_address *addresses = lookup->batch.items;
@@ -35,17 +35,17 @@ static int answer_batch(struct lookup *lookup, struct symd_error *err)
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		if (i + PREFETCH_DISTANCE < count)
 			prefetch_answer(&answers[i + PREFETCH_DISTANCE]);
-		(lookup->json ? print_answer_json : print_answer)(&cli->out, &addresses[i],
+		(lookup->json ? print_answer_json : print_answer)(&cli->console.out, &addresses[i],
 								  &answers[i]);
-		r = cli_drain(cli, err);
+		r = console_drain(&cli->console, err);
 	}
 	return r;
 }
 
-static int add_word(struct lookup *lookup, struct bytes word, struct symd_error *err)
+static int add_word(struct lookup_run *lookup, struct bytes word, struct symd_error *err)
 {
-	struct symd_address address = {lookup->module, .flags = lookup->address_flags};
-	int r = parse_address_word(lookup->cli, word, lookup->section_start, &address, err);
+	struct symd_address address = {.module = lookup->module, .flags = lookup->address_flags};
+	int r = parse_address_word(word, lookup->section_start, lookup->cli->result, &address, err);
 	if (r < 0)
 		return r;
 	if (!array_push(&lookup->batch, address))
@@ -53,7 +53,7 @@ static int add_word(struct lookup *lookup, struct bytes word, struct symd_error 
 	return lookup->batch.count < BATCH_SIZE ? 0 : answer_batch(lookup, err);
 }
 
-static int add_words(struct lookup *lookup, const char *text, struct symd_error *err)
+static int add_words(struct lookup_run *lookup, const char *text, struct symd_error *err)
 {
 	int r = 0;
 	for (struct bytes word; r == 0 && next_address_word(&text, &word);)
@@ -61,12 +61,12 @@ static int add_words(struct lookup *lookup, const char *text, struct symd_error 
 	return r;
 }
 
-static int look_up_operands(struct lookup *lookup, struct symd_error *err)
+static int look_up_operands(struct lookup_run *lookup, struct symd_error *err)
 {
 	struct cli *cli = lookup->cli;
 	for (size_t i = 1; i < cli->arg_count; i++) {
 		int r = add_words(lookup, cli->args[i], err);
-		if (r == -ENXIO || r == -ENOTUNIQ)
+		if (is_bad_word(r))
 			cli_usage_error(cli, "%s", err->message);
 		if (r < 0)
 			return r;
@@ -74,7 +74,7 @@ static int look_up_operands(struct lookup *lookup, struct symd_error *err)
 	return answer_batch(lookup, err);
 }
 
-static int add_lines(struct lookup *lookup, struct line_reader *reader, struct symd_error *err)
+static int add_lines(struct lookup_run *lookup, struct line_reader *reader, struct symd_error *err)
 {
 	size_t length;
 	for (const char *line; (line = line_reader_next(reader, &length));) {
@@ -89,19 +89,19 @@ static int add_lines(struct lookup *lookup, struct line_reader *reader, struct s
 	return answer_batch(lookup, err);
 }
 
-static int look_up_input(struct lookup *lookup, struct symd_error *err)
+static int look_up_input(struct lookup_run *lookup, struct symd_error *err)
 {
 	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input"};
 	int r;
 	while ((r = line_reader_fill(&reader, err)) > 0)
 		if ((r = add_lines(lookup, &reader, err)) < 0 ||
-		    (r = cli_flush(lookup->cli, err)) < 0)
+		    (r = console_flush(&lookup->cli->console, err)) < 0)
 			break;
 	return r;
 }
 
 /* Returns the section that addresses are relative to, or NULL. */
-static const char *parse_options(struct lookup *lookup)
+static const char *parse_options(struct lookup_run *lookup)
 {
 	bool mangled = false, no_lines = false, offset = false, data = false, returns = false;
 	const char *section = NULL;
@@ -132,14 +132,14 @@ static const char *parse_options(struct lookup *lookup)
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	SCOPED(lookup) lookup = {.cli = cli};
+	SCOPED(lookup_run) lookup = {.cli = cli};
 	const char *section = parse_options(&lookup);
 
 	bool lines_now = !(lookup.symbolize_flags & SYMD_NO_LINES) && !cli->options.timeout_ms;
 	int r = cli_open_module(cli, cli->args[0], lines_now ? SYMD_PART_LINES : 0, &lookup.module,
 				err);
 	if (r == 0 && section)
-		r = resolve_name(cli, lookup.module, bytes_of(section, strlen(section)),
+		r = resolve_name(lookup.module, bytes_of(section, strlen(section)), cli->result,
 				 &lookup.section_start, err);
 	if (r == -ENXIO && section)
 		return fail(err, ENXIO, "%s has no section named '%s'", cli->args[0], section);

@@ -23,8 +23,8 @@ void cli_usage_error(struct cli *cli, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
-	cli_warn(cli, "%s", message);
-	fprintf(stderr, "Try '%s --help'.\n", cli->name);
+	console_warn(&cli->console, "%s", message);
+	fprintf(stderr, "Try '%s --help'.\n", cli->console.name);
 	exit(EXIT_USAGE);
 }
 
@@ -32,7 +32,7 @@ void cli_exit_printed(struct cli *cli)
 {
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		exit(EXIT_SUCCESS);
-	cli_warn(cli, "cannot write to standard output: %s", strerror(errno));
+	console_warn(&cli->console, "cannot write to standard output: %s", strerror(errno));
 	exit(EXIT_FAILURE);
 }
 
@@ -54,7 +54,7 @@ void cli_take_debug_dir(struct cli *cli, const char *value)
 
 void cli_take_version(struct cli *cli, UNUSED const char *value)
 {
-	printf("%s (symd) %s\n", cli->name, symd_version());
+	printf("%s (symd) %s\n", cli->console.name, symd_version());
 	cli_exit_printed(cli);
 }
 
@@ -63,10 +63,17 @@ static void take_sysroot(struct cli *cli, const char *value)
 	cli->options.sysroot = require_directory(cli, value);
 }
 
+static void take_module(struct cli *cli, const char *value)
+{
+	if (!array_push(&cli->binaries, value))
+		cli_usage_error(cli, "too many binaries");
+}
+
 static void take_binary(struct cli *cli, const char *value)
 {
-	if (access(value, R_OK) < 0 || !array_push(&cli->binaries, value))
+	if (access(value, R_OK) < 0)
 		cli_usage_error(cli, "%s: %s", value, strerror(errno));
+	take_module(cli, value);
 }
 
 static void take_rpc(struct cli *cli, UNUSED const char *value)
@@ -104,6 +111,8 @@ static const struct {
 	{TAKES_BINARIES,
 	 {"binary", "FILE", "use this for the binary of its build id or name; may be repeated",
 	  .take = take_binary}},
+	{TAKES_ONE_BINARY,
+	 {"binary", "MODULE", "the program that ran: a path or a build id", .take = take_module}},
 	{TAKES_TIMEOUT,
 	 {"timeout", "SECONDS", "wait only so long for an index, then give what is ready",
 	  .take = take_timeout}},
@@ -144,8 +153,9 @@ static void print_option(const struct cli_option *option)
 static _Noreturn void print_help(struct cli *cli, const struct option_list *list)
 {
 	const struct command *command = cli->command;
-	printf("usage: %s [OPTIONS]%s%s\n\n%s\nOptions:\n", cli->name, command->operands ? " " : "",
-	       command->operands ? command->operands : "", command->details);
+	printf("usage: %s [OPTIONS]%s%s\n\n%s\nOptions:\n", cli->console.name,
+	       command->operands ? " " : "", command->operands ? command->operands : "",
+	       command->details);
 	for (size_t i = 0; i < list->count; i++)
 		if (list->items[i]->help)
 			print_option(list->items[i]);
@@ -232,8 +242,7 @@ static const struct cli_option *option_for(struct cli *cli, const struct option_
 			cli->args[optind - 1]);
 }
 
-/* With one dash, only a whole name is a long option: "-fi" is two letters, not "--filter-markup".
- */
+/* With one dash, only a whole name is a long option: "-fi" is not "--filter-markup". */
 static bool single_dash_is_next(const struct cli *cli, const struct option_list *list)
 {
 	size_t next = (size_t)optind;

@@ -1,7 +1,6 @@
-#include <inttypes.h>
 #include <signal.h>
+#include <sys/stat.h>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "perf/output.h"
@@ -17,142 +16,57 @@ static const struct {
 	{&svg_format, {".svg"}},
 };
 
-struct request {
-	int format;
-	int weight;
-	const char *path;
-	bool no_inlines, mangled, quiet;
-};
-
-static void output_clear(struct output *output)
+static const struct output_format *format_for(const char *path)
 {
-	call_tree_clear(&output->tree);
-	free(output->renderings.items);
-	buffer_clear(&output->rendered);
-}
-
-int output_render_sites(struct output *output, void (*render)(struct output *, const struct site *),
-			struct symd_error *err)
-{
-	while (output->renderings.count < output->sites->all.count) {
-		size_t start = output->rendered.size;
-		render(output, &output->sites->all.items[output->renderings.count]);
-		struct rendering rendering = {(uint32_t)start,
-					      (uint32_t)(output->rendered.size - start)};
-		if (output->rendered.failed || output->rendered.size > UINT32_MAX ||
-		    !array_push(&output->renderings, rendering))
-			return fail_memory(err, "writing stacks");
-	}
-	return 0;
-}
-
-/* ---- Events ---- */
-
-/* perf adds this one to get the records of processes. */
-static bool is_dummy(const struct perf_event *event)
-{
-	return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
-}
-
-/* "cpu-clock" also names "cpu-clock:u" and "cpu-clock/freq=99/". */
-static bool is_named(const struct perf_event *event, const char *name)
-{
-	return starts_with(event->name, name) && strchr(":/", event->name[strlen(name)]);
-}
-
-static bool wants_event(void *context, uint32_t index)
-{
-	const struct output *output = context;
-	const struct perf_event *events = output->sites->facts->events.items;
-	if (output->event_name)
-		return is_named(&events[index], output->event_name);
-	for (uint32_t i = 0; output->format->has_one_event && i < index; i++)
-		if (!is_dummy(&events[i]))
-			return false;
-	return true;
-}
-
-static int check_events(const struct replay *replay, struct output *output, struct symd_error *err)
-{
-	const struct perf_facts *facts = output->sites->facts;
-	SCOPED(buffer) others = {0};
-	bool any_wanted = false;
-	for (uint32_t i = 0; i < facts->events.count; i++) {
-		any_wanted |= wants_event(output, i);
-		if (!wants_event(output, i) && !is_dummy(&facts->events.items[i]))
-			buffer_printf(&others, "%s%s", others.size ? ", " : "",
-				      facts->events.items[i].name);
-	}
-	if (output->event_name && !any_wanted)
-		return fail(err, ENOENT, "the recording has no event %s, only %s",
-			    output->event_name, buffer_text(&others));
-	if (!output->event_name && replay->unwanted_count)
-		cli_warn(output->cli,
-			 "%" PRIu64
-			 " samples of other events are left out; --event chooses one of %s",
-			 replay->unwanted_count, buffer_text(&others));
-	return 0;
-}
-
-static int take_stack(void *context, const struct stack *stack, struct symd_error *err)
-{
-	struct output *output = context;
-	uint64_t time_ns = stack->record->time_ns;
-	output->first_ns = output->first_ns ? MIN(output->first_ns, time_ns) : time_ns;
-	output->last_ns = MAX(output->last_ns, time_ns);
-	return output->format->add(output, stack, err);
-}
-
-/* ---- The command ---- */
-
-static const struct output_format *choose_format(const struct request *request)
-{
-	size_t length = request->path ? strlen(request->path) : 0;
-	for (size_t i = 0; request->format < 0 && i < COUNT_OF(formats); i++)
+	size_t length = path ? strlen(path) : 0;
+	for (size_t i = 0; i < COUNT_OF(formats); i++)
 		for (const char *const *suffix = formats[i].suffixes; *suffix; suffix++)
 			if (length > strlen(*suffix) &&
-			    strcmp(request->path + length - strlen(*suffix), *suffix) == 0)
+			    strcmp(path + length - strlen(*suffix), *suffix) == 0)
 				return formats[i].format;
-	return formats[MAX(request->format, 0)].format;
+	return &folded_format;
 }
 
-static struct request parse_options(struct cli *cli, struct output *output,
-				    struct binaries *binaries, struct symd_kernel_options *kernel)
+/* Returns where to write, or NULL. */
+static const char *parse_options(struct cli *cli, struct perf_options *perf)
 {
-	struct request request = {.format = -1};
+	int format = -1, weight = 0;
+	const char *path = NULL;
+	bool no_inlines = false, mangled = false;
 	const struct cli_option options[] = {
 		{"format", "folded|script|pprof|svg",
-		 "by default as OUT's name says, or else folded", .choice = &request.format},
-		{"output", "OUT", "write here rather than to standard output", 'o',
-		 .text = &request.path},
+		 "by default as OUT's name says, or else folded", .choice = &format},
+		{"output", "OUT", "write here rather than to standard output", 'o', .text = &path},
 		{"no-inlines", NULL, "give symbols only, without reading DWARF",
-		 .flag = &request.no_inlines},
+		 .flag = &no_inlines},
 		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
-		 .flag = &request.mangled},
+		 .flag = &mangled},
 		{"event", "NAME", "take only this event; folded and svg take the first", 'e',
-		 .text = &output->event_name},
+		 .text = &perf->event_name},
 		{"weight", "samples|period",
-		 "what a folded stack's number, or a frame's width, adds up",
-		 .choice = &request.weight},
-		{"title", "TEXT", "of a flame graph", .text = &output->title},
+		 "what a folded stack's number, or a frame's width, adds up", .choice = &weight},
+		{"title", "TEXT", "of a flame graph", .text = &perf->title},
 		{"kallsyms", "FILE", "a copy of the recorded kernel's /proc/kallsyms",
-		 .text = &kernel->kallsyms},
-		{"vmlinux", "FILE", "its image with debug information", .text = &kernel->vmlinux},
+		 .text = &perf->kallsyms},
+		{"vmlinux", "FILE", "its image with debug information", .text = &perf->vmlinux},
 		{"buildid-dir", "DIR", "perf's cache of binaries; by default ~/.debug",
-		 .text = &binaries->build_id_dir},
+		 .text = &perf->build_id_dir},
 		{"force", NULL, "use files whose inode, time or owner is not the recorded one", 'f',
-		 .flag = &binaries->trusts_files},
-		{"quiet", NULL, "print warnings, but no summary", 'q', .flag = &request.quiet},
+		 .flag = &perf->trusts_files},
+		{"quiet", NULL, "print warnings, but no summary", 'q', .flag = &perf->quiet},
 		{0},
 	};
 	cli_parse(cli, options);
-	output->format = choose_format(&request);
-	output->weighs_periods = request.weight;
-	output->title = output->title ? output->title : cli_input_name(basename(cli->args[0]));
-	binaries->trusts_files |= cli->options.sysroot != NULL;
-	if (output->format == &pprof_format && !request.path && isatty(STDOUT_FILENO))
+	perf->format = format < 0 ? format_for(path) : formats[format].format;
+	perf->weighs_periods = weight;
+	perf->symbolize_flags = (no_inlines ? SYMD_NO_LINES : 0) | (mangled ? 0 : SYMD_DEMANGLE);
+	perf->sysroot = cli->options.sysroot;
+	perf->trusts_files |= perf->sysroot != NULL;
+	if (!perf->title)
+		perf->title = cli_input_name(basename(cli->args[0]));
+	if (perf->format == &pprof_format && !path && isatty(STDOUT_FILENO))
 		cli_usage_error(cli, "a profile is not for a terminal; name a file with -o");
-	return request;
+	return path;
 }
 
 static bool is_same_file(int fd, const char *path)
@@ -188,38 +102,23 @@ static void outlast_one_interrupt(void)
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	SCOPED(binaries) binaries = {.cli = cli};
-	SCOPED(replay) replay = {cli, .wants = wants_event, .take = take_stack};
-	SCOPED(output) output = {cli, &replay.sites, .format = NULL};
-	struct request request =
-		parse_options(cli, &output, &binaries, &replay.sites.kernel_options);
+	struct perf_options options = {.console = &cli->console};
+	const char *path = parse_options(cli, &options);
 
 	OWNED(perf_data) data = NULL;
 	AUTO_CLOSE int fd = open_recording(cli->args[0], err);
-	if (fd >= 0 && is_same_file(fd, request.path))
+	if (fd >= 0 && is_same_file(fd, path))
 		return fail(err, EEXIST, "the output would overwrite the recording");
 	int r = fd < 0 ? fd : perf_data_open(fd, cli_input_name(cli->args[0]), &data, err);
 	if (r < 0 || (r = cli_connect(cli, err)) < 0 ||
-	    (r = cli_redirect(cli, request.path, err)) < 0)
+	    (r = console_redirect(&cli->console, path, err)) < 0)
 		return r;
 
-	replay.data = data;
-	replay.context = &output;
-	replay.tasks.binaries = replay.sites.binaries = &binaries;
-	replay.tasks.facts = replay.sites.facts = perf_data_facts(data);
-	replay.sites.flags =
-		(request.no_inlines ? SYMD_NO_LINES : 0) | (request.mangled ? 0 : SYMD_DEMANGLE);
-	replay.sites.needs_offsets = output.format->needs_offsets;
-	binaries.recorded_by = perf_data_facts(data)->modified;
-	binaries.needs_lines = !request.no_inlines;
+	options.symd = cli->symd;
+	options.result = cli->result;
 	if (!perf_data_facts(data)->size)
 		outlast_one_interrupt();
-	if ((r = replay_run(&replay, err)) < 0 || (r = check_events(&replay, &output, err)) < 0 ||
-	    (output.format->finish && (r = output.format->finish(&output, err)) < 0) ||
-	    (r = cli_flush(cli, err)) < 0)
-		return r;
-	replay_summarize(&replay, request.quiet);
-	return 0;
+	return output_recording(data, &options, err);
 }
 
 const struct command perf_command = {

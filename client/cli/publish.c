@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/print.h"
 #include "cli/private_daemon.h"
 #include "render/json.h"
+#include "render/print.h"
 
 struct publishing {
 	struct cli *cli;
@@ -22,7 +22,7 @@ static struct bytes build_id_of(const struct symd_module *module)
 static void print_publication(struct publishing *p, size_t file,
 			      const struct symd_publication *publication)
 {
-	struct buffer *out = &p->cli->out;
+	struct buffer *out = &p->cli->console.out;
 	if (p->json) {
 		json_open(out, NULL, '{');
 		json_hex(out, "build_id", build_id_of(p->modules[file]));
@@ -44,8 +44,8 @@ static void print_publication(struct publishing *p, size_t file,
 
 static void note_failure(struct publishing *p, const struct symd_error *err)
 {
-	cli_warn(p->cli, "%s%s", err->message,
-		 err->code == ENODATA ? "; name that file too, or give --incomplete" : "");
+	console_warn(&p->cli->console, "%s%s", err->message,
+		     err->code == ENODATA ? "; name that file too, or give --incomplete" : "");
 	p->failure_count++;
 }
 
@@ -89,7 +89,7 @@ static int publish_files(struct publishing *p, struct symd_error *err)
 	for (size_t i = 0; r == 0 && i < cli->arg_count; i++) {
 		if (modules[i] && publish_module(p, i, err) < 0)
 			note_failure(p, err);
-		r = cli_flush(cli, err);
+		r = console_flush(&cli->console, err);
 	}
 	if (r == 0 && p->failure_count)
 		return fail(err, EIO, "%zu not published: keep the debug files", p->failure_count);

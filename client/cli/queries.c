@@ -10,9 +10,10 @@ static int answer_input(struct cli *cli, query_handler *answer, void *context,
 	while ((r = line_reader_fill(&reader, err)) > 0) {
 		size_t length;
 		for (char *line; (line = line_reader_next(&reader, &length));)
-			if ((r = answer(context, line, err)) < 0 || (r = cli_drain(cli, err)) < 0)
+			if ((r = answer(context, line, err)) < 0 ||
+			    (r = console_drain(&cli->console, err)) < 0)
 				return r;
-		if ((r = cli_flush(cli, err)) < 0)
+		if ((r = console_flush(&cli->console, err)) < 0)
 			break;
 	}
 	return r;

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
-#include "cli/addresses.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "logs/addresses.h"
 #include "render/rule.h"
 
 struct rules {
@@ -43,9 +43,9 @@ static void json_line(struct buffer *out, uint64_t address, const struct symd_ru
 
 static int add_word(struct rules *rules, struct bytes word, struct symd_error *err)
 {
-	struct symd_address address = {rules->module, .flags = rules->address_flags};
-	int r = parse_address_word(rules->cli, word, 0, &address, err);
-	if (r == -ENXIO || r == -ENOTUNIQ)
+	struct symd_address address = {.module = rules->module, .flags = rules->address_flags};
+	int r = parse_address_word(word, 0, rules->cli->result, &address, err);
+	if (is_bad_word(r))
 		cli_usage_error(rules->cli, "%s", err->message);
 	if (r < 0)
 		return r;
@@ -59,9 +59,9 @@ static int print_rules(struct rules *rules, bool json, struct symd_error *err)
 	int r = symd_unwind_rules(cli->symd, rules->batch.items, rules->batch.count, cli->result,
 				  &answers, err);
 	for (size_t i = 0; r == 0 && i < rules->batch.count; i++) {
-		(json ? json_line : text_answer)(&cli->out, rules->batch.items[i].address,
+		(json ? json_line : text_answer)(&cli->console.out, rules->batch.items[i].address,
 						 &answers[i]);
-		r = cli_drain(cli, err);
+		r = console_drain(&cli->console, err);
 	}
 	return r;
 }
@@ -78,8 +78,9 @@ static int run(struct cli *cli, struct symd_error *err)
 	};
 	cli_parse(cli, options);
 
-	SCOPED(rules) rules = {cli, .address_flags = (offset ? SYMD_FILE_OFFSET : 0) |
-						     (returns ? SYMD_RETURN_ADDRESS : 0)};
+	SCOPED(rules) rules = {.cli = cli,
+			       .address_flags = (offset ? SYMD_FILE_OFFSET : 0) |
+						(returns ? SYMD_RETURN_ADDRESS : 0)};
 	int r = cli_open_module(cli, cli->args[0], SYMD_PART_UNWIND, &rules.module, err);
 	for (size_t i = 1; i < cli->arg_count; i++) {
 		const char *text = cli->args[i];

@@ -3,13 +3,13 @@
 #include "cli/options.h"
 #include "render/json.h"
 
-struct settings {
+struct size_flags {
 	bool json;
 	bool sort;
 	bool demangle;
 };
 
-struct rank {
+struct ranked_size {
 	uint64_t key;
 	const struct symd_stack_size *entry;
 };
@@ -36,34 +36,34 @@ static void print_json(struct buffer *out, const struct symd_stack_size *entry)
 }
 
 /* NULL when memory ran out. */
-static struct rank *rank_by_size(const struct symd_stack_size *entries, size_t count)
+static struct ranked_size *rank_by_size(const struct symd_stack_size *entries, size_t count)
 {
-	AUTO_FREE struct rank *ranks = calloc(count, sizeof(*ranks));
+	AUTO_FREE struct ranked_size *ranks = calloc(count, sizeof(*ranks));
 	for (size_t i = 0; ranks && i < count; i++)
-		ranks[i] = (struct rank){~entries[i].size, &entries[i]};
+		ranks[i] = (struct ranked_size){~entries[i].size, &entries[i]};
 	return ranks && sort_by_key(ranks, count, sizeof(*ranks)) ? MOVE(ranks) : NULL;
 }
 
-static int print_entries(struct cli *cli, const struct settings *settings,
+static int print_entries(struct cli *cli, const struct size_flags *settings,
 			 const struct symd_stack_size *entries, size_t count,
 			 struct symd_error *err)
 {
-	AUTO_FREE struct rank *ranks = settings->sort ? rank_by_size(entries, count) : NULL;
+	AUTO_FREE struct ranked_size *ranks = settings->sort ? rank_by_size(entries, count) : NULL;
 	if (settings->sort && !ranks)
 		return fail_memory(err, "sorting stack sizes");
 
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		(settings->json ? print_json : print_text)(&cli->out,
+		(settings->json ? print_json : print_text)(&cli->console.out,
 							   ranks ? ranks[i].entry : &entries[i]);
-		r = cli_drain(cli, err);
+		r = console_drain(&cli->console, err);
 	}
 	return r;
 }
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	struct settings settings = {0};
+	struct size_flags settings = {0};
 	const struct cli_option options[] = {
 		{"sort", NULL, "put the largest frames first", .flag = &settings.sort},
 		{"demangle", NULL, "print C++ and Rust names as in the source", 'C',
@@ -82,8 +82,9 @@ static int run(struct cli *cli, struct symd_error *err)
 		return r;
 	if (count)
 		return print_entries(cli, &settings, entries, count, err);
-	cli_warn(cli, "%s has no stack sizes; compile it with clang -fstack-size-section",
-		 cli->args[0]);
+	console_warn(&cli->console,
+		     "%s has no stack sizes; compile it with clang -fstack-size-section",
+		     cli->args[0]);
 	return 0;
 }
 

@@ -2,8 +2,8 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/print.h"
 #include "render/json.h"
+#include "render/print.h"
 
 static void print_amount(struct buffer *out, const struct symd_counter *counter, uint64_t amount)
 {
@@ -124,7 +124,7 @@ static int run(struct cli *cli, struct symd_error *err)
 	int r = cli_connect(cli, err);
 	if (r < 0 || (r = symd_daemon_describe(cli->symd, cli->result, &info, err)) < 0)
 		return r;
-	(json ? print_status_json : print_status)(&cli->out, info);
+	(json ? print_status_json : print_status)(&cli->console.out, info);
 	return 0;
 }
 

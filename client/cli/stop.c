@@ -7,7 +7,7 @@ static int run(struct cli *cli, struct symd_error *err)
 	cli->options.flags |= SYMD_NO_START;
 	int r = cli_connect(cli, err);
 	if (r == -ECONNREFUSED) {
-		cli_warn(cli, "%s", err->message);
+		console_warn(&cli->console, "%s", err->message);
 		return 0;
 	}
 	return r < 0 ? r : symd_daemon_stop(cli->symd, err);

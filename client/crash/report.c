@@ -3,93 +3,57 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "cli/print.h"
 #include "render/answer.h"
+#include "render/print.h"
 
-#define MAX_FRAME_LIMIT (1U << 20)
 /* A recursion of more turns is shown as its first turn and a count. */
 #define MOST_TURNS_SHOWN 3
 #define LONGEST_TURN 64
 
-/* A physical frame, with all that is known of it. */
-struct site {
-	const struct symd_stack_frame *frame;
-	const struct symd_answer *answer;
-	bool has_elf_addr;
-	uint64_t elf_addr;
-};
-
-/* One thread on its way out. */
-struct listing {
+struct backtrace {
 	const struct symd_thread *thread;
-	enum symd_stop stop;
-	ARRAY(struct site) sites;
+	const struct symd_stack *stack;
+	const uint64_t *elf_addrs; /* of each frame; or SYMD_NO_ADDRESS */
 };
-
-static void listing_clear(struct listing *listing)
-{
-	free(listing->sites.items);
-}
-
-static struct symd_module *module_of(const struct symd_stack_frame *frame)
-{
-	return frame->mapping ? frame->mapping->module : NULL;
-}
 
 /* Anonymous memory has names too, such as "[heap]". */
-static const char *module_path(const struct symd_stack_frame *frame)
+static const char *module_path(const struct symd_mapping *mapping)
 {
-	const struct symd_mapping *mapping = frame->mapping;
 	return mapping && (mapping->module || mapping->problem) ? mapping->path : NULL;
 }
 
-static int list_sites(struct cli *cli, struct listing *listing, const struct symd_stack *stack,
-		      struct symd_error *err)
+static struct stack_site site_at(const struct backtrace *trace, size_t i)
 {
-	listing->stop = stack->stop;
-	listing->sites.count = 0;
-	if (!array_reserve(&listing->sites, stack->frame_count))
-		return fail_memory(err, "printing a stack");
-	const uint64_t *elf_addrs = symd_result_elf_addrs(cli->result, stack->answers);
-	for (size_t i = 0; i < stack->frame_count; i++)
-		listing->sites.items[listing->sites.count++] = (struct site){
-			.frame = &stack->frames[i],
-			.answer = &stack->answers[i],
-			.has_elf_addr = elf_addrs[i] != SYMD_NO_ADDRESS,
-			.elf_addr = elf_addrs[i],
-		};
-	return 0;
+	const struct symd_stack_frame *frame = &trace->stack->frames[i];
+	const struct symd_mapping *mapping = frame->mapping;
+	struct stack_site site = {
+		.pc = frame->pc,
+		.found_by = frame->found_by,
+		.answer = &trace->stack->answers[i],
+		.module = module_path(mapping),
+		.problem = mapping ? mapping->problem : NULL,
+		.has_elf_addr = trace->elf_addrs[i] != SYMD_NO_ADDRESS,
+		.elf_addr = trace->elf_addrs[i],
+	};
+	if (mapping && mapping->module)
+		site.build_id.data = symd_module_build_id(mapping->module, &site.build_id.size);
+	return site;
 }
 
 /* ---- JSON ---- */
 
-static void json_site(struct buffer *out, const struct site *site)
-{
-	const struct symd_stack_frame *frame = site->frame;
-	struct stack_site shown = {
-		.pc = frame->pc,
-		.found_by = frame->found_by,
-		.answer = site->answer,
-		.module = module_path(frame),
-		.problem = frame->mapping ? frame->mapping->problem : NULL,
-		.has_elf_addr = site->has_elf_addr,
-		.elf_addr = site->elf_addr,
-	};
-	if (module_of(frame))
-		shown.build_id.data = symd_module_build_id(module_of(frame), &shown.build_id.size);
-	json_stack_site(out, &shown);
-}
-
-static void json_thread(struct buffer *out, const struct listing *listing)
+static void json_thread(struct buffer *out, const struct backtrace *trace)
 {
 	json_open(out, NULL, '{');
-	json_number(out, "tid", listing->thread->tid);
-	json_string(out, "name", listing->thread->name);
-	json_bool(out, "crashed", listing->thread->crashed);
-	json_string(out, "stop", symd_stop_name(listing->stop));
+	json_number(out, "tid", trace->thread->tid);
+	json_string(out, "name", trace->thread->name);
+	json_bool(out, "crashed", trace->thread->crashed);
+	json_string(out, "stop", symd_stop_name(trace->stack->stop));
 	json_open(out, "frames", '[');
-	ARRAY_FOREACH(site, &listing->sites)
-		json_site(out, site);
+	for (size_t i = 0; i < trace->stack->frame_count; i++) {
+		struct stack_site site = site_at(trace, i);
+		json_stack_site(out, &site);
+	}
 	json_close(out, "]}");
 }
 
@@ -114,7 +78,7 @@ static void json_heading(struct buffer *out, const struct symd_snapshot *snapsho
 
 /* ---- Text ---- */
 
-static void text_function(struct buffer *out, const struct site *site, size_t index)
+static void text_function(struct buffer *out, const struct stack_site *site, size_t index)
 {
 	const struct symd_answer *answer = site->answer;
 	if (answer->frame_count == 0) {
@@ -127,10 +91,10 @@ static void text_function(struct buffer *out, const struct site *site, size_t in
 		buffer_printf(out, "+0x%" PRIx64, site->elf_addr - answer->symbol_start);
 }
 
-static void text_site(struct buffer *out, const struct site *site, size_t number)
+static void text_site(struct buffer *out, const struct stack_site *site, size_t number)
 {
 	size_t line_start = out->size;
-	buffer_printf(out, "  #%-3zu 0x%012" PRIx64 "  ", number, site->frame->pc);
+	buffer_printf(out, "  #%-3zu 0x%012" PRIx64 "  ", number, site->pc);
 	int indent = (int)(out->size - line_start);
 	text_function(out, site, 0);
 	for (size_t i = 1; i < site->answer->frame_count; i++) {
@@ -138,16 +102,15 @@ static void text_site(struct buffer *out, const struct site *site, size_t number
 		text_function(out, site, i);
 	}
 
-	const char *path = module_path(site->frame);
-	if (path) {
+	if (site->module) {
 		buffer_append_text(out, "  (");
-		text_append_escaped(out, basename(path));
+		text_append_escaped(out, basename(site->module));
 		if (site->has_elf_addr)
 			buffer_printf(out, "+0x%" PRIx64, site->elf_addr);
 		buffer_append_char(out, ')');
 	}
-	if (site->frame->found_by != SYMD_BY_REGISTERS && site->frame->found_by != SYMD_BY_CFI)
-		buffer_printf(out, "  [by %s]", symd_found_by_name(site->frame->found_by));
+	if (site->found_by != SYMD_BY_REGISTERS && site->found_by != SYMD_BY_CFI)
+		buffer_printf(out, "  [by %s]", symd_found_by_name(site->found_by));
 	buffer_append_char(out, '\n');
 }
 
@@ -170,32 +133,35 @@ struct recursion {
 	size_t turns;
 };
 
-static bool is_same_site(const struct site *a, const struct site *b)
+static bool is_same_frame(const struct symd_stack_frame *a, const struct symd_stack_frame *b)
 {
-	return a->frame->pc == b->frame->pc && a->frame->flags == b->frame->flags;
+	return a->pc == b->pc && a->flags == b->flags;
 }
 
-/* The recursion that covers most of the sites from the first on; or else one turn of that site. */
-static struct recursion find_recursion(const struct site *sites, size_t count)
+/* The recursion that covers most of the frames from the first on; or else one turn of that frame.
+ */
+static struct recursion find_recursion(const struct symd_stack_frame *frames, size_t count)
 {
-	struct recursion best = {1, 1};
+	struct recursion best = {.length = 1, .turns = 1};
 	for (size_t length = 1; length <= LONGEST_TURN; length++) {
 		size_t end = length;
-		while (end < count && is_same_site(&sites[end], &sites[end - length]))
+		while (end < count && is_same_frame(&frames[end], &frames[end - length]))
 			end++;
 		size_t turns = end / length;
 		if (turns > MOST_TURNS_SHOWN && turns * length > best.turns * best.length)
-			best = (struct recursion){length, turns};
+			best = (struct recursion){.length = length, .turns = turns};
 	}
 	return best;
 }
 
-static void text_sites(struct buffer *out, const struct site *sites, size_t count)
+static void text_sites(struct buffer *out, const struct backtrace *trace)
 {
-	for (size_t at = 0; at < count;) {
-		struct recursion run = find_recursion(sites + at, count - at);
-		for (size_t i = at; i < at + run.length; i++)
-			text_site(out, &sites[i], i);
+	for (size_t at = 0, count = trace->stack->frame_count; at < count;) {
+		struct recursion run = find_recursion(trace->stack->frames + at, count - at);
+		for (size_t i = at; i < at + run.length; i++) {
+			struct stack_site site = site_at(trace, i);
+			text_site(out, &site, i);
+		}
 		if (run.length > 1)
 			buffer_printf(out, "       the same %zu frames %zu more times\n",
 				      run.length, run.turns - 1);
@@ -205,17 +171,17 @@ static void text_sites(struct buffer *out, const struct site *sites, size_t coun
 	}
 }
 
-static void text_thread(struct buffer *out, const struct listing *listing)
+static void text_thread(struct buffer *out, const struct backtrace *trace)
 {
-	buffer_printf(out, "\nThread %u", listing->thread->tid);
-	if (listing->thread->name) {
+	buffer_printf(out, "\nThread %u", trace->thread->tid);
+	if (trace->thread->name) {
 		buffer_append_text(out, " \"");
-		text_append_escaped(out, listing->thread->name);
+		text_append_escaped(out, trace->thread->name);
 		buffer_append_char(out, '"');
 	}
-	buffer_append_text(out, listing->thread->crashed ? " (crashed)\n" : "\n");
-	text_sites(out, listing->sites.items, listing->sites.count);
-	text_stop(out, listing->stop);
+	buffer_append_text(out, trace->thread->crashed ? " (crashed)\n" : "\n");
+	text_sites(out, trace);
+	text_stop(out, trace->stack->stop);
 }
 
 static const char *describe_cause(const struct symd_snapshot *snapshot)
@@ -262,49 +228,31 @@ static void text_heading(struct buffer *out, const struct symd_snapshot *snapsho
 
 /* ---- Both ---- */
 
-uint32_t report_parse_number(struct cli *cli, const char *what, const char *text, uint32_t most)
-{
-	char *end;
-	unsigned long long value = strtoull(text, &end, 10);
-	if (end[strspn(end, " \t\r\n")] || strchr(text, '-') || value == 0 || value > most)
-		cli_usage_error(cli, "%s must be a number from 1 to %u, not '%s'", what, most,
-				text);
-	return (uint32_t)value;
-}
-
-int report_begin(struct cli *cli, struct report_options *options, struct symd_error *err)
-{
-	if (options->max_frames)
-		options->frame_limit = report_parse_number(cli, "--max-frames", options->max_frames,
-							   MAX_FRAME_LIMIT);
-	return cli_connect(cli, err);
-}
-
-int report_print(struct cli *cli, const struct report_options *options,
-		 const struct symd_snapshot *snapshot, struct symd_error *err)
+int report_write(const struct symd_snapshot *snapshot, const struct report_options *options,
+		 struct buffer *out, struct symd_error *err)
 {
 	struct symd_unwind_options how = {
 		.size = sizeof(how),
 		.frame_limit = options->frame_limit,
 		.symbolize = true,
-		.symbolize_flags = SYMD_ELF_ADDRESSES | (options->mangled ? 0 : SYMD_DEMANGLE) |
-				   (options->no_lines ? SYMD_NO_LINES : 0),
+		.symbolize_flags = options->symbolize_flags | SYMD_ELF_ADDRESSES,
 	};
 	const struct symd_stack *stacks;
-	int r = symd_unwind_stacks(cli->symd, snapshot->samples, snapshot->thread_count, &how,
-				   cli->result, &stacks, err);
-	if (r < 0 || (r = cli_redirect(cli, options->output, err)) < 0)
+	int r = symd_unwind_stacks(options->symd, snapshot->samples, snapshot->thread_count, &how,
+				   options->result, &stacks, err);
+	if (r < 0)
 		return r;
 
-	SCOPED(listing) listing = {0};
-	(options->json ? json_heading : text_heading)(&cli->out, snapshot);
+	(options->json ? json_heading : text_heading)(out, snapshot);
 	for (size_t i = 0; i < snapshot->thread_count; i++) {
-		listing.thread = &snapshot->threads[i];
-		if ((r = list_sites(cli, &listing, &stacks[i], err)) < 0)
-			return r;
-		(options->json ? json_thread : text_thread)(&cli->out, &listing);
+		struct backtrace trace = {
+			.thread = &snapshot->threads[i],
+			.stack = &stacks[i],
+			.elf_addrs = symd_result_elf_addrs(options->result, stacks[i].answers),
+		};
+		(options->json ? json_thread : text_thread)(out, &trace);
 	}
 	if (options->json)
-		json_close(&cli->out, "]}\n");
+		json_close(out, "]}\n");
 	return 0;
 }

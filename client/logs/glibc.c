@@ -9,9 +9,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cli/print.h"
-#include "cli/queries.h"
-#include "logs/filter.h"
+#include "logs/expand.h"
+#include "render/print.h"
 
 #define PAGE_OFFSET_MASK 0xfff
 #define MAX_PATH_TRIES 16
@@ -39,7 +38,7 @@ static const char *parse_parentheses(const char *start, const char *end, struct 
 
 static bool is_file(const struct filter *filter, struct bytes path)
 {
-	const char *sysroot = filter->cli->options.sysroot;
+	const char *sysroot = filter->options->sysroot;
 	char text[2 * PATH_MAX];
 	snprintf(text, sizeof(text), "%s%.*s", sysroot && *path.data == '/' ? sysroot : "",
 		 (int)path.size, path.data);
@@ -68,7 +67,7 @@ static struct bytes find_path(const struct filter *filter, const char *start, co
 	return file.size ? file : word;
 }
 
-static bool parse_line(const struct filter *filter, struct line line, struct trace_line *trace)
+static bool parse_line(const struct filter *filter, struct log_line line, struct trace_line *trace)
 {
 	const char *bracket = memrchr(line.start, '[', (size_t)(line.end - line.start));
 	const char *at = bracket;
@@ -100,7 +99,7 @@ static int resolve(struct filter *filter, const struct trace_line *trace,
 	AUTO_FREE char *name =
 		trace->symbol.size ? strndup((const char *)trace->symbol.data, trace->symbol.size)
 				   : NULL;
-	int r = name ? symd_find(address->module, &(const char *){name}, 1, filter->cli->result,
+	int r = name ? symd_find(address->module, &(const char *){name}, 1, filter->result,
 				 &matches, &count, err)
 		     : 0;
 	for (size_t i = 0; r == 0 && i < count; i++) {
@@ -110,25 +109,26 @@ static int resolve(struct filter *filter, const struct trace_line *trace,
 	return r;
 }
 
-int expand_glibc_frame(struct filter *filter, struct line line, struct symd_error *err)
+int expand_glibc_frame(struct filter *filter, struct log_line line, struct symd_error *err)
 {
 	struct trace_line trace = {0};
-	struct binary_name name;
+	struct symd_mapped_file name;
 	if (!parse_line(filter, line, &trace) ||
-	    !name_binary(filter, trace.path, (struct bytes){0}, &name))
+	    !name_file(filter, trace.path, (struct bytes){0}, &name))
 		return 0;
 
-	struct binary *binary;
-	int r = binaries_open_current(&filter->binaries, &name, &binary, err);
+	const struct symd_binary *binary;
+	int r = filter_locate(filter, &name, &binary, err);
 	if (r < 0 || !binary->module)
 		return r;
 	struct symd_address address = {binary->module, 0, SYMD_RETURN_ADDRESS};
 	const struct symd_answer *answer;
 	if ((r = resolve(filter, &trace, &address, err)) <= 0 ||
-	    (r = symbolize_one(filter->cli, address, filter->flags, &answer, err)) < 0)
+	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer,
+				  err)) < 0)
 		return r;
 
-	struct buffer *out = &filter->cli->out;
+	struct buffer *out = filter->out;
 	copy_text(filter, line.start, line.end);
 	for (uint32_t i = 0; i < answer->frame_count; i++) {
 		buffer_printf(out, "%s%s", i ? line.newline : "", i ? "    inlined in " : " ");

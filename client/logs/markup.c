@@ -3,23 +3,22 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "cli/print.h"
-#include "cli/queries.h"
-#include "logs/filter.h"
+#include "logs/expand.h"
+#include "render/print.h"
 
 #define MAX_FIELDS 7
 
-struct element {
-	struct line line;
+struct markup_element {
+	struct log_line line;
 	struct bytes fields[MAX_FIELDS]; /* the tag first; those that it lacks are empty */
 };
 
-static bool field_is(const struct element *element, size_t i, const char *text)
+static bool field_is(const struct markup_element *element, size_t i, const char *text)
 {
 	return bytes_equal(element->fields[i], bytes_of(text, strlen(text)));
 }
 
-static bool field_number(const struct element *element, size_t i, uint64_t *ret)
+static bool field_number(const struct markup_element *element, size_t i, uint64_t *ret)
 {
 	const char *at = (const char *)element->fields[i].data;
 	const char *end = at + element->fields[i].size;
@@ -28,29 +27,33 @@ static bool field_number(const struct element *element, size_t i, uint64_t *ret)
 
 /* Each of these returns 1 if it has written something in the element's place. */
 
-static int on_reset(struct filter *filter, UNUSED const struct element *element,
+static int on_reset(struct filter *filter, UNUSED const struct markup_element *element,
 		    UNUSED struct symd_error *err)
 {
+	arena_reset(&filter->module_names);
 	filter->modules.count = filter->mappings.count = 0;
 	return 0;
 }
 
 /* module:ID:NAME:elf:BUILD_ID */
-static int on_module(struct filter *filter, const struct element *element, struct symd_error *err)
+static int on_module(struct filter *filter, const struct markup_element *element,
+		     struct symd_error *err)
 {
 	struct markup_module module;
-	struct binary_name name;
+	struct symd_mapped_file *file = &module.file;
 	if (!field_number(element, 1, &module.id) || !field_is(element, 3, "elf") ||
-	    !name_binary(filter, element->fields[2], element->fields[4], &name))
+	    !name_file(filter, element->fields[2], element->fields[4], file))
 		return 0;
-	module.binary = binaries_get(&filter->binaries, &name);
-	if (!module.binary || !array_push(&filter->modules, module))
+	file->path = arena_string(&filter->module_names, file->path, strlen(file->path));
+	file->build_id = arena_string(&filter->module_names, file->build_id, file->build_id_size);
+	if (!file->path || !file->build_id || !array_push(&filter->modules, module))
 		return fail_memory(err, "reading markup");
 	return 0;
 }
 
 /* mmap:START:SIZE:load:MODULE_ID:FLAGS:ELF_ADDRESS */
-static int on_mmap(struct filter *filter, const struct element *element, struct symd_error *err)
+static int on_mmap(struct filter *filter, const struct markup_element *element,
+		   struct symd_error *err)
 {
 	struct markup_mapping mapping = {0};
 	uint64_t id;
@@ -58,53 +61,56 @@ static int on_mmap(struct filter *filter, const struct element *element, struct 
 	    !field_is(element, 3, "load") || !field_number(element, 4, &id) ||
 	    !field_number(element, 6, &mapping.elf_addr))
 		return 0;
-	ARRAY_FOREACH(module, &filter->modules)
-		mapping.binary = module->id == id ? module->binary : mapping.binary;
-	if (mapping.binary && !array_push(&filter->mappings, mapping))
-		return fail_memory(err, "reading markup");
+	for (mapping.module = filter->modules.count; mapping.module--;)
+		if (filter->modules.items[mapping.module].id == id)
+			return array_push(&filter->mappings, mapping)
+				       ? 0
+				       : fail_memory(err, "reading markup");
 	return 0;
 }
 
-struct finding {
+struct markup_answer {
 	uint64_t runtime_addr;
 	struct symd_address address;
-	struct binary *binary;
+	const struct symd_binary *binary;
 	const struct symd_answer *answer;
 };
 
 /* Returns 1 if something is known of the address in field `i`. */
-static int look_up(struct filter *filter, const struct element *element, size_t i, uint32_t flags,
-		   struct finding *ret, struct symd_error *err)
+static int look_up(struct filter *filter, const struct markup_element *element, size_t i,
+		   uint32_t flags, struct markup_answer *ret, struct symd_error *err)
 {
-	*ret = (struct finding){.address = {.flags = flags}};
+	*ret = (struct markup_answer){.address = {.flags = flags}};
 	if (!field_number(element, i, &ret->runtime_addr))
 		return 0;
+	const struct markup_mapping *latest = NULL;
 	ARRAY_FOREACH(mapping, &filter->mappings)
-		if (ret->runtime_addr - mapping->start < mapping->size) {
-			ret->binary = mapping->binary;
-			ret->address.address =
-				ret->runtime_addr - mapping->start + mapping->elf_addr;
-		}
+		if (ret->runtime_addr - mapping->start < mapping->size)
+			latest = mapping;
+	if (!latest)
+		return 0;
 
-	int r = ret->binary ? binaries_open_current(&filter->binaries, &ret->binary->name,
-						    &ret->binary, err)
-			    : 0;
-	if (r < 0 || !ret->binary || !(ret->address.module = ret->binary->module))
+	int r = filter_locate(filter, &filter->modules.items[latest->module].file, &ret->binary,
+			      err);
+	if (r < 0 || !ret->binary->module)
 		return r;
-	r = symbolize_one(filter->cli, ret->address, filter->flags, &ret->answer, err);
+	ret->address.module = ret->binary->module;
+	ret->address.address = ret->runtime_addr - latest->start + latest->elf_addr;
+	r = filter_symbolize(filter, ret->address, filter->options->symbolize_flags, &ret->answer,
+			     err);
 	return r < 0 ? r : ret->answer->frame_count || ret->answer->symbol_name;
 }
 
 /* bt:NUMBER:ADDRESS[:ra|pc]. As LLVM prints it: inlined frames are "#3.1", "#3.2" before "#3". */
-static int on_backtrace(struct filter *filter, const struct element *element,
+static int on_backtrace(struct filter *filter, const struct markup_element *element,
 			struct symd_error *err)
 {
 	uint64_t number, back = !field_is(element, 3, "pc");
-	struct finding found;
+	struct markup_answer found;
 	int r = field_number(element, 1, &number)
 			? look_up(filter, element, 2, back ? SYMD_RETURN_ADDRESS : 0, &found, err)
 			: 0;
-	struct buffer *out = &filter->cli->out;
+	struct buffer *out = filter->out;
 	for (uint32_t i = 0; r > 0 && i < found.answer->frame_count; i++) {
 		buffer_printf(out, "%s%*s#%" PRIu64, i ? element->line.newline : "",
 			      4 - (number > 9) - (number > 99), "", number);
@@ -114,22 +120,23 @@ static int on_backtrace(struct filter *filter, const struct element *element,
 		buffer_append_text(out, found.answer->frames[i].file ? " " : "");
 		print_position(out, &found.answer->frames[i]);
 		buffer_append_text(out, " (");
-		text_append_escaped(out, found.binary->name.path);
+		text_append_escaped(out, found.binary->path);
 		buffer_printf(out, "+0x%" PRIx64 ")", found.address.address - back);
 	}
 	return r;
 }
 
 /* pc:ADDRESS[:ra|pc] */
-static int on_pc(struct filter *filter, const struct element *element, struct symd_error *err)
+static int on_pc(struct filter *filter, const struct markup_element *element,
+		 struct symd_error *err)
 {
-	struct finding found;
+	struct markup_answer found;
 	int r = look_up(filter, element, 1, field_is(element, 2, "ra") ? SYMD_RETURN_ADDRESS : 0,
 			&found, err);
 	if (r <= 0 || !found.answer->frame_count)
 		return MIN(r, 0);
 
-	struct buffer *out = &filter->cli->out;
+	struct buffer *out = filter->out;
 	const struct symd_frame *frame = found.answer->frames;
 	text_append_escaped(out, frame_function(found.answer, found.answer->frame_count - 1));
 	if (frame->file) {
@@ -141,63 +148,67 @@ static int on_pc(struct filter *filter, const struct element *element, struct sy
 }
 
 /* data:ADDRESS */
-static int on_data(struct filter *filter, const struct element *element, struct symd_error *err)
+static int on_data(struct filter *filter, const struct markup_element *element,
+		   struct symd_error *err)
 {
-	struct finding found;
+	struct markup_answer found;
 	int r = look_up(filter, element, 1, SYMD_DATA, &found, err);
 	if (r > 0)
-		text_append_escaped(&filter->cli->out, found.answer->symbol_name);
+		text_append_escaped(filter->out, found.answer->symbol_name);
 	return r;
 }
 
-static int print_symbol_of(struct filter *filter, struct binary *binary, const char *name,
-			   struct symd_error *err)
+static int print_symbol_of(struct filter *filter, const struct symd_mapped_file *file,
+			   const char *name, struct symd_error *err)
 {
 	const struct symd_match *matches;
 	const struct symd_answer *answer;
 	size_t count = 0;
-	int r = binary_open(&filter->binaries, binary, err);
+	const struct symd_binary *binary;
+	int r = filter_locate(filter, file, &binary, err);
 	if (r == 0 && binary->module)
-		r = symd_find(binary->module, &name, 1, filter->cli->result, &matches, &count, err);
+		r = symd_find(binary->module, &name, 1, filter->result, &matches, &count, err);
 	if (r < 0 || count == 0)
 		return r;
 
 	/* An alias may be another function altogether, folded by the linker. */
 	struct symd_address address = {binary->module, matches->elf_addr, SYMD_DATA};
-	if ((r = symbolize_one(filter->cli, address, 0, &answer, err)) < 0 ||
-	    !answer->symbol_name || strcmp(answer->symbol_name, name) != 0 ||
-	    (r = symbolize_one(filter->cli, address, filter->flags, &answer, err)) < 0)
+	if ((r = filter_symbolize(filter, address, 0, &answer, err)) < 0 || !answer->symbol_name ||
+	    strcmp(answer->symbol_name, name) != 0 ||
+	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer,
+				  err)) < 0)
 		return r;
-	text_append_escaped(&filter->cli->out, answer->symbol_name);
+	text_append_escaped(filter->out, answer->symbol_name);
 	return 1;
 }
 
 /* symbol:NAME. A demangler can be made to hang, so a log's text never meets one: the name is
  * demangled only if a module's index has it. */
-static int on_symbol(struct filter *filter, const struct element *element, struct symd_error *err)
+static int on_symbol(struct filter *filter, const struct markup_element *element,
+		     struct symd_error *err)
 {
 	AUTO_FREE char *name =
 		strndup((const char *)element->fields[1].data, element->fields[1].size);
 	int r = name ? 0 : fail_memory(err, "reading markup");
 	for (size_t i = 0; r == 0 && i < filter->modules.count; i++)
-		r = print_symbol_of(filter, filter->modules.items[i].binary, name, err);
+		r = print_symbol_of(filter, &filter->modules.items[i].file, name, err);
 	if (r == 0)
-		buffer_append_text(&filter->cli->out, name);
+		buffer_append_text(filter->out, name);
 	return r < 0 ? r : 1;
 }
 
-static int expand_element(struct filter *filter, struct line line, const char *start,
+static int expand_element(struct filter *filter, struct log_line line, const char *start,
 			  const char *end, struct symd_error *err)
 {
 	static const struct {
 		const char *tag;
-		int (*expand)(struct filter *, const struct element *, struct symd_error *);
+		int (*expand)(struct filter *, const struct markup_element *, struct symd_error *);
 	} tags[] = {
 		{"reset", on_reset},   {"module", on_module}, {"mmap", on_mmap},
 		{"bt", on_backtrace},  {"pc", on_pc},         {"data", on_data},
 		{"symbol", on_symbol},
 	};
-	struct element element = {.line = line};
+	struct markup_element element = {.line = line};
 	for (size_t i = 0; i < MAX_FIELDS; i++) {
 		const char *colon = find_text(start, end, ":");
 		element.fields[i] = between(start, colon ? colon : end);
@@ -209,7 +220,7 @@ static int expand_element(struct filter *filter, struct line line, const char *s
 	return 0;
 }
 
-int expand_markup(struct filter *filter, struct line line, struct symd_error *err)
+int expand_markup(struct filter *filter, struct log_line line, struct symd_error *err)
 {
 	const char *at = line.start, *open, *close;
 	while ((open = find_text(at, line.end, "{{{")) &&

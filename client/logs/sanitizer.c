@@ -9,25 +9,24 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "cli/print.h"
-#include "cli/queries.h"
-#include "logs/filter.h"
+#include "logs/expand.h"
+#include "render/print.h"
 
 /* "(PATH+0xADDRESS) (BuildId: HEX)" */
-struct place {
+struct module_offset {
 	const char *start;
 	const char *end;
-	struct binary_name name;
+	struct symd_mapped_file name;
 	uint64_t elf_addr;
 };
 
 struct report_line {
-	struct line line;
+	struct log_line line;
 	const char *mark; /* the '#'; NULL in a summary */
 	uint64_t number;
 	const char *after_number;
 	const char *after_pc; /* `after_number` if it has none */
-	struct place place;
+	struct module_offset where;
 };
 
 /* Where the path that ends at `plus` starts, or NULL. It may hold anything if it comes first. After
@@ -45,7 +44,8 @@ static const char *find_path(const char *from, const char *plus)
 	return NULL;
 }
 
-static bool find_place(struct filter *filter, const char *from, const char *end, struct place *ret)
+static bool find_module_offset(struct filter *filter, const char *from, const char *end,
+			       struct module_offset *ret)
 {
 	const char *plus = NULL, *at = NULL;
 	for (const char *next = from; !plus && (next = find_text(next, end, "+0x")); next++) {
@@ -61,14 +61,14 @@ static bool find_place(struct filter *filter, const char *from, const char *end,
 	const char *id_end = skip_text(&id, end, " (BuildId: ") ? find_text(id, end, ")") : NULL;
 	ret->start = path - 1;
 	ret->end = id_end ? id_end + 1 : at;
-	return name_binary(filter, between(path, plus), between(id, id_end ? id_end : id),
-			   &ret->name);
+	return name_file(filter, between(path, plus), between(id, id_end ? id_end : id),
+			 &ret->name);
 }
 
 /* "#3 0x55d0c0de124a ", after whatever a logger put before it. */
 static bool find_frame(struct report_line *frame)
 {
-	struct line line = frame->line;
+	struct log_line line = frame->line;
 	for (const char *mark = line.start; (mark = find_text(mark, line.end, "#")); mark++) {
 		const char *at = mark + 1;
 		if (!take_number(&at, line.end, &frame->number))
@@ -91,22 +91,22 @@ static bool find_frame(struct report_line *frame)
 static void print_number(struct filter *filter, const struct report_line *frame)
 {
 	copy_text(filter, frame->line.start, frame->mark);
-	buffer_printf(&filter->cli->out, "#%" PRIu64, frame->number + filter->frames_added);
+	buffer_printf(filter->out, "#%" PRIu64, frame->number + filter->frames_added);
 }
 
-static void print_where(struct filter *filter, const struct place *place,
+static void print_where(struct filter *filter, const struct module_offset *where,
 			const struct symd_frame *frame)
 {
 	if (frame->file)
-		print_position(&filter->cli->out, frame);
+		print_position(filter->out, frame);
 	else
-		copy_text(filter, place->start, place->end);
+		copy_text(filter, where->start, where->end);
 }
 
 static void print_frames(struct filter *filter, const struct report_line *frame,
 			 const struct symd_answer *answer)
 {
-	struct buffer *out = &filter->cli->out;
+	struct buffer *out = filter->out;
 	for (uint32_t i = 0; i < answer->frame_count; i++) {
 		buffer_append_text(out, i ? frame->line.newline : "");
 		filter->frames_added += i > 0;
@@ -115,39 +115,39 @@ static void print_frames(struct filter *filter, const struct report_line *frame,
 		buffer_append_text(out, frame->after_pc > frame->after_number ? " in " : " ");
 		text_append_escaped(out, frame_function(answer, i));
 		buffer_append_char(out, ' ');
-		print_where(filter, &frame->place, &answer->frames[i]);
-		copy_text(filter, frame->place.end, frame->line.end);
+		print_where(filter, &frame->where, &answer->frames[i]);
+		copy_text(filter, frame->where.end, frame->line.end);
 	}
 }
 
 static void print_summary(struct filter *filter, const struct report_line *summary,
 			  const struct symd_answer *answer)
 {
-	const char *rest = summary->place.end;
-	copy_text(filter, summary->line.start, summary->place.start);
-	print_where(filter, &summary->place, &answer->frames[0]);
+	const char *rest = summary->where.end;
+	copy_text(filter, summary->line.start, summary->where.start);
+	print_where(filter, &summary->where, &answer->frames[0]);
 	if (!skip_text(&rest, summary->line.end, " in ")) {
-		buffer_append_text(&filter->cli->out, " in ");
-		text_append_escaped(&filter->cli->out, frame_function(answer, 0));
+		buffer_append_text(filter->out, " in ");
+		text_append_escaped(filter->out, frame_function(answer, 0));
 		skip_text(&rest, summary->line.end, " ");
 	} else {
-		rest = summary->place.end;
+		rest = summary->where.end;
 	}
 	copy_text(filter, rest, summary->line.end);
 }
 
-static int look_up(struct filter *filter, const struct place *place, const struct symd_answer **ret,
-		   struct symd_error *err)
+static int look_up(struct filter *filter, const struct module_offset *where,
+		   const struct symd_answer **ret, struct symd_error *err)
 {
-	struct binary *binary;
-	int r = binaries_open_current(&filter->binaries, &place->name, &binary, err);
+	const struct symd_binary *binary;
+	int r = filter_locate(filter, &where->name, &binary, err);
 	if (r < 0 || !binary->module)
 		return r;
-	return symbolize_one(filter->cli, (struct symd_address){binary->module, place->elf_addr, 0},
-			     filter->flags, ret, err);
+	return filter_symbolize(filter, (struct symd_address){binary->module, where->elf_addr, 0},
+				filter->options->symbolize_flags, ret, err);
 }
 
-int expand_sanitizer_frame(struct filter *filter, struct line line, struct symd_error *err)
+int expand_sanitizer_frame(struct filter *filter, struct log_line line, struct symd_error *err)
 {
 	struct report_line report = {.line = line};
 	const char *from = find_frame(&report) ? report.after_pc
@@ -158,8 +158,8 @@ int expand_sanitizer_frame(struct filter *filter, struct line line, struct symd_
 		return 0;
 
 	const struct symd_answer *answer = &(struct symd_answer){0};
-	int r = find_place(filter, from, line.end, &report.place)
-			? look_up(filter, &report.place, &answer, err)
+	int r = find_module_offset(filter, from, line.end, &report.where)
+			? look_up(filter, &report.where, &answer, err)
 			: 0;
 	if (r < 0)
 		return r;

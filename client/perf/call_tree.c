@@ -35,7 +35,7 @@ struct extent {
 	uint64_t total;
 	uint64_t next_start; /* for its next child */
 	uint32_t size;       /* in nodes */
-	uint32_t place;
+	uint32_t position;
 	uint32_t next_place;
 };
 
@@ -82,9 +82,9 @@ bool call_tree_walk(const struct call_tree *tree, call_namer *name, const void *
 	ret->items[0] = (struct call_visit){nodes, .total = extents->total};
 	for (size_t i = 1; i < count; i++) {
 		struct extent *own = &extents[order[i]], *parent = &extents[nodes[order[i]].parent];
-		const struct call_visit *above = &ret->items[parent->place];
-		own->place = parent->place + 1 + parent->next_place;
-		ret->items[own->place] =
+		const struct call_visit *above = &ret->items[parent->position];
+		own->position = parent->position + 1 + parent->next_place;
+		ret->items[own->position] =
 			(struct call_visit){&nodes[order[i]], above->depth + 1,
 					    above->start + parent->next_start, own->total};
 		parent->next_place += own->size;

@@ -8,7 +8,7 @@
 /* Folded stacks have no colours, so a name is one item whatever its kind. */
 static uint32_t item_of(const struct output *output, uint32_t name, enum flame_kind kind)
 {
-	return name << FLAME_KIND_BITS | (output->format == &svg_format ? kind : 0);
+	return name << FLAME_KIND_BITS | (output->options->format == &svg_format ? kind : 0);
 }
 
 static const char *name_of(const void *sites, uint32_t item)
@@ -42,7 +42,7 @@ static uint32_t add_label(struct output *output, uint32_t node, const char *labe
 			       item_of(output, sites_intern(output->sites, label), FLAME_LABEL));
 }
 
-static int add(struct output *output, const struct stack *stack, struct symd_error *err)
+static int add(struct output *output, const struct perf_stack *stack, struct symd_error *err)
 {
 	int r = output_render_sites(output, render_site, err);
 	if (r < 0)
@@ -59,7 +59,7 @@ static int add(struct output *output, const struct stack *stack, struct symd_err
 			node = call_tree_child(&output->tree, node, load_u32(items.data + at));
 	}
 	call_tree_count(&output->tree, node,
-			output->weighs_periods ? stack->record->sample.period : 1);
+			output->options->weighs_periods ? stack->record->sample.period : 1);
 	return 0;
 }
 
@@ -72,8 +72,7 @@ static int walk_tree(struct output *output, call_walk *walk, struct symd_error *
 	return 0;
 }
 
-/* A semicolon parts frames, so one in a name, as in Java's "Ljava/lang/String;", becomes a colon.
- */
+/* A semicolon separates frames, so one in a name, as Java has them, becomes a colon. */
 static void append_folded_name(struct buffer *line, const char *name)
 {
 	size_t start = line->size;
@@ -87,7 +86,7 @@ static int finish_folded(struct output *output, struct symd_error *err)
 	AUTO_FREE call_walk walk = {0};
 	AUTO_ARRAY(size_t) lengths = {0}; /* of the line, at each depth */
 	SCOPED(buffer) line = {0};
-	struct buffer *out = &output->cli->out;
+	struct buffer *out = &output->options->console->out;
 	int r = walk_tree(output, &walk, err);
 	for (size_t i = 1; r == 0 && i < walk.count; i++) {
 		const struct call_visit *visit = &walk.items[i];
@@ -103,7 +102,7 @@ static int finish_folded(struct output *output, struct symd_error *err)
 		buffer_append_char(out, ' ');
 		text_append_decimal(out, visit->node->weight);
 		buffer_append_char(out, '\n');
-		r = cli_drain(output->cli, err);
+		r = console_drain(output->options->console, err);
 	}
 	return r;
 }
@@ -114,10 +113,14 @@ static int finish_svg(struct output *output, struct symd_error *err)
 	int r = walk_tree(output, &walk, err);
 	if (r == 0)
 		flame_graph_write(
-			&(struct flame_graph){output->title,
-					      output->weighs_periods ? "events" : "samples", &walk,
-					      name_of, output->sites},
-			&output->cli->out);
+			&(struct flame_graph){
+				.title = output->options->title,
+				.unit = output->options->weighs_periods ? "events" : "samples",
+				.walk = &walk,
+				.name = name_of,
+				.context = output->sites,
+			},
+			&output->options->console->out);
 	return r;
 }
 

@@ -4,15 +4,15 @@
 #include "perf/call_tree.h"
 #include "perf/replay.h"
 
-/* Set all up to the blank line. */
-struct output {
-	struct cli *cli;
-	struct sites *sites;
-	const struct output_format *format;
-	const char *title;
-	bool weighs_periods;    /* rather than count samples */
-	const char *event_name; /* NULL for the format's default */
+/* Writes the stacks of a whole recording to the console, and then a summary as its warnings. */
+int output_recording(struct perf_data *data, const struct perf_options *options,
+		     struct symd_error *err);
 
+/* ---- For the formats ---- */
+
+struct output {
+	const struct perf_options *options;
+	struct sites *sites;
 	uint64_t first_ns;
 	uint64_t last_ns;
 	struct call_tree tree;
@@ -27,7 +27,7 @@ struct output {
 struct output_format {
 	bool has_one_event;
 	bool needs_offsets;
-	int (*add)(struct output *output, const struct stack *stack, struct symd_error *err);
+	int (*add)(struct output *output, const struct perf_stack *stack, struct symd_error *err);
 	int (*finish)(struct output *output, struct symd_error *err); /* may be NULL */
 };
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <linux/perf_event.h>
-#include <time.h>
 
 #include "base/array.h"
 #include "base/bytes.h"
@@ -21,12 +20,12 @@ struct perf_event {
 /* In a pipe these fill in before the first sample. */
 struct perf_facts {
 	ARRAY(struct perf_event) events;
-	uint32_t machine;         /* the ELF e_machine; 0 if unknown */
-	const char *release;      /* of the kernel; or NULL */
-	uint64_t size;            /* of the file; 0 for a pipe */
-	struct timespec modified; /* likewise */
-	uint64_t position;        /* how much of it has been read */
-	bool cut_short;           /* it ended within a record, or before its stated end */
+	uint32_t machine;          /* the ELF e_machine; 0 if unknown */
+	const char *release;       /* of the kernel; or NULL */
+	uint64_t size;             /* of the file; 0 for a pipe */
+	uint64_t modified_unix_ns; /* likewise */
+	uint64_t position;         /* how much of it has been read */
+	bool cut_short;            /* it ended within a record, or before its stated end */
 };
 
 struct perf_sample {

@@ -237,8 +237,10 @@ static int read_features(struct perf_data *data, uint64_t bits, struct symd_erro
 {
 	SCOPED(buffer) table_bytes = {0};
 	SCOPED(buffer) bytes = {0};
-	const uint64_t place[] = {data->end, SECTION_SIZE * (uint64_t)__builtin_popcountll(bits)};
-	struct cursor where = cursor_over(bytes_of(place, sizeof(place)), false), table, section;
+	const uint64_t position[] = {data->end,
+				     SECTION_SIZE * (uint64_t)__builtin_popcountll(bits)};
+	struct cursor where = cursor_over(bytes_of(position, sizeof(position)), false), table,
+		      section;
 	int r = read_section(data, &where, &table_bytes, &table, err);
 	for (; r == 0 && bits; bits &= bits - 1)
 		if ((r = read_section(data, &table, &bytes, &section, err)) == 0 &&
@@ -285,7 +287,8 @@ int perf_read_header(struct perf_data *data, struct symd_error *err)
 	struct stat st;
 	if (fstat(data->fd, &st) == 0 && S_ISREG(st.st_mode)) {
 		data->facts.size = (uint64_t)st.st_size;
-		data->facts.modified = st.st_mtim;
+		data->facts.modified_unix_ns =
+			(uint64_t)st.st_mtim.tv_sec * 1000000000 + (uint64_t)st.st_mtim.tv_nsec;
 	}
 
 	uint8_t start[PIPE_HEADER_SIZE] = {0};

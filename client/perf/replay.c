@@ -40,8 +40,8 @@ static const struct symd_mapping *find_unattached(const struct symd_stack *stack
 	for (size_t i = 0; i < stack->frame_count; i++) {
 		const struct symd_mapping *mapping = stack->frames[i].mapping;
 		if (UNLIKELY(mapping && !mapping->module && mapping->context)) {
-			const struct binary *binary = mapping->context;
-			if (!binary->tried || binary->module)
+			const struct symd_binary *binary = mapping->context;
+			if (!binary->problem)
 				return mapping;
 		}
 	}
@@ -53,7 +53,7 @@ static int attach_binaries(struct replay *replay, const struct symd_stack *stack
 			   struct symd_error *err)
 {
 	struct attachment {
-		struct process *process;
+		struct perf_process *process;
 		struct symd_mapping mapping;
 	};
 	AUTO_ARRAY(struct attachment) due = {0};
@@ -85,10 +85,11 @@ static int walk_batch(struct replay *replay, const struct symd_stack **ret, stru
 			return out_of_memory(err);
 	}
 
-	struct cli *cli = replay->cli;
+	const struct perf_options *options = replay->options;
 	int r = replay->walks.count > 0;
-	while (r > 0 && (r = symd_unwind_stacks(cli->symd, replay->walks.items, replay->walks.count,
-						NULL, cli->result, ret, err)) == 0)
+	while (r > 0 &&
+	       (r = symd_unwind_stacks(options->symd, replay->walks.items, replay->walks.count,
+				       NULL, options->result, ret, err)) == 0)
 		r = attach_binaries(replay, *ret, err);
 	return r;
 }
@@ -103,7 +104,7 @@ static uint32_t kernel_site(struct replay *replay, uint64_t address, uint32_t fl
 		      : sites_in_kernel(&replay->sites, address, flags);
 }
 
-static uint32_t jit_site(struct replay *replay, struct waiting *waiting, uint64_t address,
+static uint32_t jit_site(struct replay *replay, struct waiting_sample *waiting, uint64_t address,
 			 uint32_t flags)
 {
 	if (!waiting->jit)
@@ -113,7 +114,7 @@ static uint32_t jit_site(struct replay *replay, struct waiting *waiting, uint64_
 	return sites_in_dynamic(&replay->sites, SITE_JIT, symbol, address, flags);
 }
 
-static ALWAYS_INLINE uint32_t user_site(struct replay *replay, struct waiting *waiting,
+static ALWAYS_INLINE uint32_t user_site(struct replay *replay, struct waiting_sample *waiting,
 					const struct symd_mapping *mapping, uint64_t address,
 					uint32_t flags)
 {
@@ -124,8 +125,8 @@ static ALWAYS_INLINE uint32_t user_site(struct replay *replay, struct waiting *w
 
 /* The first address after each mark is exact, and the others are return addresses. Returns how many
  * are the user's. */
-static size_t add_chain(struct replay *replay, struct waiting *waiting, const uint64_t *chain,
-			size_t count)
+static size_t add_chain(struct replay *replay, struct waiting_sample *waiting,
+			const uint64_t *chain, size_t count)
 {
 	uint64_t context =
 		waiting->record->sample.in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
@@ -156,7 +157,8 @@ static size_t add_chain(struct replay *replay, struct waiting *waiting, const ui
 }
 
 /* perf shows a return address that it has unwound as the address of the call's last byte. */
-static void add_walk(struct replay *replay, struct waiting *waiting, const struct symd_stack *stack)
+static void add_walk(struct replay *replay, struct waiting_sample *waiting,
+		     const struct symd_stack *stack)
 {
 	for (const struct symd_stack_frame *frame = stack->frames;
 	     frame < stack->frames + stack->frame_count; frame++)
@@ -166,7 +168,7 @@ static void add_walk(struct replay *replay, struct waiting *waiting, const struc
 }
 
 /* `stack` is NULL unless it was walked. */
-static int find_sites(struct replay *replay, struct waiting *waiting,
+static int find_sites(struct replay *replay, struct waiting_sample *waiting,
 		      const struct symd_stack *stack, struct symd_error *err)
 {
 	const struct perf_sample *sample = &waiting->record->sample;
@@ -206,10 +208,13 @@ static int flush(struct replay *replay, struct symd_error *err)
 
 	size_t first = 0;
 	ARRAY_FOREACH(waiting, &replay->waiting) {
-		struct stack stack = {waiting->record,
-				      interned_string(&replay->tasks.names, waiting->thread_name),
-				      replay->batch_sites.items + first, waiting->end - first,
-				      waiting->source};
+		struct perf_stack stack = {
+			.record = waiting->record,
+			.thread_name = interned_string(&replay->tasks.names, waiting->thread_name),
+			.sites = replay->batch_sites.items + first,
+			.site_count = waiting->end - first,
+			.source = waiting->source,
+		};
 		if (r < 0 || (r = replay->take(replay->context, &stack, err)) < 0)
 			return r;
 		replay->by_source[MIN(stack.source, STACK_SOURCE_COUNT - 1)]++;
@@ -223,13 +228,15 @@ static int flush(struct replay *replay, struct symd_error *err)
 /* ---- Records ---- */
 
 /* A sample whose registers cannot be read keeps what the kernel found. */
-static int take_registers(struct replay *replay, struct waiting *waiting, struct symd_error *err)
+static int take_registers(struct replay *replay, struct waiting_sample *waiting,
+			  struct symd_error *err)
 {
 	const struct perf_sample *sample = &waiting->record->sample;
 	uint32_t machine = symd_space_machine(waiting->process->space),
 		 recorded = replay->tasks.facts->machine;
 	if (machine == EM_X86_64 && sample->registers_abi == PERF_SAMPLE_REGS_ABI_32) {
-		int r = tasks_set_machine(&replay->tasks, waiting->process, machine = EM_386, err);
+		machine = EM_386;
+		int r = tasks_set_machine(&replay->tasks, waiting->process, machine, err);
 		if (r < 0)
 			return r;
 	}
@@ -255,9 +262,9 @@ static int take_sample(struct replay *replay, const struct perf_record *record,
 	if (!array_reserve(&replay->waiting, 1))
 		return out_of_memory(err);
 
-	struct waiting *waiting = &replay->waiting.items[replay->waiting.count++];
-	*waiting = (struct waiting){record,
-				    .thread_name = tasks_thread_name(&replay->tasks, record->tid)};
+	struct waiting_sample *waiting = &replay->waiting.items[replay->waiting.count++];
+	*waiting = (struct waiting_sample){
+		.record = record, .thread_name = tasks_thread_name(&replay->tasks, record->tid)};
 	int r = tasks_get(&replay->tasks, record->pid, &waiting->process, err);
 	if (r < 0 ||
 	    (record->sample.user_stack.size && (r = take_registers(replay, waiting, err)) < 0))
@@ -318,7 +325,7 @@ static int take_record(struct replay *replay, const struct perf_record *record,
 	}
 
 	/* Samples are of the process as it was before this. */
-	const struct process *process = tasks_find(&replay->tasks, record->pid);
+	const struct perf_process *process = tasks_find(&replay->tasks, record->pid);
 	int r = process && process->has_samples_waiting ? flush(replay, err) : 0;
 	return r < 0 ? r : tasks_apply(&replay->tasks, record, err);
 }
@@ -331,10 +338,12 @@ static void show_progress(struct replay *replay, uint64_t *due_ms)
 		return;
 	*due_ms = now_ms + PROGRESS_INTERVAL_MS;
 	if (facts->size)
-		cli_progress(replay->cli, "%3u%% %" PRIu64 " samples",
-			     (unsigned)(100 * facts->position / facts->size), replay->sample_count);
+		console_progress(replay->options->console, "%3u%% %" PRIu64 " samples",
+				 (unsigned)(100 * facts->position / facts->size),
+				 replay->sample_count);
 	else
-		cli_progress(replay->cli, "%" PRIu64 " samples", replay->sample_count);
+		console_progress(replay->options->console, "%" PRIu64 " samples",
+				 replay->sample_count);
 }
 
 static bool is_from_this_kernel(const struct perf_facts *facts)
@@ -354,15 +363,17 @@ int replay_run(struct replay *replay, struct symd_error *err)
 	int r;
 	while ((r = perf_data_next(replay->data, &record, err)) > 0) {
 		if (record->kind == PERF_IS_MAPPING && !replay->sample_count)
-			replay->tasks.binaries->same_kernel =
-				is_from_this_kernel(replay->tasks.facts);
+			replay->tasks.locate_flags = is_from_this_kernel(replay->tasks.facts)
+							     ? SYMD_LOCATE_SAME_KERNEL
+							     : 0;
 		if ((r = take_record(replay, record, err)) < 0)
 			break;
 		if (perf_data_has_next(replay->data))
 			continue;
 		/* The records are about to go, and a pipe may keep us waiting. */
 		if ((r = flush(replay, err)) < 0 ||
-		    (!replay->tasks.facts->size && (r = cli_flush(replay->cli, err)) < 0))
+		    (!replay->tasks.facts->size &&
+		     (r = console_flush(replay->options->console, err)) < 0))
 			break;
 		show_progress(replay, &progress_ms);
 	}

@@ -12,7 +12,7 @@ enum stack_source {
 	STACK_SOURCE_COUNT,
 };
 
-struct stack {
+struct perf_stack {
 	const struct perf_record *record;
 	const char *thread_name; /* empty if unknown */
 	const uint32_t *sites;   /* innermost first */
@@ -20,15 +20,15 @@ struct stack {
 	unsigned source; /* enum stack_source */
 };
 
-static inline bool stack_is_cut_short(const struct stack *stack)
+static inline bool stack_is_cut_short(const struct perf_stack *stack)
 {
 	return stack->source < STACK_BY_KERNEL && stack->source != SYMD_END_OF_STACK;
 }
 
 /* A sample that waits for its batch to be unwound. */
-struct waiting {
+struct waiting_sample {
 	const struct perf_record *record;
-	struct process *process;
+	struct perf_process *process;
 	uint32_t thread_name;
 	bool is_walked; /* it has an entry in the batch's `walks` */
 	struct symd_registers registers;
@@ -38,18 +38,17 @@ struct waiting {
 	unsigned source;
 };
 
-/* Set all up to the blank line. */
 struct replay {
-	struct cli *cli;
+	const struct perf_options *options;
 	struct perf_data *data;
 	struct tasks tasks;
 	struct sites sites;
 	/* `wants` says whether an event's samples are to be given to `take`. */
 	bool (*wants)(void *context, uint32_t event);
-	int (*take)(void *context, const struct stack *stack, struct symd_error *err);
+	int (*take)(void *context, const struct perf_stack *stack, struct symd_error *err);
 	void *context;
 
-	ARRAY(struct waiting) waiting;
+	ARRAY(struct waiting_sample) waiting;
 	ARRAY(struct symd_sample) walks;
 	ARRAY(uint32_t) batch_sites;
 	struct symd_jit *kernel_symbols; /* those that the recording announces */
@@ -64,5 +63,5 @@ struct replay {
 int replay_run(struct replay *replay, struct symd_error *err);
 void replay_clear(struct replay *replay);
 
-/* Says on standard error how the stacks came out, and what would make them better. */
-void replay_summarize(struct replay *replay, bool only_warnings);
+/* Says how the stacks came out, and what would make them better. */
+void replay_summarize(struct replay *replay);

@@ -32,7 +32,7 @@ static void render_site(struct output *output, const struct site *site)
 	}
 }
 
-static void append_thread(struct buffer *out, const struct stack *stack)
+static void append_thread(struct buffer *out, const struct perf_stack *stack)
 {
 	const struct perf_record *record = stack->record;
 	SCOPED(buffer) name = {0};
@@ -44,9 +44,9 @@ static void append_thread(struct buffer *out, const struct stack *stack)
 		      (int32_t)record->tid);
 }
 
-static void append_heading(struct output *output, const struct stack *stack)
+static void append_heading(struct output *output, const struct perf_stack *stack)
 {
-	struct buffer *out = &output->cli->out;
+	struct buffer *out = &output->options->console->out;
 	const struct perf_record *record = stack->record;
 	const struct perf_facts *facts = output->sites->facts;
 	const struct perf_event *event = &facts->events.items[record->sample.event];
@@ -67,9 +67,9 @@ static void append_heading(struct output *output, const struct stack *stack)
 	buffer_append_text(out, ": ");
 }
 
-static int add(struct output *output, const struct stack *stack, struct symd_error *err)
+static int add(struct output *output, const struct perf_stack *stack, struct symd_error *err)
 {
-	struct buffer *out = &output->cli->out;
+	struct buffer *out = &output->options->console->out;
 	int r = output_render_sites(output, render_site, err);
 	if (r < 0)
 		return r;
@@ -79,7 +79,7 @@ static int add(struct output *output, const struct stack *stack, struct symd_err
 		const struct site *site = &output->sites->all.items[stack->sites[0]];
 		buffer_printf(out, " %16" PRIx64, stack->record->sample.ip);
 		append_function(out, output->sites, site, MAX(site->frame_count, 1) - 1);
-		return cli_drain(output->cli, err);
+		return console_drain(output->options->console, err);
 	}
 
 	buffer_append_char(out, '\n');
@@ -90,7 +90,7 @@ static int add(struct output *output, const struct stack *stack, struct symd_err
 	if (stack_is_cut_short(stack))
 		buffer_append_text(out, "\tffffffffffffffff [unknown] ([unknown])\n");
 	buffer_append_char(out, '\n');
-	return cli_drain(output->cli, err);
+	return console_drain(output->options->console, err);
 }
 
 const struct output_format script_format = {.needs_offsets = true, .add = add};

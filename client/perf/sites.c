@@ -1,6 +1,6 @@
 #include "perf/sites.h"
 
-#include "cli/print.h"
+#include "render/print.h"
 
 void sites_clear(struct sites *sites)
 {
@@ -22,13 +22,13 @@ uint32_t sites_intern(struct sites *sites, const char *text)
 
 static uint32_t add_site(struct sites *sites, struct int_map *map, uint64_t key, struct site site)
 {
-	uint64_t *place = int_map_at(map, key);
-	if (!place || !array_push(&sites->all, site)) {
+	uint64_t *position = int_map_at(map, key);
+	if (!position || !array_push(&sites->all, site)) {
 		sites->failed = true;
 		return 0;
 	}
-	*place = sites->all.count;
-	return (uint32_t)*place - 1;
+	*position = sites->all.count;
+	return (uint32_t)*position - 1;
 }
 
 static void add_frame(struct sites *sites, struct site *site, const char *function,
@@ -44,25 +44,29 @@ static void add_frame(struct sites *sites, struct site *site, const char *functi
 uint32_t sites_add_in_binary(struct sites *sites, const struct symd_mapping *mapping,
 			     uint64_t file_offset, uint32_t flags, uint64_t key)
 {
-	struct binary *binary = mapping->context;
+	const struct symd_binary *binary = mapping->context;
 	while (!sites->failed && sites->uses.count <= binary->number)
 		sites->failed = !array_push(&sites->uses, (struct binary_use){0});
 	if (!sites->failed && sites->uses.items[binary->number].site_count++ == 0)
 		sites->uses.items[binary->number].mapping = *mapping;
 
-	struct site site = {SITE_BINARY, flags, file_offset, binary,
-			    .module_name = sites_intern(sites, binary->name.path)};
+	struct site site = {.kind = SITE_BINARY,
+			    .flags = flags,
+			    .address = file_offset,
+			    .binary = binary,
+			    .module_name = sites_intern(sites, binary->path)};
 	return add_site(sites, &sites->by_offset, key, site);
 }
 
 uint32_t sites_in_kernel(struct sites *sites, uint64_t runtime_addr, uint32_t flags)
 {
 	uint64_t key = MAX(runtime_addr << 1 | (flags != 0), 1);
-	uint64_t place = int_map_get(&sites->by_address, key);
-	if (place)
-		return (uint32_t)place - 1;
-	return add_site(sites, &sites->by_address, key,
-			(struct site){SITE_KERNEL, flags, runtime_addr, .binary = NULL});
+	uint64_t position = int_map_get(&sites->by_address, key);
+	if (position)
+		return (uint32_t)position - 1;
+	return add_site(
+		sites, &sites->by_address, key,
+		(struct site){.kind = SITE_KERNEL, .flags = flags, .address = runtime_addr});
 }
 
 uint32_t sites_in_dynamic(struct sites *sites, enum site_kind kind,
@@ -75,11 +79,12 @@ uint32_t sites_in_dynamic(struct sites *sites, enum site_kind kind,
 	const uint64_t contents[] = {runtime_addr, flags, name, symbol ? symbol->start : 0,
 				     line ? line->line : 0};
 	uint64_t key = hash_bytes(contents, sizeof(contents)) | 1;
-	uint64_t place = int_map_get(&sites->by_contents, key);
-	if (place)
-		return (uint32_t)place - 1;
+	uint64_t position = int_map_get(&sites->by_contents, key);
+	if (position)
+		return (uint32_t)position - 1;
 
-	struct site site = {symbol ? kind : SITE_UNKNOWN, flags, runtime_addr, .binary = NULL};
+	struct site site = {
+		.kind = symbol ? kind : SITE_UNKNOWN, .flags = flags, .address = runtime_addr};
 	site.module_name = sites_intern(sites, !symbol          ? "[unknown]"
 					       : symbol->origin ? symbol->origin
 								: "[jit]");
@@ -121,71 +126,54 @@ static bool list_batch(struct sites *sites, enum site_kind kind)
 	return sites->batch.count && !sites->failed;
 }
 
-/* Until the site's own ELF address is added, `symbol_offset` is less that address. */
-static void take_answer(struct sites *sites, struct site *site, const struct symd_answer *answer)
+/* `address` is the site's own, in the same space as the answer's symbol. */
+static void take_answer(struct sites *sites, struct site *site, const struct symd_answer *answer,
+			uint64_t address)
 {
 	for (uint32_t i = 0; i < answer->frame_count; i++)
 		add_frame(sites, site, frame_function(answer, i), &answer->frames[i]);
-	site->has_symbol_offset = sites->needs_offsets && answer->symbol_name;
-	site->symbol_offset = -answer->symbol_start;
-}
-
-static int add_elf_addresses(struct sites *sites, struct symd_error *err)
-{
-	struct cli *cli = sites->binaries->cli;
-	ARRAY_FOREACH(address, &sites->batch)
-		address->flags = SYMD_FILE_OFFSET;
-	const struct symd_rule_answer *located;
-	int r = symd_unwind_rules(cli->symd, sites->batch.items, sites->batch.count, cli->result,
-				  &located, err);
-	FOREACH_NEW_SITE(site, sites)
-		if (r == 0 && is_asked(site, SITE_BINARY)) {
-			site->has_symbol_offset &= located->status == SYMD_OK;
-			site->symbol_offset += located++->elf_addr;
-		}
-	return r;
+	site->has_symbol_offset = address != SYMD_NO_ADDRESS && answer->symbol_name;
+	site->symbol_offset = address - answer->symbol_start;
 }
 
 static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 {
 	int r = 0;
 	FOREACH_NEW_SITE(site, sites)
-		if (site->binary && (r = binary_open(sites->binaries, site->binary, err)) < 0)
+		if (site->binary && (r = tasks_locate(sites->tasks, site->binary, err)) < 0)
 			return r;
 	if (!list_batch(sites, SITE_BINARY))
 		return 0;
 
-	struct cli *cli = sites->binaries->cli;
+	const struct perf_options *options = sites->options;
 	const struct symd_answer *answer;
-	r = symd_symbolize(cli->symd, sites->batch.items, sites->batch.count, sites->flags,
-			   cli->result, &answer, err);
+	r = symd_symbolize(options->symd, sites->batch.items, sites->batch.count,
+			   options->symbolize_flags |
+				   (sites->needs_offsets ? SYMD_ELF_ADDRESSES : 0),
+			   options->result, &answer, err);
+	if (r < 0)
+		return r;
+	const uint64_t *elf_addr = symd_result_elf_addrs(options->result, answer);
 	FOREACH_NEW_SITE(site, sites)
-		if (r == 0 && site->binary && is_asked(site, SITE_BINARY)) {
+		if (site->binary && is_asked(site, SITE_BINARY)) {
 			struct binary_use *use = &sites->uses.items[site->binary->number];
 			use->unnamed_count += answer->frame_count == 0;
 			use->has_lines |= answer->frame_count && answer->frames->file;
-			take_answer(sites, site, answer++);
+			take_answer(sites, site, answer++,
+				    elf_addr ? *elf_addr++ : SYMD_NO_ADDRESS);
 		}
-	return r == 0 && sites->needs_offsets ? add_elf_addresses(sites, err) : r;
+	return 0;
 }
 
-/* perf keeps a copy of the kernel's symbols, for when another kernel is running. */
 static void open_kernel(struct sites *sites)
 {
-	struct symd *symd = sites->binaries->cli->symd;
 	struct symd_kernel_options options = sites->kernel_options;
 	options.size = sizeof(options);
+	options.kallsyms = sites->options->kallsyms;
+	options.vmlinux = sites->options->vmlinux;
 	options.release = sites->facts->release;
-	if (symd_kernel_open(symd, &options, &sites->kernel, &sites->kernel_problem) == 0 ||
-	    options.kallsyms || !options.build_id_size)
-		return;
-
-	SCOPED(buffer) path = {0};
-	append_perf_cache_entry(sites->binaries, bytes_of(options.build_id, options.build_id_size),
-				&path);
-	buffer_append_text(&path, "/kallsyms");
-	options.kallsyms = buffer_text(&path);
-	symd_kernel_open(symd, &options, &sites->kernel, NULL);
+	options.locator = sites->tasks->locator;
+	symd_kernel_open(sites->options->symd, &options, &sites->kernel, &sites->kernel_problem);
 }
 
 static int symbolize_kernel(struct sites *sites, struct symd_error *err)
@@ -196,10 +184,11 @@ static int symbolize_kernel(struct sites *sites, struct symd_error *err)
 		open_kernel(sites);
 
 	const struct symd_answer *answer = NULL;
-	int r = sites->kernel ? symd_kernel_symbolize(sites->kernel, sites->batch.items,
-						      sites->batch.count, sites->flags,
-						      sites->binaries->cli->result, &answer, err)
-			      : 0;
+	int r = sites->kernel
+			? symd_kernel_symbolize(sites->kernel, sites->batch.items,
+						sites->batch.count, sites->options->symbolize_flags,
+						sites->options->result, &answer, err)
+			: 0;
 	FOREACH_NEW_SITE(site, sites) {
 		if (r < 0 || !is_asked(site, SITE_KERNEL))
 			continue;
@@ -208,8 +197,7 @@ static int symbolize_kernel(struct sites *sites, struct symd_error *err)
 		site->module_name = sites_intern(
 			sites, symbol && symbol->origin ? symbol->origin : PERF_KERNEL_NAME);
 		if (answer)
-			take_answer(sites, site, answer++);
-		site->symbol_offset += site->address;
+			take_answer(sites, site, answer++, site->address);
 	}
 	return r;
 }

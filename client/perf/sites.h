@@ -3,8 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "cli/binaries.h"
-#include "perf/perf_data.h"
+#include "perf/tasks.h"
 
 enum site_kind {
 	SITE_BINARY,
@@ -25,7 +24,7 @@ struct site {
 	enum site_kind kind;
 	uint32_t flags;   /* SYMD_RETURN_ADDRESS or 0 */
 	uint64_t address; /* an offset in the binary; otherwise a runtime address */
-	struct binary *binary;
+	const struct symd_binary *binary;
 	uint32_t module_name;
 	uint32_t first_frame; /* innermost first */
 	uint32_t frame_count; /* 0 if it has no name */
@@ -41,11 +40,11 @@ struct binary_use {
 	bool has_lines;
 };
 
-/* Set the first four. Failing to allocate sticks, and sites_symbolize() reports it. */
+/* Failing to allocate sticks, and sites_symbolize() reports it. */
 struct sites {
-	struct binaries *binaries;
+	const struct perf_options *options;
 	const struct perf_facts *facts;
-	uint32_t flags;     /* enum symd_symbolize_flag */
+	const struct tasks *tasks;
 	bool needs_offsets; /* from the start of the symbol */
 
 	ARRAY(struct site) all;
@@ -59,7 +58,7 @@ struct sites {
 	ARRAY(struct symd_address) batch;
 	bool failed;
 
-	struct symd_kernel_options kernel_options; /* for the caller to fill in */
+	struct symd_kernel_options kernel_options; /* what the recording says of its kernel */
 	struct symd_kernel *kernel;
 	struct symd_error kernel_problem; /* its code is 0 until there is one */
 };
@@ -74,12 +73,12 @@ uint32_t sites_add_in_binary(struct sites *sites, const struct symd_mapping *map
 static inline uint32_t sites_in_binary(struct sites *sites, const struct symd_mapping *mapping,
 				       uint64_t runtime_addr, uint32_t flags)
 {
-	const struct binary *binary = mapping->context;
+	const struct symd_binary *binary = mapping->context;
 	uint64_t offset = runtime_addr - mapping->start + mapping->file_offset;
 	uint64_t key = (uint64_t)binary->number << 42 | (offset << 23 >> 22) | (flags != 0);
-	uint64_t place = int_map_get(&sites->by_offset, key);
-	return LIKELY(place) ? (uint32_t)place - 1
-			     : sites_add_in_binary(sites, mapping, offset, flags, key);
+	uint64_t position = int_map_get(&sites->by_offset, key);
+	return LIKELY(position) ? (uint32_t)position - 1
+				: sites_add_in_binary(sites, mapping, offset, flags, key);
 }
 
 uint32_t sites_in_kernel(struct sites *sites, uint64_t runtime_addr, uint32_t flags);
@@ -88,7 +87,7 @@ uint32_t sites_in_dynamic(struct sites *sites, enum site_kind kind,
 			  const struct symd_jit_symbol *symbol, uint64_t runtime_addr,
 			  uint32_t flags);
 
-/* Gives frames to the sites that were added since the last call. It uses the command's result. */
+/* Gives frames to the sites that were added since the last call. It uses the options' result. */
 int sites_symbolize(struct sites *sites, struct symd_error *err);
 
 static inline const char *sites_string(const struct sites *sites, uint32_t offset)

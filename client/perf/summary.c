@@ -21,20 +21,23 @@ static void summarize_stacks(struct replay *replay)
 		[STACK_KERNEL_ONLY] = "in the kernel, with no user's stack",
 		[STACK_NONE] = "without callers: record with -g or --call-graph dwarf",
 	};
-	cli_warn(replay->cli, "%" PRIu64 " samples", replay->sample_count);
+	console_warn(replay->options->console, "%" PRIu64 " samples", replay->sample_count);
 	for (size_t i = 0; i < STACK_SOURCE_COUNT; i++)
 		if (replay->by_source[i] && words[i])
-			cli_warn(replay->cli, "%9" PRIu64 " %5.1f%% %s", replay->by_source[i],
-				 100 * (double)replay->by_source[i] / (double)replay->sample_count,
-				 words[i]);
+			console_warn(replay->options->console, "%9" PRIu64 " %5.1f%% %s",
+				     replay->by_source[i],
+				     100 * (double)replay->by_source[i] /
+					     (double)replay->sample_count,
+				     words[i]);
 }
 
 static bool lacks_debug_information(const struct sites *sites, const struct binary_use *use)
 {
-	const struct binary *binary = use->mapping.context;
-	if (!binary || !binary->module || *binary->name.path == '[')
+	const struct symd_binary *binary = use->mapping.context;
+	if (!binary || !binary->module || *binary->path == '[')
 		return false;
-	return sites->flags & SYMD_NO_LINES ? use->unnamed_count > 0 : !use->has_lines;
+	return sites->options->symbolize_flags & SYMD_NO_LINES ? use->unnamed_count > 0
+							       : !use->has_lines;
 }
 
 static void summarize_binaries(struct replay *replay)
@@ -44,40 +47,52 @@ static void summarize_binaries(struct replay *replay)
 	ARRAY_FOREACH(use, &replay->sites.uses)
 		if (lacks_debug_information(&replay->sites, use) && count++ < MOST_NAMES)
 			buffer_printf(&names, "%s%s", count > 1 ? ", " : "",
-				      ((struct binary *)use->mapping.context)->name.path);
+				      ((const struct symd_binary *)use->mapping.context)->path);
 	if (count > MOST_NAMES)
 		buffer_printf(&names, " and %zu more", count - MOST_NAMES);
 	if (count)
-		cli_warn(replay->cli, "no debug information: %s", buffer_text(&names));
+		console_warn(replay->options->console, "no debug information: %s",
+			     buffer_text(&names));
 }
 
-void replay_summarize(struct replay *replay, bool only_warnings)
+/* It was refused for its inode or its time, and not for its build id. */
+static bool is_forcible(const struct symd_binary *binary)
 {
-	struct cli *cli = replay->cli;
+	return binary->problem_code == ESTALE && !binary->build_id_size;
+}
+
+void replay_summarize(struct replay *replay)
+{
+	struct console *console = replay->options->console;
 	const struct sites *sites = &replay->sites;
-	if (!only_warnings) {
+	if (!replay->options->quiet) {
 		summarize_stacks(replay);
 		summarize_binaries(replay);
 		if (sites->kernel && sites->kernel->vmlinux_problem &&
-		    !(sites->flags & SYMD_NO_LINES))
-			cli_warn(cli, "the kernel has no source lines: %s",
-				 sites->kernel->vmlinux_problem);
+		    !(sites->options->symbolize_flags & SYMD_NO_LINES))
+			console_warn(console, "the kernel has no source lines: %s",
+				     sites->kernel->vmlinux_problem);
 	}
 
-	ARRAY_FOREACH(binary, &sites->binaries->all)
-		if ((*binary)->problem)
-			cli_warn(cli, "warning: %s", (*binary)->problem);
+	const struct symd_binary *binary;
+	for (uint32_t number = 1; (binary = symd_locator_binary(replay->tasks.locator, number));
+	     number++)
+		if (binary->problem)
+			console_warn(console, "warning: %s%s", binary->problem,
+				     is_forcible(binary) ? " (--force uses it)" : "");
 	if (!sites->kernel && sites->kernel_problem.code)
-		cli_warn(cli, "warning: the kernel has no names: %s",
-			 sites->kernel_problem.message);
+		console_warn(console, "warning: the kernel has no names: %s",
+			     sites->kernel_problem.message);
 	if (replay->tasks.lacked_clock)
-		cli_warn(cli, "warning: JIT code has its last names only; record with -k mono to "
-			      "use a jitdump's times");
+		console_warn(console,
+			     "warning: JIT code has its last names only; record with -k mono to "
+			     "use a jitdump's times");
 	if (replay->lost_count)
-		cli_warn(cli,
-			 "warning: perf lost %" PRIu64
-			 " records; record with a larger -m or a lower -F",
-			 replay->lost_count);
+		console_warn(console,
+			     "warning: perf lost %" PRIu64
+			     " records; record with a larger -m or a lower -F",
+			     replay->lost_count);
 	if (replay->tasks.facts->cut_short)
-		cli_warn(cli, "warning: the recording is cut short; these are its whole samples");
+		console_warn(console,
+			     "warning: the recording is cut short; these are its whole samples");
 }

@@ -1,6 +1,8 @@
 #include "perf/tasks.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "base/text.h"
 
@@ -14,11 +16,12 @@ static int out_of_memory(struct symd_error *err)
 }
 
 /* An exec and an exit come to the same: all that it had mapped is gone. */
-static void process_empty(struct process *process)
+static void process_empty(struct perf_process *process)
 {
 	symd_space_free(process->space);
 	symd_jit_free(process->jit);
-	*process = (struct process){process->pid, process->thread_count, .space = NULL};
+	*process =
+		(struct perf_process){.pid = process->pid, .thread_count = process->thread_count};
 }
 
 void tasks_clear(struct tasks *tasks)
@@ -28,49 +31,49 @@ void tasks_clear(struct tasks *tasks)
 		free(*process);
 	}
 	free(tasks->processes.items);
-	int_map_clear(&tasks->process_places);
+	int_map_clear(&tasks->process_positions);
 	int_map_clear(&tasks->threads);
 	interner_clear(&tasks->names);
 }
 
-struct process *tasks_find(const struct tasks *tasks, uint32_t pid)
+struct perf_process *tasks_find(const struct tasks *tasks, uint32_t pid)
 {
-	uint64_t place = int_map_get(&tasks->process_places, (uint64_t)pid + 1);
-	return place ? tasks->processes.items[place - 1] : NULL;
+	uint64_t position = int_map_get(&tasks->process_positions, (uint64_t)pid + 1);
+	return position ? tasks->processes.items[position - 1] : NULL;
 }
 
 /* NULL when memory ran out. */
-static struct process *find_or_add(struct tasks *tasks, uint32_t pid)
+static struct perf_process *find_or_add(struct tasks *tasks, uint32_t pid)
 {
-	uint64_t *place = int_map_at(&tasks->process_places, (uint64_t)pid + 1);
-	if (!place || *place)
-		return place ? tasks->processes.items[*place - 1] : NULL;
+	uint64_t *position = int_map_at(&tasks->process_positions, (uint64_t)pid + 1);
+	if (!position || *position)
+		return position ? tasks->processes.items[*position - 1] : NULL;
 
-	AUTO_FREE struct process *process = calloc(1, sizeof(*process));
+	AUTO_FREE struct perf_process *process = calloc(1, sizeof(*process));
 	if (!process || !array_push(&tasks->processes, process))
 		return NULL;
-	*place = tasks->processes.count;
+	*position = tasks->processes.count;
 	process->pid = pid;
 	return MOVE(process);
 }
 
 /* A space for another machine than its own still says what is mapped where. */
-int tasks_get(struct tasks *tasks, uint32_t pid, struct process **ret, struct symd_error *err)
+int tasks_get(struct tasks *tasks, uint32_t pid, struct perf_process **ret, struct symd_error *err)
 {
-	struct process *process = *ret = find_or_add(tasks, pid);
+	struct perf_process *process = *ret = find_or_add(tasks, pid);
 	if (!process)
 		return out_of_memory(err);
-	struct symd *symd = tasks->binaries->cli->symd;
+	struct symd *symd = tasks->options->symd;
 	int r = process->space ? 0
 			       : symd_space_new(symd, tasks->facts->machine, &process->space, err);
 	return r == -ENOTSUP ? symd_space_new(symd, 0, &process->space, err) : r;
 }
 
-int tasks_set_machine(struct tasks *tasks, struct process *process, uint32_t machine,
+int tasks_set_machine(struct tasks *tasks, struct perf_process *process, uint32_t machine,
 		      struct symd_error *err)
 {
 	struct symd_space *space;
-	int r = symd_space_new(tasks->binaries->cli->symd, machine, &space, err);
+	int r = symd_space_new(tasks->options->symd, machine, &space, err);
 	if (r < 0)
 		return r;
 	size_t count;
@@ -89,8 +92,8 @@ uint32_t tasks_thread_name(const struct tasks *tasks, uint32_t tid)
 	return (uint32_t)int_map_get(&tasks->threads, (uint64_t)tid + 1);
 }
 
-static int set_thread(struct tasks *tasks, struct process *process, uint32_t tid, uint32_t name,
-		      bool is_alive, struct symd_error *err)
+static int set_thread(struct tasks *tasks, struct perf_process *process, uint32_t tid,
+		      uint32_t name, bool is_alive, struct symd_error *err)
 {
 	uint64_t *thread = int_map_at(&tasks->threads, (uint64_t)tid + 1);
 	if (!thread || tasks->names.data.failed)
@@ -104,17 +107,18 @@ static int set_thread(struct tasks *tasks, struct process *process, uint32_t tid
 	return 0;
 }
 
-static int inherit(struct process *child, const struct process *parent, struct symd_error *err)
+static int inherit(struct perf_process *child, const struct perf_process *parent,
+		   struct symd_error *err)
 {
 	child->lineage[0] = parent->pid;
 	memcpy(child->lineage + 1, parent->lineage, (LINEAGE_SIZE - 1) * sizeof(*child->lineage));
 	return symd_space_copy(parent->space, &child->space, err);
 }
 
-static int apply_fork(struct tasks *tasks, struct process *process,
+static int apply_fork(struct tasks *tasks, struct perf_process *process,
 		      const struct perf_record *record, struct symd_error *err)
 {
-	const struct process *parent = tasks_find(tasks, record->fork.parent_pid);
+	const struct perf_process *parent = tasks_find(tasks, record->fork.parent_pid);
 	int r = 0;
 	if (record->pid == record->tid && parent != process && !record->fork.is_synthetic) {
 		process_empty(process);
@@ -127,18 +131,18 @@ static int apply_fork(struct tasks *tasks, struct process *process,
 
 /* ---- JIT code ---- */
 
-static bool make_jit(struct process *process)
+static bool make_jit(struct perf_process *process)
 {
 	return process->jit || (process->jit = symd_jit_new());
 }
 
 static const char *sysroot_of(const struct tasks *tasks)
 {
-	const char *sysroot = tasks->binaries->cli->options.sysroot;
+	const char *sysroot = tasks->options->sysroot;
 	return sysroot ? sysroot : "";
 }
 
-static void follow_jitdump(struct tasks *tasks, struct process *process, const char *recorded)
+static void follow_jitdump(struct tasks *tasks, struct perf_process *process, const char *recorded)
 {
 	char path[2 * PATH_MAX];
 	struct symd_error problem;
@@ -148,7 +152,7 @@ static void follow_jitdump(struct tasks *tasks, struct process *process, const c
 	process->has_jitdump = symd_jit_follow(process->jit, path, &problem) == 0 ||
 			       symd_jit_follow_process(process->jit, process->pid, NULL) == 0;
 	if (!process->has_jitdump)
-		cli_warn(tasks->binaries->cli, "%s", problem.message);
+		console_warn(tasks->options->console, "%s", problem.message);
 }
 
 /* Anyone can write to /tmp. Like perf, take only our own or root's, or else ask the process. */
@@ -158,19 +162,19 @@ static bool follow_perf_map(struct tasks *tasks, struct symd_jit *jit, uint32_t 
 	snprintf(path, sizeof(path), "%s/tmp/perf-%u.map", sysroot_of(tasks), pid);
 	struct stat st;
 	bool exists = stat(path, &st) == 0;
-	if (exists && (st.st_uid == geteuid() || st.st_uid == 0 || tasks->binaries->trusts_files))
+	if (exists && (st.st_uid == geteuid() || st.st_uid == 0 || tasks->options->trusts_files))
 		return symd_jit_follow(jit, path, NULL) == 0;
 	if (symd_jit_follow_process(jit, pid, NULL) == 0)
 		return true;
 	if (exists)
-		cli_warn(tasks->binaries->cli, "%s belongs to another user (--force uses it)",
-			 path);
+		console_warn(tasks->options->console,
+			     "%s belongs to another user (--force uses it)", path);
 	return exists;
 }
 
 /* The workers of a forking server run code that only their parent announced. Their own map is read
  * last, so it wins. Returns whether that was found. */
-static bool follow_perf_maps(struct tasks *tasks, struct process *process)
+static bool follow_perf_maps(struct tasks *tasks, struct perf_process *process)
 {
 	if (!make_jit(process))
 		return false;
@@ -180,7 +184,7 @@ static bool follow_perf_maps(struct tasks *tasks, struct process *process)
 	return follow_perf_map(tasks, process->jit, process->pid);
 }
 
-const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct process *process,
+const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct perf_process *process,
 				    const struct perf_record *sample)
 {
 	/* In a pipe, the map may be yet to come. */
@@ -194,7 +198,7 @@ const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct process *process
 	struct symd_error problem;
 	if (process->jit &&
 	    symd_jit_update(process->jit, has_clock ? sample->time_ns : UINT64_MAX, &problem) < 0)
-		cli_warn(tasks->binaries->cli, "%s", problem.message);
+		console_warn(tasks->options->console, "%s", problem.message);
 	return process->jit;
 }
 
@@ -217,22 +221,40 @@ static bool is_jitdump(const char *path)
 	return sscanf(name, "jit-%*[0-9].dump%n", &length) == 0 && length && !name[length];
 }
 
-static struct binary *binary_of(struct tasks *tasks, const struct perf_record *record)
+/* Makes the recorded file the `context` of `mapping`. */
+static int name_binary(struct tasks *tasks, const struct perf_record *record,
+		       struct symd_mapping *mapping, struct symd_error *err)
 {
-	const struct perf_mapping *mapping = &record->mapping;
-	size_t length = strlen(mapping->path);
+	const struct perf_mapping *recorded = &record->mapping;
+	size_t length = strlen(recorded->path);
 	if (length > strlen(DELETED) &&
-	    strcmp(mapping->path + length - strlen(DELETED), DELETED) == 0)
+	    strcmp(recorded->path + length - strlen(DELETED), DELETED) == 0)
 		length -= strlen(DELETED);
-	AUTO_FREE char *path = strndup(mapping->path, length);
-	struct binary_name name = {path, mapping->build_id, mapping->inode,
-				   mapping->inode_generation, record->pid};
-	return path ? binaries_get(tasks->binaries, &name) : NULL;
+	AUTO_FREE char *path = strndup(recorded->path, length);
+	if (!path)
+		return out_of_memory(err);
+
+	struct symd_mapped_file file = {
+		.size = sizeof(file),
+		.path = path,
+		.build_id = recorded->build_id.data,
+		.build_id_size = recorded->build_id.size,
+		.pid = record->pid,
+	};
+	if (recorded->inode && !tasks->options->trusts_files) {
+		file.inode = recorded->inode;
+		file.inode_generation = recorded->inode_generation;
+		file.recorded_unix_ns = tasks->facts->modified_unix_ns;
+	}
+	const struct symd_binary *binary = NULL;
+	int r = symd_locator_add(tasks->locator, &file, &binary, err);
+	mapping->context = (void *)binary;
+	return r;
 }
 
-static int map(struct process *process, struct symd_mapping *mapping, struct symd_error *err)
+static int map(struct perf_process *process, struct symd_mapping *mapping, struct symd_error *err)
 {
-	const struct binary *binary = mapping->context;
+	const struct symd_binary *binary = mapping->context;
 	if (binary) {
 		mapping->module = binary->module;
 		mapping->path = NULL;
@@ -241,10 +263,10 @@ static int map(struct process *process, struct symd_mapping *mapping, struct sym
 	return symd_space_map(process->space, mapping, err);
 }
 
-int tasks_attach(struct tasks *tasks, struct process *process, struct symd_mapping mapping,
+int tasks_attach(struct tasks *tasks, struct perf_process *process, struct symd_mapping mapping,
 		 struct symd_error *err)
 {
-	int r = binary_open(tasks->binaries, mapping.context, err);
+	int r = tasks_locate(tasks, mapping.context, err);
 	return r < 0 ? r : map(process, &mapping, err);
 }
 
@@ -255,7 +277,7 @@ static int apply_mapping(struct tasks *tasks, const struct perf_record *record,
 	struct symd_mapping mapping = {recorded->start,
 				       add_saturating(recorded->start, recorded->size),
 				       .file_offset = recorded->file_offset};
-	struct process *process;
+	struct perf_process *process;
 	int r = tasks_get(tasks, record->pid, &process, err);
 	if (r < 0 || mapping.start == mapping.end)
 		return r;
@@ -264,8 +286,8 @@ static int apply_mapping(struct tasks *tasks, const struct perf_record *record,
 		follow_jitdump(tasks, process, recorded->path);
 	if (!recorded->executable || is_jitdump(recorded->path))
 		return symd_space_unmap(process->space, mapping.start, mapping.end, err);
-	if (!is_anonymous(recorded->path) && !(mapping.context = binary_of(tasks, record)))
-		return out_of_memory(err);
+	if (!is_anonymous(recorded->path) && (r = name_binary(tasks, record, &mapping, err)) < 0)
+		return r;
 	return map(process, &mapping, err);
 }
 
@@ -274,7 +296,7 @@ int tasks_apply(struct tasks *tasks, const struct perf_record *record, struct sy
 	if (record->kind == PERF_IS_MAPPING)
 		return apply_mapping(tasks, record, err);
 
-	struct process *process = find_or_add(tasks, record->pid);
+	struct perf_process *process = find_or_add(tasks, record->pid);
 	if (!process)
 		return out_of_memory(err);
 	if (record->kind == PERF_IS_FORK)

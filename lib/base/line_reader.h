@@ -1,5 +1,7 @@
 /* Lines of text from a descriptor, a read at a time. A caller that answers all the lines of one
- * read before the next works in lockstep with a peer that waits, and in batches with a file. */
+ * read before the next works in lockstep with a peer that waits, and in batches with a file.
+ * getline() takes twice as long on 5M addresses, has no limit, and cannot say that it would wait.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,7 +9,6 @@
 
 #define LINE_MAX_SIZE (16 * MIB)
 
-/* Set `fd` and `name`, and leave the rest zero. */
 struct line_reader {
 	int fd;           /* borrowed */
 	const char *name; /* for messages */

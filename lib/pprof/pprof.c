@@ -71,6 +71,16 @@ static int inflate(struct bytes packed, const char *name, struct buffer *out,
 	return 0;
 }
 
+int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err)
+{
+	if (data->size < 2 || memcmp(data->data, "\x1f\x8b", 2) != 0)
+		return 0;
+
+	SCOPED(buffer) packed = *data;
+	*data = (struct buffer){0};
+	return inflate(buffer_bytes(&packed), name, data, err);
+}
+
 int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *err)
 {
 	for (ssize_t got = 1; got; out->size += (size_t)got) {
@@ -82,12 +92,7 @@ int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *
 		if ((got = TEMP_FAILURE_RETRY(read(fd, to, READ_SIZE))) < 0)
 			return fail_errno(err, "cannot read %s", name);
 	}
-	if (out->size < 2 || memcmp(out->data, "\x1f\x8b", 2) != 0)
-		return 0;
-
-	SCOPED(buffer) packed = *out;
-	*out = (struct buffer){0};
-	return inflate(buffer_bytes(&packed), name, out, err);
+	return pprof_inflate(out, name, err);
 }
 
 void pprof_put_varint(struct buffer *out, uint64_t value)
@@ -160,7 +165,8 @@ static uint64_t function_id(struct pprof_writer *writer, const struct symd_frame
 
 	/* pprof shortens, or demangles, a name that equals its system name. */
 	SCOPED(buffer) function = {0};
-	pprof_put_number(&function, FUNCTION_ID, *id = ++writer->last_function_id);
+	*id = ++writer->last_function_id;
+	pprof_put_number(&function, FUNCTION_ID, *id);
 	pprof_put_number(&function, FUNCTION_NAME, name);
 	pprof_put_number(&function, FUNCTION_SYSTEM_NAME, name);
 	pprof_put_number(&function, FUNCTION_FILE, facts[1]);

@@ -16,7 +16,7 @@ bool gcov_recognize(struct bytes start)
 	return start.size >= 4 && load_u32(start.data) == MAGIC;
 }
 
-struct reader {
+struct gcov_reader {
 	struct cursor c;
 	struct profile *profile;
 	ARRAY(uint32_t) names; /* their numbers in the profile; 0 for an empty one */
@@ -28,7 +28,7 @@ static struct location read_location(struct cursor *c)
 	return (struct location){key >> 16, key & UINT16_MAX};
 }
 
-static uint32_t name_at(struct reader *reader, uint64_t index)
+static uint32_t name_at(struct gcov_reader *reader, uint64_t index)
 {
 	uint32_t name = index < reader->names.count ? reader->names.items[index] : 0;
 	if (!name)
@@ -45,7 +45,7 @@ static uint32_t enter_section(struct cursor *c, uint32_t tag)
 	return cursor_u32(c);
 }
 
-static bool read_names(struct reader *reader)
+static bool read_names(struct gcov_reader *reader)
 {
 	struct cursor *c = &reader->c;
 	for (uint32_t left = enter_section(c, TAG_NAMES); left && !c->overrun; left--) {
@@ -60,7 +60,7 @@ static bool read_names(struct reader *reader)
 	return true;
 }
 
-static uint64_t read_line(struct reader *reader, struct node *function)
+static uint64_t read_line(struct gcov_reader *reader, struct node *function)
 {
 	struct cursor *c = &reader->c;
 	struct node *line = profile_line(reader->profile, function, read_location(c));
@@ -76,7 +76,7 @@ static uint64_t read_line(struct reader *reader, struct node *function)
 }
 
 /* From after its name. Returns its total. */
-static uint64_t read_body(struct reader *reader, struct node *function, size_t depth)
+static uint64_t read_body(struct gcov_reader *reader, struct node *function, size_t depth)
 {
 	struct cursor *c = &reader->c;
 	uint32_t line_count = cursor_u32(c);
@@ -97,7 +97,7 @@ static uint64_t read_body(struct reader *reader, struct node *function, size_t d
 	return total;
 }
 
-static void read_functions(struct reader *reader)
+static void read_functions(struct gcov_reader *reader)
 {
 	struct cursor *c = &reader->c;
 	for (uint32_t left = enter_section(c, TAG_FUNCTIONS); left && !c->overrun; left--) {
@@ -111,7 +111,7 @@ static void read_functions(struct reader *reader)
 
 int gcov_read(struct profile *profile, struct bytes file, struct symd_error *err)
 {
-	struct reader reader = {.c = cursor_over(file, false), .profile = profile};
+	struct gcov_reader reader = {.c = cursor_over(file, false), .profile = profile};
 	cursor_u32(&reader.c);
 	uint32_t version = cursor_u32(&reader.c);
 	cursor_u32(&reader.c);

@@ -5,7 +5,7 @@
 #define BLANKS " \t"
 #define DIGITS "0123456789"
 
-struct parser {
+struct llvm_parser {
 	struct profile *profile;
 	/* A function, and the inlined calls within it that the last line lay in. */
 	struct node *open[PROFILE_MAX_DEPTH + 1];
@@ -44,7 +44,7 @@ static bool take_location(const char **text, struct location *ret)
 	return true;
 }
 
-static int parse_function(struct parser *parser, const char *text, struct symd_error *err)
+static int parse_function(struct llvm_parser *parser, const char *text, struct symd_error *err)
 {
 	size_t length = strlen(text);
 	uint64_t total, head;
@@ -60,7 +60,7 @@ static int parse_function(struct parser *parser, const char *text, struct symd_e
 	return 0;
 }
 
-static int parse_call(struct parser *parser, struct location location, const char *text,
+static int parse_call(struct llvm_parser *parser, struct location location, const char *text,
 		      struct symd_error *err)
 {
 	size_t length = strlen(text);
@@ -99,7 +99,8 @@ static int parse_targets(struct profile *profile, struct node *line, const char 
 	return *name ? fail(err, EBADMSG, "expected TARGET:COUNT, not '%.60s'", name) : 0;
 }
 
-static int parse_body(struct parser *parser, size_t depth, const char *text, struct symd_error *err)
+static int parse_body(struct llvm_parser *parser, size_t depth, const char *text,
+		      struct symd_error *err)
 {
 	if (depth > parser->open_count)
 		return fail(err, EBADMSG,
@@ -129,7 +130,7 @@ static int parse_body(struct parser *parser, size_t depth, const char *text, str
 	return parse_targets(parser->profile, line, rest + length, err);
 }
 
-static int parse_line(struct parser *parser, char *line, size_t length, struct symd_error *err)
+static int parse_line(struct llvm_parser *parser, char *line, size_t length, struct symd_error *err)
 {
 	if (strlen(line) != length)
 		return fail(err, EBADMSG,
@@ -149,7 +150,7 @@ static int parse_line(struct parser *parser, char *line, size_t length, struct s
 
 int llvm_text_read(struct profile *profile, struct line_reader *reader, struct symd_error *err)
 {
-	struct parser parser = {.profile = profile};
+	struct llvm_parser parser = {.profile = profile};
 	int r;
 	do {
 		size_t length;

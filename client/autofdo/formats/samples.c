@@ -36,7 +36,7 @@ void samples_clear(struct samples *samples)
 	*samples = (struct samples){0};
 }
 
-struct parser {
+struct samples_parser {
 	struct samples *samples;
 	uint64_t base;
 	/* Of the current block: its kind, once it has a line; and how many are still to come. */
@@ -84,7 +84,7 @@ static struct pair_counts *parse_pair(struct samples *samples, struct word line,
 	return is_branch ? &samples->branches : &samples->ranges;
 }
 
-static int begin_block(struct parser *parser, uint64_t size, struct symd_error *err)
+static int begin_block(struct samples_parser *parser, uint64_t size, struct symd_error *err)
 {
 	if (parser->left)
 		return fail(err, EBADMSG, "the block before lacks %" PRIu64 " of its lines",
@@ -94,7 +94,7 @@ static int begin_block(struct parser *parser, uint64_t size, struct symd_error *
 	return 0;
 }
 
-static int parse_line(struct parser *parser, struct word line, struct symd_error *err)
+static int parse_line(struct samples_parser *parser, struct word line, struct symd_error *err)
 {
 	uint64_t size;
 	if (line.length == 0 || line.start[0] == '#')
@@ -130,7 +130,7 @@ int samples_read_text(struct samples *samples, int fd, const char *name, uint64_
 		      struct symd_error *err)
 {
 	SCOPED(line_reader) reader = {.fd = fd, .name = name};
-	struct parser parser = {.samples = samples, .base = base};
+	struct samples_parser parser = {.samples = samples, .base = base};
 	int r;
 	while ((r = line_reader_fill(&reader, err)) > 0) {
 		size_t length;

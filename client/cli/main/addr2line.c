@@ -4,9 +4,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/addresses.h"
 #include "cli/options.h"
 #include "cli/queries.h"
+#include "logs/addresses.h"
 
 struct addr2line {
 	struct cli *cli;
@@ -20,7 +20,7 @@ struct addr2line {
 static void print_frame(const struct addr2line *a, const char *function,
 			const struct symd_frame *frame)
 {
-	struct buffer *out = &a->cli->out;
+	struct buffer *out = &a->cli->console.out;
 	if (a->functions) {
 		text_append_escaped(out, function ? function : "??");
 		buffer_append_text(out, a->pretty ? " at " : "\n");
@@ -35,10 +35,10 @@ static void print_frame(const struct addr2line *a, const char *function,
 	buffer_append_char(out, '\n');
 }
 
-static void print_answer(const struct addr2line *a, uint64_t address,
-			 const struct symd_answer *answer)
+static void print_gnu_answer(const struct addr2line *a, uint64_t address,
+			     const struct symd_answer *answer)
 {
-	struct buffer *out = &a->cli->out;
+	struct buffer *out = &a->cli->console.out;
 	if (a->addresses)
 		buffer_printf(out, "0x%0*" PRIx64 "%s", a->address_digits, address,
 			      a->pretty ? ": " : "\n");
@@ -63,22 +63,21 @@ static bool is_plt_stub(const struct symd_answer *answer)
 static int answer_query(void *context, const char *query, struct symd_error *err)
 {
 	const struct addr2line *a = context;
-	const char *rest = query;
-	struct bytes word;
-	uint64_t address = 0;
-	int r = next_address_word(&rest, &word) ? 0 : -ENXIO;
-	if (r == 0 && !text_parse_address((const char *)word.data, word.size, &address) &&
-	    (r = resolve_name(a->cli, a->module, word, &address, err)) == 0)
-		address -= a->section.elf_addr;
-
 	const struct symd_answer unknown = {0}, *answer = &unknown;
-	if (r == 0 && address < a->section.size)
-		r = symbolize_one(
-			a->cli, (struct symd_address){a->module, a->section.elf_addr + address, 0},
-			a->demangle ? SYMD_DEMANGLE : 0, &answer, err);
-	if (r < 0 && r != -ENXIO && r != -ENOTUNIQ)
+	struct bytes word;
+	if (!next_address_word(&query, &word)) {
+		print_gnu_answer(a, 0, &unknown);
+		return 0;
+	}
+
+	struct symd_address address = {.module = a->module};
+	int r = parse_address_word(word, a->section.elf_addr, a->cli->result, &address, err);
+	uint64_t offset = r == 0 ? address.address - a->section.elf_addr : 0;
+	if (r == 0 && offset < a->section.size)
+		r = symbolize_one(a->cli, address, a->demangle ? SYMD_DEMANGLE : 0, &answer, err);
+	if (r < 0 && !is_bad_word(r))
 		return r;
-	print_answer(a, r < 0 ? 0 : address, is_plt_stub(answer) ? &unknown : answer);
+	print_gnu_answer(a, offset, is_plt_stub(answer) ? &unknown : answer);
 	return 0;
 }
 

@@ -2,11 +2,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "cli/addresses.h"
-#include "cli/binaries.h"
+#include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/queries.h"
-#include "logs/filter.h"
+#include "logs/addresses.h"
 #include "render/json.h"
 
 #define SPACE " \t"
@@ -31,10 +30,9 @@ struct symbolizer {
 	uint64_t adjustment;
 	const char *module_name; /* of every query, or NULL */
 	struct buffer text;
-	struct binaries binaries;
 };
 
-struct query {
+struct llvm_query {
 	enum verb verb;
 	const char *module_name;
 	bool has_address;
@@ -45,7 +43,6 @@ struct query {
 
 static void symbolizer_clear(struct symbolizer *s)
 {
-	binaries_clear(&s->binaries);
 	buffer_clear(&s->text);
 }
 
@@ -77,7 +74,7 @@ static struct symd_frame frame_at(const struct symbolizer *s, const struct symd_
 
 static void print_frame(const struct symbolizer *s, struct symd_frame frame, bool is_outer)
 {
-	struct buffer *out = &s->cli->out;
+	struct buffer *out = &s->cli->console.out;
 	if (!s->no_functions) {
 		buffer_append_text(out, s->pretty && is_outer ? " (inlined by) " : "");
 		text_append_escaped(out, frame.function ? frame.function : "??");
@@ -95,9 +92,9 @@ static void print_frame(const struct symbolizer *s, struct symd_frame frame, boo
 	buffer_append_char(out, '\n');
 }
 
-static void print_text(const struct symbolizer *s, const struct query *query)
+static void print_text(const struct symbolizer *s, const struct llvm_query *query)
 {
-	struct buffer *out = &s->cli->out;
+	struct buffer *out = &s->cli->console.out;
 	const struct symd_answer *answer = query->answer;
 	if (s->addresses && query->has_address)
 		buffer_printf(out, "0x%" PRIx64 "%s", query->address, s->pretty ? ": " : "\n");
@@ -118,7 +115,7 @@ static void print_text(const struct symbolizer *s, const struct query *query)
 
 static void print_frames_json(const struct symbolizer *s, const struct symd_answer *answer)
 {
-	struct buffer *out = &s->cli->out;
+	struct buffer *out = &s->cli->console.out;
 	json_open(out, "Symbol", '[');
 	for (uint32_t i = 0; i < frame_count(s, answer); i++) {
 		struct symd_frame frame = frame_at(s, answer, i);
@@ -140,9 +137,9 @@ static void print_frames_json(const struct symbolizer *s, const struct symd_answ
 	json_close(out, "]");
 }
 
-static void print_json(const struct symbolizer *s, const struct query *query)
+static void print_json(const struct symbolizer *s, const struct llvm_query *query)
 {
-	struct buffer *out = &s->cli->out;
+	struct buffer *out = &s->cli->console.out;
 	const struct symd_answer *answer = query->answer;
 	json_open(out, NULL, '{');
 	if (query->has_address)
@@ -196,15 +193,14 @@ static const char *take_module_name(char **at)
 	return name + quoted;
 }
 
-static int open_module(struct symbolizer *s, const char *name, struct binary **ret,
+static int open_module(struct symbolizer *s, const char *name, const struct symd_binary **ret,
 		       struct symd_error *err)
 {
 	SCOPED(buffer) id = {0};
 	bool is_id = starts_with(name, BUILD_ID_PREFIX) &&
 		     text_parse_hex(name + strlen(BUILD_ID_PREFIX), &id);
-	struct binary_name wanted = {is_id ? "" : name,
-				     .build_id = bytes_of(id.data, is_id ? id.size : 0)};
-	return binaries_open_current(&s->binaries, &wanted, ret, err);
+	return cli_locate(s->cli, is_id ? "" : name, bytes_of(id.data, is_id ? id.size : 0),
+			  SYMD_LOCATE_IF_CHANGED, ret, err);
 }
 
 /* Unlike addr2line, it takes a number without "0x" for decimal. */
@@ -216,10 +212,10 @@ static bool parse_number(const char *text, uint64_t *ret)
 	return isdigit((unsigned char)*text) && !*end && !errno;
 }
 
-static int look_up(struct symbolizer *s, struct query *query, const char *word,
+static int look_up(struct symbolizer *s, struct llvm_query *query, const char *word,
 		   struct symd_error *err)
 {
-	struct binary *binary;
+	const struct symd_binary *binary;
 	int r = open_module(s, query->module_name, &binary, err);
 	if (r < 0)
 		return r;
@@ -230,10 +226,10 @@ static int look_up(struct symbolizer *s, struct query *query, const char *word,
 	struct symd_address address = {binary->module, query->address - s->adjustment,
 				       query->verb == VERB_DATA ? SYMD_DATA : 0};
 	if (!query->has_address)
-		r = resolve_name(s->cli, binary->module, bytes_of(word, strlen(word)),
+		r = resolve_name(binary->module, bytes_of(word, strlen(word)), s->cli->result,
 				 &address.address, err);
 	if (r < 0)
-		return r == -ENXIO || r == -ENOTUNIQ ? 0 : r;
+		return is_bad_word(r) ? 0 : r;
 	return symbolize_one(s->cli, address, s->demangle ? SYMD_DEMANGLE : 0, &query->answer, err);
 }
 
@@ -247,7 +243,7 @@ static int answer_query(void *context, const char *text, struct symd_error *err)
 	for (char *end = line + strlen(line); end > line && isspace((unsigned char)end[-1]);)
 		*--end = '\0';
 
-	struct query query = {.verb = take_verb(&line), .answer = &(struct symd_answer){0}};
+	struct llvm_query query = {.verb = take_verb(&line), .answer = &(struct symd_answer){0}};
 	query.module_name = s->module_name ? s->module_name : take_module_name(&line);
 	char *word = line + strspn(line, SPACE);
 	word[strcspn(word, SPACE)] = '\0';
@@ -281,7 +277,7 @@ static void take_debug_dir(struct cli *cli, const char *value)
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	SCOPED(symbolizer) s = {cli, .demangle = true, .inlines = true, .binaries = {cli}};
+	SCOPED(symbolizer) s = {.cli = cli, .demangle = true, .inlines = true};
 	const char *build_id = NULL, *adjustment = NULL;
 	bool markup = false;
 	const struct cli_option options[] = {
@@ -317,12 +313,12 @@ static int run(struct cli *cli, struct symd_error *err)
 	cli_parse(cli, options);
 	take_names(&s, build_id, adjustment);
 	if (markup)
-		return filter_log(cli, s.demangle ? SYMD_DEMANGLE : 0, err);
+		return cli_filter(cli, s.demangle ? SYMD_DEMANGLE : 0, err);
 
 	bool is_array = s.style == STYLE_JSON && cli->arg_count;
-	buffer_append_text(&cli->out, is_array ? "[" : "");
+	buffer_append_text(&cli->console.out, is_array ? "[" : "");
 	int r = answer_queries(cli, answer_query, &s, err);
-	buffer_append_text(&cli->out, is_array ? "]\n" : "");
+	buffer_append_text(&cli->console.out, is_array ? "]\n" : "");
 	return r;
 }
 

@@ -50,7 +50,7 @@ static const struct command *find_by_name(const char *name)
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (strcmp(commands[i]->name, name) == 0)
 			return commands[i];
-	cli_usage_error(&(struct cli){.name = "symctl"}, "there is no command '%s'", name);
+	cli_usage_error(&(struct cli){.console.name = "symctl"}, "there is no command '%s'", name);
 }
 
 /* `symctl --server URL COMMAND` means `symctl COMMAND --server URL`. */
@@ -60,7 +60,8 @@ static void move_command_first(int argc, char **argv)
 		return;
 	int position = strchr(argv[1], '=') ? 2 : 3;
 	if (position >= argc)
-		cli_usage_error(&(struct cli){.name = "symctl"}, "expected --server URL COMMAND");
+		cli_usage_error(&(struct cli){.console.name = "symctl"},
+				"expected --server URL COMMAND");
 	char *command = argv[position];
 	memmove(argv + 2, argv + 1, (size_t)(position - 1) * sizeof(*argv));
 	argv[1] = command;
@@ -75,7 +76,7 @@ int main(int argc, char **argv)
 	}
 	if (strcmp(argv[1], "--version") == 0) {
 		printf("symctl %s\n", symd_version());
-		cli_exit_printed(&(struct cli){.name = "symctl"});
+		cli_exit_printed(&(struct cli){.console.name = "symctl"});
 	}
 	if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 &&
 	    strcmp(argv[1], "help") != 0)
@@ -85,5 +86,5 @@ int main(int argc, char **argv)
 		return cli_main("symctl", find_by_name(argv[2]), 2,
 				(char *[]){argv[2], (char[]){"--help"}, NULL});
 	print_overview(stdout);
-	cli_exit_printed(&(struct cli){.name = "symctl"});
+	cli_exit_printed(&(struct cli){.console.name = "symctl"});
 }

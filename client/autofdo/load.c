@@ -1,8 +1,10 @@
-#include "autofdo/fit.h"
+#include "autofdo/load.h"
 
+#include <elf.h>
 #include <inttypes.h>
 
 #include "autofdo/names.h"
+#include "autofdo/recording.h"
 
 /* With a smaller share of the samples inside, the user is told. */
 #define QUIET_INSIDE 0.9
@@ -66,8 +68,8 @@ static int keep_if_adjacent(struct input *input, struct placed_range range, stru
 	const struct symd_symbol *symbols;
 	size_t count;
 	struct symd_range later = {range.code.start + 1, range.code.end};
-	int r = symd_list_symbols(input->module, &later, 1, 0, input->cli->result, &symbols, &count,
-				  err);
+	int r = symd_list_symbols(input->options->module, &later, 1, 0, input->options->result,
+				  &symbols, &count, err);
 	if (r < 0)
 		return r;
 
@@ -173,7 +175,7 @@ static int check_entries(const struct input *input, struct symd_error *err)
 		    input->options->ranges ? ", or at another base address (see --base)" : "");
 }
 
-int fit_samples(struct input *input, double min_share, struct symd_error *err)
+static int fit_samples(struct input *input, struct symd_error *err)
 {
 	const struct samples *samples = &input->samples;
 	const struct pair_counts *counts =
@@ -186,13 +188,33 @@ int fit_samples(struct input *input, double min_share, struct symd_error *err)
 
 	double share = sum_counts(input->ran.items, input->ran.count) /
 		       sum_counts(counts->pairs.items, counts->pairs.count);
-	if (input->ran.count == 0 || share < min_share)
+	if (input->ran.count == 0 || share < input->options->min_share)
 		return fail_outside(input, counts, share, err);
-	if (!input->options->min_inside && (r = check_entries(input, err)) < 0)
+	if (!input->options->trusts_fit && (r = check_entries(input, err)) < 0)
 		return r;
 	if (share < QUIET_INSIDE)
-		cli_warn(input->cli,
-			 "left out %.1f%% of the samples, which fall inside no function of %s",
-			 100 * (1 - share), input->options->binary);
+		console_warn(input->options->console,
+			     "left out %.1f%% of the samples, which fall inside no function of %s",
+			     100 * (1 - share), input->options->binary);
 	return 0;
+}
+
+int input_load(struct input *input, const struct input_options *options, struct symd_error *err)
+{
+	input->options = options;
+	const struct symd_segment *segments;
+	size_t count;
+	int r = symd_list_segments(options->module, options->result, &segments, &count, err);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < count; i++)
+		if ((segments[i].flags & PF_X) && !array_push(&input->code, segments[i]))
+			return fail_memory(err, "listing segments");
+	if (!input->code.count)
+		return fail(err, ENOEXEC, "%s has no code", options->binary);
+
+	r = options->perf ? recording_read(input, err)
+			  : samples_read_text(&input->samples, options->fd, options->ranges,
+					      options->base, err);
+	return r < 0 ? r : fit_samples(input, err);
 }

@@ -1,4 +1,4 @@
-#include "cli/print.h"
+#include "render/print.h"
 
 #include "render/answer.h"
 
@@ -58,7 +58,7 @@ static void print_shortfall(struct buffer *out, const struct symd_answer *answer
 {
 	buffer_append_text(out, " (");
 	if (answer->status != SYMD_OK)
-		buffer_append_text(out, symd_status_name(answer->status));
+		buffer_append_text(out, status_name(answer->status));
 	if (answer->status != SYMD_OK && answer->reason)
 		buffer_append_text(out, ": ");
 	if (answer->reason)

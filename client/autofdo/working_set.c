@@ -1,10 +1,11 @@
+#include "autofdo/working_set.h"
+
 #include <inttypes.h>
 
 #include "autofdo/formats/counts.h"
 #include "autofdo/sweep.h"
 #include "base/hash.h"
 #include "base/sort.h"
-#include "cli/autofdo/commands.h"
 #include "render/json.h"
 
 #define STEP_COUNT 128
@@ -97,41 +98,20 @@ static void print_steps(struct buffer *out, bool json, const struct histogram *h
 	}
 }
 
-static int run(struct cli *cli, struct symd_error *err)
+int working_set_write(const struct input *input, bool json, struct buffer *out,
+		      struct symd_error *err)
 {
-	struct input_options source = {0};
-	bool json = false;
-	const struct cli_option options[] = {
-		INPUT_OPTIONS(source),
-		{"json", NULL, "print one line of JSON for each step", .flag = &json},
-		{0},
-	};
-	cli_parse(cli, options);
-
-	SCOPED(input) input = {0};
 	SCOPED(histogram) histogram = {0};
-	int r = input_load(&input, cli, &source, err);
-	if (r < 0)
-		return r;
-	if (!sweep_begin(&histogram.sweep, &input))
+	if (!sweep_begin(&histogram.sweep, input))
 		return fail_memory(err, "sorting samples");
-	if ((r = visit_rows(&input, add_rows, &histogram, err)) < 0)
+	int r = visit_rows(input, add_rows, &histogram, err);
+	if (r < 0)
 		return r;
 	if (!sort_by_key(histogram.levels.items, histogram.levels.count, sizeof(struct level)))
 		return fail_memory(err, "sorting counts");
 
 	if (!json)
-		buffer_printf(&cli->out, "%4s %8s %12s %14s\n", "step", "share", "bytes",
-			      "min-count");
-	print_steps(&cli->out, json, &histogram);
+		buffer_printf(out, "%4s %8s %12s %14s\n", "step", "share", "bytes", "min-count");
+	print_steps(out, json, &histogram);
 	return 0;
 }
-
-const struct command autofdo_working_set_command = {
-	.name = "working-set",
-	.details = "For 128 equal steps of the total count, prints how many bytes of the hottest\n"
-		   "code reach it, and the smallest count among them. Its inputs are `create`'s.\n",
-	.examples = "  symctl autofdo working-set --binary ./app --perf perf.data\n",
-	.shared_options = TAKES_SEARCH_PATHS | TAKES_RPC,
-	.run = run,
-};

@@ -3,21 +3,21 @@
 #include "perf/output.h"
 #include "pprof/pprof.h"
 
-struct profile {
+struct pprof_output {
 	struct output *output;
 	struct pprof_writer writer;
 	struct buffer message;
 	struct buffer inner;
 };
 
-static void profile_clear(struct profile *p)
+static void pprof_output_clear(struct pprof_output *p)
 {
 	pprof_writer_clear(&p->writer);
 	buffer_clear(&p->message);
 	buffer_clear(&p->inner);
 }
 
-static int add(struct output *output, const struct stack *stack, UNUSED struct symd_error *err)
+static int add(struct output *output, const struct perf_stack *stack, UNUSED struct symd_error *err)
 {
 	struct call_tree *tree = &output->tree;
 	uint32_t node = call_tree_child(tree, CALL_TREE_ROOT, stack->record->sample.event);
@@ -28,7 +28,7 @@ static int add(struct output *output, const struct stack *stack, UNUSED struct s
 	return 0;
 }
 
-static void write_sample_type(struct profile *p, const char *type, const char *unit)
+static void write_sample_type(struct pprof_output *p, const char *type, const char *unit)
 {
 	pprof_put_number(&p->message, VALUE_TYPE_TYPE, pprof_string(&p->writer, type));
 	pprof_put_number(&p->message, VALUE_TYPE_UNIT, pprof_string(&p->writer, unit));
@@ -36,13 +36,13 @@ static void write_sample_type(struct profile *p, const char *type, const char *u
 }
 
 /* The node under which an event's stacks lie; 0 if it has none. */
-static uint64_t event_node(const struct profile *p, uint32_t event)
+static uint64_t event_node(const struct pprof_output *p, uint32_t event)
 {
 	return int_map_get(&p->output->tree.children, call_tree_key(CALL_TREE_ROOT, event));
 }
 
 /* Each event that has samples gets two values. */
-static void write_sample_types(struct profile *p)
+static void write_sample_types(struct pprof_output *p)
 {
 	const struct perf_facts *facts = p->output->sites->facts;
 	bool is_first = true;
@@ -63,7 +63,7 @@ static void write_sample_types(struct profile *p)
 	}
 }
 
-static void write_sample(struct profile *p, const struct call_node *leaf)
+static void write_sample(struct pprof_output *p, const struct call_node *leaf)
 {
 	const struct call_node *nodes = p->output->tree.nodes.items, *thread = leaf;
 	for (; nodes[thread->parent].parent != CALL_TREE_ROOT; thread = &nodes[thread->parent])
@@ -90,10 +90,10 @@ static void write_sample(struct profile *p, const struct call_node *leaf)
 }
 
 /* Its id is its binary's number. A binary that was mapped at many addresses gets the first. */
-static void write_mapping(struct profile *p, const struct binary_use *use)
+static void write_mapping(struct pprof_output *p, const struct binary_use *use)
 {
-	const struct binary *binary = use->mapping.context;
-	struct bytes id = binary->name.build_id;
+	const struct symd_binary *binary = use->mapping.context;
+	struct bytes id = bytes_of(binary->build_id, binary->build_id_size);
 	if (binary->module && id.size)
 		id.data = symd_module_build_id(binary->module, &id.size);
 	text_append_hex(&p->inner, id);
@@ -102,7 +102,7 @@ static void write_mapping(struct profile *p, const struct binary_use *use)
 	pprof_put_number(&p->message, MAPPING_START, use->mapping.start);
 	pprof_put_number(&p->message, MAPPING_LIMIT, use->mapping.end);
 	pprof_put_number(&p->message, MAPPING_FILE_OFFSET, use->mapping.file_offset);
-	pprof_put_number(&p->message, MAPPING_FILE, pprof_string(&p->writer, binary->name.path));
+	pprof_put_number(&p->message, MAPPING_FILE, pprof_string(&p->writer, binary->path));
 	pprof_put_number(&p->message, MAPPING_BUILD_ID,
 			 pprof_string(&p->writer, buffer_text(&p->inner)));
 	p->inner.size = 0;
@@ -111,7 +111,7 @@ static void write_mapping(struct profile *p, const struct binary_use *use)
 	pprof_put_message(&p->writer.out, PROFILE_MAPPING, &p->message);
 }
 
-static void write_location(struct profile *p, size_t position)
+static void write_location(struct pprof_output *p, size_t position)
 {
 	const struct sites *sites = p->output->sites;
 	const struct site *site = &sites->all.items[position];
@@ -138,7 +138,7 @@ static void write_location(struct profile *p, size_t position)
 static int finish(struct output *output, struct symd_error *err)
 {
 	const struct sites *sites = output->sites;
-	SCOPED(profile) p = {.output = output};
+	SCOPED(pprof_output) p = {.output = output};
 	if (output->tree.failed || sites->strings.data.failed)
 		return fail_memory(err, "writing a profile");
 
@@ -152,7 +152,7 @@ static int finish(struct output *output, struct symd_error *err)
 	for (size_t i = 0; i < sites->all.count; i++)
 		write_location(&p, i);
 	pprof_put_number(&p.writer.out, PROFILE_DURATION_NS, output->last_ns - output->first_ns);
-	return pprof_finish(&p.writer, &output->cli->out, err);
+	return pprof_finish(&p.writer, &output->options->console->out, err);
 }
 
 const struct output_format pprof_format = {.add = add, .finish = finish};

@@ -1,4 +1,4 @@
-#include "cli/addresses.h"
+#include "logs/addresses.h"
 
 #include <ctype.h>
 
@@ -6,7 +6,8 @@
 
 #define SPACED_PLUS " + "
 
-/* How many bytes at `at` part two words. Web pages and word processors add the non-ASCII ones. */
+/* How many bytes at `at` separate two words. Web pages and word processors add the non-ASCII ones.
+ */
 static ALWAYS_INLINE size_t separator_length(const char *at)
 {
 	static const char *const wide[] = {"\u00a0", "\u200b", "\ufeff", "\u2018",
@@ -96,7 +97,14 @@ static bool cut_number(char *word, char mark, uint64_t *ret)
 	return true;
 }
 
-struct name_suffix cut_name_suffix(char *word)
+struct name_suffix {
+	uint64_t offset;
+	uint64_t size;
+	bool has_size;
+};
+
+/* Cuts "+0x1a", "+26" or "+0x1a/0x40" off `word`. */
+static struct name_suffix cut_name_suffix(char *word)
 {
 	struct name_suffix suffix = {0};
 	suffix.has_size = strchr(word, '+') && cut_number(word, '/', &suffix.size);
@@ -104,8 +112,8 @@ struct name_suffix cut_name_suffix(char *word)
 	return suffix;
 }
 
-int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word, uint64_t *ret,
-		 struct symd_error *err)
+int resolve_name(struct symd_module *module, struct bytes word, struct symd_result *result,
+		 uint64_t *ret, struct symd_error *err)
 {
 	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
 	if (!name)
@@ -114,7 +122,7 @@ int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word,
 
 	const struct symd_match *matches, *chosen = NULL;
 	size_t count;
-	int r = symd_find(module, &(const char *){name}, 1, cli->result, &matches, &count, err);
+	int r = symd_find(module, &(const char *){name}, 1, result, &matches, &count, err);
 	if (r < 0)
 		return r;
 
@@ -136,7 +144,7 @@ int resolve_name(struct cli *cli, struct symd_module *module, struct bytes word,
 	return 0;
 }
 
-int parse_address_word(struct cli *cli, struct bytes word, uint64_t origin,
+int parse_address_word(struct bytes word, uint64_t origin, struct symd_result *result,
 		       struct symd_address *address, struct symd_error *err)
 {
 	if (text_parse_address((const char *)word.data, word.size, &address->address)) {
@@ -144,5 +152,60 @@ int parse_address_word(struct cli *cli, struct bytes word, uint64_t origin,
 		return 0;
 	}
 	address->flags &= ~(uint32_t)SYMD_FILE_OFFSET;
-	return resolve_name(cli, address->module, word, &address->address, err);
+	return resolve_name(address->module, word, result, &address->address, err);
+}
+
+/* ---- The kernel's ---- */
+
+/* Returns how many listed symbols `word` may mean. The kernel takes its sizes from this same list,
+ * so one that agrees tells namesakes apart. */
+static size_t find_listed(const struct symd_jit *symbols, char *word, uint64_t *ret)
+{
+	struct name_suffix suffix = cut_name_suffix(word);
+	size_t named_count = 0, sized_count = 0;
+	struct symd_range range = {0};
+	for (const struct symd_jit_symbol *symbol; (symbol = symd_jit_next(symbols, &range));) {
+		if (strcmp(symbol->name, word) != 0)
+			continue;
+		bool is_sized = suffix.has_size && symbol->size == suffix.size;
+		if (is_sized || !sized_count)
+			*ret = symbol->start + suffix.offset;
+		named_count++;
+		sized_count += is_sized;
+	}
+	return sized_count ? sized_count : named_count;
+}
+
+int parse_kernel_word(const struct symd_kernel *kernel, struct bytes word,
+		      struct symd_result *result, uint64_t *ret, struct symd_error *err)
+{
+	if (text_parse_address((const char *)word.data, word.size, ret))
+		return 0;
+	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
+	if (!name)
+		return fail_memory(err, "reading an address");
+	size_t count = find_listed(kernel->symbols, name, ret);
+	if (count > 1)
+		return fail(err, ENOTUNIQ, "%zu functions of the kernel are named '%s'", count,
+			    name);
+	if (count == 1)
+		return 0;
+
+	/* vmlinux also knows aliases. */
+	if (!kernel->vmlinux)
+		return fail(err, ENXIO,
+			    "'%.200s' is neither a hex address nor a function of the kernel", name);
+	int r = resolve_name(kernel->vmlinux, word, result, ret, err);
+	if (r == 0)
+		*ret += kernel->kaslr_offset;
+	return r;
+}
+
+bool is_kernel_remark(const char *line, struct bytes word)
+{
+	const char *text = (const char *)word.data;
+	uint64_t address;
+	return (word.size == 1 && *text == '?') ||
+	       (text > line && text[-1] == '[' && !memchr(text, '+', word.size) &&
+		!text_parse_address(text, word.size, &address));
 }

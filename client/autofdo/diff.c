@@ -1,7 +1,6 @@
-#include "autofdo/input.h"
+#include "autofdo/diff.h"
+
 #include "base/text.h"
-#include "cli/autofdo/commands.h"
-#include "cli/autofdo/files.h"
 #include "render/json.h"
 
 #define SIDES 2
@@ -126,50 +125,15 @@ static void print_json(struct buffer *out, double overlap, const comparison_arra
 	json_close(out, "]}\n");
 }
 
-static int load_side(struct profile *profile, const char *path, struct symd_error *err)
+int profile_diff(const struct profile *first, const struct profile *second,
+		 const struct diff_options *options, struct buffer *out, struct symd_error *err)
 {
-	int r = profile_load(profile, path, err);
-	if (r == 0 && profile_total(profile) == 0)
-		return fail(err, ENODATA, "%s has no counts", path);
-	return r;
-}
-
-static int run(struct cli *cli, struct symd_error *err)
-{
-	const char *cutoff_text = "2";
-	bool json = false;
-	const struct cli_option options[] = {
-		{"cutoff", "PERCENT", "list functions that reach this much of the hottest (2)",
-		 .text = &cutoff_text},
-		{"json", NULL, "print one object of JSON", .flag = &json},
-		{0},
-	};
-	cli_parse(cli, options);
-	double cutoff = parse_percent(cli, "--cutoff", cutoff_text);
-
-	SCOPED(profile) first = {0};
-	SCOPED(profile) second = {0};
-	int r = load_side(&first, cli->args[0], err);
-	if (r < 0 || (r = load_side(&second, cli->args[1], err)) < 0)
-		return r;
-
 	AUTO_FREE comparison_array functions = {0};
-	if (!add_side(&functions, &first, 0) || !add_side(&functions, &second, 1))
+	if (!add_side(&functions, first, 0) || !add_side(&functions, second, 1))
 		return fail_memory(err, "comparing profiles");
 	join_sides(&functions);
 	double overlap = overlap_of(&functions);
-	keep_hot(&functions, cutoff);
-	(json ? print_json : print_text)(&cli->out, overlap, &functions);
+	keep_hot(&functions, options->cutoff);
+	(options->json ? print_json : print_text)(out, overlap, &functions);
 	return 0;
 }
-
-const struct command autofdo_diff_command = {
-	.name = "diff",
-	.operands = "FIRST SECOND",
-	.details = "Prints the overlap of two profiles, which is the sum over functions of the\n"
-		   "smaller of their two shares, and the shares of those that are hot in either.\n",
-	.examples = "  symctl autofdo diff benchmark.prof production.prof\n",
-	.min_operands = 2,
-	.max_operands = 2,
-	.run = run,
-};

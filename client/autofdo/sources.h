@@ -11,9 +11,9 @@ struct source {
 	uint32_t distance; /* from there to the nearest line of its code, which gave the file */
 };
 
-struct locator {
-	struct cli *cli;
+struct source_finder {
 	struct symd_module *module;
+	struct symd_result *row_result;
 
 	/* The binary's functions, chained by the hash of their original names. */
 	struct symd_result *symbol_result;
@@ -29,13 +29,13 @@ struct locator {
 	ARRAY(struct source) inlined;
 };
 
-/* `locator` starts as zero. Clear it even after a failure. */
-int locator_open(struct locator *locator, struct cli *cli, const char *binary,
-		 struct symd_error *err);
-void locator_clear(struct locator *locator);
+/* `finder` starts as zero. Clear it even after a failure. */
+int source_finder_open(struct source_finder *finder, struct symd_module *module,
+		       struct symd_error *err);
+void source_finder_clear(struct source_finder *finder);
 
 /* Looks up a function, with its clones. This ends what was known of the one before. */
-int locator_enter(struct locator *locator, const char *function, struct symd_error *err);
+int source_finder_enter(struct source_finder *finder, const char *function, struct symd_error *err);
 
 /* Its file is NULL if it is unknown. */
-struct source locator_inlined(struct locator *locator, const char *function);
+struct source source_finder_inlined(struct source_finder *finder, const char *function);

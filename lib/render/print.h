@@ -1,9 +1,8 @@
 /* Frames and answers as symctl shows them. Names from files are escaped. */
 #pragma once
 
-#include <symd.h>
-
 #include "base/buffer.h"
+#include "model/model.h"
 
 /* What perf and LLVM's tools call frame `i`: the physical one goes by its symbol. Never NULL. */
 const char *frame_function(const struct symd_answer *answer, uint32_t i);

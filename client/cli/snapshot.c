@@ -1,0 +1,141 @@
+/* `symctl core` and `symctl stack`, which print the same report. */
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "crash/core_input.h"
+#include "crash/report.h"
+
+#define MAX_FRAME_LIMIT (1U << 20)
+
+DEFINE_OWNED(symd_snapshot, symd_snapshot_free);
+
+struct report_request {
+	struct report_options report;
+	const char *output;
+};
+
+/* A whole number from 1 to `most`; anything else is a wrong call. */
+static uint32_t parse_number(struct cli *cli, const char *what, const char *text, uint32_t most)
+{
+	char *end;
+	unsigned long long value = strtoull(text, &end, 10);
+	if (end[strspn(end, " \t\r\n")] || strchr(text, '-') || value == 0 || value > most)
+		cli_usage_error(cli, "%s must be a number from 1 to %u, not '%s'", what, most,
+				text);
+	return (uint32_t)value;
+}
+
+/* `own` is the one option that only this command has, or zero. */
+static struct report_request parse_options(struct cli *cli, struct cli_option own)
+{
+	struct report_request request = {0};
+	bool mangled = false, no_lines = false;
+	const char *max_frames = NULL;
+	const struct cli_option options[] = {
+		{"json", NULL, "print one JSON object", .flag = &request.report.json},
+		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
+		 .flag = &mangled},
+		{"no-lines", NULL, "give symbols only, without reading DWARF", .flag = &no_lines},
+		{"max-frames", "N", "follow a stack for N frames at most (1024)",
+		 .text = &max_frames},
+		{"output", "FILE", "write the report to FILE", 'o', .text = &request.output},
+		own,
+		{0},
+	};
+	cli_parse(cli, options);
+	request.report.symbolize_flags =
+		(mangled ? 0 : SYMD_DEMANGLE) | (no_lines ? SYMD_NO_LINES : 0);
+	if (max_frames)
+		request.report.frame_limit =
+			parse_number(cli, "--max-frames", max_frames, MAX_FRAME_LIMIT);
+	return request;
+}
+
+static int print_report(struct cli *cli, struct report_request *request,
+			const struct symd_snapshot *snapshot, struct symd_error *err)
+{
+	request->report.symd = cli->symd;
+	request->report.result = cli->result;
+	int r = report_write(snapshot, &request->report, &cli->console.out, err);
+	return r < 0 ? r : console_redirect(&cli->console, request->output, err);
+}
+
+static int run_core(struct cli *cli, struct symd_error *err)
+{
+	struct symd_core_options core = {.size = sizeof(core)};
+	struct report_request request = parse_options(
+		cli, (struct cli_option){"executable", "FILE", "where the program's file is now",
+					 .text = &core.executable});
+	int r = cli_connect(cli, err);
+	if (r < 0)
+		return r;
+	AUTO_CLOSE int input = cli_open_input(cli->args[0], err);
+	if (input < 0)
+		return input;
+
+	OWNED(symd_snapshot) snapshot = NULL;
+	AUTO_CLOSE int fd = core_input_open(input, err);
+	r = fd < 0 ? fd : symd_snapshot_of_core(cli->symd, fd, &core, &snapshot, err);
+	if (r < 0)
+		return fail_within(err, r, "%s", cli_input_name(cli->args[0]));
+	return print_report(cli, &request, snapshot, err);
+}
+
+/* A process need not have announced any code. */
+static void read_jit_symbols(struct cli *cli, struct symd_jit *jit, uint32_t pid)
+{
+	struct symd_error problem;
+	int r = symd_jit_follow_process(jit, pid, &problem);
+	if (r == 0)
+		r = symd_jit_update(jit, UINT64_MAX, &problem);
+	if (r < 0 && r != -ENOENT && r != -ESRCH)
+		console_warn(&cli->console, "%s", problem.message);
+}
+
+static int run_stack(struct cli *cli, struct symd_error *err)
+{
+	struct report_request request = parse_options(cli, (struct cli_option){0});
+	uint32_t pid = parse_number(cli, "PID", cli->args[0], INT32_MAX);
+
+	OWNED(symd_snapshot) snapshot = NULL;
+	int r = cli_connect(cli, err);
+	if (r < 0 || (r = symd_snapshot_of_process(cli->symd, pid, &snapshot, err)) < 0)
+		return r;
+
+	OWNED(symd_jit) jit = symd_jit_new();
+	if (!jit)
+		return fail_memory(err, "reading JIT symbols");
+	read_jit_symbols(cli, jit, pid);
+	symd_space_set_jit(snapshot->space, jit);
+	return print_report(cli, &request, snapshot, err);
+}
+
+const struct command core_command = {
+	.name = "core",
+	.operands = "CORE",
+	.summary = "every thread's stack, from a core file",
+	.details =
+		"Prints the stack of each thread, the crashed one first. CORE is a core file that\n"
+		"Linux or gdb wrote, plain or compressed with zstd; or - for standard input.\n",
+	.examples = "  symctl core core.4711\n"
+		    "  symctl core --json /var/lib/systemd/coredump/core.app.*.zst\n"
+		    "  coredumpctl dump | symctl core --sysroot /srv/image -\n",
+	.min_operands = 1,
+	.max_operands = 1,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_BINARIES | TAKES_TIMEOUT | TAKES_RPC,
+	.run = run_core,
+};
+
+const struct command stack_command = {
+	.name = "stack",
+	.operands = "PID",
+	.summary = "every thread's stack, from a running process",
+	.details =
+		"Prints the stack of each thread. The process is stopped only while its registers\n"
+		"and stacks are copied, and always goes on. This takes the right to trace it.\n",
+	.examples = "  symctl stack 4711\n"
+		    "  symctl stack --json --no-lines $(pidof app)\n",
+	.min_operands = 1,
+	.max_operands = 1,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_BINARIES | TAKES_TIMEOUT | TAKES_RPC,
+	.run = run_stack,
+};

@@ -1,0 +1,65 @@
+#include "logs/expand.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+bool skip_text(const char **at, const char *end, const char *text)
+{
+	size_t length = strlen(text);
+	bool found = (size_t)(end - *at) >= length && memcmp(*at, text, length) == 0;
+	*at += found ? length : 0;
+	return found;
+}
+
+bool take_number(const char **at, const char *end, uint64_t *ret)
+{
+	const char *digits = *at;
+	bool is_hex = skip_text(&digits, end, "0x");
+	const char *stop = digits;
+	*ret = 0;
+	for (; stop < end && (is_hex ? isxdigit : isdigit)((unsigned char)*stop); stop++)
+		*ret = *ret * 10 + (uint64_t)(*stop - '0');
+
+	size_t length = (size_t)(stop - digits);
+	if (is_hex ? !text_parse_address(digits, length, ret) : length == 0 || length > 19)
+		return false;
+	*at = stop;
+	return true;
+}
+
+bool name_file(struct filter *filter, struct bytes path, struct bytes hex_id,
+	       struct symd_mapped_file *ret)
+{
+	struct buffer *text = &filter->text;
+	AUTO_FREE char *hex = strndup(hex_id.size ? (const char *)hex_id.data : "", hex_id.size);
+	text->size = 0;
+	buffer_append_string(text, (const char *)path.data, path.size);
+	if (!hex || (*hex && !text_parse_hex(hex, text)) || text->failed)
+		return false;
+	*ret = (struct symd_mapped_file){
+		.size = sizeof(*ret),
+		.path = (const char *)text->data,
+		.build_id = text->data + path.size + 1,
+		.build_id_size = text->size - path.size - 1,
+	};
+	return true;
+}
+
+int filter_locate(struct filter *filter, const struct symd_mapped_file *file,
+		  const struct symd_binary **ret, struct symd_error *err)
+{
+	const struct filter_options *options = filter->options;
+	int r = filter->locator
+			? 0
+			: options->connect(options->context, &filter->symd, &filter->locator, err);
+	if (r < 0 || (r = symd_locator_add(filter->locator, file, ret, err)) < 0)
+		return r;
+	return symd_locator_find(filter->locator, *ret, SYMD_LOCATE_IF_CHANGED, err);
+}
+
+int filter_symbolize(struct filter *filter, struct symd_address address, uint32_t flags,
+		     const struct symd_answer **ret, struct symd_error *err)
+{
+	return symd_symbolize(filter->symd, &address, 1, flags, filter->result, ret, err);
+}

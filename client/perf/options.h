@@ -1,0 +1,26 @@
+/* How to turn a recording into stacks, and what to do it with. */
+#pragma once
+
+#include <symd.h>
+
+#include "render/console.h"
+
+struct perf_options {
+	struct symd *symd;
+	struct symd_result *result; /* is overwritten */
+	struct console *console;
+
+	const struct output_format *format;
+	const char *title;      /* of a flame graph */
+	const char *event_name; /* NULL for the format's default */
+	bool weighs_periods;    /* rather than count samples */
+	uint32_t symbolize_flags;
+	bool quiet; /* give warnings, but no summary */
+
+	/* These may be NULL. */
+	const char *sysroot;
+	const char *build_id_dir; /* perf's cache of binaries */
+	const char *kallsyms;
+	const char *vmlinux;
+	bool trusts_files; /* whatever their inode, time or owner */
+};
