@@ -1,8 +1,8 @@
 /* Builds the lines part. */
-#include "base/parallel.h"
 #include "convert/converter.h"
 #include "convert/dwarf/dwarf_lines.h"
 #include "convert/dwarf/module.h"
+#include "convert/dwarf/parallel.h"
 #include "convert/go/go.h"
 
 /* Best first. The first source that sets its `input` in the part's header is the only one used. It

@@ -82,28 +82,6 @@ static void write_facts(const struct image *image, struct part_writer *writer)
 	part_writer_add(writer, CHUNK_MODULE, &facts, sizeof(facts));
 }
 
-static void write_segments(const struct image *image, const struct part *previous,
-			   struct part_writer *writer)
-{
-	SCOPED(buffer) segments = {0};
-	ARRAY_FOREACH(header, &image->segments) {
-		struct symd_segment segment;
-		memset(&segment, 0, sizeof(segment)); /* its padding goes to disk too */
-		segment.elf_addr = header->p_vaddr;
-		segment.memory_size = header->p_memsz;
-		segment.file_offset = image->is_binary ? header->p_offset : 0;
-		segment.file_size = image->is_binary ? header->p_filesz : 0;
-		segment.flags = header->p_flags;
-		if (header->p_type == PT_LOAD)
-			buffer_append(&segments, &segment, sizeof(segment));
-	}
-	if (previous && !image->is_binary)
-		part_writer_add(writer, CHUNK_SEGMENTS, previous->symbols.segments,
-				previous->symbols.segment_count * sizeof(struct symd_segment));
-	else
-		part_writer_add_buffer(writer, CHUNK_SEGMENTS, &segments);
-}
-
 static void write_sections(const struct image *image, struct interner *strings,
 			   struct part_writer *writer)
 {
@@ -170,7 +148,12 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 	const struct image *best = sources_best(job->sources);
 	SCOPED(interner) strings = {0};
 	write_facts(best, job->writer);
-	write_segments(binary ? binary : best, job->previous, job->writer);
+	const struct symbols_part *previous = job->previous ? &job->previous->symbols : NULL;
+	if (previous && !binary)
+		part_writer_add(job->writer, CHUNK_SEGMENTS, previous->segments,
+				previous->segment_count * sizeof(*previous->segments));
+	else
+		converter_write_segments(binary ? binary : best, CHUNK_SEGMENTS, job->writer);
 	write_sections(best, &strings, job->writer);
 	write_stack_sizes(job->sources, job->previous, job->writer);
 	symbol_list_write(&list, &strings, job->writer);

@@ -90,29 +90,6 @@ static bool list_visible(const struct rule_job *job, struct rule_states *states,
 	return spans_flatten(&spans, visible);
 }
 
-static void write_segments(const struct rule_job *job)
-{
-	const struct unwind_part *previous = job->previous;
-	part_writer_begin(job->writer, CHUNK_UNWIND_SEGMENTS);
-	if (!job->binary && previous) {
-		part_writer_append(job->writer, previous->segments,
-				   previous->segment_count * sizeof(*previous->segments));
-		return;
-	}
-	ARRAY_FOREACH(header, &job->layout->segments) {
-		/* A debug-only file's offsets are its own, and not the binary's. */
-		struct unwind_segment segment = {
-			.elf_addr = header->p_vaddr,
-			.memory_size = header->p_memsz,
-			.file_offset = job->binary ? header->p_offset : 0,
-			.file_size = job->binary ? header->p_filesz : 0,
-			.flags = header->p_flags,
-		};
-		if (header->p_type == PT_LOAD)
-			part_writer_append(job->writer, &segment, sizeof(segment));
-	}
-}
-
 static int write_part(const struct rule_job *job, struct symd_error *err)
 {
 	SCOPED(rule_states) states = {0};
@@ -133,7 +110,11 @@ static int write_part(const struct rule_job *job, struct symd_error *err)
 	}
 
 	part_writer_add(job->writer, CHUNK_UNWIND_TARGET, &job->target, sizeof(job->target));
-	write_segments(job);
+	if (job->previous && !job->binary)
+		part_writer_add(job->writer, CHUNK_UNWIND_SEGMENTS, job->previous->segments,
+				job->previous->segment_count * sizeof(*job->previous->segments));
+	else
+		converter_write_segments(job->layout, CHUNK_UNWIND_SEGMENTS, job->writer);
 	unwind_builder_write(&builder, job->writer);
 	return 0;
 }

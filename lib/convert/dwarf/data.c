@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
-#include "base/parallel.h"
+#include "convert/dwarf/parallel.h"
 #include "convert/elf/section.h"
 
 /* Below these sizes a copy is cheaper than a mapping, and a thread or a huge page than its cost. */

@@ -3,8 +3,8 @@
 #include <dwarf.h>
 #include <inttypes.h>
 
-#include "base/parallel.h"
 #include "convert/dwarf/module.h"
+#include "convert/dwarf/parallel.h"
 #include "convert/dwarf/ranges.h"
 #include "convert/dwarf/walk.h"
 
@@ -200,8 +200,7 @@ static void work(void *context, unsigned thread)
 	}
 }
 
-/* The DWARF is let go before the builders are merged, so that the two never take memory together.
- */
+/* The DWARF is freed before the builders are merged, so the two never take memory together. */
 int dwarf_lines_add(const struct convert_job *job, struct line_builder *builders,
 		    unsigned builder_count, struct symd_error *err)
 {
