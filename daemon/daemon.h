@@ -1,20 +1,8 @@
-/* The daemon: one event loop, which owns all of this but the commons. docs/daemon.md is its map. */
+/* The daemon: it joins the layers, and starts and stops them. docs/daemon.md is its map. */
 #pragma once
 
-#include <time.h>
-
-#include "daemon/call.h"
-#include "daemon/loop.h"
-#include "daemon/modules/janitor.h"
-#include "daemon/socket/connection.h"
+#include "daemon/http/listener.h"
 #include "daemon/socket/listener.h"
-
-enum pool_id {
-	POOL_WORKERS, /* large batches */
-	POOL_FILES,   /* whatever touches a client's descriptor */
-	POOL_LANES,   /* the first of one for each enum lane */
-	POOL_COUNT = POOL_LANES + LANE_COUNT,
-};
 
 enum daemon_event {
 	EVENT_TICK,
@@ -24,26 +12,21 @@ enum daemon_event {
 };
 
 struct daemon {
-	struct commons commons;
-	struct event_base *base;
+	struct globals globals;
 	struct loop loop;
-	struct event *events[EVENT_COUNT];
-	int signal_fd;
-	struct pool *pools[POOL_COUNT];
-
+	struct users users;
+	struct modules modules;
+	struct sweeper sweeper;
+	struct dispatcher dispatcher;
+	struct connections connections;
 	struct listener *listener;
 	struct http_server *http; /* or NULL */
-	struct connections connections;
-	struct users users;
-	struct calls calls;
-	struct workspaces workspaces;
-	struct jobs jobs;
-	struct janitor janitor;
 
-	uint64_t last_generation;
-	uint64_t started_ms;
+	struct event *events[EVENT_COUNT];
+	int signal_fd;
 	uint64_t busy_ms; /* when it last had a client or a job */
-	bool stopping;
+	uint64_t requests_at_tick;
+	bool memory_is_trimmed;
 	bool grace_is_over;
 };
 
@@ -57,21 +40,3 @@ DEFINE_OWNED(daemon, daemon_free);
 
 /* Listens and serves until it is stopped and has answered. Fails as listener_open() does. */
 int daemon_run(struct daemon *daemon, struct symd_error *err);
-
-/* Stops listening, and leaves once the requests in flight are answered. */
-void daemon_stop(struct daemon *daemon, const char *why);
-/* For transports: a client has gone. */
-void daemon_note_departure(struct daemon *daemon);
-
-static inline int timer_start(struct event *timer, uint64_t delay_ms)
-{
-	struct timeval delay = {(time_t)(delay_ms / 1000), (suseconds_t)(delay_ms % 1000 * 1000)};
-	return event_add(timer, &delay);
-}
-
-static inline uint64_t wall_clock_us(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}

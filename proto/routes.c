@@ -1,20 +1,9 @@
 #include "proto/routes.h"
 
-/* None of these changes what anyone else is told, or carries a descriptor. */
-static const char *const names[] = {
-	[SYMD__REQUEST__BODY_HELLO] = "hello",
-	[SYMD__REQUEST__BODY_LOAD] = "load",
-	[SYMD__REQUEST__BODY_SYMBOLIZE] = "symbolize",
-	[SYMD__REQUEST__BODY_FIND] = "find",
-	[SYMD__REQUEST__BODY_UNWIND_RULES] = "unwind-rules",
-	[SYMD__REQUEST__BODY_UNWIND_STEPS] = "unwind-steps",
-	[SYMD__REQUEST__BODY_UNWIND_STACKS] = "unwind-stacks",
-	[SYMD__REQUEST__BODY_STATUS] = "status",
-	[SYMD__REQUEST__BODY_LIST_SYMBOLS] = "list-symbols",
-	[SYMD__REQUEST__BODY_LIST_ROWS] = "list-rows",
-	[SYMD__REQUEST__BODY_LIST_STACK_SIZES] = "list-stack-sizes",
-	[SYMD__REQUEST__BODY_LIST_SEGMENTS] = "list-segments",
-};
+#include "base/text.h"
+
+#define ROUTE(field, FIELD, route) [SYMD__REQUEST__BODY_##FIELD] = (route),
+static const char *const names[] = {FOR_EACH_REQUEST(ROUTE)};
 
 const char *route_name(Symd__Request__BodyCase body)
 {
@@ -29,47 +18,24 @@ Symd__Request__BodyCase route_body(const char *name)
 	return SYMD__REQUEST__BODY__NOT_SET;
 }
 
-static struct bytes module_of_batch(const Symd__Addresses *batch)
-{
-	return batch && batch->n_build_ids == 1 ? bytes_from_wire(batch->build_ids[0])
-						: (struct bytes){0};
-}
-
-static struct bytes module_of_ranges(const Symd__Ranges *ranges)
-{
-	return ranges ? bytes_from_wire(ranges->build_id) : (struct bytes){0};
-}
-
-static struct bytes module_of_spaces(const Symd__Spaces *spaces)
-{
-	return spaces && spaces->n_build_ids == 1 ? bytes_from_wire(spaces->build_ids[0])
-						  : (struct bytes){0};
-}
-
+/* A request names its modules in its first field, or in the first field of that. */
 struct bytes route_module(const Symd__Request *request)
 {
-	switch (request->body_case) {
-	case SYMD__REQUEST__BODY_LOAD:
-		return bytes_from_wire(request->load->build_id);
-	case SYMD__REQUEST__BODY_SYMBOLIZE:
-		return module_of_batch(request->symbolize->batch);
-	case SYMD__REQUEST__BODY_FIND:
-		return bytes_from_wire(request->find->build_id);
-	case SYMD__REQUEST__BODY_UNWIND_RULES:
-		return module_of_batch(request->unwind_rules->batch);
-	case SYMD__REQUEST__BODY_UNWIND_STEPS:
-		return module_of_batch(request->unwind_steps->batch);
-	case SYMD__REQUEST__BODY_UNWIND_STACKS:
-		return module_of_spaces(request->unwind_stacks->spaces);
-	case SYMD__REQUEST__BODY_LIST_SYMBOLS:
-		return module_of_ranges(request->list_symbols->ranges);
-	case SYMD__REQUEST__BODY_LIST_ROWS:
-		return module_of_ranges(request->list_rows->ranges);
-	case SYMD__REQUEST__BODY_LIST_STACK_SIZES:
-		return bytes_from_wire(request->list_stack_sizes->build_id);
-	case SYMD__REQUEST__BODY_LIST_SEGMENTS:
-		return bytes_from_wire(request->list_segments->build_id);
-	default:
-		return (struct bytes){0};
+	const char *message = (const char *)request;
+	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(
+		&symd__request__descriptor, request->body_case);
+	while (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
+		message = *(const char *const *)(message + field->offset);
+		field = message ? protobuf_c_message_descriptor_get_field(field->descriptor, 1)
+				: NULL;
 	}
+	if (!field || !starts_with(field->name, "build_id"))
+		return (struct bytes){0};
+
+	const void *value = message + field->offset;
+	if (field->label != PROTOBUF_C_LABEL_REPEATED)
+		return bytes_from_wire(*(const ProtobufCBinaryData *)value);
+	size_t count = *(const size_t *)(message + field->quantifier_offset);
+	return count == 1 ? bytes_from_wire(**(ProtobufCBinaryData *const *)value)
+			  : (struct bytes){0};
 }

@@ -6,26 +6,27 @@
 #include "daemon/cache/conversion.h"
 #include "daemon/cache/fetcher.h"
 
-/* Setbacks of the bucket as a whole. Credentials may well allow reading alone. */
+/* Backoff keys for the bucket as a whole. There are two, since credentials may allow only reading.
+ */
 #define READ_OUTAGE 1
 #define WRITE_OUTAGE 2
 
 #define MAX_CANDIDATES_TRIED 4
 
-struct candidate {
+struct bucket_object {
 	const char *area;          /* NULL once it has been tried */
 	struct part_header header; /* as far as the name tells */
 };
 
-struct consultation {
+struct bucket_search {
 	struct build *build;
-	struct product *product;
+	struct build_target *target;
 	struct helper fetcher;
-	ARRAY(struct candidate) candidates;
+	ARRAY(struct bucket_object) candidates;
 	struct symd_error error;
 };
 
-static void consultation_clear(struct consultation *c)
+static void bucket_search_clear(struct bucket_search *c)
 {
 	helper_clear(&c->fetcher);
 	free(c->candidates.items);
@@ -44,7 +45,7 @@ static void append_folder(struct buffer *out, const char *area, struct bytes bui
 static void append_key(struct buffer *out, const char *area, struct bytes build_id,
 		       const struct part_header *header)
 {
-	bool is_companion = part_kind_parent(header->kind) != header->kind;
+	bool is_companion = part_kind_is_companion(header->kind);
 	append_folder(out, area, build_id, header->kind);
 	buffer_printf(out, "r%x-i%x-w%x-%016" PRIx64, header->revision, header->inputs,
 		      header->wanted_count,
@@ -69,7 +70,10 @@ static bool parse_name(const char *name, enum part_kind kind, struct part_header
 		.inputs = (uint32_t)fields[1],
 		.wanted_count = (uint32_t)fields[2],
 	};
-	*(part_kind_parent(kind) == kind ? &ret->checksum : &ret->parent_checksum) = fields[3];
+	if (part_kind_is_companion(kind))
+		ret->parent_checksum = fields[3];
+	else
+		ret->checksum = fields[3];
 	return !*name;
 }
 
@@ -78,50 +82,51 @@ static int ask(struct helper *fetcher, enum packet_type type, const struct buffe
 {
 	if (key->failed)
 		return fail_memory(err, "naming an object");
-	struct packet command = {type, 0, buffer_bytes(key), {fd}, fd >= 0};
+	struct packet command = {
+		.type = type, .text = buffer_bytes(key), .fds = {fd}, .fd_count = fd >= 0};
 	return fetcher_ask(fetcher, &command, ret_text, err);
 }
 
-static void note_outage(struct commons *commons, uint64_t key, uint64_t asked_ms,
+static void note_outage(struct globals *globals, uint64_t key, uint64_t asked_ms,
 			struct symd_error *err)
 {
-	error_prefix(err, FETCH_OUTAGE, "cannot %s the bucket",
+	error_prefix(err, -FETCH_OUTAGE, "cannot %s the bucket",
 		     key == READ_OUTAGE ? "read" : "write to");
-	err->code = -FETCH_OUTAGE;
-	log_line(&commons->logger, LOG_WARNING, "%s", err->message);
-	tally_add(commons, TALLY_BUCKET_FAILURES, 1);
-	setback_note(&commons->setbacks, key, err, outage_memory_ms(commons->config, asked_ms));
+	err->code = FETCH_OUTAGE;
+	log_line(&globals->logger, LOG_WARNING, "%s", err->message);
+	counter_add(globals, COUNTER_BUCKET_FAILURES, 1);
+	backoff_start(&globals->backoffs, key, err, outage_memory_ms(globals->config, asked_ms));
 }
 
 /* ---- Reading ---- */
 
-static int list_area(struct consultation *c, const char *area)
+static int list_area(struct bucket_search *c, const char *area)
 {
 	SCOPED(buffer) folder = {0};
 	SCOPED(buffer) names = {0};
-	append_folder(&folder, area, buffer_bytes(&c->build->build_id), c->product->kind);
+	append_folder(&folder, area, buffer_bytes(&c->build->build_id), c->target->kind);
 	int r = ask(&c->fetcher, PACKET_LIST, &folder, -1, &names, &c->error);
 
 	for (struct cursor at = cursor_over(buffer_bytes(&names), false); cursor_left(&at);) {
-		struct candidate candidate = {.area = area};
-		if (parse_name(cursor_string(&at), c->product->kind, &candidate.header) &&
+		struct bucket_object candidate = {.area = area};
+		if (parse_name(cursor_string(&at), c->target->kind, &candidate.header) &&
 		    !array_push(&c->candidates, candidate))
 			return fail_memory(&c->error, "listing the bucket");
 	}
 	return r;
 }
 
-static bool would_help(const struct consultation *c, const struct part_header *header)
+static bool would_help(const struct bucket_search *c, const struct part_header *header)
 {
-	const struct stored_part *best = product_best(c->product), *parent = c->build->parent;
+	const struct stored_part *best = target_best(c->target), *parent = c->build->parent;
 	if (parent)
 		return !best && header->parent_checksum == parent->part->header->checksum;
 	return !best || header_improves_on(header, best->part->header);
 }
 
-static struct candidate *best_candidate(const struct consultation *c)
+static struct bucket_object *best_candidate(const struct bucket_search *c)
 {
-	struct candidate *best = NULL;
+	struct bucket_object *best = NULL;
 	ARRAY_FOREACH(candidate, &c->candidates)
 		if (candidate->area && would_help(c, &candidate->header) &&
 		    (!best || header_improves_on(&candidate->header, &best->header)))
@@ -129,27 +134,29 @@ static struct candidate *best_candidate(const struct consultation *c)
 	return best;
 }
 
-/* Returns 1 if the object is now the product. A failure of validation is in the build's error. */
-static int take_object(struct consultation *c, struct buffer *key)
+/* Sets `took_part` if the object is now the target's part. A failure is in the build's error. */
+static int take_object(struct bucket_search *c, struct buffer *key)
 {
 	struct build *build = c->build;
-	SCOPED(conversion) conversion = conversion_of(build, c->product, SHARED_OWNER);
+	SCOPED(conversion) conversion = conversion_of(build, c->target, SHARED_OWNER);
 	int r = conversion_begin(&conversion);
-	if (r > 0 && (r = draft_open(build->commons, build->in_memory, &conversion.draft,
-				     &build->error)) == 0) {
-		r = ask(&c->fetcher, PACKET_GET, key, conversion.draft.write_fd, NULL,
-			&build->error);
-		sources_add_line(&c->product->sources, "taken from the bucket: %s",
-				 buffer_text(key));
-		if (r == 0)
-			r = conversion_keep(&conversion);
-		buffer_clear(&c->product->sources);
-	}
+	if (r != 0 || target_is_final(build, c->target))
+		return r;
+	r = draft_open(build->globals, build->in_memory, &conversion.draft, &build->error);
+	if (r < 0)
+		return r;
+
+	r = ask(&c->fetcher, PACKET_GET, key, conversion.draft.write_fd, NULL, &build->error);
+	sources_add_line(&c->target->sources, "taken from the bucket: %s", buffer_text(key));
+	if (r == 0)
+		r = conversion_keep(&conversion);
+	buffer_clear(&c->target->sources);
+	build->remote.took_part = conversion.kept;
 	return r;
 }
 
 /* An object that is gone, too large or damaged is passed over. */
-static int try_candidate(struct consultation *c, struct candidate *candidate)
+static int try_candidate(struct bucket_search *c, struct bucket_object *candidate)
 {
 	struct build *build = c->build;
 	SCOPED(buffer) key = {0};
@@ -163,24 +170,26 @@ static int try_candidate(struct consultation *c, struct candidate *candidate)
 		c->error = build->error;
 		return r;
 	}
-	log_line(&build->commons->logger, LOG_WARNING, "refused %s of the bucket: %s",
+	log_line(&build->globals->logger, LOG_WARNING, "refused %s of the bucket: %s",
 		 buffer_text(&key), build->error.message);
-	tally_add(build->commons, TALLY_BUCKET_REFUSALS, 1);
+	counter_add(build->globals, COUNTER_BUCKET_REFUSALS, 1);
 	return 0;
 }
 
-/* Returns 1 if the product has gained a part. */
-static int take_best(struct consultation *c)
+static int take_best(struct bucket_search *c)
 {
-	int r = fetcher_start_bucket(&c->fetcher, c->build->commons, &c->error);
+	int r = fetcher_start_bucket(&c->fetcher, c->build->globals, &c->error);
 	if (r == 0)
 		r = list_area(c, BUCKET_PUBLISHED);
 	if (r == 0)
 		r = list_area(c, BUCKET_CACHE);
 
-	struct candidate *best;
-	for (unsigned i = 0; r == 0 && i < MAX_CANDIDATES_TRIED && (best = best_candidate(c)); i++)
+	for (unsigned i = 0; r == 0 && i < MAX_CANDIDATES_TRIED; i++) {
+		struct bucket_object *best = best_candidate(c);
+		if (!best || c->build->remote.took_part)
+			break;
 		r = try_candidate(c, best);
+	}
 	return r;
 }
 
@@ -195,88 +204,90 @@ static uint64_t miss_key(struct bytes build_id, enum part_kind kind,
 /* With nothing to answer from, it is worth looking again soon: a pipeline may be publishing. */
 static void note_miss(struct build *build, uint64_t key, bool has_part)
 {
-	const struct config *config = build->commons->config;
-	setback_note(&build->commons->setbacks, key,
-		     &(struct symd_error){ENOENT, "not in the bucket"},
-		     has_part ? config->miss_memory_ms : config->outage_memory_ms);
+	const struct config *config = build->globals->config;
+	backoff_start(&build->globals->backoffs, key,
+		      &(struct symd_error){.code = ENOENT, .message = "not in the bucket"},
+		      has_part ? config->miss_memory_ms : config->outage_memory_ms);
 }
 
 int bucket_consult(struct build *build)
 {
-	struct commons *commons = build->commons;
-	struct product *product = &build->products[0];
-	uint64_t key = miss_key(buffer_bytes(&build->build_id), product->kind, build->parent);
-	if (!commons->config->bucket || build->remote.consulted ||
-	    product_is_final(build, product) || (build->parent && !build->parent->shared) ||
-	    setback_recall(&commons->setbacks, key, NULL) < 0 ||
-	    setback_recall(&commons->setbacks, READ_OUTAGE, &build->remote.outage) < 0)
+	struct globals *globals = build->globals;
+	struct build_target *target = &build->targets[0];
+	uint64_t key = miss_key(buffer_bytes(&build->build_id), target->kind, build->parent);
+	if (!globals->config->bucket || build->remote.consulted || target_is_final(build, target) ||
+	    (build->parent && !build->parent->shared) ||
+	    backoff_check(&globals->backoffs, key, NULL) < 0 ||
+	    backoff_check(&globals->backoffs, READ_OUTAGE, &build->remote.outage) < 0)
 		return 0;
-	if (build->lane != LANE_BUCKET)
-		return build_move(build, LANE_BUCKET);
+	if (build->pool != POOL_BUCKET)
+		return build_move(build, POOL_BUCKET);
 
 	uint64_t asked_ms = monotonic_ms();
-	SCOPED(consultation) c = {build, product, .fetcher = {0}};
+	SCOPED(bucket_search) c = {.build = build, .target = target};
 	int r = take_best(&c);
 	build->remote.consulted = true;
-	build->remote.took_part = r > 0;
+
 	if (r == -ECANCELED)
 		return fail(&build->error, ECANCELED, "%s", c.error.message);
 	if (r < 0) {
-		note_outage(commons, READ_OUTAGE, asked_ms, &c.error);
+		note_outage(globals, READ_OUTAGE, asked_ms, &c.error);
 		build->remote.outage = c.error;
 		return 0;
 	}
-	tally_add(commons, r ? TALLY_BUCKET_HITS : TALLY_BUCKET_MISSES, 1);
-	if (!r)
-		note_miss(build, key, product_best(product));
+	counter_add(globals, build->remote.took_part ? COUNTER_BUCKET_HITS : COUNTER_BUCKET_MISSES,
+		    1);
+	if (!build->remote.took_part)
+		note_miss(build, key, target_best(target));
 	return 0;
 }
 
 /* ---- Writing ---- */
 
-static int upload(struct commons *commons, const char *area, struct stored_part *const *parts,
+static int upload(struct globals *globals, const char *area, struct stored_part *const *parts,
 		  size_t count, struct symd_error *err)
 {
 	SCOPED(helper) fetcher = {0};
-	int r = fetcher_start_bucket(&fetcher, commons, err);
+	int r = fetcher_start_bucket(&fetcher, globals, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		SCOPED(buffer) key = {0};
 		append_key(&key, area, parts[i]->part->build_id, parts[i]->part->header);
 		r = ask(&fetcher, PACKET_PUT, &key, parts[i]->fd, NULL, err);
-		tally_add(commons, TALLY_BUCKET_UPLOADS, r == 0);
+		counter_add(globals, COUNTER_BUCKET_UPLOADS, r == 0);
 	}
 	return r;
 }
 
 int bucket_contribute(struct build *build)
 {
-	struct commons *commons = build->commons;
-	struct product *product = &build->products[0];
-	if (!commons->config->bucket || !product->made_shared ||
-	    setback_recall(&commons->setbacks, READ_OUTAGE, NULL) < 0 ||
-	    setback_recall(&commons->setbacks, WRITE_OUTAGE, NULL) < 0)
+	struct globals *globals = build->globals;
+	struct build_target *target = &build->targets[0];
+	if (!globals->config->bucket || !target->made_shared ||
+	    backoff_check(&globals->backoffs, READ_OUTAGE, NULL) < 0 ||
+	    backoff_check(&globals->backoffs, WRITE_OUTAGE, NULL) < 0)
 		return 0;
-	if (build->lane != LANE_BUCKET)
-		return build_move(build, LANE_BUCKET);
+	if (build->pool != POOL_BUCKET)
+		return build_move(build, POOL_BUCKET);
 
 	struct symd_error err;
 	uint64_t asked_ms = monotonic_ms();
-	int r = upload(commons, BUCKET_CACHE, &product->shared, 1, &err);
+	int r = upload(globals, BUCKET_CACHE, &target->shared, 1, &err);
 	if (r < 0 && r != -ECANCELED)
-		note_outage(commons, WRITE_OUTAGE, asked_ms, &err);
+		note_outage(globals, WRITE_OUTAGE, asked_ms, &err);
 	return 0;
 }
 
-int bucket_publish(struct commons *commons, struct stored_part *const *parts, size_t count,
+int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
 		   struct symd_error *err)
 {
-	int r = upload(commons, BUCKET_PUBLISHED, parts, count, err);
+	int r = upload(globals, BUCKET_PUBLISHED, parts, count, err);
 	if (r < 0)
 		return fail_within(err, r, "cannot write to the bucket");
 	for (size_t i = 0; i < count; i++) {
 		const struct part *part = parts[i]->part;
-		setback_note(&commons->setbacks, miss_key(part->build_id, part->header->kind, NULL),
-			     &(struct symd_error){0}, 0);
+		backoff_start(&globals->backoffs,
+			      miss_key(part->build_id, part->header->kind, NULL),
+			      &(struct symd_error){0}, 0);
 	}
 	return 0;
 }

@@ -11,14 +11,14 @@
 #define BUCKET_PUBLISHED "published" /* data */
 #define BUCKET_CACHE "cache"         /* what daemons have built, and could build again */
 
-/* Steps of a build. They fail only with BUILD_NEEDS_NEXT_LANE or ECANCELED: any other trouble is
- * logged, and the build goes on without the bucket. */
+/* Steps of a build. They may return BUILD_MOVED, and fail only with ECANCELED: any other
+ * trouble is logged, and the build goes on without the bucket. */
 
-/* Puts the bucket's best part in the product, if that is better. */
+/* Puts the bucket's best part in the target, if that is better. */
 int bucket_consult(struct build *build);
 /* Uploads the shared part, if this build has made it. */
 int bucket_contribute(struct build *build);
 
 /* Uploads `count` parts to the published area, in order. */
-int bucket_publish(struct commons *commons, struct stored_part *const *parts, size_t count,
+int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
 		   struct symd_error *err);

@@ -6,9 +6,9 @@
 #define QUICK_INPUT_BYTES (48 * MIB)
 #define QUICK_PARENT_BYTES (8 * MIB)
 
-static struct stored_part **place_of(struct product *product, uid_t owner)
+static struct stored_part **place_of(struct build_target *target, uid_t owner)
 {
-	return owner == SHARED_OWNER ? &product->shared : &product->own;
+	return owner == SHARED_OWNER ? &target->shared : &target->own;
 }
 
 static bool is_better(const struct build *build, const struct stored_part *stored,
@@ -19,61 +19,51 @@ static bool is_better(const struct build *build, const struct stored_part *store
 	return part_improves_on(stored->part, part_of(old));
 }
 
-struct stored_part *product_best(const struct product *product)
-{
-	if (product->shared && part_improves_on(product->shared->part, part_of(product->own)))
-		return product->shared;
-	return product->own;
-}
-
-bool product_is_final(const struct build *build, const struct product *product)
-{
-	const struct stored_part *best = product_best(product);
-	return best && (build->parent || part_is_final(best->part));
-}
-
 static void consider(struct build *build, const struct part_key *key, struct stored_part *found,
 		     struct stored_part **place)
 {
 	if (found && is_better(build, found, *place)) {
 		stored_part_assign(place, found);
-		store_note_use(build->commons, key);
-		tally_add(build->commons, TALLY_PARTS_OPENED, 1);
+		store_note_use(build->globals, key);
+		counter_add(build->globals, COUNTER_PARTS_OPENED, 1);
 	}
 }
 
-/* A build can wait a long time for its lane or its lock. */
+/* A build can wait a long time for its pool or its lock. */
 static void drop_if_damaged(struct stored_part **place)
 {
 	if (*place && !stored_part_is_intact(*place))
 		stored_part_assign(place, NULL);
 }
 
-int product_refresh(struct build *build, struct product *product, uid_t owner)
+int target_refresh(struct build *build, struct build_target *target, uid_t owner)
 {
-	drop_if_damaged(&product->own);
-	drop_if_damaged(&product->shared);
+	drop_if_damaged(&target->own);
+	drop_if_damaged(&target->shared);
 
-	struct stored_part **place = place_of(product, owner);
-	struct part_key key = {owner, buffer_bytes(&build->build_id), product->kind};
+	struct stored_part **place = place_of(target, owner);
+	struct part_key key = {
+		.owner = owner, .build_id = buffer_bytes(&build->build_id), .kind = target->kind};
 	OWNED(stored_part) cached = NULL;
-	int r = store_open(build->commons, &key, *place, &cached, &build->error);
+	int r = store_open(build->globals, &key, *place, &cached, &build->error);
 	consider(build, &key, cached, place);
 	if (r < 0 || owner != SHARED_OWNER)
 		return MIN(r, 0);
 
 	OWNED(stored_part) published = NULL;
-	r = published_open(build->commons, &key, *place, &published, &build->error);
+	r = published_open(build->globals, &key, *place, &published, &build->error);
 	consider(build, &key, published, place);
 	return r;
 }
 
-struct conversion conversion_of(struct build *build, struct product *product, uid_t owner)
+struct conversion conversion_of(struct build *build, struct build_target *target, uid_t owner)
 {
 	return (struct conversion){
 		.build = build,
-		.product = product,
-		.key = {owner, buffer_bytes(&build->build_id), product->kind},
+		.target = target,
+		.key = {.owner = owner,
+			.build_id = buffer_bytes(&build->build_id),
+			.kind = target->kind},
 		.lock = -1,
 		.draft = DRAFT_NONE,
 	};
@@ -88,20 +78,20 @@ void conversion_clear(struct conversion *conversion)
 int conversion_begin(struct conversion *conversion)
 {
 	struct build *build = conversion->build;
-	/* Whoever holds the lock may take long, and a quick lane must not wait for that. */
-	bool may_wait = build->lane != LANE_QUICK;
-	int r = store_lock(build->commons, &conversion->key, may_wait, &conversion->lock,
+	/* Whoever holds the lock may take long, and the quick pool must not wait for that. */
+	bool may_wait = build->pool != POOL_QUICK;
+	int r = store_lock(build->globals, &conversion->key, may_wait, &conversion->lock,
 			   &build->error);
-	if (r == 0)
-		r = product_refresh(build, conversion->product, conversion->key.owner);
-	return r < 0 ? r : !product_is_final(build, conversion->product);
+	if (r == STORE_LOCK_BUSY)
+		return build_move(build, POOL_SLOW);
+	return r < 0 ? r : target_refresh(build, conversion->target, conversion->key.owner);
 }
 
 /* Nothing that came of a user's files may go into a shared part. */
 static struct stored_part *previous_part(const struct conversion *conversion)
 {
-	return conversion->key.owner == SHARED_OWNER ? conversion->product->shared
-						     : product_best(conversion->product);
+	return conversion->key.owner == SHARED_OWNER ? conversion->target->shared
+						     : target_best(conversion->target);
 }
 
 /* The part that the indexer builds on, or NULL. */
@@ -110,30 +100,30 @@ static const struct stored_part *given_part(const struct conversion *conversion)
 	return conversion->build->parent ? conversion->build->parent : previous_part(conversion);
 }
 
-static int check_lane(struct conversion *conversion, struct indexer *indexer)
+static int check_size(struct conversion *conversion, struct indexer *indexer)
 {
 	struct build *build = conversion->build;
-	if (build->lane == LANE_SLOW)
+	if (build->pool == POOL_SLOW)
 		return 0;
 	if (build->parent)
 		return build->parent->part->header->size > QUICK_PARENT_BYTES
-			       ? BUILD_NEEDS_NEXT_LANE
+			       ? build_move(build, POOL_SLOW)
 			       : 0;
 
 	struct packet command = {.type = PACKET_COST, .value = conversion->key.kind};
 	int64_t cost = indexer_ask(indexer, &command, NULL, &build->error);
 	if (cost < 0)
 		return (int)cost;
-	return (uint64_t)cost > QUICK_INPUT_BYTES ? BUILD_NEEDS_NEXT_LANE : 0;
+	return (uint64_t)cost > QUICK_INPUT_BYTES ? build_move(build, POOL_SLOW) : 0;
 }
 
 int conversion_write(struct conversion *conversion, struct indexer *indexer)
 {
 	struct build *build = conversion->build;
-	int r = check_lane(conversion, indexer);
+	int r = check_size(conversion, indexer);
 	if (r == 0)
-		r = draft_open(build->commons, build->in_memory, &conversion->draft, &build->error);
-	if (r < 0)
+		r = draft_open(build->globals, build->in_memory, &conversion->draft, &build->error);
+	if (r != 0)
 		return r;
 
 	const struct stored_part *given = given_part(conversion);
@@ -151,18 +141,19 @@ int conversion_write(struct conversion *conversion, struct indexer *indexer)
 int conversion_keep(struct conversion *conversion)
 {
 	struct build *build = conversion->build;
-	struct product *product = conversion->product;
+	struct build_target *target = conversion->target;
 	OWNED(stored_part) stored = NULL;
 	int r = draft_validate(&conversion->draft, &conversion->key, &stored, &build->error);
 	if (r < 0 || !is_better(build, stored, previous_part(conversion)))
 		return r;
 
-	if (product->sources.size)
-		stored->sources = strdup(buffer_text(&product->sources));
-	buffer_clear(&product->sources);
-	draft_publish(build->commons, &conversion->draft, &conversion->key, stored);
-	stored_part_assign(place_of(product, conversion->key.owner), stored);
-	return 1;
+	if (target->sources.size)
+		stored->sources = strdup(buffer_text(&target->sources));
+	buffer_clear(&target->sources);
+	draft_save(build->globals, &conversion->draft, &conversion->key, stored);
+	stored_part_assign(place_of(target, conversion->key.owner), stored);
+	conversion->kept = true;
+	return 0;
 }
 
 int conversion_commit(struct conversion *conversion)
@@ -175,9 +166,9 @@ int conversion_commit(struct conversion *conversion)
 	int r = conversion->written ? conversion_keep(conversion) : 0;
 	if (r == -EBADMSG || r == -EPROTONOSUPPORT)
 		return fail_within(&build->error, r, "the indexer wrote a bad part");
-	if (r > 0) {
-		conversion->product->made_shared |= conversion->key.owner == SHARED_OWNER;
-		tally_add(build->commons, TALLY_PARTS_BUILT, 1);
+	if (conversion->kept) {
+		conversion->target->made_shared |= conversion->key.owner == SHARED_OWNER;
+		counter_add(build->globals, COUNTER_PARTS_BUILT, 1);
 	}
-	return MIN(r, 0);
+	return r;
 }

@@ -6,8 +6,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/cache/conversion.h"
 #include "daemon/cache/fetcher.h"
+#include "daemon/cache/indexer.h"
 
 #define MAX_ID_SIZE 64 /* that libdebuginfod takes */
 #define MAX_ROUNDS 3   /* in case a sweep deletes the files as they come */
@@ -37,7 +37,7 @@ static void download_clear(struct download *d)
 }
 
 /* An outage is remembered for the module as a whole, under ROLE_COUNT. */
-static uint64_t setback_key(struct bytes id, enum file_role role)
+static uint64_t backoff_key(struct bytes id, enum file_role role)
 {
 	return hash_bytes(id.data, id.size) + role;
 }
@@ -51,27 +51,27 @@ static bool is_downloaded(const struct config *config, const struct wanted *want
 
 static bool is_worth_asking(struct build *build, const struct wanted *wanted)
 {
-	struct setbacks *setbacks = &build->commons->setbacks;
+	struct backoffs *backoffs = &build->globals->backoffs;
 	return wanted->role <= ROLE_DWZ && wanted->id.size && wanted->id.size <= MAX_ID_SIZE &&
-	       !is_downloaded(build->commons->config, wanted) &&
-	       setback_recall(setbacks, setback_key(wanted->id, wanted->role), NULL) == 0 &&
-	       setback_recall(setbacks, setback_key(wanted->id, ROLE_COUNT),
-			      &build->remote.outage) == 0;
+	       !is_downloaded(build->globals->config, wanted) &&
+	       backoff_check(backoffs, backoff_key(wanted->id, wanted->role), NULL) == 0 &&
+	       backoff_check(backoffs, backoff_key(wanted->id, ROLE_COUNT),
+			     &build->remote.outage) == 0;
 }
 
 /* ---- One file ---- */
 
-/* The lock tells a sweep that the folder is not the litter of a killed daemon. */
+/* The lock tells a sweep that the folder was not left by a killed daemon. */
 static int make_folder(struct download *d)
 {
-	store_root_path(d->build->commons, &d->folder);
+	store_root_path(d->build->globals, &d->folder);
 	buffer_append_text(&d->folder, "/" STORE_DRAFT_DIR);
 	make_directories(buffer_text(&d->folder));
 	buffer_append_text(&d->folder, "/XXXXXX");
 	if (!*buffer_text(&d->folder) || !mkdtemp((char *)d->folder.data) ||
 	    (d->folder_lock = open(buffer_text(&d->folder), O_RDONLY | O_CLOEXEC)) < 0 ||
 	    flock(d->folder_lock, LOCK_SH) < 0)
-		return fail(&d->error, -FETCH_OUTAGE, "cannot write to the cache: %s",
+		return fail(&d->error, FETCH_OUTAGE, "cannot write to the cache: %s",
 			    strerrordesc_np(errno));
 	buffer_printf(&d->path, "%s/" DOWNLOAD_NAME, buffer_text(&d->folder));
 	return 0;
@@ -80,10 +80,11 @@ static int make_folder(struct download *d)
 static int transfer(struct download *d)
 {
 	SCOPED(helper) fetcher = {0};
-	struct packet command = {PACKET_DOWNLOAD, d->wanted.role, .text = d->wanted.id};
+	struct packet command = {
+		.type = PACKET_DOWNLOAD, .value = d->wanted.role, .text = d->wanted.id};
 	int r = make_folder(d);
 	if (r == 0)
-		r = fetcher_start_debuginfod(&fetcher, d->build->commons, buffer_text(&d->folder),
+		r = fetcher_start_debuginfod(&fetcher, d->build->globals, buffer_text(&d->folder),
 					     &d->error);
 	return r < 0 ? r : fetcher_ask(&fetcher, &command, NULL, &d->error);
 }
@@ -93,16 +94,16 @@ static int inspect(struct download *d)
 {
 	AUTO_CLOSE int fd = open_regular(buffer_text(&d->path));
 	if (fd < 0)
-		return fail(&d->error, -FETCH_OUTAGE, "cannot open it: %s", file_problem(fd));
+		return fail(&d->error, FETCH_OUTAGE, "cannot open it: %s", file_problem(fd));
 
-	struct commons *commons = d->build->commons;
+	struct globals *globals = d->build->globals;
 	SCOPED(buffer) id = {0};
 	SCOPED(buffer) log = {0};
 	atomic_uint percent_done = 0;
-	SCOPED(indexer) indexer = {.supply = {.config = commons->config, .sources = &log},
+	SCOPED(indexer) indexer = {.inputs = {.config = globals->config, .sources = &log},
 				   .percent_done = &percent_done};
 	struct packet open = {.type = PACKET_OPEN_FILE, .fds = {fd}, .fd_count = 1};
-	int64_t r = indexer_start(&indexer, commons, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
+	int64_t r = indexer_start(&indexer, globals, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
 				  &d->error);
 	if (r >= 0)
 		r = indexer_ask(&indexer, &open, &id, &d->error);
@@ -116,49 +117,49 @@ static int inspect(struct download *d)
 
 static int install(struct download *d)
 {
-	struct commons *commons = d->build->commons;
+	struct globals *globals = d->build->globals;
 	SCOPED(buffer) folder = {0};
 	SCOPED(buffer) target = {0};
-	store_module_path(commons, SHARED_OWNER, d->wanted.id, &folder);
-	store_download_path(commons->config, &d->wanted, &target);
+	store_module_path(globals->config, SHARED_OWNER, d->wanted.id, &folder);
+	store_download_path(globals->config, &d->wanted, &target);
 
 	struct stat st;
 	if (stat(buffer_text(&d->path), &st) < 0 || make_directories(buffer_text(&folder)) < 0 ||
 	    rename(buffer_text(&d->path), buffer_text(&target)) < 0)
-		return fail(&d->error, -FETCH_OUTAGE, "cannot save it: %s", strerrordesc_np(errno));
-	commons->cache_bytes += (uint64_t)st.st_size;
+		return fail(&d->error, FETCH_OUTAGE, "cannot save it: %s", strerrordesc_np(errno));
+	globals->cache_bytes += (uint64_t)st.st_size;
 	d->build->remote.downloaded = true;
-	tally_add(commons, TALLY_DOWNLOADS, 1);
+	counter_add(globals, COUNTER_DOWNLOADS, 1);
 	return 0;
 }
 
 /* A server that sends a bad file would send it again, so that counts as a miss. */
 static void note_failure(struct download *d, int r, uint64_t asked_ms)
 {
-	struct commons *commons = d->build->commons;
+	struct globals *globals = d->build->globals;
 	SCOPED(buffer) id = {0};
 	text_append_hex(&id, d->wanted.id);
 	error_prefix(&d->error, r, "cannot download the %s %s", file_role_name(d->wanted.role),
 		     buffer_text(&id));
-	log_line(&commons->logger, r == -ENOENT ? LOG_DEBUG : LOG_WARNING, "%s", d->error.message);
-	sources_add_line(&d->build->products[0].sources, "%s", d->error.message);
-	tally_add(commons, r == -ENOENT ? TALLY_DOWNLOAD_MISSES : TALLY_DOWNLOAD_FAILURES, 1);
+	log_line(&globals->logger, r == -ENOENT ? LOG_DEBUG : LOG_WARNING, "%s", d->error.message);
+	sources_add_line(&d->build->targets[0].sources, "%s", d->error.message);
+	counter_add(globals, r == -ENOENT ? COUNTER_DOWNLOAD_MISSES : COUNTER_DOWNLOAD_FAILURES, 1);
 
-	if (r != FETCH_OUTAGE && !build_failure_is_transient(r)) {
-		setback_note(&commons->setbacks, setback_key(d->wanted.id, d->wanted.role),
-			     &d->error, commons->config->miss_memory_ms);
+	if (r != -FETCH_OUTAGE && !build_failure_is_transient(r)) {
+		backoff_start(&globals->backoffs, backoff_key(d->wanted.id, d->wanted.role),
+			      &d->error, globals->config->miss_memory_ms);
 		return;
 	}
-	d->error.code = -FETCH_OUTAGE;
+	d->error.code = FETCH_OUTAGE;
 	d->build->remote.outage = d->error;
-	setback_note(&commons->setbacks, setback_key(d->wanted.id, ROLE_COUNT), &d->error,
-		     outage_memory_ms(commons->config, asked_ms));
+	backoff_start(&globals->backoffs, backoff_key(d->wanted.id, ROLE_COUNT), &d->error,
+		      outage_memory_ms(globals->config, asked_ms));
 }
 
-static int download(struct build *build, const struct wanted *wanted, bool with_companions);
+static int download(struct build *build, const struct wanted *wanted, bool with_side_files);
 
 /* They are put in place before the file itself, so that no job converts it without them. */
-static int download_companions(struct download *d)
+static int download_side_files(struct download *d)
 {
 	struct build *build = d->build;
 	struct cursor c = cursor_over(buffer_bytes(&d->lacks), false);
@@ -172,18 +173,18 @@ static int download_companions(struct download *d)
 }
 
 /* Fails only with ECANCELED. */
-static int download(struct build *build, const struct wanted *wanted, bool with_companions)
+static int download(struct build *build, const struct wanted *wanted, bool with_side_files)
 {
 	if (!is_worth_asking(build, wanted))
 		return 0;
 
-	SCOPED(download) d = {build, *wanted, .folder_lock = -1};
+	SCOPED(download) d = {.build = build, .wanted = *wanted, .folder_lock = -1};
 	uint64_t asked_ms = monotonic_ms();
 	int r = transfer(&d);
 	if (r == 0)
 		r = inspect(&d);
-	if (r == 0 && with_companions)
-		r = download_companions(&d);
+	if (r == 0 && with_side_files)
+		r = download_side_files(&d);
 	if (r == 0)
 		r = install(&d);
 	if (r < 0 && r != -ECANCELED)
@@ -191,12 +192,12 @@ static int download(struct build *build, const struct wanted *wanted, bool with_
 	return r == -ECANCELED ? fail(&build->error, ECANCELED, "the daemon is stopping") : 0;
 }
 
-/* ---- What a product lacks ---- */
+/* ---- What a target lacks ---- */
 
 /* With no part yet, the debug file says whether the binary is needed too. */
 static size_t list_wants(struct build *build, struct wanted wants[MAX_WANTS])
 {
-	const struct part *part = part_of(product_best(&build->products[0]));
+	const struct part *part = part_of(target_best(&build->targets[0]));
 	size_t count = 0;
 	if (!part) {
 		wants[0] = (struct wanted){ROLE_DEBUG, buffer_bytes(&build->build_id), "", ""};
@@ -213,18 +214,19 @@ static size_t list_wants(struct build *build, struct wanted wants[MAX_WANTS])
 /* The jobs for a module's parts all come here at once, and the first downloads for them all. */
 static int download_wants(struct build *build, const struct wanted *wants, size_t count)
 {
-	struct part_key key = {SHARED_OWNER, buffer_bytes(&build->build_id), STORE_DOWNLOAD_LOCK};
+
 	AUTO_CLOSE int lock = -1;
-	int r = store_lock(build->commons, &key, true, &lock, &build->error);
+	int r = store_lock_downloads(build->globals, buffer_bytes(&build->build_id), &lock,
+				     &build->error);
 	for (size_t i = 0; r == 0 && i < count; i++)
 		r = download(build, &wants[i], wants[i].role == ROLE_DEBUG);
 	return r;
 }
 
-int downloads_supply(struct build *build)
+int downloads_fetch_missing(struct build *build)
 {
 	/* Whoever uploaded a part has tried already; the next look at it is not waited for. */
-	if (!build->commons->config->debuginfod || build->parent || build->remote.took_part ||
+	if (!build->globals->config->debuginfod || build->parent || build->remote.took_part ||
 	    build->remote.download_rounds == MAX_ROUNDS)
 		return 0;
 
@@ -232,10 +234,10 @@ int downloads_supply(struct build *build)
 	size_t count = list_wants(build, wants);
 	if (count == 0)
 		return 0;
-	if (build->lane != LANE_DOWNLOAD)
-		return build_move(build, LANE_DOWNLOAD);
+	if (build->pool != POOL_DOWNLOAD)
+		return build_move(build, POOL_DOWNLOAD);
 
 	build->remote.download_rounds++;
 	int r = download_wants(build, wants, count);
-	return r < 0 ? r : build_move(build, LANE_DISK);
+	return r < 0 ? r : build_move(build, POOL_DISK);
 }

@@ -4,6 +4,6 @@
 
 #include "daemon/cache/build.h"
 
-/* A step of a build, which blocks: downloads what the product lacks. Returns 0 if there is nothing
- * more to try. Fails with ECANCELED, or with BUILD_NEEDS_NEXT_LANE to have the build start over. */
-int downloads_supply(struct build *build);
+/* A step of a build, which blocks: downloads what the target lacks. Returns 0 if there is nothing
+ * more to try. Returns BUILD_MOVED to have the build start over. Fails with ECANCELED. */
+int downloads_fetch_missing(struct build *build);

@@ -54,7 +54,7 @@ static void inherit(struct environment *env, const char *const *names)
 	}
 }
 
-static int start(struct helper *fetcher, struct commons *commons, struct environment *env,
+static int start(struct helper *fetcher, struct globals *globals, struct environment *env,
 		 uint64_t max_bytes, struct symd_error *err)
 {
 	const char *limit = arena_printf(&env->strings, "%" PRIu64, max_bytes);
@@ -63,31 +63,31 @@ static int start(struct helper *fetcher, struct commons *commons, struct environ
 		set(env, "DEBUGINFOD_MAXSIZE", limit);
 	if (!limit || env->failed || !array_push(&env->variables, NULL))
 		return fail_memory(err, "starting symd-fetch");
-	return helper_start(fetcher, commons, (const char *[]){"symd-fetch", limit, NULL},
-			    env->variables.items, commons->config->fetch_timeout_ms, err);
+	return helper_start(fetcher, globals, (const char *[]){"symd-fetch", limit, NULL},
+			    env->variables.items, globals->config->fetch_timeout_ms, err);
 }
 
-int fetcher_start_bucket(struct helper *fetcher, struct commons *commons, struct symd_error *err)
+int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct symd_error *err)
 {
 	SCOPED(environment) env = {0};
-	set(&env, "SYMD_BUCKET", commons->config->bucket);
-	set_trimmed(&env, "AWS_REGION", commons->config->bucket_region);
+	set(&env, "SYMD_BUCKET", globals->config->bucket);
+	set_trimmed(&env, "AWS_REGION", globals->config->bucket_region);
 	inherit(&env, credential_variables);
-	return start(fetcher, commons, &env, commons->config->fetch_size, err);
+	return start(fetcher, globals, &env, globals->config->fetch_size, err);
 }
 
-int fetcher_start_debuginfod(struct helper *fetcher, struct commons *commons, const char *folder,
+int fetcher_start_debuginfod(struct helper *fetcher, struct globals *globals, const char *folder,
 			     struct symd_error *err)
 {
 	SCOPED(environment) env = {0};
-	set_trimmed(&env, "DEBUGINFOD_URLS", commons->config->debuginfod);
+	set_trimmed(&env, "DEBUGINFOD_URLS", globals->config->debuginfod);
 	set(&env, "DEBUGINFOD_CACHE_PATH", folder);
 	set(&env, "DEBUGINFOD_TIMEOUT", DEBUGINFOD_STALL_SECONDS);
 	/* Its own second try is appended to what the first has left. */
 	set(&env, "DEBUGINFOD_RETRY_LIMIT", "0");
 	inherit(&env, (const char *[]){"DEBUGINFOD_HEADERS_FILE", NULL});
-	uint64_t max_bytes = MIN(commons->config->fetch_size, cache_budget(commons));
-	return start(fetcher, commons, &env, MAX(max_bytes, 1), err);
+	uint64_t max_bytes = MIN(globals->config->fetch_size, cache_budget(globals));
+	return start(fetcher, globals, &env, MAX(max_bytes, 1), err);
 }
 
 int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buffer *ret_text,
@@ -99,15 +99,19 @@ int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buf
 	if (r == 0)
 		r = helper_receive(fetcher, &buffer, &done, err);
 	if (r == -ETIMEDOUT)
-		return fail(err, -FETCH_OUTAGE, "no answer within %g s; see --fetch-timeout",
+		return fail(err, FETCH_OUTAGE, "no answer within %g s; see --fetch-timeout",
 			    (double)fetcher->timeout_ms / 1000);
-	if (r < 0)
-		return r == -ECANCELED ? r : -(err->code = -FETCH_OUTAGE);
+	if (r == -ECANCELED)
+		return r;
+	if (r < 0) {
+		err->code = FETCH_OUTAGE;
+		return -FETCH_OUTAGE;
+	}
 
 	if (done.value < 0) {
 		bool is_clear =
 			done.value == -ENOENT || done.value == -EFBIG || done.value == -ENOSPC;
-		return fail(err, is_clear ? (int)-done.value : -FETCH_OUTAGE, "%s",
+		return fail(err, is_clear ? (int)-done.value : FETCH_OUTAGE, "%s",
 			    (const char *)done.text.data);
 	}
 	if (ret_text)

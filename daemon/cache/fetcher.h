@@ -4,13 +4,13 @@
 #include "base/buffer.h"
 #include "daemon/cache/helper.h"
 
-/* A source that could not be asked, or gave no clear answer. */
-#define FETCH_OUTAGE (-EHOSTUNREACH)
+/* The errno for a server that could not be asked, or gave no clear answer. */
+#define FETCH_OUTAGE EHOSTUNREACH
 
 /* Only this one gets the credentials. */
-int fetcher_start_bucket(struct helper *fetcher, struct commons *commons, struct symd_error *err);
+int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct symd_error *err);
 /* `folder` is an empty one for libdebuginfod to work in. */
-int fetcher_start_debuginfod(struct helper *fetcher, struct commons *commons, const char *folder,
+int fetcher_start_debuginfod(struct helper *fetcher, struct globals *globals, const char *folder,
 			     struct symd_error *err);
 
 /* Appends the command's text to `ret_text` unless that is NULL. Fails with ENOENT if the source

@@ -46,7 +46,7 @@ static int spawn(pid_t *ret_pid, const char *path, const char *const *args, cons
 	return code;
 }
 
-int helper_start(struct helper *helper, struct commons *commons, const char *const *args,
+int helper_start(struct helper *helper, struct globals *globals, const char *const *args,
 		 const char *const *env, uint64_t timeout_ms, struct symd_error *err)
 {
 	int pair[2];
@@ -57,7 +57,7 @@ int helper_start(struct helper *helper, struct commons *commons, const char *con
 	fcntl(ours, F_SETFL, O_NONBLOCK);
 
 	SCOPED(buffer) path = {0};
-	buffer_printf(&path, "%s/%s", commons->helper_dir, args[0]);
+	buffer_printf(&path, "%s/%s", globals->helper_dir, args[0]);
 	pid_t pid;
 	int code = path.failed ? ENOMEM : spawn(&pid, buffer_text(&path), args, env, theirs);
 	if (code)
@@ -65,7 +65,7 @@ int helper_start(struct helper *helper, struct commons *commons, const char *con
 			    "cannot start %s: %s", buffer_text(&path), strerrordesc_np(code));
 
 	*helper = (struct helper){
-		.commons = commons,
+		.globals = globals,
 		.name = args[0],
 		.pid = pid,
 		.channel = MOVE_FD(ours),
@@ -111,7 +111,7 @@ static int explain_failure(struct helper *helper, int r, struct symd_error *err)
 
 static int await_packet(const struct helper *helper, struct symd_error *err)
 {
-	struct pollfd fds[] = {{helper->commons->cancel_fd, POLLIN, 0},
+	struct pollfd fds[] = {{helper->globals->cancel_fd, POLLIN, 0},
 			       {helper->channel, POLLIN, 0}};
 	for (uint64_t now_ms; (now_ms = monotonic_ms()) < helper->deadline_ms;) {
 		if (poll(fds, COUNT_OF(fds), (int)MIN(helper->deadline_ms - now_ms, INT_MAX)) <= 0)

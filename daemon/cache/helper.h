@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/error.h"
-#include "daemon/common/commons.h"
+#include "daemon/common/globals.h"
 #include "daemon/helpers/channel.h"
 
 /* Zero is a helper that is not running. */
 struct helper {
-	struct commons *commons;
+	struct globals *globals;
 	const char *name;
 	pid_t pid;
 	int channel;
@@ -17,7 +17,7 @@ struct helper {
 
 /* Starts the program `args[0]` of the helper directory, with no variable but those of `env`. It
  * has `timeout_ms` for all its work, and must be ended by the thread that started it. */
-int helper_start(struct helper *helper, struct commons *commons, const char *const *args,
+int helper_start(struct helper *helper, struct globals *globals, const char *const *args,
 		 const char *const *env, uint64_t timeout_ms, struct symd_error *err);
 
 /* These fail with ETIMEDOUT past the deadline, with ECANCELED if the daemon is stopping, with

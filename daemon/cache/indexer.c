@@ -4,10 +4,10 @@
 
 #define NUMBER_SIZE 24
 
-int indexer_start(struct indexer *indexer, struct commons *commons, uint64_t timeout_ms,
+int indexer_start(struct indexer *indexer, struct globals *globals, uint64_t timeout_ms,
 		  int niceness, struct symd_error *err)
 {
-	const struct config *config = commons->config;
+	const struct config *config = globals->config;
 	uint64_t cpu_seconds = (timeout_ms / 1000 + 2) * (config->threads + 1);
 	const uint64_t numbers[] = {config->threads, config->job_memory, cpu_seconds, niceness};
 
@@ -17,10 +17,9 @@ int indexer_start(struct indexer *indexer, struct commons *commons, uint64_t tim
 		snprintf(texts[i], NUMBER_SIZE, "%" PRIu64, numbers[i]);
 		args[i + 1] = texts[i];
 	}
-	/* Huge pages for its heap save most page faults, and only the environment can ask for them.
-	 */
+	/* Huge pages save most faults on its heap. Only the environment can ask for them. */
 	const char *const variables[] = {"GLIBC_TUNABLES=glibc.malloc.hugetlb=1", NULL};
-	return helper_start(&indexer->helper, commons, args, variables, timeout_ms, err);
+	return helper_start(&indexer->helper, globals, args, variables, timeout_ms, err);
 }
 
 static int serve_want(struct indexer *indexer, const struct packet *want, struct symd_error *err)
@@ -31,21 +30,24 @@ static int serve_want(struct indexer *indexer, const struct packet *want, struct
 		return fail(err, EPROTO, "symd-index sent a malformed request");
 
 	SCOPED(buffer) name = {0};
-	int fd = supply_find(&indexer->supply, &wanted, (uint64_t)want->value, &name, err);
-	if (fd < 0 && fd != -ENOENT)
-		return fd;
+	int fd;
+	int r = inputs_find(&indexer->inputs, &wanted, (uint64_t)want->value, &fd, &name, err);
+	if (r < 0)
+		return r;
 
-	struct packet answer = {PACKET_FILE, 0, buffer_bytes(&name), {fd}, fd >= 0};
+	struct packet answer = {
+		.type = PACKET_FILE, .text = buffer_bytes(&name), .fds = {fd}, .fd_count = fd >= 0};
 	return helper_send(&indexer->helper, &answer, err);
 }
 
-static int attend(struct indexer *indexer, const struct packet *packet, struct symd_error *err)
+static int handle_packet(struct indexer *indexer, const struct packet *packet,
+			 struct symd_error *err)
 {
 	switch (packet->type) {
 	case PACKET_WANT:
 		return serve_want(indexer, packet, err);
 	case PACKET_LOG:
-		sources_add_line(indexer->supply.sources, "%s", (const char *)packet->text.data);
+		sources_add_line(indexer->inputs.sources, "%s", (const char *)packet->text.data);
 		return 0;
 	case PACKET_PROGRESS:
 		*indexer->percent_done = (unsigned)MIN((uint64_t)packet->value, 100);
@@ -55,7 +57,7 @@ static int attend(struct indexer *indexer, const struct packet *packet, struct s
 	}
 }
 
-/* Other codes steer the job, which is not for the indexer to do. */
+/* The indexer is not trusted with codes that would make the job retry or cancel. */
 static int reported_failure(const struct packet *done, struct symd_error *err)
 {
 	const char *message = (const char *)done->text.data;
@@ -80,9 +82,12 @@ int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struc
 	struct packet_buffer buffer;
 	struct packet packet = {0};
 	int r = helper_send(&indexer->helper, command, err);
-	while (r == 0 && (r = helper_receive(&indexer->helper, &buffer, &packet, err)) == 0 &&
-	       packet.type != PACKET_DONE)
-		r = attend(indexer, &packet, err);
+	while (r == 0) {
+		r = helper_receive(&indexer->helper, &buffer, &packet, err);
+		if (r < 0 || packet.type == PACKET_DONE)
+			break;
+		r = handle_packet(indexer, &packet, err);
+	}
 	if (r < 0)
 		return r;
 
@@ -96,7 +101,7 @@ int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struc
 int indexer_stop(struct indexer *indexer, int r, struct symd_error *err)
 {
 	helper_clear(&indexer->helper);
-	if (supply_has_changed(&indexer->supply))
+	if (inputs_has_changed(&indexer->inputs))
 		return fail(err, ESTALE, "a file kept changing while it was being read");
 	return r;
 }
@@ -104,5 +109,5 @@ int indexer_stop(struct indexer *indexer, int r, struct symd_error *err)
 void indexer_clear(struct indexer *indexer)
 {
 	helper_clear(&indexer->helper);
-	supply_clear(&indexer->supply);
+	inputs_clear(&indexer->inputs);
 }

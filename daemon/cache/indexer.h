@@ -2,16 +2,15 @@
 #pragma once
 
 #include "daemon/cache/helper.h"
-#include "daemon/cache/supply.h"
+#include "daemon/cache/inputs.h"
 
-/* Set the supply and `percent_done`, and zero the rest. */
 struct indexer {
-	struct supply supply;
+	struct indexer_inputs inputs;
 	atomic_uint *percent_done;
-	struct helper helper;
+	struct helper helper; /* set by indexer_start() */
 };
 
-int indexer_start(struct indexer *indexer, struct commons *commons, uint64_t timeout_ms,
+int indexer_start(struct indexer *indexer, struct globals *globals, uint64_t timeout_ms,
 		  int niceness, struct symd_error *err);
 
 /* Returns the command's result, and appends its text to `ret_text` unless that is NULL. Fails as

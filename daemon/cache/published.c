@@ -23,15 +23,15 @@ static bool could_improve_on(int fd, const struct stored_part *known)
 	       header_improves_on(&header, known->part->header);
 }
 
-int published_open(struct commons *commons, const struct part_key *key,
+int published_open(struct globals *globals, const struct part_key *key,
 		   const struct stored_part *known, struct stored_part **ret,
 		   struct symd_error *err)
 {
 	*ret = NULL;
-	if (!commons->config->state_dir)
+	if (!globals->config->state_dir)
 		return 0;
 	SCOPED(buffer) path = {0};
-	published_module_path(commons->config, key->build_id, &path);
+	published_module_path(globals->config, key->build_id, &path);
 	buffer_printf(&path, "/%s", part_kind_name(key->kind));
 	AUTO_CLOSE int fd = open_regular(buffer_text(&path));
 	if (fd == -ENOENT || (fd >= 0 && !could_improve_on(fd, known)))
@@ -42,7 +42,7 @@ int published_open(struct commons *commons, const struct part_key *key,
 	if (r == -EMFILE || r == -ENFILE || r == -ENOMEM)
 		return fail_within(err, r, "%s", buffer_text(&path));
 	if (r < 0) {
-		log_line(&commons->logger, LOG_ERR, "passing over the published part %s: %s",
+		log_line(&globals->logger, LOG_ERR, "passing over the published part %s: %s",
 			 buffer_text(&path), err->message);
 		return 0;
 	}
@@ -105,14 +105,14 @@ static int sync_folders(int folder)
 	return 0;
 }
 
-int published_store(struct commons *commons, struct stored_part *const *parts, size_t count,
+int published_store(struct globals *globals, struct stored_part *const *parts, size_t count,
 		    struct symd_error *err)
 {
-	if (!commons->config->state_dir)
+	if (!globals->config->state_dir)
 		return fail(err, ENOENT, "the daemon has no state directory; see --state-dir");
 
 	SCOPED(buffer) path = {0};
-	published_module_path(commons->config, parts[0]->part->build_id, &path);
+	published_module_path(globals->config, parts[0]->part->build_id, &path);
 	const char *name = buffer_text(&path);
 	AUTO_CLOSE int folder =
 		make_directories(name) < 0 ? -1 : open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -8,11 +8,11 @@ void published_module_path(const struct config *config, struct bytes build_id, s
 
 /* Gives the part, or NULL if there is none that could improve on `known`, which may be NULL. Fails
  * only for lack of descriptors or memory. */
-int published_open(struct commons *commons, const struct part_key *key,
+int published_open(struct globals *globals, const struct part_key *key,
 		   const struct stored_part *known, struct stored_part **ret,
 		   struct symd_error *err);
 
 /* Stores those of a module's `count` parts that improve on what is there. A companion must follow
  * its parent. Any number of daemons may do this at once. */
-int published_store(struct commons *commons, struct stored_part *const *parts, size_t count,
+int published_store(struct globals *globals, struct stored_part *const *parts, size_t count,
 		    struct symd_error *err);

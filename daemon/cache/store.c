@@ -20,9 +20,9 @@
 #define LOCK_POLL_MS 5
 #define BRIEF_LOCK_POLLS 100
 
-void store_root_path(const struct commons *commons, struct buffer *out)
+void store_root_path(const struct globals *globals, struct buffer *out)
 {
-	buffer_printf(out, "%s/v%d", commons->config->cache_dir, PART_FORMAT);
+	buffer_printf(out, "%s/v%d", globals->config->cache_dir, PART_FORMAT);
 }
 
 void store_append_id(struct buffer *out, struct bytes build_id)
@@ -38,8 +38,8 @@ void store_append_id(struct buffer *out, struct bytes build_id)
 	text_append_hex(out, bytes_of(digest, sizeof(digest)));
 }
 
-static void append_module_path(const struct config *config, uid_t owner, struct bytes build_id,
-			       struct buffer *out)
+void store_module_path(const struct config *config, uid_t owner, struct bytes build_id,
+		       struct buffer *out)
 {
 	buffer_printf(out, "%s/v%d/", config->cache_dir, PART_FORMAT);
 	if (owner == SHARED_OWNER)
@@ -49,16 +49,10 @@ static void append_module_path(const struct config *config, uid_t owner, struct 
 	store_append_id(out, build_id);
 }
 
-void store_module_path(const struct commons *commons, uid_t owner, struct bytes build_id,
-		       struct buffer *out)
-{
-	append_module_path(commons->config, owner, build_id, out);
-}
-
 void store_download_path(const struct config *config, const struct wanted *wanted,
 			 struct buffer *out)
 {
-	append_module_path(config, SHARED_OWNER, wanted->id, out);
+	store_module_path(config, SHARED_OWNER, wanted->id, out);
 	buffer_append_text(out, wanted->role == ROLE_MODULE ? "/executable" : "/debuginfo");
 }
 
@@ -96,10 +90,10 @@ struct part_paths {
 	struct buffer sibling;
 };
 
-static struct part_paths part_paths_of(const struct commons *commons, const struct part_key *key)
+static struct part_paths part_paths_of(const struct globals *globals, const struct part_key *key)
 {
 	struct part_paths paths = {0};
-	store_module_path(commons, key->owner, key->build_id, &paths.folder);
+	store_module_path(globals->config, key->owner, key->build_id, &paths.folder);
 	if (!paths.folder.failed)
 		buffer_printf(&paths.part, "%s/%s", buffer_text(&paths.folder),
 			      part_kind_name(key->kind));
@@ -141,22 +135,22 @@ static bool is_shortage(int r)
 	return r == -EMFILE || r == -ENFILE || r == -ENOMEM;
 }
 
-static void set_aside(struct commons *commons, struct part_paths *paths,
+static void set_aside(struct globals *globals, struct part_paths *paths,
 		      const struct symd_error *err)
 {
-	log_line(&commons->logger, LOG_WARNING, "%s is damaged, and was set aside: %s",
+	log_line(&globals->logger, LOG_WARNING, "%s is damaged, and was set aside: %s",
 		 buffer_text(&paths->part), err->message);
 	/* A new time tells whoever has it open, in this daemon or another. */
 	utimensat(AT_FDCWD, buffer_text(&paths->part), NULL, 0);
 	rename(buffer_text(&paths->part), sibling_path(paths, "damaged"));
-	tally_add(commons, TALLY_PARTS_DAMAGED, 1);
+	counter_add(globals, COUNTER_PARTS_DAMAGED, 1);
 }
 
-int store_open(struct commons *commons, const struct part_key *key, struct stored_part *known,
+int store_open(struct globals *globals, const struct part_key *key, struct stored_part *known,
 	       struct stored_part **ret, struct symd_error *err)
 {
 	*ret = NULL;
-	SCOPED(part_paths) paths = part_paths_of(commons, key);
+	SCOPED(part_paths) paths = part_paths_of(globals, key);
 	AUTO_CLOSE int fd = open_regular(buffer_text(&paths.part));
 	if (is_shortage(fd))
 		return fail(err, -fd, "cannot open the cache: %s", file_problem(fd));
@@ -171,7 +165,7 @@ int store_open(struct commons *commons, const struct part_key *key, struct store
 	if (is_shortage(r))
 		return r;
 	if (r < 0) {
-		set_aside(commons, &paths, err);
+		set_aside(globals, &paths, err);
 		return STORE_FOUND_DAMAGE;
 	}
 
@@ -180,51 +174,78 @@ int store_open(struct commons *commons, const struct part_key *key, struct store
 	return 0;
 }
 
-void store_note_use(struct commons *commons, const struct part_key *key)
+void store_note_use(struct globals *globals, const struct part_key *key)
 {
-	SCOPED(part_paths) paths = part_paths_of(commons, key);
+	SCOPED(part_paths) paths = part_paths_of(globals, key);
 	utimensat(AT_FDCWD, buffer_text(&paths.folder), NULL, 0);
 }
 
-static int open_lock_file(const struct commons *commons)
+static int open_lock_file(const struct globals *globals)
 {
 	SCOPED(buffer) path = {0};
-	store_root_path(commons, &path);
+	store_root_path(globals, &path);
 	if (make_directories(buffer_text(&path)) < 0)
 		return -1;
 	buffer_append_text(&path, "/lock");
 	return open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 }
 
-/* Owners have separate ranges, so that no choice of build id holds up another user. */
-static off_t lock_offset(const struct part_key *key)
+/* Owners have separate ranges, so that no choice of build id holds up another user. From the top,
+ * an offset's bits are:
+ *
+ *   0, the owner (32), the build id's hash (27), a number (3)   the first five kinds; 5 is
+ * downloads 1, the owner (32), the build id's hash (24), the kind (6)   all later kinds */
+#define DOWNLOADS_LOCK 5
+_Static_assert(PART_KIND_COUNT <= 64, "a lock's offset has 6 bits for the kind");
+
+static uint64_t module_locks(uid_t owner, struct bytes build_id, unsigned low_bits)
 {
-	uint64_t module = hash_bytes(key->build_id.data, key->build_id.size) >> 37;
-	return (off_t)((uint64_t)key->owner << 30 | module << 3 | key->kind);
+	uint64_t hash = hash_bytes(build_id.data, build_id.size) >> (64 - 30 + low_bits);
+	return (uint64_t)owner << 30 | hash << low_bits;
 }
 
-int store_lock(struct commons *commons, const struct part_key *key, bool may_wait, int *ret_fd,
-	       struct symd_error *err)
+off_t store_lock_offset(const struct part_key *key)
 {
-	AUTO_CLOSE int fd = open_lock_file(commons);
-	struct flock range = {.l_type = F_WRLCK, .l_start = lock_offset(key), .l_len = 1};
+	if (key->kind < DOWNLOADS_LOCK)
+		return (off_t)(module_locks(key->owner, key->build_id, 3) | key->kind);
+	return (off_t)((uint64_t)1 << 62 | module_locks(key->owner, key->build_id, 6) | key->kind);
+}
+
+static int lock_byte(struct globals *globals, off_t offset, bool may_wait, int *ret_fd,
+		     struct symd_error *err)
+{
+	AUTO_CLOSE int fd = open_lock_file(globals);
+	struct flock range = {.l_type = F_WRLCK, .l_start = offset, .l_len = 1};
 	unsigned polls = 0;
 
 	/* Nothing could cancel a wait inside fcntl(). */
 	while (fd >= 0 && fcntl(fd, F_OFD_SETLK, &range) < 0 && errno == EAGAIN) {
 		if (!may_wait && ++polls > BRIEF_LOCK_POLLS)
-			return fail(err, EAGAIN, "another job is building the part");
-		if (poll(&(struct pollfd){commons->cancel_fd, POLLIN, 0}, 1, LOCK_POLL_MS) > 0)
+			return STORE_LOCK_BUSY;
+		if (poll(&(struct pollfd){globals->cancel_fd, POLLIN, 0}, 1, LOCK_POLL_MS) > 0)
 			return fail(err, ECANCELED, "the daemon is stopping");
 	}
 	*ret_fd = MOVE_FD(fd);
 	return 0;
 }
 
-static int draft_open_on_disk(const struct commons *commons, struct draft *draft)
+int store_lock(struct globals *globals, const struct part_key *key, bool may_wait, int *ret_fd,
+	       struct symd_error *err)
+{
+	return lock_byte(globals, store_lock_offset(key), may_wait, ret_fd, err);
+}
+
+int store_lock_downloads(struct globals *globals, struct bytes build_id, int *ret_fd,
+			 struct symd_error *err)
+{
+	off_t offset = (off_t)(module_locks(SHARED_OWNER, build_id, 3) | DOWNLOADS_LOCK);
+	return lock_byte(globals, offset, true, ret_fd, err);
+}
+
+static int draft_open_on_disk(const struct globals *globals, struct draft *draft)
 {
 	SCOPED(buffer) path = {0};
-	store_root_path(commons, &path);
+	store_root_path(globals, &path);
 	buffer_append_text(&path, "/" STORE_DRAFT_DIR);
 	if (make_directories(buffer_text(&path)) < 0)
 		return -1;
@@ -235,7 +256,7 @@ static int draft_open_on_disk(const struct commons *commons, struct draft *draft
 	draft->path = path;
 	path = (struct buffer){0};
 	draft->read_fd = open(buffer_text(&draft->path), O_RDONLY | O_CLOEXEC);
-	/* The lock tells a sweep that the draft is not the litter of a killed daemon. */
+	/* The lock tells a sweep that the draft was not left by a killed daemon. */
 	return draft->read_fd < 0 ? -1 : flock(draft->read_fd, LOCK_SH | LOCK_NB);
 }
 
@@ -248,15 +269,15 @@ static int draft_open_in_memory(struct draft *draft)
 	return draft->read_fd < 0 ? -1 : 0;
 }
 
-int draft_open(struct commons *commons, bool in_memory, struct draft *draft, struct symd_error *err)
+int draft_open(struct globals *globals, bool in_memory, struct draft *draft, struct symd_error *err)
 {
 	if (!in_memory) {
-		if (draft_open_on_disk(commons, draft) == 0)
+		if (draft_open_on_disk(globals, draft) == 0)
 			return 0;
-		int r = fail_errno(err, "cannot write to %s", commons->config->cache_dir);
+		int r = fail_errno(err, "cannot write to %s", globals->config->cache_dir);
 		if (is_shortage(r))
 			return r;
-		log_line(&commons->logger, LOG_WARNING, "%s; using memory", err->message);
+		log_line(&globals->logger, LOG_WARNING, "%s; using memory", err->message);
 		draft_clear(draft);
 	}
 	return draft_open_in_memory(draft) < 0 ? fail_errno(err, "cannot make a file in memory")
@@ -299,26 +320,26 @@ static void write_sources(const char *path, const char *sources)
 }
 
 /* There is no fsync: a part that a power cut leaves incomplete fails its checksum. */
-void draft_publish(struct commons *commons, struct draft *draft, const struct part_key *key,
-		   const struct stored_part *stored)
+void draft_save(struct globals *globals, struct draft *draft, const struct part_key *key,
+		const struct stored_part *stored)
 {
 	if (!draft->path.size) {
-		tally_add(commons, TALLY_PARTS_UNSAVED, 1);
+		counter_add(globals, COUNTER_PARTS_UNSAVED, 1);
 		return;
 	}
 
-	SCOPED(part_paths) paths = part_paths_of(commons, key);
+	SCOPED(part_paths) paths = part_paths_of(globals, key);
 	if (make_directories(buffer_text(&paths.folder)) < 0 ||
 	    rename(buffer_text(&draft->path), buffer_text(&paths.part)) < 0) {
-		log_line(&commons->logger, LOG_WARNING, "cannot save %s: %s",
+		log_line(&globals->logger, LOG_WARNING, "cannot save %s: %s",
 			 buffer_text(&paths.part), strerrordesc_np(errno));
-		tally_add(commons, TALLY_PARTS_UNSAVED, 1);
+		counter_add(globals, COUNTER_PARTS_UNSAVED, 1);
 		return;
 	}
 	buffer_clear(&draft->path);
 	write_sources(sibling_path(&paths, "log"), stored->sources);
 	/* A block for the folder and one for the sources, at a guess, until the next sweep. */
-	commons->cache_bytes += align_up(stored->part->header->size, BLOCK_SIZE) + 2 * BLOCK_SIZE;
+	globals->cache_bytes += align_up(stored->part->header->size, BLOCK_SIZE) + 2 * BLOCK_SIZE;
 }
 
 int store_remove_folder(const char *path, struct symd_error *err)

@@ -9,15 +9,14 @@
 
 #include "base/buffer.h"
 #include "daemon/cache/stored_part.h"
-#include "daemon/common/commons.h"
+#include "daemon/common/globals.h"
 #include "index/wanted.h"
 
 /* The owner of what came of the daemon's own sources. No process has this uid. */
 #define SHARED_OWNER ((uid_t)-1)
 
 #define STORE_DRAFT_DIR "tmp"
-/* For store_lock(), in place of a kind: the downloading of a module's files. */
-#define STORE_DOWNLOAD_LOCK PART_KIND_COUNT
+
 #define MAX_SOURCES_BYTES (64 * KIB)
 
 struct part_key {
@@ -27,8 +26,8 @@ struct part_key {
 };
 
 /* Append "CACHE/v1" and "CACHE/v1/OWNER/BUILD_ID". */
-void store_root_path(const struct commons *commons, struct buffer *out);
-void store_module_path(const struct commons *commons, uid_t owner, struct bytes build_id,
+void store_root_path(const struct globals *globals, struct buffer *out);
+void store_module_path(const struct config *config, uid_t owner, struct bytes build_id,
 		       struct buffer *out);
 /* Appends the BUILD_ID of a path: hex, and shortened by a hash if it would not fit a file name. */
 void store_append_id(struct buffer *out, struct bytes build_id);
@@ -38,8 +37,7 @@ void store_download_path(const struct config *config, const struct wanted *wante
 /* The inverse of a path's OWNER. */
 bool store_parse_owner(const char *name, uid_t *ret);
 
-/* Appends the build id of the module in `folder`, which has parts of `kinds`; false if unreadable.
- */
+/* Appends the build id of the module in `folder`, which has parts of `kinds`. False on failure. */
 bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out);
 
 #define STORE_FOUND_DAMAGE 1
@@ -47,17 +45,26 @@ bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out)
 /* Gives the part on disk, or NULL if there is none. If it is `known`, which may be NULL, it is not
  * validated again. A damaged one is set aside, and the result is then STORE_FOUND_DAMAGE. Fails
  * only for lack of descriptors or memory. */
-int store_open(struct commons *commons, const struct part_key *key, struct stored_part *known,
+int store_open(struct globals *globals, const struct part_key *key, struct stored_part *known,
 	       struct stored_part **ret, struct symd_error *err);
 
 /* Sets the time of the part's folder, which tells a sweep when the module was last used. */
-void store_note_use(struct commons *commons, const struct part_key *key);
+void store_note_use(struct globals *globals, const struct part_key *key);
+
+#define STORE_LOCK_BUSY 1
 
 /* Claims the building of a part. `ret_fd` holds the lock until it is closed; it is -1 if the cache
- * cannot be written. Fails with EAGAIN if another job holds it for half a second, unless
- * `may_wait`; or with ECANCELED. */
-int store_lock(struct commons *commons, const struct part_key *key, bool may_wait, int *ret_fd,
+ * cannot be written. Unless `may_wait`, returns STORE_LOCK_BUSY if another job holds the lock for
+ * half a second. Fails with ECANCELED. */
+int store_lock(struct globals *globals, const struct part_key *key, bool may_wait, int *ret_fd,
 	       struct symd_error *err);
+
+/* Likewise claims the downloading of a module's files, and waits for it. */
+int store_lock_downloads(struct globals *globals, struct bytes build_id, int *ret_fd,
+			 struct symd_error *err);
+
+/* The byte of the lock file that stands for a part. All releases must agree on it. */
+off_t store_lock_offset(const struct part_key *key);
 
 /* An empty file in which to write a part. */
 struct draft {
@@ -69,7 +76,7 @@ struct draft {
 #define DRAFT_NONE ((struct draft){.write_fd = -1, .read_fd = -1})
 
 /* The draft is in memory if `in_memory`, or if the cache cannot be written. */
-int draft_open(struct commons *commons, bool in_memory, struct draft *draft,
+int draft_open(struct globals *globals, bool in_memory, struct draft *draft,
 	       struct symd_error *err);
 void draft_clear(struct draft *draft);
 
@@ -79,8 +86,8 @@ int draft_validate(struct draft *draft, const struct part_key *key, struct store
 
 /* Puts the validated draft in place of any earlier part. Hold the lock. A failure is logged, and
  * costs only the part's survival once it is closed. */
-void draft_publish(struct commons *commons, struct draft *draft, const struct part_key *key,
-		   const struct stored_part *stored);
+void draft_save(struct globals *globals, struct draft *draft, const struct part_key *key,
+		const struct stored_part *stored);
 
 /* Deletes a module's folder and the files in it. One that is absent is no failure. */
 int store_remove_folder(const char *path, struct symd_error *err);

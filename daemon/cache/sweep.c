@@ -35,9 +35,9 @@ static bool add_module(struct cache_listing *listing, const FTSENT *entry, uid_t
 static void add_file(struct cached_module *module, const FTSENT *entry)
 {
 	module->size += (uint64_t)entry->fts_statp->st_blocks * STAT_BLOCK_SIZE;
-	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
-		if (strcmp(entry->fts_name, part_kind_name(kind)) == 0)
-			module->kinds |= PART_BIT(kind);
+	enum part_kind kind = part_kind_named(entry->fts_name);
+	if (kind != PART_KIND_COUNT)
+		module->kinds |= PART_BIT(kind);
 }
 
 static FTS *walk_open(struct buffer *path)
@@ -46,13 +46,13 @@ static FTS *walk_open(struct buffer *path)
 	return fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
 }
 
-int cache_list(const struct commons *commons, struct cache_listing *listing, struct symd_error *err)
+int cache_list(const struct globals *globals, struct cache_listing *listing, struct symd_error *err)
 {
 	SCOPED(buffer) root = {0};
-	store_root_path(commons, &root);
+	store_root_path(globals, &root);
 	FTS *walk = walk_open(&root);
 	if (!walk)
-		return fail_errno(err, "cannot list %s", commons->config->cache_dir);
+		return fail_errno(err, "cannot list %s", globals->config->cache_dir);
 
 	bool ok = true;
 	uid_t owner = SHARED_OWNER;
@@ -78,15 +78,15 @@ void cache_listing_clear(struct cache_listing *listing)
 	*listing = (struct cache_listing){0};
 }
 
-uint64_t cache_budget(const struct commons *commons)
+uint64_t cache_budget(const struct globals *globals)
 {
 	struct statvfs disk;
-	if (statvfs(commons->config->cache_dir, &disk) < 0 || disk.f_blocks == 0)
-		return commons->config->cache_size;
+	if (statvfs(globals->config->cache_dir, &disk) < 0 || disk.f_blocks == 0)
+		return globals->config->cache_size;
 
 	uint64_t reserved = MIN((uint64_t)disk.f_blocks * disk.f_frsize / 20, MOST_RESERVED_BYTES);
-	uint64_t room = commons->cache_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
-	return MIN(commons->config->cache_size, room - MIN(room, reserved));
+	uint64_t room = globals->cache_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
+	return MIN(globals->config->cache_size, room - MIN(room, reserved));
 }
 
 uint64_t sweep_key(const char *path)
@@ -104,10 +104,10 @@ static bool is_abandoned(const FTSENT *draft)
 	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
-static void delete_abandoned_drafts(const struct commons *commons)
+static void delete_abandoned_drafts(const struct globals *globals)
 {
 	SCOPED(buffer) path = {0};
-	store_root_path(commons, &path);
+	store_root_path(globals, &path);
 	buffer_append_text(&path, "/" STORE_DRAFT_DIR);
 	FTS *walk = walk_open(&path);
 	if (!walk)
@@ -164,7 +164,7 @@ static struct victim *rank_victims(struct cache_listing *listing)
 }
 
 /* A module that cannot be deleted is reported, and the next goes in its place. */
-static int evict(struct commons *commons, struct cache_listing *listing, uint64_t excess,
+static int evict(struct globals *globals, struct cache_listing *listing, uint64_t excess,
 		 struct symd_error *err)
 {
 	AUTO_FREE struct victim *victims = rank_victims(listing);
@@ -180,19 +180,19 @@ static int evict(struct commons *commons, struct cache_listing *listing, uint64_
 			continue;
 		}
 		excess -= MIN(excess, module->size);
-		commons->cache_bytes -= module->size;
-		tally_add(commons, TALLY_CACHE_EVICTIONS, 1);
+		globals->cache_bytes -= module->size;
+		counter_add(globals, COUNTER_CACHE_EVICTIONS, 1);
 	}
 	return failure;
 }
 
-int cache_sweep(struct commons *commons, const struct int_map *recent, struct symd_error *err)
+int cache_sweep(struct globals *globals, const struct int_map *recent, struct symd_error *err)
 {
-	delete_abandoned_drafts(commons);
+	delete_abandoned_drafts(globals);
 
-	uint64_t estimate = commons->cache_bytes;
+	uint64_t estimate = globals->cache_bytes;
 	SCOPED(cache_listing) listing = {0};
-	int r = cache_list(commons, &listing, err);
+	int r = cache_list(globals, &listing, err);
 	if (r < 0)
 		return r;
 
@@ -200,10 +200,10 @@ int cache_sweep(struct commons *commons, const struct int_map *recent, struct sy
 	ARRAY_FOREACH(module, &listing.modules)
 		size += module->size;
 	/* What jobs have added meanwhile stays counted. */
-	commons->cache_bytes += size - estimate;
+	globals->cache_bytes += size - estimate;
 
 	record_uses(&listing, recent);
-	uint64_t budget = cache_budget(commons);
-	commons->cache_budget = budget;
-	return size > budget ? evict(commons, &listing, size - budget / 10 * 9, err) : 0;
+	uint64_t budget = cache_budget(globals);
+	globals->cache_budget = budget;
+	return size > budget ? evict(globals, &listing, size - budget / 10 * 9, err) : 0;
 }

@@ -19,12 +19,12 @@ struct cache_listing {
 };
 
 /* Fills an empty listing, in no order. */
-int cache_list(const struct commons *commons, struct cache_listing *listing,
+int cache_list(const struct globals *globals, struct cache_listing *listing,
 	       struct symd_error *err);
 void cache_listing_clear(struct cache_listing *listing);
 
 /* How much the cache may hold now: its configured size, or less if the disk is nearly full. */
-uint64_t cache_budget(const struct commons *commons);
+uint64_t cache_budget(const struct globals *globals);
 
 /* The key in `recent` of a module's folder. */
 uint64_t sweep_key(const char *path);
@@ -32,4 +32,4 @@ uint64_t sweep_key(const char *path);
 /* Deletes abandoned drafts and, if the cache is past its budget, modules until it is a tenth below:
  * always of the owner who has most, the one used longest ago. `recent` has wall-clock times of use
  * that the folders do not show yet. */
-int cache_sweep(struct commons *commons, const struct int_map *recent, struct symd_error *err);
+int cache_sweep(struct globals *globals, const struct int_map *recent, struct symd_error *err);

@@ -203,6 +203,7 @@ static int set_option(struct config *config, const struct option *option, const 
 	return 0;
 }
 
+/* getopt_long() cannot be told to refuse abbreviations, which a new option would break. */
 static int read_flags(struct config *config, char **args, struct symd_error *err)
 {
 	while (*args) {
@@ -215,7 +216,9 @@ static int read_flags(struct config *config, char **args, struct symd_error *err
 			return fail(err, EINVAL, "unknown option %s; see symd --help", flag);
 
 		const char *value = flag[length] ? flag + length + 1 : "yes";
-		if (!flag[length] && option->type->placeholder && !(value = *args++))
+		if (!flag[length] && option->type->placeholder)
+			value = *args++;
+		if (!value)
 			return fail(err, EINVAL, "%s needs %s", flag, option->type->expectation);
 		int r = set_option(config, option, value, err);
 		if (r < 0)

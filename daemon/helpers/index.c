@@ -74,7 +74,8 @@ static int write_part(struct session *session, const struct packet *command, str
 	return r < 0 ? r : 1;
 }
 
-static int64_t obey(struct session *session, const struct packet *command, struct symd_error *err)
+static int64_t run_command(struct session *session, const struct packet *command,
+			   struct symd_error *err)
 {
 	switch (command->type) {
 	case PACKET_OPEN_FILE:
@@ -106,7 +107,7 @@ static _Noreturn void serve(unsigned thread_count)
 		struct packet_buffer buffer;
 		struct packet command = receive_packet(&buffer);
 		struct symd_error err = {0};
-		int64_t result = obey(&session, &command, &err);
+		int64_t result = run_command(&session, &command, &err);
 
 		struct bytes text = {0};
 		if (result < 0)

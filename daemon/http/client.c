@@ -4,8 +4,6 @@
 #include <search.h>
 #include <sys/socket.h>
 
-#include "daemon/http/server.h"
-
 /* So many connections past the limit are still heard, to be told 503 or to check health. */
 #define MAX_SURPLUS 64
 /* A request this small is heard even when memory is short, for the same reasons. */
@@ -17,9 +15,9 @@ static int compare_clients(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-struct http_client *http_client_of(struct http_server *server, struct evhttp_request *request)
+struct http_client *http_client_of(struct http_server *server, struct evhttp_request *incoming)
 {
-	struct evhttp_connection *key = evhttp_request_get_connection(request);
+	struct evhttp_connection *key = evhttp_request_get_connection(incoming);
 	struct http_client **found = tfind(&key, &server->client_tree, compare_clients);
 	return found ? *found : NULL;
 }
@@ -38,14 +36,14 @@ void http_client_charge(struct http_client *client, size_t bytes)
 void http_client_drop(struct http_client *client, int status)
 {
 	if (!client->is_dropped)
-		client->last_words = status;
+		client->final_status = status;
 	client->is_dropped = true;
 	event_active(client->timer, EV_TIMEOUT, 0);
 }
 
 void http_client_start_clock(struct http_client *client)
 {
-	uint64_t timeout_ms = client->server->daemon->commons.config->http_timeout_ms;
+	uint64_t timeout_ms = client->server->globals->config->http_timeout_ms;
 	if (!client->is_dropped && timer_start(client->timer, timeout_ms) < 0)
 		http_client_drop(client, 0);
 }
@@ -58,23 +56,25 @@ void http_client_stop_clock(struct http_client *client)
 
 static void client_free(struct http_client *client)
 {
-	struct daemon *daemon = client->server->daemon;
+
 	LIST_REMOVE(client, link);
-	user_charge(client->user, RESOURCE_CONNECTIONS, -1);
+	user_disconnect(client->user);
 	event_free(client->timer);
 	evbuffer_free(client->body);
 	free(client);
-	daemon_note_departure(daemon);
 }
 
 void http_client_end_exchange(struct http_client *client)
 {
-	struct exchange *x = &client->exchange;
-	if (x->call) {
-		(x->call_is_started ? call_abandon : call_free)(x->call);
+	struct http_exchange *x = &client->exchange;
+	if (x->request) {
+		if (x->is_started)
+			request_abandon(x->request);
+		else
+			request_free(x->request);
 		client->server->request_count--;
 	}
-	*x = (struct exchange){0};
+	*x = (struct http_exchange){0};
 	evbuffer_drain(client->body, SIZE_MAX);
 	http_client_charge(client, 0);
 	if (!client->stream)
@@ -93,7 +93,7 @@ static void on_input(UNUSED struct evbuffer *input, const struct evbuffer_cb_inf
 	client->received += change->n_added;
 	http_client_charge(client, client->received);
 
-	uint64_t most = 2 * client->server->daemon->commons.config->http_body + SMALL_REQUEST_BYTES;
+	uint64_t most = 2 * client->server->globals->config->http_body + SMALL_REQUEST_BYTES;
 	if (client->received > most)
 		http_client_drop(client, HTTP_ENTITYTOOLARGE);
 	else if (client->received > SMALL_REQUEST_BYTES &&
@@ -104,11 +104,11 @@ static void on_input(UNUSED struct evbuffer *input, const struct evbuffer_cb_inf
 static void on_close(UNUSED struct evhttp_connection *connection, void *context)
 {
 	struct http_client *client = context;
-	struct exchange *x = &client->exchange;
+	struct http_exchange *x = &client->exchange;
 	/* evhttp frees an unanswered request only if that is still attached to the connection. */
-	if (x->request && !evhttp_request_get_connection(x->request))
-		evhttp_request_free(x->request);
-	x->request = NULL;
+	if (x->incoming && !evhttp_request_get_connection(x->incoming))
+		evhttp_request_free(x->incoming);
+	x->incoming = NULL;
 
 	if (client->connection)
 		tdelete(client, &client->server->client_tree, compare_clients);
@@ -120,7 +120,7 @@ static void on_close(UNUSED struct evhttp_connection *connection, void *context)
 }
 
 /* evhttp can answer only a request that has arrived whole. */
-static void send_last_words(struct http_client *client, int status)
+static void send_final_status(struct http_client *client, int status)
 {
 	const char *phrase = status == 408 ? "Request Timeout" : "Content Too Large";
 	bool is_busy = status == HTTP_SERVUNAVAIL;
@@ -134,11 +134,13 @@ static void send_last_words(struct http_client *client, int status)
 
 static void hang_up(struct http_client *client)
 {
-	int status = client->is_dropped ? client->last_words : client->received ? 408 : 0;
+	int status = client->final_status;
+	if (!client->is_dropped && client->received)
+		status = 408;
 	if (status)
-		send_last_words(client, status);
+		send_final_status(client, status);
 	if (!http_client_is_idle(client))
-		tally_add(&client->server->daemon->commons, TALLY_CONNECTIONS_DROPPED, 1);
+		counter_add(client->server->globals, COUNTER_CONNECTIONS_DROPPED, 1);
 	evhttp_connection_free(client->connection);
 }
 
@@ -155,7 +157,7 @@ static void adopt_connection(struct http_client *client)
 
 	client->connection = connection;
 	evhttp_connection_set_closecb(connection, on_close, client);
-	uint64_t limit = client->user->daemon->users.limits[RESOURCE_CONNECTIONS];
+	uint64_t limit = client->user->users->limits[RESOURCE_CONNECTIONS];
 	if (client->is_dropped || client->user->used[RESOURCE_CONNECTIONS] > limit + MAX_SURPLUS ||
 	    !tsearch(client, &client->server->client_tree, compare_clients) ||
 	    !evbuffer_add_cb(bufferevent_get_input(client->stream), on_input, client))
@@ -166,29 +168,34 @@ static void adopt_connection(struct http_client *client)
 static void on_timer(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct http_client *client = context;
-	if (client->stream)
-		(client->connection ? hang_up : adopt_connection)(client);
+	if (client->stream && client->connection)
+		hang_up(client);
+	else if (client->stream)
+		adopt_connection(client);
 }
 
 static struct http_client *client_new(struct http_server *server)
 {
-	struct user *user = user_get(server->daemon, SHARED_OWNER);
+	struct user *user = user_get(server->dispatcher->modules->users, SHARED_OWNER);
 	AUTO_FREE struct http_client *client = user ? calloc(1, sizeof(*client)) : NULL;
-	if (!client || !(client->body = evbuffer_new()))
+	if (!client)
 		return NULL;
-	if (!(client->timer = evtimer_new(server->daemon->base, on_timer, client))) {
+	client->body = evbuffer_new();
+	if (!client->body)
+		return NULL;
+	client->timer = evtimer_new(server->loop->base, on_timer, client);
+	if (!client->timer) {
 		evbuffer_free(client->body);
 		return NULL;
 	}
 
 	client->server = server;
 	client->user = user;
-	client->peer.max_request_bytes =
-		MIN(server->daemon->commons.config->http_body, MAX_REQUEST_BYTES);
+	client->peer.max_request_bytes = MIN(server->globals->config->http_body, MAX_REQUEST_BYTES);
 	LIST_INSERT_HEAD(&server->clients, client, link);
 	user_charge(user, RESOURCE_CONNECTIONS, 1);
 	client->is_surplus = user_exceeds(user, RESOURCE_CONNECTIONS);
-	tally_add(&server->daemon->commons, TALLY_CONNECTIONS, 1);
+	counter_add(server->globals, COUNTER_CONNECTIONS, 1);
 	return MOVE(client);
 }
 
@@ -199,7 +206,8 @@ struct bufferevent *http_client_accept(struct event_base *base, void *server)
 	if (client) {
 		/* By default a reply would go out 16 KiB to a turn of the loop. */
 		bufferevent_set_max_single_write(stream, 4 * MIB);
-		bufferevent_incref(client->stream = stream);
+		client->stream = stream;
+		bufferevent_incref(stream);
 		event_active(client->timer, EV_TIMEOUT, 0);
 	}
 	return stream;

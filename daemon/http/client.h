@@ -5,19 +5,19 @@
 #include <event2/bufferevent.h>
 #include <event2/http.h>
 
-#include "daemon/daemon.h"
+#include "daemon/http/server.h"
 
 /* The request that a connection is at. It has one at a time. */
-struct exchange {
-	struct evhttp_request *request; /* until it is answered */
+struct http_exchange {
+	struct evhttp_request *incoming; /* until it is answered */
 	uint64_t started_us;
 	Symd__Request__BodyCase route;
 	bool is_get;
 	bool in_protobuf;
-	struct call *call; /* until the reply has been sent */
-	bool call_is_started;
+	struct request *request; /* until the reply has been sent */
+	bool is_started;         /* and not yet delivered */
 
-	/* A worker has these, and the call, while `decoding`. */
+	/* A worker has these, and the request, while `decoding`. */
 	bool decoding;
 	struct bytes build_id; /* of the path; may be empty */
 	struct bytes body;
@@ -34,20 +34,20 @@ struct http_client {
 	struct event *timer;
 	bool is_surplus; /* it came past the limit on connections, and gets one answer */
 	bool is_dropped;
-	int last_words;  /* the status to send when it is dropped, or 0 */
-	size_t received; /* of the next request */
+	int final_status; /* the status to send when it is dropped, or 0 */
+	size_t received;  /* of the next request */
 	size_t charged;
 
 	struct peer peer;
 	struct evbuffer *body;
-	struct exchange exchange;
+	struct http_exchange exchange;
 	LIST_ENTRY(http_client) link;
 };
 
 /* For evhttp_set_bevcb(). */
 struct bufferevent *http_client_accept(struct event_base *base, void *server);
 /* NULL for a connection that could not be taken on. */
-struct http_client *http_client_of(struct http_server *server, struct evhttp_request *request);
+struct http_client *http_client_of(struct http_server *server, struct evhttp_request *incoming);
 
 bool http_client_is_idle(const struct http_client *client);
 /* Closes the connection in the loop's next turn, after sending `status` unless that is 0. */

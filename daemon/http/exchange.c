@@ -4,9 +4,9 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "daemon/http/json_forms.h"
+#include "daemon/http/json_body.h"
 #include "daemon/http/reply.h"
-#include "daemon/http/server.h"
+#include "daemon/requests/handlers/table.h"
 #include "proto/routes.h"
 
 #define DEFAULT_WAIT_MS 10000
@@ -21,7 +21,8 @@
 
 static const char *header(const struct http_client *client, const char *name)
 {
-	return evhttp_find_header(evhttp_request_get_input_headers(client->exchange.request), name);
+	return evhttp_find_header(evhttp_request_get_input_headers(client->exchange.incoming),
+				  name);
 }
 
 static bool names_protobuf(const char *media_types)
@@ -34,7 +35,7 @@ static bool names_protobuf(const char *media_types)
 static int require_method(struct http_client *client, bool may_get, bool may_post,
 			  struct symd_error *err)
 {
-	bool is_post = evhttp_request_get_command(client->exchange.request) == EVHTTP_REQ_POST;
+	bool is_post = evhttp_request_get_command(client->exchange.incoming) == EVHTTP_REQ_POST;
 	if (client->exchange.is_get ? may_get : is_post && may_post)
 		return 0;
 	const char *methods = !may_get ? "POST" : may_post ? "GET, HEAD, POST" : "GET, HEAD";
@@ -69,7 +70,7 @@ static int serve_probe(struct http_client *client, bool needs_readiness, struct 
 	int r = require_method(client, true, false, err);
 	if (r < 0)
 		return r;
-	if (needs_readiness && client->server->daemon->stopping)
+	if (needs_readiness && client->server->loop->stopping)
 		return fail(err, ESHUTDOWN, "the daemon is stopping");
 	SCOPED(buffer) text = {0};
 	buffer_append_text(&text, "ok\n");
@@ -83,40 +84,41 @@ static int serve_metrics(struct http_client *client, struct symd_error *err)
 	if (r < 0)
 		return r;
 	SCOPED(buffer) text = {0};
-	metrics_write(&client->server->metrics, client->server->daemon, &text);
+	const struct http_server *server = client->server;
+	metrics_write(&server->metrics, server->dispatcher, server->request_count, &text);
 	reply_with_text(client, "text/plain; version=0.0.4", &text);
 	return 0;
 }
 
-/* ---- Calls ---- */
+/* ---- Requests ---- */
 
-static int decode_protobuf(struct exchange *x, struct symd_error *err)
+static int decode_protobuf(struct http_exchange *x, struct symd_error *err)
 {
-	const Symd__Request **request = &x->call->request;
-	int r = frame_unpack(&symd__request__descriptor, x->body, &x->call->arena, request, err);
+	const Symd__Request **message = &x->request->message;
+	int r = frame_unpack(&symd__request__descriptor, x->body, &x->request->arena, message, err);
 	if (r == -EBADMSG)
 		return fail(err, EBADMSG, "the body is not a symd.Request message");
 	if (r < 0)
 		return r;
-	if ((*request)->body_case != x->route)
+	if ((*message)->body_case != x->route)
 		return fail(err, EINVAL, "the message is not a request for the route %s",
 			    route_name(x->route));
-	if (x->build_id.size && !bytes_equal(x->build_id, route_module(*request)))
+	if (x->build_id.size && !bytes_equal(x->build_id, route_module(*message)))
 		return fail(err, EINVAL, "the message must name the path's build id, and no other");
-	return (*request)->fd_count ? fail(err, EINVAL, "HTTP carries no descriptors") : 0;
+	return (*message)->fd_count ? fail(err, EINVAL, "HTTP carries no descriptors") : 0;
 }
 
 static void decode(struct task *task)
 {
-	struct exchange *x = CONTAINER_OF(task, struct exchange, task);
+	struct http_exchange *x = CONTAINER_OF(task, struct http_exchange, task);
 	x->result = x->in_protobuf && !x->is_get
 			    ? decode_protobuf(x, &x->error)
-			    : json_read_request(x->call, x->route, x->build_id, x->body, &x->error);
+			    : json_body_read(x->request, x->route, x->build_id, x->body, &x->error);
 }
 
 static uint32_t wait_ms(const struct http_server *server, uint32_t asked_ms)
 {
-	const struct config *config = server->daemon->commons.config;
+	const struct config *config = server->globals->config;
 	uint64_t most_ms = server->request_count > (config->http_requests + 1) / 2
 				   ? CROWDED_WAIT_MS
 				   : config->http_timeout_ms;
@@ -126,7 +128,7 @@ static uint32_t wait_ms(const struct http_server *server, uint32_t asked_ms)
 static void start_decoded(struct task *task)
 {
 	struct http_client *client = CONTAINER_OF(task, struct http_client, exchange.task);
-	struct exchange *x = &client->exchange;
+	struct http_exchange *x = &client->exchange;
 	x->decoding = false;
 	if (!client->stream) {
 		http_client_end_exchange(client);
@@ -138,10 +140,10 @@ static void start_decoded(struct task *task)
 		return;
 	}
 
-	Symd__Request *request = (Symd__Request *)x->call->request;
-	request->timeout_ms = wait_ms(client->server, request->timeout_ms);
-	x->call_is_started = true;
-	call_start(x->call);
+	Symd__Request *message = (Symd__Request *)x->request->message;
+	message->timeout_ms = wait_ms(client->server, message->timeout_ms);
+	x->is_started = true;
+	request_start(x->request, handler_for(x->route));
 }
 
 static int check_admission(const struct http_client *client, struct symd_error *err)
@@ -150,11 +152,11 @@ static int check_admission(const struct http_client *client, struct symd_error *
 	const char *encoding = header(client, "Content-Encoding");
 	if (encoding && strcasecmp(encoding, "identity") != 0)
 		return fail(err, EMEDIUMTYPE, "the body must not be compressed");
-	if (server->daemon->stopping)
+	if (server->loop->stopping)
 		return fail(err, ESHUTDOWN, "the daemon is stopping");
 	if (client->is_surplus)
 		return fail(err, EBUSY, "there are too many connections; see --user-connections");
-	if (server->request_count >= server->daemon->commons.config->http_requests)
+	if (server->request_count >= server->globals->config->http_requests)
 		return fail(err, EBUSY, "too many requests are in flight; see --http-requests");
 	if (user_exceeds(client->user, RESOURCE_QUEUED_BYTES))
 		return fail(err, EBUSY, "too many bytes are queued; see --user-bytes");
@@ -163,8 +165,8 @@ static int check_admission(const struct http_client *client, struct symd_error *
 
 static int take_body(struct http_client *client, struct symd_error *err)
 {
-	struct exchange *x = &client->exchange;
-	struct evbuffer *input = evhttp_request_get_input_buffer(x->request);
+	struct http_exchange *x = &client->exchange;
+	struct evbuffer *input = evhttp_request_get_input_buffer(x->incoming);
 	size_t size = x->is_get ? 0 : evbuffer_get_length(input);
 	if (size && (evbuffer_add_buffer(client->body, input) < 0 ||
 		     !(x->body.data = evbuffer_pullup(client->body, -1))))
@@ -174,27 +176,32 @@ static int take_body(struct http_client *client, struct symd_error *err)
 	return 0;
 }
 
-static int make_call(struct http_client *client, const char *hex_id, struct symd_error *err)
+static int make_request(struct http_client *client, const char *hex_id, struct symd_error *err)
 {
-	struct exchange *x = &client->exchange;
+	struct http_exchange *x = &client->exchange;
 	int r = check_admission(client, err);
 	if (r < 0)
 		return r;
-	x->call = call_new(client->user, x->in_protobuf ? &protobuf_transport : &json_transport,
-			   client, &client->peer);
-	if (!x->call)
+	x->request = request_new(client->server->dispatcher, client->user);
+	if (!x->request)
 		return fail_memory(err, "accepting a request");
+	x->request->deliver = reply_deliver;
+	x->request->context = client;
+	x->request->peer = &client->peer;
+	x->request->in_json = !x->in_protobuf;
 	client->server->request_count++;
 
-	if (hex_id && (r = parse_build_id(hex_id, &x->call->arena, &x->build_id, err)) < 0)
-		return r;
-	if ((r = take_body(client, err)) < 0)
+	if (hex_id)
+		r = parse_build_id(hex_id, &x->request->arena, &x->build_id, err);
+	if (r == 0)
+		r = take_body(client, err);
+	if (r < 0)
 		return r;
 
 	x->task = (struct task){.run = decode, .done = start_decoded, .owner = (uintptr_t)client};
 	x->decoding = x->body.size > (x->in_protobuf ? MAX_PROTOBUF_ON_LOOP : MAX_JSON_ON_LOOP);
 	if (x->decoding) {
-		pool_submit(client->server->daemon->pools[POOL_WORKERS], &x->task);
+		pool_submit(client->server->loop->pools[POOL_WORKERS], &x->task);
 		return 0;
 	}
 	decode(&x->task);
@@ -206,7 +213,7 @@ static int make_call(struct http_client *client, const char *hex_id, struct symd
 static int serve(struct http_client *client, struct symd_error *err)
 {
 	const char *given =
-		evhttp_uri_get_path(evhttp_request_get_evhttp_uri(client->exchange.request));
+		evhttp_uri_get_path(evhttp_request_get_evhttp_uri(client->exchange.incoming));
 	AUTO_FREE char *path = strdup(given ? given : "");
 	if (!path)
 		return fail_memory(err, "accepting a request");
@@ -223,20 +230,20 @@ static int serve(struct http_client *client, struct symd_error *err)
 
 	char *hex_id = NULL;
 	int r = find_route(client, path, &hex_id, err);
-	return r < 0 ? r : make_call(client, hex_id, err);
+	return r < 0 ? r : make_request(client, hex_id, err);
 }
 
-void exchange_begin(struct evhttp_request *request, void *server)
+void exchange_begin(struct evhttp_request *incoming, void *server)
 {
-	struct http_client *client = http_client_of(server, request);
+	struct http_client *client = http_client_of(server, incoming);
 	if (!client) {
-		evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+		evhttp_send_error(incoming, HTTP_SERVUNAVAIL, NULL);
 		return;
 	}
 
-	struct exchange *x = &client->exchange;
-	*x = (struct exchange){.request = request, .started_us = monotonic_us()};
-	x->is_get = evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+	struct http_exchange *x = &client->exchange;
+	*x = (struct http_exchange){.incoming = incoming, .started_us = monotonic_ns() / 1000};
+	x->is_get = evhttp_request_get_command(incoming) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
 	x->in_protobuf = names_protobuf(header(client, x->is_get ? "Accept" : "Content-Type"));
 	client->received = 0;
 	http_client_stop_clock(client);

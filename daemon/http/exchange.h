@@ -1,7 +1,7 @@
-/* From an HTTP request to a call, and from the call to the reply. */
+/* Routes an HTTP request, decodes its body and starts it. */
 #pragma once
 
 #include "daemon/http/client.h"
 
 /* For evhttp_set_gencb(). */
-void exchange_begin(struct evhttp_request *request, void *server);
+void exchange_begin(struct evhttp_request *incoming, void *server);

@@ -3,8 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "daemon/http/server.h"
-#include "daemon/statistics.h"
+#include "daemon/requests/statistics.h"
 #include "proto/routes.h"
 
 #define REQUESTS "symd_http_requests_total"
@@ -65,9 +64,11 @@ static void write_durations(struct buffer *out, const char *label,
 	if (total == 0)
 		return;
 
-	for (size_t i = 0; i < METRICS_BUCKET_COUNT; i++)
+	for (size_t i = 0; i < METRICS_BUCKET_COUNT; i++) {
+		below += route->by_duration[i];
 		buffer_printf(out, DURATION "_bucket{route=\"%s\",le=\"%g\"} %" PRIu64 "\n", label,
-			      (double)bounds_us[i] / 1e6, below += route->by_duration[i]);
+			      (double)bounds_us[i] / 1e6, below);
+	}
 	buffer_printf(out, DURATION "_bucket{route=\"%s\",le=\"+Inf\"} %" PRIu64 "\n", label,
 		      total);
 	buffer_printf(out, DURATION "_sum{route=\"%s\"} %.6f\n", label,
@@ -75,20 +76,21 @@ static void write_durations(struct buffer *out, const char *label,
 	buffer_printf(out, DURATION "_count{route=\"%s\"} %" PRIu64 "\n", label, total);
 }
 
-void metrics_write(const struct http_metrics *metrics, const struct daemon *daemon,
-		   struct buffer *out)
+void metrics_write(const struct http_metrics *metrics, const struct dispatcher *dispatcher,
+		   size_t in_flight, struct buffer *out)
 {
 	struct statistic statistics[STATISTIC_COUNT];
-	statistics_read(daemon, statistics);
+	statistics_read(dispatcher->globals, dispatcher->modules->users, statistics);
 	for (size_t i = 0; i < STATISTIC_COUNT; i++) {
 		write_single(out, statistics[i].name, "", statistics[i].value);
 		if (statistics[i].limit)
 			write_single(out, statistics[i].name, "_limit", statistics[i].limit);
 	}
-	write_single(out, "http_requests_in_flight", "", daemon->http->request_count);
+	write_single(out, "http_requests_in_flight", "", in_flight);
 	write_single(out, "http_requests_in_flight", "_limit",
-		     daemon->commons.config->http_requests);
-	write_single(out, "uptime_seconds", "", (monotonic_ms() - daemon->started_ms) / 1000);
+		     dispatcher->globals->config->http_requests);
+	write_single(out, "uptime_seconds", "",
+		     (monotonic_ms() - dispatcher->loop->started_ms) / 1000);
 
 	buffer_append_text(out, "# HELP " REQUESTS " Requests that were answered.\n"
 				"# TYPE " REQUESTS " counter\n");

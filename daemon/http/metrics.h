@@ -1,9 +1,7 @@
 /* The daemon's figures, and those of its HTTP requests, in Prometheus's text format. */
 #pragma once
 
-#include "proto/frame.h"
-
-struct daemon;
+#include "daemon/requests/request.h"
 
 /* A route is numbered as its request's body; all else is route 0. */
 #define METRICS_ROUTE_COUNT 32
@@ -21,5 +19,5 @@ struct http_metrics {
 
 void metrics_count(struct http_metrics *metrics, Symd__Request__BodyCase route, int status,
 		   uint64_t duration_us);
-void metrics_write(const struct http_metrics *metrics, const struct daemon *daemon,
-		   struct buffer *out);
+void metrics_write(const struct http_metrics *metrics, const struct dispatcher *dispatcher,
+		   size_t in_flight, struct buffer *out);

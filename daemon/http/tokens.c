@@ -39,7 +39,7 @@ void tokens_clear(struct tokens *tokens)
 	arena_clear(&tokens->strings);
 }
 
-/* Its time does not depend on where the two differ. */
+/* Its time does not depend on where the two differ. glibc has no such comparison. */
 static bool is_same_secret(const char *secret, const char *shown)
 {
 	size_t length = strlen(secret), shown_length = strlen(shown);

@@ -5,35 +5,36 @@
 #include <sys/eventfd.h>
 
 #include "daemon/cache/sweep.h"
-#include "daemon/daemon.h"
 
-struct job *job_new(struct user *user, struct offer *const *offers, size_t offer_count,
-		    const char *subject)
+struct job *job_new(struct jobs *jobs, struct user *user, struct client_file *const *files,
+		    size_t file_count, const char *subject)
 {
 	/* The list of files follows the job. */
-	AUTO_FREE struct job *job = calloc(1, sizeof(*job) + offer_count * sizeof(void *));
+	AUTO_FREE struct job *job = calloc(1, sizeof(*job) + file_count * sizeof(void *));
 	if (!job || !(job->subject = strdup(subject)))
 		return NULL;
 
-	const struct offered_file **files = (void *)(job + 1);
-	for (size_t i = 0; i < offer_count; i++)
-		files[i] = &offer_ref(offers[i])->file;
-	job->build.offered = (struct offered_files){files, offer_count};
-	job->build.commons = &user->daemon->commons;
+	const struct offered_file **offered = (void *)(job + 1);
+	for (size_t i = 0; i < file_count; i++)
+		offered[i] = &client_file_ref(files[i])->offered;
+	job->build.offered = (struct offered_files){.items = offered, .count = file_count};
+	job->build.globals = jobs->globals;
 	job->build.uid = user->uid;
+	job->jobs = jobs;
 	job->user = user;
 	job->started_ms = monotonic_ms();
 	user_charge(user, RESOURCE_JOBS, 1);
-	TAILQ_INSERT_TAIL(&user->daemon->jobs.running, job, link);
+	TAILQ_INSERT_TAIL(&jobs->running, job, link);
 	return MOVE(job);
 }
 
 static void job_free(struct job *job)
 {
-	TAILQ_REMOVE(&job->user->daemon->jobs.running, job, link);
+	TAILQ_REMOVE(&job->jobs->running, job, link);
 	user_charge(job->user, RESOURCE_JOBS, -1);
 	for (size_t i = 0; i < job->build.offered.count; i++)
-		offer_unref(CONTAINER_OF(job->build.offered.items[i], struct offer, file));
+		client_file_unref(
+			CONTAINER_OF(job->build.offered.items[i], struct client_file, offered));
 	build_clear(&job->build);
 	free(job->subject);
 	free(job);
@@ -48,24 +49,27 @@ static void failure_clear(struct job_failure *failure)
 
 static void record_failure(struct job *job)
 {
-	struct daemon *daemon = job->user->daemon;
+	struct jobs *jobs = job->jobs;
 	const char *reason = job->build.error.message;
-	tally_add(&daemon->commons, TALLY_JOBS_FAILED, 1);
-	log_line(&daemon->commons.logger, LOG_NOTICE, "%s, for uid %d: %s", job->subject,
+	counter_add(jobs->globals, COUNTER_JOBS_FAILED, 1);
+	log_line(&jobs->globals->logger, LOG_NOTICE, "%s, for uid %d: %s", job->subject,
 		 (int)job->user->uid, reason);
 
-	struct jobs *jobs = &daemon->jobs;
 	struct job_failure *failure = &jobs->failures[jobs->next_failure++ % RECENT_FAILURE_COUNT];
 	failure_clear(failure);
-	*failure = (struct job_failure){job->user->uid, monotonic_ms(), strdup(job->subject),
-					strdup(reason)};
+	*failure = (struct job_failure){
+		.uid = job->user->uid,
+		.time_ms = monotonic_ms(),
+		.subject = strdup(job->subject),
+		.reason = strdup(reason),
+	};
 }
 
 static void run_build(struct task *task)
 {
 	struct job *job = CONTAINER_OF(task, struct job, task);
 	struct build *build = &job->build;
-	if (poll(&(struct pollfd){build->commons->cancel_fd, POLLIN, 0}, 1, 0) > 0)
+	if (poll(&(struct pollfd){build->globals->cancel_fd, POLLIN, 0}, 1, 0) > 0)
 		job->result = fail(&build->error, ECANCELED, "the daemon is stopping");
 	else if (build->build_id.failed)
 		job->result = fail_memory(&build->error, "starting a job");
@@ -75,43 +79,43 @@ static void run_build(struct task *task)
 		build->ran_indexer || build->remote.took_part || build->remote.downloaded;
 	job->cache_is_full =
 		has_written &&
-		(build->in_memory || build->commons->cache_bytes > cache_budget(build->commons));
+		(build->in_memory || build->globals->cache_bytes > cache_budget(build->globals));
 }
 
 static void end_build(struct task *task)
 {
 	struct job *job = CONTAINER_OF(task, struct job, task);
-	struct daemon *daemon = job->user->daemon;
+	struct jobs *jobs = job->jobs;
 	int r = job->result;
-	if (r == BUILD_NEEDS_NEXT_LANE) {
-		job_start(job, job->build.next_lane);
+	if (r == BUILD_MOVED) {
+		job_start(job, job->build.next_pool);
 		return;
 	}
 
 	if (r < 0 && r != -ENOENT && r != -ECANCELED)
 		record_failure(job);
 	else if (r == 0 && job->build.ran_indexer)
-		log_line(&daemon->commons.logger, LOG_DEBUG, "%s, for uid %d: %" PRIu64 " ms",
+		log_line(&jobs->globals->logger, LOG_DEBUG, "%s, for uid %d: %" PRIu64 " ms",
 			 job->subject, (int)job->user->uid, monotonic_ms() - job->started_ms);
 
 	job->finished(job, r);
 	if (job->cache_is_full)
-		janitor_sweep(daemon);
+		callback_run(jobs->on_cache_full);
+	callback_run(job->user->users->on_progress);
 	job_free(job);
-	calls_wake(daemon);
 }
 
-void job_start(struct job *job, enum lane lane)
+void job_start(struct job *job, enum pool_id pool)
 {
-	job->build.lane = lane;
-	job->build.next_lane = LANE_SLOW;
-	job->task = (struct task){.run = run_build, .done = end_build, .owner = job->user->uid};
-	pool_submit(job->user->daemon->pools[POOL_LANES + lane], &job->task);
+	job->build.pool = pool;
+
+	job->task = (struct task){.run = run_build, .done = end_build};
+	user_submit(job->user, pool, &job->task);
 }
 
-void jobs_cancel(struct daemon *daemon)
+void jobs_cancel(struct jobs *jobs)
 {
-	eventfd_write(daemon->commons.cancel_fd, 1);
+	eventfd_write(jobs->globals->cancel_fd, 1);
 }
 
 void jobs_clear(struct jobs *jobs)

@@ -1,8 +1,8 @@
-/* The loop's half of a job: it takes a build from lane to lane, and keeps what `status` shows. */
+/* The loop's half of a job: it takes a build from pool to pool, and keeps what `status` shows. */
 #pragma once
 
 #include "daemon/cache/build.h"
-#include "daemon/modules/offer.h"
+#include "daemon/modules/client_file.h"
 
 #define RECENT_FAILURE_COUNT 32
 
@@ -13,6 +13,7 @@ struct job {
 	void (*finished)(struct job *job, int r);
 	void *context;
 
+	struct jobs *jobs;
 	struct user *user;
 	char *subject; /* such as "lines of /bin/ls" */
 	uint64_t started_ms;
@@ -30,16 +31,19 @@ struct job_failure {
 };
 
 struct jobs {
+	struct globals *globals;
+	struct callback on_cache_full; /* a job has taken the cache past its budget */
+
 	TAILQ_HEAD(, job) running;
 	struct job_failure failures[RECENT_FAILURE_COUNT]; /* a ring */
 	size_t next_failure;
 };
 
-/* A job that may use `offers`, and whose build the caller completes; NULL when memory ran out. */
-struct job *job_new(struct user *user, struct offer *const *offers, size_t offer_count,
-		    const char *subject);
-void job_start(struct job *job, enum lane lane);
+/* A job that may use `files`, and whose build the caller completes; NULL when memory ran out. */
+struct job *job_new(struct jobs *jobs, struct user *user, struct client_file *const *files,
+		    size_t file_count, const char *subject);
+void job_start(struct job *job, enum pool_id pool);
 
 /* Has every job end soon, with ECANCELED. */
-void jobs_cancel(struct daemon *daemon);
+void jobs_cancel(struct jobs *jobs);
 void jobs_clear(struct jobs *jobs);

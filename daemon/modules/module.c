@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <search.h>
 
-#include "daemon/daemon.h"
-
 static int compare_ids(const void *a, const void *b)
 {
 	const struct bytes *x = a, *y = b;
@@ -27,23 +25,70 @@ struct module *module_find(struct user *user, struct bytes build_id)
 	return found ? *found : NULL;
 }
 
+static void charge_part(struct user *user, const struct stored_part *stored, int64_t sign)
+{
+	if (stored) {
+		user_charge(user, RESOURCE_PARTS, sign);
+		user_charge(user, RESOURCE_MAPPED_BYTES, sign * (int64_t)stored->part->file.size);
+	}
+}
+
+static void reset_part(struct module *module, enum part_kind kind);
+
+void module_hold(struct module *module, enum part_kind kind, struct stored_part *stored)
+{
+	struct module_part *entry = &module->parts[kind];
+	if (entry->held == stored)
+		return;
+
+	charge_part(module->user, entry->held, -1);
+	charge_part(module->user, stored, 1);
+	stored_part_assign(&entry->held, stored);
+	module->generation = ++module->modules->last_generation;
+	enum part_kind companion = part_kind_companion(kind);
+	if (companion != PART_KIND_COUNT)
+		reset_part(module, companion);
+}
+
+static void reset_part(struct module *module, enum part_kind kind)
+{
+	struct module_part *entry = &module->parts[kind];
+	module_hold(module, kind, NULL);
+	free(entry->reason);
+	free(entry->sources);
+	*entry = (struct module_part){.job = entry->job, .due = ++module->clock};
+}
+
+void module_drop_shared(struct module *module)
+{
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (module->parts[kind].held && module->parts[kind].held->shared)
+			reset_part(module, kind);
+}
+
+void module_drop_if_damaged(struct module *module, enum part_kind kind)
+{
+	if (module->parts[kind].held && !stored_part_is_intact(module->parts[kind].held))
+		reset_part(module, kind);
+}
+
 static void release_files(struct module *module)
 {
-	ARRAY_FOREACH(offer, &module->offers)
-		offer_unref(*offer);
-	user_charge(module->user, RESOURCE_HELD_FILES, -(int64_t)module->offers.count);
-	free(module->offers.items);
-	memset(&module->offers, 0, sizeof(module->offers));
+	ARRAY_FOREACH(file, &module->files)
+		client_file_unref(*file);
+	user_charge(module->user, RESOURCE_HELD_FILES, -(int64_t)module->files.count);
+	free(module->files.items);
+	memset(&module->files, 0, sizeof(module->files));
 }
 
 static void module_reset(struct module *module)
 {
 	release_files(module);
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
-		slot_reset(module, kind);
+		reset_part(module, kind);
 }
 
-static struct module *module_new(struct user *user, struct bytes build_id)
+static struct module *module_new(struct modules *modules, struct user *user, struct bytes build_id)
 {
 	AUTO_FREE struct module *module = calloc(1, sizeof(*module) + build_id.size);
 	if (!module)
@@ -53,6 +98,7 @@ static struct module *module_new(struct user *user, struct bytes build_id)
 	if (!tsearch(module, &user->module_tree, compare_ids))
 		return NULL;
 
+	module->modules = modules;
 	module->user = user;
 	module_reset(module);
 	TAILQ_INSERT_TAIL(&user->modules, module, link);
@@ -67,17 +113,20 @@ static void module_close(struct module *module)
 	tdelete(module, &user->module_tree, compare_ids);
 	TAILQ_REMOVE(&user->modules, module, link);
 	user_charge(user, RESOURCE_MODULES, -1);
-	tally_add(&user->daemon->commons, TALLY_MODULES_CLOSED, 1);
+	counter_add(module->modules->globals, COUNTER_MODULES_CLOSED, 1);
 	free(module);
 }
 
 void module_forget(struct module *module)
 {
-	(module->pins ? module_reset : module_close)(module);
+	if (module->pins)
+		module_reset(module);
+	else
+		module_close(module);
 }
 
-int module_pin(struct user *user, struct bytes build_id, struct module **ret,
-	       struct symd_error *err)
+int module_pin(struct modules *modules, struct user *user, struct bytes build_id,
+	       struct module **ret, struct symd_error *err)
 {
 	int r = check_build_id(build_id, err);
 	if (r < 0)
@@ -85,7 +134,9 @@ int module_pin(struct user *user, struct bytes build_id, struct module **ret,
 
 	struct module *module = module_find(user, build_id);
 	bool is_new = !module;
-	if (is_new && !(module = module_new(user, build_id)))
+	if (is_new)
+		module = module_new(modules, user, build_id);
+	if (!module)
 		return fail_memory(err, "opening a module");
 
 	module->pins++;
@@ -93,13 +144,13 @@ int module_pin(struct user *user, struct bytes build_id, struct module **ret,
 	TAILQ_REMOVE(&user->modules, module, link);
 	TAILQ_INSERT_TAIL(&user->modules, module, link);
 	if (is_new)
-		modules_trim(user->daemon);
+		modules_trim(user->users);
 	if (is_new && user_exceeds(user, RESOURCE_MODULES)) {
 		module_close(module);
 		return fail(err, EBUSY,
 			    "requests in flight name more than %" PRIu64
 			    " modules; see --max-modules",
-			    user->daemon->users.limits[RESOURCE_MODULES]);
+			    user->users->limits[RESOURCE_MODULES]);
 	}
 	*ret = module;
 	return 0;
@@ -119,28 +170,28 @@ static bool is_same_file(const struct offered_file *a, const struct offered_file
 	       a->role == b->role && bytes_equal(a->id, b->id);
 }
 
-int module_offer(struct module *module, struct offer *offer, struct symd_error *err)
+int module_add_file(struct module *module, struct client_file *file, struct symd_error *err)
 {
-	ARRAY_FOREACH(held, &module->offers) {
-		if (is_same_file(&(*held)->file, &offer->file)) {
-			struct offer *old = *held;
-			*held = offer_ref(offer);
-			offer_unref(old);
+	ARRAY_FOREACH(held, &module->files) {
+		if (is_same_file(&(*held)->offered, &file->offered)) {
+			struct client_file *old = *held;
+			*held = client_file_ref(file);
+			client_file_unref(old);
 			return 0;
 		}
 	}
 
 	struct user *user = module->user;
-	if (module->offers.count >= user->daemon->users.limits[RESOURCE_HELD_FILES])
+	if (module->files.count >= user->users->limits[RESOURCE_HELD_FILES])
 		return fail(err, EMFILE,
 			    "the daemon cannot hold more than %zu files; raise its limit on "
 			    "descriptors",
-			    module->offers.count);
-	if (!array_push(&module->offers, offer))
+			    module->files.count);
+	if (!array_push(&module->files, file))
 		return fail_memory(err, "accepting a file");
-	offer_ref(offer);
+	client_file_ref(file);
 	user_charge(user, RESOURCE_HELD_FILES, 1);
-	modules_trim(user->daemon);
+	modules_trim(user->users);
 	return 0;
 }
 
@@ -149,21 +200,24 @@ static bool trim_one(struct user *user, enum resource resource)
 	bool files_only = resource == RESOURCE_HELD_FILES;
 	struct module *module;
 	TAILQ_FOREACH(module, &user->modules, link) {
-		if (module->pins || (files_only && !module->offers.count))
+		if (module->pins || (files_only && !module->files.count))
 			continue;
-		(files_only ? release_files : module_close)(module);
+		if (files_only)
+			release_files(module);
+		else
+			module_close(module);
 		return true;
 	}
 	return false;
 }
 
-void modules_trim(struct daemon *daemon)
+void modules_trim(struct users *users)
 {
 	static const enum resource budgets[] = {RESOURCE_MODULES, RESOURCE_PARTS,
 						RESOURCE_MAPPED_BYTES, RESOURCE_HELD_FILES};
 	for (size_t i = 0; i < COUNT_OF(budgets); i++) {
 		struct user *user;
-		while ((user = user_to_trim(daemon, budgets[i])) && trim_one(user, budgets[i]))
+		while ((user = user_to_trim(users, budgets[i])) && trim_one(user, budgets[i]))
 			continue;
 	}
 }
@@ -171,17 +225,17 @@ void modules_trim(struct daemon *daemon)
 static bool has_deleted_part(const struct module *module)
 {
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
-		if (module->slots[kind].held && stored_part_is_orphan(module->slots[kind].held))
+		if (module->parts[kind].held && stored_part_is_orphan(module->parts[kind].held))
 			return true;
 	return false;
 }
 
-bool modules_release_idle(struct daemon *daemon, uint64_t files_ms, uint64_t modules_ms,
+bool modules_release_idle(struct users *users, uint64_t files_ms, uint64_t modules_ms,
 			  bool seek_deleted)
 {
 	bool deleted_stay = false;
 	struct user *user;
-	LIST_FOREACH(user, &daemon->users.list, link) {
+	LIST_FOREACH(user, &users->list, link) {
 		for (struct module *module = TAILQ_FIRST(&user->modules), *next; module;
 		     module = next) {
 			next = TAILQ_NEXT(module, link);
@@ -198,10 +252,10 @@ bool modules_release_idle(struct daemon *daemon, uint64_t files_ms, uint64_t mod
 	return deleted_stay;
 }
 
-void modules_close_all(struct daemon *daemon)
+void modules_close_all(struct users *users)
 {
 	struct user *user;
-	LIST_FOREACH(user, &daemon->users.list, link)
+	LIST_FOREACH(user, &users->list, link)
 		while (trim_one(user, RESOURCE_MODULES))
 			continue;
 }

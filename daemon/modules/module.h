@@ -1,18 +1,45 @@
 /* What one user has of one build id: the open parts, and the files offered for making more.
- * slot.h decides when a part needs a job. */
+ * update.h decides when a part needs a job. */
 #pragma once
 
-#include "daemon/modules/slot.h"
+#include "daemon/modules/job.h"
+
+/* What the modules of all users share. */
+struct modules {
+	struct globals *globals;
+	struct users *users;
+	struct jobs jobs;
+	uint64_t last_generation;
+};
+
+/* The state of one kind of part in a module. */
+struct module_part {
+	struct stored_part *held;
+	struct job *job;
+	struct fingerprints tried; /* by the last conversion */
+
+	/* On the module's clock. */
+	uint64_t due;       /* when an update was last requested */
+	uint64_t job_began; /* 0 if the job's result is no longer wanted */
+	uint64_t checked;   /* when the last job to finish began */
+
+	uint64_t recheck_ms; /* when to look for new debug files again */
+	uint64_t retry_ms;   /* when to try the same files again */
+	int failure;         /* of the last conversion, or 0 */
+	char *reason;        /* for the failure */
+	char *sources;       /* of the last conversion, if it gave no part */
+};
 
 struct module {
 	struct bytes build_id; /* first, as the key of the user's tree */
+	struct modules *modules;
 	struct user *user;
-	unsigned pins; /* of calls and jobs; a pinned module stays open */
+	unsigned pins; /* of requests and jobs; a pinned module stays open */
 	uint64_t used_ms;
 	uint64_t generation;
-	uint64_t clock; /* see slot.h */
-	struct slot slots[PART_KIND_COUNT];
-	ARRAY(struct offer *) offers; /* oldest first */
+	uint64_t clock; /* counts the requests for an update; see update.h */
+	struct module_part parts[PART_KIND_COUNT];
+	ARRAY(struct client_file *) files; /* oldest first */
 	TAILQ_ENTRY(module) link;
 };
 
@@ -24,24 +51,33 @@ struct module *module_find(struct user *user, struct bytes build_id);
 
 /* Finds or makes the module, and pins it. Fails with EBUSY if the user has pinned all that may be
  * open at once. */
-int module_pin(struct user *user, struct bytes build_id, struct module **ret,
-	       struct symd_error *err);
+int module_pin(struct modules *modules, struct user *user, struct bytes build_id,
+	       struct module **ret, struct symd_error *err);
 /* Accepts NULL. */
 void module_unpin(struct module *module);
 
 /* Keeps an inspected file for the module's jobs, in place of any other state of the same file. */
-int module_offer(struct module *module, struct offer *offer, struct symd_error *err);
+int module_add_file(struct module *module, struct client_file *file, struct symd_error *err);
+
+/* Replaces a part with `stored`, which may be NULL, and resets its companion. */
+void module_hold(struct module *module, enum part_kind kind, struct stored_part *stored);
+
+/* Forgets a part if its file was written to, after which even its header may be gone. */
+void module_drop_if_damaged(struct module *module, enum part_kind kind);
+
+/* Forgets each part that is shared. */
+void module_drop_shared(struct module *module);
 
 /* Lets go of the module's parts and files, so that the next request looks at the cache again. */
 void module_forget(struct module *module);
 
 /* Closes what was used longest ago, of the user who has most, until every budget holds. */
-void modules_trim(struct daemon *daemon);
+void modules_trim(struct users *users);
 
 /* Lets go of the files of modules unused since `files_ms`, and closes those unused since
  * `modules_ms` that have a deleted part. Returns whether any with a deleted part stay open. */
-bool modules_release_idle(struct daemon *daemon, uint64_t files_ms, uint64_t modules_ms,
+bool modules_release_idle(struct users *users, uint64_t files_ms, uint64_t modules_ms,
 			  bool seek_deleted);
 
 /* None may be pinned. */
-void modules_close_all(struct daemon *daemon);
+void modules_close_all(struct users *users);

@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "daemon/daemon.h"
+#include "daemon/requests/handlers/table.h"
+#include "daemon/requests/throttle.h"
 #include "daemon/socket/outbox.h"
-#include "daemon/socket/turnstile.h"
 
 /* Reading stops while a connection's requests and replies take this much. Until its reply exists,
  * a request is taken to need this many times its own size. */
@@ -25,7 +25,9 @@ enum phase {
 	PHASE_DROPPED,
 };
 
-struct connection {
+struct socket_connection {
+	struct connections *connections;
+	struct dispatcher *dispatcher;
 	struct user *user;
 	struct peer peer;
 	int fd;
@@ -35,134 +37,136 @@ struct connection {
 	bool reading;
 	bool serving; /* within serve(), which will see to whatever changes */
 
-	struct turn turn;
+	struct throttle_ticket ticket;
 	struct inbox inbox;
-	struct call_queue working;
+	struct request_queue working;
 	struct outbox outbox;
-	size_t call_count;
-	size_t call_bytes;
+	size_t request_count;
+	size_t request_bytes;
 	size_t forecast_bytes; /* of the replies that do not exist yet */
 	size_t charged;        /* to the user */
 
 	/* A large frame that a worker is decoding. The inbox stays as it is meanwhile. */
 	struct decoding {
-		struct call *call;
+		struct request *request;
 		struct bytes body;
 		int result;
 		struct symd_error error;
 		struct task task;
 	} decoding;
 
-	LIST_ENTRY(connection) link;
+	LIST_ENTRY(socket_connection) link;
 };
 
-static void serve(struct connection *c);
+static void serve(struct socket_connection *c);
 
-static void set_charge(struct connection *c, size_t bytes)
+static void set_charge(struct socket_connection *c, size_t bytes)
 {
 	user_charge(c->user, RESOURCE_QUEUED_BYTES, (int64_t)bytes - (int64_t)c->charged);
 	c->charged = bytes;
 }
 
-static void charge_call(struct connection *c, struct call *call, size_t bytes, size_t forecast)
+static void charge_request(struct socket_connection *c, struct request *request, size_t bytes,
+			   size_t forecast)
 {
-	c->call_bytes += bytes - call->charge;
-	c->forecast_bytes += forecast - call->forecast;
-	call->charge = bytes;
-	call->forecast = forecast;
+	c->request_bytes += bytes - request->charge;
+	c->forecast_bytes += forecast - request->forecast;
+	request->charge = bytes;
+	request->forecast = forecast;
 }
 
-static void close_connection(struct connection *c)
+static void close_connection(struct socket_connection *c)
 {
-	struct daemon *daemon = c->user->daemon;
-	for (struct call *call; (call = TAILQ_FIRST(&c->working));) {
-		TAILQ_REMOVE(&c->working, call, transport_link);
-		call_abandon(call);
+
+	for (struct request *request; (request = TAILQ_FIRST(&c->working));) {
+		TAILQ_REMOVE(&c->working, request, transport_link);
+		request_abandon(request);
 	}
 	outbox_clear(&c->outbox);
 	while (c->inbox.fds.count)
-		offer_unref(offer_new(c->user, c->inbox.fds.items[--c->inbox.fds.count]));
+		client_file_unref(
+			client_file_new(c->user, c->inbox.fds.items[--c->inbox.fds.count]));
 	inbox_clear(&c->inbox);
 
-	turnstile_leave(c->user, &c->turn);
+	throttle_leave(c->user, &c->ticket);
 	event_free(c->readable);
 	event_free(c->writable);
 	/* Whoever stopped the daemon learns from the end of the stream that it has gone. */
 	if (!c->peer.awaits_exit)
 		close(c->fd);
 	set_charge(c, 0);
-	user_charge(c->user, RESOURCE_CONNECTIONS, -1);
 	LIST_REMOVE(c, link);
+	user_disconnect(c->user);
 	free(c);
-	daemon_note_departure(daemon);
 }
 
-static void drop_later(struct connection *c)
+static void drop_later(struct socket_connection *c)
 {
 	c->phase = PHASE_DROPPED;
 	set_charge(c, 0);
 	event_active(c->writable, 0, 0);
 }
 
-static int encode(struct call *call, struct symd_error *err)
+static void deliver(struct request *request)
 {
-	return frame_append(&call->output, &call->reply.base, MAX_REPLY_BYTES, err);
-}
-
-static void deliver(struct call *call)
-{
-	struct connection *c = call->context;
-	TAILQ_REMOVE(&c->working, call, transport_link);
-	outbox_add(&c->outbox, call);
-	charge_call(c, call, call->output.size + call->arena.allocated, 0);
-	if (call->output.size == 0)
+	struct socket_connection *c = request->context;
+	TAILQ_REMOVE(&c->working, request, transport_link);
+	outbox_add(&c->outbox, request);
+	charge_request(c, request, request->output.size + request->arena.allocated, 0);
+	if (request->output.size == 0)
 		c->phase = PHASE_DROPPED;
 	if (!c->serving)
 		serve(c);
 }
 
-static const struct transport socket_transport = {encode, deliver};
-
-static struct call *add_call(struct connection *c)
+static struct request *add_request(struct socket_connection *c)
 {
-	struct call *call = call_new(c->user, &socket_transport, c, &c->peer);
-	if (!call) {
+	struct request *request = request_new(c->dispatcher, c->user);
+	if (!request) {
 		c->phase = PHASE_DROPPED;
 		return NULL;
 	}
-	TAILQ_INSERT_TAIL(&c->working, call, transport_link);
-	c->call_count++;
-	return call;
+	request->deliver = deliver;
+	request->context = c;
+	request->peer = &c->peer;
+	TAILQ_INSERT_TAIL(&c->working, request, transport_link);
+	c->request_count++;
+	return request;
 }
 
 /* After a fault in the framing, nothing that follows can be trusted to mean what it seems to. */
-static void refuse_rest(struct connection *c, struct call *call, const struct symd_error *err)
+static void refuse_rest(struct socket_connection *c, struct request *request,
+			const struct symd_error *err)
 {
 	c->phase = MAX(c->phase, PHASE_ANSWERING);
-	if (call || (call = add_call(c)))
-		call_refuse(call, err);
+	if (!request)
+		request = add_request(c);
+	if (request)
+		request_refuse(request, err);
 }
 
-static int take_offers(struct connection *c, struct call *call, struct symd_error *err)
+static int take_files(struct socket_connection *c, struct request *request, struct symd_error *err)
 {
-	size_t count = call->request->fd_count;
+	size_t count = request->message->fd_count;
 	if (count == 0)
 		return 0;
 	if (count > MAX_FILES)
 		return fail(err, E2BIG, "%zu descriptors are past the limit of %d in a frame",
 			    count, MAX_FILES);
-	call->offers = arena_array(&call->arena, count, sizeof(void *));
-	if (!call->offers)
+	request->files = arena_array(&request->arena, count, sizeof(void *));
+	if (!request->files)
 		return fail_memory(err, "accepting files");
 
 	int fds[MAX_FILES];
 	int r = inbox_take_fds(&c->inbox, count, fds, err);
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < count; i++)
-		if ((call->offers[call->offer_count] = offer_new(c->user, fds[i])))
-			call->offer_count++;
-	if (call->offer_count < count)
+	for (size_t i = 0; i < count; i++) {
+		struct client_file *file = client_file_new(c->user, fds[i]);
+		if (file)
+			request->files[request->file_count++] = file;
+	}
+	if (request->file_count < count)
 		return fail_memory(err, "accepting files");
 	if (user_exceeds(c->user, RESOURCE_FILES))
 		return fail(err, EMFILE,
@@ -173,62 +177,63 @@ static int take_offers(struct connection *c, struct call *call, struct symd_erro
 static void decode(struct task *task)
 {
 	struct decoding *decoding = CONTAINER_OF(task, struct decoding, task);
-	struct call *call = decoding->call;
-	decoding->result = frame_unpack(&symd__request__descriptor, decoding->body, &call->arena,
-					&call->request, &decoding->error);
+	struct request *request = decoding->request;
+	decoding->result = frame_unpack(&symd__request__descriptor, decoding->body, &request->arena,
+					&request->message, &decoding->error);
 }
 
-static void start_decoded(struct connection *c)
+static void start_decoded(struct socket_connection *c)
 {
-	struct call *call = MOVE(c->decoding.call);
+	struct request *request = MOVE(c->decoding.request);
 	struct symd_error *err = &c->decoding.error;
 	size_t forecast = MIN(c->decoding.body.size * REPLY_GROWTH, HIGH_WATERMARK / 4);
-	charge_call(c, call, call->arena.allocated, forecast);
-	if (c->decoding.result < 0 || take_offers(c, call, err) < 0)
-		refuse_rest(c, call, err);
+	charge_request(c, request, request->arena.allocated, forecast);
+	if (c->decoding.result < 0 || take_files(c, request, err) < 0)
+		refuse_rest(c, request, err);
 	else
-		call_start(call);
+		request_start(request, handler_for(request->message->body_case));
 }
 
 static void resume_after_decoding(struct task *task)
 {
-	struct connection *c = CONTAINER_OF(task, struct connection, decoding.task);
+	struct socket_connection *c = CONTAINER_OF(task, struct socket_connection, decoding.task);
 	c->serving = true;
 	start_decoded(c);
 	serve(c);
 }
 
-static void take_frame(struct connection *c, struct bytes body)
+static void take_frame(struct socket_connection *c, struct bytes body)
 {
-	struct call *call = add_call(c);
-	if (!call)
+	struct request *request = add_request(c);
+	if (!request)
 		return;
 
-	c->decoding.call = call;
+	c->decoding.request = request;
 	c->decoding.body = body;
 	if (body.size > MAX_DECODED_ON_LOOP) {
 		c->decoding.task = (struct task){
 			.run = decode, .done = resume_after_decoding, .owner = (uintptr_t)c};
-		pool_submit(c->user->daemon->pools[POOL_WORKERS], &c->decoding.task);
+		pool_submit(c->dispatcher->loop->pools[POOL_WORKERS], &c->decoding.task);
 		return;
 	}
 	decode(&c->decoding.task);
 	start_decoded(c);
 }
 
-static bool takes_requests(const struct connection *c)
+static bool takes_requests(const struct socket_connection *c)
 {
-	return c->phase < PHASE_ANSWERING && !c->decoding.call && c->call_count < MAX_IN_FLIGHT &&
-	       c->call_bytes + c->forecast_bytes < HIGH_WATERMARK;
+	return c->phase < PHASE_ANSWERING && !c->decoding.request &&
+	       c->request_count < MAX_IN_FLIGHT &&
+	       c->request_bytes + c->forecast_bytes < HIGH_WATERMARK;
 }
 
 /* The inbox holds at most the start of one frame, and so at most that frame's descriptors. */
-static int check_remainder(struct connection *c, struct symd_error *err)
+static int check_remainder(struct socket_connection *c, struct symd_error *err)
 {
 	size_t size = inbox_size(&c->inbox);
 	if (c->inbox.fds.count > (size ? MAX_FILES : 0))
 		return fail(err, EBADMSG, "descriptors came that no frame announced");
-	if (size && c->phase == PHASE_LAST_INPUT && !c->user->daemon->stopping)
+	if (size && c->phase == PHASE_LAST_INPUT && !c->dispatcher->loop->stopping)
 		return fail(err, EBADMSG, "the stream ends inside a frame");
 
 	if (c->phase == PHASE_LAST_INPUT)
@@ -239,7 +244,7 @@ static int check_remainder(struct connection *c, struct symd_error *err)
 }
 
 /* Returns false once the inbox has no whole frame. */
-static bool take_request(struct connection *c)
+static bool take_request(struct socket_connection *c)
 {
 	struct bytes body;
 	struct symd_error err;
@@ -251,38 +256,38 @@ static bool take_request(struct connection *c)
 	return r > 0;
 }
 
-static void send_replies(struct connection *c)
+static void send_replies(struct socket_connection *c)
 {
-	struct call *call;
+	struct request *request;
 	int r = 0;
-	while (c->phase != PHASE_DROPPED && (r = outbox_send(&c->outbox, &call)) > 0) {
-		charge_call(c, call, 0, 0);
-		c->call_count--;
-		call_free(call);
+	while (c->phase != PHASE_DROPPED && (r = outbox_send(&c->outbox, &request)) > 0) {
+		charge_request(c, request, 0, 0);
+		c->request_count--;
+		request_free(request);
 	}
 	if (r < 0)
 		c->phase = PHASE_DROPPED;
 }
 
 /* A user past the budget loses the connection that holds most. */
-static void enforce_byte_budget(struct user *user)
+static void enforce_byte_budget(struct connections *connections, struct user *user)
 {
-	struct daemon *daemon = user->daemon;
-	struct connection *c, *fattest = NULL;
-	LIST_FOREACH(c, &daemon->connections, link)
-		if (c->user == user && (!fattest || c->charged > fattest->charged))
-			fattest = c;
-	if (!fattest)
+	struct globals *globals = connections->dispatcher->globals;
+	struct socket_connection *c, *largest = NULL;
+	LIST_FOREACH(c, &connections->list, link)
+		if (c->user == user && (!largest || c->charged > largest->charged))
+			largest = c;
+	if (!largest)
 		return;
 
-	log_line(&daemon->commons.logger, LOG_WARNING,
+	log_line(&globals->logger, LOG_WARNING,
 		 "dropped a connection of uid %u that had %zu bytes queued; see --user-bytes",
-		 user->uid, fattest->charged);
-	tally_add(&daemon->commons, TALLY_CONNECTIONS_DROPPED, 1);
-	drop_later(fattest);
+		 user->uid, largest->charged);
+	counter_add(globals, COUNTER_CONNECTIONS_DROPPED, 1);
+	drop_later(largest);
 }
 
-static void await_events(struct connection *c, bool needs_input, bool needs_turn)
+static void await_events(struct socket_connection *c, bool needs_input, bool needs_turn)
 {
 	bool reading = needs_input && c->phase == PHASE_OPEN;
 	int r = 0;
@@ -301,7 +306,7 @@ static bool has_hung_up(int fd)
 	return poll(&(struct pollfd){fd, 0, 0}, 1, 0) > 0;
 }
 
-static void receive(struct connection *c)
+static void receive(struct socket_connection *c)
 {
 	ssize_t size = c->phase == PHASE_OPEN ? inbox_receive(&c->inbox, c->fd) : -EAGAIN;
 	if (size == -EMFILE) {
@@ -318,60 +323,61 @@ static void receive(struct connection *c)
 	}
 }
 
-enum hindrance {
-	NEEDS_NOTHING, /* that it could do anything about */
-	NEEDS_INPUT,
-	NEEDS_TURN, /* of the loop: it has had its share */
+/* What a connection must wait for before it takes another request. */
+enum wait_for {
+	WAIT_FOR_OTHERS, /* a reply, a worker or its ticket, which will each resume it */
+	WAIT_FOR_INPUT,
+	WAIT_FOR_TURN, /* of the loop: it has had its share */
 };
 
-static enum hindrance take_requests(struct connection *c)
+static enum wait_for take_requests(struct socket_connection *c)
 {
-	bool topped_up = false;
+	bool has_read_more = false;
 	for (size_t taken = 0; takes_requests(c); taken++) {
 		size_t size = inbox_next_frame_size(&c->inbox);
 		bool is_large = size > MAX_SMALL_FRAME && size <= MAX_REQUEST_BYTES;
 		if (taken == MAX_FRAMES_A_TURN)
-			return NEEDS_TURN;
-		if (is_large && !turnstile_pass(c->user, &c->turn))
-			return NEEDS_NOTHING;
+			return WAIT_FOR_TURN;
+		if (is_large && !throttle_admit(c->user, &c->ticket))
+			return WAIT_FOR_OTHERS;
 
 		bool took = take_request(c);
-		if (!took && is_large && !topped_up) {
-			topped_up = true;
+		if (!took && is_large && !has_read_more) {
+			has_read_more = true;
 			receive(c);
 			took = takes_requests(c) && take_request(c);
 		}
-		turnstile_yield(c->user, &c->turn);
+		throttle_release(c->user, &c->ticket);
 		send_replies(c);
 		if (!took)
-			return NEEDS_INPUT;
+			return WAIT_FOR_INPUT;
 	}
-	return NEEDS_NOTHING;
+	return WAIT_FOR_OTHERS;
 }
 
 /* Does all that can be done now, within a fair share of the loop. It may free the connection. */
-static void serve(struct connection *c)
+static void serve(struct socket_connection *c)
 {
 	c->serving = true;
 	send_replies(c);
-	enum hindrance hindrance = take_requests(c);
-	turnstile_yield(c->user, &c->turn);
+	enum wait_for wait_for = take_requests(c);
+	throttle_release(c->user, &c->ticket);
 	c->serving = false;
 
-	bool done = c->phase == PHASE_DROPPED || (c->phase == PHASE_ANSWERING && !c->call_count);
-	if (done && !c->decoding.call) {
+	bool done = c->phase == PHASE_DROPPED || (c->phase == PHASE_ANSWERING && !c->request_count);
+	if (done && !c->decoding.request) {
 		close_connection(c);
 		return;
 	}
-	await_events(c, hindrance == NEEDS_INPUT, hindrance == NEEDS_TURN);
-	set_charge(c, done ? 0 : c->inbox.bytes.capacity + c->call_bytes);
+	await_events(c, wait_for == WAIT_FOR_INPUT, wait_for == WAIT_FOR_TURN);
+	set_charge(c, done ? 0 : c->inbox.bytes.capacity + c->request_bytes);
 	if (user_exceeds(c->user, RESOURCE_QUEUED_BYTES))
-		enforce_byte_budget(c->user);
+		enforce_byte_budget(c->connections, c->user);
 }
 
 static void on_readable(UNUSED int fd, UNUSED short what, void *context)
 {
-	struct connection *c = context;
+	struct socket_connection *c = context;
 	c->serving = true;
 	receive(c);
 	serve(c);
@@ -382,26 +388,29 @@ static void on_writable(UNUSED int fd, UNUSED short what, void *context)
 	serve(context);
 }
 
-static struct connection *connection_new(struct user *user, int fd)
+static struct socket_connection *connection_new(struct connections *connections, struct user *user,
+						int fd)
 {
-	AUTO_FREE struct connection *c = calloc(1, sizeof(*c));
+	AUTO_FREE struct socket_connection *c = calloc(1, sizeof(*c));
 	if (!c)
 		return NULL;
-	c->readable = event_new(user->daemon->base, fd, EV_READ | EV_PERSIST, on_readable, c);
-	c->writable =
-		c->readable ? event_new(user->daemon->base, fd, EV_WRITE, on_writable, c) : NULL;
+	struct event_base *base = connections->dispatcher->loop->base;
+	c->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, c);
+	c->writable = c->readable ? event_new(base, fd, EV_WRITE, on_writable, c) : NULL;
 	if (!c->writable) {
 		if (c->readable)
 			event_free(c->readable);
 		return NULL;
 	}
 
+	c->connections = connections;
+	c->dispatcher = connections->dispatcher;
 	c->user = user;
-	c->turn.event = c->writable;
+	c->ticket.event = c->writable;
 	c->fd = fd;
 	TAILQ_INIT(&c->working);
 	outbox_init(&c->outbox, fd);
-	LIST_INSERT_HEAD(&user->daemon->connections, c, link);
+	LIST_INSERT_HEAD(&connections->list, c, link);
 	user_charge(user, RESOURCE_CONNECTIONS, 1);
 	return MOVE(c);
 }
@@ -411,48 +420,49 @@ static int check_admission(const struct user *user, struct symd_error *err)
 	if (user_exceeds(user, RESOURCE_CONNECTIONS))
 		return fail(err, EUSERS,
 			    "a user may have %" PRIu64 " connections; see --user-connections",
-			    user->daemon->users.limits[RESOURCE_CONNECTIONS]);
+			    user->users->limits[RESOURCE_CONNECTIONS]);
 	if (user_exceeds(user, RESOURCE_FILES))
 		return fail(err, EMFILE,
 			    "the daemon still holds too many descriptors of this user");
 	return 0;
 }
 
-void connection_open(struct daemon *daemon, int fd)
+void connection_open(struct connections *connections, int fd)
 {
+	struct globals *globals = connections->dispatcher->globals;
 	struct ucred peer;
 	struct user *user = NULL;
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
 	    peer.uid != SHARED_OWNER)
-		user = user_get(daemon, peer.uid);
-	struct connection *c = user ? connection_new(user, fd) : NULL;
+		user = user_get(connections->dispatcher->modules->users, peer.uid);
+	struct socket_connection *c = user ? connection_new(connections, user, fd) : NULL;
 	if (!c) {
 		close(fd);
 		return;
 	}
 
-	tally_add(&daemon->commons, TALLY_CONNECTIONS, 1);
+	counter_add(globals, COUNTER_CONNECTIONS, 1);
 	struct symd_error err;
 	c->serving = true;
 	if (check_admission(user, &err) < 0) {
-		log_line(&daemon->commons.logger, LOG_WARNING, "refused uid %u: %s", user->uid,
+		log_line(&globals->logger, LOG_WARNING, "refused uid %u: %s", user->uid,
 			 err.message);
-		tally_add(&daemon->commons, TALLY_CONNECTIONS_DROPPED, 1);
+		counter_add(globals, COUNTER_CONNECTIONS_DROPPED, 1);
 		refuse_rest(c, NULL, &err);
 	}
 	serve(c);
 }
 
-void connections_drain(struct daemon *daemon)
+void connections_drain(struct connections *connections)
 {
-	struct connection *c;
-	LIST_FOREACH(c, &daemon->connections, link)
+	struct socket_connection *c;
+	LIST_FOREACH(c, &connections->list, link)
 		shutdown(c->fd, SHUT_RD);
 }
 
-void connections_drop(struct daemon *daemon)
+void connections_drop(struct connections *connections)
 {
-	struct connection *c;
-	LIST_FOREACH(c, &daemon->connections, link)
+	struct socket_connection *c;
+	LIST_FOREACH(c, &connections->list, link)
 		drop_later(c);
 }

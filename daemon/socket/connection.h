@@ -1,17 +1,17 @@
-/* A client of the Unix socket: frames in, calls, frames out. */
+/* A client of the Unix socket: frames in, requests, frames out. */
 #pragma once
 
-#include <sys/queue.h>
+#include "daemon/requests/request.h"
 
-struct daemon;
+struct connections {
+	struct dispatcher *dispatcher;
+	LIST_HEAD(, socket_connection) list;
+};
 
-LIST_HEAD(connections, connection);
-
-/* Takes over a connected socket that does not block. A user past a budget is told so, and closed.
- */
-void connection_open(struct daemon *daemon, int fd);
+/* Takes over a connected, nonblocking socket. A user past a budget is told so, and closed. */
+void connection_open(struct connections *connections, int fd);
 
 /* Takes no request but those that were sent already; each connection closes once it is answered. */
-void connections_drain(struct daemon *daemon);
+void connections_drain(struct connections *connections);
 /* Closes each connection in the loop's next turn, answered or not. */
-void connections_drop(struct daemon *daemon);
+void connections_drop(struct connections *connections);

@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/daemon.h"
 #include "proto/paths.h"
 
 #define MAX_ACCEPTS_A_TURN 32
 #define BACKOFF_MS 100
 
 struct listener {
-	struct daemon *daemon;
+	struct connections *connections;
+	struct globals *globals;
 	int fd;
 	int lock;
 	char *path; /* once bound; NULL for systemd's */
@@ -22,21 +22,23 @@ struct listener {
 	struct event *backoff;
 };
 
+/* libevent's evconnlistener accepts for as long as clients keep coming, and serves nobody
+ * meanwhile. */
 static void on_acceptable(int fd, UNUSED short what, void *context)
 {
 	struct listener *listener = context;
-	struct daemon *daemon = listener->daemon;
-	for (int i = 0; i < MAX_ACCEPTS_A_TURN && !daemon->stopping; i++) {
+
+	for (int i = 0; i < MAX_ACCEPTS_A_TURN; i++) {
 		int client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (client >= 0) {
-			connection_open(daemon, client);
+			connection_open(listener->connections, client);
 			continue;
 		}
 		if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
 			return;
 
 		/* The socket stays readable, so without a pause the loop would spin. */
-		log_line(&daemon->commons.logger, LOG_WARNING, "cannot accept a client: %s",
+		log_line(&listener->globals->logger, LOG_WARNING, "cannot accept a client: %s",
 			 strerrordesc_np(errno));
 		if (timer_start(listener->backoff, BACKOFF_MS) == 0)
 			event_del(listener->acceptable);
@@ -123,29 +125,35 @@ static int make_socket(struct listener *listener, const struct config *config,
 	return 0;
 }
 
-int listener_open(struct daemon *daemon, struct listener **ret, struct symd_error *err)
+int listener_open(struct connections *connections, struct listener **ret, struct symd_error *err)
 {
 	OWNED(listener) listener = malloc(sizeof(*listener));
 	if (!listener)
 		return fail_memory(err, "starting");
-	*listener = (struct listener){.daemon = daemon, .fd = -1, .lock = -1};
+	*listener = (struct listener){
+		.connections = connections,
+		.globals = connections->dispatcher->globals,
+		.fd = -1,
+		.lock = -1,
+	};
 
 	int passed_count = sd_listen_fds(true);
 	int r = passed_count ? adopt_socket(listener, passed_count, err)
-			     : make_socket(listener, daemon->commons.config, err);
+			     : make_socket(listener, listener->globals->config, err);
 	if (r < 0)
 		return r;
 
-	listener->acceptable = event_new(daemon->base, listener->fd, EV_READ | EV_PERSIST,
-					 on_acceptable, listener);
-	listener->backoff = evtimer_new(daemon->base, on_backoff_end, listener);
+	struct event_base *base = connections->dispatcher->loop->base;
+	listener->acceptable =
+		event_new(base, listener->fd, EV_READ | EV_PERSIST, on_acceptable, listener);
+	listener->backoff = evtimer_new(base, on_backoff_end, listener);
 	if (!listener->acceptable || !listener->backoff ||
 	    event_add(listener->acceptable, NULL) < 0)
 		return fail_memory(err, "starting");
 
-	log_line(&daemon->commons.logger, LOG_INFO, "listening on %s, with the cache in %s",
+	log_line(&listener->globals->logger, LOG_INFO, "listening on %s, with the cache in %s",
 		 listener->path ? listener->path : "the socket from systemd",
-		 daemon->commons.config->cache_dir);
+		 listener->globals->config->cache_dir);
 	*ret = MOVE(listener);
 	return 0;
 }

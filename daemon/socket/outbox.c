@@ -13,32 +13,33 @@ static void set_buffer_size(int socket, int size)
 
 void outbox_init(struct outbox *outbox, int socket)
 {
-	*outbox = (struct outbox){.socket = socket, .calls = TAILQ_HEAD_INITIALIZER(outbox->calls)};
+	*outbox = (struct outbox){.socket = socket,
+				  .requests = TAILQ_HEAD_INITIALIZER(outbox->requests)};
 	set_buffer_size(socket, WIDE_BUFFER_SIZE);
 }
 
 void outbox_clear(struct outbox *outbox)
 {
-	for (struct call *call; (call = TAILQ_FIRST(&outbox->calls));) {
-		TAILQ_REMOVE(&outbox->calls, call, transport_link);
-		call_free(call);
+	for (struct request *request; (request = TAILQ_FIRST(&outbox->requests));) {
+		TAILQ_REMOVE(&outbox->requests, request, transport_link);
+		request_free(request);
 	}
 }
 
-void outbox_add(struct outbox *outbox, struct call *call)
+void outbox_add(struct outbox *outbox, struct request *request)
 {
 	if (!outbox_is_empty(outbox))
-		call_shrink(call);
-	TAILQ_INSERT_TAIL(&outbox->calls, call, transport_link);
+		request_shrink(request);
+	TAILQ_INSERT_TAIL(&outbox->requests, request, transport_link);
 }
 
 /* Linux counts unread descriptors against their sender's limit. A narrow buffer keeps a client that
  * does not read from holding more than a few dozen. */
-static ssize_t send_with_fds(int socket, struct call *call)
+static ssize_t send_with_fds(int socket, struct request *request)
 {
 	set_buffer_size(socket, NARROW_BUFFER_SIZE);
-	ssize_t sent = frame_send(socket, buffer_bytes(&call->output), call->reply_fds,
-				  call->reply.fd_count);
+	ssize_t sent = frame_send(socket, buffer_bytes(&request->output), request->reply_fds,
+				  request->reply.fd_count);
 	if (sent != -EAGAIN)
 		set_buffer_size(socket, WIDE_BUFFER_SIZE);
 	if (sent != -ETOOMANYREFS)
@@ -47,29 +48,30 @@ static ssize_t send_with_fds(int socket, struct call *call)
 	struct symd_error err;
 	error_set(&err, ETOOMANYREFS,
 		  "clients have left too many of the daemon's descriptors unread");
-	call_replace_reply(call, &err);
-	return call->output.size ? frame_send(socket, buffer_bytes(&call->output), NULL, 0) : sent;
+	request_replace_reply(request, &err);
+	return request->output.size ? frame_send(socket, buffer_bytes(&request->output), NULL, 0)
+				    : sent;
 }
 
-int outbox_send(struct outbox *outbox, struct call **ret)
+int outbox_send(struct outbox *outbox, struct request **ret)
 {
-	struct call *call = TAILQ_FIRST(&outbox->calls);
-	if (!call)
+	struct request *request = TAILQ_FIRST(&outbox->requests);
+	if (!request)
 		return 0;
 
 	struct bytes rest =
-		bytes_of(call->output.data + outbox->sent, call->output.size - outbox->sent);
-	ssize_t sent = call->reply.fd_count && !outbox->sent
-			       ? send_with_fds(outbox->socket, call)
+		bytes_of(request->output.data + outbox->sent, request->output.size - outbox->sent);
+	ssize_t sent = request->reply.fd_count && !outbox->sent
+			       ? send_with_fds(outbox->socket, request)
 			       : frame_send(outbox->socket, rest, NULL, 0);
 	if (sent < 0)
 		return sent == -EAGAIN ? 0 : (int)sent;
 	outbox->sent += (size_t)sent;
-	if (outbox->sent < call->output.size)
+	if (outbox->sent < request->output.size)
 		return 0;
 
-	TAILQ_REMOVE(&outbox->calls, call, transport_link);
+	TAILQ_REMOVE(&outbox->requests, request, transport_link);
 	outbox->sent = 0;
-	*ret = call;
+	*ret = request;
 	return 1;
 }

@@ -7,7 +7,7 @@ list(FILTER sources INCLUDE REGEX "/test_[^/]*$")
 list(FILTER support EXCLUDE REGEX "/test_[^/]*$")
 
 add_library(unit_support STATIC ${support})
-target_link_libraries(unit_support PUBLIC symd_convert symd_sandbox PkgConfig::cmocka PkgConfig::libdw)
+target_link_libraries(unit_support PUBLIC symd_cache symd_convert symd_sandbox PkgConfig::cmocka PkgConfig::libdw)
 
 foreach(source ${sources})
   cmake_path(GET source STEM program)

@@ -39,8 +39,8 @@ static bool wrote_past_limit(void)
 	return sigtimedwait(&signals, NULL, &(struct timespec){0}) == SIGXFSZ;
 }
 
-static int obey(struct s3 *s3, uint64_t max_bytes, const struct packet *command,
-		struct buffer *text, struct symd_error *err)
+static int run_command(struct s3 *s3, uint64_t max_bytes, const struct packet *command,
+		       struct buffer *text, struct symd_error *err)
 {
 	const char *key = (const char *)command->text.data;
 	switch (command->type) {
@@ -69,7 +69,7 @@ static int serve_command(struct s3 *s3, uint64_t max_bytes)
 
 	SCOPED(buffer) text = {0};
 	struct symd_error err;
-	r = obey(s3, max_bytes, &command, &text, &err);
+	r = run_command(s3, max_bytes, &command, &text, &err);
 	if (wrote_past_limit() || r == -EFBIG)
 		r = fail(&err, EFBIG, "the file is too large; see --fetch-size and --cache-size");
 	while (command.fd_count)
@@ -77,7 +77,8 @@ static int serve_command(struct s3 *s3, uint64_t max_bytes)
 
 	struct bytes said =
 		r < 0 ? bytes_of(err.message, strlen(err.message)) : buffer_bytes(&text);
-	return channel_send(CHANNEL, &(struct packet){PACKET_DONE, r, .text = said});
+	return channel_send(CHANNEL,
+			    &(struct packet){.type = PACKET_DONE, .value = r, .text = said});
 }
 
 int main(int argc, char **argv)

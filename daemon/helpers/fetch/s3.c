@@ -13,7 +13,7 @@
 #define MAX_DOCUMENT_BYTES (2 * MIB)
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
-struct transfer {
+struct s3_transfer {
 	struct s3 *s3;
 	int source; /* -1 unless it is an upload */
 	int sink;   /* -1 unless it is a download */
@@ -22,7 +22,7 @@ struct transfer {
 	struct buffer document; /* any body but an object's */
 };
 
-static void transfer_clear(struct transfer *transfer)
+static void s3_transfer_clear(struct s3_transfer *transfer)
 {
 	buffer_clear(&transfer->document);
 }
@@ -43,7 +43,7 @@ static long status_of(const struct s3 *s3)
 
 static size_t take_bytes(char *data, UNUSED size_t one, size_t size, void *context)
 {
-	struct transfer *transfer = context;
+	struct s3_transfer *transfer = context;
 	if (transfer->sink >= 0 && status_of(transfer->s3) == 200) {
 		transfer->file_error = -write_all(transfer->sink, data, size);
 		return transfer->file_error ? 0 : size;
@@ -54,7 +54,7 @@ static size_t take_bytes(char *data, UNUSED size_t one, size_t size, void *conte
 
 static size_t give_bytes(char *data, UNUSED size_t one, size_t room, void *context)
 {
-	struct transfer *transfer = context;
+	struct s3_transfer *transfer = context;
 	ssize_t size = pread(transfer->source, data, room, transfer->offset);
 	transfer->offset += MAX(size, 0);
 	return size < 0 ? CURL_READFUNC_ABORT : (size_t)size;
@@ -144,7 +144,7 @@ static int start(struct s3 *s3, struct symd_error *err)
 /* ---- Requests ---- */
 
 /* Only the code: the rest of an error document can repeat the key's id and the token. */
-static int explain_status(struct transfer *transfer, long status, struct symd_error *err)
+static int explain_status(struct s3_transfer *transfer, long status, struct symd_error *err)
 {
 	const char *code = strstr(buffer_text(&transfer->document), "<Code>");
 	code = code ? code + strlen("<Code>") : "";
@@ -163,7 +163,7 @@ static bool is_worth_repeating(CURLcode code, long status)
 	       code == CURLE_PARTIAL_FILE || code == CURLE_SEND_FAIL_REWIND;
 }
 
-static CURLcode try_once(struct transfer *transfer)
+static CURLcode try_once(struct s3_transfer *transfer)
 {
 	transfer->offset = 0;
 	buffer_clear(&transfer->document);
@@ -175,7 +175,7 @@ static CURLcode try_once(struct transfer *transfer)
 	return curl_easy_perform(transfer->s3->curl);
 }
 
-static int perform(struct transfer *transfer, const char *url, struct symd_error *err)
+static int perform(struct s3_transfer *transfer, const char *url, struct symd_error *err)
 {
 	struct s3 *s3 = transfer->s3;
 	if (!url)
@@ -218,7 +218,7 @@ static const char *listing_url(struct s3 *s3, const char *folder)
 
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err)
 {
-	SCOPED(transfer) transfer = {s3, .source = -1, .sink = -1};
+	SCOPED(s3_transfer) transfer = {.s3 = s3, .source = -1, .sink = -1};
 	int r = start(s3, err);
 	if (r < 0 || (r = perform(&transfer, listing_url(s3, folder), err)) < 0)
 		return r;
@@ -237,7 +237,7 @@ int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd
 
 int s3_get(struct s3 *s3, const char *key, int fd, struct symd_error *err)
 {
-	SCOPED(transfer) transfer = {s3, .source = -1, .sink = fd};
+	SCOPED(s3_transfer) transfer = {.s3 = s3, .source = -1, .sink = fd};
 	int r = start(s3, err);
 	return r < 0 ? r : perform(&transfer, object_url(s3, key), err);
 }
@@ -249,7 +249,7 @@ int s3_put(struct s3 *s3, const char *key, int fd, struct symd_error *err)
 	if (r < 0)
 		return r;
 
-	SCOPED(transfer) transfer = {s3, .source = fd, .sink = -1};
+	SCOPED(s3_transfer) transfer = {.s3 = s3, .source = fd, .sink = -1};
 	curl_easy_setopt(s3->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)st.st_size);
 	return perform(&transfer, object_url(s3, key), err);
 }

@@ -30,7 +30,7 @@ static int read_replies(struct daemon *daemon, int fd)
 	SCOPED(inbox) inbox = {0};
 	for (ssize_t size; (size = inbox_receive(&inbox, fd)) > 0 || size == -EAGAIN;)
 		if (size < 0)
-			event_base_loop(daemon->base, EVLOOP_ONCE);
+			event_base_loop(daemon->loop.base, EVLOOP_ONCE);
 
 	int count = 0;
 	SCOPED(arena) arena = {0};
@@ -62,7 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_CLOSE int module = open_regular(FUZZ_MODULE);
 	frame_send(client, stream, (int[]){module, module, module}, data[0] % 4);
 	shutdown(client, SHUT_WR);
-	connection_open(daemon, pair[1]);
+	connection_open(&daemon->connections, pair[1]);
 
 	int reply_count = read_replies(daemon, client);
 	assert(reply_count == request_count || reply_count == INT_MAX);

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "daemon/http/json_reader.h"
-#include "daemon/http/server.h"
+#include "daemon/requests/json_reader.h"
+
 #include "fuzz.h"
 #include "proto/routes.h"
 #include "world.h"
@@ -18,11 +18,11 @@
 static void start_serving(struct daemon *daemon)
 {
 	SCOPED(buffer) path = {0};
-	buffer_printf(&path, "%s/.build-id/6d", daemon->commons.config->cache_dir);
+	buffer_printf(&path, "%s/.build-id/6d", daemon->globals.config->cache_dir);
 	make_directories(buffer_text(&path));
 	buffer_append_text(&path, "/6f6475.debug");
 	if (symlink(FUZZ_MODULE, buffer_text(&path)) < 0 || unsetenv("SYMD_TOKEN") < 0 ||
-	    http_server_open(daemon, &daemon->http, NULL) < 0)
+	    http_server_open(&daemon->dispatcher, &daemon->http, NULL) < 0)
 		abort();
 }
 
@@ -59,7 +59,7 @@ static void read_reply(struct daemon *daemon, int fd, struct buffer *reply)
 		if (size > 0)
 			buffer_append(reply, chunk, (size_t)size);
 		else if (errno == EAGAIN)
-			event_base_loop(daemon->base, EVLOOP_NONBLOCK);
+			event_base_loop(daemon->loop.base, EVLOOP_NONBLOCK);
 		else
 			break;
 	}

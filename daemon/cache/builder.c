@@ -1,0 +1,253 @@
+#include "daemon/cache/builder.h"
+
+#include "daemon/cache/bucket.h"
+#include "daemon/cache/conversion.h"
+#include "daemon/cache/downloads.h"
+
+#define QUICK_TIMEOUT_MS 5000
+#define QUICK_NICENESS 2
+#define SLOW_NICENESS 10
+#define MAX_TRIES 3
+
+static struct indexer indexer_of(struct build *build, struct build_target *target, uid_t owner)
+{
+	struct indexer indexer = {
+		.inputs = {.config = build->globals->config, .sources = &target->sources},
+		.percent_done = &build->percent_done,
+	};
+	if (owner != SHARED_OWNER)
+		indexer.inputs.offered = build->offered;
+	return indexer;
+}
+
+static uint64_t indexer_timeout_ms(const struct build *build)
+{
+	uint64_t timeout_ms = build->globals->config->job_timeout_ms;
+	return build->pool == POOL_SLOW ? timeout_ms : MIN(timeout_ms, QUICK_TIMEOUT_MS);
+}
+
+static int start_indexer(struct build *build, struct indexer *indexer)
+{
+	if (!build->ran_indexer)
+		counter_add(build->globals, COUNTER_JOBS, 1);
+	build->ran_indexer = true;
+	return indexer_start(indexer, build->globals, indexer_timeout_ms(build),
+			     build->pool == POOL_SLOW ? SLOW_NICENESS : QUICK_NICENESS,
+			     &build->error);
+}
+
+/* Runs `step` again after a failure that says nothing about the files. */
+static int run_with_retries(struct build *build, uid_t owner, int (*step)(struct build *, uid_t))
+{
+	for (unsigned tries = 1;; tries++) {
+		int r = step(build, owner);
+		if (r == -ETIMEDOUT &&
+		    indexer_timeout_ms(build) < build->globals->config->job_timeout_ms)
+			return build_move(build, POOL_SLOW);
+		if (tries == MAX_TRIES || (r != -EINTR && r != -ESTALE && r != -ENOSPC))
+			return r;
+
+		build->in_memory |= r == -ENOSPC;
+		log_line(&build->globals->logger, LOG_WARNING, "%s; trying again%s",
+			 build->error.message, build->in_memory ? " in memory" : "");
+	}
+}
+
+static int open_build_id(struct build *build, struct indexer *indexer)
+{
+	struct packet open = {.type = PACKET_OPEN_BUILD_ID, .text = buffer_bytes(&build->build_id)};
+	int64_t r = indexer_ask(indexer, &open, NULL, &build->error);
+	return r < 0 ? (int)r : 0;
+}
+
+static int convert_for(struct build *build, uid_t owner)
+{
+	struct build_target *target = &build->targets[0];
+	SCOPED(conversion) conversion = conversion_of(build, target, owner);
+	int r = conversion_begin(&conversion);
+	if (r != 0 || target_is_final(build, target))
+		return r;
+
+	buffer_clear(&target->sources);
+	SCOPED(indexer) indexer = indexer_of(build, target, owner);
+	r = start_indexer(build, &indexer);
+	if (r == 0 && !build->parent)
+		r = open_build_id(build, &indexer);
+	if (r == 0)
+		r = conversion_write(&conversion, &indexer);
+	r = indexer_stop(&indexer, r, &build->error);
+	return r != 0 ? r : conversion_commit(&conversion);
+}
+
+/* A companion is kept with its parent. */
+static uid_t companion_owner(const struct build *build)
+{
+	return build->parent->shared ? SHARED_OWNER : build->uid;
+}
+
+static int look_in_cache(struct build *build, struct build_target *target)
+{
+	if (build->parent)
+		return target_refresh(build, target, companion_owner(build));
+	int r = target_refresh(build, target, build->uid);
+	if (r < 0 || build->uid == SHARED_OWNER || target_is_final(build, target))
+		return r;
+	return target_refresh(build, target, SHARED_OWNER);
+}
+
+static struct fingerprints take_fingerprints(const struct build *build,
+					     const struct build_target *target)
+{
+	if (build->parent)
+		return (struct fingerprints){.local = build->parent->part->header->checksum | 1};
+	return (struct fingerprints){
+		.offered = fingerprint_offered(build->offered),
+		.local = fingerprint_local(build->globals->config, buffer_bytes(&build->build_id),
+					   part_of(target_best(target))),
+	};
+}
+
+/* Lines come whole from a debug file, and take long, so they are made once for all users where
+ * that can be done. The other parts take little time, and are better with the binary. */
+static int convert(struct build *build, struct build_target *target, struct fingerprints now)
+{
+	if (build->parent)
+		return run_with_retries(build, companion_owner(build), convert_for);
+
+	bool has_own_inputs = build->uid != SHARED_OWNER && (now.offered || target->own);
+	bool local_files_are_new =
+		now.local && (now.local != target->tried.local || !target->shared);
+	int r = 0;
+	if (local_files_are_new && (target->kind == PART_LINES || !has_own_inputs))
+		r = run_with_retries(build, SHARED_OWNER, convert_for);
+	if (r == BUILD_MOVED || r == -ECANCELED || !has_own_inputs ||
+	    target_is_final(build, target))
+		return r;
+	return run_with_retries(build, build->uid, convert_for);
+}
+
+/* Converts if there are files that have not been tried. */
+static int convert_new_files(struct build *build, struct build_target *target)
+{
+	if (target_is_final(build, target))
+		return 0;
+
+	struct fingerprints now = take_fingerprints(build, target);
+	bool has_new_files = (now.offered && now.offered != target->tried.offered) ||
+			     (now.local && now.local != target->tried.local);
+	bool has_nothing_to_try =
+		(!now.offered && !now.local) || (target->converted && !has_new_files);
+	if (has_nothing_to_try && !target_best(target))
+		return fail(&build->error, ENOENT, "the daemon has no file with this build id");
+	if (!has_new_files)
+		return 0;
+	if (build->pool != POOL_QUICK && build->pool != POOL_SLOW)
+		return build_move(build, POOL_QUICK);
+
+	int r = convert(build, target, now);
+	if (r != BUILD_MOVED) {
+		target->tried = now;
+		target->converted = true;
+	}
+	return r;
+}
+
+/* Each step does nothing if it has been done, so the build can start over in any pool. */
+int build_part(struct build *build)
+{
+	struct build_target *target = &build->targets[0];
+	int r = look_in_cache(build, target);
+	if (r == 0)
+		r = bucket_consult(build);
+	if (r == 0)
+		r = convert_new_files(build, target);
+	/* A download may yet bring the file that is lacking. */
+	if (r != 0 && r != -ENOENT)
+		return r;
+
+	int fetched = downloads_fetch_missing(build);
+	if (fetched != 0)
+		return fetched;
+	if (r == 0)
+		return bucket_contribute(build);
+	/* A client may remember that a module is unknown, so that is said only if it is certain. */
+	if (build->remote.outage.code)
+		build->error = build->remote.outage;
+	return -build->error.code;
+}
+
+static int open_file(struct build *build, struct indexer *indexer)
+{
+	const struct offered_file *file = build->offered.items[0];
+	struct packet open = {
+		.type = PACKET_OPEN_FILE,
+		.text = bytes_of(file->name, strlen(file->name)),
+		.fds = {file->fd},
+		.fd_count = 1,
+	};
+	int64_t r = inputs_lend(&indexer->inputs, file, &build->error);
+	if (r >= 0)
+		r = indexer_ask(indexer, &open, &build->build_id, &build->error);
+	if (r < 0)
+		return (int)r;
+
+	if (build->build_id.failed)
+		return fail_memory(&build->error, "identifying a file");
+	if (build->build_id.size == 0 || build->build_id.size > BUILD_ID_MAX_SIZE)
+		return fail(&build->error, ENOEXEC, "%s has a build id of %zu bytes", file->name,
+			    build->build_id.size);
+	return 0;
+}
+
+static int write_target(struct conversion *conversion, struct indexer *indexer)
+{
+	struct build *build = conversion->build;
+	struct build_target *target = conversion->target;
+	int r = look_in_cache(build, target);
+	if (r < 0 || target_is_final(build, target))
+		return r;
+
+	target->tried = take_fingerprints(build, target);
+	target->converted = true;
+	indexer->inputs.sources = &target->sources;
+	r = conversion_begin(conversion);
+	if (r != 0 || target_is_final(build, target))
+		return r;
+	return conversion_write(conversion, indexer);
+}
+
+/* A target that fails here is left to a build of its own, which knows how to go on. */
+static int make_targets(struct build *build, struct indexer *indexer)
+{
+	struct conversion conversions[MAX_TARGETS];
+	size_t count = build->target_count, written = 0;
+	for (size_t i = 0; i < count; i++)
+		conversions[i] = conversion_of(build, &build->targets[i], build->uid);
+	while (written < count && write_target(&conversions[written], indexer) == 0)
+		written++;
+
+	int r = indexer_stop(indexer, 0, &build->error);
+	for (size_t i = 0; i < count; i++) {
+		build->targets[i].complete =
+			r == 0 && i < written && conversion_commit(&conversions[i]) == 0;
+		conversion_clear(&conversions[i]);
+	}
+	return r;
+}
+
+static int identify_for(struct build *build, uid_t owner)
+{
+	buffer_clear(&build->build_id);
+	build_clear_targets(build);
+
+	SCOPED(indexer) indexer = indexer_of(build, &build->targets[0], owner);
+	int r = start_indexer(build, &indexer);
+	if (r == 0)
+		r = open_file(build, &indexer);
+	return r < 0 ? indexer_stop(&indexer, r, &build->error) : make_targets(build, &indexer);
+}
+
+int build_identify(struct build *build)
+{
+	return run_with_retries(build, build->uid, identify_for);
+}

@@ -1,0 +1,55 @@
+/* The event loop, and the pools of threads that work for it. */
+#pragma once
+
+#include <event2/event.h>
+#include <time.h>
+
+#include "base/spin.h"
+#include "daemon/common/config.h"
+#include "daemon/common/pool.h"
+
+/* How a layer reports to the one above it. It runs on the loop. */
+struct callback {
+	void (*run)(void *context);
+	void *context;
+};
+
+static inline void callback_run(struct callback callback)
+{
+	callback.run(callback.context);
+}
+
+struct loop {
+	struct event_base *base;
+	struct pool *pools[POOL_COUNT];
+	uint64_t started_ms;
+	bool replied;  /* set by whoever has answered a request on the loop */
+	bool stopping; /* no new client is taken */
+	bool over;
+	struct spinner spinner;
+};
+
+/* Fills a zeroed loop. Clear it after a failure too. */
+int loop_init(struct loop *loop, const struct config *config, struct symd_error *err);
+
+/* The pools must be idle. */
+void loop_clear(struct loop *loop);
+
+/* Runs until `loop->over`. After a quick reply it polls for a moment before it sleeps, since a
+ * client in lockstep sends its next request within microseconds. */
+int loop_run(struct loop *loop, struct symd_error *err);
+
+bool loop_pools_are_idle(const struct loop *loop);
+
+static inline int timer_start(struct event *timer, uint64_t delay_ms)
+{
+	struct timeval delay = {(time_t)(delay_ms / 1000), (suseconds_t)(delay_ms % 1000 * 1000)};
+	return event_add(timer, &delay);
+}
+
+static inline uint64_t wall_clock_us(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}

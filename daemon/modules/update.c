@@ -1,0 +1,201 @@
+#include "daemon/modules/update.h"
+
+#include "base/text.h"
+#include "daemon/cache/builder.h"
+
+#define RECHECK_MS 2000
+#define FAILURE_MEMORY_MS 60000
+
+static bool is_final(const struct module *module, enum part_kind kind)
+{
+	const struct stored_part *held = module->parts[kind].held;
+	return held && (part_kind_is_companion(kind) || part_is_final(held->part));
+}
+
+static void note_outcome(struct module_part *entry, int r, const char *reason, const char *sources)
+{
+	free(entry->reason);
+	free(entry->sources);
+	entry->failure = r;
+	entry->reason = r < 0 ? strdup(reason) : NULL;
+	entry->sources = *sources ? strdup(sources) : NULL;
+	entry->retry_ms = monotonic_ms() + (build_failure_is_transient(r) ? 0 : FAILURE_MEMORY_MS);
+}
+
+static void take_target(struct module *module, struct build_target *target)
+{
+	struct module_part *entry = &module->parts[target->kind];
+	struct stored_part *best = target_best(target);
+	if (best && (!entry->held || part_improves_on(best->part, entry->held->part)))
+		module_hold(module, target->kind, best);
+	if (target->converted)
+		entry->tried = target->tried;
+}
+
+void update_adopt(struct module *module, struct build_target *target)
+{
+	module_drop_if_damaged(module, target->kind);
+	take_target(module, target);
+	if (target->converted)
+		note_outcome(&module->parts[target->kind], 0, NULL, buffer_text(&target->sources));
+}
+
+static void end_job(struct job *job, int r)
+{
+	struct module *module = job->context;
+	struct build_target *target = &job->build.targets[0];
+	struct module_part *entry = &module->parts[target->kind];
+	entry->job = NULL;
+	module_drop_if_damaged(module, target->kind);
+
+	if (entry->job_began) {
+		bool had_part = entry->held;
+		take_target(module, target);
+		/* A job that had nothing new to try leaves the last failure standing. */
+		if (r < 0 || target->converted || (entry->held && !had_part))
+			note_outcome(entry, r, job->build.error.message,
+				     buffer_text(&target->sources));
+		entry->checked = entry->job_began;
+		entry->recheck_ms =
+			monotonic_ms() + (build_failure_is_transient(r) ? 0 : RECHECK_MS);
+	}
+	modules_trim(module->user->users);
+	module_unpin(module);
+}
+
+static struct job *new_job(struct module *module, enum part_kind kind)
+{
+	SCOPED(buffer) subject = {0};
+	buffer_printf(&subject, "%s of ", part_kind_name(kind));
+	if (module->files.count)
+		buffer_append_text(&subject, module->files.items[0]->offered.name);
+	else
+		text_append_hex(&subject, module->build_id);
+
+	size_t file_count = part_kind_is_companion(kind) ? 0 : module->files.count;
+	return job_new(&module->modules->jobs, module->user, module->files.items, file_count,
+		       buffer_text(&subject));
+}
+
+static void describe_build(struct build *build, const struct module *module, enum part_kind kind)
+{
+	const struct module_part *entry = &module->parts[kind];
+	buffer_append(&build->build_id, module->build_id.data, module->build_id.size);
+	if (part_kind_is_companion(kind))
+		build->parent = stored_part_ref(module->parts[part_kind_parent(kind)].held);
+
+	struct build_target *target = &build->targets[build->target_count++];
+	target->kind = kind;
+	if (entry->held)
+		stored_part_assign(entry->held->shared ? &target->shared : &target->own,
+				   entry->held);
+	if (!entry->failure || monotonic_ms() < entry->retry_ms)
+		target->tried = entry->tried;
+}
+
+static void start_job(struct module *module, enum part_kind kind)
+{
+	struct module_part *entry = &module->parts[kind];
+	entry->job = new_job(module, kind);
+	if (!entry->job) {
+		note_outcome(entry, -ENOMEM, "out of memory starting a job", "");
+		entry->checked = module->clock;
+		return;
+	}
+
+	describe_build(&entry->job->build, module, kind);
+	entry->job->run = build_part;
+	entry->job->finished = end_job;
+	entry->job->context = module;
+	entry->job_began = module->clock;
+	module->pins++;
+	job_start(entry->job, POOL_DISK);
+}
+
+static void review(struct module *module, enum part_kind kind)
+{
+	struct module_part *entry = &module->parts[kind];
+	module_drop_if_damaged(module, kind);
+	if (entry->job || !entry->checked || is_final(module, kind) ||
+	    module->used_ms < entry->recheck_ms)
+		return;
+
+	/* With a part to answer from, nobody need wait for what is seldom found. */
+	if (entry->held)
+		start_job(module, kind);
+	else
+		entry->due = ++module->clock;
+}
+
+void update_review(struct module *module, uint32_t kinds)
+{
+	for (; kinds; kinds &= kinds - 1)
+		review(module, trailing_zeros(kinds));
+}
+
+void update_request(struct module *module)
+{
+	module->clock++;
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		module->parts[kind].due = module->clock;
+}
+
+static bool advance(struct module *module, enum part_kind kind, uint64_t since)
+{
+	struct module_part *entry = &module->parts[kind];
+	if (is_final(module, kind) || entry->checked >= MIN(entry->due, since))
+		return true;
+	if (!entry->job)
+		start_job(module, kind);
+	return !entry->job;
+}
+
+/* A parent's kind is lower than its companion's. */
+uint32_t update_advance(struct module *module, uint32_t kinds, uint64_t since)
+{
+	uint32_t pending = 0;
+	for (; kinds; kinds &= kinds - 1) {
+		enum part_kind kind = trailing_zeros(kinds), parent = part_kind_parent(kind);
+		bool can_be_built = parent == kind || module->parts[parent].held;
+		if ((pending & PART_BIT(parent)) || (can_be_built && !advance(module, kind, since)))
+			pending |= PART_BIT(kind);
+	}
+	return pending;
+}
+
+static bool holds_any_part(const struct module *module)
+{
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (module->parts[kind].held)
+			return true;
+	return false;
+}
+
+enum symd_status update_status(const struct module *module, uint32_t kinds, uint32_t pending,
+			       const char **ret_reason)
+{
+	*ret_reason = pending ? "the index is still being built" : NULL;
+	if (pending)
+		return SYMD_PENDING;
+
+	/* Without a companion, names merely stay mangled. */
+	const struct module_part *lacks_file = NULL;
+	for (; kinds; kinds &= kinds - 1) {
+		const struct module_part *entry = &module->parts[trailing_zeros(kinds)];
+		if (entry->held || part_kind_is_companion(trailing_zeros(kinds)))
+			continue;
+		if (entry->failure != -ENOENT) {
+			*ret_reason = entry->reason ? entry->reason : "the indexer gave no index";
+			return SYMD_FAILED;
+		}
+		lacks_file = entry;
+	}
+	if (!lacks_file)
+		return SYMD_OK;
+
+	bool is_known = holds_any_part(module);
+	*ret_reason = is_known && !module->files.count
+			      ? "the daemon does not hold the module's file; load it again"
+			      : lacks_file->reason;
+	return is_known ? SYMD_NEEDS_FILE : SYMD_UNKNOWN_MODULE;
+}

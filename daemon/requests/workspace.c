@@ -1,0 +1,78 @@
+#include "daemon/requests/workspace.h"
+
+#define MAX_SPARE 8
+
+static void workspace_free(struct workspace *workspace)
+{
+	answers_clear(&workspace->answers);
+	for (size_t i = 0; i < WORKSPACE_COLUMN_COUNT; i++)
+		buffer_clear(&workspace->columns[i]);
+	interner_clear(&workspace->strings);
+	int_map_clear(&workspace->string_offsets);
+	free(workspace);
+}
+
+static void make_empty(struct workspace *workspace)
+{
+	for (size_t i = 0; i < WORKSPACE_COLUMN_COUNT; i++) {
+		workspace->columns[i].size = 0;
+		workspace->columns[i].failed = false;
+	}
+	interner_reset(&workspace->strings);
+	int_map_reset(&workspace->string_offsets);
+}
+
+struct workspace *workspace_borrow(struct workspaces *workspaces, bool large)
+{
+	struct workspace *workspace = SLIST_FIRST(&workspaces->spare[large]);
+	if (workspace) {
+		SLIST_REMOVE_HEAD(&workspaces->spare[large], link);
+		workspaces->spare_counts[large]--;
+	} else if ((workspace = calloc(1, sizeof(*workspace)))) {
+		workspace->large = large;
+	}
+	return workspace;
+}
+
+void workspace_give_back(struct workspaces *workspaces, struct workspace *workspace)
+{
+	if (!workspace)
+		return;
+	if (workspaces->spare_counts[workspace->large] == MAX_SPARE) {
+		workspace_free(workspace);
+		return;
+	}
+	make_empty(workspace);
+	SLIST_INSERT_HEAD(&workspaces->spare[workspace->large], workspace, link);
+	workspaces->spare_counts[workspace->large]++;
+}
+
+void workspaces_clear(struct workspaces *workspaces)
+{
+	for (size_t large = 0; large < COUNT_OF(workspaces->spare); large++)
+		while (workspaces->spare_counts[large])
+			workspace_free(workspace_borrow(workspaces, large));
+}
+
+uint32_t workspace_add_string(struct workspace *workspace, const char *text)
+{
+	if (workspace->strings.data.size > MAX_REPLY_BYTES)
+		return 0; /* the reply will be refused anyway */
+
+	uint32_t offset = intern_string(&workspace->strings, text, strlen(text));
+	uint64_t *known = int_map_at(&workspace->string_offsets, (uintptr_t)text);
+	if (known)
+		*known = offset;
+	return offset;
+}
+
+int workspace_finish_strings(struct workspace *workspace, ProtobufCBinaryData *ret,
+			     struct symd_error *err)
+{
+	const struct buffer *strings = &workspace->strings.data;
+	intern_string(&workspace->strings, "", 0);
+	if (strings->failed)
+		return fail_reply_memory(err);
+	*ret = bytes_to_wire(buffer_bytes(strings));
+	return strings->size > MAX_REPLY_BYTES ? fail_reply_size(err) : 0;
+}
