@@ -1,12 +1,12 @@
-/* Sends one frame at a time. Long fields, such as copies of stacks, go to the socket from where
- * they lie. */
+/* Sends one request at a time. Its copies of stacks go to the socket from where they lie.
+ * Packing 28 copies of 8 KiB with protobuf-c first takes 3% to 7% more of the sender's time. */
 #pragma once
 
 #include "proto/frame.h"
 
 /* Zero has nothing to send. */
 struct sender {
-	struct buffer packed; /* all but the long fields */
+	struct buffer packed; /* all but the long copies */
 	ARRAY(struct iovec) runs;
 	size_t next_run;
 	size_t sent; /* bytes of this frame */
@@ -14,9 +14,9 @@ struct sender {
 
 void sender_clear(struct sender *sender);
 
-/* Replaces what is left to send. The fields of `message` must stay as they are until it has gone.
+/* Replaces what is left to send. The copies of stacks must stay as they are until it has gone.
  * Fails as frame_append() does. */
-int sender_load(struct sender *sender, const ProtobufCMessage *message, size_t limit,
+int sender_load(struct sender *sender, const Symd__Request *request, size_t limit,
 		struct symd_error *err);
 
 static inline bool sender_is_busy(const struct sender *sender)

@@ -15,11 +15,12 @@ struct symd_module {
 };
 
 /* The status and reason for an address that cannot be answered at all without a missing part. */
-enum symd_status index_lacks_part(const struct symd_module *index, const char **ret_reason);
+enum symd_status index_lacks_part(const struct symd_module *module, const char **ret_reason);
 
-/* The ELF address that `query` asks about. If the status is not OK there is none, and `ret_reason`
- * may say why. An ELF address needs no part, and is not checked against the load segments. */
-enum symd_status address_resolve(const struct symd_address *query, uint64_t *ret_elf_addr,
+/* The ELF address that `address` asks about. If the status is not OK there is none, and
+ * `ret_reason` may say why. An ELF address needs no part, and is not checked against the load
+ * segments. */
+enum symd_status address_resolve(const struct symd_address *address, uint64_t *ret_elf_addr,
 				 const char **ret_reason);
 /* `address` itself as an ELF address, or SYMD_NO_ADDRESS. */
 uint64_t address_to_elf_addr(const struct symd_address *address);

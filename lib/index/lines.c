@@ -19,8 +19,7 @@ int lines_part_open(void *contents, const struct container *container, struct sy
 	return r;
 }
 
-/* Every scope is one deeper than its parent, so a chain has the length that its first scope says.
- */
+/* Every scope is one deeper than its parent, so a chain is as long as its first scope says. */
 static bool depths_are_sound(const struct table *scopes)
 {
 	bool sound = true;

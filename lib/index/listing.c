@@ -9,16 +9,16 @@ void listing_clear(struct listing *listing)
 
 /* Lists the current range from `next_addr` up to `end`, or until it has reached the limit, and
  * leaves `next_addr` where it stopped. */
-typedef bool list_step(const struct symd_module *index, struct listing *listing, uint64_t end,
+typedef bool list_step(const struct symd_module *module, struct listing *listing, uint64_t end,
 		       size_t limit);
 
-static bool list_ranges(const struct symd_module *index, struct listing *listing, size_t limit,
+static bool list_ranges(const struct symd_module *module, struct listing *listing, size_t limit,
 			list_step *step)
 {
 	for (; listing->next_range < listing->range_count; listing->next_range++) {
 		struct symd_range range = listing->ranges[listing->next_range];
 		listing->next_addr = MAX(listing->next_addr, range.start);
-		if (!step(index, listing, range.end, limit))
+		if (!step(module, listing, range.end, limit))
 			return false;
 		if (listing->next_addr < range.end)
 			break;
@@ -55,11 +55,11 @@ static uint32_t listed_flags(uint64_t flags)
 	       (flags & SYMBOL_IS_WEAK ? SYMD_SYMBOL_WEAK : 0);
 }
 
-static struct symd_symbol describe_symbol(const struct symd_module *index,
+static struct symd_symbol describe_symbol(const struct symd_module *module,
 					  const struct listing *listing, uint32_t symbol)
 {
-	const struct symbols_part *part = &index->parts[PART_SYMBOLS]->symbols;
-	const struct part *companion = index->parts[PART_DEMANGLED_SYMBOLS];
+	const struct symbols_part *part = &module->parts[PART_SYMBOLS]->symbols;
+	const struct part *companion = module->parts[PART_DEMANGLED_SYMBOLS];
 	const char *name = symbol_string(part, symbol, SYMBOL_NAME);
 	if (listing->demangle && companion)
 		name = demangled_name(&companion->demangled, symbol, name);
@@ -73,10 +73,10 @@ static struct symd_symbol describe_symbol(const struct symd_module *index,
 	};
 }
 
-static bool list_symbols(const struct symd_module *index, struct listing *listing, uint64_t end,
+static bool list_symbols(const struct symd_module *module, struct listing *listing, uint64_t end,
 			 size_t limit)
 {
-	const struct symbols_part *part = &index->parts[PART_SYMBOLS]->symbols;
+	const struct symbols_part *part = &module->parts[PART_SYMBOLS]->symbols;
 	uint32_t first = first_symbol_from(part, listing->next_addr);
 	for (uint32_t symbol = first; symbol < part->symbols.count; symbol++) {
 		uint64_t start = symbol_start(part, symbol);
@@ -86,7 +86,7 @@ static bool list_symbols(const struct symd_module *index, struct listing *listin
 		listing->next_addr = MAX(listing->next_addr, start);
 		if (listing->symbols.count >= limit && !is_alias)
 			return true;
-		if (!array_push(&listing->symbols, describe_symbol(index, listing, symbol)))
+		if (!array_push(&listing->symbols, describe_symbol(module, listing, symbol)))
 			return false;
 	}
 	listing->next_addr = end;
@@ -117,11 +117,11 @@ static bool clip_to_lines(const struct lines_part *lines, struct symd_row *row)
 	       table_get(&lines->functions, function, FUNCTION_NAME);
 }
 
-static bool list_rows(const struct symd_module *index, struct listing *listing, uint64_t end,
+static bool list_rows(const struct symd_module *module, struct listing *listing, uint64_t end,
 		      size_t limit)
 {
-	const struct symbols_part *symbols = &index->parts[PART_SYMBOLS]->symbols;
-	const struct part *lines = index->parts[PART_LINES];
+	const struct symbols_part *symbols = &module->parts[PART_SYMBOLS]->symbols;
+	const struct part *lines = module->parts[PART_LINES];
 	while (listing->next_addr < end && listing->rows.count < limit) {
 		struct symd_row row = {listing->next_range, listing->next_addr, end,
 				       SYMD_COMPILER_UNKNOWN};
@@ -135,12 +135,12 @@ static bool list_rows(const struct symd_module *index, struct listing *listing, 
 	return true;
 }
 
-bool index_list_symbols(const struct symd_module *index, struct listing *listing, size_t limit)
+bool index_list_symbols(const struct symd_module *module, struct listing *listing, size_t limit)
 {
-	return list_ranges(index, listing, limit, list_symbols);
+	return list_ranges(module, listing, limit, list_symbols);
 }
 
-bool index_list_rows(const struct symd_module *index, struct listing *listing, size_t limit)
+bool index_list_rows(const struct symd_module *module, struct listing *listing, size_t limit)
 {
-	return list_ranges(index, listing, limit, list_rows);
+	return list_ranges(module, listing, limit, list_rows);
 }

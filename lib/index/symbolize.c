@@ -3,10 +3,12 @@
  * The passes avoid branches that depend on the address, which no predictor could learn. */
 #include "index/symbolize.h"
 
+#include "index/segments.h"
+
 #define BLOCK_SIZE 64
 
 /* One address on its way through the passes. */
-struct lookup {
+struct address_lookup {
 	const struct symbols_part *symbols;
 	const struct lines_part *lines;
 	struct address_probe symbol_probe;
@@ -34,12 +36,12 @@ struct chain {
 	uint32_t link; /* the next to fill */
 };
 
-struct block {
-	const struct symd_address *queries;
+struct address_block {
+	const struct symd_address *addresses;
 	struct symd_answer *answers;
 	size_t count;
 	uint32_t flags;
-	struct lookup lookups[BLOCK_SIZE];
+	struct address_lookup lookups[BLOCK_SIZE];
 	struct chain chains[BLOCK_SIZE + 1];
 	size_t chain_count;
 	size_t frame_count;
@@ -86,74 +88,74 @@ uint32_t symbolize_parts(uint32_t flags)
 	return parts;
 }
 
-static bool index_has_parts(const struct symd_module *index, uint32_t parts)
+static bool index_has_parts(const struct symd_module *module, uint32_t parts)
 {
 	for (unsigned kind = 0; kind < PART_KIND_COUNT; kind++)
-		if ((parts & PART_BIT(kind)) && !index->parts[kind])
+		if ((parts & PART_BIT(kind)) && !module->parts[kind])
 			return false;
 	return true;
 }
 
-/* Chooses the parts and the address to look up, for any query, and sets the answer's status. */
-static void prepare(struct lookup *lookup, const struct symd_address *query, uint32_t flags,
-		    struct symd_answer *answer)
+/* Chooses the parts and the address to look up, for any address, and sets the answer's status. */
+static void prepare(struct address_lookup *lookup, const struct symd_address *address,
+		    uint32_t flags, struct symd_answer *answer)
 {
-	const struct symd_module *index = query->module;
+	const struct symd_module *module = address->module;
 	lookup->symbols = &no_symbols;
 	lookup->lines = &no_lines;
-	answer->status = address_resolve(query, &lookup->elf_addr, &answer->reason);
-	if (answer->status == SYMD_OK && !index->parts[PART_SYMBOLS])
-		answer->status = index_lacks_part(index, &answer->reason);
+	answer->status = address_resolve(address, &lookup->elf_addr, &answer->reason);
+	if (answer->status == SYMD_OK && !module->parts[PART_SYMBOLS])
+		answer->status = index_lacks_part(module, &answer->reason);
 	if (answer->status != SYMD_OK)
 		return;
 
-	if (query->flags & SYMD_DATA)
+	if (address->flags & SYMD_DATA)
 		flags |= SYMD_NO_LINES;
-	lookup->symbols = &index->parts[PART_SYMBOLS]->symbols;
-	if (!(flags & SYMD_NO_LINES) && index->parts[PART_LINES])
-		lookup->lines = &index->parts[PART_LINES]->lines;
-	if (index->status != SYMD_OK && !index_has_parts(index, symbolize_parts(flags)))
-		answer->status = index_lacks_part(index, &answer->reason);
+	lookup->symbols = &module->parts[PART_SYMBOLS]->symbols;
+	if (!(flags & SYMD_NO_LINES) && module->parts[PART_LINES])
+		lookup->lines = &module->parts[PART_LINES]->lines;
+	if (module->status != SYMD_OK && !index_has_parts(module, symbolize_parts(flags)))
+		answer->status = index_lacks_part(module, &answer->reason);
 }
 
-static void begin_searches(struct block *block)
+static void begin_searches(struct address_block *block)
 {
 	for (size_t i = 0; i < block->count; i++) {
-		const struct symd_address *query = &block->queries[i];
-		struct part *const *parts = query->module->parts;
-		struct lookup *lookup = &block->lookups[i];
+		const struct symd_address *address = &block->addresses[i];
+		struct part *const *parts = address->module->parts;
+		struct address_lookup *lookup = &block->lookups[i];
 		struct symd_answer *answer = &block->answers[i];
 
-		if (LIKELY(query->flags == 0 && block->flags == 0 && parts[PART_SYMBOLS] &&
+		if (LIKELY(address->flags == 0 && block->flags == 0 && parts[PART_SYMBOLS] &&
 			   parts[PART_LINES])) {
 			lookup->symbols = &parts[PART_SYMBOLS]->symbols;
 			lookup->lines = &parts[PART_LINES]->lines;
-			lookup->elf_addr = query->address;
+			lookup->elf_addr = address->address;
 			answer->status = SYMD_OK;
 			answer->reason = NULL;
 		} else {
-			prepare(lookup, query, block->flags, answer);
+			prepare(lookup, address, block->flags, answer);
 		}
 		lookup->symbol_probe = address_map_begin(&lookup->symbols->map, lookup->elf_addr);
 		lookup->line_probe = address_map_begin(&lookup->lines->map, lookup->elf_addr);
 	}
 }
 
-static void find_rows(struct block *block)
+static void find_rows(struct address_block *block)
 {
-	struct lookup *end = block->lookups + block->count;
-	for (struct lookup *lookup = block->lookups; lookup < end; lookup++) {
+	struct address_lookup *end = block->lookups + block->count;
+	for (struct address_lookup *lookup = block->lookups; lookup < end; lookup++) {
 		address_map_advance(&lookup->symbols->map, lookup->symbol_probe);
 		address_map_advance(&lookup->lines->map, lookup->line_probe);
 	}
-	for (struct lookup *lookup = block->lookups; lookup < end; lookup++) {
+	for (struct address_lookup *lookup = block->lookups; lookup < end; lookup++) {
 		lookup->symbol_row =
 			address_map_finish(&lookup->symbols->map, lookup->symbol_probe);
 		lookup->line_row = address_map_finish(&lookup->lines->map, lookup->line_probe);
 		table_prefetch(&lookup->symbols->rows, lookup->symbol_row);
 		table_prefetch(&lookup->lines->rows, lookup->line_row);
 	}
-	for (struct lookup *lookup = block->lookups; lookup < end; lookup++) {
+	for (struct address_lookup *lookup = block->lookups; lookup < end; lookup++) {
 		const struct lines_part *lines = lookup->lines;
 		lookup->symbol = table_get32(&lookup->symbols->rows, lookup->symbol_row, 0);
 		lookup->scope = table_get32(&lines->rows, lookup->line_row, ROW_SCOPE);
@@ -163,18 +165,19 @@ static void find_rows(struct block *block)
 	}
 }
 
-static const char *scope_string(const struct lookup *lookup, enum function_field field)
+static const char *scope_string(const struct address_lookup *lookup, enum function_field field)
 {
 	const struct lines_part *lines = lookup->lines;
 	uint64_t function = table_get(&lines->scopes, lookup->scope, SCOPE_FUNCTION);
 	return string_or_null(lines->strings, table_get(&lines->functions, function, field));
 }
 
-static void explain_miss(const struct lookup *lookup, struct symd_answer *answer)
+static void explain_miss(const struct address_lookup *lookup, struct symd_answer *answer)
 {
 	if (lookup->symbols == &no_symbols)
 		return;
-	if (!symbols_contain(lookup->symbols, lookup->elf_addr)) {
+	if (!segments_hold(lookup->symbols->segments, lookup->symbols->segment_count,
+			   lookup->elf_addr)) {
 		answer->status = SYMD_OUTSIDE_MODULE;
 		answer->reason = NULL;
 	} else if (answer->status == SYMD_OK) {
@@ -184,12 +187,12 @@ static void explain_miss(const struct lookup *lookup, struct symd_answer *answer
 }
 
 /* Fills in each symbol, and starts the chain of each address that gets frames. */
-static void start_chains(struct block *block)
+static void start_chains(struct address_block *block)
 {
 	size_t frame_count = 0;
 	struct chain *chain = block->chains;
 	for (size_t i = 0; i < block->count; i++) {
-		const struct lookup *lookup = &block->lookups[i];
+		const struct address_lookup *lookup = &block->lookups[i];
 		const struct symbols_part *symbols = lookup->symbols;
 		struct symd_answer *answer = &block->answers[i];
 		answer->symbol_name = symbol_string(symbols, lookup->symbol, SYMBOL_NAME);
@@ -200,7 +203,7 @@ static void start_chains(struct block *block)
 		if (UNLIKELY((lookup->symbol | lookup->position) == 0) &&
 		    !scope_string(lookup, FUNCTION_NAME)) {
 			explain_miss(lookup, answer);
-		} else if (LIKELY(!(block->queries[i].flags & SYMD_DATA))) {
+		} else if (LIKELY(!(block->addresses[i].flags & SYMD_DATA))) {
 			*chain++ = (struct chain){lookup->lines, lookup->scope, lookup->position,
 						  (uint32_t)frame_count};
 			answer->frame_count =
@@ -213,7 +216,7 @@ static void start_chains(struct block *block)
 }
 
 /* Takes all chains outwards a level at a time; one that has ended drops out. */
-static void walk_chains(struct block *block, struct frame_link *links)
+static void walk_chains(struct address_block *block, struct frame_link *links)
 {
 	for (size_t count = block->chain_count; count;) {
 		size_t kept = 0;
@@ -258,14 +261,14 @@ static ALWAYS_INLINE struct symd_frame follow_link(struct frame_link link)
 	};
 }
 
-static void demangle(const struct block *block, const struct frame_link *link,
+static void demangle(const struct address_block *block, const struct frame_link *link,
 		     struct symd_frame *frame)
 {
 	for (size_t i = 0; i < block->count; i++) {
 		struct symd_answer *answer = &block->answers[i];
 		const struct part *symbols =
-			block->queries[i].module->parts[PART_DEMANGLED_SYMBOLS];
-		const struct part *lines = block->queries[i].module->parts[PART_DEMANGLED_LINES];
+			block->addresses[i].module->parts[PART_DEMANGLED_SYMBOLS];
+		const struct part *lines = block->addresses[i].module->parts[PART_DEMANGLED_LINES];
 		if (symbols)
 			answer->symbol_name = demangled_name(
 				&symbols->demangled, block->lookups[i].symbol, answer->symbol_name);
@@ -277,7 +280,7 @@ static void demangle(const struct block *block, const struct frame_link *link,
 }
 
 /* Hands each answer its frames. A physical function that DWARF does not name takes the symbol's. */
-static void finish_answers(const struct block *block, const struct frame_link *links,
+static void finish_answers(const struct address_block *block, const struct frame_link *links,
 			   struct symd_frame *frames)
 {
 	size_t end = 0;
@@ -298,7 +301,7 @@ static void finish_answers(const struct block *block, const struct frame_link *l
 	}
 }
 
-static bool symbolize_block(struct block *block, struct answers *out)
+static bool symbolize_block(struct address_block *block, struct answers *out)
 {
 	begin_searches(block);
 	find_rows(block);
@@ -319,7 +322,7 @@ static bool symbolize_block(struct block *block, struct answers *out)
 	return true;
 }
 
-int index_symbolize(const struct symd_address *queries, size_t count, uint32_t flags,
+int index_symbolize(const struct symd_address *addresses, size_t count, uint32_t flags,
 		    struct answers *out, struct symd_error *err)
 {
 	out->answers.count = 0;
@@ -328,10 +331,10 @@ int index_symbolize(const struct symd_address *queries, size_t count, uint32_t f
 		return fail_memory(err, "symbolizing");
 
 	size_t capacity = out->frames.capacity;
-	struct block block;
+	struct address_block block;
 	block.flags = flags;
 	for (size_t done = 0; done < count; done += block.count) {
-		block.queries = queries + done;
+		block.addresses = addresses + done;
 		block.answers = out->answers.items + done;
 		block.count = MIN(count - done, BLOCK_SIZE);
 		if (!symbolize_block(&block, out))

@@ -1,5 +1,4 @@
-/* Batches of addresses to symbols and source frames. The daemon and mapped clients both run this.
- */
+/* Batches of addresses to symbols and source frames, for the daemon and mapped clients alike. */
 #pragma once
 
 #include "index/index.h"
@@ -14,9 +13,9 @@ struct answers {
 void answers_clear(struct answers *answers);
 
 /* The PART_BITs of the parts that a whole answer takes. A missing companion leaves names mangled,
- * and the answer has the index's status unless that is OK. */
+ * and the answer has the module's status unless that is OK. */
 uint32_t symbolize_parts(uint32_t flags);
 
-/* Replaces the contents of `out` with an answer for each query. Fails only with ENOMEM. */
-int index_symbolize(const struct symd_address *queries, size_t count, uint32_t flags,
+/* Replaces the contents of `out` with an answer for each address. Fails only with ENOMEM. */
+int index_symbolize(const struct symd_address *addresses, size_t count, uint32_t flags,
 		    struct answers *out, struct symd_error *err);

@@ -77,24 +77,3 @@ uint32_t symbols_name_bucket(struct bytes name, uint32_t bucket_count)
 {
 	return (uint32_t)((hash_bytes(name.data, name.size) >> 32) * bucket_count >> 32);
 }
-
-bool symbols_contain(const struct symbols_part *part, uint64_t elf_addr)
-{
-	for (size_t i = 0; i < part->segment_count; i++)
-		if (elf_addr - part->segments[i].elf_addr < part->segments[i].memory_size)
-			return true;
-	return false;
-}
-
-bool symbols_offset_to_addr(const struct symbols_part *part, uint64_t file_offset,
-			    uint64_t *ret_elf_addr)
-{
-	for (size_t i = 0; i < part->segment_count; i++) {
-		const struct symd_segment *segment = &part->segments[i];
-		if (file_offset - segment->file_offset < segment->file_size) {
-			*ret_elf_addr = file_offset - segment->file_offset + segment->elf_addr;
-			return true;
-		}
-	}
-	return false;
-}

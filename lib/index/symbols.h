@@ -87,12 +87,6 @@ uint32_t symbols_part_record_count(const void *contents);
 /* Which of `bucket_count` buckets lists the symbols of that name. */
 uint32_t symbols_name_bucket(struct bytes name, uint32_t bucket_count);
 
-/* Whether a load segment covers `elf_addr`. */
-bool symbols_contain(const struct symbols_part *part, uint64_t elf_addr);
-/* False unless a load segment holds `file_offset`. */
-bool symbols_offset_to_addr(const struct symbols_part *part, uint64_t file_offset,
-			    uint64_t *ret_elf_addr);
-
 static inline uint64_t symbol_start(const struct symbols_part *part, uint32_t symbol)
 {
 	return part->bases[table_get(&part->symbols, symbol, SYMBOL_BASE)] +

@@ -120,27 +120,6 @@ struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t el
 	return row;
 }
 
-bool unwind_part_holds(const struct unwind_part *part, uint64_t elf_addr)
-{
-	for (size_t i = 0; i < part->segment_count; i++)
-		if (elf_addr - part->segments[i].elf_addr < part->segments[i].memory_size)
-			return true;
-	return false;
-}
-
-bool unwind_part_offset_to_addr(const struct unwind_part *part, uint64_t file_offset,
-				uint64_t *ret_elf_addr)
-{
-	for (size_t i = 0; i < part->segment_count; i++) {
-		const struct unwind_segment *segment = &part->segments[i];
-		if (file_offset - segment->file_offset < segment->file_size) {
-			*ret_elf_addr = file_offset - segment->file_offset + segment->elf_addr;
-			return true;
-		}
-	}
-	return false;
-}
-
 /* lld packs segments without padding, so a mapping's first page often starts in the segment
  * before its own. What counts is the executable segment that it holds most of. */
 bool unwind_part_code_shift(const struct unwind_part *part, uint64_t file_offset, uint64_t size,
@@ -148,7 +127,7 @@ bool unwind_part_code_shift(const struct unwind_part *part, uint64_t file_offset
 {
 	uint64_t most = 0;
 	for (size_t i = 0; i < part->segment_count; i++) {
-		const struct unwind_segment *segment = &part->segments[i];
+		const struct symd_segment *segment = &part->segments[i];
 		uint64_t start = MAX(file_offset, segment->file_offset);
 		uint64_t end = MIN(add_saturating(file_offset, size),
 				   add_saturating(segment->file_offset, segment->file_size));

@@ -57,6 +57,7 @@ struct unwind_target {
 	uint16_t big_endian;
 };
 
+/* For writers: a symd_segment whose `flags` cover its padding, so that this is written as zeros. */
 struct unwind_segment {
 	uint64_t elf_addr;
 	uint64_t memory_size;
@@ -66,7 +67,8 @@ struct unwind_segment {
 };
 
 _Static_assert(sizeof(struct stored_rule) == 32 && sizeof(struct rule_shortcut) == 8 &&
-		       sizeof(struct unwind_target) == 8 && sizeof(struct unwind_segment) == 40,
+		       sizeof(struct unwind_target) == 8 &&
+		       sizeof(struct unwind_segment) == sizeof(struct symd_segment),
 	       "on disk");
 
 struct unwind_part {
@@ -76,7 +78,7 @@ struct unwind_part {
 	const struct rule_shortcut *shortcuts;
 	const struct stored_rule *rules;
 	const struct symd_register_rule *registers;
-	const struct unwind_segment *segments;
+	const struct symd_segment *segments;
 	size_t rule_count;
 	size_t register_count;
 	size_t segment_count;
@@ -139,11 +141,6 @@ struct unwind_row {
 
 struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t elf_addr);
 
-/* Whether a load segment holds `elf_addr`. */
-bool unwind_part_holds(const struct unwind_part *part, uint64_t elf_addr);
-/* False unless a load segment holds `file_offset`. */
-bool unwind_part_offset_to_addr(const struct unwind_part *part, uint64_t file_offset,
-				uint64_t *ret_elf_addr);
 /* For `size` bytes of the binary that are mapped as code from `file_offset` on: what to add to a
  * file offset to get its ELF address. False if they hold no code. */
 bool unwind_part_code_shift(const struct unwind_part *part, uint64_t file_offset, uint64_t size,

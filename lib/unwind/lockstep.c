@@ -208,17 +208,17 @@ static ALWAYS_INLINE struct memo *memo_slot(const struct lockstep *lockstep,
 	return &lockstep->memos[key * 0x9e3779b97f4a7c15 >> lockstep->memo_shift];
 }
 
-struct search {
+struct rule_search {
 	const struct unwind_part *part; /* NULL if the lane's code has none at hand */
 	struct address_probe probe;
 	uint32_t mapping;
 	uint32_t row;
 };
 
-static struct search begin_search(const struct lane *lane)
+static struct rule_search begin_search(const struct lane *lane)
 {
 	uint64_t addr = lookup_addr_of(lane);
-	struct search search = {.mapping = code_space_find(lane->space, addr)};
+	struct rule_search search = {.mapping = code_space_find(lane->space, addr)};
 	const struct code_mapping *mapping =
 		search.mapping == NO_MAPPING ? NULL : code_space_open(lane->space, search.mapping);
 	if (mapping && mapping->kind == MAPPING_READY) {
@@ -232,14 +232,14 @@ static struct search begin_search(const struct lane *lane)
 static void plan_unremembered(struct lockstep *lockstep, const struct lane_list *lanes,
 			      struct lane_list *going)
 {
-	struct search searches[LANE_COUNT];
-	const struct search *end = searches + lanes->count;
+	struct rule_search searches[LANE_COUNT];
+	const struct rule_search *end = searches + lanes->count;
 	for (size_t i = 0; i < lanes->count; i++)
 		searches[i] = begin_search(lanes->items[i]);
-	for (const struct search *search = searches; search < end; search++)
+	for (const struct rule_search *search = searches; search < end; search++)
 		if (search->part)
 			address_map_advance(&search->part->map, search->probe);
-	for (struct search *search = searches; search < end; search++) {
+	for (struct rule_search *search = searches; search < end; search++) {
 		if (search->part) {
 			search->row = address_map_finish(&search->part->map, search->probe);
 			table_prefetch(&search->part->rows, search->row);

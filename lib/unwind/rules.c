@@ -2,7 +2,12 @@
  * prefetches for the next. */
 #include "unwind/rules.h"
 
+#include "index/segments.h"
+
 #define BLOCK_SIZE 32
+
+static const struct found_rule lacks_binary = {.status = SYMD_NEEDS_FILE,
+					       .reason = RULES_LACK_BINARY};
 
 static bool has_seen_binary(const struct part *part)
 {
@@ -10,48 +15,51 @@ static bool has_seen_binary(const struct part *part)
 }
 
 /* Sets all but the rule and its range, and gives the address to look up. */
-static uint64_t resolve(const struct symd_address *query, struct found_rule *found)
+static uint64_t resolve(const struct symd_address *address, struct found_rule *found)
 {
-	const struct part *part = query->module->parts[PART_UNWIND];
+	const struct part *part = address->module->parts[PART_UNWIND];
 	*found = (struct found_rule){.status = SYMD_OUTSIDE_MODULE};
 	if (!part) {
-		found->status = index_lacks_part(query->module, &found->reason);
+		found->status = index_lacks_part(address->module, &found->reason);
 		return 0;
 	}
 
-	bool is_offset = query->flags & SYMD_FILE_OFFSET;
-	bool is_return_address = query->flags & SYMD_RETURN_ADDRESS;
-	uint64_t addr = query->address - is_return_address;
+	bool is_offset = address->flags & SYMD_FILE_OFFSET;
+	bool is_return_address = address->flags & SYMD_RETURN_ADDRESS;
+	uint64_t addr = address->address - is_return_address;
 	if (is_offset && !has_seen_binary(part)) {
-		*found =
-			(struct found_rule){.status = SYMD_NEEDS_FILE, .reason = RULES_LACK_BINARY};
-	} else if (is_offset ? unwind_part_offset_to_addr(&part->unwind, addr, &addr)
-			     : unwind_part_holds(&part->unwind, addr)) {
-		*found = (struct found_rule){&part->unwind, .elf_addr = addr + is_return_address};
+		*found = lacks_binary;
+		return addr;
 	}
+
+	const struct unwind_part *unwind = &part->unwind;
+	bool is_inside = is_offset ? segments_offset_to_addr(unwind->segments,
+							     unwind->segment_count, addr, &addr)
+				   : segments_hold(unwind->segments, unwind->segment_count, addr);
+	if (is_inside)
+		*found = (struct found_rule){.part = unwind, .elf_addr = addr + is_return_address};
 	return addr;
 }
 
-static void finish(const struct symd_address *query, struct address_probe probe, uint32_t row,
+static void finish(const struct symd_address *address, struct address_probe probe, uint32_t row,
 		   struct found_rule *found)
 {
 	found->rule = unwind_part_row_rule(found->part, row);
-	if (found->rule != UNWIND_NO_RULE || has_seen_binary(query->module->parts[PART_UNWIND]))
+	if (found->rule != UNWIND_NO_RULE || has_seen_binary(address->module->parts[PART_UNWIND]))
 		unwind_part_row_bounds(found->part, probe, row, &found->start, &found->end);
 	else
-		*found =
-			(struct found_rule){.status = SYMD_NEEDS_FILE, .reason = RULES_LACK_BINARY};
+		*found = lacks_binary;
 }
 
-static void find_block(const struct symd_address *queries, size_t count, struct found_rule *found)
+static void find_block(const struct symd_address *addresses, size_t count, struct found_rule *found)
 {
 	struct address_probe probes[BLOCK_SIZE];
 	uint32_t rows[BLOCK_SIZE];
-	uint8_t live[BLOCK_SIZE]; /* the queries that have a part to search */
+	uint8_t live[BLOCK_SIZE]; /* the addresses that have a part to search */
 	size_t live_count = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		uint64_t addr = resolve(&queries[i], &found[i]);
+		uint64_t addr = resolve(&addresses[i], &found[i]);
 		if (found[i].part) {
 			probes[live_count] = address_map_begin(&found[i].part->map, addr);
 			live[live_count++] = (uint8_t)i;
@@ -65,13 +73,13 @@ static void find_block(const struct symd_address *queries, size_t count, struct 
 		table_prefetch(&found[live[i]].part->buckets, rows[i]);
 	}
 	for (size_t i = 0; i < live_count; i++)
-		finish(&queries[live[i]], probes[i], rows[i], &found[live[i]]);
+		finish(&addresses[live[i]], probes[i], rows[i], &found[live[i]]);
 }
 
-void index_find_rules(const struct symd_address *queries, size_t count, struct found_rule *found)
+void index_find_rules(const struct symd_address *addresses, size_t count, struct found_rule *found)
 {
 	for (size_t first = 0; first < count; first += BLOCK_SIZE)
-		find_block(queries + first, MIN(count - first, BLOCK_SIZE), found + first);
+		find_block(addresses + first, MIN(count - first, BLOCK_SIZE), found + first);
 }
 
 enum symd_stop step_by_answer(struct thread *thread, enum symd_status status,
@@ -87,10 +95,10 @@ enum symd_stop step_by_answer(struct thread *thread, enum symd_status status,
 	return status == SYMD_OK ? SYMD_NO_RULE : SYMD_NO_MODULE;
 }
 
-const char *rules_reason(const struct symd_module *index, enum symd_status status)
+const char *rules_reason(const struct symd_module *module, enum symd_status status)
 {
 	const char *reason = NULL;
-	if (status != SYMD_OK && status != SYMD_OUTSIDE_MODULE && index->status == status)
-		index_lacks_part(index, &reason);
+	if (status != SYMD_OK && status != SYMD_OUTSIDE_MODULE && module->status == status)
+		index_lacks_part(module, &reason);
 	return reason || status != SYMD_NEEDS_FILE ? reason : RULES_LACK_BINARY;
 }

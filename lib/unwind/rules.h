@@ -7,6 +7,7 @@
 /* The reason that goes with SYMD_NEEDS_FILE when there is a part. */
 #define RULES_LACK_BINARY "only the debug file has been seen, and this needs the binary"
 
+/* A symd_rule_answer whose rule is still an index, so that a reply can list each rule once. */
 struct found_rule {
 	const struct unwind_part *part; /* NULL unless the status is OK */
 	uint32_t rule;                  /* its index in the part */
@@ -17,11 +18,11 @@ struct found_rule {
 	const char *reason;
 };
 
-/* Fills in `count` of `found`. They borrow from the queries' indexes. */
-void index_find_rules(const struct symd_address *queries, size_t count, struct found_rule *found);
+/* Fills in `count` of `found`. They borrow from the addresses' modules. */
+void index_find_rules(const struct symd_address *addresses, size_t count, struct found_rule *found);
 
-/* The reason that goes with a status that was found elsewhere in the same index, or NULL. */
-const char *rules_reason(const struct symd_module *index, enum symd_status status);
+/* The reason that goes with a status that was found elsewhere in the same module, or NULL. */
+const char *rules_reason(const struct symd_module *module, enum symd_status status);
 
 /* For one whose rule is not UNWIND_NO_RULE. */
 static inline struct symd_rule found_rule_view(const struct found_rule *found)

@@ -4,6 +4,7 @@
 #include "unwind/space.h"
 #include "unwind/step.h"
 
+/* A symd_sample whose space is only its code, which is all that the daemon has. */
 struct sample {
 	const struct code_space *space;
 	const struct symd_registers *registers;
@@ -13,6 +14,7 @@ struct sample {
 /* The bits of its signed return addresses that are not address. */
 uint64_t sample_signature_mask(const struct sample *sample);
 
+/* A symd_stack_frame that names its mapping by index, as replies do. */
 struct stack_frame {
 	uint64_t pc;
 	uint32_t mapping;           /* an index in the space, or NO_MAPPING */

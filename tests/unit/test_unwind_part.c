@@ -1,4 +1,5 @@
 /* Parts of this very program: what they are built from, and what damage to them is caught. */
+#include "index/segments.h"
 #include "unwind_parts.h"
 
 static struct image *open_self(void)
@@ -59,7 +60,7 @@ static void another_machine_keeps_its_rules_and_gets_a_note(UNUSED void **state)
 static void a_mapping_belongs_to_the_code_segment_that_it_holds(UNUSED void **state)
 {
 	/* As lld lays out a small program: all of it in the file's first page. */
-	const struct unwind_segment segments[] = {
+	const struct symd_segment segments[] = {
 		{0x0000, 0x5c4, 0x000, 0x5c4, PF_R},
 		{0x15d0, 0x170, 0x5d0, 0x170, PF_R | PF_X},
 		{0x2740, 0x8c0, 0x740, 0x1e0, PF_R | PF_W},
@@ -69,9 +70,9 @@ static void a_mapping_belongs_to_the_code_segment_that_it_holds(UNUSED void **st
 	assert_true(unwind_part_code_shift(&part, 0, 0x1000, &value));
 	assert_int_equal(value, 0x1000);
 	assert_false(unwind_part_code_shift(&part, 0x1000, 0x1000, &value));
-	assert_true(unwind_part_offset_to_addr(&part, 0x741, &value));
+	assert_true(segments_offset_to_addr(segments, 3, 0x741, &value));
 	assert_int_equal(value, 0x2741);
-	assert_false(unwind_part_offset_to_addr(&part, 0x5c4, &value));
+	assert_false(segments_offset_to_addr(segments, 3, 0x5c4, &value));
 }
 
 static void damage_is_caught_and_named(UNUSED void **state)

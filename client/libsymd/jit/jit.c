@@ -1,6 +1,7 @@
 #include "libsymd/jit/jit.h"
 
 #include "base/sort.h"
+#include "libsymd/queries/space.h"
 
 /* One allocation holds it, its lines and its strings. */
 struct jit_entry {
@@ -172,8 +173,14 @@ bool jit_answer(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flag
 	struct symd_frame *frame = arena_calloc(&result->arena, 1, sizeof(*frame));
 	if (!frame || !(frame->function = result_text(result, text_to_wire(symbol->name))))
 		return false;
-	*answer = (struct symd_answer){frame,        1,   SYMD_OK, frame->function, symbol->start,
-				       symbol->size, NULL};
+	*answer = (struct symd_answer){
+		.frames = frame,
+		.frame_count = 1,
+		.status = SYMD_OK,
+		.symbol_name = frame->function,
+		.symbol_start = symbol->start,
+		.symbol_size = symbol->size,
+	};
 
 	const struct symd_jit_line *line = symd_jit_line_at(symbol, runtime_addr);
 	if (!line || !line->file)
@@ -181,4 +188,10 @@ bool jit_answer(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flag
 	frame->line = line->line;
 	frame->column = line->column;
 	return (frame->file = result_text(result, text_to_wire(line->file))) != NULL;
+}
+
+void symd_space_set_jit(struct symd_space *space, const struct symd_jit *jit)
+{
+	space->jit = jit;
+	space->jit_answer = jit_answer;
 }

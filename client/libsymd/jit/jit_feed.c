@@ -175,7 +175,7 @@ int symd_jit_follow(struct symd_jit *jit, const char *path, struct symd_error *e
 	return follow(jit, open_regular(path), path, (uid_t)-1, err);
 }
 
-struct process {
+struct jit_process {
 	uint32_t pid;
 	unsigned long inner_pid; /* as it knows itself */
 	uid_t owner;
@@ -183,8 +183,8 @@ struct process {
 };
 
 /* Shows `note` each line of /proc/PID/NAME. */
-static int scan(struct process *process, const char *name, void (*note)(struct process *, char *),
-		struct symd_error *err)
+static int scan(struct jit_process *process, const char *name,
+		void (*note)(struct jit_process *, char *), struct symd_error *err)
 {
 	char path[64];
 	snprintf(path, sizeof(path), "/proc/%u/%s", process->pid, name);
@@ -202,7 +202,7 @@ static int scan(struct process *process, const char *name, void (*note)(struct p
 }
 
 /* The last of the pids is that of the innermost namespace; the last uid owns new files. */
-static void note_status(struct process *process, char *line)
+static void note_status(struct jit_process *process, char *line)
 {
 	const char *last = strrchr(line, '\t');
 	if (last && starts_with(line, "NSpid:"))
@@ -212,7 +212,7 @@ static void note_status(struct process *process, char *line)
 }
 
 /* A runtime maps its jitdump, so that perf learns where it is. */
-static void note_mapping(struct process *process, char *line)
+static void note_mapping(struct jit_process *process, char *line)
 {
 	char name[32];
 	snprintf(name, sizeof(name), "jit-%lu.dump", process->inner_pid);
@@ -224,7 +224,7 @@ static void note_mapping(struct process *process, char *line)
 
 int symd_jit_follow_process(struct symd_jit *jit, uint32_t pid, struct symd_error *err)
 {
-	struct process process = {.pid = pid, .inner_pid = pid};
+	struct jit_process process = {.pid = pid, .inner_pid = pid};
 	int r = scan(&process, "status", note_status, err);
 	if (r < 0 || (r = scan(&process, "maps", note_mapping, err)) < 0)
 		return r;

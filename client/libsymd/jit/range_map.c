@@ -17,7 +17,7 @@ struct range_leaf {
 };
 
 /* The place after the last range of a leaf that starts at or before some address. */
-struct place {
+struct leaf_place {
 	size_t leaf;
 	size_t after;
 };
@@ -28,7 +28,7 @@ static struct rest *rest_at(struct range_leaf *leaf, size_t i)
 }
 
 /* The map must have a leaf. */
-static struct place locate(const struct range_map *map, uint64_t address)
+static struct leaf_place locate(const struct range_map *map, uint64_t address)
 {
 	size_t i =
 		count_keys_up_to(map->bounds.items, map->bounds.count, sizeof(uint64_t), address) -
@@ -37,12 +37,12 @@ static struct place locate(const struct range_map *map, uint64_t address)
 	/* One wait for memory, rather than one for each step of the search. */
 	for (size_t offset = 0; offset <= offsetof(struct range_leaf, count); offset += CACHE_LINE)
 		PREFETCH((const char *)leaf + offset);
-	return (struct place){
+	return (struct leaf_place){
 		i, count_keys_up_to(leaf->starts, leaf->count, sizeof(uint64_t), address)};
 }
 
 /* Makes `place` the one just after a range. False if no range lies before it. */
-static bool step_back_to_range(const struct range_map *map, struct place *place)
+static bool step_back_to_range(const struct range_map *map, struct leaf_place *place)
 {
 	if (place->after == 0 && place->leaf > 0)
 		place->after = map->leaves.items[--place->leaf]->count;
@@ -53,7 +53,7 @@ void *range_map_find(const struct range_map *map, uint64_t address)
 {
 	if (map->leaves.count == 0)
 		return NULL;
-	struct place place = locate(map, address);
+	struct leaf_place place = locate(map, address);
 	if (!step_back_to_range(map, &place))
 		return NULL;
 	const struct rest *rest = rest_at(map->leaves.items[place.leaf], place.after - 1);
@@ -62,10 +62,10 @@ void *range_map_find(const struct range_map *map, uint64_t address)
 
 bool range_map_next(const struct range_map *map, uint64_t address, struct range *ret)
 {
-	struct place place =
-		map->leaves.count && address ? locate(map, address - 1) : (struct place){0};
+	struct leaf_place place =
+		map->leaves.count && address ? locate(map, address - 1) : (struct leaf_place){0};
 	if (map->leaves.count && place.after == map->leaves.items[place.leaf]->count)
-		place = (struct place){place.leaf + 1, 0};
+		place = (struct leaf_place){place.leaf + 1, 0};
 	if (place.leaf == map->leaves.count)
 		return false;
 
@@ -117,7 +117,7 @@ static void remove_range(struct range_map *map, size_t leaf_index, size_t i)
 }
 
 /* Code that is added in ascending order leaves full leaves behind it. */
-static bool split_leaf(struct range_map *map, struct place *place, uint64_t start)
+static bool split_leaf(struct range_map *map, struct leaf_place *place, uint64_t start)
 {
 	struct range_leaf *left = map->leaves.items[place->leaf];
 	bool appends = place->after == LEAF_SIZE && place->leaf + 1 == map->leaves.count;
@@ -133,12 +133,12 @@ static bool split_leaf(struct range_map *map, struct place *place, uint64_t star
 	}
 	left->count = kept;
 	if (appends || place->after > kept)
-		*place = (struct place){place->leaf + 1, place->after - kept};
+		*place = (struct leaf_place){place->leaf + 1, place->after - kept};
 	return true;
 }
 
 /* `place` is that of the range's start, and nothing overlaps the range. */
-static bool insert_at(struct range_map *map, struct place place, struct range range)
+static bool insert_at(struct range_map *map, struct leaf_place place, struct range range)
 {
 	if (map->leaves.count == 0 && !add_leaf(map, 0, 0))
 		return false;
@@ -158,12 +158,12 @@ static bool insert_at(struct range_map *map, struct place place, struct range ra
 
 static bool insert(struct range_map *map, struct range range)
 {
-	return insert_at(map, map->leaves.count ? locate(map, range.start) : (struct place){0},
+	return insert_at(map, map->leaves.count ? locate(map, range.start) : (struct leaf_place){0},
 			 range);
 }
 
 /* Takes `hole` out of the range just before `place`, which overlaps it. */
-static bool cut(struct range_map *map, struct place place, struct range hole,
+static bool cut(struct range_map *map, struct leaf_place place, struct range hole,
 		range_count_change *on_change)
 {
 	struct range_leaf *leaf = map->leaves.items[place.leaf];
@@ -188,7 +188,7 @@ bool range_map_set(struct range_map *map, struct range range, range_count_change
 
 	/* From its last byte down. */
 	while (map->leaves.count) {
-		struct place place = locate(map, range.end - 1), before = place;
+		struct leaf_place place = locate(map, range.end - 1), before = place;
 		if (step_back_to_range(map, &before) &&
 		    rest_at(map->leaves.items[before.leaf], before.after - 1)->end > range.start) {
 			if (!cut(map, before, range, on_change))

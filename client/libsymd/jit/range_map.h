@@ -1,6 +1,7 @@
 /* Disjoint address ranges that change all the time: a B-tree of two levels. Its root is one sorted
  * array of leaves, which is small enough to stay in the cache and changes only when a leaf splits
- * or empties. Zero is an empty map. */
+ * or empties. Zero is an empty map.
+ * With 1M random ranges, tsearch() takes 4.8 times as long to add and tfind() 7.7 times to find. */
 #pragma once
 
 #include "base/array.h"

@@ -1,7 +1,14 @@
-#include "libsymd/queries/rules.h"
+#include "unwind/rules.h"
+#include "libsymd/queries/query.h"
 
 #define PIECE_SIZE 2048
 #define BLOCK_SIZE 256
+
+struct rules_query {
+	struct query query;
+	const struct symd_address *addresses;
+	struct symd_rule_answer *answers;
+};
 
 static void export_found(const struct found_rule *found, struct symd_rule *storage,
 			 struct symd_rule_answer *answer)
@@ -19,96 +26,88 @@ static void export_found(const struct found_rule *found, struct symd_rule *stora
 	};
 }
 
-static int find_here(struct batch *batch, const struct symd_address *addresses, size_t count,
-		     struct symd_rule_answer *answers, struct symd_error *err)
+static int answer(struct query *query, struct symd_error *err)
 {
-	struct symd_rule *rules = arena_array(&batch->result->arena, count, sizeof(*rules));
+	const struct rules_query *q = CONTAINER_OF(query, struct rules_query, query);
+	struct symd_rule *rules =
+		arena_array(query_arena(query), query->item_count, sizeof(*rules));
 	if (!rules)
 		return fail_memory(err, "looking up unwind rules");
 
-	for (size_t first = 0; first < count; first += BLOCK_SIZE) {
+	for (size_t first = 0; first < query->item_count; first += BLOCK_SIZE) {
 		struct found_rule found[BLOCK_SIZE];
-		size_t length = MIN(count - first, BLOCK_SIZE);
-		index_find_rules(addresses + first, length, found);
-		for (size_t i = 0; i < length; i++)
-			export_found(&found[i], &rules[first + i], &answers[first + i]);
+		size_t count = MIN(query->item_count - first, BLOCK_SIZE);
+		index_find_rules(q->addresses + first, count, found);
+		for (size_t i = 0; i < count; i++)
+			export_found(&found[i], &rules[first + i], &q->answers[first + i]);
 	}
 	return 0;
 }
 
-/* ---- Over the socket ---- */
-
-static int decode_reply(const Symd__UnwindRulesReply *reply, const struct symd_address *addresses,
-			size_t count, struct symd_rule_answer *answers, struct arena *arena,
-			struct symd_error *err)
+static bool encode(struct query *query, struct piece *piece, Symd__Request *request)
 {
-	struct symd_register_rule *items = arena_array(arena, reply->n_columns, sizeof(*items));
-	struct symd_rule *rules = arena_array(arena, reply->sources.len, sizeof(*rules));
-	if (!items || !rules)
-		return fail_memory(err, "decoding unwind rules");
-	if (!columns_read_rules(reply, count, items, rules))
-		return fail_reply(err, "unwind_rules");
+	const struct rules_query *q = CONTAINER_OF(query, struct rules_query, query);
+	request->unwind_rules->batch =
+		piece_encode_addresses(piece, query, q->addresses, PIECE_SIZE);
+	return request->unwind_rules->batch;
+}
 
-	for (size_t i = 0; i < count; i++) {
-		uint32_t rule = reply->rules[i];
-		enum symd_status status = reply->statuses.data[i];
-		if (rule >= reply->sources.len)
-			return fail_reply(err, "unwind_rules");
+static int decode(struct query *query, struct piece *piece, const Symd__Reply *reply)
+{
+	const struct rules_query *q = CONTAINER_OF(query, struct rules_query, query);
+	const Symd__UnwindRulesReply *body = reply->unwind_rules;
+	struct arena *arena = query_arena(query);
+	struct symd_register_rule *items = arena_array(arena, body->n_columns, sizeof(*items));
+	struct symd_rule *rules = arena_array(arena, body->sources.len, sizeof(*rules));
+	if (!items || !rules)
+		return -ENOMEM;
+	if (!columns_read_rules(body, piece->count, items, rules))
+		return -EPROTO;
+
+	for (size_t i = 0; i < piece->count; i++) {
+		const struct symd_address *address = &q->addresses[piece->first + i];
+		uint32_t rule = body->rules[i];
+		enum symd_status status = body->statuses.data[i];
+		if (rule >= body->sources.len)
+			return -EPROTO;
 		uint64_t elf_addr =
-			reply->n_elf_addresses ? reply->elf_addresses[i] : addresses[i].address;
-		answers[i] = (struct symd_rule_answer){
+			body->n_elf_addresses ? body->elf_addresses[i] : address->address;
+		q->answers[piece->first + i] = (struct symd_rule_answer){
 			.rule = rule ? &rules[rule] : NULL,
-			.start = reply->starts[i],
-			.end = reply->ends[i],
+			.start = body->starts[i],
+			.end = body->ends[i],
 			.elf_addr = status == SYMD_OK ? elf_addr : 0,
-			.reason = rules_reason(addresses[i].module, status),
+			.reason = rules_reason(address->module, status),
 			.status = status,
 		};
 	}
 	return 0;
 }
 
-static int ask_daemon(struct batch *batch, const struct symd_address *addresses, size_t count,
-		      struct symd_rule_answer *answers, struct symd_error *err)
-{
-	struct arena *arena = &batch->result->arena;
-	struct pieces pieces;
-	int r = batch_cut(batch, addresses, count, PIECE_SIZE, &pieces, err);
-	if (r < 0)
-		return r;
-	Symd__UnwindRulesRequest *requests = arena_array(arena, pieces.count, sizeof(*requests));
-	if (!requests)
-		return fail_memory(err, "making requests");
-
-	for (size_t i = 0; i < pieces.count; i++) {
-		requests[i] = (Symd__UnwindRulesRequest)SYMD__UNWIND_RULES_REQUEST__INIT;
-		requests[i].batch = &pieces.items[i].addresses;
-		pieces.calls[i] = CALL(UNWIND_RULES, .unwind_rules = &requests[i]);
-	}
-	r = batch_call(batch, &pieces, PART_BIT(PART_UNWIND), err);
-	for (size_t i = 0; r == 0 && i < pieces.count; i++) {
-		const struct piece *piece = &pieces.items[i];
-		r = decode_reply(pieces.calls[i].reply->unwind_rules, addresses + piece->first,
-				 piece->addresses.n_addresses, answers + piece->first, arena, err);
-	}
-	return r;
-}
+static const struct query_type rules_type = {
+	.body = SYMD__REQUEST__BODY_UNWIND_RULES,
+	.doing = "decoding unwind rules",
+	.answer = answer,
+	.encode = encode,
+	.decode = decode,
+};
 
 int batch_find_rules(struct batch *batch, const struct symd_address *addresses, size_t count,
 		     const struct symd_rule_answer **ret, struct symd_error *err)
 {
 	int r = batch_add_addresses(batch, addresses, count, &(uint32_t){0}, err);
-	if (r < 0 || (r = batch_prepare(batch, PART_BIT(PART_UNWIND), err)) < 0)
+	if (r < 0)
 		return r;
 
-	struct symd_rule_answer *answers =
-		arena_array(&batch->result->arena, count, sizeof(*answers));
-	if (!answers)
+	struct rules_query q = {
+		.query = {.batch = batch, .parts = PART_BIT(PART_UNWIND), .item_count = count},
+		.addresses = addresses,
+		.answers = arena_array(&batch->result->arena, count, sizeof(*q.answers)),
+	};
+	if (!q.answers)
 		return fail_memory(err, "looking up unwind rules");
-	*ret = answers;
-	return client_maps(batch->symd) || count == 0
-		       ? find_here(batch, addresses, count, answers, err)
-		       : ask_daemon(batch, addresses, count, answers, err);
+	*ret = q.answers;
+	return query_run(&rules_type, &q.query, err);
 }
 
 int symd_unwind_rules(struct symd *symd, const struct symd_address *addresses, size_t count,

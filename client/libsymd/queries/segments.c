@@ -1,46 +1,66 @@
-#include "libsymd/queries/one_module.h"
+#include "libsymd/queries/query.h"
 
-#define SYMBOLS PART_BIT(PART_SYMBOLS)
+/* Its one item is the module. */
+struct segments_query {
+	struct query query;
+	const struct symd_segment *segments;
+	size_t count;
+};
 
-static int ask_daemon(struct batch *batch, const struct symd_segment **ret, size_t *ret_count,
-		      struct symd_error *err)
+static int answer(struct query *query, UNUSED struct symd_error *err)
 {
-	Symd__ListSegmentsRequest request = SYMD__LIST_SEGMENTS_REQUEST__INIT;
-	request.build_id = bytes_to_wire(batch_module(batch)->build_id);
-	struct call call = CALL(LIST_SEGMENTS, .list_segments = &request);
-	int r = batch_call_one(batch, &call, SYMBOLS, err);
-	if (r < 0)
-		return r;
-
-	size_t count = call.reply->list_segments->n_segments;
-	struct symd_segment *segments =
-		arena_array(&batch->result->arena, count, sizeof(*segments));
-	if (!segments)
-		return fail_memory(err, "listing segments");
-	for (size_t i = 0; i < count; i++) {
-		const Symd__Segment *from = call.reply->list_segments->segments[i];
-		segments[i] =
-			(struct symd_segment){from->address, from->memory_size, from->file_offset,
-					      from->file_size, from->flags};
-	}
-	*ret = segments;
-	*ret_count = count;
+	struct segments_query *q = CONTAINER_OF(query, struct segments_query, query);
+	const struct symbols_part *part = &query_module(query)->parts[PART_SYMBOLS]->symbols;
+	q->segments = part->segments;
+	q->count = part->segment_count;
 	return 0;
 }
 
-int symd_list_segments(struct symd_module *handle, struct symd_result *result,
+static bool encode(UNUSED struct query *query, struct piece *piece, Symd__Request *request)
+{
+	request->list_segments->build_id = piece->build_ids[0];
+	return true;
+}
+
+static int decode(struct query *query, UNUSED struct piece *piece, const Symd__Reply *reply)
+{
+	struct segments_query *q = CONTAINER_OF(query, struct segments_query, query);
+	q->count = reply->list_segments->n_segments;
+	struct symd_segment *segments =
+		arena_array(query_arena(query), q->count, sizeof(*segments));
+	if (!segments)
+		return -ENOMEM;
+	for (size_t i = 0; i < q->count; i++) {
+		const Symd__Segment *from = reply->list_segments->segments[i];
+		segments[i] = (struct symd_segment){
+			.elf_addr = from->address,
+			.memory_size = from->memory_size,
+			.file_offset = from->file_offset,
+			.file_size = from->file_size,
+			.flags = from->flags,
+		};
+	}
+	q->segments = segments;
+	return 0;
+}
+
+static const struct query_type segments_type = {
+	.body = SYMD__REQUEST__BODY_LIST_SEGMENTS,
+	.doing = "listing segments",
+	.answer = answer,
+	.encode = encode,
+	.decode = decode,
+};
+
+int symd_list_segments(struct symd_module *module, struct symd_result *result,
 		       const struct symd_segment **ret, size_t *ret_count, struct symd_error *err)
 {
-	struct client_module *module = client_module_of(handle);
-	struct batch batch;
-	int r = batch_begin_one(&batch, module, result, SYMBOLS, err);
-	if (r < 0)
-		return r;
-	if (!client_maps(module->symd))
-		return ask_daemon(&batch, ret, ret_count, err);
-
-	const struct symbols_part *part = &module->index.parts[PART_SYMBOLS]->symbols;
-	*ret = part->segments;
-	*ret_count = part->segment_count;
-	return 0;
+	struct batch batch = batch_begin_one(module, result);
+	struct segments_query q = {
+		.query = {.batch = &batch, .parts = PART_BIT(PART_SYMBOLS), .item_count = 1},
+	};
+	int r = query_run(&segments_type, &q.query, err);
+	*ret = q.segments;
+	*ret_count = q.count;
+	return r;
 }

@@ -121,8 +121,8 @@ static void insert(struct symd_space *space, size_t at, struct symd_mapping mapp
 	mapping.problem = backing->problem;
 	shift(space, at, at + 1);
 	space->mappings.items[at] = mapping;
-	space->code.items[at] =
-		(struct code_mapping){mapping.start, mapping.end, .kind = kind_of(&mapping)};
+	space->code.items[at] = (struct code_mapping){
+		.start = mapping.start, .end = mapping.end, .kind = kind_of(&mapping)};
 	space->backings.items[at] = backing_ref(backing);
 }
 
@@ -219,13 +219,9 @@ int symd_space_copy(const struct symd_space *space, struct symd_space **ret, str
 	for (size_t i = 0; i < space->mappings.count; i++)
 		insert(copy, i, space->mappings.items[i], space->backings.items[i]);
 	copy->jit = space->jit;
+	copy->jit_answer = space->jit_answer;
 	*ret = MOVE(copy);
 	return 0;
-}
-
-void symd_space_set_jit(struct symd_space *space, const struct symd_jit *jit)
-{
-	space->jit = jit;
 }
 
 uint32_t symd_space_machine(const struct symd_space *space)

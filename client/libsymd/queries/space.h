@@ -20,7 +20,12 @@ DEFINE_OWNED(backing, backing_unref);
 struct symd_space {
 	struct symd *symd;
 	const struct arch *arch;
-	const struct symd_jit *jit; /* borrowed; or NULL */
+
+	/* Borrowed; or NULL. jit/ sets both, and jit.h describes the function. */
+	const struct symd_jit *jit;
+	bool (*jit_answer)(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flags,
+			   struct symd_result *result, struct symd_answer *answer);
+
 	/* These three run in parallel. Between calls, no code_mapping is attached to a part. */
 	ARRAY(struct symd_mapping) mappings;
 	ARRAY(struct code_mapping) code;
@@ -28,9 +33,9 @@ struct symd_space {
 
 	/* For the call that is running; see stacks.h. */
 	struct code_space view;
-	struct stacks_call *call;
-	uint64_t call_serial;
-	uint32_t place;
+	struct stacks_query *query;
+	uint64_t batch_serial;
+	uint32_t position; /* in the last request that named it */
 };
 
 DEFINE_OWNED(symd_space, symd_space_free);

@@ -1,7 +1,5 @@
 #include "libsymd/queries/stacks.h"
 
-#include "libsymd/jit/jit.h"
-
 #include "unwind/lockstep.h"
 
 /* A mapping that has been given its part for the length of a call. */
@@ -12,19 +10,19 @@ struct attachment {
 
 static int attach(struct symd_space *space, uint32_t index, struct symd_error *err)
 {
-	struct stacks_call *call = space->call;
+	struct stacks_query *q = space->query;
 	const struct symd_mapping *mapping = &space->mappings.items[index];
 	int r = module_prepare(client_module_of(mapping->module), PART_BIT(PART_UNWIND),
-			       call->batch.deadline_ms, err);
+			       q->query.batch->deadline_ms, err);
 	if (r < 0 || !client_maps(space->symd))
 		return r;
 
-	struct symd_result *result = call->batch.result;
+	struct symd_result *result = q->query.batch->result;
 	struct attachment *attachment = arena_alloc(&result->arena, sizeof(*attachment));
 	if (!attachment || !module_lend(client_module_of(mapping->module), result))
 		return fail_memory(err, "holding a module's index");
-	*attachment = (struct attachment){call->attachments, &space->code.items[index]};
-	call->attachments = attachment;
+	*attachment = (struct attachment){q->attachments, &space->code.items[index]};
+	q->attachments = attachment;
 
 	const struct part *part = mapping->module->parts[PART_UNWIND];
 	code_mapping_attach(attachment->mapping, space->arch, part ? &part->unwind : NULL,
@@ -39,8 +37,8 @@ static int fetch_rule(struct symd_space *space, uint32_t index, uint64_t runtime
 	struct symd_address address =
 		symd_mapping_address(&space->mappings.items[index], runtime_addr, 0);
 	const struct symd_rule_answer *answer;
-	batch_forget_modules(&space->call->batch);
-	int r = batch_find_rules(&space->call->batch, &address, 1, &answer, err);
+	batch_forget_modules(space->query->query.batch);
+	int r = batch_find_rules(space->query->query.batch, &address, 1, &answer, err);
 	if (r < 0)
 		return r;
 
@@ -54,30 +52,29 @@ static int fetch_rule(struct symd_space *space, uint32_t index, uint64_t runtime
 static void on_attach(void *context, uint32_t index)
 {
 	struct symd_space *space = context;
-	if (!space->call->failure)
-		space->call->failure = attach(space, index, space->call->err);
+	if (!space->query->failure)
+		space->query->failure = attach(space, index, space->query->err);
 }
 
 static bool on_find_rule(void *context, uint32_t index, uint64_t runtime_addr,
 			 struct symd_rule *ret)
 {
 	struct symd_space *space = context;
-	struct stacks_call *call = space->call;
-	int r = call->failure ? call->failure
-			      : fetch_rule(space, index, runtime_addr, ret, call->err);
-	call->failure = MIN(r, 0);
+	struct stacks_query *q = space->query;
+	int r = q->failure ? q->failure : fetch_rule(space, index, runtime_addr, ret, q->err);
+	q->failure = MIN(r, 0);
 	return r > 0;
 }
 
 static bool take_stack(void *context, size_t sample, const struct walked_stack *walked)
 {
-	struct stacks_call *call = context;
+	struct stacks_query *q = context;
 	struct symd_stack_frame *frames =
-		arena_alloc(&call->batch.result->arena, walked->frame_count * sizeof(*frames));
-	if (!frames || call->failure)
+		arena_alloc(query_arena(&q->query), walked->frame_count * sizeof(*frames));
+	if (!frames || q->failure)
 		return false;
 
-	const struct symd_mapping *mappings = call->samples[sample].space->mappings.items;
+	const struct symd_mapping *mappings = q->samples[sample].space->mappings.items;
 	for (size_t i = 0; i < walked->frame_count; i++) {
 		const struct stack_frame *frame = &walked->frames[i];
 		frames[i] = (struct symd_stack_frame){
@@ -87,47 +84,70 @@ static bool take_stack(void *context, size_t sample, const struct walked_stack *
 			.flags = frame->is_return_address * SYMD_RETURN_ADDRESS,
 		};
 	}
-	call->stacks[sample] = (struct symd_stack){frames, NULL, walked->frame_count, walked->stop};
+	q->stacks[sample] = (struct symd_stack){
+		.frames = frames, .frame_count = walked->frame_count, .stop = walked->stop};
 	return true;
 }
 
-static int walk_here(struct stacks_call *call, struct symd_error *err)
+static int walk_here(struct query *query, struct symd_error *err)
 {
-	struct arena *arena = &call->batch.result->arena;
-	struct sample *samples = arena_array(arena, call->count, sizeof(*samples));
+	struct stacks_query *q = CONTAINER_OF(query, struct stacks_query, query);
+	struct arena *arena = query_arena(&q->query);
+	struct sample *samples = arena_array(arena, q->query.item_count, sizeof(*samples));
 	if (!samples)
 		return fail_memory(err, "unwinding");
-	for (size_t i = 0; i < call->count; i++) {
-		const struct symd_sample *given = &call->samples[i];
-		samples[i] = (struct sample){&given->space->view, given->registers, given->memory};
+	for (size_t i = 0; i < q->query.item_count; i++) {
+		const struct symd_sample *given = &q->samples[i];
+		samples[i] = (struct sample){.space = &given->space->view,
+					     .registers = given->registers,
+					     .memory = given->memory};
 	}
 
-	struct stack_batch batch = {samples, call->count, call->frame_limit, take_stack, call};
+	struct stack_batch batch = {
+		.samples = samples,
+		.sample_count = query->item_count,
+		.frame_limit = q->frame_limit,
+		.sink = take_stack,
+		.context = q,
+	};
 	bool walked = lockstep_walk(&batch, arena);
-	for (const struct attachment *at = call->attachments; at; at = at->next)
+	for (const struct attachment *at = q->attachments; at; at = at->next)
 		at->mapping->kind = MAPPING_DEFERRED;
-	if (call->failure)
-		return call->failure;
+	if (q->failure)
+		return q->failure;
 	return walked ? 0 : fail_memory(err, "unwinding");
 }
 
-static int list_spaces(struct stacks_call *call, struct symd_error *err)
+static const struct query_type stacks_type = {
+	.body = SYMD__REQUEST__BODY_UNWIND_STACKS,
+	.doing = "decoding stacks",
+	.answer = walk_here,
+	.encode = stacks_encode,
+	.decode = stacks_decode,
+};
+
+static int list_spaces(struct stacks_query *q, struct symd_error *err)
 {
-	struct symd *symd = call->batch.symd;
-	for (size_t i = 0; i < call->count; i++) {
-		struct symd_space *space = call->samples[i].space;
-		if (!space || space->symd != symd || !call->samples[i].registers)
+	struct symd *symd = q->query.batch->symd;
+	for (size_t i = 0; i < q->query.item_count; i++) {
+		struct symd_space *space = q->samples[i].space;
+		if (!space || space->symd != symd || !q->samples[i].registers)
 			return fail(err, EINVAL,
 				    "sample %zu lacks registers, or a space of this client", i);
-		if (space->call_serial == symd->batch_serial)
+		if (space->batch_serial == symd->batch_serial)
 			continue;
 
-		space->call = call;
-		space->call_serial = symd->batch_serial;
-		space->place = (uint32_t)call->space_count;
-		space->view = (struct code_space){space->arch, space->code.items, space->code.count,
-						  on_attach,   on_find_rule,      space};
-		call->spaces[call->space_count++] = space;
+		space->query = q;
+		space->batch_serial = symd->batch_serial;
+		space->view = (struct code_space){
+			.arch = space->arch,
+			.mappings = space->code.items,
+			.mapping_count = space->code.count,
+			.attach = on_attach,
+			.find_rule = on_find_rule,
+			.context = space,
+		};
+		q->spaces[q->space_count++] = space;
 	}
 	return 0;
 }
@@ -139,11 +159,11 @@ static bool is_in_module(const struct symd_stack_frame *frame)
 	return frame->mapping && frame->mapping->module;
 }
 
-static size_t list_addresses(const struct stacks_call *call, struct symd_address *addresses)
+static size_t list_addresses(const struct stacks_query *q, struct symd_address *addresses)
 {
 	size_t count = 0;
-	for (size_t i = 0; i < call->count; i++) {
-		const struct symd_stack *stack = &call->stacks[i];
+	for (size_t i = 0; i < q->query.item_count; i++) {
+		const struct symd_stack *stack = &q->stacks[i];
 		for (size_t f = 0; f < stack->frame_count; f++) {
 			const struct symd_stack_frame *frame = &stack->frames[f];
 			if (is_in_module(frame))
@@ -154,97 +174,98 @@ static size_t list_addresses(const struct stacks_call *call, struct symd_address
 	return count;
 }
 
-/* `found` has an answer for each frame that is in a module, and `answers` gets one for every frame.
- */
-static bool share_out(struct stacks_call *call, const struct symd_answer *found,
-		      struct symd_answer *answers)
+/* The result holds an answer, and maybe an ELF address, for each frame that is in a module. This
+ * replaces them with one for every frame. False when memory ran out. */
+static bool spread_answers(struct stacks_query *q, size_t frame_count)
 {
+	struct symd_result *result = q->query.batch->result;
+	const struct symd_answer *found = result->first_answer;
+	const uint64_t *found_addr = result->elf_addrs;
+	struct symd_answer *answer = arena_array(&result->arena, frame_count, sizeof(*answer));
+	uint64_t *elf_addr =
+		found_addr ? arena_array(&result->arena, frame_count, sizeof(*elf_addr)) : NULL;
+	if (!answer || (found_addr && !elf_addr))
+		return false;
+	result->first_answer = answer;
+	result->elf_addrs = elf_addr;
+
 	const struct symd_answer unknown = {.status = SYMD_UNKNOWN_MODULE};
-	for (size_t i = 0; i < call->count; i++) {
-		struct symd_stack *stack = &call->stacks[i];
-		stack->answers = answers;
-		const struct symd_jit *jit = call->samples[i].space->jit;
-		for (size_t f = 0; f < stack->frame_count; f++, answers++) {
+	for (size_t i = 0; i < q->query.item_count; i++) {
+		const struct symd_space *space = q->samples[i].space;
+		struct symd_stack *stack = &q->stacks[i];
+		stack->answers = answer;
+		for (size_t f = 0; f < stack->frame_count; f++, answer++) {
 			const struct symd_stack_frame *frame = &stack->frames[f];
-			*answers = is_in_module(frame) ? *found++ : unknown;
-			if (jit && !is_in_module(frame) &&
-			    !jit_answer(jit, frame->pc, frame->flags, call->batch.result, answers))
+			bool was_asked = is_in_module(frame);
+			*answer = was_asked ? *found++ : unknown;
+			if (elf_addr)
+				*elf_addr++ = was_asked ? *found_addr++ : SYMD_NO_ADDRESS;
+			if (!was_asked && space->jit &&
+			    !space->jit_answer(space->jit, frame->pc, frame->flags, result, answer))
 				return false;
 		}
 	}
 	return true;
 }
 
-/* Likewise for the ELF addresses that run parallel to them. */
-static bool share_out_elf_addrs(struct stacks_call *call, const struct symd_answer *answers,
-				size_t frame_count)
-{
-	struct symd_result *result = call->batch.result;
-	const uint64_t *found = result->elf_addrs;
-	if (!found)
-		return true;
-	uint64_t *next = arena_array(&result->arena, frame_count, sizeof(*next));
-	result->elf_addrs = next;
-	result->first_answer = answers;
-	for (size_t i = 0; next && i < call->count; i++)
-		for (size_t f = 0; f < call->stacks[i].frame_count; f++)
-			*next++ = is_in_module(&call->stacks[i].frames[f]) ? *found++
-									   : SYMD_NO_ADDRESS;
-	return next;
-}
-
-static int symbolize(struct stacks_call *call, uint32_t flags, struct symd_error *err)
+static int symbolize(struct stacks_query *q, uint32_t flags, struct symd_error *err)
 {
 	size_t frame_count = 0;
-	for (size_t i = 0; i < call->count; i++)
-		frame_count += call->stacks[i].frame_count;
-
-	struct arena *arena = &call->batch.result->arena;
-	struct symd_address *addresses = arena_array(arena, frame_count, sizeof(*addresses));
-	struct symd_answer *answers = arena_array(arena, frame_count, sizeof(*answers));
-	if (!addresses || !answers)
+	for (size_t i = 0; i < q->query.item_count; i++)
+		frame_count += q->stacks[i].frame_count;
+	struct symd_address *addresses =
+		arena_array(query_arena(&q->query), frame_count, sizeof(*addresses));
+	if (!addresses)
 		return fail_memory(err, "symbolizing stacks");
 
 	const struct symd_answer *found;
-	batch_forget_modules(&call->batch);
-	int r = batch_symbolize(&call->batch, addresses, list_addresses(call, addresses), flags,
-				&found, err);
-	if (r == 0 &&
-	    !(share_out(call, found, answers) && share_out_elf_addrs(call, answers, frame_count)))
+	size_t count = list_addresses(q, addresses);
+	batch_forget_modules(q->query.batch);
+	int r = batch_symbolize(q->query.batch, addresses, count, flags, &found, err);
+	if (r == 0 && !spread_answers(q, frame_count))
 		return fail_memory(err, "symbolizing stacks");
 	return r;
 }
 
-static int unwind_stacks(struct stacks_call *call, const struct symd_unwind_options *options,
+static int unwind_stacks(struct stacks_query *q, const struct symd_unwind_options *options,
 			 struct symd_error *err)
 {
-	struct arena *arena = &call->batch.result->arena;
-	call->frame_limit = options->frame_limit ? options->frame_limit : DEFAULT_FRAME_LIMIT;
-	if (call->frame_limit > MAX_FRAME_LIMIT)
-		return fail(err, E2BIG, "a frame limit of %u is past the most, %u",
-			    call->frame_limit, MAX_FRAME_LIMIT);
-	call->stacks = arena_array(arena, call->count, sizeof(*call->stacks));
-	call->spaces = arena_array(arena, call->count, sizeof(struct symd_space *));
-	if (!call->stacks || !call->spaces)
+	struct query *query = &q->query;
+	q->frame_limit = options->frame_limit ? options->frame_limit : DEFAULT_FRAME_LIMIT;
+	if (q->frame_limit > MAX_FRAME_LIMIT)
+		return fail(err, E2BIG, "a frame limit of %u is past the most, %u", q->frame_limit,
+			    MAX_FRAME_LIMIT);
+	q->stacks = arena_array(query_arena(query), query->item_count, sizeof(*q->stacks));
+	q->spaces = arena_array(query_arena(query), query->item_count, sizeof(struct symd_space *));
+	if (!q->stacks || !q->spaces)
 		return fail_memory(err, "unwinding");
 
-	int r = list_spaces(call, err);
+	int r = list_spaces(q, err);
 	if (r < 0)
 		return r;
-	bool remote = !client_maps(call->batch.symd) && stacks_fit_requests(call);
-	r = remote ? stacks_ask_daemon(call, err) : walk_here(call, err);
-	return r == 0 && options->symbolize ? symbolize(call, options->symbolize_flags, err) : r;
+	/* A walk in this process prepares each module only when a stack leads into it. */
+	if (client_maps(query->batch->symd) || !stacks_fit_requests(q))
+		return walk_here(query, err);
+	r = stacks_add_modules(q, err);
+	return r < 0 ? r : query_run(&stacks_type, query, err);
 }
 
 int symd_unwind_stacks(struct symd *symd, const struct symd_sample *samples, size_t count,
 		       const struct symd_unwind_options *options, struct symd_result *result,
 		       const struct symd_stack **ret, struct symd_error *err)
 {
-	struct stacks_call call = {batch_begin(symd, result), samples, count, .err = err};
+	struct batch batch = batch_begin(symd, result);
+	struct stacks_query q = {
+		.query = {.batch = &batch, .parts = PART_BIT(PART_UNWIND), .item_count = count},
+		.samples = samples,
+		.err = err,
+	};
 	struct symd_unwind_options complete;
-	int r = options_copy(&complete, sizeof(complete), options, call.err);
+	int r = options_copy(&complete, sizeof(complete), options, err);
 	if (r == 0)
-		r = unwind_stacks(&call, &complete, call.err);
-	*ret = call.stacks;
+		r = unwind_stacks(&q, &complete, err);
+	if (r == 0 && complete.symbolize)
+		r = symbolize(&q, complete.symbolize_flags, err);
+	*ret = q.stacks;
 	return r;
 }

@@ -1,26 +1,29 @@
-/* One symd_unwind_stacks(). stacks.c walks in this process, and stacks_remote.c has the daemon do
- * so. */
+/* One symd_unwind_stacks(). stacks.c walks in this process; stacks_wire.c makes the requests that
+ * have the daemon do so, and reads their replies. */
 #pragma once
 
-#include "libsymd/queries/rules.h"
+#include "libsymd/queries/query.h"
 #include "libsymd/queries/space.h"
 
-struct stacks_call {
-	struct batch batch;
+struct stacks_query {
+	struct query query; /* its items are the samples */
 	const struct symd_sample *samples;
-	size_t count;
 	uint32_t frame_limit;
 	struct symd_stack *stacks; /* to fill in, one for each sample */
 
-	/* The distinct spaces, each of which knows this call and its `place` here. */
+	/* The distinct spaces, each of which points back to this query. */
 	struct symd_space **spaces;
 	size_t space_count;
 
 	struct attachment *attachments;
-	int failure;
+	int failure; /* in a callback of the walk */
 	struct symd_error *err;
 };
 
-/* Whether requests can hold the call's samples. None can hold a callback. */
-bool stacks_fit_requests(const struct stacks_call *call);
-int stacks_ask_daemon(struct stacks_call *call, struct symd_error *err);
+/* Whether requests can hold the samples. None can hold a callback. */
+bool stacks_fit_requests(const struct stacks_query *q);
+/* Adds every module that a request would name to the batch. */
+int stacks_add_modules(struct stacks_query *q, struct symd_error *err);
+
+bool stacks_encode(struct query *query, struct piece *piece, Symd__Request *request);
+int stacks_decode(struct query *query, struct piece *piece, const Symd__Reply *reply);

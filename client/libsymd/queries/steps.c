@@ -1,6 +1,7 @@
 /* Single steps, and the registers that they work on. A step runs in this process even when the
  * client does not map: a rule is far smaller than the stack that it reads. */
-#include "libsymd/queries/rules.h"
+#include "libsymd/queries/batch.h"
+#include "unwind/rules.h"
 
 const char *symd_register_name(uint32_t machine, unsigned column)
 {
@@ -46,7 +47,7 @@ static void take_step(const struct symd_step *step, const struct symd_rule_answe
 {
 	const struct symd_rule *rule = found->rule;
 	struct thread thread = {.memory = step->memory};
-	memcpy(&thread.registers, step->registers, sizeof(thread.registers));
+	thread.registers = *step->registers;
 
 	enum symd_stop stop = step_by_answer(&thread, found->status, rule, step->address_bits);
 	*answer = (struct symd_step_answer){
@@ -54,7 +55,7 @@ static void take_step(const struct symd_step *step, const struct symd_rule_answe
 		.found_by = stop ? 0 : found_by_rule(rule),
 		.status = found->status,
 		.reason = found->reason,
-		.caller = {thread.registers.pc, thread.registers.known, {0}},
+		.caller = {.pc = thread.registers.pc, .known = thread.registers.known},
 	};
 	for (uint64_t left = thread.registers.known; left; left &= left - 1)
 		answer->caller.values[trailing_zeros(left)] =

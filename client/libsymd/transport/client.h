@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "index/format.h"
 #include "libsymd/transport/connection.h"
 
 #define NO_DEADLINE UINT64_MAX
@@ -13,11 +14,16 @@ struct symd {
 	struct connection connection;
 	LIST_HEAD(, client_module) modules;
 	bool met_other_format; /* the daemon has parts that this library cannot read */
-	uint64_t batch_serial; /* see batch.h */
+	uint64_t batch_serial; /* rises with each batch, which marks its modules and spaces with it
+				*/
 };
 
 /* Whether lookups run in this process. Ask after preparing the modules, which can change it. */
-bool client_maps(const struct symd *symd);
+static inline bool client_maps(const struct symd *symd)
+{
+	return !(symd->options.flags & SYMD_NO_MAP) && !symd->met_other_format &&
+	       symd->connection.greeting.part_format == PART_FORMAT;
+}
 
 /* Until when a call that starts now waits for builds, on the clock of monotonic_ms(). */
 uint64_t client_deadline(const struct symd *symd);

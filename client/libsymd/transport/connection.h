@@ -4,30 +4,9 @@
 #include <symd.h>
 
 #include "base/spin.h"
+#include "libsymd/transport/call.h"
 #include "libsymd/transport/start.h"
 #include "proto/sender.h"
-
-/* Descriptors, which the list owns. Zero is empty. */
-struct fd_list {
-	int fds[MAX_FILES];
-	size_t count;
-};
-
-void fd_list_clear(struct fd_list *list);
-
-/* A request and its reply. Every request can safely be sent twice. */
-struct call {
-	Symd__Request request;         /* its id and fd_count are filled in */
-	const struct fd_list *offered; /* or NULL */
-	struct fd_list *received;      /* NULL if the reply brings no descriptors */
-	bool may_take_long;            /* the daemon bounds its time, and silence is no failure */
-	const Symd__Reply *reply;      /* has the body that belongs to the request's */
-};
-
-/* CALL(SYMBOLIZE, .symbolize = &body) */
-#define CALL(kind, ...)                                                                            \
-	((struct call){.request = {PROTOBUF_C_MESSAGE_INIT(&symd__request__descriptor),            \
-				   .body_case = SYMD__REQUEST__BODY_##kind, __VA_ARGS__}})
 
 /* What the daemon said of itself when the connection was last made. */
 struct greeting {
@@ -73,10 +52,7 @@ int connection_call(struct connection *connection, struct call *calls, size_t co
 int connection_stop_daemon(struct connection *connection, struct arena *arena,
 			   struct symd_error *err);
 
-/* ---- For connection.c, exchange.c and server.c ---- */
-
-/* Fails with the daemon's code and words. */
-int refusal_of(const Symd__Error *error, struct symd_error *err);
+/* ---- exchange.c, for connection.c ---- */
 
 /* Like connection_call(), for those calls that have no reply yet, on the socket as it is. Fails
  * with ECONNRESET if that is lost. Sets `ret_in_step` if it can be used again after a failure. */

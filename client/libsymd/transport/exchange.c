@@ -7,7 +7,8 @@
 /* Enough to keep the daemon's workers busy while replies are being read. */
 #define WINDOW 8
 
-struct exchange {
+/* Calls on their way. */
+struct pipeline {
 	struct connection *connection;
 	struct call *calls;
 	size_t count;
@@ -17,12 +18,6 @@ struct exchange {
 	size_t in_flight;
 	bool refused;
 };
-
-void fd_list_clear(struct fd_list *list)
-{
-	while (list->count)
-		close(list->fds[--list->count]);
-}
 
 static int transfer_failure(const struct connection *connection, ssize_t r, struct symd_error *err)
 {
@@ -36,89 +31,82 @@ static int transfer_failure(const struct connection *connection, ssize_t r, stru
 		    strerrordesc_np((int)-r));
 }
 
-static bool has_unwritten(const struct exchange *x)
+static bool has_unwritten(const struct pipeline *p)
 {
-	return sender_is_busy(&x->connection->sender);
+	return sender_is_busy(&p->connection->sender);
 }
 
 /* Returns 1 if there is something to write. */
-static int pack_next(struct exchange *x, struct symd_error *err)
+static int pack_next(struct pipeline *p, struct symd_error *err)
 {
-	if (has_unwritten(x))
+	if (has_unwritten(p))
 		return 1;
-	while (x->packed < x->count && x->calls[x->packed].reply)
-		x->packed++;
-	if (x->packed == x->count || x->in_flight == WINDOW)
+	while (p->packed < p->count && p->calls[p->packed].reply)
+		p->packed++;
+	if (p->packed == p->count || p->in_flight == WINDOW)
 		return 0;
 
-	struct connection *connection = x->connection;
-	struct call *call = &x->calls[x->packed];
-	call->request.id = x->first_id + x->packed++;
+	struct connection *connection = p->connection;
+	struct call *call = &p->calls[p->packed];
+	call->request.id = p->first_id + p->packed++;
 	call->request.fd_count = call->offered ? (uint32_t)call->offered->count : 0;
-	x->in_flight++;
-	int r = sender_load(&connection->sender, &call->request.base,
+	p->in_flight++;
+	int r = sender_load(&connection->sender, &call->request,
 			    connection->greeting.max_request_bytes, err);
 	return r < 0 ? r : 1;
 }
 
 /* Until the window or the socket is full. */
-static int write_requests(struct exchange *x, struct symd_error *err)
+static int write_requests(struct pipeline *p, struct symd_error *err)
 {
-	struct sender *sender = &x->connection->sender;
+	struct sender *sender = &p->connection->sender;
 	int r;
-	while ((r = pack_next(x, err)) > 0) {
+	while ((r = pack_next(p, err)) > 0) {
 		const struct fd_list *offered =
-			sender->sent ? NULL : x->calls[x->packed - 1].offered;
-		r = sender_send(sender, x->connection->fd, offered ? offered->fds : NULL,
+			sender->sent ? NULL : p->calls[p->packed - 1].offered;
+		r = sender_send(sender, p->connection->fd, offered ? offered->fds : NULL,
 				offered ? offered->count : 0);
-		if (r == -EAGAIN && x->count > 1)
+		if (r == -EAGAIN && p->count > 1)
 			return 0;
 		if (r < 0)
-			return transfer_failure(x->connection, r, err);
+			return transfer_failure(p->connection, r, err);
 	}
 	return r;
 }
 
-int refusal_of(const Symd__Error *error, struct symd_error *err)
-{
-	int code = error->code > 0 && error->code < 4096 ? (int)error->code : EPROTO;
-	return fail(err, code, "%.*s", (int)MIN(error->message.len, sizeof(err->message)),
-		    error->message.len ? (const char *)error->message.data : "");
-}
-
-static int take_reply(struct exchange *x, struct bytes frame, struct symd_error *err)
+static int take_reply(struct pipeline *p, struct bytes frame, struct symd_error *err)
 {
 	const Symd__Reply *reply;
-	int r = frame_unpack(&symd__reply__descriptor, frame, x->arena, &reply, err);
+	int r = frame_unpack(&symd__reply__descriptor, frame, p->arena, &reply, err);
 	if (r < 0)
 		return r;
 
-	uint64_t position = reply->id - x->first_id;
-	struct call *call = position < x->packed ? &x->calls[position] : NULL;
+	uint64_t position = reply->id - p->first_id;
+	struct call *call = position < p->packed ? &p->calls[position] : NULL;
 	if (reply->body_case == SYMD__REPLY__BODY_ERROR) {
-		x->refused = call != NULL;
+		p->refused = call != NULL;
 		return refusal_of(reply->error, err);
 	}
 	if (!call || call->reply || (int)reply->body_case != (int)call->request.body_case ||
 	    reply->fd_count > (call->received ? MAX_FILES : 0))
 		return fail(err, EPROTO, "the daemon at %s sent a reply that fits no request",
-			    x->connection->path);
+			    p->connection->path);
 
 	if (call->received) {
-		r = inbox_take_fds(&x->connection->inbox, reply->fd_count, call->received->fds,
+		r = inbox_take_fds(&p->connection->inbox, reply->fd_count, call->received->fds,
 				   err);
 		call->received->count = r < 0 ? 0 : reply->fd_count;
 	}
 	call->reply = reply;
-	x->in_flight--;
+	p->in_flight--;
 	return r;
 }
 
 /* The daemon stops reading from a client that does not read, so wait for either direction. */
-static ssize_t wait_for_socket(const struct exchange *x)
+static ssize_t wait_for_socket(const struct pipeline *p)
 {
-	struct pollfd waiting = {x->connection->fd, POLLIN | (has_unwritten(x) ? POLLOUT : 0), 0};
-	int ready = poll(&waiting, 1, (int)x->connection->patience_ms);
+	struct pollfd waiting = {p->connection->fd, POLLIN | (has_unwritten(p) ? POLLOUT : 0), 0};
+	int ready = poll(&waiting, 1, (int)p->connection->patience_ms);
 	if (ready < 0 && errno != EINTR)
 		return -errno;
 	return ready == 0 ? -EAGAIN : 1;
@@ -130,15 +118,15 @@ static bool is_readable(void *context)
 	return poll(&(struct pollfd){connection->fd, POLLIN, 0}, 1, 0) > 0;
 }
 
-static int read_replies(struct exchange *x, struct symd_error *err)
+static int read_replies(struct pipeline *p, struct symd_error *err)
 {
-	struct connection *connection = x->connection;
-	if (x->count == 1)
+	struct connection *connection = p->connection;
+	if (p->count == 1)
 		spin_until(&connection->spinner, is_readable, connection);
 	ssize_t got = inbox_receive(&connection->inbox, connection->fd);
-	if (got == -EAGAIN && x->count > 1)
-		got = wait_for_socket(x);
-	if (got == -EAGAIN && x->calls->may_take_long)
+	if (got == -EAGAIN && p->count > 1)
+		got = wait_for_socket(p);
+	if (got == -EAGAIN && p->calls->may_take_long)
 		return 0;
 	if (got <= 0)
 		return transfer_failure(connection, got, err);
@@ -146,7 +134,7 @@ static int read_replies(struct exchange *x, struct symd_error *err)
 	struct bytes frame;
 	int r;
 	while ((r = inbox_take_frame(&connection->inbox, MAX_REPLY_BYTES, &frame, err)) > 0)
-		if ((r = take_reply(x, frame, err)) < 0)
+		if ((r = take_reply(p, frame, err)) < 0)
 			break;
 	return r;
 }
@@ -154,7 +142,13 @@ static int read_replies(struct exchange *x, struct symd_error *err)
 int exchange(struct connection *connection, struct call *calls, size_t count, struct arena *arena,
 	     bool *ret_in_step, struct symd_error *err)
 {
-	struct exchange x = {connection, calls, count, arena, .first_id = connection->next_id};
+	struct pipeline p = {
+		.connection = connection,
+		.calls = calls,
+		.count = count,
+		.arena = arena,
+		.first_id = connection->next_id,
+	};
 	connection->next_id += count;
 	sender_cancel(&connection->sender);
 
@@ -162,12 +156,12 @@ int exchange(struct connection *connection, struct call *calls, size_t count, st
 	if (count > 1)
 		fcntl(connection->fd, F_SETFL, O_NONBLOCK);
 	int r;
-	while ((r = write_requests(&x, err)) == 0 && x.in_flight)
-		if ((r = read_replies(&x, err)) < 0)
+	while ((r = write_requests(&p, err)) == 0 && p.in_flight)
+		if ((r = read_replies(&p, err)) < 0)
 			break;
 	if (count > 1)
 		fcntl(connection->fd, F_SETFL, 0);
 
-	*ret_in_step = r == 0 || (x.refused && x.in_flight == 1);
+	*ret_in_step = r == 0 || (p.refused && p.in_flight == 1);
 	return r;
 }

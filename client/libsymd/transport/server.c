@@ -16,7 +16,7 @@
 #define MAX_RETRY_AFTER_S 10
 
 /* A handle, and the call that it is at. */
-struct transfer {
+struct http_transfer {
 	CURL *handle;
 	struct call *call; /* NULL while it is free */
 	bool is_running;
@@ -35,7 +35,7 @@ struct server {
 	uint32_t patience_ms;
 	CURLM *multi;
 	pid_t owner; /* the process that made `multi` */
-	struct transfer transfers[WINDOW];
+	struct http_transfer transfers[WINDOW];
 };
 
 /* ---- Opening and closing ---- */
@@ -145,7 +145,7 @@ static size_t take_bytes(char *data, UNUSED size_t one, size_t size, void *reply
 	return buffer->failed || buffer->size > MAX_REPLY_BYTES ? 0 : size;
 }
 
-static bool make_handle(struct server *server, struct transfer *t)
+static bool make_handle(struct server *server, struct http_transfer *t)
 {
 	const struct libcurl *curl = &server->curl;
 	if (t->handle || !(t->handle = curl->easy_init()))
@@ -164,7 +164,7 @@ static bool make_handle(struct server *server, struct transfer *t)
 	return true;
 }
 
-static int assign(struct server *server, struct transfer *t, struct call *call,
+static int assign(struct server *server, struct http_transfer *t, struct call *call,
 		  struct symd_error *err)
 {
 	const char *route = route_name(call->request.body_case);
@@ -195,7 +195,7 @@ static int assign(struct server *server, struct transfer *t, struct call *call,
 	return 0;
 }
 
-static int send_if_due(struct server *server, struct transfer *t, struct symd_error *err)
+static int send_if_due(struct server *server, struct http_transfer *t, struct symd_error *err)
 {
 	if (!t->call || t->is_running || monotonic_ms() < t->due_ms)
 		return 0;
@@ -206,7 +206,7 @@ static int send_if_due(struct server *server, struct transfer *t, struct symd_er
 	return t->is_running ? 0 : fail_memory(err, "making a request");
 }
 
-static void stop(struct server *server, struct transfer *t)
+static void stop(struct server *server, struct http_transfer *t)
 {
 	if (t->is_running)
 		server->curl.multi_remove_handle(server->multi, t->handle);
@@ -226,7 +226,7 @@ static bool is_worth_repeating(CURLcode code, long status)
 }
 
 /* Up to half as long again, so that clients that were turned away together return apart. */
-static uint64_t pause_ms(const struct server *server, const struct transfer *t)
+static uint64_t pause_ms(const struct server *server, const struct http_transfer *t)
 {
 	curl_off_t asked_s = 0;
 	server->curl.easy_getinfo(t->handle, CURLINFO_RETRY_AFTER, &asked_s);
@@ -236,8 +236,8 @@ static uint64_t pause_ms(const struct server *server, const struct transfer *t)
 	return least_ms + (getrandom(&chance, 1, GRND_NONBLOCK) == 1 ? least_ms * chance / 512 : 0);
 }
 
-static int take_reply(struct server *server, struct transfer *t, long status, struct arena *arena,
-		      struct symd_error *err)
+static int take_reply(struct server *server, struct http_transfer *t, long status,
+		      struct arena *arena, struct symd_error *err)
 {
 	const Symd__Reply *reply;
 	struct call *call = MOVE(t->call);
@@ -257,8 +257,8 @@ static int take_reply(struct server *server, struct transfer *t, long status, st
 	return 0;
 }
 
-static int finish(struct server *server, struct transfer *t, CURLcode code, struct arena *arena,
-		  struct symd_error *err)
+static int finish(struct server *server, struct http_transfer *t, CURLcode code,
+		  struct arena *arena, struct symd_error *err)
 {
 	long status = 0;
 	server->curl.easy_getinfo(t->handle, CURLINFO_RESPONSE_CODE, &status);
@@ -286,13 +286,13 @@ static int take_turn(struct server *server, struct arena *arena, struct symd_err
 	uint64_t wait_ms = 1000, now_ms = monotonic_ms();
 	for (CURLMsg *message;
 	     r == 0 && (message = server->curl.multi_info_read(server->multi, &count));) {
-		struct transfer *t = server->transfers;
+		struct http_transfer *t = server->transfers;
 		while (t->handle != message->easy_handle)
 			t++;
 		r = finish(server, t, message->data.result, arena, err);
 		wait_ms = 0;
 	}
-	for (const struct transfer *t = server->transfers; t < server->transfers + WINDOW; t++)
+	for (const struct http_transfer *t = server->transfers; t < server->transfers + WINDOW; t++)
 		if (t->call && !t->is_running)
 			wait_ms = MIN(wait_ms, t->due_ms - MIN(t->due_ms, now_ms));
 	if (r == 0 && wait_ms)
@@ -305,7 +305,8 @@ static int run_calls(struct server *server, struct call *next, const struct call
 {
 	for (;;) {
 		bool is_busy = false;
-		for (struct transfer *t = server->transfers; t < server->transfers + WINDOW; t++) {
+		for (struct http_transfer *t = server->transfers; t < server->transfers + WINDOW;
+		     t++) {
 			while (next < end && next->reply)
 				next++;
 			int r = !t->call && next < end ? assign(server, t, next++, err) : 0;
@@ -330,7 +331,7 @@ int server_call(struct server *server, struct call *calls, size_t count, struct 
 	}
 
 	int r = count ? run_calls(server, calls, calls + count, arena, err) : 0;
-	for (struct transfer *t = server->transfers; t < server->transfers + WINDOW; t++) {
+	for (struct http_transfer *t = server->transfers; t < server->transfers + WINDOW; t++) {
 		stop(server, t);
 		t->call = NULL;
 	}

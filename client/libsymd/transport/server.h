@@ -2,7 +2,7 @@
  * route, on which a proxy can hash. One that is lost or turned away is sent again. */
 #pragma once
 
-#include "libsymd/transport/connection.h"
+#include "libsymd/transport/call.h"
 
 struct server;
 

@@ -43,7 +43,7 @@ static void call(struct bench *bench, const Symd__Request *request)
 	struct symd_error error;
 	struct bytes frame;
 	const Symd__Reply *reply;
-	int r = sender_load(&bench->sender, &request->base, MAX_REQUEST_BYTES, &error);
+	int r = sender_load(&bench->sender, request, MAX_REQUEST_BYTES, &error);
 	while (r == 0 && sender_is_busy(&bench->sender))
 		r = sender_send(&bench->sender, bench->fd, NULL, 0);
 	if (r < 0)

@@ -1,0 +1,92 @@
+/* A question that has two ways to its answer: from mapped parts, or from the daemon. query_run()
+ * prepares the modules and chooses. For the daemon it cuts the query into pieces, a request each,
+ * sends them, repeats those whose modules were lost, and has the replies decoded in order. */
+#pragma once
+
+#include "libsymd/queries/batch.h"
+
+/* The start of each query's own struct, which adds its arguments and its results. */
+struct query {
+	struct batch *batch; /* its modules must have been added */
+	uint32_t parts;
+	size_t item_count; /* of what is asked about: addresses, names, samples... */
+};
+
+/* The items of one request. */
+struct piece {
+	size_t first;
+	size_t count;
+	void *context; /* from `encode` to `decode` */
+
+	/* The modules that the request names, in its order. */
+	struct client_module **modules;
+	ProtobufCBinaryData *build_ids;
+	size_t module_count;
+};
+
+struct query_type {
+	Symd__Request__BodyCase body;
+	const char *doing; /* for the message when memory runs out */
+
+	/* Answers all of it from the modules' parts. */
+	int (*answer)(struct query *query, struct symd_error *err);
+	/* Fills in the body of `request` with items from `piece->first` on. It may lower
+	 * `piece->count`, which starts as the most that the daemon takes. False when memory ran
+	 * out. */
+	bool (*encode)(struct query *query, struct piece *piece, Symd__Request *request);
+	/* Returns 0, -ENOMEM or -EPROTO. A query about one module has one request out at a time, so
+	 * for a reply that is only a page it may lower `piece->count` to what was finished. */
+	int (*decode)(struct query *query, struct piece *piece, const Symd__Reply *reply);
+};
+
+static inline struct arena *query_arena(const struct query *query)
+{
+	return &query->batch->result->arena;
+}
+
+/* For a query about one module. */
+static inline struct symd_module *query_module(const struct query *query)
+{
+	return &query->batch->only_module->index;
+}
+
+/* For query_run(). */
+int query_prepare_one(struct query *query, struct symd_error *err);
+int query_ask_daemon(const struct query_type *type, struct query *query, struct symd_error *err);
+
+/* Inline, so that a mapped client calls `answer` directly. */
+static ALWAYS_INLINE int query_run(const struct query_type *type, struct query *query,
+				   struct symd_error *err)
+{
+	struct batch *batch = query->batch;
+	int r = batch->only_module ? query_prepare_one(query, err)
+				   : batch_prepare(batch, query->parts, err);
+	if (r < 0)
+		return r;
+	if (client_maps(batch->symd))
+		return type->answer(query, err);
+	return query_ask_daemon(type, query, err);
+}
+
+/* ---- For `encode`. The piece of a query about one module has that module already. ---- */
+
+/* Makes room for `most` modules. False when memory ran out. */
+bool piece_reserve_modules(struct piece *piece, size_t most, struct arena *arena);
+
+/* The module's index in the piece, to which it is added if it is new. */
+static inline uint32_t piece_add_module(struct piece *piece, struct client_module *module)
+{
+	uint32_t at = module->batch_position;
+	if (LIKELY(at < piece->module_count && piece->modules[at] == module))
+		return at;
+
+	at = module->batch_position = (uint32_t)piece->module_count++;
+	piece->modules[at] = module;
+	piece->build_ids[at] = bytes_to_wire(module->build_id);
+	return at;
+}
+
+/* For a query whose items are `addresses`: makes the piece at most `most` long, and gives its
+ * columns. NULL when memory ran out. */
+Symd__Addresses *piece_encode_addresses(struct piece *piece, const struct query *query,
+					const struct symd_address *addresses, size_t most);

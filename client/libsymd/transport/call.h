@@ -1,0 +1,29 @@
+/* One request and its reply, over the socket or over HTTP. */
+#pragma once
+
+#include "proto/frame.h"
+
+/* Descriptors, which the list owns. Zero is empty. */
+struct fd_list {
+	int fds[MAX_FILES];
+	size_t count;
+};
+
+void fd_list_clear(struct fd_list *list);
+
+/* A request and its reply. Every request can safely be sent twice. */
+struct call {
+	Symd__Request request;         /* its id and fd_count are filled in */
+	const struct fd_list *offered; /* or NULL */
+	struct fd_list *received;      /* NULL if the reply brings no descriptors */
+	bool may_take_long;            /* the daemon bounds its time, and silence is no failure */
+	const Symd__Reply *reply;      /* has the body that belongs to the request's */
+};
+
+/* CALL(SYMBOLIZE, .symbolize = &body) */
+#define CALL(kind, ...)                                                                            \
+	((struct call){.request = {PROTOBUF_C_MESSAGE_INIT(&symd__request__descriptor),            \
+				   .body_case = SYMD__REQUEST__BODY_##kind, __VA_ARGS__}})
+
+/* Fails with the daemon's code and words. */
+int refusal_of(const Symd__Error *error, struct symd_error *err);
