@@ -11,8 +11,11 @@ from support.paths import BUILD, ROOT, SANITIZE
 from support.process import run
 
 USER = BUILD / "tests/api_user"
+ELF_ADDRESSES = BUILD / "tests/elf_addresses"
 HEADER = ROOT / "client/include/symd.h"
 SOURCE = {"main.c": "\nint leaf(int x) { return x * 3; }\nint main(void) { return leaf(0); }\n"}
+
+FILE_OFFSET, RETURN_ADDRESS = 1, 2  # enum symd_address_flag
 
 both_modes = pytest.mark.parametrize("mode", ["mapped", "rpc"])
 
@@ -92,6 +95,52 @@ def test_each_allocation_may_fail(sandbox, daemon, mode):
     folder = build(script, SOURCE)
     output = sandbox.run(BUILD / "tests/starve_client", mode, folder / "program", folder / "map")
     assert int(output.stdout.split()[0]) > 200
+
+
+@pytest.fixture
+def fixed_program():
+    """Its addresses differ from its file offsets."""
+    return compile_program(SOURCE, flags="-O0 -g -no-pie")
+
+
+@both_modes
+def test_answers_have_their_elf_addresses(sandbox, daemon, fixed_program, mode):
+    leaf = elf.symbol(fixed_program, "leaf").address
+    offset = elf.file_offset(fixed_program, leaf)
+    (code,) = (segment for segment in elf.load_segments(fixed_program) if segment.executable)
+    code_end = code.offset + code.file_size
+    assert offset != leaf
+    cases = [
+        (0, leaf, hex(leaf)),
+        (RETURN_ADDRESS, leaf + 4, hex(leaf + 4)),
+        (FILE_OFFSET, offset, hex(leaf)),
+        (FILE_OFFSET | RETURN_ADDRESS, offset + 4, hex(leaf + 4)),
+        # A call can be a segment's last instruction. What follows it is padding.
+        (FILE_OFFSET | RETURN_ADDRESS, code_end, hex(code.address + code.file_size)),
+        (FILE_OFFSET, code_end, "none"),
+        (FILE_OFFSET, 1 << 30, "none"),
+    ] * 200  # more than one request holds
+    args = [str(number) for flags, address, _ in cases for number in (flags, address)]
+    output = sandbox.run(ELF_ADDRESSES, mode, fixed_program, "addresses", *args)
+    assert output.stdout.split() == [expected for _, _, expected in cases]
+
+
+@both_modes
+def test_each_stack_has_its_frames_elf_addresses(sandbox, daemon, fixed_program, mode):
+    frames = [
+        elf.symbol(fixed_program, "leaf").address,
+        elf.symbol(fixed_program, "main").address + 14,
+    ]
+    offsets = [str(elf.file_offset(fixed_program, address)) for address in frames]
+    output = sandbox.run(ELF_ADDRESSES, mode, fixed_program, "stacks", *offsets)
+    assert [line.split() for line in output.lines] == [["none"], [hex(pc) for pc in frames]]
+
+
+def test_kernel_answers_have_no_elf_addresses(sandbox, daemon):
+    kallsyms = sandbox.dir / "kallsyms"
+    kallsyms.write_text("ffffffff81000000 T first\nffffffff81000100 T second\n")
+    output = sandbox.run(ELF_ADDRESSES, "mapped", kallsyms, "kernel", "0xffffffff81000010")
+    assert output.lines == ["first"]
 
 
 def global_names(*nm_args):
