@@ -1,18 +1,14 @@
 #include "libsymd/queries/batch.h"
 
-struct batch batch_begin(struct symd *symd, struct symd_result *result)
-{
-	result_reset(result);
-	symd->batch_serial++;
-	return (struct batch){.symd = symd, .result = result, .deadline_ms = client_deadline(symd)};
-}
-
 struct batch batch_begin_one(struct symd_module *module, struct symd_result *result)
 {
-	struct batch batch = batch_begin(client_module_of(module)->symd, result);
-	batch.deadline_ms = NO_DEADLINE;
-	batch.only_module = client_module_of(module);
-	return batch;
+	struct client_module *only = client_module_of(module);
+	result_reset(result);
+	only->symd->batch_serial++;
+	return (struct batch){.symd = only->symd,
+			      .result = result,
+			      .deadline_ms = NO_DEADLINE,
+			      .only_module = only};
 }
 
 void batch_forget_modules(struct batch *batch)

@@ -11,7 +11,12 @@ struct batch {
 };
 
 /* Also resets the result. */
-struct batch batch_begin(struct symd *symd, struct symd_result *result);
+static inline struct batch batch_begin(struct symd *symd, struct symd_result *result)
+{
+	result_reset(result);
+	symd->batch_serial++;
+	return (struct batch){.symd = symd, .result = result, .deadline_ms = client_deadline(symd)};
+}
 
 /* For a call about one module whose results have no status of their own. It waits for its parts
  * whatever the timeout, and fails without them: with ENOENT if the module is unknown, and otherwise

@@ -12,7 +12,7 @@ struct symbolize_query {
 	uint32_t flags;
 };
 
-static int answer(struct query *query, struct symd_error *err)
+static inline int answer(struct query *query, struct symd_error *err)
 {
 	const struct symbolize_query *q = CONTAINER_OF(query, struct symbolize_query, query);
 	struct symd_result *result = query->batch->result;
@@ -37,11 +37,12 @@ static int decode(struct query *query, struct piece *piece, const Symd__Reply *r
 	const struct symbolize_query *q = CONTAINER_OF(query, struct symbolize_query, query);
 	const Symd__SymbolizeReply *body = reply->symbolize;
 	struct symd_result *result = query->batch->result;
-	struct symd_answer *answers = result->answers.answers.items + piece->first;
+	struct answers *out = &result->answers;
 	struct symd_frame *frames = arena_array(&result->arena, body->n_functions, sizeof(*frames));
-	if (!frames)
+	out->answers.count = 0;
+	if (!frames || !array_reserve(&out->answers, query->item_count))
 		return -ENOMEM;
-	if (!columns_read_answers(body, piece->count, answers, frames))
+	if (!columns_read_answers(body, piece->count, out->answers.items + piece->first, frames))
 		return -EPROTO;
 
 	/* A daemon of the first release sends none, which leaves those of file offsets unknown. */
@@ -80,16 +81,12 @@ int batch_symbolize(struct batch *batch, const struct symd_address *addresses, s
 			return fail_memory(err, "symbolizing");
 	}
 
-	result->answers.answers.count = 0;
-	if (!array_reserve(&result->answers.answers, MAX(count, 1)))
-		return fail_memory(err, "symbolizing");
-
 	struct symbolize_query q = {
 		.query = {.batch = batch, .parts = symbolize_parts(flags), .item_count = count},
 		.addresses = addresses,
 		.flags = flags,
 	};
-	r = query_run(&symbolize_type, &q.query, err);
+	r = count ? query_run(&symbolize_type, &q.query, err) : answer(&q.query, err);
 	*ret = result->first_answer = result->answers.answers.items;
 	return r;
 }
