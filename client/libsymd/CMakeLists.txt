@@ -1,4 +1,4 @@
-set(internal_libraries symd_elf symd_unwind symd_index symd_proto symd_model symd_base)
+set(internal_libraries symd_snapshot symd_elf symd_unwind symd_index symd_proto symd_model symd_base)
 
 folder_sources(transport modules queries jit kernel process)
 add_library(symd_client OBJECT ${sources})

@@ -1,5 +1,8 @@
-/* The little of ELF that libsymd reads itself: headers and notes, from a file or a process. Only
- * little-endian ELF is read, since no other can be unwound. */
+/* ELF's headers, from a file or from a process's memory, in any class and byte order. Each is
+ * handed out in its 64-bit form, in the host's order.
+ *
+ * libelf is not used: it reads only whole files, not memory through a callback, and libsymd needs
+ * nothing but the C library. */
 #pragma once
 
 #include <elf.h>
@@ -9,51 +12,35 @@
 #include "base/error.h"
 #include "model/model.h"
 
-struct elf_header {
+struct elf_file {
+	struct symd_memory memory;
+	uint64_t base; /* where the file starts in `memory` */
+	bool big_endian;
 	uint8_t word_size;
-	uint16_t type;
-	uint16_t machine;
-	uint64_t entry;
-	uint64_t segments_offset;
+	Elf64_Ehdr header;
+	/* Use these rather than the header's fields, which large files overflow. */
 	uint32_t segment_count;
-	size_t segment_size;
+	uint64_t section_count;
+	uint32_t names_index; /* of the section that holds the sections' names */
 };
 
-/* A `struct symd_memory` whose addresses are offsets into the file `*fd`. */
+/* Memory whose addresses are offsets into the file `*fd`, or into `bytes`. */
 struct symd_memory memory_of_file(const int *fd);
+struct symd_memory memory_of_bytes(struct bytes bytes);
 
-/* `base` is where the file starts in `memory`. Returns 0, -ENODATA if it cannot be read there,
- * -ENOEXEC if it is not ELF, or -ENOTSUP if it is big-endian. */
-int elf_read_header(const struct symd_memory *memory, uint64_t base, struct elf_header *ret);
-bool elf_read_segment(const struct symd_memory *memory, uint64_t base,
-		      const struct elf_header *header, uint32_t index, Elf64_Phdr *ret);
+/* Returns 0, -ENODATA if no whole header can be read at `base`, or -ENOEXEC if it is not ELF. */
+int elf_read_header(struct symd_memory memory, uint64_t base, struct elf_file *ret);
 
-/* Where in its file the code lies that belongs at `runtime_addr`, by the segments of the module
- * that is loaded at `base`. False if no code of that module belongs there. */
-bool elf_locate_code(const struct symd_memory *memory, uint64_t base, uint64_t runtime_addr,
-		     uint64_t *ret_file_offset);
+/* The size of one entry in each table. */
+size_t elf_segment_size(const struct elf_file *elf);
+size_t elf_section_size(const struct elf_file *elf);
 
-struct elf_note {
-	uint32_t type;
-	struct bytes name; /* with its NUL */
-	struct bytes body;
-};
+/* False if the entry cannot be read. The index is not checked against the count. */
+bool elf_read_segment(const struct elf_file *elf, uint64_t index, Elf64_Phdr *ret);
+bool elf_read_section(const struct elf_file *elf, uint64_t index, Elf64_Shdr *ret);
 
-/* False at the end, and at a note that is cut short. */
-bool elf_next_note(struct cursor *c, size_t alignment, struct elf_note *ret);
-
-static inline bool elf_note_is_from(const struct elf_note *note, const char *owner)
-{
-	return bytes_equal(note->name, bytes_of(owner, strlen(owner) + 1));
-}
-
-/* What tells one build from another by the start of its file, which is all that a core keeps. */
-struct elf_identity {
-	struct buffer build_id; /* empty if it has none */
-	struct buffer layout;   /* its segments, which stripping leaves alone */
-	bool is_whole;          /* all of its segment headers and notes could be read */
-};
-
-void elf_identity_clear(struct elf_identity *identity);
-/* Fails as elf_read_header() does, or with ENOMEM. */
-int elf_identify(const struct symd_memory *memory, uint64_t base, struct elf_identity *ret);
+/* A cursor over `size` bytes of the file, which has overrun if they cannot be read. It points into
+ * the memory if that is at hand. Otherwise the first `limit` of them replace what `copy` holds; so
+ * `copy` may be NULL with memory_of_bytes(). */
+struct cursor elf_read_range(const struct elf_file *elf, uint64_t offset, uint64_t size,
+			     size_t limit, struct buffer *copy);

@@ -353,6 +353,24 @@ def test_a_binary_that_is_gone_is_still_known_if_it_was_once_indexed(symctl, tmp
     assert functions(report["threads"][0], app) == ["leaf", *TAIL]
 
 
+def test_a_moved_binary_is_found_among_the_named_ones_or_in_perfs_cache(sandbox, symctl, tmp_path):
+    app, core = crash_a_copy(tmp_path, chain_program())
+    build_id = elf.build_id(app)
+    cached = tmp_path / "ids/.build-id" / build_id[:2] / build_id[2:] / "elf"
+    cached.parent.mkdir(parents=True)
+    app.rename(cached)
+
+    def check(*args):
+        report = symctl.json("core", *args, core)
+        assert functions(report["threads"][0], app) == ["leaf", *TAIL]
+        assert "warnings" not in report
+
+    check("--binary", chain_program("-Os"), "--binary", cached)
+    assert "No such file" in symctl.json("core", core)["warnings"][0]
+    sandbox.env["PERF_BUILDID_DIR"] = str(tmp_path / "ids")
+    check()
+
+
 def test_files_are_found_under_the_sysroot(symctl, tmp_path):
     app, core = crash_a_copy(tmp_path, chain_program("-static"))
     root = tmp_path / "root"

@@ -1,7 +1,7 @@
 /* A kernel's code: names from its list of symbols, and lines from vmlinux where that is found. */
 #include <sys/utsname.h>
 
-#include "elf/header.h"
+#include "elf/notes.h"
 #include "libsymd/jit/jit.h"
 #include "libsymd/kernel/kallsyms.h"
 #include "libsymd/modules/locate.h"
@@ -55,11 +55,7 @@ void symd_kernel_close(struct symd_kernel *public)
 static struct bytes running_build_id(struct kernel_search *s)
 {
 	read_whole_file(RUNNING_NOTES, &s->notes, NULL);
-	struct cursor c = cursor_over(buffer_bytes(&s->notes), false);
-	for (struct elf_note note; elf_next_note(&c, 4, &note);)
-		if (note.type == NT_GNU_BUILD_ID && elf_note_is_from(&note, "GNU"))
-			return note.body;
-	return (struct bytes){0};
+	return elf_build_id_in_notes(cursor_over(buffer_bytes(&s->notes), false), 4);
 }
 
 /* With no list named, it is the running kernel unless the options speak of another. */
@@ -91,8 +87,10 @@ static int take_list(struct kernel_search *s, struct symd_error *err)
 	uint64_t listed = s->options.anchor ? kallsyms_address_of(&s->list, s->options.anchor) : 0;
 	s->list_shift = listed ? s->options.anchor_addr - listed : 0;
 	ARRAY_FOREACH(entry, &s->list.symbols) {
-		struct symd_jit_symbol symbol = {entry->address + s->list_shift, entry->size,
-						 entry->name, .origin = entry->origin};
+		struct symd_jit_symbol symbol = {.start = entry->address + s->list_shift,
+						 .size = entry->size,
+						 .name = entry->name,
+						 .origin = entry->origin};
 		if (entry->size && !(entry->origin && s->list_shift) &&
 		    (r = symd_jit_add(s->kernel->public.symbols, &symbol, err)) < 0)
 			return r;
@@ -103,7 +101,7 @@ static int take_list(struct kernel_search *s, struct symd_error *err)
 /* ---- vmlinux ---- */
 
 /* Some of the list's global functions, evenly spread; or else the anchor. */
-static size_t pick_witnesses(const struct kernel_search *s, const char **names, uint64_t *addresses)
+static size_t pick_symbols(const struct kernel_search *s, const char **names, uint64_t *addresses)
 {
 	size_t count = 0, candidates = 0, seen = 0;
 	ARRAY_FOREACH(entry, &s->list.symbols)
@@ -121,18 +119,19 @@ static size_t pick_witnesses(const struct kernel_search *s, const char **names, 
 	return 1;
 }
 
-/* The witnesses give the KASLR offset, and all give the same one only in the right vmlinux. */
+/* The picked symbols give the KASLR offset, and all give the same one only in the right vmlinux. */
 static int find_offset(struct kernel_search *s, struct symd_module *module, struct symd_error *err)
 {
 	const char *names[CHECKED_SYMBOLS];
 	uint64_t addresses[CHECKED_SYMBOLS];
-	size_t count = pick_witnesses(s, names, addresses), match_count, agreeing = 0;
+	size_t count = pick_symbols(s, names, addresses), match_count, agreeing = 0;
 	const struct symd_match *matches;
 	int r = symd_find(module, names, count, s->result, &matches, &match_count, err);
 	if (r < 0)
 		return r;
 
-	/* A static function may share a witness's name, so let each match propose an offset. */
+	/* A static function may share a picked symbol's name, so let each match propose an offset.
+	 */
 	for (size_t i = 0; i < match_count && agreeing < count; i++) {
 		uint64_t offset = addresses[matches[i].name_index] - matches[i].elf_addr;
 		s->kernel->public.kaslr_offset = offset;

@@ -67,7 +67,8 @@ int symd_module_describe(struct symd_module *handle, uint32_t parts, struct symd
 	struct client_module *module = client_module_of(handle);
 	result_reset(result);
 	SCOPED(buffer) log = {0};
-	struct load load = {0, client_deadline(module->symd), &result->arena, .log = &log};
+	struct load load = {
+		.deadline_ms = client_deadline(module->symd), .arena = &result->arena, .log = &log};
 	int r = module_parts_of(parts, &load.parts, err);
 	if (r < 0 || (r = module_load(module, &load, err)) < 0)
 		return r;

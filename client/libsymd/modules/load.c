@@ -1,4 +1,5 @@
-/* The conversation that gets a module's parts built: offer, hear what is wanted, offer, wait. */
+/* Has the daemon build a module's parts: sends a `load` request with the module's file, looks for
+ * the side files that the reply wants, and repeats until the parts are built. */
 #include <fcntl.h>
 
 #include "base/hash.h"
@@ -9,30 +10,30 @@
 
 /* The files of one `load`. The module's own comes first, in every one: the daemon may have let go
  * of it since the last. */
-struct offer {
+struct request_files {
 	struct fd_list fds;
 	Symd__File files[MAX_FILES];
 	Symd__File *pointers[MAX_FILES];
 	size_t own_count; /* 1 if the module's file is among them */
 };
 
-struct loading {
+struct loader {
 	struct client_module *module;
 	struct load *load;
-	struct offer offer;
-	struct search search;
+	struct request_files sent;
+	struct side_search search;
 	struct int_map sought; /* hashes of the wanted files that have been looked for */
 	bool progress_shown;
 };
 
-static void loading_clear(struct loading *loading)
+static void loader_clear(struct loader *loader)
 {
-	const struct symd_options *options = &loading->module->symd->options;
-	if (loading->progress_shown)
-		options->progress(options->progress_context, module_name(loading->module), 100);
-	fd_list_clear(&loading->offer.fds);
-	search_clear(&loading->search);
-	int_map_clear(&loading->sought);
+	const struct symd_options *options = &loader->module->symd->options;
+	if (loader->progress_shown)
+		options->progress(options->progress_context, module_name(loader->module), 100);
+	fd_list_clear(&loader->sent.fds);
+	side_search_clear(&loader->search);
+	int_map_clear(&loader->sought);
 }
 
 size_t list_part_kinds(uint32_t parts, Symd__PartKind kinds[PART_KIND_COUNT])
@@ -43,41 +44,41 @@ size_t list_part_kinds(uint32_t parts, Symd__PartKind kinds[PART_KIND_COUNT])
 	return count;
 }
 
-/* Takes `fd`. The name and id must outlast the offer. */
-static void offer_add(struct offer *offer, int fd, enum file_role role, struct bytes id,
-		      const char *name)
+/* Takes `fd`. The name and id must outlast the request. */
+static void add_file(struct request_files *sent, int fd, enum file_role role, struct bytes id,
+		     const char *name)
 {
-	size_t i = offer->fds.count++;
-	offer->fds.fds[i] = fd;
-	offer->files[i] = (Symd__File)SYMD__FILE__INIT;
-	offer->files[i].role = (Symd__FileRole)role;
-	offer->files[i].id = bytes_to_wire(id);
-	offer->files[i].name = text_to_wire(name);
-	offer->pointers[i] = &offer->files[i];
+	size_t i = sent->fds.count++;
+	sent->fds.fds[i] = fd;
+	sent->files[i] = (Symd__File)SYMD__FILE__INIT;
+	sent->files[i].role = (Symd__FileRole)role;
+	sent->files[i].id = bytes_to_wire(id);
+	sent->files[i].name = text_to_wire(name);
+	sent->pointers[i] = &sent->files[i];
 }
 
-static void offer_keep(struct offer *offer, size_t count)
+static void keep_first_files(struct request_files *sent, size_t count)
 {
-	while (offer->fds.count > count)
-		close(offer->fds.fds[--offer->fds.count]);
+	while (sent->fds.count > count)
+		close(sent->fds.fds[--sent->fds.count]);
 }
 
-/* An empty `build_id` asks for that of the offered file. */
-static int send_offer(struct loading *loading, struct bytes build_id, uint32_t parts,
-		      uint32_t timeout_ms, struct symd_error *err)
+/* An empty `build_id` asks for that of the module's file. */
+static int send_load(struct loader *loader, struct bytes build_id, uint32_t parts,
+		     uint32_t timeout_ms, struct symd_error *err)
 {
 	Symd__PartKind kinds[PART_KIND_COUNT];
 	Symd__LoadRequest request = SYMD__LOAD_REQUEST__INIT;
 	request.build_id = bytes_to_wire(build_id);
-	request.files = loading->offer.pointers;
-	request.n_files = loading->offer.fds.count;
+	request.files = loader->sent.pointers;
+	request.n_files = loader->sent.fds.count;
 	request.parts = kinds;
 	request.n_parts = list_part_kinds(parts, kinds);
 
-	struct load *load = loading->load;
+	struct load *load = loader->load;
 	struct call call = CALL(LOAD, .load = &request, .timeout_ms = timeout_ms);
-	call.offered = &loading->offer.fds;
-	int r = connection_call(&loading->module->symd->connection, &call, 1, load->arena, err);
+	call.offered = &loader->sent.fds;
+	int r = connection_call(&loader->module->symd->connection, &call, 1, load->arena, err);
 	if (r < 0)
 		return r;
 	if (call.reply->n_modules != 1)
@@ -101,21 +102,21 @@ static bool lacks_file(const struct load *load)
 /* ---- The module's own file ---- */
 
 /* The file at the module's path has changed, perhaps only in its permissions or links. */
-static int check_same_module(struct loading *loading, struct symd_error *err)
+static int check_same_module(struct loader *loader, struct symd_error *err)
 {
-	const struct load *load = loading->load;
+	const struct load *load = loader->load;
 	int r;
 	do
-		r = send_offer(loading, (struct bytes){0}, 0, LONGEST_WAIT_MS, err);
+		r = send_load(loader, (struct bytes){0}, 0, LONGEST_WAIT_MS, err);
 	while (r == 0 && is_pending(load) && !load->reply->build_id.len);
 	if (r < 0 && r != -ENOEXEC)
 		return r;
 
-	struct client_module *module = loading->module;
+	struct client_module *module = loader->module;
 	module->has_file =
 		r == 0 && bytes_equal(bytes_from_wire(load->reply->build_id), module->build_id);
-	loading->offer.own_count = module->has_file;
-	offer_keep(&loading->offer, loading->offer.own_count);
+	loader->sent.own_count = module->has_file;
+	keep_first_files(&loader->sent, loader->sent.own_count);
 	return 0;
 }
 
@@ -130,9 +131,9 @@ static int open_own_file(const struct client_module *module, struct file_identit
 }
 
 /* Once the module is open, the daemon may well do without a file that has gone. */
-static int offer_own_file(struct loading *loading, struct symd_error *err)
+static int add_own_file(struct loader *loader, struct symd_error *err)
 {
-	struct client_module *module = loading->module;
+	struct client_module *module = loader->module;
 	struct file_identity identity;
 	int fd = module->has_file ? open_own_file(module, &identity) : -ENOENT;
 	if (fd < 0 && module->build_id.size)
@@ -140,10 +141,10 @@ static int offer_own_file(struct loading *loading, struct symd_error *err)
 	if (fd < 0)
 		return fail(err, -fd, "cannot open %s: %s", module_name(module), file_problem(fd));
 
-	offer_add(&loading->offer, fd, ROLE_MODULE, (struct bytes){0}, module->path);
-	loading->offer.own_count = 1;
+	add_file(&loader->sent, fd, ROLE_MODULE, (struct bytes){0}, module->path);
+	loader->sent.own_count = 1;
 	bool changed = module->build_id.size && !file_identity_equal(&identity, &module->identity);
-	int r = changed ? check_same_module(loading, err) : 0;
+	int r = changed ? check_same_module(loader, err) : 0;
 	if (r == 0)
 		module->identity = identity;
 	return r;
@@ -152,31 +153,31 @@ static int offer_own_file(struct loading *loading, struct symd_error *err)
 /* ---- Side files ---- */
 
 /* Full batches ask for no parts, so that those are built once, when the last has come. */
-static int offer_side_file(void *context, int fd, const struct wanted *wanted, const char *path,
-			   struct symd_error *err)
+static int add_side_file(void *context, int fd, const struct wanted *wanted, const char *path,
+			 struct symd_error *err)
 {
 	AUTO_CLOSE int owned = fd;
-	struct loading *loading = context;
-	struct offer *offer = &loading->offer;
-	if (offer->fds.count >= MAX(loading->module->symd->connection.greeting.max_files, 2)) {
-		int r = send_offer(loading, loading->module->build_id, 0, 1, err);
+	struct loader *loader = context;
+	struct request_files *sent = &loader->sent;
+	if (sent->fds.count >= MAX(loader->module->symd->connection.greeting.max_files, 2)) {
+		int r = send_load(loader, loader->module->build_id, 0, 1, err);
 		if (r < 0)
 			return r;
-		offer_keep(offer, offer->own_count);
+		keep_first_files(sent, sent->own_count);
 	}
 
-	const char *name = arena_string(loading->load->arena, path, strlen(path));
+	const char *name = arena_string(loader->load->arena, path, strlen(path));
 	if (!name)
 		return fail_memory(err, "offering a side file");
-	offer_add(offer, MOVE_FD(owned), wanted->role, wanted->id, name);
+	add_file(sent, MOVE_FD(owned), wanted->role, wanted->id, name);
 	return 0;
 }
 
 /* Returns 1 if it has not been looked for yet. */
-static int decode_wanted(struct loading *loading, const Symd__File *file, struct wanted *ret,
+static int decode_wanted(struct loader *loader, const Symd__File *file, struct wanted *ret,
 			 struct symd_error *err)
 {
-	struct arena *arena = loading->load->arena;
+	struct arena *arena = loader->load->arena;
 	*ret = (struct wanted){
 		.role = (enum file_role)file->role,
 		.id = bytes_from_wire(file->id),
@@ -185,33 +186,35 @@ static int decode_wanted(struct loading *loading, const Symd__File *file, struct
 	};
 	uint64_t key = hash_bytes(file->id.data, file->id.len) * 31 +
 		       hash_bytes(file->name.data, file->name.len) + file->role;
-	uint64_t *sought = int_map_at(&loading->sought, key ? key : 1);
+	uint64_t *sought = int_map_at(&loader->sought, key ? key : 1);
 	if (!ret->name || !ret->directory || !sought)
 		return fail_memory(err, "looking for side files");
 	return (*sought)++ == 0;
 }
 
-/* Returns 1 if it has added to the offer. */
-static int find_wanted(struct loading *loading, struct symd_error *err)
+/* Returns 1 if it has found a file to send. */
+static int find_wanted(struct loader *loader, struct symd_error *err)
 {
-	const Symd__LoadReply *reply = loading->load->reply;
-	if (loading->module->symd->options.flags & SYMD_NO_SIDE_FILES)
+	const Symd__LoadReply *reply = loader->load->reply;
+	if (loader->module->symd->options.flags & SYMD_NO_SIDE_FILES)
 		return 0;
 
 	/* With no part to say what it wants, a debug file can stand in for the module. */
 	Symd__File stand_in = SYMD__FILE__INIT;
 	stand_in.role = SYMD__FILE_ROLE__FILE_ROLE_DEBUG;
-	stand_in.id = bytes_to_wire(loading->module->build_id);
-	size_t count = reply->n_wanted + (lacks_file(loading->load) && !loading->offer.own_count);
+	stand_in.id = bytes_to_wire(loader->module->build_id);
+	size_t count = reply->n_wanted + (lacks_file(loader->load) && !loader->sent.own_count);
 
-	struct search *search = &loading->search;
-	search->own_fd = loading->offer.own_count ? loading->offer.fds.fds[0] : -1;
+	struct side_search *search = &loader->search;
+	search->own_fd = loader->sent.own_count ? loader->sent.fds.fds[0] : -1;
 	search->found_count = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct wanted wanted;
-		int r = decode_wanted(loading, i < reply->n_wanted ? reply->wanted[i] : &stand_in,
+		int r = decode_wanted(loader, i < reply->n_wanted ? reply->wanted[i] : &stand_in,
 				      &wanted, err);
-		if (r < 0 || (r > 0 && (r = search_for(search, &wanted, err)) < 0))
+		if (r > 0)
+			r = side_search_run(search, &wanted, err);
+		if (r < 0)
 			return r;
 	}
 	return search->found_count > 0;
@@ -228,28 +231,23 @@ static int take_build_id(struct client_module *module, const struct load *load,
 	if (!id.len)
 		return fail(err, ENOEXEC, "%s: %.*s", module_name(module),
 			    (int)load->state->reason.len, load->state->reason.data);
-
-	const char *copy = arena_string(&module->strings, id.data, id.len);
-	if (!copy)
-		return fail_memory(err, "opening a module");
-	module->build_id = bytes_of(copy, id.len);
-	return 0;
+	return module_set_build_id(module, bytes_from_wire(id), err);
 }
 
-static int ask(struct loading *loading, struct symd_error *err)
+static int ask(struct loader *loader, struct symd_error *err)
 {
-	struct client_module *module = loading->module;
-	uint32_t wait_ms = client_wait_ms(loading->load->deadline_ms);
+	struct client_module *module = loader->module;
+	uint32_t wait_ms = client_wait_ms(loader->load->deadline_ms);
 	if (module->symd->options.progress)
 		wait_ms = MIN(wait_ms, PROGRESS_INTERVAL_MS);
-	int r = send_offer(loading, module->build_id, loading->load->parts, wait_ms, err);
-	return r < 0 ? r : take_build_id(module, loading->load, err);
+	int r = send_load(loader, module->build_id, loader->load->parts, wait_ms, err);
+	return r < 0 ? r : take_build_id(module, loader->load, err);
 }
 
-static bool keeps_waiting(struct loading *loading)
+static bool keeps_waiting(struct loader *loader)
 {
-	const struct load *load = loading->load;
-	struct client_module *module = loading->module;
+	const struct load *load = loader->load;
+	struct client_module *module = loader->module;
 	if (!is_pending(load) || (module->build_id.size && monotonic_ms() >= load->deadline_ms))
 		return false;
 
@@ -257,17 +255,28 @@ static bool keeps_waiting(struct loading *loading)
 	if (options->progress)
 		options->progress(options->progress_context, module_name(module),
 				  MIN(load->state->percent_done, 99));
-	loading->progress_shown = options->progress != NULL;
+	loader->progress_shown = options->progress != NULL;
 	return true;
 }
 
 int module_load(struct client_module *module, struct load *load, struct symd_error *err)
 {
-	SCOPED(loading) loading = {.module = module, .load = load};
-	loading.search = (struct search){module, -1, offer_side_file, &loading, .log = load->log};
-	int r = offer_own_file(&loading, err);
-	while (r >= 0 && (r = ask(&loading, err)) == 0 && (r = find_wanted(&loading, err)) >= 0)
-		if (r == 0 && !keeps_waiting(&loading))
+	SCOPED(loader) loader = {
+		.module = module,
+		.load = load,
+		.search = {.module = module,
+			   .own_fd = -1,
+			   .found = add_side_file,
+			   .context = &loader,
+			   .log = load->log},
+	};
+	int r = add_own_file(&loader, err);
+	while (r >= 0) {
+		r = ask(&loader, err);
+		if (r == 0)
+			r = find_wanted(&loader, err);
+		if (r == 0 && !keeps_waiting(&loader))
 			break;
+	}
 	return r;
 }

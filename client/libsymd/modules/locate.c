@@ -1,7 +1,6 @@
 #include "libsymd/modules/locate.h"
 
 #include <inttypes.h>
-#include <link.h>
 #include <linux/fs.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
@@ -9,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "elf/header.h"
 
 /* perf has room for only so much of a build id, and used to pad a shorter one with zeros. */
 #define PERF_BUILD_ID_SIZE 20
@@ -23,28 +21,20 @@ enum likelihood {
 };
 
 /* The search for one file. */
-struct locating {
+struct file_search {
 	struct symd *symd;
 	const struct locate_request *request;
 	const struct loaded_file *loaded;
-	struct bytes build_id;      /* from the request, or else from `mapped` */
-	struct elf_identity mapped; /* from the process's memory, if `has_headers` */
-	bool has_headers;
+	struct bytes build_id; /* from the request, or else from the process's memory */
 	bool met_other_format; /* a file in a likely place is not ELF */
-	struct located *located;
+	struct locate_result *located;
 	int failure; /* it sticks */
 	struct symd_error *err;
 };
 
-static void locating_clear(struct locating *l)
-{
-	elf_identity_clear(&l->mapped);
-}
-
-void located_clear(struct located *located)
+void locate_result_clear(struct locate_result *located)
 {
 	symd_module_close(located->module);
-	buffer_clear(&located->problem);
 }
 
 int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file *from,
@@ -110,26 +100,26 @@ static int check_recorded_file(const struct symd_mapped_file *file, int fd, cons
 }
 
 /* With no build id to go by, the segments and the inode are the next best evidence. */
-static int check_loaded_file(struct locating *l, int fd, const char *path,
+static int check_loaded_file(struct file_search *s, int fd, const char *path,
 			     struct symd_error *problem)
 {
 	SCOPED(elf_identity) found = {0};
-	struct symd_memory contents = memory_of_file(&fd);
-	int r = elf_identify(&contents, 0, &found);
+	int r = elf_identify(memory_of_file(&fd), 0, &found);
 	if (r == -ENOMEM)
 		return fail_memory(problem, "looking for a mapped file");
 	if (r < 0) {
-		l->met_other_format = true;
+		s->met_other_format = true;
 		return fail(problem, ENOEXEC, "%s is not a whole ELF file", path);
 	}
 
-	if (l->build_id.size || (l->mapped.is_whole && found.build_id.size))
-		return check_build_id(l->build_id, buffer_bytes(&found.build_id), path, problem);
+	const struct elf_identity *mapped = s->loaded->identity;
+	if (s->build_id.size || (mapped && mapped->has_all_notes && found.build_id.size))
+		return check_build_id(s->build_id, buffer_bytes(&found.build_id), path, problem);
 
-	const struct symd_mapped_file *file = &l->request->file;
-	bool same_layout = !l->has_headers || bytes_equal(buffer_bytes(&l->mapped.layout),
-							  buffer_bytes(&found.layout));
-	bool same_file = file->inode ? is_same_inode(file, fd) : !l->loaded->deleted;
+	const struct symd_mapped_file *file = &s->request->file;
+	bool same_layout =
+		!mapped || bytes_equal(buffer_bytes(&mapped->layout), buffer_bytes(&found.layout));
+	bool same_file = file->inode ? is_same_inode(file, fd) : !s->loaded->deleted;
 	if (same_layout && same_file)
 		return 0;
 	return fail(problem, ESTALE, "the file is not the one that the process had mapped");
@@ -154,9 +144,18 @@ int symd_module_check(struct symd_module *handle, const struct symd_mapped_file 
 
 /* ---- Trying one place ---- */
 
-static bool is_over(const struct locating *l)
+static bool is_over(const struct file_search *s)
 {
-	return l->failure || l->located->module;
+	return s->failure || s->located->module;
+}
+
+/* The text of a path, which is empty if memory ran out. That ends the search. */
+static const char *path_text(struct file_search *s, struct buffer *path)
+{
+	const char *text = buffer_text(path);
+	if (path->failed)
+		s->failure = fail_memory(s->err, "looking for a mapped file");
+	return text;
 }
 
 static bool is_fatal(int code)
@@ -165,63 +164,60 @@ static bool is_fatal(int code)
 	       code == ETIMEDOUT || code == EPROTO || code == ENOMEM;
 }
 
-static void note_problem(struct locating *l, enum likelihood likelihood,
+static void note_problem(struct file_search *s, enum likelihood likelihood,
 			 const struct symd_error *problem)
 {
-	struct located *located = l->located;
+	struct locate_result *located = s->located;
 	if (is_fatal(problem->code))
-		l->failure = fail(l->err, problem->code, "%s", problem->message);
+		s->failure = fail(s->err, problem->code, "%s", problem->message);
 
-	bool says_more = likelihood == LIKELY_PLACE && located->problem_code == ENOENT &&
+	bool says_more = likelihood == LIKELY_PLACE && located->problem.code == ENOENT &&
 			 problem->code != ENOENT;
-	if (likelihood == UNLIKELY_PLACE || (located->problem_code && !says_more))
-		return;
-	located->problem_code = problem->code;
-	located->problem.size = 0;
-	buffer_append_text(&located->problem, problem->message);
+	if (likelihood != UNLIKELY_PLACE && (!located->problem.code || says_more))
+		located->problem = *problem;
 }
 
 /* Takes `module`, and keeps it unless it is another build. */
-static int keep_module(struct locating *l, struct symd_module *module, const char *name,
+static int keep_module(struct file_search *s, struct symd_module *module, const char *name,
 		       struct symd_error *problem)
 {
-	const struct symd_mapped_file *file = &l->request->file;
+	const struct symd_mapped_file *file = &s->request->file;
 	int r = file->build_id_size
-			? check_build_id(l->build_id, client_module_of(module)->build_id, name,
+			? check_build_id(s->build_id, client_module_of(module)->build_id, name,
 					 problem)
 			: 0;
 	if (r < 0)
 		symd_module_close(module);
 	else
-		l->located->module = module;
+		s->located->module = module;
 	return r;
 }
 
 /* A process's files are held open, so that they outlast it. A recording can name more files than
  * there are descriptors. */
-static int open_checked(struct locating *l, const char *path, const char *name,
+static int open_checked(struct file_search *s, const char *path, const char *name,
 			struct symd_error *problem)
 {
 	AUTO_CLOSE int fd = open_regular(path);
 	if (fd < 0)
 		return fail(problem, -fd, "cannot open %s: %s", path, file_problem(fd));
-	int r = l->loaded ? check_loaded_file(l, fd, path, problem)
-			  : check_recorded_file(&l->request->file, fd, path, problem);
+	int r = s->loaded ? check_loaded_file(s, fd, path, problem)
+			  : check_recorded_file(&s->request->file, fd, path, problem);
 	if (r < 0)
 		return r;
 
 	struct symd_module *module;
-	r = l->loaded ? symd_module_open_fd(l->symd, fd, name, l->request->parts, &module, problem)
-		      : symd_module_open(l->symd, path, l->request->parts, &module, problem);
-	return r < 0 ? r : keep_module(l, module, path, problem);
+	r = s->loaded ? symd_module_open_fd(s->symd, fd, name, s->request->parts, &module, problem)
+		      : symd_module_open(s->symd, path, s->request->parts, &module, problem);
+	return r < 0 ? r : keep_module(s, module, path, problem);
 }
 
 /* `name` is what the module is called, and where its side files are sought; NULL for its path. */
 PRINTF(4)
-static void try_file(struct locating *l, enum likelihood likelihood, const char *name,
+static void try_file(struct file_search *s, enum likelihood likelihood, const char *name,
 		     const char *format, ...)
 {
-	if (is_over(l))
+	if (is_over(s))
 		return;
 	SCOPED(buffer) text = {0};
 	va_list args;
@@ -229,190 +225,180 @@ static void try_file(struct locating *l, enum likelihood likelihood, const char 
 	buffer_vprintf(&text, format, args);
 	va_end(args);
 
-	const char *path = buffer_text(&text);
+	const char *path = path_text(s, &text);
 	struct symd_error problem;
-	if (text.failed)
-		l->failure = fail_memory(l->err, "looking for a mapped file");
-	else if (open_checked(l, path, name ? name : path, &problem) < 0)
-		note_problem(l, likelihood, &problem);
+	if (!s->failure && open_checked(s, path, name ? name : path, &problem) < 0)
+		note_problem(s, likelihood, &problem);
 }
 
 /* ---- The places ---- */
 
 /* With a build id to tell them apart, their names do not matter. */
-static void try_named_binaries(struct locating *l)
+static void try_named_binaries(struct file_search *s)
 {
-	for (const char *const *path = l->symd->options.binaries; *path; path++) {
-		bool same_name = strcmp(basename(*path), basename(l->request->file.path)) == 0;
-		if (same_name || l->build_id.size)
-			try_file(l, same_name ? LIKELY_PLACE : UNLIKELY_PLACE, NULL, "%s", *path);
+	for (const char *const *path = s->symd->options.binaries; *path; path++) {
+		bool same_name = strcmp(basename(*path), basename(s->request->file.path)) == 0;
+		if (same_name || s->build_id.size)
+			try_file(s, same_name ? LIKELY_PLACE : UNLIKELY_PLACE, NULL, "%s", *path);
 	}
 }
 
 /* A deleted file is reached only through map_files, which takes privileges; or, if it is the
  * program's own, through exe. */
-static void try_live_process(struct locating *l, const char *path)
+static void try_live_process(struct file_search *s, const char *path)
 {
-	const struct loaded_file *loaded = l->loaded;
-	uint32_t pid = l->request->file.pid;
+	const struct loaded_file *loaded = s->loaded;
+	uint32_t pid = s->request->file.pid;
 	SCOPED(buffer) text = {0};
 	if (loaded->has_own_mounts)
 		buffer_printf(&text, "/proc/%u/root", pid);
 	buffer_append_text(&text, path);
 
-	const char *theirs = buffer_text(&text);
-	try_file(l, LIKELY_PLACE, NULL, "%s", theirs);
+	const char *theirs = path_text(s, &text);
+	try_file(s, LIKELY_PLACE, NULL, "%s", theirs);
 	if (loaded->has_own_mounts)
-		try_file(l, FALLBACK_PLACE, NULL, "%s", path);
-	try_file(l, FALLBACK_PLACE, theirs, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid,
+		try_file(s, FALLBACK_PLACE, NULL, "%s", path);
+	try_file(s, FALLBACK_PLACE, theirs, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid,
 		 loaded->mapping.start, loaded->mapping.end);
-	try_file(l, FALLBACK_PLACE, theirs, "/proc/%u/exe", pid);
+	try_file(s, FALLBACK_PLACE, theirs, "/proc/%u/exe", pid);
 }
 
-static void try_path(struct locating *l, const char *path)
+static void try_path(struct file_search *s, const char *path)
 {
-	const char *sysroot = *path == '/' ? l->symd->options.sysroot : NULL;
-	uint32_t pid = l->request->file.pid;
+	const char *sysroot = *path == '/' ? s->symd->options.sysroot : NULL;
+	uint32_t pid = s->request->file.pid;
 	if (!*path || *path == '[')
 		return;
 
 	if (sysroot)
-		try_file(l, LIKELY_PLACE, NULL, "%s%s", sysroot, path);
-	if (l->loaded && pid) {
-		try_live_process(l, path);
+		try_file(s, LIKELY_PLACE, NULL, "%s%s", sysroot, path);
+	if (s->loaded && pid) {
+		try_live_process(s, path);
 	} else if (!sysroot) {
-		try_file(l, LIKELY_PLACE, NULL, "%s", path);
+		try_file(s, LIKELY_PLACE, NULL, "%s", path);
 		if (pid && *path == '/')
-			try_file(l, FALLBACK_PLACE, NULL, "/proc/%u/root%s", pid, path);
-	} else if (l->build_id.size) {
-		try_file(l, FALLBACK_PLACE, NULL, "%s", path);
+			try_file(s, FALLBACK_PLACE, NULL, "/proc/%u/root%s", pid, path);
+	} else if (s->build_id.size) {
+		try_file(s, FALLBACK_PLACE, NULL, "%s", path);
 	}
 }
 
-static void try_paths(struct locating *l)
+static void try_paths(struct file_search *s)
 {
-	const struct loaded_file *loaded = l->loaded;
+	const struct loaded_file *loaded = s->loaded;
 	if (loaded && loaded->moved_to) {
-		try_file(l, LIKELY_PLACE, NULL, "%s", loaded->moved_to);
+		try_file(s, LIKELY_PLACE, NULL, "%s", loaded->moved_to);
 		return;
 	}
-	try_path(l, l->request->file.path);
-	if (is_over(l) || !loaded || !loaded->other_path)
+	try_path(s, s->request->file.path);
+	if (is_over(s) || !loaded || !loaded->other_path)
 		return;
-	try_path(l, loaded->other_path);
-	if (l->located->module)
-		l->located->path = loaded->other_path;
+	try_path(s, loaded->other_path);
+	if (s->located->module)
+		s->located->path = loaded->other_path;
 }
 
 /* The kernel's library has no file, but all of it is in memory. */
-static int open_vdso(struct locating *l, const void *image, size_t size, struct symd_error *problem)
+static int open_vdso(struct file_search *s, const void *image, size_t size,
+		     struct symd_error *problem)
 {
 	AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
 	if (fd < 0 || write_all(fd, image, size) < 0)
 		return fail_errno(problem, "cannot copy the vdso");
 	struct symd_module *module;
-	int r = symd_module_open_fd(l->symd, fd, NULL, l->request->parts, &module, problem);
-	return r < 0 ? r : keep_module(l, module, "the kernel's vdso", problem);
+	int r = symd_module_open_fd(s->symd, fd, NULL, s->request->parts, &module, problem);
+	return r < 0 ? r : keep_module(s, module, "the kernel's vdso", problem);
 }
 
-static int open_loaded_vdso(struct locating *l, struct symd_error *problem)
+static int open_loaded_vdso(struct file_search *s, struct symd_error *problem)
 {
-	struct symd_range mapping = l->loaded->mapping;
+	struct symd_range mapping = s->loaded->mapping;
 	size_t size = MIN(mapping.end - mapping.start, MAX_VDSO_SIZE);
 	AUTO_FREE uint8_t *image = malloc(size);
 	if (!image)
 		return fail_memory(problem, "copying the vdso");
-	if (!memory_read(l->loaded->memory, mapping.start, image, size))
+	if (!memory_read(s->loaded->memory, mapping.start, image, size))
 		return fail(problem, ENODATA, "its memory cannot be read");
-	return open_vdso(l, image, size, problem);
+	return open_vdso(s, image, size, problem);
 }
 
 /* The section headers end its image. */
-static int open_own_vdso(struct locating *l, struct symd_error *problem)
+static int open_own_vdso(struct file_search *s, struct symd_error *problem)
 {
 	// NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds integers.
-	const ElfW(Ehdr) *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
-	if (!vdso || !(l->build_id.size || l->request->same_kernel))
+	const void *image = (const void *)getauxval(AT_SYSINFO_EHDR);
+	struct elf_file elf;
+	if (!image || !(s->build_id.size || s->request->same_kernel) ||
+	    elf_read_header(memory_of_bytes(bytes_of(image, sizeof(Elf64_Ehdr))), 0, &elf) < 0)
 		return 0;
-	return open_vdso(l, vdso, vdso->e_shoff + vdso->e_shnum * sizeof(ElfW(Shdr)), problem);
+	return open_vdso(s, image, elf.header.e_shoff + elf.section_count * elf_section_size(&elf),
+			 problem);
 }
 
-static void try_vdso(struct locating *l)
+static void try_vdso(struct file_search *s)
 {
 	struct symd_error problem;
-	if (is_over(l) || strcmp(l->request->file.path, VDSO_PATH) != 0)
+	if (is_over(s) || strcmp(s->request->file.path, VDSO_PATH) != 0)
 		return;
-	if ((l->loaded ? open_loaded_vdso(l, &problem) : open_own_vdso(l, &problem)) < 0)
-		note_problem(l, LIKELY_PLACE, &problem);
+	if ((s->loaded ? open_loaded_vdso(s, &problem) : open_own_vdso(s, &problem)) < 0)
+		note_problem(s, LIKELY_PLACE, &problem);
 }
 
 void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
 			    const char *name)
 {
-	const char *home = getenv("HOME");
+	const char *own = getenv("HOME");
 	if (!dir)
 		dir = getenv("PERF_BUILDID_DIR");
 	if (dir)
 		buffer_append_text(out, dir);
 	else
-		buffer_printf(out, "%s/.debug", home ? home : "");
+		buffer_printf(out, "%s/.debug", own ? own : "");
 	buffer_printf(out, "/.build-id/%02x/", build_id.data[0]);
 	text_append_hex(out, bytes_of(build_id.data + 1, build_id.size - 1));
 	buffer_printf(out, "/%s", name);
 }
 
-static void try_perf_cache(struct locating *l, const char *name)
+static void try_perf_cache(struct file_search *s, const char *name)
 {
 	SCOPED(buffer) path = {0};
-	append_perf_cache_path(&path, l->request->perf_cache_dir, l->build_id, name);
-	try_file(l, FALLBACK_PLACE, NULL, "%s", buffer_text(&path));
+	append_perf_cache_path(&path, s->request->perf_cache_dir, s->build_id, name);
+	try_file(s, FALLBACK_PLACE, NULL, "%s", path_text(s, &path));
 }
 
 /* perf's cache, and so an archive from another machine, may have the debug file too. */
-static void load_cached_debug_file(const struct locating *l)
+static void load_cached_debug_file(struct file_search *s)
 {
-	SCOPED(buffer) path = {0};
-	append_perf_cache_path(&path, l->request->perf_cache_dir, l->build_id, "debug");
-	struct symd_module *module;
-	if (symd_module_open(l->symd, buffer_text(&path), l->request->debug_parts, &module, NULL) ==
-	    0)
-		symd_module_close(module);
+	SCOPED(buffer) text = {0};
+	append_perf_cache_path(&text, s->request->perf_cache_dir, s->build_id, "debug");
+	const char *path = path_text(s, &text);
+	struct symd_module *module = NULL;
+	struct symd_error problem;
+	if (symd_module_open(s->symd, path, s->request->debug_parts, &module, &problem) < 0)
+		note_problem(s, UNLIKELY_PLACE, &problem);
+	symd_module_close(module);
 }
 
-static void try_places(struct locating *l)
+static void try_places(struct file_search *s)
 {
-	bool uses_cache = l->build_id.size && !(l->symd->options.flags & SYMD_NO_SIDE_FILES);
+	bool uses_cache = s->build_id.size && !(s->symd->options.flags & SYMD_NO_SIDE_FILES);
 	if (uses_cache)
-		load_cached_debug_file(l);
-	try_named_binaries(l);
-	try_paths(l);
-	try_vdso(l);
+		load_cached_debug_file(s);
+	try_named_binaries(s);
+	try_paths(s);
+	try_vdso(s);
 	if (uses_cache) {
-		try_perf_cache(l, "elf");
-		try_perf_cache(l, "vdso");
+		try_perf_cache(s, "elf");
+		try_perf_cache(s, "vdso");
 	}
 }
 
-/* ---- The search ---- */
-
-/* Fails as elf_identify() does. */
-static int read_loaded_headers(struct locating *l)
-{
-	const struct loaded_file *loaded = l->loaded;
-	int r = loaded->header_addr ? elf_identify(loaded->memory, *loaded->header_addr, &l->mapped)
-				    : -ENODATA;
-	l->has_headers = r == 0;
-	l->mapped.is_whole &= l->has_headers;
-	l->build_id = buffer_bytes(&l->mapped.build_id);
-	return r;
-}
-
-int locate(struct symd *symd, const struct locate_request *request, struct located *ret,
+int locate(struct symd *symd, const struct locate_request *request, struct locate_result *ret,
 	   struct symd_error *err)
 {
 	const struct symd_mapped_file *file = &request->file;
-	*ret = (struct located){.path = file->path};
-	SCOPED(locating) l = {
+	*ret = (struct locate_result){.path = file->path};
+	struct file_search s = {
 		.symd = symd,
 		.request = request,
 		.loaded = request->loaded,
@@ -420,25 +406,18 @@ int locate(struct symd *symd, const struct locate_request *request, struct locat
 		.located = ret,
 		.err = err,
 	};
-	int r = l.loaded ? read_loaded_headers(&l) : 0;
-	if (r == -ENOMEM)
-		return fail_memory(err, "looking for a mapped file");
-	/* JIT compilers map code from files too. */
-	if (r == -ENOEXEC)
-		return 0;
+	const struct elf_identity *mapped = s.loaded ? s.loaded->identity : NULL;
+	if (mapped)
+		s.build_id = buffer_bytes(&mapped->build_id);
+	try_places(&s);
+	if (s.failure)
+		return s.failure;
 
-	try_places(&l);
-	if (l.failure)
-		return l.failure;
-	if (ret->problem.failed)
-		return fail_memory(err, "looking for a mapped file");
-
+	/* Nothing says that a file without headers in memory was ELF. */
 	ret->has_file = ret->module != NULL;
-	ret->lacks_headers = l.loaded && !l.has_headers && strcmp(file->path, VDSO_PATH) != 0;
-	ret->unchecked = ret->has_file && ret->lacks_headers && !file->inode;
-	if (ret->has_file || (ret->lacks_headers && l.met_other_format))
-		ret->problem.size = 0;
-	if (ret->has_file || !l.build_id.size || l.build_id.size > BUILD_ID_MAX_SIZE)
+	if (ret->has_file || (!mapped && s.met_other_format))
+		ret->problem.code = 0;
+	if (ret->has_file || !s.build_id.size || s.build_id.size > BUILD_ID_MAX_SIZE)
 		return 0;
-	return symd_module_open_build_id(symd, l.build_id.data, l.build_id.size, &ret->module, err);
+	return symd_module_open_build_id(symd, s.build_id.data, s.build_id.size, &ret->module, err);
 }

@@ -1,15 +1,14 @@
 /* Decides which file stands for a mapping. docs/debug-info.md lists the places, in order. */
 #pragma once
 
+#include "elf/loaded.h"
 #include "libsymd/modules/module.h"
-
-#define VDSO_PATH "[vdso]"
 
 /* What a live process or a core tells of a mapped file, beyond struct symd_mapped_file. */
 struct loaded_file {
+	const struct elf_identity *identity; /* NULL if its headers are not in the memory */
 	const struct symd_memory *memory;
-	const uint64_t *header_addr; /* where the file's first byte is mapped; NULL if nowhere */
-	struct symd_range mapping;   /* any one of its mappings */
+	struct symd_range mapping; /* any one of its mappings */
 	bool deleted;
 	bool has_own_mounts;    /* the process is in another mount namespace */
 	const char *other_path; /* a less likely reading of its path; or NULL */
@@ -25,22 +24,20 @@ struct locate_request {
 	bool same_kernel;                 /* so this process's vdso is the one */
 };
 
-struct located {
+struct locate_result {
 	/* With no file, it is opened by its build id, which the daemon may not know. NULL if there
 	 * is no build id either, or if what was mapped is not ELF. */
 	struct symd_module *module;
 	bool has_file;
 	const char *path; /* the request's path, or its other reading if that led to the file */
-	struct buffer problem; /* why no file was found; empty if none was to be expected */
-	int problem_code;
-	bool lacks_headers; /* the process's memory does not hold the start of the file */
-	bool unchecked;     /* nothing was known by which to check the file */
+	/* Why no file was found. Its code is 0 if one was, or if none was to be expected. */
+	struct symd_error problem;
 };
 
-void located_clear(struct located *located);
+void locate_result_clear(struct locate_result *located);
 
 /* Fails only if the daemon does, or memory runs out. Clear `ret` in any case. */
-int locate(struct symd *symd, const struct locate_request *request, struct located *ret,
+int locate(struct symd *symd, const struct locate_request *request, struct locate_result *ret,
 	   struct symd_error *err);
 
 /* Copies a caller's struct, and gives it a path if it has none. */

@@ -106,7 +106,7 @@ const struct symd_binary *symd_locator_binary(const struct symd_locator *locator
 }
 
 /* Closes a module that was opened by its build id, unless the daemon has a part of it. */
-static int drop_if_unknown(struct located *located, struct symd_error *err)
+static int drop_if_unknown(struct locate_result *located, struct symd_error *err)
 {
 	OWNED(symd_result) result = symd_result_new();
 	if (!result)
@@ -127,7 +127,7 @@ static int find_binary(struct symd_locator *locator, struct locator_entry *entry
 		.debug_parts = locator->options.parts,
 		.same_kernel = flags & SYMD_LOCATE_SAME_KERNEL,
 	};
-	SCOPED(located) located = {0};
+	SCOPED(locate_result) located = {0};
 	int r = locate(locator->symd, &request, &located, err);
 	if (r == 0 && located.module && !located.has_file)
 		r = drop_if_unknown(&located, err);
@@ -138,11 +138,10 @@ static int find_binary(struct symd_locator *locator, struct locator_entry *entry
 	binary->module = MOVE(located.module);
 	if (binary->module)
 		return 0;
-	binary->problem_code = located.problem_code ? located.problem_code : ENOENT;
-	binary->problem =
-		located.problem_code
-			? arena_printf(&locator->arena, "%s", buffer_text(&located.problem))
-			: arena_printf(&locator->arena, "no file for %s", binary->path);
+	if (!located.problem.code)
+		error_set(&located.problem, ENOENT, "no file for %s", binary->path);
+	binary->problem_code = located.problem.code;
+	binary->problem = arena_printf(&locator->arena, "%s", located.problem.message);
 	if (!binary->problem)
 		return fail_memory(err, "opening a module");
 	if (locator->options.on_problem)

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 
 #include "base/text.h"
-#include "elf/header.h"
+#include "elf/notes.h"
 
-/* A module that could get better is offered again after this, then ever more rarely. */
+/* A module that could get better is loaded again after this, then ever more rarely. */
 #define FIRST_RECHECK_MS 1000
 #define LAST_RECHECK_MS 64000
 
@@ -28,10 +28,10 @@ int module_parts_of(uint32_t api_parts, uint32_t *ret, struct symd_error *err)
 
 /* ---- Staying up to date ---- */
 
-static void set_part(struct symd_module *index, enum part_kind kind, struct part *part)
+static void set_part(struct symd_module *module, enum part_kind kind, struct part *part)
 {
-	part_unref(index->parts[kind]);
-	index->parts[kind] = part;
+	part_unref(module->parts[kind]);
+	module->parts[kind] = part;
 }
 
 static int adopt_part(struct client_module *module, int fd, struct symd_error *err)
@@ -61,7 +61,7 @@ static void drop_stray_companions(struct client_module *module)
 		    !part_accompanies(parts[kind], parts[parent])) {
 			set_part(&module->index, kind, NULL);
 			module->mapped &= ~PART_BIT(kind);
-			module->settled &= ~PART_BIT(kind);
+			module->up_to_date &= ~PART_BIT(kind);
 		}
 	}
 }
@@ -100,17 +100,17 @@ static uint32_t existing_parts(const Symd__LoadReply *reply)
 static void note_generation(struct client_module *module, uint64_t generation)
 {
 	if (generation != module->generation)
-		module->mapped = module->settled = 0;
+		module->mapped = module->up_to_date = 0;
 	module->generation = generation;
 }
 
-/* An index has one status for all its missing parts, so a new one unsettles the others. */
+/* An index has one status for all its missing parts, so a new one makes the others out of date. */
 static void note_state(struct client_module *module, uint32_t parts, const Symd__ModuleState *state)
 {
 	enum symd_status status = (enum symd_status)state->status;
 	note_generation(module, state->generation);
-	if (status != SYMD_OK || !module->settled) {
-		module->settled &= module->mapped;
+	if (status != SYMD_OK || !module->up_to_date) {
+		module->up_to_date &= module->mapped;
 		module->index.status = status < STATUS_COUNT ? status : SYMD_FAILED;
 		buffer_clear(&module->reason);
 		buffer_append(&module->reason, state->reason.data, state->reason.len);
@@ -121,7 +121,7 @@ static void note_state(struct client_module *module, uint32_t parts, const Symd_
 		module->recheck_ms = monotonic_ms() + module->backoff_ms;
 	}
 	if (status != SYMD_PENDING)
-		module->settled |= parts;
+		module->up_to_date |= parts;
 }
 
 static int module_update(struct client_module *module, struct load *load, struct symd_error *err)
@@ -133,7 +133,7 @@ static int module_update(struct client_module *module, struct load *load, struct
 
 	uint32_t due = load->parts & existing_parts(load->reply) & ~module->mapped;
 	if (due && client_maps(module->symd) && (r = map_parts(module, due, load->arena, err)) < 0)
-		module->settled = 0;
+		module->up_to_date = 0;
 	return r;
 }
 
@@ -144,17 +144,17 @@ static bool missed_a_part(const struct client_module *module, const struct load 
 	       (load->parts & ~module->mapped);
 }
 
-static int settle(struct client_module *module, uint32_t parts, uint64_t deadline_ms,
-		  struct symd_error *err)
+static int update_parts(struct client_module *module, uint32_t parts, uint64_t deadline_ms,
+			struct symd_error *err)
 {
 	SCOPED(arena) arena = {0};
-	struct load load = {parts, deadline_ms, &arena, .log = NULL};
+	struct load load = {.parts = parts, .deadline_ms = deadline_ms, .arena = &arena};
 	for (unsigned tries = 0; tries < 4; tries++) {
 		int r = module_update(module, &load, err);
 		if (r < 0 || !missed_a_part(module, &load))
 			return r;
 	}
-	module->settled = 0;
+	module->up_to_date = 0;
 	return fail(err, EAGAIN, "the index of %s is evicted as fast as it is built",
 		    module_name(module));
 }
@@ -163,17 +163,17 @@ static int settle(struct client_module *module, uint32_t parts, uint64_t deadlin
 static int recheck(struct client_module *module, uint32_t parts, uint64_t deadline_ms,
 		   struct symd_error *err)
 {
-	uint32_t settled = module->settled;
+	uint32_t up_to_date = module->up_to_date;
 	uint64_t generation = module->generation;
-	module->recheck_ms = module->settled = 0;
+	module->recheck_ms = module->up_to_date = 0;
 	module->backoff_ms = MIN(2 * module->backoff_ms, LAST_RECHECK_MS);
-	int r = settle(module, parts, deadline_ms, err);
+	int r = update_parts(module, parts, deadline_ms, err);
 	if (r == 0 || module->generation != generation)
 		return r;
 
-	module->settled = settled;
+	module->up_to_date = up_to_date;
 	module->recheck_ms = monotonic_ms() + module->backoff_ms;
-	return parts & ~settled ? r : 0;
+	return parts & ~up_to_date ? r : 0;
 }
 
 int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadline_ms,
@@ -182,7 +182,8 @@ int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadli
 	if (module_is_prepared(module, parts))
 		return 0;
 	bool is_due = module->recheck_ms && monotonic_ms() >= module->recheck_ms;
-	return (is_due ? recheck : settle)(module, parts, deadline_ms, err);
+	return is_due ? recheck(module, parts, deadline_ms, err)
+		      : update_parts(module, parts, deadline_ms, err);
 }
 
 bool module_lend(struct client_module *module, struct symd_result *result)
@@ -197,14 +198,14 @@ bool module_was_lost(struct client_module *module, const Symd__ModuleState *stat
 	    state->status == SYMD__STATUS__STATUS_FAILED ||
 	    (enum symd_status)state->status == module->index.status)
 		return false;
-	module->settled = 0;
+	module->up_to_date = 0;
 	return true;
 }
 
 void symd_module_refresh(struct symd_module *handle)
 {
 	struct client_module *module = client_module_of(handle);
-	module->settled = module->backoff_ms = 0;
+	module->up_to_date = module->backoff_ms = 0;
 	module->recheck_ms = 0;
 }
 
@@ -229,6 +230,15 @@ static struct client_module *module_new(struct symd *symd)
 	return module;
 }
 
+int module_set_build_id(struct client_module *module, struct bytes id, struct symd_error *err)
+{
+	const char *copy = arena_string(&module->strings, id.data, id.size);
+	if (!copy)
+		return fail_memory(err, "opening a module");
+	module->build_id = bytes_of(copy, id.size);
+	return 0;
+}
+
 void symd_module_close(struct symd_module *handle)
 {
 	module_close(client_module_of(handle));
@@ -249,11 +259,12 @@ void module_close(struct client_module *module)
 static int wait_for_symbols(struct client_module *module, uint32_t parts, struct symd_error *err)
 {
 	SCOPED(arena) arena = {0};
-	struct load load = {parts, client_deadline(module->symd), &arena, .log = NULL};
+	struct load load = {
+		.parts = parts, .deadline_ms = client_deadline(module->symd), .arena = &arena};
 	int r = module_update(module, &load, err);
 	if (r == 0 && module->index.status == SYMD_PENDING &&
 	    !(existing_parts(load.reply) & SYMBOLS)) {
-		load = (struct load){SYMBOLS, NO_DEADLINE, &arena, .log = NULL};
+		load = (struct load){.parts = SYMBOLS, .deadline_ms = NO_DEADLINE, .arena = &arena};
 		r = module_update(module, &load, err);
 	}
 	if (r < 0)
@@ -262,7 +273,7 @@ static int wait_for_symbols(struct client_module *module, uint32_t parts, struct
 		return fail(err, ENOEXEC, "%s: %s", module_name(module),
 			    buffer_text(&module->reason));
 	if (missed_a_part(module, &load))
-		module->settled = 0;
+		module->up_to_date = 0;
 	return 0;
 }
 
@@ -273,15 +284,20 @@ static int keep_only_build_id(struct client_module *module, struct symd_error *e
 	if (fd < 0)
 		return fail(err, -fd, "cannot open %s: %s", module_name(module), file_problem(fd));
 
-	struct symd_memory file = memory_of_file(&fd);
-	SCOPED(elf_identity) identity = {0};
-	int r = elf_identify(&file, 0, &identity);
-	struct buffer *id = &identity.build_id;
-	if (r != -ENOMEM && (r < 0 || !id->size))
+	SCOPED(buffer) notes = {0};
+	struct elf_file elf;
+	struct bytes id = {0};
+	if (elf_read_header(memory_of_file(&fd), 0, &elf) == 0) {
+		id = elf_build_id_in_sections(&elf, &notes);
+		if (!id.size)
+			id = elf_build_id_in_segments(&elf, &notes);
+	}
+	if (notes.failed)
+		return fail_memory(err, "opening a module");
+	if (!id.size)
 		return fail(err, ENOEXEC, "%s has no build id by which to ask a server",
 			    module_name(module));
-	module->build_id = bytes_of(arena_string(&module->strings, id->data, id->size), id->size);
-	return r == 0 && module->build_id.data ? 0 : fail_memory(err, "opening a module");
+	return module_set_build_id(module, id, err);
 }
 
 /* `fd` is -1 if the file is to be opened by its path. */
@@ -332,10 +348,11 @@ int symd_module_open_build_id(struct symd *symd, const void *build_id, size_t si
 			    size);
 
 	OWNED(client_module) module = module_new(symd);
-	const char *copy = module ? arena_string(&module->strings, build_id, size) : NULL;
-	if (!copy)
+	if (!module)
 		return fail_memory(err, "opening a module");
-	module->build_id = bytes_of(copy, size);
+	int r = module_set_build_id(module, bytes_of(build_id, size), err);
+	if (r < 0)
+		return r;
 	*ret = &MOVE(module)->index;
 	return 0;
 }

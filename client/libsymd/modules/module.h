@@ -23,7 +23,7 @@ struct client_module {
 	struct buffer reason; /* for `index.status` */
 	uint64_t generation;
 	uint32_t mapped;     /* parts that were mapped in this generation */
-	uint32_t settled;    /* parts that need no word with the daemon... */
+	uint32_t up_to_date; /* parts that need no request... */
 	uint64_t recheck_ms; /* ...before this time; 0 if they cannot get better */
 	uint32_t backoff_ms;
 
@@ -41,13 +41,16 @@ static inline struct client_module *client_module_of(const struct symd_module *h
 /* Accepts NULL. */
 void module_close(struct client_module *module);
 
+/* Copies `id`. */
+int module_set_build_id(struct client_module *module, struct bytes id, struct symd_error *err);
+
 /* For messages: its path, or else its build id. */
 const char *module_name(struct client_module *module);
 
 /* Whether `parts` can be used without module_prepare(). */
 static inline bool module_is_prepared(const struct client_module *module, uint32_t parts)
 {
-	return !(parts & ~module->settled) &&
+	return !(parts & ~module->up_to_date) &&
 	       (!module->recheck_ms || monotonic_ms() < module->recheck_ms);
 }
 
@@ -71,20 +74,20 @@ int module_parts_of(uint32_t api_parts, uint32_t *ret, struct symd_error *err);
 
 /* ---- load.c ---- */
 
-/* One effort to have parts built. Set the first four. */
+/* The arguments of module_load(), and then its results. */
 struct load {
 	uint32_t parts;
 	uint64_t deadline_ms;
 	struct arena *arena;
 	struct buffer *log; /* gets a line for each place searched; may be NULL */
 
-	/* The daemon's last word, in `arena`. */
+	/* The daemon's last reply, in `arena`. */
 	const Symd__LoadReply *reply;
 	const Symd__ModuleState *state;
 };
 
-/* Offers the module's file and the side files that are wanted, and waits. Sets the build id if the
- * module has none yet; until the daemon has given that, the deadline does not count. */
+/* Sends the module's file and the side files that the daemon wants, and waits. Sets the build id if
+ * the module has none yet; until the daemon has given that, the deadline does not count. */
 int module_load(struct client_module *module, struct load *load, struct symd_error *err);
 
 /* Fills `kinds` and returns how many. */

@@ -7,7 +7,7 @@
 static int publish(struct client_module *module, uint32_t flags, struct arena *arena,
 		   const Symd__Reply **ret, struct symd_error *err)
 {
-	struct load load = {ALL_PARTS, NO_DEADLINE, arena, .log = NULL};
+	struct load load = {.parts = ALL_PARTS, .deadline_ms = NO_DEADLINE, .arena = arena};
 	int r = module_load(module, &load, err);
 	if (r < 0)
 		return r;

@@ -1,16 +1,16 @@
 #include "libsymd/modules/search.h"
 
-#include <elf.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "libsymd/modules/debug_link.h"
+#include "elf/notes.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
-void search_clear(struct search *search)
+void side_search_clear(struct side_search *search)
 {
 	arena_clear(&search->arena);
 	int_map_clear(&search->tried);
@@ -22,7 +22,7 @@ void search_clear(struct search *search)
 
 /* ---- Trying one place ---- */
 
-static bool is_first_time(struct search *search, const void *key, size_t size)
+static bool is_first_time(struct side_search *search, const void *key, size_t size)
 {
 	uint64_t *tries = int_map_at(&search->tried, hash_bytes(key, size) | 1);
 	if (!tries)
@@ -31,7 +31,7 @@ static bool is_first_time(struct search *search, const void *key, size_t size)
 }
 
 /* NULL if the file is worth offering. */
-static const char *objection(struct search *search, int fd)
+static const char *reason_to_skip(struct side_search *search, int fd)
 {
 	if (fd == -ENOENT || fd == -ENOTDIR)
 		return "not found";
@@ -45,26 +45,26 @@ static const char *objection(struct search *search, int fd)
 	if (search->wanted->role != ROLE_DWO &&
 	    file_identity_equal(&identity, &search->module->identity))
 		return "the module itself";
-	char magic[SELFMAG];
-	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+	struct elf_file elf;
+	if (elf_read_header(memory_of_file(&fd), 0, &elf) < 0)
 		return "not an ELF file";
 	return is_first_time(search, &identity, sizeof(identity)) ? NULL : "offered already";
 }
 
-static bool remember_debug_file(struct search *search, const char *path)
+static bool remember_debug_file(struct side_search *search, const char *path)
 {
 	const char *copy = arena_string(&search->arena, path, strlen(path));
 	return copy && array_push(&search->debug_files, copy);
 }
 
-static void try_path(struct search *search, const char *path)
+static void try_path(struct side_search *search, const char *path)
 {
 	if (search->failure || !is_first_time(search, path, strlen(path)))
 		return;
 
 	const struct wanted *wanted = search->wanted;
 	AUTO_CLOSE int fd = open_regular(path);
-	const char *problem = objection(search, fd);
+	const char *problem = reason_to_skip(search, fd);
 	if (search->log) {
 		buffer_printf(search->log, "%s ", file_role_name(wanted->role));
 		text_append_escaped(search->log, path);
@@ -80,7 +80,7 @@ static void try_path(struct search *search, const char *path)
 			: search->found(search->context, MOVE_FD(fd), wanted, path, search->err);
 }
 
-PRINTF(2) static void try_place(struct search *search, const char *format, ...)
+PRINTF(2) static void try_place(struct side_search *search, const char *format, ...)
 {
 	char path[PATH_MAX];
 	va_list args;
@@ -94,13 +94,13 @@ PRINTF(2) static void try_place(struct search *search, const char *format, ...)
 /* ---- The places ---- */
 
 /* A file of the profiled system may lie under its root, or have been built on this one. */
-static void try_absolute(struct search *search, const char *directory, const char *name)
+static void try_absolute(struct side_search *search, const char *directory, const char *name)
 {
 	try_place(search, "%s%s%s", search->root, directory, name);
 	try_place(search, "%s%s", directory, name);
 }
 
-static void try_build_id_trees(struct search *search)
+static void try_build_id_trees(struct side_search *search)
 {
 	SCOPED(buffer) path = {0};
 	for (const char **dir = search->debug_dirs; *dir && search->wanted->id.size > 1; dir++) {
@@ -110,33 +110,33 @@ static void try_build_id_trees(struct search *search)
 	}
 }
 
-static void try_debug_dirs(struct search *search, const char *name)
+static void try_debug_dirs(struct side_search *search, const char *name)
 {
 	for (const char **dir = search->debug_dirs; *dir; dir++)
 		try_place(search, "%s/%s", *dir, name);
 }
 
 /* `path` as the profiled system knows it. */
-static const char *within_root(const struct search *search, const char *path)
+static const char *within_root(const struct side_search *search, const char *path)
 {
 	size_t length = strlen(search->root);
 	return starts_with(path, search->root) && path[length] == '/' ? path + length : path;
 }
 
 /* gdb's order, and then a debug directory that is just a folder of files. */
-static void try_debug_link(struct search *search, const char *name)
+static void try_debug_link(struct side_search *search, const char *name)
 {
-	for (const char **home = search->homes; *home; home++) {
-		try_place(search, "%.*s/%s", DIRECTORY_OF(*home), name);
-		try_place(search, "%.*s/.debug/%s", DIRECTORY_OF(*home), name);
-		const char *inner = within_root(search, *home);
+	for (const char **own = search->module_paths; *own; own++) {
+		try_place(search, "%.*s/%s", DIRECTORY_OF(*own), name);
+		try_place(search, "%.*s/.debug/%s", DIRECTORY_OF(*own), name);
+		const char *inner = within_root(search, *own);
 		for (const char **dir = search->debug_dirs; *dir; dir++)
 			try_place(search, "%s%.*s/%s", *dir, DIRECTORY_OF(inner), name);
 	}
 	try_debug_dirs(search, name);
 }
 
-static void find_debug_file(struct search *search)
+static void find_debug_file(struct side_search *search)
 {
 	search->debug_file_sought = true;
 	try_build_id_trees(search);
@@ -146,16 +146,21 @@ static void find_debug_file(struct search *search)
 
 /* A part that wants a dwz or dwo file no longer wants its debug file, but cannot be built again
  * without it. */
-static void offer_debug_file_again(struct search *search)
+static void find_debug_file_again(struct side_search *search)
 {
 	if (search->debug_file_sought)
 		return;
 
 	const struct wanted *wanted = search->wanted;
-	struct client_module *module = search->module;
-	char link[NAME_MAX + 1];
-	bool has_link = search->own_fd >= 0 && read_debug_link(search->own_fd, link);
-	search->wanted = &(struct wanted){ROLE_DEBUG, module->build_id, has_link ? link : "", ""};
+	SCOPED(buffer) link = {0};
+	struct wanted debug_file = {
+		.role = ROLE_DEBUG, .id = search->module->build_id, .name = "", .directory = ""};
+	struct elf_file elf;
+	if (search->own_fd >= 0 && elf_read_header(memory_of_file(&search->own_fd), 0, &elf) == 0)
+		debug_file.name = elf_read_debug_link(&elf, &link).name;
+	if (link.failed)
+		search->failure = fail_memory(search->err, "looking for side files");
+	search->wanted = &debug_file;
 	size_t found_count = search->found_count;
 	struct buffer *log = MOVE(search->log);
 	find_debug_file(search);
@@ -165,7 +170,7 @@ static void offer_debug_file_again(struct search *search)
 }
 
 /* `prefix` is "" or a directory with its last slash. A debug file is often reached by a link. */
-static void try_beside_owners(struct search *search, const char *prefix, const char *name)
+static void try_beside_owners(struct side_search *search, const char *prefix, const char *name)
 {
 	ARRAY_FOREACH(file, &search->debug_files) {
 		AUTO_FREE char *real = realpath(*file, NULL);
@@ -173,14 +178,14 @@ static void try_beside_owners(struct search *search, const char *prefix, const c
 			try_place(search, "%.*s/%s%s", DIRECTORY_OF(real), prefix, name);
 		try_place(search, "%.*s/%s%s", DIRECTORY_OF(*file), prefix, name);
 	}
-	for (const char **home = search->homes; *home; home++)
-		try_place(search, "%.*s/%s%s", DIRECTORY_OF(*home), prefix, name);
+	for (const char **own = search->module_paths; *own; own++)
+		try_place(search, "%.*s/%s%s", DIRECTORY_OF(*own), prefix, name);
 }
 
-static void find_dwz(struct search *search)
+static void find_dwz(struct side_search *search)
 {
 	const char *name = search->wanted->name;
-	offer_debug_file_again(search);
+	find_debug_file_again(search);
 	try_build_id_trees(search);
 	if (!*name)
 		return;
@@ -196,7 +201,7 @@ static void find_dwz(struct search *search)
 	try_debug_dirs(search, basename(name));
 }
 
-static void find_dwo(struct search *search)
+static void find_dwo(struct side_search *search)
 {
 	const char *name = search->wanted->name;
 	if (!*name)
@@ -205,7 +210,7 @@ static void find_dwo(struct search *search)
 	if (*name != '/' && *search->wanted->directory)
 		snprintf(directory, sizeof(directory), "%s/", search->wanted->directory);
 
-	offer_debug_file_again(search);
+	find_debug_file_again(search);
 	/* -fdebug-prefix-map can leave the compilation directory relative. */
 	if (*name == '/' || *directory == '/')
 		try_absolute(search, directory, name);
@@ -219,24 +224,24 @@ static void find_dwo(struct search *search)
 	try_debug_dirs(search, basename(name));
 }
 
-static void find_dwp(struct search *search)
+static void find_dwp(struct side_search *search)
 {
-	offer_debug_file_again(search);
-	for (const char **home = search->homes; *home; home++) {
-		try_place(search, "%s.dwp", *home);
+	find_debug_file_again(search);
+	for (const char **own = search->module_paths; *own; own++) {
+		try_place(search, "%s.dwp", *own);
 		for (const char **dir = search->debug_dirs; *dir; dir++) {
-			try_place(search, "%s%s.dwp", *dir, within_root(search, *home));
-			try_place(search, "%s/%s.dwp", *dir, basename(*home));
+			try_place(search, "%s%s.dwp", *dir, within_root(search, *own));
+			try_place(search, "%s/%s.dwp", *dir, basename(*own));
 		}
 	}
 	ARRAY_FOREACH(file, &search->debug_files)
 		try_place(search, "%s.dwp", *file);
 }
 
-/* ---- Setting out ---- */
+/* ---- Starting a search ---- */
 
 /* A file that is named through another process's root has its side files there too. */
-static const char *find_root(struct search *search)
+static const char *find_root(struct side_search *search)
 {
 	const struct client_module *module = search->module;
 	int length = 0;
@@ -251,7 +256,7 @@ static const char *find_root(struct search *search)
 	return arena_string(&search->arena, sysroot, size);
 }
 
-static bool list_debug_dirs(struct search *search)
+static bool list_debug_dirs(struct side_search *search)
 {
 	const char *const *given = search->module->symd->options.debug_dirs;
 	size_t count = 0;
@@ -268,31 +273,32 @@ static bool list_debug_dirs(struct search *search)
 	return dirs[count] != NULL;
 }
 
-static bool list_homes(struct search *search)
+static bool list_module_paths(struct side_search *search)
 {
 	const char *path = search->module->path;
-	if (!(search->homes = arena_calloc(&search->arena, 3, sizeof(*search->homes))))
+	if (!(search->module_paths =
+		      arena_calloc(&search->arena, 3, sizeof(*search->module_paths))))
 		return false;
 
 	/* realpath() takes another process's root for our own. */
 	AUTO_FREE char *real =
 		path && !starts_with(search->root, "/proc/") ? realpath(path, NULL) : NULL;
-	search->homes[0] = path;
+	search->module_paths[0] = path;
 	if (real)
-		search->homes[1] = arena_string(&search->arena, real, strlen(real));
-	return !real || search->homes[1];
+		search->module_paths[1] = arena_string(&search->arena, real, strlen(real));
+	return !real || search->module_paths[1];
 }
 
-int search_for(struct search *search, const struct wanted *wanted, struct symd_error *err)
+int side_search_run(struct side_search *search, const struct wanted *wanted, struct symd_error *err)
 {
-	static void (*const finders[ROLE_COUNT])(struct search *) = {
+	static void (*const finders[ROLE_COUNT])(struct side_search *) = {
 		[ROLE_DEBUG] = find_debug_file,
 		[ROLE_DWZ] = find_dwz,
 		[ROLE_DWO] = find_dwo,
 		[ROLE_DWP] = find_dwp,
 	};
-	if (!search->root &&
-	    !((search->root = find_root(search)) && list_debug_dirs(search) && list_homes(search)))
+	if (!search->root && !((search->root = find_root(search)) && list_debug_dirs(search) &&
+			       list_module_paths(search)))
 		return fail_memory(err, "looking for side files");
 
 	search->wanted = wanted;

@@ -1,13 +1,12 @@
 /* Looks for the files that a module lacks, with the caller's access. It only finds candidates: the
- * converter checks their ids and CRCs. docs/c-api.md lists the places, in order. */
+ * converter checks their ids and CRCs. docs/debug-info.md lists the places, in order. */
 #pragma once
 
 #include "base/hash.h"
 #include "index/wanted.h"
 #include "libsymd/modules/module.h"
 
-/* Set the first five, and leave the rest zero. */
-struct search {
+struct side_search {
 	struct client_module *module;
 	int own_fd; /* of the module's file, borrowed; or -1 */
 	/* Takes the descriptor of a regular ELF file. */
@@ -16,22 +15,25 @@ struct search {
 	void *context;
 	struct buffer *log; /* gets a line for each place; may be NULL */
 
+	/* The rest starts as zeros. */
 	size_t found_count;
 	struct arena arena;
 	const char *root;        /* what absolute names are relative to; "" for our own */
 	const char **debug_dirs; /* ends with NULL */
-	const char **homes;      /* the module's path as given, then as resolved; ends with NULL */
+	const char *
+		*module_paths; /* the module's path as given, then as resolved; ends with NULL */
 	bool debug_file_sought;
 	ARRAY(const char *) debug_files; /* the candidates so far */
 	struct int_map tried;            /* hashes of paths and of inodes */
 
-	/* Of the current search_for(). A failure sticks. */
+	/* Of the current side_search_run(). A failure sticks. */
 	const struct wanted *wanted;
 	int failure;
 	struct symd_error *err;
 };
 
-void search_clear(struct search *search);
+void side_search_clear(struct side_search *search);
 
 /* Calls `found` for every candidate that this search has not given yet. */
-int search_for(struct search *search, const struct wanted *wanted, struct symd_error *err);
+int side_search_run(struct side_search *search, const struct wanted *wanted,
+		    struct symd_error *err);

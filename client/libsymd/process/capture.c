@@ -5,7 +5,6 @@
  * tell, and no walk runs while the process waits; so then the snapshot is taken again. */
 #include "base/spans.h"
 #include "libsymd/process/process.h"
-#include "libsymd/process/snapshot.h"
 #include "libsymd/process/tracer.h"
 
 /* Below a stack pointer lies the red zone; below a return address, the registers saved with it. */
@@ -20,14 +19,14 @@ typedef ARRAY(uint64_t) address_array;
 
 struct capture {
 	struct snapshot *snapshot;
-	struct process process;
+	struct live_process process;
 	const address_array *other_stacks; /* addresses that an earlier snapshot lacked */
 	span_array wanted;
 };
 
 static void capture_clear(struct capture *capture)
 {
-	process_clear(&capture->process);
+	live_process_clear(&capture->process);
 	free(capture->wanted.items);
 }
 
@@ -35,7 +34,7 @@ static void capture_clear(struct capture *capture)
 
 static bool want_stack(struct capture *capture, uint64_t from)
 {
-	const struct region *region = regions_find(&capture->process.regions, from);
+	const struct region *region = snapshot_find_region(capture->snapshot, from);
 	if (!region || !region->writable)
 		return true;
 	uint64_t start = from - MIN(MARGIN_BELOW, from - region->start);
@@ -47,16 +46,18 @@ static bool copy_block(struct capture *capture, uint64_t start, size_t size)
 {
 	struct snapshot *snapshot = capture->snapshot;
 	uint8_t *copy = arena_alloc(&snapshot->arena, size);
-	return copy && (!memory_read(&capture->process.regions.memory, start, copy, size) ||
-			array_push(&snapshot->blocks, (struct block){start, size, copy, 0}));
+	struct symd_memory memory = memory_of_file(&capture->process.memory_fd);
+	struct memory_block block = {.start = start, .size = size, .copy = copy};
+	return copy &&
+	       (!memory_read(&memory, start, copy, size) || array_push(&snapshot->blocks, block));
 }
 
 static bool copy_stacks(struct capture *capture)
 {
 	const struct snapshot *snapshot = capture->snapshot;
 	bool ok = true;
-	ARRAY_FOREACH(captured, &snapshot->threads)
-		ok = ok && want_stack(capture, captured->registers.values[snapshot->arch->sp]);
+	ARRAY_FOREACH(thread, &snapshot->threads)
+		ok = ok && want_stack(capture, thread->registers.values[snapshot->arch->sp]);
 	ARRAY_FOREACH(address, capture->other_stacks)
 		ok = ok && want_stack(capture, *address);
 
@@ -70,19 +71,16 @@ static bool copy_stacks(struct capture *capture)
 static int add_thread(struct capture *capture, const struct tracee *tracee, struct symd_error *err)
 {
 	struct snapshot *snapshot = capture->snapshot;
-	struct captured_thread captured = {.thread.tid = tracee->tid};
-	bool has_registers = tracee_read_registers(tracee, snapshot->arch, &captured.registers);
-	if (has_registers && !array_push(&snapshot->threads, captured))
+	struct snapshot_thread thread = {.tid = tracee->tid};
+	bool has_registers = tracee_read_registers(tracee, snapshot->arch, &thread.registers);
+	if (has_registers && !array_push(&snapshot->threads, thread))
 		return fail_memory(err, "listing a process's threads");
 	if (tracee->state == TRACEE_STOPPED || tracee->state == TRACEE_GONE)
 		return 0;
 
 	const char *cause = tracee->state == TRACEE_REFUSED ? "is traced already" : "did not stop";
 	const char *effect = has_registers ? "few of its registers are known" : "it is left out";
-	return regions_warn(
-		&capture->process.regions,
-		arena_printf(&snapshot->arena, "thread %u %s, so %s", tracee->tid, cause, effect),
-		err);
+	return snapshot_warn(snapshot, err, "thread %u %s, so %s", tracee->tid, cause, effect);
 }
 
 static int copy_process(void *context, const tracee_array *tracees, struct symd_error *err)
@@ -94,7 +92,7 @@ static int copy_process(void *context, const tracee_array *tracees, struct symd_
 		living++;
 	capture->process.pid = living->tid;
 
-	int r = process_read(&capture->process, &capture->snapshot->arch, err);
+	int r = process_read(&capture->process, capture->snapshot, err);
 	for (size_t i = 0; r == 0 && i < tracees->count; i++)
 		r = add_thread(capture, &tracees->items[i], err);
 	if (r == 0 && !copy_stacks(capture))
@@ -116,36 +114,41 @@ static const char *read_words(struct arena *arena, uint32_t pid, const char *nam
 }
 
 static int take(struct symd *symd, uint32_t pid, const address_array *other_stacks,
-		struct snapshot **ret, struct symd_error *err)
+		struct symd_snapshot **ret, struct symd_error *err)
 {
 	OWNED(snapshot) snapshot = snapshot_new();
 	if (!snapshot)
 		return fail_memory(err, "taking a snapshot");
 
-	SCOPED(capture) capture = {.snapshot = snapshot, .other_stacks = other_stacks};
-	process_init(&capture.process, pid, &snapshot->arena);
+	SCOPED(capture) capture = {
+		.snapshot = snapshot,
+		.process = {.pid = pid, .memory_fd = -1},
+		.other_stacks = other_stacks,
+	};
 	int r = tracer_hold(pid, copy_process, &capture, err);
 	if (r < 0)
 		return r;
 
-	snapshot->api.pid = pid;
-	snapshot->api.command = read_words(&snapshot->arena, capture.process.pid, "cmdline");
-	ARRAY_FOREACH(captured, &snapshot->threads)
-		captured->thread.name = read_words(&snapshot->arena, captured->thread.tid, "comm");
-	if ((r = snapshot_finish(snapshot, symd, &capture.process.regions, err)) == 0)
-		*ret = MOVE(snapshot);
-	return r;
+	snapshot->pid = pid;
+	snapshot->command = read_words(&snapshot->arena, capture.process.pid, "cmdline");
+	ARRAY_FOREACH(thread, &snapshot->threads)
+		thread->name = read_words(&snapshot->arena, thread->tid, "comm");
+	snapshot_order_threads(snapshot);
+
+	struct snapshot_origin origin;
+	r = process_list_modules(&capture.process, snapshot, &origin, err);
+	return r < 0 ? r : export_snapshot(symd, MOVE(snapshot), &origin, ret, err);
 }
 
 /* A thread's memory, watched for what it lacks. */
-struct watched {
+struct watched_memory {
 	const struct symd_memory *memory;
 	uint64_t last_miss;
 };
 
 static int read_watched(void *context, uint64_t runtime_addr, void *to, size_t size)
 {
-	struct watched *watched = context;
+	struct watched_memory *watched = context;
 	int r = watched->memory->read(watched->memory->context, runtime_addr, to, size);
 	if (r < 0)
 		watched->last_miss = runtime_addr;
@@ -162,7 +165,7 @@ static bool find_other_stacks(struct symd *symd, const struct symd_snapshot *sna
 	size_t count_before = other_stacks->count;
 	for (size_t i = 0; result && i < snapshot->thread_count; i++) {
 		struct symd_sample sample = snapshot->samples[i];
-		struct watched watched = {.memory = &snapshot->samples[i].memory};
+		struct watched_memory watched = {.memory = &snapshot->samples[i].memory};
 		sample.memory = (struct symd_memory){.read = read_watched, .context = &watched};
 
 		const struct symd_stack *stack;
@@ -184,21 +187,20 @@ int symd_snapshot_of_process(struct symd *symd, uint32_t pid, struct symd_snapsh
 		return fail(err, EINVAL, "a process cannot take a snapshot of itself");
 
 	AUTO_FREE address_array other_stacks = {0};
-	OWNED(snapshot) snapshot = NULL;
+	struct symd_snapshot *snapshot = NULL;
 	int r = take(symd, pid, &other_stacks, &snapshot, err);
-	if (!snapshot)
+	if (r < 0)
 		return r;
 
 	/* Should the process have ended meanwhile, the snapshot in hand still serves. */
 	for (unsigned takes = 1; takes < MAX_TAKES; takes++) {
-		struct snapshot *fuller = NULL;
-		if (find_other_stacks(symd, &snapshot->api, &other_stacks))
-			take(symd, pid, &other_stacks, &fuller, NULL);
-		if (!fuller)
+		struct symd_snapshot *fuller;
+		if (!find_other_stacks(symd, snapshot, &other_stacks) ||
+		    take(symd, pid, &other_stacks, &fuller, NULL) < 0)
 			break;
-		snapshot_free(snapshot);
+		symd_snapshot_free(snapshot);
 		snapshot = fuller;
 	}
-	*ret = &MOVE(snapshot)->api;
+	*ret = snapshot;
 	return 0;
 }

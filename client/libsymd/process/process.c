@@ -1,11 +1,11 @@
 #include "libsymd/process/process.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "elf/header.h"
+#include "base/io.h"
+#include "snapshot/modules.h"
 
 #define PROC_PATH_SIZE 64
 
@@ -107,23 +107,22 @@ static struct region parse_region(const char *line)
 	return region;
 }
 
-static int read_regions(struct process *process, struct symd_error *err)
+static int read_regions(uint32_t pid, struct snapshot *snapshot, struct symd_error *err)
 {
 	SCOPED(buffer) maps = {0};
-	int r = proc_read(process->pid, "maps", &maps);
+	int r = proc_read(pid, "maps", &maps);
 	if (r < 0)
-		return proc_failure(process->pid, r, err);
+		return proc_failure(pid, r, err);
 	if (maps.size == 0)
 		return fail(err, ESRCH,
-			    "process %u has no memory: it has ended, or is the kernel's",
-			    process->pid);
+			    "process %u has no memory: it has ended, or is the kernel's", pid);
 
-	char *rest = arena_string(process->regions.arena, maps.data, maps.size);
+	char *rest = arena_string(&snapshot->arena, maps.data, maps.size);
 	if (!rest)
 		return fail_memory(err, "reading a process's mappings");
 	for (const char *line; (line = strsep(&rest, "\n"));) {
 		struct region region = parse_region(line);
-		if (region.start < region.end && !array_push(&process->regions.list, region))
+		if (region.start < region.end && !array_push(&snapshot->regions, region))
 			return fail_memory(err, "reading a process's mappings");
 	}
 	return 0;
@@ -138,49 +137,52 @@ static bool has_own_mounts(uint32_t pid)
 	       theirs.st_ino != ours.st_ino;
 }
 
-void process_init(struct process *process, uint32_t pid, struct arena *arena)
-{
-	*process = (struct process){
-		.pid = pid,
-		.memory_fd = -1,
-		.regions = {.memory = memory_of_file(&process->memory_fd), .arena = arena},
-	};
-}
-
-void process_clear(struct process *process)
+void live_process_clear(struct live_process *process)
 {
 	close_owned(&process->memory_fd);
-	regions_clear(&process->regions);
 }
 
-int process_read(struct process *process, const struct arch **ret_arch, struct symd_error *err)
+int process_read(struct live_process *process, struct snapshot *snapshot, struct symd_error *err)
 {
-	int r = read_regions(process, err);
+	int r = read_regions(process->pid, snapshot, err);
 	if (r < 0)
 		return r;
 
 	/* Reading memory takes more rights than reading mappings, and a space can do without. */
 	process->memory_fd = proc_open(process->pid, "mem");
-	process->regions.has_elf_headers = process->memory_fd >= 0;
-	process->regions.live_pid = process->pid;
-	process->regions.has_own_mounts = has_own_mounts(process->pid);
+	process->has_own_mounts = has_own_mounts(process->pid);
+	snapshot->has_elf_headers = process->memory_fd >= 0;
 
 	AUTO_CLOSE int fd = proc_open(process->pid, "exe");
-	struct symd_memory program = memory_of_file(&fd);
-	struct elf_header header;
-	if (fd < 0 || (r = elf_read_header(&program, 0, &header)) < 0)
-		return proc_failure(process->pid, fd < 0 ? fd : r, err);
-	return space_arch(header.machine, ret_arch, err);
+	struct elf_file program;
+	r = fd < 0 ? fd : elf_read_header(memory_of_file(&fd), 0, &program);
+	if (r < 0)
+		return proc_failure(process->pid, r, err);
+	return snapshot_set_machine(snapshot, program.header.e_machine, err);
+}
+
+int process_list_modules(const struct live_process *process, struct snapshot *snapshot,
+			 struct snapshot_origin *ret, struct symd_error *err)
+{
+	*ret = (struct snapshot_origin){
+		.memory = memory_of_file(&process->memory_fd),
+		.live_pid = process->pid,
+		.has_own_mounts = process->has_own_mounts,
+	};
+	return snapshot_list_modules(snapshot, ret->memory, err);
 }
 
 int symd_space_of_process(struct symd *symd, uint32_t pid, struct symd_space **ret,
 			  struct symd_error *err)
 {
-	SCOPED(arena) arena = {0};
-	SCOPED(process) process = {0};
-	process_init(&process, pid, &arena);
+	OWNED(snapshot) snapshot = snapshot_new();
+	if (!snapshot)
+		return fail_memory(err, "reading a process's mappings");
 
-	const struct arch *arch;
-	int r = process_read(&process, &arch, err);
-	return r < 0 ? r : regions_to_space(&process.regions, symd, arch->machine, ret, err);
+	SCOPED(live_process) process = {.pid = pid, .memory_fd = -1};
+	struct snapshot_origin origin;
+	int r = process_read(&process, snapshot, err);
+	if (r == 0)
+		r = process_list_modules(&process, snapshot, &origin, err);
+	return r < 0 ? r : export_space(symd, snapshot, &origin, ret, err);
 }

@@ -1,20 +1,23 @@
 /* A live process, as /proc shows it. */
 #pragma once
 
-#include "libsymd/process/regions.h"
+#include "libsymd/process/export.h"
 
-struct process {
+/* Start with `memory_fd` at -1. */
+struct live_process {
 	uint32_t pid; /* of the process, or of one of its threads */
 	int memory_fd;
-	struct regions regions;
+	bool has_own_mounts;
 };
 
-/* Clear it when done, whatever fails in between. */
-void process_init(struct process *process, uint32_t pid, struct arena *arena);
-void process_clear(struct process *process);
+void live_process_clear(struct live_process *process);
 
-/* Fills `regions`, and finds the architecture. */
-int process_read(struct process *process, const struct arch **ret_arch, struct symd_error *err);
+/* Opens its memory, and gives `snapshot` its regions and architecture. It is quick, so that the
+ * process can be stopped meanwhile. */
+int process_read(struct live_process *process, struct snapshot *snapshot, struct symd_error *err);
+/* Afterwards, lists the snapshot's modules, and says where to look for their files. */
+int process_list_modules(const struct live_process *process, struct snapshot *snapshot,
+			 struct snapshot_origin *ret, struct symd_error *err);
 
 /* Appends the file /proc/PID/NAME. Returns 0 or a negative errno. */
 int proc_read(uint32_t pid, const char *name, struct buffer *out);

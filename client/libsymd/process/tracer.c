@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/hash.h"
+#include "base/io.h"
 #include "libsymd/process/process.h"
 
 /* How long the others are kept waiting for a thread that does not stop. One that only lacks a turn

@@ -6,7 +6,7 @@
 #define VERSION_IS_HIDDEN 0x8000
 #define PREFETCH_DISTANCE 8
 
-struct reader {
+struct symtab_reader {
 	const struct image *image;
 	const struct image_symbols *table;
 	uint32_t origin; /* SYMBOL_IN_SYMTAB or SYMBOL_IN_DYNSYM */
@@ -19,13 +19,13 @@ struct reader {
 	struct section_contents descriptors;
 };
 
-static void reader_clear(struct reader *reader)
+static void symtab_reader_clear(struct symtab_reader *reader)
 {
 	free(reader->versions.items);
 	section_contents_clear(&reader->descriptors);
 }
 
-static bool read_versions(struct reader *reader)
+static bool read_versions(struct symtab_reader *reader)
 {
 	const struct image *image = reader->image;
 	const struct image_section *indexes = image_find_type(image, SHT_GNU_versym);
@@ -55,7 +55,8 @@ static bool read_versions(struct reader *reader)
 	return true;
 }
 
-static void find_dynamic_version(const struct reader *reader, size_t index, struct symbol *symbol)
+static void find_dynamic_version(const struct symtab_reader *reader, size_t index,
+				 struct symbol *symbol)
 {
 	struct cursor c = reader->version_indexes;
 	cursor_skip(&c, 2 * index);
@@ -95,7 +96,7 @@ static size_t read_names(struct symbol *symbols, size_t count)
 
 /* In PowerPC64's first ABI a function's symbol names a descriptor, which starts with the address
  * of the code. Without the descriptor there is no telling where that is. */
-static bool follow_descriptor(const struct reader *reader, GElf_Sym *entry)
+static bool follow_descriptor(const struct symtab_reader *reader, GElf_Sym *entry)
 {
 	struct cursor c = cursor_over(reader->descriptors.bytes, reader->image->big_endian);
 	cursor_skip(&c, entry->st_value - reader->descriptor_section->header.sh_addr);
@@ -131,7 +132,7 @@ static bool names_loaded_bytes(const GElf_Sym *entry, const struct image_section
 
 /* "$x" and "$d" mark code and data; ".L" starts an assembler's label, which RISC-V has to keep;
  * annobin's markers cover whole units. Each is told by its first bytes. */
-static bool is_marker(const struct reader *reader, const GElf_Sym *entry, const char *name)
+static bool is_marker(const struct symtab_reader *reader, const GElf_Sym *entry, const char *name)
 {
 	if (entry->st_info != GELF_ST_INFO(STB_LOCAL, STT_NOTYPE) || entry->st_size)
 		return false;
@@ -141,7 +142,7 @@ static bool is_marker(const struct reader *reader, const GElf_Sym *entry, const 
 
 /* How far a sizeless symbol may reach: to the end of its section, where that is known and no
  * static function can have gone missing in between. */
-static uint64_t reach_of(const struct reader *reader, const GElf_Sym *entry,
+static uint64_t reach_of(const struct symtab_reader *reader, const GElf_Sym *entry,
 			 const struct image_section *section)
 {
 	uint64_t offset = entry->st_value - section->header.sh_addr;
@@ -152,7 +153,7 @@ static uint64_t reach_of(const struct reader *reader, const GElf_Sym *entry,
 	return reader->table->lacks_locals ? 1 : section->header.sh_size - offset;
 }
 
-static bool read_symbol(const struct reader *reader, size_t index, struct symbol *ret)
+static bool read_symbol(const struct symtab_reader *reader, size_t index, struct symbol *ret)
 {
 	GElf_Sym entry;
 	const struct image_section *section;
@@ -182,7 +183,7 @@ static bool read_symbol(const struct reader *reader, size_t index, struct symbol
 	return true;
 }
 
-static void find_descriptors(struct reader *reader, const struct image *binary)
+static void find_descriptors(struct symtab_reader *reader, const struct image *binary)
 {
 	ARRAY_FOREACH(section, &reader->image->sections)
 		if (strcmp(section->name, ".opd") == 0)
@@ -196,7 +197,7 @@ bool elf_symbols_add(const struct image *image, const struct image_symbols *tabl
 		     const struct image *binary, struct symbol_list *list)
 {
 	uint16_t machine = image->header.e_machine;
-	SCOPED(reader) reader = {
+	SCOPED(symtab_reader) reader = {
 		.image = image,
 		.table = table,
 		.origin = table == &image->dynsym ? SYMBOL_IN_DYNSYM : SYMBOL_IN_SYMTAB,

@@ -10,11 +10,15 @@
 #include "base/text.h"
 #include "convert/elf/inflate.h"
 #include "convert/elf/layout.h"
+#include "elf/notes.h"
 #include "index/format.h"
 
-static int fail_libelf(struct symd_error *err, const char *what)
+static int fail_cut_short(const struct image *image, uint64_t end, const char *what,
+			  struct symd_error *err)
 {
-	return fail(err, ENOEXEC, "cannot read %s: %s", what, elf_errmsg(-1));
+	return fail(err, ENOEXEC,
+		    "the file is cut short: it has %zu bytes, and its %s would end at %" PRIu64,
+		    image->file.size, what, end);
 }
 
 static int require_within(const struct image *image, uint64_t offset, uint64_t size,
@@ -22,59 +26,51 @@ static int require_within(const struct image *image, uint64_t offset, uint64_t s
 {
 	if (size == 0 || bytes_hold(image->file, offset, size))
 		return 0;
-	return fail(err, ENOEXEC,
-		    "the file is cut short: it has %zu bytes, and its %s would end at %" PRIu64,
-		    image->file.size, what, add_saturating(offset, size));
+	return fail_cut_short(image, add_saturating(offset, size), what, err);
 }
 
-static int read_header(struct image *image, struct symd_error *err)
+/* It checks that both tables of headers lie within the file, so reading them cannot fail. */
+static int read_header(struct image *image, struct elf_file *elf, struct symd_error *err)
 {
 	struct bytes file = image->file;
 	if (file.size == 0 || memcmp(file.data, ELFMAG, MIN(file.size, SELFMAG)) != 0)
 		return fail(err, ENOEXEC, "not an ELF file");
-	int r = require_within(image, 0, sizeof(Elf64_Ehdr), "ELF header", err);
-	if (r < 0)
-		return r;
+	if (elf_read_header(memory_of_bytes(file), 0, elf) < 0)
+		return fail_cut_short(image, sizeof(Elf64_Ehdr), "ELF header", err);
 
 	elf_version(EV_CURRENT);
 	image->elf = elf_memory((char *)file.data, file.size);
-	if (!image->elf || !gelf_getehdr(image->elf, &image->header))
-		return fail_libelf(err, "the ELF header");
-
-	const GElf_Ehdr *header = &image->header;
-	if (header->e_type == ET_CORE)
+	if (elf_kind(image->elf) != ELF_K_ELF)
+		return fail(err, ENOEXEC, "cannot read the ELF header: %s",
+			    image->elf ? "its class, byte order or version is unknown"
+				       : elf_errmsg(-1));
+	if (elf->header.e_type == ET_CORE)
 		return fail(err, ENOEXEC, "a core file, not an executable or a library");
-	image->big_endian = header->e_ident[EI_DATA] == ELFDATA2MSB;
-	image->address_size = header->e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+	image->header = elf->header;
+	image->big_endian = elf->big_endian;
+	image->address_size = elf->word_size;
 
-	/* libelf takes a file whose tables are missing for one that has none. */
-	r = require_within(image, header->e_phoff, (uint64_t)header->e_phnum * header->e_phentsize,
-			   "program headers", err);
-	if (r < 0 || header->e_shoff == 0)
+	int r = require_within(image, elf->header.e_phoff,
+			       elf->segment_count * elf_segment_size(elf), "program headers", err);
+	if (r < 0)
 		return r;
-	return require_within(image, header->e_shoff,
-			      (uint64_t)MAX(header->e_shnum, 1) * header->e_shentsize,
+	return require_within(image, elf->header.e_shoff,
+			      MIN(elf->section_count, UINT32_MAX) * elf_section_size(elf),
 			      "section headers", err);
 }
 
-static int read_sections(struct image *image, struct symd_error *err)
+static int read_sections(struct image *image, const struct elf_file *elf, struct symd_error *err)
 {
-	size_t count = 0;
-	size_t names = 0;
-	if (image->header.e_shoff == 0)
-		return 0;
-	if (elf_getshdrnum(image->elf, &count) < 0 || elf_getshdrstrndx(image->elf, &names) < 0)
-		return fail_libelf(err, "the section headers");
-	if (!array_reserve(&image->sections, count))
+	if (elf->section_count && !array_reserve(&image->sections, elf->section_count))
 		return fail_memory(err, "reading the section headers");
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < elf->section_count; i++) {
 		struct image_section section = {0};
-		const GElf_Shdr *header = gelf_getshdr(elf_getscn(image->elf, i), &section.header);
-		if (!header)
-			return fail_libelf(err, "a section header");
+		const GElf_Shdr *header = &section.header;
+		elf_read_section(elf, i, &section.header);
 
-		const char *name = elf_strptr(image->elf, names, header->sh_name);
+		/* libelf can inflate the table of names. */
+		const char *name = elf_strptr(image->elf, elf->names_index, header->sh_name);
 		section.name = name ? name : "";
 		if (header->sh_type != SHT_NOBITS && header->sh_type != SHT_NULL &&
 		    header->sh_size) {
@@ -107,16 +103,11 @@ static bool holds_what_is_loaded(const struct image *image)
 	return has_contents || image->sections.count == 0;
 }
 
-static int read_segments(struct image *image, struct symd_error *err)
+static int read_segments(struct image *image, const struct elf_file *elf, struct symd_error *err)
 {
-	size_t count = 0;
-	if (elf_getphdrnum(image->elf, &count) < 0)
-		return fail_libelf(err, "the program headers");
-
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < elf->segment_count; i++) {
 		GElf_Phdr segment;
-		if (!gelf_getphdr(image->elf, (int)i, &segment))
-			return fail_libelf(err, "a program header");
+		elf_read_segment(elf, i, &segment);
 		if (image->is_binary && segment.p_type == PT_LOAD) {
 			int r = require_within(image, segment.p_offset, segment.p_filesz,
 					       "load segments", err);
@@ -129,37 +120,11 @@ static int read_segments(struct image *image, struct symd_error *err)
 	return 0;
 }
 
-static void scan_notes(struct image *image, uint64_t offset, uint64_t size, uint64_t alignment)
+static int find_build_id(struct image *image, const struct elf_file *elf, struct symd_error *err)
 {
-	if (image->build_id.size || !bytes_hold(image->file, offset, size))
-		return;
-
-	Elf_Data *notes = elf_getdata_rawchunk(image->elf, (int64_t)offset, size,
-					       alignment == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
-	GElf_Nhdr note;
-	size_t name;
-	size_t body;
-	for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &body));) {
-		const uint8_t *data = notes->d_buf;
-		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof("GNU") &&
-		    memcmp(data + name, "GNU", sizeof("GNU")) == 0) {
-			image->build_id = bytes_of(data + body, note.n_descsz);
-			return;
-		}
-	}
-}
-
-static int find_build_id(struct image *image, struct symd_error *err)
-{
-	ARRAY_FOREACH(section, &image->sections) {
-		const GElf_Shdr *header = &section->header;
-		if (header->sh_type == SHT_NOTE)
-			scan_notes(image, header->sh_offset, header->sh_size, header->sh_addralign);
-	}
-	ARRAY_FOREACH(segment, &image->segments)
-		if (segment->p_type == PT_NOTE && image->is_binary)
-			scan_notes(image, segment->p_offset, segment->p_filesz, segment->p_align);
-
+	image->build_id = elf_build_id_in_sections(elf, NULL);
+	if (!image->build_id.size && image->is_binary)
+		image->build_id = elf_build_id_in_segments(elf, NULL);
 	if (image->build_id.size > BUILD_ID_MAX_SIZE)
 		return fail(err, ENOEXEC, "its build id has %zu bytes; the limit is %d",
 			    image->build_id.size, BUILD_ID_MAX_SIZE);
@@ -251,14 +216,15 @@ static bool lacks_locals(const struct image *image)
 
 static int read_image(struct image *image, struct symd_error *err)
 {
-	int r = read_header(image, err);
+	struct elf_file elf;
+	int r = read_header(image, &elf, err);
 	if (r >= 0)
-		r = read_sections(image, err);
+		r = read_sections(image, &elf, err);
 	image->is_binary = holds_what_is_loaded(image);
 	if (r >= 0)
-		r = read_segments(image, err);
+		r = read_segments(image, &elf, err);
 	if (r >= 0)
-		r = find_build_id(image, err);
+		r = find_build_id(image, &elf, err);
 	if (r < 0)
 		return r;
 	if (!layout_complete(image))

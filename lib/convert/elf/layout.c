@@ -10,7 +10,7 @@ static bool is_loaded(const struct image_section *section)
 }
 
 /* A byte is left between sections, so that an address at the end of one is in no other. */
-static uint64_t place(struct image_section *section, uint64_t elf_addr)
+static uint64_t place_section(struct image_section *section, uint64_t elf_addr)
 {
 	uint64_t alignment = MIN(section->header.sh_addralign, MAX_ALIGNMENT);
 	section->header.sh_addr = alignment > 1 ? roundup(elf_addr, alignment) : elf_addr;
@@ -30,15 +30,15 @@ static void place_sections(struct image *image)
 			text = section;
 	}
 
-	uint64_t elf_addr = text ? place(text, 0) : 0;
+	uint64_t elf_addr = text ? place_section(text, 0) : 0;
 	ARRAY_FOREACH(section, &image->sections)
 		if (is_loaded(section) && section != text && section->header.sh_size &&
 		    (section->header.sh_flags & SHF_EXECINSTR))
-			elf_addr = place(section, elf_addr);
+			elf_addr = place_section(section, elf_addr);
 	ARRAY_FOREACH(section, &image->sections)
 		if (is_loaded(section) &&
 		    !(section->header.sh_size && (section->header.sh_flags & SHF_EXECINSTR)))
-			elf_addr = place(section, elf_addr);
+			elf_addr = place_section(section, elf_addr);
 }
 
 static void link_relocations(struct image *image)

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "convert/elf/relocate.h"
 
-struct stub {
+struct plt_stub {
 	uint64_t start;
 	uint64_t size;
 	uint64_t resolver; /* of an indirect function, whose relocation names no symbol */
@@ -20,7 +20,7 @@ struct plt {
 	ARRAY(struct relocation) relocations;
 	size_t first_lazy;      /* where the relocations that lazy stubs count start */
 	struct int_map by_slot; /* to an index in `relocations` plus 1 */
-	ARRAY(struct stub) stubs;
+	ARRAY(struct plt_stub) stubs;
 };
 
 static void plt_clear(struct plt *plt)
@@ -167,7 +167,8 @@ static bool read_relocations(struct plt *plt, const struct image_section *sectio
 	return true;
 }
 
-static void name_stub(const struct plt *plt, const struct relocation *relocation, struct stub *stub)
+static void name_stub(const struct plt *plt, const struct relocation *relocation,
+		      struct plt_stub *stub)
 {
 	const struct image_symbols *dynsym = &plt->binary->dynsym;
 	const struct image_section *section;
@@ -188,8 +189,8 @@ static bool read_stubs(struct plt *plt, const struct image_section *section)
 
 		struct cursor c =
 			cursor_over(bytes_of(section->stored.data + offset, size - offset), false);
-		struct stub stub = {.start = section->header.sh_addr + offset,
-				    .size = MIN(size - offset, plt->format->max_size)};
+		struct plt_stub stub = {.start = section->header.sh_addr + offset,
+					.size = MIN(size - offset, plt->format->max_size)};
 		uint64_t slot = plt->format->decode(plt, &c, stub.start);
 		uint64_t index = int_map_get(&plt->by_slot, slot | (uint64_t)1 << 63);
 		if (!slot || c.overrun)
@@ -197,7 +198,7 @@ static bool read_stubs(struct plt *plt, const struct image_section *section)
 
 		decoded = c.at - section->stored.data;
 		if (plt->stubs.count) {
-			struct stub *before = array_last(&plt->stubs);
+			struct plt_stub *before = array_last(&plt->stubs);
 			before->size = MIN(before->size, stub.start - before->start);
 		}
 		if (index)
@@ -208,7 +209,7 @@ static bool read_stubs(struct plt *plt, const struct image_section *section)
 	return true;
 }
 
-static bool add_symbol(struct symbol_list *list, const struct stub *stub, const char *name,
+static bool add_symbol(struct symbol_list *list, const struct plt_stub *stub, const char *name,
 		       size_t length, uint32_t flags)
 {
 	char *suffixed = arena_alloc(&list->names, length + sizeof("@plt"));

@@ -1,9 +1,9 @@
 /* A module and then a file that it needs: its debug file, or a dwz, dwo or dwp file. */
 
-#include <elf.h>
+#include <limits.h>
 
+#include "elf/notes.h"
 #include "fuzz.h"
-#include "libsymd/modules/debug_link.h"
 
 static int offer_side_file(void *context, UNUSED const struct wanted *wanted, unsigned index,
 			   UNUSED struct buffer *name)
@@ -20,8 +20,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct bytes side_file = bytes_of(second, size - module.size);
 
 	AUTO_CLOSE int fd = file_holding(module);
-	char link[NAME_MAX + 1];
-	assert(!read_debug_link(fd, link) || strlen(link) <= NAME_MAX);
+	SCOPED(buffer) copy = {0};
+	struct elf_file elf;
+	if (elf_read_header(memory_of_file(&fd), 0, &elf) == 0) {
+		assert(strlen(elf_read_debug_link(&elf, &copy).name) < PATH_MAX);
+		assert(elf_build_id_in_sections(&elf, &copy).size <= module.size);
+		assert(elf_build_id_in_segments(&elf, &copy).size <= module.size);
+	}
 
 	struct convert_host host = lone_host;
 	host.open_file = offer_side_file;

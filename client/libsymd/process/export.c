@@ -1,0 +1,172 @@
+#include "libsymd/process/export.h"
+
+#include "libsymd/modules/locate.h"
+#include "libsymd/queries/space.h"
+
+/* What lies behind `struct symd_snapshot`. */
+struct client_snapshot {
+	struct symd_snapshot api;
+	struct snapshot *snapshot;
+};
+
+DEFINE_OWNED(symd_snapshot, symd_snapshot_free);
+
+/* ---- The space ---- */
+
+static int warn_of_file(struct snapshot *snapshot, const struct snapshot_module *module,
+			const struct locate_result *found, struct symd_error *err)
+{
+	bool lacks_headers = !module->has_identity && strcmp(module->path, VDSO_PATH) != 0;
+	if (found->has_file && lacks_headers && !module->first->inode)
+		return snapshot_warn(
+			snapshot, err,
+			"%s: its build id is not in the core, so the file is used unchecked",
+			found->path);
+	/* gdb's cores do not tell data from code, and few will miss a locale or a JIT's memfd. */
+	if (!found->problem.code || (lacks_headers && snapshot->has_elf_headers))
+		return 0;
+	return snapshot_warn(snapshot, err, "%s: %s", found->path, found->problem.message);
+}
+
+static bool is_program(const struct snapshot *snapshot, const struct snapshot_module *module)
+{
+	const struct region *entry = snapshot_find_region(snapshot, snapshot->entry_addr);
+	return entry && entry->path && strcmp(module->first->path, entry->path) == 0;
+}
+
+static int open_module(struct symd *symd, struct snapshot *snapshot,
+		       const struct snapshot_origin *origin, const struct snapshot_module *module,
+		       struct backing **ret, struct symd_error *err)
+{
+	const struct loaded_file loaded = {
+		.identity = module->has_identity ? &module->identity : NULL,
+		.memory = &origin->memory,
+		.mapping = {module->first->start, module->first->end},
+		.deleted = module->deleted,
+		.has_own_mounts = origin->has_own_mounts,
+		.other_path = module->other_path,
+		.moved_to = is_program(snapshot, module) ? origin->executable : NULL,
+	};
+	const struct locate_request request = {
+		.file = {.path = module->path,
+			 .inode = module->first->inode,
+			 .pid = origin->live_pid},
+		.loaded = &loaded,
+		.parts = SYMD_PART_UNWIND,
+		.debug_parts = SYMD_PART_LINES,
+	};
+	SCOPED(locate_result) found = {.path = module->path};
+	bool is_file = *module->path != '[' || strcmp(module->path, VDSO_PATH) == 0;
+	int r = module->has_code && is_file ? locate(symd, &request, &found, err) : 0;
+	if (r < 0)
+		return r;
+
+	if (!(*ret = backing_new(found.path, found.problem.code ? found.problem.message : NULL)))
+		return fail_memory(err, "listing a process's files");
+	(*ret)->own_module = MOVE(found.module);
+	return warn_of_file(snapshot, module, &found, err);
+}
+
+static int map_region(struct symd_space *space, const struct region *region,
+		      struct backing *const *backings, struct symd_error *err)
+{
+	struct symd_mapping mapping = {
+		.start = region->start,
+		.end = region->end,
+		.file_offset = region->file_offset,
+		.flags = region->executable ? 0 : SYMD_NOT_EXECUTABLE,
+	};
+	if (!region->path)
+		return symd_space_map(space, &mapping, err);
+	mapping.module = backings[region->module_index]->own_module;
+	return space_map_backed(space, &mapping, backings[region->module_index], err);
+}
+
+int export_space(struct symd *symd, struct snapshot *snapshot, const struct snapshot_origin *origin,
+		 struct symd_space **ret, struct symd_error *err)
+{
+	size_t count = snapshot->modules.count;
+	AUTO_FREE struct backing **backings = calloc(count + 1, sizeof(struct backing *));
+	if (!backings)
+		return fail_memory(err, "listing a process's files");
+
+	OWNED(symd_space) space = NULL;
+	int r = symd_space_new(symd, snapshot->arch->machine, &space, err);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = open_module(symd, snapshot, origin, &snapshot->modules.items[i], &backings[i],
+				err);
+	for (size_t i = 0; r == 0 && i < snapshot->regions.count; i++)
+		r = map_region(space, &snapshot->regions.items[i], backings, err);
+	for (size_t i = 0; i < count; i++)
+		backing_unref(backings[i]);
+	if (r == 0)
+		*ret = MOVE(space);
+	return r;
+}
+
+/* ---- The snapshot ---- */
+
+static bool export_threads(struct snapshot *snapshot, struct symd_snapshot *api)
+{
+	size_t count = snapshot->threads.count;
+	struct symd_thread *threads = arena_array(&snapshot->arena, count, sizeof(*threads));
+	struct symd_sample *samples = arena_array(&snapshot->arena, count, sizeof(*samples));
+	if (!threads || !samples)
+		return false;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct snapshot_thread *thread = &snapshot->threads.items[i];
+		threads[i] = (struct symd_thread){
+			.tid = thread->tid, .crashed = thread->crashed, .name = thread->name};
+		samples[i] = (struct symd_sample){
+			.space = api->space,
+			.registers = &thread->registers,
+			.memory = snapshot_memory(snapshot),
+		};
+	}
+	api->threads = threads;
+	api->samples = samples;
+	api->thread_count = count;
+	return true;
+}
+
+int export_snapshot(struct symd *symd, struct snapshot *snapshot,
+		    const struct snapshot_origin *origin, struct symd_snapshot **ret,
+		    struct symd_error *err)
+{
+	struct client_snapshot *exported = calloc(1, sizeof(*exported));
+	if (!exported) {
+		snapshot_free(snapshot);
+		return fail_memory(err, "listing a process's threads");
+	}
+	exported->snapshot = snapshot;
+	exported->api = (struct symd_snapshot){
+		.pid = snapshot->pid,
+		.command = snapshot->command,
+		.signal = snapshot->signal,
+		.signal_code = snapshot->signal_code,
+		.has_fault_addr = snapshot->has_fault_addr,
+		.fault_addr = snapshot->fault_addr,
+		.truncated = snapshot->truncated,
+	};
+
+	OWNED(symd_snapshot) api = &exported->api;
+	int r = export_space(symd, snapshot, origin, &api->space, err);
+	if (r < 0)
+		return r;
+	if (!export_threads(snapshot, api) || !array_push(&snapshot->warnings, NULL))
+		return fail_memory(err, "listing a process's threads");
+	api->warnings = snapshot->warnings.items;
+	*ret = MOVE(api);
+	return 0;
+}
+
+void symd_snapshot_free(struct symd_snapshot *api)
+{
+	if (!api)
+		return;
+	struct client_snapshot *exported = CONTAINER_OF(api, struct client_snapshot, api);
+	symd_space_free(api->space);
+	snapshot_free(exported->snapshot);
+	free(exported);
+}

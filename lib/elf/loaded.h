@@ -1,0 +1,24 @@
+/* What the start of a binary tells, which is all that a process maps of its headers and all that a
+ * core keeps. */
+#pragma once
+
+#include "elf/header.h"
+
+/* What Linux calls the mapping of its own library, which has no file. */
+#define VDSO_PATH "[vdso]"
+
+/* What tells one build from another. */
+struct elf_identity {
+	struct buffer build_id; /* empty if it has none */
+	struct buffer layout;   /* its load segments, which stripping leaves alone */
+	bool has_all_notes;     /* so an empty build id means that there is none */
+};
+
+void elf_identity_clear(struct elf_identity *identity);
+/* Fails as elf_read_header() does, or with ENOMEM. Clear `ret` in any case. */
+int elf_identify(struct symd_memory memory, uint64_t base, struct elf_identity *ret);
+
+/* Where in its file the code lies that belongs at `runtime_addr`, by the segments of the module
+ * that is loaded at `base`. False if no code of that module belongs there. */
+bool elf_locate_code(struct symd_memory memory, uint64_t base, uint64_t runtime_addr,
+		     uint64_t *ret_file_offset);
