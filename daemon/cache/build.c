@@ -2,8 +2,7 @@
 
 bool build_failure_is_transient(int r)
 {
-	return r == -EINTR || r == -ESTALE || r == -ENOSPC || r == -ECHILD || r == -EMFILE ||
-	       r == -ENFILE || r == -ENOMEM;
+	return r == -EINTR || r == -ESTALE || r == -ENOSPC || r == -ECHILD || is_shortage(r);
 }
 
 struct stored_part *target_best(const struct build_target *target)

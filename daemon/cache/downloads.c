@@ -64,9 +64,7 @@ static bool is_worth_asking(struct build *build, const struct wanted *wanted)
 /* The lock tells a sweep that the folder was not left by a killed daemon. */
 static int make_folder(struct download *d)
 {
-	store_root_path(d->build->globals, &d->folder);
-	buffer_append_text(&d->folder, "/" STORE_DRAFT_DIR);
-	make_directories(buffer_text(&d->folder));
+	make_directories(store_root_path(d->build->globals, STORE_DRAFT_DIR, &d->folder));
 	buffer_append_text(&d->folder, "/XXXXXX");
 	if (!*buffer_text(&d->folder) || !mkdtemp((char *)d->folder.data) ||
 	    (d->folder_lock = open(buffer_text(&d->folder), O_RDONLY | O_CLOEXEC)) < 0 ||

@@ -11,33 +11,26 @@
 #include "base/buffer.h"
 #include "base/io.h"
 
-/* A process group of its own keeps a terminal's Ctrl-C from it: the daemon decides when it ends. */
-static int describe_process(posix_spawnattr_t *attributes, posix_spawn_file_actions_t *actions,
-			    int channel)
+/* Returns 0 or a positive errno. A process group of its own keeps a terminal's Ctrl-C from the
+ * helper: the daemon decides when it ends. */
+static int spawn(pid_t *ret_pid, const char *path, const char *const *args, const char *const *env,
+		 int channel)
 {
 	sigset_t none, all;
 	sigemptyset(&none);
 	sigfillset(&all);
-	posix_spawnattr_setsigmask(attributes, &none);
-	posix_spawnattr_setsigdefault(attributes, &all);
-	posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-						     POSIX_SPAWN_SETPGROUP);
-
-	int code = posix_spawn_file_actions_adddup2(actions, channel, STDIN_FILENO);
-	return code ? code
-		    : posix_spawn_file_actions_adddup2(actions, STDERR_FILENO, STDOUT_FILENO);
-}
-
-/* Returns 0 or a positive errno. */
-static int spawn(pid_t *ret_pid, const char *path, const char *const *args, const char *const *env,
-		 int channel)
-{
 	posix_spawnattr_t attributes;
-	posix_spawn_file_actions_t actions;
 	posix_spawnattr_init(&attributes);
-	posix_spawn_file_actions_init(&actions);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setsigdefault(&attributes, &all);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+						      POSIX_SPAWN_SETPGROUP);
 
-	int code = describe_process(&attributes, &actions, channel);
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	int code = posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
+	if (code == 0)
+		code = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
 	if (code == 0)
 		code = posix_spawn(ret_pid, path, &actions, &attributes, (char *const *)args,
 				   (char *const *)env);

@@ -9,7 +9,8 @@
 /* The folder's lock makes one name enough, and the next writer clears away what a crash left. */
 #define DRAFT_NAME ".draft"
 
-void published_module_path(const struct config *config, struct bytes build_id, struct buffer *out)
+static void published_module_path(const struct config *config, struct bytes build_id,
+				  struct buffer *out)
 {
 	buffer_printf(out, "%s/v%d/", config->state_dir, PART_FORMAT);
 	store_append_id(out, build_id);
@@ -39,7 +40,7 @@ int published_open(struct globals *globals, const struct part_key *key,
 
 	int r = fd < 0 ? fail(err, -fd, "cannot open it: %s", file_problem(fd))
 		       : stored_part_open(MOVE_FD(fd), key->build_id, key->kind, ret, err);
-	if (r == -EMFILE || r == -ENFILE || r == -ENOMEM)
+	if (is_shortage(r))
 		return fail_within(err, r, "%s", buffer_text(&path));
 	if (r < 0) {
 		log_line(&globals->logger, LOG_ERR, "passing over the published part %s: %s",

@@ -4,8 +4,6 @@
 
 #include "daemon/cache/store.h"
 
-void published_module_path(const struct config *config, struct bytes build_id, struct buffer *out);
-
 /* Gives the part, or NULL if there is none that could improve on `known`, which may be NULL. Fails
  * only for lack of descriptors or memory. */
 int published_open(struct globals *globals, const struct part_key *key,

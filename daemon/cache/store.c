@@ -20,9 +20,10 @@
 #define LOCK_POLL_MS 5
 #define BRIEF_LOCK_POLLS 100
 
-void store_root_path(const struct globals *globals, struct buffer *out)
+const char *store_root_path(const struct globals *globals, const char *below, struct buffer *out)
 {
-	buffer_printf(out, "%s/v%d", globals->config->cache_dir, PART_FORMAT);
+	buffer_printf(out, "%s/v%d%s", globals->config->cache_dir, PART_FORMAT, below);
+	return buffer_text(out);
 }
 
 void store_append_id(struct buffer *out, struct bytes build_id)
@@ -83,36 +84,15 @@ bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out)
 	return !out->failed;
 }
 
-/* The names that belong to one part. They are empty if memory ran out. */
-struct part_paths {
-	struct buffer folder;
-	struct buffer part;
-	struct buffer sibling;
-};
-
-static struct part_paths part_paths_of(const struct globals *globals, const struct part_key *key)
+/* Puts in `out` the path of the part's file, followed by `suffix`. It is empty if memory ran out.
+ */
+static const char *part_path(const struct globals *globals, const struct part_key *key,
+			     const char *suffix, struct buffer *out)
 {
-	struct part_paths paths = {0};
-	store_module_path(globals->config, key->owner, key->build_id, &paths.folder);
-	if (!paths.folder.failed)
-		buffer_printf(&paths.part, "%s/%s", buffer_text(&paths.folder),
-			      part_kind_name(key->kind));
-	return paths;
-}
-
-static const char *sibling_path(struct part_paths *paths, const char *suffix)
-{
-	paths->sibling.size = 0;
-	if (*buffer_text(&paths->part))
-		buffer_printf(&paths->sibling, "%s.%s", buffer_text(&paths->part), suffix);
-	return buffer_text(&paths->sibling);
-}
-
-static void part_paths_clear(struct part_paths *paths)
-{
-	buffer_clear(&paths->folder);
-	buffer_clear(&paths->part);
-	buffer_clear(&paths->sibling);
+	out->size = 0;
+	store_module_path(globals->config, key->owner, key->build_id, out);
+	buffer_printf(out, "/%s%s", part_kind_name(key->kind), suffix);
+	return buffer_text(out);
 }
 
 static char *read_sources(const char *path)
@@ -130,19 +110,15 @@ static bool is_same_file(int fd, const struct stored_part *known)
 	       st.st_ino == known->inode && stored_part_is_intact(known);
 }
 
-static bool is_shortage(int r)
-{
-	return r == -EMFILE || r == -ENFILE || r == -ENOMEM;
-}
-
-static void set_aside(struct globals *globals, struct part_paths *paths,
+static void set_aside(struct globals *globals, const struct part_key *key, const char *path,
 		      const struct symd_error *err)
 {
-	log_line(&globals->logger, LOG_WARNING, "%s is damaged, and was set aside: %s",
-		 buffer_text(&paths->part), err->message);
+	SCOPED(buffer) aside = {0};
+	log_line(&globals->logger, LOG_WARNING, "%s is damaged, and was set aside: %s", path,
+		 err->message);
 	/* A new time tells whoever has it open, in this daemon or another. */
-	utimensat(AT_FDCWD, buffer_text(&paths->part), NULL, 0);
-	rename(buffer_text(&paths->part), sibling_path(paths, "damaged"));
+	utimensat(AT_FDCWD, path, NULL, 0);
+	rename(path, part_path(globals, key, ".damaged", &aside));
 	counter_add(globals, COUNTER_PARTS_DAMAGED, 1);
 }
 
@@ -150,8 +126,8 @@ int store_open(struct globals *globals, const struct part_key *key, struct store
 	       struct stored_part **ret, struct symd_error *err)
 {
 	*ret = NULL;
-	SCOPED(part_paths) paths = part_paths_of(globals, key);
-	AUTO_CLOSE int fd = open_regular(buffer_text(&paths.part));
+	SCOPED(buffer) path = {0};
+	AUTO_CLOSE int fd = open_regular(part_path(globals, key, "", &path));
 	if (is_shortage(fd))
 		return fail(err, -fd, "cannot open the cache: %s", file_problem(fd));
 	if (fd < 0)
@@ -165,26 +141,26 @@ int store_open(struct globals *globals, const struct part_key *key, struct store
 	if (is_shortage(r))
 		return r;
 	if (r < 0) {
-		set_aside(globals, &paths, err);
+		set_aside(globals, key, buffer_text(&path), err);
 		return STORE_FOUND_DAMAGE;
 	}
 
 	(*ret)->shared = key->owner == SHARED_OWNER;
-	(*ret)->sources = read_sources(sibling_path(&paths, "log"));
+	(*ret)->sources = read_sources(part_path(globals, key, ".log", &path));
 	return 0;
 }
 
 void store_note_use(struct globals *globals, const struct part_key *key)
 {
-	SCOPED(part_paths) paths = part_paths_of(globals, key);
-	utimensat(AT_FDCWD, buffer_text(&paths.folder), NULL, 0);
+	SCOPED(buffer) folder = {0};
+	store_module_path(globals->config, key->owner, key->build_id, &folder);
+	utimensat(AT_FDCWD, buffer_text(&folder), NULL, 0);
 }
 
 static int open_lock_file(const struct globals *globals)
 {
 	SCOPED(buffer) path = {0};
-	store_root_path(globals, &path);
-	if (make_directories(buffer_text(&path)) < 0)
+	if (make_directories(store_root_path(globals, "", &path)) < 0)
 		return -1;
 	buffer_append_text(&path, "/lock");
 	return open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -245,9 +221,7 @@ int store_lock_downloads(struct globals *globals, struct bytes build_id, int *re
 static int draft_open_on_disk(const struct globals *globals, struct draft *draft)
 {
 	SCOPED(buffer) path = {0};
-	store_root_path(globals, &path);
-	buffer_append_text(&path, "/" STORE_DRAFT_DIR);
-	if (make_directories(buffer_text(&path)) < 0)
+	if (make_directories(store_root_path(globals, STORE_DRAFT_DIR, &path)) < 0)
 		return -1;
 	buffer_append_text(&path, "/XXXXXX");
 	if (!*buffer_text(&path) || (draft->write_fd = mkostemp((char *)path.data, O_CLOEXEC)) < 0)
@@ -328,16 +302,19 @@ void draft_save(struct globals *globals, struct draft *draft, const struct part_
 		return;
 	}
 
-	SCOPED(part_paths) paths = part_paths_of(globals, key);
-	if (make_directories(buffer_text(&paths.folder)) < 0 ||
-	    rename(buffer_text(&draft->path), buffer_text(&paths.part)) < 0) {
-		log_line(&globals->logger, LOG_WARNING, "cannot save %s: %s",
-			 buffer_text(&paths.part), strerrordesc_np(errno));
+	SCOPED(buffer) folder = {0};
+	SCOPED(buffer) path = {0};
+	store_module_path(globals->config, key->owner, key->build_id, &folder);
+	part_path(globals, key, "", &path);
+	if (make_directories(buffer_text(&folder)) < 0 ||
+	    rename(buffer_text(&draft->path), buffer_text(&path)) < 0) {
+		log_line(&globals->logger, LOG_WARNING, "cannot save %s: %s", buffer_text(&path),
+			 strerrordesc_np(errno));
 		counter_add(globals, COUNTER_PARTS_UNSAVED, 1);
 		return;
 	}
 	buffer_clear(&draft->path);
-	write_sources(sibling_path(&paths, "log"), stored->sources);
+	write_sources(part_path(globals, key, ".log", &path), stored->sources);
 	/* A block for the folder and one for the sources, at a guess, until the next sweep. */
 	globals->cache_bytes += align_up(stored->part->header->size, BLOCK_SIZE) + 2 * BLOCK_SIZE;
 }

@@ -15,9 +15,15 @@
 /* The owner of what came of the daemon's own sources. No process has this uid. */
 #define SHARED_OWNER ((uid_t)-1)
 
-#define STORE_DRAFT_DIR "tmp"
+#define STORE_DRAFT_DIR "/tmp"
 
 #define MAX_SOURCES_BYTES (64 * KIB)
+
+/* Whether a failure is for lack of descriptors or memory, and so says nothing about a file. */
+static inline bool is_shortage(int r)
+{
+	return r == -EMFILE || r == -ENFILE || r == -ENOMEM;
+}
 
 struct part_key {
 	uid_t owner;
@@ -25,8 +31,10 @@ struct part_key {
 	enum part_kind kind;
 };
 
-/* Append "CACHE/v1" and "CACHE/v1/OWNER/BUILD_ID". */
-void store_root_path(const struct globals *globals, struct buffer *out);
+/* Appends "CACHE/v1" and `below`, and returns the text of `out`. */
+const char *store_root_path(const struct globals *globals, const char *below, struct buffer *out);
+
+/* Appends "CACHE/v1/OWNER/BUILD_ID". */
 void store_module_path(const struct config *config, uid_t owner, struct bytes build_id,
 		       struct buffer *out);
 /* Appends the BUILD_ID of a path: hex, and shortened by a hash if it would not fit a file name. */

@@ -40,17 +40,16 @@ static void add_file(struct cached_module *module, const FTSENT *entry)
 		module->kinds |= PART_BIT(kind);
 }
 
-static FTS *walk_open(struct buffer *path)
+static FTS *walk_open(const struct globals *globals, const char *below)
 {
-	char *roots[] = {(char *)buffer_text(path), NULL};
+	SCOPED(buffer) path = {0};
+	char *roots[] = {(char *)store_root_path(globals, below, &path), NULL};
 	return fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
 }
 
 int cache_list(const struct globals *globals, struct cache_listing *listing, struct symd_error *err)
 {
-	SCOPED(buffer) root = {0};
-	store_root_path(globals, &root);
-	FTS *walk = walk_open(&root);
+	FTS *walk = walk_open(globals, "");
 	if (!walk)
 		return fail_errno(err, "cannot list %s", globals->config->cache_dir);
 
@@ -106,10 +105,7 @@ static bool is_abandoned(const FTSENT *draft)
 
 static void delete_abandoned_drafts(const struct globals *globals)
 {
-	SCOPED(buffer) path = {0};
-	store_root_path(globals, &path);
-	buffer_append_text(&path, "/" STORE_DRAFT_DIR);
-	FTS *walk = walk_open(&path);
+	FTS *walk = walk_open(globals, STORE_DRAFT_DIR);
 	if (!walk)
 		return;
 	bool abandoned = false;

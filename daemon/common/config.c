@@ -115,59 +115,58 @@ static const struct option {
 	const char *name;
 	const struct value_type *type;
 	size_t offset;
+	const char *default_value; /* NULL for zero, or for one that derive_defaults() works out */
 	const char *help;
-	bool flag_only;
 } options[] = {
-	{"socket", &path, FIELD(socket), "where to listen ($SYMD_SOCKET)", false},
-	{"socket-mode", &mode, FIELD(socket_mode), "who may connect (0600)", false},
-	{"cache-dir", &directory, FIELD(cache_dir),
-	 "where to keep indexes ($SYMD_CACHE_DIR, ~/.cache/symd)", false},
-	{"cache-size", &size, FIELD(cache_size), "disk space for them (4G)", false},
-	{"state-dir", &directory, FIELD(state_dir),
-	 "where to keep published indexes ($SYMD_STATE_DIR, ~/.local/state/symd)", false},
-	{"debug-dir", &directories, FIELD(debug_dirs),
-	 "where debug files are; may be repeated (" DEFAULT_DEBUG_DIR ")", false},
-	{"debuginfod", &urls, FIELD(debuginfod), "servers of debug files ($DEBUGINFOD_URLS)",
-	 false},
-	{"bucket", &bucket, FIELD(bucket), "an S3 bucket in which to share indexes (none)", false},
-	{"bucket-region", &region, FIELD(bucket_region), "its region ($AWS_REGION, us-east-1)",
-	 false},
-	{"fetches", &count, FIELD(fetches), "transfers at once for a user, with each of those (8)",
-	 false},
-	{"fetch-timeout", &timeout, FIELD(fetch_timeout_ms), "time for a transfer (300)", false},
-	{"fetch-size", &size, FIELD(fetch_size), "the largest file to download (2G)", false},
-	{"miss-memory", &seconds, FIELD(miss_memory_ms),
-	 "time before a missing file is sought again (600)", false},
-	{"outage-memory", &seconds, FIELD(outage_memory_ms),
-	 "time before a failed server is asked again (10)", false},
-	{"http", &address, FIELD(http), "also serve shared indexes over HTTP (off)", false},
-	{"http-token-file", &path, FIELD(http_token_file),
-	 "bearer tokens, one a line ($SYMD_TOKEN)", false},
-	{"http-no-token", &yes_or_no, FIELD(http_no_token), "go without a token even off loopback",
-	 false},
-	{"http-body", &size, FIELD(http_body), "the largest request (8M)", false},
-	{"http-requests", &count, FIELD(http_requests), "requests in flight (512)", false},
-	{"http-timeout", &timeout, FIELD(http_timeout_ms), "time for each step of a request (30)",
-	 false},
-	{"threads", &count, FIELD(threads), "threads for lookups, and for each job (one a CPU)",
-	 false},
-	{"jobs", &count, FIELD(jobs), "long jobs at once for a user (one for 4 CPUs)", false},
-	{"job-timeout", &timeout, FIELD(job_timeout_ms), "time for a job (600)", false},
-	{"job-memory", &size, FIELD(job_memory), "memory for a job (3/4 of all, over --jobs)",
-	 false},
-	{"max-modules", &count, FIELD(max_modules), "modules to keep open (4096)", false},
-	{"max-mapped", &size, FIELD(max_mapped), "indexes to keep mapped (16G)", false},
-	{"user-connections", &count, FIELD(user_connections), "connections for a user (1024)",
-	 false},
-	{"user-bytes", &size, FIELD(user_bytes), "queued requests and replies for a user (512M)",
-	 false},
-	{"idle-exit", &seconds, FIELD(idle_exit_ms), "leave after so long with no client (never)",
-	 false},
-	{"verbose", &yes_or_no, FIELD(verbose), "log every job", false},
-	{"config", &path, FIELD(config), "read options from this file, as NAME = VALUE", true},
-	{"help", &yes_or_no, FIELD(help), "show this text", true},
-	{"version", &yes_or_no, FIELD(version), "show the release", true},
+	{"socket", &path, FIELD(socket), NULL, "where to listen ($SYMD_SOCKET)"},
+	{"socket-mode", &mode, FIELD(socket_mode), "0600", "who may connect"},
+	{"cache-dir", &directory, FIELD(cache_dir), NULL,
+	 "where to keep indexes ($SYMD_CACHE_DIR, ~/.cache/symd)"},
+	{"cache-size", &size, FIELD(cache_size), "4G", "disk space for them"},
+	{"state-dir", &directory, FIELD(state_dir), NULL,
+	 "where to keep published indexes ($SYMD_STATE_DIR, ~/.local/state/symd)"},
+	{"debug-dir", &directories, FIELD(debug_dirs), NULL,
+	 "where debug files are; may be repeated (" DEFAULT_DEBUG_DIR ")"},
+	{"debuginfod", &urls, FIELD(debuginfod), NULL, "servers of debug files ($DEBUGINFOD_URLS)"},
+	{"bucket", &bucket, FIELD(bucket), NULL, "an S3 bucket in which to share indexes (none)"},
+	{"bucket-region", &region, FIELD(bucket_region), NULL,
+	 "its region ($AWS_REGION, us-east-1)"},
+	{"fetches", &count, FIELD(fetches), "8",
+	 "transfers at once for a user, with each of those"},
+	{"fetch-timeout", &timeout, FIELD(fetch_timeout_ms), "300", "time for a transfer"},
+	{"fetch-size", &size, FIELD(fetch_size), "2G", "the largest file to download"},
+	{"miss-memory", &seconds, FIELD(miss_memory_ms), "600",
+	 "time before a missing file is sought again"},
+	{"outage-memory", &seconds, FIELD(outage_memory_ms), "10",
+	 "time before a failed server is asked again"},
+	{"http", &address, FIELD(http), NULL, "also serve shared indexes over HTTP (off)"},
+	{"http-token-file", &path, FIELD(http_token_file), NULL,
+	 "bearer tokens, one a line ($SYMD_TOKEN)"},
+	{"http-no-token", &yes_or_no, FIELD(http_no_token), NULL,
+	 "go without a token even off loopback"},
+	{"http-body", &size, FIELD(http_body), "8M", "the largest request"},
+	{"http-requests", &count, FIELD(http_requests), "512", "requests in flight"},
+	{"http-timeout", &timeout, FIELD(http_timeout_ms), "30", "time for each step of a request"},
+	{"threads", &count, FIELD(threads), NULL,
+	 "threads for lookups, and for each job (one a CPU)"},
+	{"jobs", &count, FIELD(jobs), NULL, "long jobs at once for a user (one for 4 CPUs)"},
+	{"job-timeout", &timeout, FIELD(job_timeout_ms), "600", "time for a job"},
+	{"job-memory", &size, FIELD(job_memory), NULL,
+	 "memory for a job (3/4 of all, over --jobs)"},
+	{"max-modules", &count, FIELD(max_modules), "4096", "modules to keep open"},
+	{"max-mapped", &size, FIELD(max_mapped), "16G", "indexes to keep mapped"},
+	{"user-connections", &count, FIELD(user_connections), "1024", "connections for a user"},
+	{"user-bytes", &size, FIELD(user_bytes), "512M", "queued requests and replies for a user"},
+	{"idle-exit", &seconds, FIELD(idle_exit_ms), NULL,
+	 "leave after so long with no client (never)"},
+	{"verbose", &yes_or_no, FIELD(verbose), NULL, "log every job"},
+	{"config", &path, FIELD(config), NULL, "read options from this file, as NAME = VALUE"},
+	{"help", &yes_or_no, FIELD(help), NULL, "show this text"},
+	{"version", &yes_or_no, FIELD(version), NULL, "show the release"},
 };
+
+/* The last three are only flags. */
+#define FILE_OPTION_COUNT (COUNT_OF(options) - 3)
 
 static const struct option *find_option(const char *name, size_t length)
 {
@@ -269,7 +268,7 @@ static int read_line(struct config *config, char *line, struct symd_error *err)
 	const struct option *option = find_option(name, strlen(name));
 	if (!value)
 		return fail(err, EINVAL, "expected NAME = VALUE, not \"%s\"", name);
-	if (!option || option->flag_only)
+	if (!option || option >= options + FILE_OPTION_COUNT)
 		return fail(err, EINVAL, "unknown option \"%s\"", name);
 
 	/* The working directory depends on who starts the daemon. */
@@ -339,25 +338,6 @@ static int read_file(struct config *config, struct symd_error *err)
 	return r;
 }
 
-static void set_fixed_defaults(struct config *config)
-{
-	config->socket_mode = 0600;
-	config->cache_size = (uint64_t)4096 * MIB;
-	config->fetches = 8;
-	config->fetch_timeout_ms = 300000;
-	config->fetch_size = (uint64_t)2048 * MIB;
-	config->miss_memory_ms = 600000;
-	config->outage_memory_ms = 10000;
-	config->http_body = 8 * MIB;
-	config->http_requests = 512;
-	config->http_timeout_ms = 30000;
-	config->job_timeout_ms = 600000;
-	config->max_modules = 4096;
-	config->max_mapped = (uint64_t)16384 * MIB;
-	config->user_connections = 1024;
-	config->user_bytes = 512 * MIB;
-}
-
 static const char *unless_blank(const char *text)
 {
 	return text && text[strspn(text, " ")] ? text : NULL;
@@ -394,7 +374,10 @@ static int derive_defaults(struct config *config, struct symd_error *err)
 int config_load(struct config *config, int argc, char **argv, struct symd_error *err)
 {
 	char **args = argv + (argc > 0);
-	set_fixed_defaults(config);
+	for (size_t i = 0; i < COUNT_OF(options); i++)
+		if (options[i].default_value)
+			options[i].type->parse(options[i].default_value,
+					       (char *)config + options[i].offset);
 
 	/* The flags name the file, and then override it; a list of theirs replaces the file's. */
 	int r = read_flags(config, args, err);
@@ -426,7 +409,10 @@ void config_print_help(FILE *out)
 		const char *placeholder = options[i].type->placeholder;
 		int width =
 			fprintf(out, "  --%s %s", options[i].name, placeholder ? placeholder : "");
-		fprintf(out, "%*s%s\n", MAX(26 - width, 1), "", options[i].help);
+		fprintf(out, "%*s%s", MAX(26 - width, 1), "", options[i].help);
+		if (options[i].default_value)
+			fprintf(out, " (%s)", options[i].default_value);
+		fputc('\n', out);
 	}
 	fputs("\nexample:\n  symd --socket /tmp/symd.sock --cache-dir /tmp/symd --cache-size 1G\n",
 	      out);

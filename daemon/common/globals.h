@@ -8,32 +8,35 @@
 #include "daemon/common/log.h"
 
 /* How often things have happened. `status` and /metrics report these. */
+#define FOR_EACH_COUNTER(ROW)                                                                      \
+	ROW(COUNTER_CONNECTIONS, "connections_total")                                              \
+	ROW(COUNTER_CONNECTIONS_DROPPED, "connections_dropped_total")                              \
+	ROW(COUNTER_REQUESTS, "requests_total")                                                    \
+	ROW(COUNTER_REQUESTS_REFUSED, "requests_refused_total")                                    \
+	ROW(COUNTER_ADDRESSES, "addresses_total")                                                  \
+	ROW(COUNTER_MODULE_HITS, "module_hits_total")                                              \
+	ROW(COUNTER_MODULE_MISSES, "module_misses_total")                                          \
+	ROW(COUNTER_MODULES_CLOSED, "modules_closed_total")                                        \
+	ROW(COUNTER_JOBS, "jobs_total")                                                            \
+	ROW(COUNTER_JOBS_FAILED, "jobs_failed_total")                                              \
+	ROW(COUNTER_PARTS_OPENED, "parts_opened_total")                                            \
+	ROW(COUNTER_PARTS_BUILT, "parts_built_total")                                              \
+	ROW(COUNTER_PARTS_DAMAGED, "parts_damaged_total")                                          \
+	ROW(COUNTER_PARTS_UNSAVED, "parts_unsaved_total")                                          \
+	ROW(COUNTER_CACHE_EVICTIONS, "cache_evictions_total")                                      \
+	ROW(COUNTER_DOWNLOADS, "downloads_total")                                                  \
+	ROW(COUNTER_DOWNLOAD_MISSES, "download_misses_total")                                      \
+	ROW(COUNTER_DOWNLOAD_FAILURES, "download_failures_total")                                  \
+	ROW(COUNTER_BUCKET_HITS, "bucket_hits_total")                                              \
+	ROW(COUNTER_BUCKET_MISSES, "bucket_misses_total")                                          \
+	ROW(COUNTER_BUCKET_REFUSALS, "bucket_refusals_total")                                      \
+	ROW(COUNTER_BUCKET_UPLOADS, "bucket_uploads_total")                                        \
+	ROW(COUNTER_BUCKET_FAILURES, "bucket_failures_total")                                      \
+	ROW(COUNTER_MODULES_PUBLISHED, "modules_published_total")
+
+#define COUNTER_ID(id, name) id,
 enum counter {
-	COUNTER_CONNECTIONS,
-	COUNTER_CONNECTIONS_DROPPED,
-	COUNTER_REQUESTS,
-	COUNTER_REQUESTS_REFUSED,
-	COUNTER_ADDRESSES,
-	COUNTER_MODULE_HITS,
-	COUNTER_MODULE_MISSES,
-	COUNTER_MODULES_CLOSED,
-	COUNTER_JOBS,
-	COUNTER_JOBS_FAILED,
-	COUNTER_PARTS_OPENED,
-	COUNTER_PARTS_BUILT,
-	COUNTER_PARTS_DAMAGED,
-	COUNTER_PARTS_UNSAVED,
-	COUNTER_CACHE_EVICTIONS,
-	COUNTER_DOWNLOADS,
-	COUNTER_DOWNLOAD_MISSES,
-	COUNTER_DOWNLOAD_FAILURES,
-	COUNTER_BUCKET_HITS,
-	COUNTER_BUCKET_MISSES,
-	COUNTER_BUCKET_REFUSALS,
-	COUNTER_BUCKET_UPLOADS,
-	COUNTER_BUCKET_FAILURES,
-	COUNTER_MODULES_PUBLISHED,
-	COUNTER_COUNT,
+	FOR_EACH_COUNTER(COUNTER_ID) COUNTER_COUNT
 };
 
 struct globals {

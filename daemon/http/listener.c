@@ -113,7 +113,8 @@ static int start_listening(struct http_server *server, const struct addrinfo *ad
 
 static int start_evhttp(struct http_server *server, struct symd_error *err)
 {
-	struct evhttp *evhttp = server->evhttp = evhttp_new(server->loop->base);
+	struct evhttp *evhttp = evhttp_new(server->loop->base);
+	server->evhttp = evhttp;
 	if (!evhttp)
 		return fail_memory(err, "starting");
 	evhttp_set_max_headers_size(evhttp, MAX_HEADER_BYTES);

@@ -133,7 +133,9 @@ static int compose_frame(struct request *request, struct symd_error *err)
 {
 	Symd__Reply *reply = &request->reply;
 	reply->id = request->message->id;
-	if (!ADD_COLUMN(&request->arena, reply, modules, request->view_count))
+	reply->n_modules = request->view_count;
+	reply->modules = arena_array(&request->arena, request->view_count, sizeof(void *));
+	if (!reply->modules)
 		return fail_memory(err, "answering a request");
 	for (size_t i = 0; i < request->view_count; i++)
 		reply->modules[i] = &request->views[i].state;

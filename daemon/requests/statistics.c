@@ -14,32 +14,8 @@ static const char *const resource_names[RESOURCE_COUNT] = {
 	[RESOURCE_JOBS] = "jobs",
 };
 
-static const char *const counter_names[COUNTER_COUNT] = {
-	[COUNTER_CONNECTIONS] = "connections_total",
-	[COUNTER_CONNECTIONS_DROPPED] = "connections_dropped_total",
-	[COUNTER_REQUESTS] = "requests_total",
-	[COUNTER_REQUESTS_REFUSED] = "requests_refused_total",
-	[COUNTER_ADDRESSES] = "addresses_total",
-	[COUNTER_MODULE_HITS] = "module_hits_total",
-	[COUNTER_MODULE_MISSES] = "module_misses_total",
-	[COUNTER_MODULES_CLOSED] = "modules_closed_total",
-	[COUNTER_JOBS] = "jobs_total",
-	[COUNTER_JOBS_FAILED] = "jobs_failed_total",
-	[COUNTER_PARTS_OPENED] = "parts_opened_total",
-	[COUNTER_PARTS_BUILT] = "parts_built_total",
-	[COUNTER_PARTS_DAMAGED] = "parts_damaged_total",
-	[COUNTER_PARTS_UNSAVED] = "parts_unsaved_total",
-	[COUNTER_CACHE_EVICTIONS] = "cache_evictions_total",
-	[COUNTER_DOWNLOADS] = "downloads_total",
-	[COUNTER_DOWNLOAD_MISSES] = "download_misses_total",
-	[COUNTER_DOWNLOAD_FAILURES] = "download_failures_total",
-	[COUNTER_BUCKET_HITS] = "bucket_hits_total",
-	[COUNTER_BUCKET_MISSES] = "bucket_misses_total",
-	[COUNTER_BUCKET_REFUSALS] = "bucket_refusals_total",
-	[COUNTER_BUCKET_UPLOADS] = "bucket_uploads_total",
-	[COUNTER_BUCKET_FAILURES] = "bucket_failures_total",
-	[COUNTER_MODULES_PUBLISHED] = "modules_published_total",
-};
+#define COUNTER_NAME(id, name) name,
+static const char *const counter_names[] = {FOR_EACH_COUNTER(COUNTER_NAME)};
 
 void statistics_read(const struct globals *globals, const struct users *users,
 		     struct statistic ret[STATISTIC_COUNT])

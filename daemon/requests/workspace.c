@@ -28,9 +28,11 @@ struct workspace *workspace_borrow(struct workspaces *workspaces, bool large)
 	if (workspace) {
 		SLIST_REMOVE_HEAD(&workspaces->spare[large], link);
 		workspaces->spare_counts[large]--;
-	} else if ((workspace = calloc(1, sizeof(*workspace)))) {
-		workspace->large = large;
+		return workspace;
 	}
+	workspace = calloc(1, sizeof(*workspace));
+	if (workspace)
+		workspace->large = large;
 	return workspace;
 }
 

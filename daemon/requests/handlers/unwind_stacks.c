@@ -209,18 +209,16 @@ static bool take_stack(void *context, size_t sample, const struct walked_stack *
 	walking->stops[sample] = (uint8_t)stack->stop;
 	walking->frame_counts[sample] = stack->frame_count;
 
-	size_t size = stack->frame_count * sizeof(*stack->frames);
-	struct stack_frame *frames = (void *)buffer_reserve(walking->frames, size);
-	if (!frames)
-		return false;
+	size_t start = frame_count(walking);
+	buffer_append(walking->frames, stack->frames, stack->frame_count * sizeof(*stack->frames));
+
+	/* The walk counts mappings from the start of their own space. */
+	struct stack_frame *frames = (void *)walking->frames->data;
 	uint32_t first = (uint32_t)(walking->samples[sample].space->mappings - walking->mappings);
-	for (size_t i = 0; i < stack->frame_count; i++) {
-		frames[i] = stack->frames[i];
+	for (size_t i = start, end = frame_count(walking); first && i < end; i++)
 		if (frames[i].mapping != NO_MAPPING)
 			frames[i].mapping += first;
-	}
-	walking->frames->size += size;
-	return frame_count(walking) <= MAX_REPLY_FRAMES;
+	return !walking->frames->failed && frame_count(walking) <= MAX_REPLY_FRAMES;
 }
 
 static int walk_samples(struct request *request, struct walking *walking, struct symd_error *err)
