@@ -3,15 +3,15 @@
 /* A frame pointer further than this above the stack pointer is more likely some other value. */
 #define PLAUSIBLE_FRAME_SIZE MIB
 
-bool guess_returns_into_code(const struct walk *walk, uint64_t return_addr)
+bool guess_returns_into_code(const struct code_space *space, uint64_t return_addr)
 {
-	return code_space_find(walk->space, return_addr - 1) != NO_MAPPING;
+	return code_space_find(space, return_addr - 1) != NO_MAPPING;
 }
 
 /* For a function that has not touched the stack, or a call that reached no function. */
-static enum symd_stop follow_return_address(struct walk *walk, enum symd_stop lack)
+static enum symd_stop follow_return_address(const struct code_space *space, struct thread *thread,
+					    enum symd_found_by *found_by, enum symd_stop lack)
 {
-	struct thread *thread = &walk->thread;
 	const struct arch *arch = thread->arch;
 	bool call_pushes = arch->link == ARCH_NO_REGISTER;
 	uint64_t held;
@@ -21,7 +21,7 @@ static enum symd_stop follow_return_address(struct walk *walk, enum symd_stop la
 	uint64_t pc = strip_signature(held, thread->signature_mask);
 	if (call_pushes && !thread_read_word(thread, held, &pc))
 		return lack;
-	if (!guess_returns_into_code(walk, pc))
+	if (!guess_returns_into_code(space, pc))
 		return lack;
 
 	if (call_pushes)
@@ -29,20 +29,21 @@ static enum symd_stop follow_return_address(struct walk *walk, enum symd_stop la
 	else
 		thread->registers.known &= ~REGISTER_BIT(arch->link);
 	thread->registers.pc = pc;
-	walk->found_by = SYMD_BY_RETURN_ADDRESS;
+	*found_by = SYMD_BY_RETURN_ADDRESS;
 	return SYMD_GOES_ON;
 }
 
 /* Any function that keeps no record may have 0 in the register, as the entry routine left it. So
  * that ends a chain only in a module known to have no rule here. A JIT's code has a caller. */
-static bool may_be_outermost(const struct walk *walk, uint32_t mapping, enum symd_stop lack)
+static bool may_be_outermost(const struct code_space *space, uint32_t mapping, enum symd_stop lack)
 {
-	return lack == SYMD_NO_RULE && walk->space->mappings[mapping].kind != MAPPING_ANONYMOUS;
+	return lack == SYMD_NO_RULE && space->mappings[mapping].kind != MAPPING_ANONYMOUS;
 }
 
-static enum symd_stop follow_frame_pointer(struct walk *walk, uint32_t mapping, enum symd_stop lack)
+static enum symd_stop follow_frame_pointer(const struct code_space *space, struct thread *thread,
+					   enum symd_found_by *found_by, uint32_t mapping,
+					   enum symd_stop lack)
 {
-	struct thread *thread = &walk->thread;
 	const struct arch *arch = thread->arch;
 	uint64_t sp;
 	uint64_t fp;
@@ -50,14 +51,15 @@ static enum symd_stop follow_frame_pointer(struct walk *walk, uint32_t mapping, 
 		return lack;
 
 	/* Until a frame record has led here, the register may hold anything, 0 included. */
-	bool in_chain = walk->found_by == SYMD_BY_FRAME_POINTER;
+	bool in_chain = *found_by == SYMD_BY_FRAME_POINTER;
 	uint64_t record = fp + (uint64_t)arch->record_offset;
 	if (fp == 0)
-		return in_chain && may_be_outermost(walk, mapping, lack) ? SYMD_END_OF_STACK : lack;
+		return in_chain && may_be_outermost(space, mapping, lack) ? SYMD_END_OF_STACK
+									  : lack;
 	if (fp % arch->word_size || (record < sp && !in_chain))
 		return lack;
 	/* A new thread starts out with its creator's frame pointer, in code that has no rule. */
-	if (walk->found_by == SYMD_BY_REGISTERS && record - sp >= PLAUSIBLE_FRAME_SIZE)
+	if (*found_by == SYMD_BY_REGISTERS && record - sp >= PLAUSIBLE_FRAME_SIZE)
 		return lack;
 
 	uint64_t caller_fp;
@@ -66,7 +68,7 @@ static enum symd_stop follow_frame_pointer(struct walk *walk, uint32_t mapping, 
 	    !thread_read_word(thread, record + arch->word_size, &pc))
 		return record - sp < PLAUSIBLE_FRAME_SIZE ? SYMD_STACK_TRUNCATED : lack;
 	pc = strip_signature(pc, thread->signature_mask);
-	if (!guess_returns_into_code(walk, pc))
+	if (!guess_returns_into_code(space, pc))
 		return in_chain && pc == 0 && caller_fp == 0 ? SYMD_END_OF_STACK : lack;
 
 	/* Nothing says where the function saved the other registers. */
@@ -74,19 +76,22 @@ static enum symd_stop follow_frame_pointer(struct walk *walk, uint32_t mapping, 
 	thread->registers.pc = pc;
 	thread_set(thread, arch->fp, caller_fp);
 	thread_set(thread, arch->sp, record + 2 * arch->word_size);
-	walk->found_by = SYMD_BY_FRAME_POINTER;
+	*found_by = SYMD_BY_FRAME_POINTER;
 	return SYMD_GOES_ON;
 }
 
-enum symd_stop guess_caller(struct walk *walk, uint32_t mapping, enum symd_stop lack)
+enum symd_stop guess_caller(const struct code_space *space, struct thread *thread,
+			    enum symd_found_by *found_by, uint32_t mapping, enum symd_stop lack)
 {
-	bool interrupted = found_interrupted(walk->found_by);
+	bool interrupted = found_interrupted(*found_by);
 	if (mapping == NO_MAPPING)
-		return interrupted ? follow_return_address(walk, lack) : lack;
+		return interrupted ? follow_return_address(space, thread, found_by, lack) : lack;
 
 	/* Code whose module is missing is probably no leaf, and its stack holds stale addresses. */
-	enum symd_stop stop = follow_frame_pointer(walk, mapping, lack);
-	return stop == SYMD_NO_RULE && interrupted ? follow_return_address(walk, lack) : stop;
+	enum symd_stop stop = follow_frame_pointer(space, thread, found_by, mapping, lack);
+	if (stop == SYMD_NO_RULE && interrupted)
+		return follow_return_address(space, thread, found_by, lack);
+	return stop;
 }
 
 bool guess_refine_sp(struct thread *thread, const struct symd_rule *rule)

@@ -101,8 +101,9 @@ static enum symd_stop step_from_function_start(struct walk *walk, const struct s
 {
 	walk->frames[walk->frame_count - 1].is_return_address = false;
 	enum symd_stop stop = step_by_rule(walk, rule);
-	return stop || guess_returns_into_code(walk, walk->thread.registers.pc) ? stop
-										: SYMD_NO_RULE;
+	if (!stop && !guess_returns_into_code(walk->space, walk->thread.registers.pc))
+		return SYMD_NO_RULE;
+	return stop;
 }
 
 static enum symd_stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_addr)
@@ -119,7 +120,7 @@ static enum symd_stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_
 	if (lack == SYMD_NO_RULE && walk->found_by == SYMD_BY_CFI &&
 	    follows_padding(walk, mapping, &rule))
 		return step_from_function_start(walk, &rule);
-	return guess_caller(walk, mapping, lack);
+	return guess_caller(walk->space, &walk->thread, &walk->found_by, mapping, lack);
 }
 
 /* Every loop has a step that does not raise the stack pointer. Brent's method finds one among
