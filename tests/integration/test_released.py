@@ -1,5 +1,7 @@
 """What was released keeps working: stored parts, the socket's bytes, HTTP and libsymd's ABI."""
 
+from xml.etree import ElementTree
+
 import pytest
 
 from support import known, released
@@ -53,13 +55,34 @@ def test_recorded_http_requests_get_their_recorded_replies():
             assert {path: got[path] for path in fixed} == fixed, asked
 
 
+# The fields that options structs, which start with their size, have gained since the release.
+ADDED_FIELDS = {"symd_options": ["binaries"], "symd_kernel_options": ["locator"]}
+
+
+def without_added_fields(description):
+    """Each must lie wholly past the end of the released struct."""
+    present, recorded = ElementTree.fromstring(description), ElementTree.parse(released.ABI)
+    for name, fields in ADDED_FIELDS.items():
+        path = f".//class-decl[@name='{name}'][@size-in-bits]"
+        size = recorded.find(path).get("size-in-bits")
+        for struct in present.findall(path):
+            members = struct.findall("data-member")
+            assert members[0].find("var-decl").get("name") == "size"
+            for member, field in zip(members[-len(fields) :], fields, strict=True):
+                assert member.find("var-decl").get("name") == field
+                assert int(member.get("layout-offset-in-bits")) >= int(size)
+                struct.remove(member)
+            struct.set("size-in-bits", size)
+    return ElementTree.tostring(present, encoding="unicode").replace('"', "'")
+
+
 def test_libsymd_keeps_its_abi(tmp_path):
     def differences(description):
         (tmp_path / "abi").write_text(description)
         output = run("abidiff", "--no-added-syms", released.ABI, tmp_path / "abi", status=None)
         return output.stdout + output.stderr if output.status else ""
 
-    present = released.describe_abi()
+    present = without_added_fields(released.describe_abi())
     assert differences(present) == ""
     # An option too many makes abidiff overlook every type, so see that it does look.
     assert "symd_frame" in differences(
