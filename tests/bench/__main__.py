@@ -1,4 +1,4 @@
-"""Measures symd beside its peers, and prints a Markdown table.
+"""Measures symd beside its peers, and prints a Markdown table, which build/benchmarks.md keeps.
 
 The corpus, about 1.1 GB of Debian packages, is fetched on first use into $SYMD_CORPUS_DIR, by
 default ~/.cache/symd-corpus.
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from bench import page, targets
 from bench.session import Session
-from bench.target import HEADER, Target, name_order
+from bench.target import HEADER, Row, Target, name_order
 from support import corpus
 from support.process import MissingToolError
 
@@ -59,7 +59,9 @@ def parse_arguments(known: list[Target]) -> argparse.Namespace:
         "-r", "--repeats", type=int, default=3, metavar="N", help="runs of what takes seconds (3)"
     )
     parser.add_argument(
-        "--write", action="store_true", help="put the results and their chart in docs/benchmarks.md"
+        "--write",
+        action="store_true",
+        help="put the judged rows and the losses in docs/benchmarks.md",
     )
     args = parser.parse_args()
     if args.write and args.binary:
@@ -72,13 +74,13 @@ def parse_arguments(known: list[Target]) -> argparse.Namespace:
     return args
 
 
-def measure(target: Target, session: Session) -> list[str] | None:
+def measure(target: Target, session: Session) -> list[tuple[Target, Row]] | None:
     """Prints the rows as they come. One target's failure does not cost the others' results."""
     rows = []
     try:
         for row in target.measure(session):
-            rows.append(target.markdown(row))
-            print(rows[-1], flush=True)
+            rows.append((target, row))
+            print(target.markdown(row), flush=True)
     except MissingToolError as missing:
         print(f"{target.name} is skipped: {missing}", file=sys.stderr)
     except Exception:
@@ -97,8 +99,10 @@ def main() -> int:
     print(f"{hardware}\n\n{HEADER}", flush=True)
     with Session(binaries, args.repeats) as session:
         results = [measure(target, session) for target in chosen]
-        if args.write:
-            page.write(hardware, [row for rows in results for row in rows or []])
+    rows = [row for rows in results for row in rows or []]
+    page.write_report(hardware, [target.markdown(row) for target, row in rows])
+    if args.write:
+        page.write(hardware, [t.markdown(row) for t, row in rows if t.is_published(row)])
     print(f"\nThis took {time.monotonic() - started:.0f} s.", file=sys.stderr)
     return None in results
 

@@ -5,8 +5,9 @@ import re
 from html import escape
 
 from bench.target import HEADER, name_order
-from support.paths import ROOT
+from support.paths import BUILD, ROOT
 
+REPORT = BUILD / "benchmarks.md"
 PAGE = ROOT / "docs/benchmarks.md"
 CHART = ROOT / "docs/benchmarks.svg"
 RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
@@ -21,6 +22,11 @@ COLORS = {"goal": "#1a7f37", "floor": "#0969da", "**missed**": "#cf222e"}
 
 def _cells(row: str) -> list[str]:
     return [cell.strip() for cell in row.split("|")[1:-1]]
+
+
+def write_report(machine: str, rows: list[str]) -> None:
+    """Every row of this run, outside what is committed."""
+    REPORT.write_text("\n".join([machine, "", HEADER, *rows, ""]))
 
 
 def write(machine: str, rows: list[str]) -> None:

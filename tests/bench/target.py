@@ -51,6 +51,15 @@ class Target:
             return "goal"
         return "floor" if sign * score >= sign * self.floor else "**missed**"
 
+    def is_published(self, row: Row) -> bool:
+        """The docs show the judged rows, and the losses: those below the floor, or behind a peer."""
+        score = self.score(row)
+        if score is None:
+            return False
+        if self.floor:
+            return row.judged or self.verdict(score) == "**missed**"
+        return self.scale is Scale.TIMES_AS_FAST and score < 1
+
     def markdown(self, row: Row) -> str:
         score = self.score(row)
         bound = "≥" if self.scale is Scale.TIMES_AS_FAST else "≤"

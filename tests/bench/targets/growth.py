@@ -79,7 +79,7 @@ INPUTS: list[tuple[str, int, Callable[[Session, int], Cost]]] = [
 ]
 
 
-@target("Growth", "ten times the input; symd on a tenth", Scale.SHARE)
+@target("Growth", "ten times the input; symd on a tenth", Scale.SHARE, floor=13, goal=10)
 def tenfold(session: Session) -> Iterator[Row]:
     for what, count, measure in INPUTS:
         large, small = (
