@@ -1,64 +1,91 @@
 """Checks the C includes against the table of folders in docs/architecture.md.
 
 A folder may include its own headers, and those of the folders that its row names, which must come
-before it. A folder without a row counts as part of its parent, whose row must mention it.
+before it. A row may name a whole tree, as `lib`. No .c/.h pairs may include one another in a circle.
 """
 
 import re
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from support.process import run
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = "docs/architecture.md"
-ROW = re.compile(r"^\| `([\w/]+)` \|([^|]*)\|([^|]*)\|", re.MULTILINE)
+ROW = re.compile(r"^\| `([\w/]+)` \|[^|]*\|([^|]*)\|", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"|<(?=symd))(.+?)[">]', re.MULTILINE)
+STRUCT = re.compile(r"^struct (\w+) \{", re.MULTILINE)
 SEARCH_PATH = ("", "lib", "client", "client/include")
+MOST_FILES_IN_A_FOLDER = 32
 
 
-class Layers:
-    def __init__(self, page: str) -> None:
-        rows = ROW.findall(page.partition("\n## Folders")[2].partition("\n## ")[0])
-        self._holds = {folder: holds for folder, holds, _ in rows}
-        self._allowed = {folder: re.findall(r"`(.+?)`", names) for folder, _, names in rows}
-
-    def _layer(self, file: Path) -> str:
-        return next((str(up) for up in file.parents if str(up) in self._allowed), "")
-
-    def check_table(self) -> Iterator[str]:
-        order = list(self._allowed)
-        for index, folder in enumerate(order):
-            for other in set(self._allowed[folder]) - set(order[:index]):
-                yield f"{PAGE}: {folder} names {other}, which does not come before it"
-
-    def check_file(self, file: Path) -> Iterator[str]:
-        layer = self._layer(file)
-        if str(file.parent) != layer and f"`{file.parent.name}/`" not in self._holds.get(layer, ""):
-            yield f"{PAGE}: the table of folders lacks {file.parent}"
-            return
-        for name in INCLUDE.findall((ROOT / file).read_text()):
-            other = self._layer(_resolve(file, name))
-            if other not in ("", layer, *self._allowed[layer]):
-                yield f"{file}: includes {name}, but {layer} may not depend on {other}"
+def allowed_folders(page: str) -> dict[Path, set[Path]]:
+    """For each folder, those above it in the table that lie in a tree that its row names."""
+    allowed: dict[Path, set[Path]] = {}
+    for folder, names in ROW.findall(page.partition("\n## Folders")[2].partition("\n## ")[0]):
+        trees = re.findall(r"`(.+?)`", names)
+        above = {other for other in allowed if any(map(other.is_relative_to, trees))}
+        allowed[Path(folder)] = above | {Path(folder)}
+    return allowed
 
 
-def _resolve(file: Path, name: str) -> Path:
+def included_files(file: Path) -> Iterator[Path]:
     """A generated header counts as its .proto file."""
-    name = name.replace(".pb-c.h", ".proto")
-    candidates = ((ROOT / folder / name).resolve() for folder in (str(file.parent), *SEARCH_PATH))
-    return next((path.relative_to(ROOT) for path in candidates if path.is_file()), Path())
+    for name in INCLUDE.findall((ROOT / file).read_text()):
+        source = name.replace(".pb-c.h", ".proto")
+        paths = (ROOT / folder / source for folder in (str(file.parent), *SEARCH_PATH))
+        found = next((path for path in paths if path.is_file()), None)
+        if found:
+            yield found.resolve().relative_to(ROOT)
+
+
+def check_order(files: list[Path]) -> Iterator[str]:
+    allowed = allowed_folders((ROOT / PAGE).read_text())
+    for file in files:
+        if file.parent not in allowed:
+            yield f"{PAGE}: the table of folders lacks {file.parent}"
+            continue
+        for other in included_files(file):
+            if other.parent not in allowed[file.parent]:
+                yield f"{file}: {file.parent} may not include {other}"
+
+
+def check_circles(files: list[Path]) -> Iterator[str]:
+    uses: dict[Path, set[Path]] = defaultdict(set)
+    for file in files:
+        pair = file.with_suffix("")
+        uses[pair] |= {other.with_suffix("") for other in included_files(file)} - {pair}
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError as circle:
+        yield f"these include one another in a circle: {', '.join(map(str, circle.args[1][1:]))}"
+
+
+def check_struct_names(files: list[Path]) -> Iterator[str]:
+    homes = defaultdict(list)
+    for file in files:
+        for name in STRUCT.findall((ROOT / file).read_text()):
+            homes[name].append(str(file))
+    for name, paths in homes.items():
+        if len(paths) > 1:
+            yield f"struct {name} is defined more than once: {', '.join(paths)}"
+
+
+def check_crowding(files: list[Path]) -> Iterator[str]:
+    for folder, count in Counter(file.parent for file in files).items():
+        if count > MOST_FILES_IN_A_FOLDER:
+            yield f"{folder} has {count} C files; split it"
 
 
 def main() -> int:
-    layers = Layers((ROOT / PAGE).read_text())
     listing = ("git", "ls-files", "--cached", "--others", "--exclude-standard")
-    files = map(Path, run(*listing, "*.c", "*.h", ":!tests", cwd=ROOT).lines)
-    faults = list(layers.check_table())
-    faults += (
-        fault for file in files if (ROOT / file).exists() for fault in layers.check_file(file)
-    )
+    listed = map(Path, run(*listing, "*.c", "*.h", ":!tests", cwd=ROOT).lines)
+    files = [file for file in listed if (ROOT / file).is_file() and not (ROOT / file).is_symlink()]
+    checks = (check_order, check_circles, check_struct_names, check_crowding)
+    faults = [fault for check in checks for fault in check(files)]
     for fault in dict.fromkeys(faults):
         print(fault)
     return bool(faults)
