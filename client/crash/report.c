@@ -22,11 +22,11 @@ static const char *module_path(const struct symd_mapping *mapping)
 	return mapping && (mapping->module || mapping->problem) ? mapping->path : NULL;
 }
 
-static struct stack_site site_at(const struct backtrace *trace, size_t i)
+static struct described_frame site_at(const struct backtrace *trace, size_t i)
 {
 	const struct symd_stack_frame *frame = &trace->stack->frames[i];
 	const struct symd_mapping *mapping = frame->mapping;
-	struct stack_site site = {
+	struct described_frame site = {
 		.pc = frame->pc,
 		.found_by = frame->found_by,
 		.answer = &trace->stack->answers[i],
@@ -51,8 +51,8 @@ static void json_thread(struct buffer *out, const struct backtrace *trace)
 	json_string(out, "stop", symd_stop_name(trace->stack->stop));
 	json_open(out, "frames", '[');
 	for (size_t i = 0; i < trace->stack->frame_count; i++) {
-		struct stack_site site = site_at(trace, i);
-		json_stack_site(out, &site);
+		struct described_frame site = site_at(trace, i);
+		json_described_frame(out, &site);
 	}
 	json_close(out, "]}");
 }
@@ -78,7 +78,7 @@ static void json_heading(struct buffer *out, const struct symd_snapshot *snapsho
 
 /* ---- Text ---- */
 
-static void text_function(struct buffer *out, const struct stack_site *site, size_t index)
+static void text_function(struct buffer *out, const struct described_frame *site, size_t index)
 {
 	const struct symd_answer *answer = site->answer;
 	if (answer->frame_count == 0) {
@@ -91,7 +91,7 @@ static void text_function(struct buffer *out, const struct stack_site *site, siz
 		buffer_printf(out, "+0x%" PRIx64, site->elf_addr - answer->symbol_start);
 }
 
-static void text_site(struct buffer *out, const struct stack_site *site, size_t number)
+static void text_site(struct buffer *out, const struct described_frame *site, size_t number)
 {
 	size_t line_start = out->size;
 	buffer_printf(out, "  #%-3zu 0x%012" PRIx64 "  ", number, site->pc);
@@ -159,7 +159,7 @@ static void text_sites(struct buffer *out, const struct backtrace *trace)
 	for (size_t at = 0, count = trace->stack->frame_count; at < count;) {
 		struct recursion run = find_recursion(trace->stack->frames + at, count - at);
 		for (size_t i = at; i < at + run.length; i++) {
-			struct stack_site site = site_at(trace, i);
+			struct described_frame site = site_at(trace, i);
 			text_site(out, &site, i);
 		}
 		if (run.length > 1)

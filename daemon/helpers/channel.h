@@ -16,7 +16,7 @@ enum packet_type {
 	PACKET_COST,          /* a part kind; gives convert_cost() */
 	PACKET_CONVERT,       /* a part kind, the output, any previous part; gives 1 if it wrote */
 	PACKET_DEMANGLE,      /* the output and the parent part; needs no open; gives 1 */
-	PACKET_LACKS,         /* after PACKET_OPEN_FILE; gives sources_list_lacks() as text */
+	PACKET_LACKS,         /* after PACKET_OPEN_FILE; gives files_list_lacks() as text */
 
 	/* Commands for symd-fetch, likewise. */
 	PACKET_DOWNLOAD, /* a file role, and a build id as text; leaves DOWNLOAD_NAME */

@@ -12,7 +12,7 @@
 
 struct session {
 	struct convert_host host;
-	struct sources *sources;
+	struct module_files *files;
 	struct buffer lacks;
 };
 
@@ -67,7 +67,7 @@ static int write_part(struct session *session, const struct packet *command, str
 	if (r < 0)
 		return r;
 	if (command->type == PACKET_CONVERT)
-		return convert_part(session->sources, (enum part_kind)command->value, given,
+		return convert_part(session->files, (enum part_kind)command->value, given,
 				    command->fds[0], err);
 
 	r = convert_demangled(&session->host, given, command->fds[0], err);
@@ -79,16 +79,16 @@ static int64_t run_command(struct session *session, const struct packet *command
 {
 	switch (command->type) {
 	case PACKET_OPEN_FILE:
-		return sources_open(&session->host, command->fds[0],
-				    (const char *)command->text.data, &session->sources, err);
+		return files_open(&session->host, command->fds[0], (const char *)command->text.data,
+				  &session->files, err);
 	case PACKET_OPEN_BUILD_ID:
-		return sources_open_build_id(&session->host, command->text, &session->sources, err);
+		return files_open_build_id(&session->host, command->text, &session->files, err);
 	case PACKET_COST: {
-		uint64_t cost = convert_cost(session->sources, (enum part_kind)command->value);
+		uint64_t cost = convert_cost(session->files, (enum part_kind)command->value);
 		return (int64_t)MIN(cost, INT64_MAX);
 	}
 	case PACKET_LACKS:
-		sources_list_lacks(session->sources, &session->lacks);
+		files_list_lacks(session->files, &session->lacks);
 		return 0;
 	case PACKET_CONVERT:
 	case PACKET_DEMANGLE:
@@ -113,7 +113,7 @@ static _Noreturn void serve(unsigned thread_count)
 		if (result < 0)
 			text = bytes_of(err.message, strlen(err.message));
 		else if (command.type == PACKET_OPEN_FILE)
-			text = sources_build_id(session.sources);
+			text = files_build_id(session.files);
 		else if (command.type == PACKET_LACKS)
 			text = buffer_bytes(&session.lacks);
 		send_packet(PACKET_DONE, result, text);

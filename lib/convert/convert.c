@@ -16,13 +16,13 @@ static int write_part(const struct part_converter *converter, struct convert_job
 	if (!converter->inputs)
 		return converter->write(&job, err);
 
-	uint32_t inputs = converter->inputs(job.sources);
-	bool has_binary = sources_binary(job.sources) != NULL;
-	bool has_dwarf = image_has_dwarf(sources_debug(job.sources));
+	uint32_t inputs = converter->inputs(job.files);
+	bool has_binary = files_binary(job.files) != NULL;
+	bool has_dwarf = image_has_dwarf(files_debug(job.files));
 	if (!has_binary)
-		sources_want(job.sources, ROLE_MODULE, job.previous, job.writer);
+		files_want(job.files, ROLE_MODULE, job.previous, job.writer);
 	if (!has_dwarf)
-		sources_want(job.sources, ROLE_DEBUG, job.previous, job.writer);
+		files_want(job.files, ROLE_DEBUG, job.previous, job.writer);
 
 	struct part_header *header = &job.writer->header;
 	header->inputs = inputs | (job.previous ? job.previous->header->inputs : 0);
@@ -33,14 +33,14 @@ static int write_part(const struct part_converter *converter, struct convert_job
 	return converter->write(&job, err);
 }
 
-int convert_part(struct sources *sources, enum part_kind kind, const struct part *previous, int fd,
-		 struct symd_error *err)
+int convert_part(struct module_files *files, enum part_kind kind, const struct part *previous,
+		 int fd, struct symd_error *err)
 {
-	SCOPED(part_writer) writer = part_writer_start(fd, kind, sources_build_id(sources));
-	struct convert_job job = {.sources = sources, .previous = previous, .writer = &writer};
-	int r = sources_best(sources) ? write_part(converters[kind], job, err)
-				      : fail(err, ENOENT, "no file with this build id is known");
-	if (sources->ran_out_of_memory)
+	SCOPED(part_writer) writer = part_writer_start(fd, kind, files_build_id(files));
+	struct convert_job job = {.files = files, .previous = previous, .writer = &writer};
+	int r = files_best(files) ? write_part(converters[kind], job, err)
+				  : fail(err, ENOENT, "no file with this build id is known");
+	if (files->ran_out_of_memory)
 		return fail_memory(err, "opening the module's files");
 	if (r <= 0)
 		return r;
@@ -57,14 +57,14 @@ static bool is_read_by(const struct part_converter *converter, const struct imag
 	return false;
 }
 
-uint64_t convert_cost(struct sources *sources, enum part_kind kind)
+uint64_t convert_cost(struct module_files *files, enum part_kind kind)
 {
-	if (!converters[kind] || !sources_best(sources))
+	if (!converters[kind] || !files_best(files))
 		return 0;
 
 	uint64_t cost = 0;
 	struct packed_section packed;
-	ARRAY_FOREACH(image, &sources->images)
+	ARRAY_FOREACH(image, &files->images)
 		ARRAY_FOREACH(section, &(*image)->sections)
 			if (is_read_by(converters[kind], section) &&
 			    section_inspect(*image, section, &packed, NULL) >= 0)

@@ -1,13 +1,13 @@
 /* What it takes to build one kind of part. convert.c has the table of these. */
 #pragma once
 
-#include "convert/files/sources.h"
+#include "convert/files/files.h"
 
 struct part_converter {
 	/* The INPUT_ bits that these files would give. With it, `write` runs only if the part will
 	 * improve, and gets `previous` only if that has something to keep. Without it, `write`
 	 * decides. */
-	uint32_t (*inputs)(struct sources *sources);
+	uint32_t (*inputs)(struct module_files *files);
 	/* Adds the part's chunks. Returns 1, or 0 if it cannot improve on `previous`. */
 	int (*write)(const struct convert_job *job, struct symd_error *err);
 	/* Those whose sizes tell the cost, without their ".". NULL ends them. */

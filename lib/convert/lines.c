@@ -40,9 +40,9 @@ static int gather(const struct convert_job *job, struct line_builders *builders,
 	}
 
 	if (!(header->inputs & INPUT_DWARF)) {
-		if (!sources_binary(job->sources))
-			sources_want(job->sources, ROLE_MODULE, NULL, job->writer);
-		sources_want(job->sources, ROLE_DEBUG, NULL, job->writer);
+		if (!files_binary(job->files))
+			files_want(job->files, ROLE_MODULE, NULL, job->writer);
+		files_want(job->files, ROLE_DEBUG, NULL, job->writer);
 	}
 	return 0;
 }
@@ -69,21 +69,21 @@ static bool loses_side_file(const struct part_writer *writer, const struct part 
 }
 
 /* Reading DWARF takes seconds, so a part that has it is built again only for a reason. */
-static bool may_improve_on_dwarf(struct sources *sources, const struct part *previous)
+static bool may_improve_on_dwarf(struct module_files *files, const struct part *previous)
 {
-	return image_has_dwarf(sources_debug(sources)) &&
+	return image_has_dwarf(files_debug(files)) &&
 	       (previous->header->revision < CONVERTER_REVISION ||
-		dwarf_side_file_has_come(sources, previous));
+		dwarf_side_file_has_come(files, previous));
 }
 
 static int write_lines(const struct convert_job *job, struct symd_error *err)
 {
 	const struct part *previous = job->previous;
 	bool had_dwarf = previous && (previous->header->inputs & INPUT_DWARF);
-	if (had_dwarf && !may_improve_on_dwarf(job->sources, previous))
+	if (had_dwarf && !may_improve_on_dwarf(job->files, previous))
 		return 0;
 
-	unsigned thread_count = job->sources->host->thread_count;
+	unsigned thread_count = job->files->host->thread_count;
 	SCOPED(line_builders) builders = {.count = MIN(MAX(thread_count, 1), MAX_THREADS)};
 	for (unsigned i = 0; i < builders.count; i++)
 		line_builder_init(&builders.items[i]);

@@ -7,10 +7,10 @@
 
 #define STACK_SIZES ".stack_sizes"
 
-static uint32_t elf_inputs(struct sources *sources)
+static uint32_t elf_inputs(struct module_files *files)
 {
-	const struct image *binary = sources_binary(sources);
-	const struct image *full = sources_symtab(sources);
+	const struct image *binary = files_binary(files);
+	const struct image *full = files_symtab(files);
 	uint32_t inputs = 0;
 	if (full)
 		inputs |= full->symtab.lacks_locals ? INPUT_SYMTAB_GLOBALS : INPUT_SYMTAB;
@@ -23,9 +23,9 @@ static uint32_t elf_inputs(struct sources *sources)
 /* MiniDebugInfo has the function symbols that .dynsym lacks. */
 static bool add_elf_tables(const struct convert_job *job, struct symbol_list *list)
 {
-	const struct image *binary = sources_binary(job->sources);
-	const struct image *full = sources_symtab(job->sources);
-	const struct image *embedded = sources_embedded(job->sources, job->writer);
+	const struct image *binary = files_binary(job->files);
+	const struct image *full = files_symtab(job->files);
+	const struct image *embedded = files_embedded(job->files, job->writer);
 	return (!full || elf_symbols_add(full, &full->symtab, binary, list)) &&
 	       (!embedded || elf_symbols_add(embedded, &embedded->symtab, binary, list)) &&
 	       (!binary || elf_symbols_add(binary, &binary->dynsym, binary, list));
@@ -38,13 +38,13 @@ static bool add_previous(const struct convert_job *job, struct symbol_list *list
 
 static bool add_plt(const struct convert_job *job, struct symbol_list *list)
 {
-	const struct image *binary = sources_binary(job->sources);
+	const struct image *binary = files_binary(job->files);
 	return !binary || plt_symbols_add(binary, list);
 }
 
 /* Every source adds its symbols, and the list merges duplicates. */
 static const struct symbol_source {
-	uint32_t (*inputs)(struct sources *sources); /* its INPUT_ bits; may be NULL */
+	uint32_t (*inputs)(struct module_files *files); /* its INPUT_ bits; may be NULL */
 	bool (*add)(const struct convert_job *job,
 		    struct symbol_list *list); /* false without memory */
 } symbol_sources[] = {
@@ -54,12 +54,12 @@ static const struct symbol_source {
 	{.add = add_plt}, /* last, since other symbols name the stubs of indirect functions */
 };
 
-static uint32_t symbols_inputs(struct sources *sources)
+static uint32_t symbols_inputs(struct module_files *files)
 {
 	uint32_t inputs = 0;
 	for (size_t i = 0; i < COUNT_OF(symbol_sources); i++)
 		if (symbol_sources[i].inputs)
-			inputs |= symbol_sources[i].inputs(sources);
+			inputs |= symbol_sources[i].inputs(files);
 	return inputs;
 }
 
@@ -120,13 +120,13 @@ static int read_stack_sizes(const struct image *image, const struct image_sectio
 	return 0;
 }
 
-static void write_stack_sizes(struct sources *sources, const struct part *previous,
+static void write_stack_sizes(struct module_files *files, const struct part *previous,
 			      struct part_writer *writer)
 {
 	SCOPED(buffer) sizes = {0};
 	struct symd_error err;
-	for (size_t i = 0; i < sources->images.count && sizes.size == 0; i++) {
-		const struct image *image = sources->images.items[i];
+	for (size_t i = 0; i < files->images.count && sizes.size == 0; i++) {
+		const struct image *image = files->images.items[i];
 		ARRAY_FOREACH(section, &image->sections)
 			if (strcmp(section->name, STACK_SIZES) == 0 &&
 			    read_stack_sizes(image, section, &sizes, &err) < 0)
@@ -144,8 +144,8 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 	if (!gather(job, &list))
 		return fail_memory(err, "reading the symbols");
 
-	const struct image *binary = sources_binary(job->sources);
-	const struct image *best = sources_best(job->sources);
+	const struct image *binary = files_binary(job->files);
+	const struct image *best = files_best(job->files);
 	SCOPED(interner) strings = {0};
 	write_facts(best, job->writer);
 	const struct symbols_part *previous = job->previous ? &job->previous->symbols : NULL;
@@ -155,7 +155,7 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 	else
 		converter_write_segments(binary ? binary : best, CHUNK_SEGMENTS, job->writer);
 	write_sections(best, &strings, job->writer);
-	write_stack_sizes(job->sources, job->previous, job->writer);
+	write_stack_sizes(job->files, job->previous, job->writer);
 	symbol_list_write(&list, &strings, job->writer);
 	return 1;
 }

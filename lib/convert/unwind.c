@@ -163,16 +163,16 @@ int convert_unwind(const struct image *binary, const struct image *debug,
 	return write_part(&job, err);
 }
 
-static uint32_t module_inputs(struct sources *sources)
+static uint32_t module_inputs(struct module_files *files)
 {
-	const struct image *binary = sources_binary(sources);
-	return unwind_inputs(binary, sources_debug(sources));
+	const struct image *binary = files_binary(files);
+	return unwind_inputs(binary, files_debug(files));
 }
 
 static int write_unwind(const struct convert_job *job, struct symd_error *err)
 {
 	const struct part *previous = job->previous;
-	int r = convert_unwind(sources_binary(job->sources), sources_debug(job->sources),
+	int r = convert_unwind(files_binary(job->files), files_debug(job->files),
 			       previous ? &previous->unwind : NULL,
 			       previous ? previous->header->inputs : 0, job->writer, err);
 	return r < 0 ? r : 1;

@@ -58,7 +58,7 @@ struct unwind_target {
 };
 
 /* For writers: a symd_segment whose `flags` cover its padding, so that this is written as zeros. */
-struct unwind_segment {
+struct padded_segment {
 	uint64_t elf_addr;
 	uint64_t memory_size;
 	uint64_t file_offset;
@@ -68,7 +68,7 @@ struct unwind_segment {
 
 _Static_assert(sizeof(struct stored_rule) == 32 && sizeof(struct rule_shortcut) == 8 &&
 		       sizeof(struct unwind_target) == 8 &&
-		       sizeof(struct unwind_segment) == sizeof(struct symd_segment),
+		       sizeof(struct padded_segment) == sizeof(struct symd_segment),
 	       "on disk");
 
 struct unwind_part {

@@ -49,7 +49,7 @@ void json_matches(struct buffer *out, const char *name, const struct symd_match 
 	json_close(out, "]}");
 }
 
-static void json_site_frame(struct buffer *out, const struct stack_site *site, size_t index)
+static void json_site_frame(struct buffer *out, const struct described_frame *site, size_t index)
 {
 	const struct symd_answer *answer = site->answer;
 	json_open(out, NULL, '{');
@@ -74,7 +74,7 @@ static void json_site_frame(struct buffer *out, const struct stack_site *site, s
 	json_close(out, "}");
 }
 
-void json_stack_site(struct buffer *out, const struct stack_site *site)
+void json_described_frame(struct buffer *out, const struct described_frame *site)
 {
 	for (size_t i = 0; i < MAX(site->answer->frame_count, 1); i++)
 		json_site_frame(out, site, i);

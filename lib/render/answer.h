@@ -15,7 +15,7 @@ void json_matches(struct buffer *out, const char *name, const struct symd_match 
 		  size_t count);
 
 /* A physical frame of a stack. What is unknown is NULL or empty. */
-struct stack_site {
+struct described_frame {
 	uint64_t pc;
 	enum symd_found_by found_by;
 	const struct symd_answer *answer;
@@ -27,4 +27,4 @@ struct stack_site {
 };
 
 /* An object for each call that is inlined there, and one for the frame itself. */
-void json_stack_site(struct buffer *out, const struct stack_site *site);
+void json_described_frame(struct buffer *out, const struct described_frame *site);

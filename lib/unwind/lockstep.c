@@ -36,11 +36,11 @@ struct lane {
 	uint64_t load_limit; /* 8 bytes can be loaded at every offset below this */
 	uint64_t word_mask;
 	uint64_t signature_mask;
-	struct stack_frame *frames;
-	struct stack_frame *next_frame;
-	struct stack_frame *frames_end;
+	struct indexed_frame *frames;
+	struct indexed_frame *next_frame;
+	struct indexed_frame *frames_end;
 	struct walk *walk;
-	const struct sample *sample;
+	const struct code_sample *sample;
 };
 
 struct lockstep {
@@ -146,8 +146,8 @@ static ALWAYS_INLINE void record(struct lane *lane, const struct memo *memo)
 {
 	bool is_caller = !is_at_first_frame(lane);
 	*lane->next_frame++ =
-		(struct stack_frame){lane->pc, (uint32_t)memo->mapping,
-				     is_caller ? SYMD_BY_CFI : SYMD_BY_REGISTERS, is_caller};
+		(struct indexed_frame){lane->pc, (uint32_t)memo->mapping,
+				       is_caller ? SYMD_BY_CFI : SYMD_BY_REGISTERS, is_caller};
 }
 
 static bool plan_rarely(struct lane *lane, const struct memo *memo)
@@ -296,7 +296,7 @@ static void fetch_ahead(const struct lane_list *going)
 	}
 }
 
-static bool start_lane(struct lane *lane, const struct sample *sample)
+static bool start_lane(struct lane *lane, const struct code_sample *sample)
 {
 	const struct symd_memory *memory = &sample->memory;
 	const struct arch *arch = sample->space->arch;
@@ -319,9 +319,9 @@ static bool start_lane(struct lane *lane, const struct sample *sample)
 	return true;
 }
 
-static void prefetch_samples(const struct sample *samples, size_t count)
+static void prefetch_samples(const struct code_sample *samples, size_t count)
 {
-	for (const struct sample *sample = samples; sample < samples + count; sample++) {
+	for (const struct code_sample *sample = samples; sample < samples + count; sample++) {
 		PREFETCH(sample->registers);
 		PREFETCH(&sample->registers->values[sample->space->arch->sp]);
 	}
@@ -355,10 +355,10 @@ static bool walk_group(struct lockstep *lockstep, const struct stack_batch *batc
 static struct lane *make_lanes(size_t count, uint32_t frame_limit, struct arena *scratch)
 {
 	/* The spare line keeps the lanes' newest frames out of each other's cache sets. */
-	size_t stride = frame_limit + CACHE_LINE / sizeof(struct stack_frame);
+	size_t stride = frame_limit + CACHE_LINE / sizeof(struct indexed_frame);
 	struct lane *lanes = arena_array(scratch, count, sizeof(*lanes));
 	struct walk *walks = arena_array(scratch, count, sizeof(*walks));
-	struct stack_frame *frames = arena_array(scratch, count * stride, sizeof(*frames));
+	struct indexed_frame *frames = arena_array(scratch, count * stride, sizeof(*frames));
 	if (!lanes || !walks || !frames)
 		return NULL;
 

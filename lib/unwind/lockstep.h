@@ -12,13 +12,13 @@
 #define MAX_FRAME_LIMIT (1U << 20)
 
 struct walked_stack {
-	const struct stack_frame *frames; /* valid only while the sink runs */
+	const struct indexed_frame *frames; /* valid only while the sink runs */
 	uint32_t frame_count;
 	enum symd_stop stop;
 };
 
 struct stack_batch {
-	const struct sample *samples;
+	const struct code_sample *samples;
 	size_t sample_count;
 	uint32_t frame_limit; /* from 1 to MAX_FRAME_LIMIT */
 

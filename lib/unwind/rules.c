@@ -6,8 +6,8 @@
 
 #define BLOCK_SIZE 32
 
-static const struct found_rule lacks_binary = {.status = SYMD_NEEDS_FILE,
-					       .reason = RULES_LACK_BINARY};
+static const struct indexed_rule lacks_binary = {.status = SYMD_NEEDS_FILE,
+						 .reason = RULES_LACK_BINARY};
 
 static bool has_seen_binary(const struct part *part)
 {
@@ -15,10 +15,10 @@ static bool has_seen_binary(const struct part *part)
 }
 
 /* Sets all but the rule and its range, and gives the address to look up. */
-static uint64_t resolve(const struct symd_address *address, struct found_rule *found)
+static uint64_t resolve(const struct symd_address *address, struct indexed_rule *found)
 {
 	const struct part *part = address->module->parts[PART_UNWIND];
-	*found = (struct found_rule){.status = SYMD_OUTSIDE_MODULE};
+	*found = (struct indexed_rule){.status = SYMD_OUTSIDE_MODULE};
 	if (!part) {
 		found->status = index_lacks_part(address->module, &found->reason);
 		return 0;
@@ -37,12 +37,13 @@ static uint64_t resolve(const struct symd_address *address, struct found_rule *f
 							     unwind->segment_count, addr, &addr)
 				   : segments_hold(unwind->segments, unwind->segment_count, addr);
 	if (is_inside)
-		*found = (struct found_rule){.part = unwind, .elf_addr = addr + is_return_address};
+		*found =
+			(struct indexed_rule){.part = unwind, .elf_addr = addr + is_return_address};
 	return addr;
 }
 
 static void finish(const struct symd_address *address, struct address_probe probe, uint32_t row,
-		   struct found_rule *found)
+		   struct indexed_rule *found)
 {
 	found->rule = unwind_part_row_rule(found->part, row);
 	if (found->rule != UNWIND_NO_RULE || has_seen_binary(address->module->parts[PART_UNWIND]))
@@ -51,7 +52,8 @@ static void finish(const struct symd_address *address, struct address_probe prob
 		*found = lacks_binary;
 }
 
-static void find_block(const struct symd_address *addresses, size_t count, struct found_rule *found)
+static void find_block(const struct symd_address *addresses, size_t count,
+		       struct indexed_rule *found)
 {
 	struct address_probe probes[BLOCK_SIZE];
 	uint32_t rows[BLOCK_SIZE];
@@ -76,7 +78,8 @@ static void find_block(const struct symd_address *addresses, size_t count, struc
 		finish(&addresses[live[i]], probes[i], rows[i], &found[live[i]]);
 }
 
-void index_find_rules(const struct symd_address *addresses, size_t count, struct found_rule *found)
+void index_find_rules(const struct symd_address *addresses, size_t count,
+		      struct indexed_rule *found)
 {
 	for (size_t first = 0; first < count; first += BLOCK_SIZE)
 		find_block(addresses + first, MIN(count - first, BLOCK_SIZE), found + first);

@@ -8,7 +8,7 @@
 #define RULES_LACK_BINARY "only the debug file has been seen, and this needs the binary"
 
 /* A symd_rule_answer whose rule is still an index, so that a reply can list each rule once. */
-struct found_rule {
+struct indexed_rule {
 	const struct unwind_part *part; /* NULL unless the status is OK */
 	uint32_t rule;                  /* its index in the part */
 	uint32_t status;                /* enum symd_status */
@@ -19,13 +19,14 @@ struct found_rule {
 };
 
 /* Fills in `count` of `found`. They borrow from the addresses' modules. */
-void index_find_rules(const struct symd_address *addresses, size_t count, struct found_rule *found);
+void index_find_rules(const struct symd_address *addresses, size_t count,
+		      struct indexed_rule *found);
 
 /* The reason that goes with a status that was found elsewhere in the same module, or NULL. */
 const char *rules_reason(const struct symd_module *module, enum symd_status status);
 
 /* For one whose rule is not UNWIND_NO_RULE. */
-static inline struct symd_rule found_rule_view(const struct found_rule *found)
+static inline struct symd_rule indexed_rule_view(const struct indexed_rule *found)
 {
 	struct symd_rule rule = unwind_part_rule(found->part, found->rule);
 	rule.machine = arch_of_target(&found->part->target) ? found->part->target.machine : 0;

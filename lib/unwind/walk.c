@@ -8,7 +8,7 @@
 #define FUNCTION_ALIGNMENT 32
 
 /* A signature lies above the bits that any address of the process uses. */
-uint64_t sample_signature_mask(const struct sample *sample)
+uint64_t sample_signature_mask(const struct code_sample *sample)
 {
 	const struct code_space *space = sample->space;
 	const struct arch *arch = space->arch;
@@ -25,7 +25,7 @@ uint64_t sample_signature_mask(const struct sample *sample)
 	return signature_mask_for(arch, used >> 55 ? 0 : MAX(bit_width(used), MIN_ADDRESS_BITS));
 }
 
-void walk_start(struct walk *walk, const struct sample *sample, struct stack_frame *frames,
+void walk_start(struct walk *walk, const struct code_sample *sample, struct indexed_frame *frames,
 		uint32_t frame_limit)
 {
 	const struct arch *arch = sample->space->arch;
@@ -157,7 +157,7 @@ enum symd_stop walk_frame(struct walk *walk)
 	bool is_return_address = !found_interrupted(walk->found_by);
 	uint32_t mapping = code_space_find(walk->space, pc - is_return_address);
 	walk->frames[walk->frame_count++] =
-		(struct stack_frame){pc, mapping, (uint16_t)walk->found_by, is_return_address};
+		(struct indexed_frame){pc, mapping, (uint16_t)walk->found_by, is_return_address};
 
 	uint64_t sp;
 	if (!thread_get(thread, thread->arch->sp, &sp))

@@ -5,17 +5,17 @@
 #include "unwind/step.h"
 
 /* A symd_sample whose space is only its code, which is all that the daemon has. */
-struct sample {
+struct code_sample {
 	const struct code_space *space;
 	const struct symd_registers *registers;
 	struct symd_memory memory;
 };
 
 /* The bits of its signed return addresses that are not address. */
-uint64_t sample_signature_mask(const struct sample *sample);
+uint64_t sample_signature_mask(const struct code_sample *sample);
 
 /* A symd_stack_frame that names its mapping by index, as replies do. */
-struct stack_frame {
+struct indexed_frame {
 	uint64_t pc;
 	uint32_t mapping;           /* an index in the space, or NO_MAPPING */
 	uint16_t found_by;          /* enum symd_found_by */
@@ -24,7 +24,7 @@ struct stack_frame {
 
 struct walk {
 	const struct code_space *space;
-	struct stack_frame *frames;
+	struct indexed_frame *frames;
 	uint32_t frame_count;
 	uint32_t frame_limit;
 	enum symd_found_by found_by; /* of the frame whose registers the thread holds */
@@ -38,7 +38,7 @@ struct walk {
 };
 
 /* `frames` has room for `frame_limit`. The sample's space and memory must outlast the walk. */
-void walk_start(struct walk *walk, const struct sample *sample, struct stack_frame *frames,
+void walk_start(struct walk *walk, const struct code_sample *sample, struct indexed_frame *frames,
 		uint32_t frame_limit);
 
 /* Records the present frame, and moves to its caller; or gives why the stack ends. */

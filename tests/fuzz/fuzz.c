@@ -39,11 +39,11 @@ static void ignore_progress(UNUSED void *context, UNUSED unsigned percent_done)
 
 const struct convert_host lone_host = {have_no_file, ignore_line, ignore_progress, NULL, 1};
 
-static struct part *convert_one(struct sources *sources, enum part_kind kind)
+static struct part *convert_one(struct module_files *files, enum part_kind kind)
 {
 	AUTO_CLOSE int fd = file_holding((struct bytes){0});
 	struct symd_error err;
-	if (convert_part(sources, kind, NULL, fd, &err) <= 0)
+	if (convert_part(files, kind, NULL, fd, &err) <= 0)
 		return NULL;
 
 	struct part *part;
@@ -57,15 +57,15 @@ static struct part *convert_one(struct sources *sources, enum part_kind kind)
 void convert_and_probe(const struct convert_host *host, struct bytes elf, uint32_t kinds)
 {
 	AUTO_CLOSE int fd = file_holding(elf);
-	OWNED(sources) sources = NULL;
+	OWNED(module_files) files = NULL;
 	struct symd_error err;
-	if (sources_open(host, fd, "input", &sources, &err) < 0)
+	if (files_open(host, fd, "input", &files, &err) < 0)
 		return;
 
 	struct symd_module index = {.status = SYMD_FAILED};
 	for (kinds |= PART_BIT(PART_SYMBOLS); kinds; kinds &= kinds - 1) {
-		convert_cost(sources, trailing_zeros(kinds));
-		index.parts[trailing_zeros(kinds)] = convert_one(sources, trailing_zeros(kinds));
+		convert_cost(files, trailing_zeros(kinds));
+		index.parts[trailing_zeros(kinds)] = convert_one(files, trailing_zeros(kinds));
 	}
 	probe_index(&index);
 	for (size_t i = 0; i < PART_KIND_COUNT; i++)

@@ -82,7 +82,7 @@ static bool symbolize(struct probe *probe)
 	return true;
 }
 
-static void step(struct probe *probe, const struct found_rule *found)
+static void step(struct probe *probe, const struct indexed_rule *found)
 {
 	uint64_t stack[64];
 	struct thread thread = {
@@ -94,7 +94,7 @@ static void step(struct probe *probe, const struct found_rule *found)
 	for (size_t i = 0; i < SYMD_MAX_REGISTERS; i++)
 		thread.registers.values[i] = STACK_ADDR + 8 * i;
 
-	struct symd_rule rule = found_rule_view(found);
+	struct symd_rule rule = indexed_rule_view(found);
 	note(probe, step_by_answer(&thread, SYMD_OK, &rule, 0));
 	note(probe, thread.registers.pc);
 }
@@ -106,7 +106,7 @@ uint64_t probe_index(struct symd_module *index)
 	if (!symbolize(&probe))
 		return 0;
 
-	struct found_rule found[MAX_QUERIES];
+	struct indexed_rule found[MAX_QUERIES];
 	index_find_rules(probe.queries, probe.count, found);
 	for (size_t i = 0; i < probe.count; i++)
 		if (found[i].part && found[i].rule != UNWIND_NO_RULE)

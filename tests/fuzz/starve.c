@@ -25,12 +25,12 @@ static int open_side_file(void *context, UNUSED const struct wanted *wanted, uns
 	return *paths ? open_regular(*paths) : -ENOENT;
 }
 
-static int make_part(const struct convert_host *host, struct sources *sources, enum part_kind kind,
-		     struct symd_module *index, struct symd_error *err)
+static int make_part(const struct convert_host *host, struct module_files *files,
+		     enum part_kind kind, struct symd_module *index, struct symd_error *err)
 {
 	AUTO_CLOSE int fd = file_holding((struct bytes){0});
 	enum part_kind parent = part_kind_parent(kind);
-	int r = parent == kind ? convert_part(sources, kind, NULL, fd, err)
+	int r = parent == kind ? convert_part(files, kind, NULL, fd, err)
 			       : convert_demangled(host, index->parts[parent], fd, err);
 	if (r >= 0)
 		r = part_open(fd, &index->parts[kind], err);
@@ -40,11 +40,11 @@ static int make_part(const struct convert_host *host, struct sources *sources, e
 static int run(const struct convert_host *host, int fd, struct outcome *outcome,
 	       struct symd_error *err)
 {
-	OWNED(sources) sources = NULL;
+	OWNED(module_files) files = NULL;
 	struct symd_module index = {0};
-	int r = sources_open(host, fd, "", &sources, err);
+	int r = files_open(host, fd, "", &files, err);
 	for (enum part_kind kind = 0; r >= 0 && kind < PART_KIND_COUNT; kind++)
-		if ((r = make_part(host, sources, kind, &index, err)) >= 0)
+		if ((r = make_part(host, files, kind, &index, err)) >= 0)
 			outcome->checksums[kind] = index.parts[kind]->header->checksum;
 	if (r >= 0 && !(outcome->answers = probe_index(&index)))
 		r = fail_memory(err, "looking up");

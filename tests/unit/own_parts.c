@@ -29,11 +29,11 @@ int own_part_file(enum part_kind kind, unsigned thread_count)
 {
 	struct convert_host host = bare_host(thread_count);
 	AUTO_CLOSE int self = open_regular("/proc/self/exe");
-	OWNED(sources) sources = NULL;
+	OWNED(module_files) files = NULL;
 	struct symd_error err;
 	int fd = scratch_file();
-	assert_ok(sources_open(&host, self, "the test", &sources, &err), &err);
-	assert_ok(convert_part(sources, kind, NULL, fd, &err), &err);
+	assert_ok(files_open(&host, self, "the test", &files, &err), &err);
+	assert_ok(convert_part(files, kind, NULL, fd, &err), &err);
 	return fd;
 }
 

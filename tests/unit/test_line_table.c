@@ -70,12 +70,12 @@ static void every_row_equals_libdw_s(UNUSED void **state)
 {
 	struct convert_host host = bare_host(1);
 	AUTO_CLOSE int self = open_regular("/proc/self/exe");
-	OWNED(sources) sources = NULL;
+	OWNED(module_files) files = NULL;
 	SCOPED(dwarf_module) module = {0};
 	SCOPED(entry_reader) reader = {0};
 	struct symd_error err;
-	assert_ok(sources_open(&host, self, "the test", &sources, &err), &err);
-	assert_ok(dwarf_module_open(&module, sources, &err), &err);
+	assert_ok(files_open(&host, self, "the test", &files, &err), &err);
+	assert_ok(dwarf_module_open(&module, files, &err), &err);
 	assert_ok(entry_reader_open(&reader, &module.data, &err), &err);
 
 	Dwarf *theirs = dwarf_begin(self, DWARF_C_READ);

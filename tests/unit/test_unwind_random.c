@@ -22,7 +22,7 @@ struct world {
 	struct code_space space;
 	struct symd_registers registers[SAMPLE_COUNT];
 	uint8_t stacks[SAMPLE_COUNT][STACK_SIZE];
-	struct sample samples[SAMPLE_COUNT];
+	struct code_sample samples[SAMPLE_COUNT];
 
 	size_t stops[STOP_COUNT];
 	size_t found_by[FOUND_BY_COUNT];
@@ -128,7 +128,7 @@ static void make_sample(struct world *world, size_t i)
 		registers->values[arch->sp] = STACK_ADDR + (uint64_t)random_words(world, 4);
 
 	size_t size = one_in(world, 3) ? random_below(&world->seed, 256) : STACK_SIZE;
-	world->samples[i] = (struct sample){
+	world->samples[i] = (struct code_sample){
 		&world->space,
 		registers,
 		{STACK_ADDR, world->stacks[i], size, one_in(world, 4) ? read_beyond : NULL,
@@ -139,7 +139,7 @@ static void make_sample(struct world *world, size_t i)
 static bool check_stack(void *context, size_t sample, const struct walked_stack *stack)
 {
 	struct world *world = context;
-	struct stack_frame frames[FRAME_LIMIT];
+	struct indexed_frame frames[FRAME_LIMIT];
 	struct walk walk;
 	walk_start(&walk, &world->samples[sample], frames, FRAME_LIMIT);
 

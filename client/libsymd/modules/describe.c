@@ -104,7 +104,7 @@ int symd_module_evict(struct symd_module *handle, uint32_t flags, struct symd_er
 	request.build_id = bytes_to_wire(module->build_id);
 	request.shared = flags & SYMD_EVICT_SHARED;
 	SCOPED(arena) arena = {0};
-	struct call call = CALL(EVICT, .evict = &request);
+	struct client_call call = CALL(EVICT, .evict = &request);
 	module_forget(module);
 	return connection_call(&module->symd->connection, &call, 1, &arena, err);
 }

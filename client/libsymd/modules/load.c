@@ -76,7 +76,7 @@ static int send_load(struct loader *loader, struct bytes build_id, uint32_t part
 	request.n_parts = list_part_kinds(parts, kinds);
 
 	struct load *load = loader->load;
-	struct call call = CALL(LOAD, .load = &request, .timeout_ms = timeout_ms);
+	struct client_call call = CALL(LOAD, .load = &request, .timeout_ms = timeout_ms);
 	call.offered = &loader->sent.fds;
 	int r = connection_call(&loader->module->symd->connection, &call, 1, load->arena, err);
 	if (r < 0)

@@ -76,7 +76,7 @@ static int map_parts(struct client_module *module, uint32_t parts, struct arena 
 	request.n_parts = list_part_kinds(parts, kinds);
 
 	SCOPED(fd_list) received = {0};
-	struct call call = CALL(MAP, .map = &request, .timeout_ms = LONGEST_WAIT_MS);
+	struct client_call call = CALL(MAP, .map = &request, .timeout_ms = LONGEST_WAIT_MS);
 	call.received = &received;
 	int r = connection_call(&module->symd->connection, &call, 1, arena, err);
 	for (size_t i = 0; r == 0 && i < received.count; i++)

@@ -16,7 +16,7 @@ static int publish(struct client_module *module, uint32_t flags, struct arena *a
 	request.build_id = bytes_to_wire(module->build_id);
 	request.local = !!(flags & SYMD_PUBLISH_LOCAL);
 	request.allow_incomplete = !!(flags & SYMD_PUBLISH_INCOMPLETE);
-	struct call call = CALL(PUBLISH, .publish = &request, .timeout_ms = LONGEST_WAIT_MS);
+	struct client_call call = CALL(PUBLISH, .publish = &request, .timeout_ms = LONGEST_WAIT_MS);
 	call.may_take_long = true;
 	r = connection_call(&module->symd->connection, &call, 1, arena, err);
 	if (r < 0)

@@ -22,7 +22,7 @@ int symd_daemon_describe(struct symd *symd, struct symd_result *result,
 	result_reset(result);
 	struct arena *arena = &result->arena;
 	Symd__StatusRequest request = SYMD__STATUS_REQUEST__INIT;
-	struct call call = CALL(STATUS, .status = &request);
+	struct client_call call = CALL(STATUS, .status = &request);
 	int r = connection_call(&symd->connection, &call, 1, arena, err);
 	if (r < 0)
 		return r;
@@ -90,7 +90,7 @@ int symd_daemon_list_cache(struct symd *symd, uint32_t flags, struct symd_result
 	result_reset(result);
 	Symd__ListCacheRequest request = SYMD__LIST_CACHE_REQUEST__INIT;
 	request.verify = flags & SYMD_CACHE_VERIFY;
-	struct call call = CALL(LIST_CACHE, .list_cache = &request);
+	struct client_call call = CALL(LIST_CACHE, .list_cache = &request);
 	int r = connection_call(&symd->connection, &call, 1, &result->arena, err);
 	if (r < 0)
 		return r;

@@ -3,7 +3,7 @@
 /* Requests that go out together. */
 struct round {
 	ARRAY(struct piece) pieces;
-	ARRAY(struct call) calls; /* one for each piece */
+	ARRAY(struct client_call) calls; /* one for each piece */
 };
 
 static void round_clear(struct round *round)
@@ -118,7 +118,7 @@ static bool cut(const struct query_type *type, struct query *query, size_t first
 		size_t most = batch->symd->connection.greeting.max_batch;
 		struct piece piece = {.first = first,
 				      .count = MIN(query->item_count - first, most)};
-		struct call call = {0};
+		struct client_call call = {0};
 		if (batch->only_module) {
 			if (!piece_reserve_modules(&piece, 1, query_arena(query)))
 				return false;

@@ -10,12 +10,12 @@ struct rules_query {
 	struct symd_rule_answer *answers;
 };
 
-static void export_found(const struct found_rule *found, struct symd_rule *storage,
+static void export_found(const struct indexed_rule *found, struct symd_rule *storage,
 			 struct symd_rule_answer *answer)
 {
 	bool has_rule = found->rule != UNWIND_NO_RULE;
 	if (has_rule)
-		*storage = found_rule_view(found);
+		*storage = indexed_rule_view(found);
 	*answer = (struct symd_rule_answer){
 		.rule = has_rule ? storage : NULL,
 		.start = found->start,
@@ -35,7 +35,7 @@ static int answer(struct query *query, struct symd_error *err)
 		return fail_memory(err, "looking up unwind rules");
 
 	for (size_t first = 0; first < query->item_count; first += BLOCK_SIZE) {
-		struct found_rule found[BLOCK_SIZE];
+		struct indexed_rule found[BLOCK_SIZE];
 		size_t count = MIN(query->item_count - first, BLOCK_SIZE);
 		index_find_rules(q->addresses + first, count, found);
 		for (size_t i = 0; i < count; i++)

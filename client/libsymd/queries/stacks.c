@@ -76,7 +76,7 @@ static bool take_stack(void *context, size_t sample, const struct walked_stack *
 
 	const struct symd_mapping *mappings = q->samples[sample].space->mappings.items;
 	for (size_t i = 0; i < walked->frame_count; i++) {
-		const struct stack_frame *frame = &walked->frames[i];
+		const struct indexed_frame *frame = &walked->frames[i];
 		frames[i] = (struct symd_stack_frame){
 			.pc = frame->pc,
 			.mapping = frame->mapping == NO_MAPPING ? NULL : &mappings[frame->mapping],
@@ -93,14 +93,14 @@ static int walk_here(struct query *query, struct symd_error *err)
 {
 	struct stacks_query *q = CONTAINER_OF(query, struct stacks_query, query);
 	struct arena *arena = query_arena(&q->query);
-	struct sample *samples = arena_array(arena, q->query.item_count, sizeof(*samples));
+	struct code_sample *samples = arena_array(arena, q->query.item_count, sizeof(*samples));
 	if (!samples)
 		return fail_memory(err, "unwinding");
 	for (size_t i = 0; i < q->query.item_count; i++) {
 		const struct symd_sample *given = &q->samples[i];
-		samples[i] = (struct sample){.space = &given->space->view,
-					     .registers = given->registers,
-					     .memory = given->memory};
+		samples[i] = (struct code_sample){.space = &given->space->view,
+						  .registers = given->registers,
+						  .memory = given->memory};
 	}
 
 	struct stack_batch batch = {

@@ -12,7 +12,7 @@ struct fd_list {
 void fd_list_clear(struct fd_list *list);
 
 /* A request and its reply. Every request can safely be sent twice. */
-struct call {
+struct client_call {
 	Symd__Request request;         /* its id and fd_count are filled in */
 	const struct fd_list *offered; /* or NULL */
 	struct fd_list *received;      /* NULL if the reply brings no descriptors */
@@ -22,8 +22,8 @@ struct call {
 
 /* CALL(SYMBOLIZE, .symbolize = &body) */
 #define CALL(kind, ...)                                                                            \
-	((struct call){.request = {PROTOBUF_C_MESSAGE_INIT(&symd__request__descriptor),            \
-				   .body_case = SYMD__REQUEST__BODY_##kind, __VA_ARGS__}})
+	((struct client_call){.request = {PROTOBUF_C_MESSAGE_INIT(&symd__request__descriptor),     \
+					  .body_case = SYMD__REQUEST__BODY_##kind, __VA_ARGS__}})
 
 /* Fails with the daemon's code and words. */
 int refusal_of(const Symd__Error *error, struct symd_error *err);

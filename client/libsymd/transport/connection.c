@@ -120,7 +120,7 @@ static int greet(struct connection *connection, struct symd_error *err)
 	hello.serves_side_files = true;
 
 	SCOPED(arena) arena = {0};
-	struct call call = CALL(HELLO, .hello = &hello);
+	struct client_call call = CALL(HELLO, .hello = &hello);
 	int r = connection->server ? server_call(connection->server, &call, 1, &arena, err)
 				   : exchange(connection, &call, 1, &arena, &(bool){0}, err);
 	if (r < 0) {
@@ -148,7 +148,7 @@ static int ensure_connected(struct connection *connection, struct symd_error *er
 	return r < 0 ? r : greet(connection, err);
 }
 
-int connection_call(struct connection *connection, struct call *calls, size_t count,
+int connection_call(struct connection *connection, struct client_call *calls, size_t count,
 		    struct arena *arena, struct symd_error *err)
 {
 	if (connection->server)
@@ -234,7 +234,7 @@ int connection_stop_daemon(struct connection *connection, struct arena *arena,
 	bool may_start = connection->may_start;
 	connection->may_start = false;
 	Symd__StatusRequest status = SYMD__STATUS_REQUEST__INIT;
-	struct call call = CALL(STATUS, .status = &status);
+	struct client_call call = CALL(STATUS, .status = &status);
 	int r = connection_call(connection, &call, 1, arena, err);
 	connection->may_start = may_start;
 	struct ucred peer;

@@ -45,7 +45,7 @@ void connection_clear(struct connection *connection);
 
 /* Makes the calls, several at a time, and decodes their replies into `arena`. A refusal by the
  * daemon is a failure, with the daemon's code and words. */
-int connection_call(struct connection *connection, struct call *calls, size_t count,
+int connection_call(struct connection *connection, struct client_call *calls, size_t count,
 		    struct arena *arena, struct symd_error *err);
 
 /* Asks the daemon to end, and waits until it has. */
@@ -56,5 +56,5 @@ int connection_stop_daemon(struct connection *connection, struct arena *arena,
 
 /* Like connection_call(), for those calls that have no reply yet, on the socket as it is. Fails
  * with ECONNRESET if that is lost. Sets `ret_in_step` if it can be used again after a failure. */
-int exchange(struct connection *connection, struct call *calls, size_t count, struct arena *arena,
-	     bool *ret_in_step, struct symd_error *err);
+int exchange(struct connection *connection, struct client_call *calls, size_t count,
+	     struct arena *arena, bool *ret_in_step, struct symd_error *err);

@@ -10,7 +10,7 @@
 /* Calls on their way. */
 struct pipeline {
 	struct connection *connection;
-	struct call *calls;
+	struct client_call *calls;
 	size_t count;
 	struct arena *arena;
 	uint64_t first_id;
@@ -47,7 +47,7 @@ static int pack_next(struct pipeline *p, struct symd_error *err)
 		return 0;
 
 	struct connection *connection = p->connection;
-	struct call *call = &p->calls[p->packed];
+	struct client_call *call = &p->calls[p->packed];
 	call->request.id = p->first_id + p->packed++;
 	call->request.fd_count = call->offered ? (uint32_t)call->offered->count : 0;
 	p->in_flight++;
@@ -82,7 +82,7 @@ static int take_reply(struct pipeline *p, struct bytes frame, struct symd_error 
 		return r;
 
 	uint64_t position = reply->id - p->first_id;
-	struct call *call = position < p->packed ? &p->calls[position] : NULL;
+	struct client_call *call = position < p->packed ? &p->calls[position] : NULL;
 	if (reply->body_case == SYMD__REPLY__BODY_ERROR) {
 		p->refused = call != NULL;
 		return refusal_of(reply->error, err);
@@ -139,8 +139,8 @@ static int read_replies(struct pipeline *p, struct symd_error *err)
 	return r;
 }
 
-int exchange(struct connection *connection, struct call *calls, size_t count, struct arena *arena,
-	     bool *ret_in_step, struct symd_error *err)
+int exchange(struct connection *connection, struct client_call *calls, size_t count,
+	     struct arena *arena, bool *ret_in_step, struct symd_error *err)
 {
 	struct pipeline p = {
 		.connection = connection,

@@ -18,7 +18,7 @@
 /* A handle, and the call that it is at. */
 struct http_transfer {
 	CURL *handle;
-	struct call *call; /* NULL while it is free */
+	struct client_call *call; /* NULL while it is free */
 	bool is_running;
 	unsigned tries;
 	uint64_t due_ms; /* of the next try */
@@ -164,7 +164,7 @@ static bool make_handle(struct server *server, struct http_transfer *t)
 	return true;
 }
 
-static int assign(struct server *server, struct http_transfer *t, struct call *call,
+static int assign(struct server *server, struct http_transfer *t, struct client_call *call,
 		  struct symd_error *err)
 {
 	const char *route = route_name(call->request.body_case);
@@ -240,7 +240,7 @@ static int take_reply(struct server *server, struct http_transfer *t, long statu
 		      struct arena *arena, struct symd_error *err)
 {
 	const Symd__Reply *reply;
-	struct call *call = MOVE(t->call);
+	struct client_call *call = MOVE(t->call);
 	int r = frame_unpack(&symd__reply__descriptor, buffer_bytes(&t->reply), arena, &reply, err);
 	if (r == -ENOMEM)
 		return r;
@@ -300,7 +300,7 @@ static int take_turn(struct server *server, struct arena *arena, struct symd_err
 	return r;
 }
 
-static int run_calls(struct server *server, struct call *next, const struct call *end,
+static int run_calls(struct server *server, struct client_call *next, const struct client_call *end,
 		     struct arena *arena, struct symd_error *err)
 {
 	for (;;) {
@@ -320,7 +320,7 @@ static int run_calls(struct server *server, struct call *next, const struct call
 	}
 }
 
-int server_call(struct server *server, struct call *calls, size_t count, struct arena *arena,
+int server_call(struct server *server, struct client_call *calls, size_t count, struct arena *arena,
 		struct symd_error *err)
 {
 	if (!server->multi || server->owner != getpid()) {

@@ -16,5 +16,5 @@ DEFINE_OWNED(server, server_close);
 const char *server_url(const struct server *server);
 
 /* As connection_call(). */
-int server_call(struct server *server, struct call *calls, size_t count, struct arena *arena,
+int server_call(struct server *server, struct client_call *calls, size_t count, struct arena *arena,
 		struct symd_error *err);

@@ -67,7 +67,7 @@ static uint32_t add_rule(struct rule_set *set, struct symd_rule rule)
 	return (uint32_t)set->rules.count - 1;
 }
 
-static uint32_t number_of(struct rule_set *set, const struct found_rule *found)
+static uint32_t number_of(struct rule_set *set, const struct indexed_rule *found)
 {
 	if (found->rule == UNWIND_NO_RULE)
 		return 0;
@@ -77,7 +77,7 @@ static uint32_t number_of(struct rule_set *set, const struct found_rule *found)
 		return 0;
 	}
 	if (UNLIKELY(!*number))
-		*number = add_rule(set, found_rule_view(found));
+		*number = add_rule(set, indexed_rule_view(found));
 	return (uint32_t)*number;
 }
 
@@ -93,11 +93,11 @@ static bool fill_addresses(struct request *request, struct rule_set *set,
 		return false;
 
 	uint32_t all_flags = 0;
-	struct found_rule slice[SLICE_SIZE];
+	struct indexed_rule slice[SLICE_SIZE];
 	for (size_t i = 0; i < count; i++) {
 		if (i % SLICE_SIZE == 0)
 			index_find_rules(addresses + i, MIN(count - i, SLICE_SIZE), slice);
-		const struct found_rule *found = &slice[i % SLICE_SIZE];
+		const struct indexed_rule *found = &slice[i % SLICE_SIZE];
 		reply->statuses.data[i] = (uint8_t)found->status;
 		reply->rules[i] = number_of(set, found);
 		reply->starts[i] = found->start;
@@ -189,14 +189,14 @@ static int write_json(struct request *request, struct buffer *out, struct symd_e
 	if (!addresses)
 		return fail_reply_memory(err);
 
-	struct found_rule slice[SLICE_SIZE];
+	struct indexed_rule slice[SLICE_SIZE];
 	json_open(out, "results", '[');
 	for (size_t i = 0, count = batch_size(batch); i < count && json_has_room(out); i++) {
 		if (i % SLICE_SIZE == 0)
 			index_find_rules(addresses + i, MIN(count - i, SLICE_SIZE), slice);
-		const struct found_rule *found = &slice[i % SLICE_SIZE];
+		const struct indexed_rule *found = &slice[i % SLICE_SIZE];
 		bool has_rule = found->rule != UNWIND_NO_RULE;
-		struct symd_rule rule = has_rule ? found_rule_view(found) : (struct symd_rule){0};
+		struct symd_rule rule = has_rule ? indexed_rule_view(found) : (struct symd_rule){0};
 		struct symd_rule_answer answer = {
 			.rule = has_rule ? &rule : NULL,
 			.start = found->start,

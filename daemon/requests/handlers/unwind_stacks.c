@@ -14,12 +14,12 @@ struct walking {
 	const Symd__UnwindStacksRequest *args;
 	const Symd__Spaces *spaces;
 	struct code_mapping *mappings; /* of all the spaces */
-	struct sample *samples;
+	struct code_sample *samples;
 
 	/* What the walk has found. A frame's mapping is an index into `mappings`. */
 	uint8_t *stops;
 	uint32_t *frame_counts;
-	struct buffer *frames; /* of struct stack_frame */
+	struct buffer *frames; /* of struct indexed_frame */
 };
 
 static const Symd__Spaces *spaces_of(const Symd__UnwindStacksRequest *args)
@@ -191,16 +191,17 @@ static bool decode_samples(struct walking *walking, size_t count)
 
 	for (size_t i = 0, next_value = 0; i < count; i++) {
 		registers_take(args->registers, i, &next_value, &registers[i]);
-		walking->samples[i] = (struct sample){.space = &spaces[sample_space(args, i)],
-						      .registers = &registers[i],
-						      .memory = sample_memory(args->stacks, i)};
+		walking->samples[i] =
+			(struct code_sample){.space = &spaces[sample_space(args, i)],
+					     .registers = &registers[i],
+					     .memory = sample_memory(args->stacks, i)};
 	}
 	return true;
 }
 
 static size_t frame_count(const struct walking *walking)
 {
-	return walking->frames->size / sizeof(struct stack_frame);
+	return walking->frames->size / sizeof(struct indexed_frame);
 }
 
 static bool take_stack(void *context, size_t sample, const struct walked_stack *stack)
@@ -213,7 +214,7 @@ static bool take_stack(void *context, size_t sample, const struct walked_stack *
 	buffer_append(walking->frames, stack->frames, stack->frame_count * sizeof(*stack->frames));
 
 	/* The walk counts mappings from the start of their own space. */
-	struct stack_frame *frames = (void *)walking->frames->data;
+	struct indexed_frame *frames = (void *)walking->frames->data;
 	uint32_t first = (uint32_t)(walking->samples[sample].space->mappings - walking->mappings);
 	for (size_t i = start, end = frame_count(walking); first && i < end; i++)
 		if (frames[i].mapping != NO_MAPPING)
@@ -256,7 +257,7 @@ static struct symd_address *frame_addresses(const struct walking *walking)
 {
 	static struct symd_module no_module = {.status = SYMD_UNKNOWN_MODULE};
 	const Symd__Spaces *spaces = walking->spaces;
-	const struct stack_frame *frames = (const void *)walking->frames->data;
+	const struct indexed_frame *frames = (const void *)walking->frames->data;
 	size_t count = frame_count(walking);
 	struct symd_address *addresses =
 		arena_array(&walking->request->arena, count, sizeof(*addresses));
@@ -293,7 +294,7 @@ static bool fill_columns(const struct walking *walking, Symd__UnwindStacksReply 
 	if (!pcs || !mappings || !found_by || !flags)
 		return false;
 
-	const struct stack_frame *frames = (const void *)walking->frames->data;
+	const struct indexed_frame *frames = (const void *)walking->frames->data;
 	for (size_t i = 0; i < count; i++) {
 		pcs[i] = frames[i].pc;
 		mappings[i] = frames[i].mapping;
@@ -417,12 +418,12 @@ static void read_json(struct json_reader *reader, json_t *object, Symd__Request 
 
 /* Without an `answer`, a frame's status is its module's. */
 static void write_frame(struct buffer *out, const struct walking *walking,
-			const struct stack_frame *frame, const struct symd_address *address,
+			const struct indexed_frame *frame, const struct symd_address *address,
 			const struct symd_answer *answer)
 {
 	struct symd_answer bare = {.status = address->module->status,
 				   .reason = address->module->reason};
-	struct stack_site site = {
+	struct described_frame site = {
 		.pc = frame->pc, .found_by = frame->found_by, .answer = answer ? answer : &bare};
 	if (module_of(walking, frame->mapping)) {
 		const Symd__Spaces *spaces = walking->spaces;
@@ -430,7 +431,7 @@ static void write_frame(struct buffer *out, const struct walking *walking,
 		site.elf_addr = address_to_elf_addr(address);
 		site.has_elf_addr = site.elf_addr != SYMD_NO_ADDRESS;
 	}
-	json_stack_site(out, &site);
+	json_described_frame(out, &site);
 }
 
 static int write_json(struct request *request, struct buffer *out, struct symd_error *err)
@@ -443,7 +444,7 @@ static int write_json(struct request *request, struct buffer *out, struct symd_e
 	if (!addresses)
 		return fail_reply_memory(err);
 
-	const struct stack_frame *frames = (const void *)walking.frames->data;
+	const struct indexed_frame *frames = (const void *)walking.frames->data;
 	struct answers *slice = walking.args->symbolize ? &request->workspace->answers : NULL;
 	json_open(out, "results", '[');
 	for (size_t sample = 0, i = 0; sample < sample_count(walking.args); sample++) {

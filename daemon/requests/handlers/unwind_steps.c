@@ -14,8 +14,8 @@ static int prepare(struct request *request, struct symd_error *err)
 /* Takes the frames of a request one after another. */
 struct stepper {
 	const Symd__UnwindStepsRequest *args;
-	struct found_rule *found; /* for each frame */
-	size_t next_value;        /* of the request's registers */
+	struct indexed_rule *found; /* for each frame */
+	size_t next_value;          /* of the request's registers */
 
 	/* Of the last step. */
 	struct thread caller;
@@ -26,7 +26,7 @@ static bool stepper_init(struct stepper *stepper, struct request *request)
 {
 	const Symd__UnwindStepsRequest *args = request->message->unwind_steps;
 	const struct symd_address *addresses = batch_addresses(request, args->batch);
-	struct found_rule *found =
+	struct indexed_rule *found =
 		arena_array(&request->arena, batch_size(args->batch), sizeof(*found));
 	if (!addresses || !found)
 		return false;
@@ -38,9 +38,9 @@ static bool stepper_init(struct stepper *stepper, struct request *request)
 static ALWAYS_INLINE enum symd_stop take_step(struct stepper *stepper, size_t i)
 {
 	const Symd__UnwindStepsRequest *args = stepper->args;
-	const struct found_rule *found = &stepper->found[i];
+	const struct indexed_rule *found = &stepper->found[i];
 	bool has_rule = found->rule != UNWIND_NO_RULE;
-	struct symd_rule rule = has_rule ? found_rule_view(found) : (struct symd_rule){0};
+	struct symd_rule rule = has_rule ? indexed_rule_view(found) : (struct symd_rule){0};
 
 	stepper->caller.memory = sample_memory(args->stacks, i);
 	registers_take(args->registers, i, &stepper->next_value, &stepper->caller.registers);

@@ -78,7 +78,7 @@ static int walk_split_half(struct dwarf_worker *worker, struct symd_error *err)
 	struct unit_outcome *outcome = &module->outcomes[worker->unit_index];
 	SCOPED(split_unit) split = {0};
 	struct wanted wanted = split_unit_wanted(&worker->unit);
-	int r = split_unit_open(&split, module->sources, &module->package, &wanted, err);
+	int r = split_unit_open(&split, module->files, &module->package, &wanted, err);
 	if (r < 0) {
 		wanted_encode(&outcome->wanted, &wanted);
 		worker->builder->failed |= outcome->wanted.failed;
@@ -167,7 +167,7 @@ static void show_progress(struct dwarf_job *job, size_t unit_index)
 				      module->data.sections[DEBUG_INFO].size);
 	unsigned shown = atomic_load(&job->percent_done);
 	if (percent > shown && atomic_compare_exchange_strong(&job->percent_done, &shown, percent))
-		sources_progress(module->sources, percent);
+		files_progress(module->files, percent);
 }
 
 static void work(void *context, unsigned thread)
@@ -204,11 +204,11 @@ static void work(void *context, unsigned thread)
 int dwarf_lines_add(const struct convert_job *job, struct line_builder *builders,
 		    unsigned builder_count, struct symd_error *err)
 {
-	if (!image_has_dwarf(sources_debug(job->sources)))
+	if (!image_has_dwarf(files_debug(job->files)))
 		return 0;
 
 	SCOPED(dwarf_module) module = {0};
-	int r = dwarf_module_open(&module, job->sources, err);
+	int r = dwarf_module_open(&module, job->files, err);
 	if (r < 0)
 		return r;
 

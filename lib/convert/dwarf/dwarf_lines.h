@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convert/builders/line_builder.h"
-#include "convert/files/sources.h"
+#include "convert/files/files.h"
 
 /* Each thread fills one of the builders. A unit that cannot be read costs only itself, and leaves a
  * note; so this fails only when memory runs out. */

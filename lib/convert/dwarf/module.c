@@ -3,7 +3,8 @@
 #include "convert/elf/elf_symbols.h"
 #include "convert/files/links.h"
 
-static bool read_code_map(struct sources *sources, const struct image *debug, struct code_map *code)
+static bool read_code_map(struct module_files *files, const struct image *debug,
+			  struct code_map *code)
 {
 	AUTO_FREE span_array sections = {0};
 	ARRAY_FOREACH(section, &debug->sections) {
@@ -15,9 +16,9 @@ static bool read_code_map(struct sources *sources, const struct image *debug, st
 			return false;
 	}
 
-	const struct image *full = sources_symtab(sources);
+	const struct image *full = files_symtab(files);
 	const struct image *binary =
-		debug->header.e_machine == EM_PPC64 ? sources_binary(sources) : NULL;
+		debug->header.e_machine == EM_PPC64 ? files_binary(files) : NULL;
 	return spans_flatten(&sections, &code->sections) &&
 	       elf_symbols_add(full ? full : debug, full ? &full->symtab : &debug->dynsym, binary,
 			       &code->symbols) &&
@@ -46,11 +47,11 @@ static int open_dwz(struct dwarf_module *module, const struct image *debug, stru
 	if (!links_find_dwz(debug, &module->dwz_wanted))
 		return 0;
 
-	module->dwz_image = sources_seek_dwz(module->sources, &module->dwz_wanted);
-	int r = module->dwz_image ? debug_data_open(module->dwz_image, "",
-						    module->sources->host->thread_count,
-						    &module->dwz_data, err)
-				  : fail(err, ENOENT, "it is missing");
+	module->dwz_image = files_seek_dwz(module->files, &module->dwz_wanted);
+	int r = module->dwz_image
+			? debug_data_open(module->dwz_image, "", module->files->host->thread_count,
+					  &module->dwz_data, err)
+			: fail(err, ENOENT, "it is missing");
 	if (r >= 0 || r == -ENOMEM)
 		return r;
 
@@ -80,19 +81,20 @@ static int open_package(struct dwarf_module *module, struct symd_error *err)
 			r = fail_memory(err, "listing split units");
 	}
 	if (r >= 0)
-		package_seek(module->sources, &ids, &module->package);
+		package_seek(module->files, &ids, &module->package);
 	return r;
 }
 
-int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct symd_error *err)
+int dwarf_module_open(struct dwarf_module *module, struct module_files *files,
+		      struct symd_error *err)
 {
-	const struct image *debug = sources_debug(sources);
-	module->sources = sources;
-	if (!read_code_map(sources, debug, &module->code))
+	const struct image *debug = files_debug(files);
+	module->files = files;
+	if (!read_code_map(files, debug, &module->code))
 		return fail_memory(err, "reading the symbols");
 	module->code.has_all_symbols = symbols_cover_code(&module->code);
 
-	int r = debug_data_open(debug, "", sources->host->thread_count, &module->data,
+	int r = debug_data_open(debug, "", files->host->thread_count, &module->data,
 				&module->problem);
 	if (r < 0) {
 		debug_data_clear(&module->data);
@@ -143,7 +145,7 @@ void dwarf_module_report(const struct dwarf_module *module, struct part_writer *
 		struct cursor c = cursor_over(buffer_bytes(&outcome->wanted), false);
 		struct wanted wanted;
 		if (wanted_decode(&c, &wanted)) {
-			struct wanted package = package_wanted(module->sources);
+			struct wanted package = package_wanted(module->files);
 			if (!lacks_split_unit)
 				part_writer_want(writer, &package);
 			part_writer_want(writer, &wanted);
@@ -156,22 +158,21 @@ void dwarf_module_report(const struct dwarf_module *module, struct part_writer *
 	}
 }
 
-bool dwarf_side_file_has_come(struct sources *sources, const struct part *part)
+bool dwarf_side_file_has_come(struct module_files *files, const struct part *part)
 {
 	AUTO_FREE dwo_id_array ids = {0};
 	SCOPED(package) package = {0};
 	struct cursor c = part_wanted(part);
 	for (struct wanted wanted; wanted_decode(&c, &wanted);) {
 		SCOPED(split_unit) split = {0};
-		OWNED(image) dwz =
-			wanted.role == ROLE_DWZ ? sources_seek_dwz(sources, &wanted) : NULL;
+		OWNED(image) dwz = wanted.role == ROLE_DWZ ? files_seek_dwz(files, &wanted) : NULL;
 		if (dwz)
 			return true;
 		if (wanted.role == ROLE_DWO && wanted.id.size == sizeof(uint64_t) &&
-		    (split_unit_open(&split, sources, &package, &wanted, NULL) >= 0 ||
+		    (split_unit_open(&split, files, &package, &wanted, NULL) >= 0 ||
 		     !array_push(&ids, load_u64(wanted.id.data))))
 			return true;
 	}
-	package_seek(sources, &ids, &package);
+	package_seek(files, &ids, &package);
 	return package.image != NULL;
 }

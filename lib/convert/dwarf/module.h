@@ -14,7 +14,7 @@ struct unit_outcome {
 
 /* Threads only read it, apart from their own units' outcomes. Zero is closed. */
 struct dwarf_module {
-	struct sources *sources;
+	struct module_files *files;
 	struct code_map code;
 	struct debug_data data;
 	struct symd_error problem; /* if its code is not 0: what all of its answers may lack */
@@ -30,11 +30,12 @@ struct dwarf_module {
 };
 
 /* Fails only when memory runs out. DWARF that cannot be read leaves a problem and no units. */
-int dwarf_module_open(struct dwarf_module *module, struct sources *sources, struct symd_error *err);
+int dwarf_module_open(struct dwarf_module *module, struct module_files *files,
+		      struct symd_error *err);
 void dwarf_module_clear(struct dwarf_module *module);
 
 /* Says in the part what went into it, what could not be read, and which files are missing. */
 void dwarf_module_report(const struct dwarf_module *module, struct part_writer *writer);
 
 /* Whether the host now has any of the dwz, dwo and dwp files that `part` lacks. */
-bool dwarf_side_file_has_come(struct sources *sources, const struct part *part);
+bool dwarf_side_file_has_come(struct module_files *files, const struct part *part);

@@ -109,18 +109,18 @@ static int check_package(const struct image *candidate, UNUSED const struct want
 	return r < 0 ? r : fail(err, ESTALE, "it has none of the module's dwo ids");
 }
 
-struct wanted package_wanted(const struct sources *sources)
+struct wanted package_wanted(const struct module_files *files)
 {
-	return (struct wanted){ROLE_DWP, sources_build_id(sources), "", ""};
+	return (struct wanted){ROLE_DWP, files_build_id(files), "", ""};
 }
 
-void package_seek(struct sources *sources, const dwo_id_array *ids, struct package *package)
+void package_seek(struct module_files *files, const dwo_id_array *ids, struct package *package)
 {
 	struct package_search search = {
-		.package = package, .ids = ids, .thread_count = sources->host->thread_count};
-	struct wanted wanted = package_wanted(sources);
+		.package = package, .ids = ids, .thread_count = files->host->thread_count};
+	struct wanted wanted = package_wanted(files);
 	if (ids->count)
-		package->image = sources_seek(sources, &wanted, check_package, &search);
+		package->image = files_seek(files, &wanted, check_package, &search);
 }
 
 void package_clear(struct package *package)
@@ -178,7 +178,7 @@ static int check_dwo(const struct image *candidate, const struct wanted *wanted,
 	return r;
 }
 
-int split_unit_open(struct split_unit *split, struct sources *sources,
+int split_unit_open(struct split_unit *split, struct module_files *files,
 		    const struct package *package, const struct wanted *wanted,
 		    struct symd_error *err)
 {
@@ -189,7 +189,7 @@ int split_unit_open(struct split_unit *split, struct sources *sources,
 		return r < 0 ? r : find_unit(split, id, err);
 	}
 
-	split->image = sources_seek(sources, wanted, check_dwo, split);
+	split->image = files_seek(files, wanted, check_dwo, split);
 	return split->image ? 0
 			    : fail(err, ENOENT, "the split DWARF file %s is missing", wanted->name);
 }

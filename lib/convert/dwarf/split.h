@@ -3,7 +3,7 @@
 #pragma once
 
 #include "convert/dwarf/unit.h"
-#include "convert/files/sources.h"
+#include "convert/files/files.h"
 
 typedef ARRAY(uint64_t) dwo_id_array;
 
@@ -14,9 +14,9 @@ struct package {
 };
 
 /* Takes the host's first package that holds any of these units, if there is one. */
-void package_seek(struct sources *sources, const dwo_id_array *ids, struct package *package);
+void package_seek(struct module_files *files, const dwo_id_array *ids, struct package *package);
 void package_clear(struct package *package);
-struct wanted package_wanted(const struct sources *sources);
+struct wanted package_wanted(const struct module_files *files);
 
 /* Zero is closed. */
 struct split_unit {
@@ -35,7 +35,7 @@ static inline bool unit_is_skeleton(const struct unit *unit)
 /* What to ask for. It points into the skeleton and its file. */
 struct wanted split_unit_wanted(const struct unit *skeleton);
 /* Looks in the package, and then asks the host. Fails with ENOENT if neither has the unit. */
-int split_unit_open(struct split_unit *split, struct sources *sources,
+int split_unit_open(struct split_unit *split, struct module_files *files,
 		    const struct package *package, const struct wanted *wanted,
 		    struct symd_error *err);
 void split_unit_clear(struct split_unit *split);

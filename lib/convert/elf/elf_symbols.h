@@ -1,8 +1,8 @@
 /* Reads .symtab and .dynsym. */
 #pragma once
 
+#include "convert/builders/symbol_list.h"
 #include "convert/elf/image.h"
-#include "convert/symbol_list.h"
 
 /* Adds the symbols of one of the image's two tables that name something loaded. `binary`, which may
  * be NULL, supplies PowerPC64's function descriptors. False when memory ran out. */

@@ -20,21 +20,21 @@ struct convert_host {
 };
 
 /* The files of one module, opened as conversions need them. */
-struct sources;
+struct module_files;
 
 /* Starts from a file, which stays the caller's, and identifies it. Fails with ENOEXEC unless it is
- * usable ELF. The host must outlive the sources. */
-int sources_open(const struct convert_host *host, int fd, const char *name, struct sources **ret,
-		 struct symd_error *err);
+ * usable ELF. The host must outlive the files. */
+int files_open(const struct convert_host *host, int fd, const char *name, struct module_files **ret,
+	       struct symd_error *err);
 /* Starts from nothing but a build id. */
-int sources_open_build_id(const struct convert_host *host, struct bytes build_id,
-			  struct sources **ret, struct symd_error *err);
-void sources_close(struct sources *sources);
-DEFINE_OWNED(sources, sources_close);
+int files_open_build_id(const struct convert_host *host, struct bytes build_id,
+			struct module_files **ret, struct symd_error *err);
+void files_close(struct module_files *files);
+DEFINE_OWNED(module_files, files_close);
 
 /* The GNU build id, or a hash of the file if it has none. */
-struct bytes sources_build_id(const struct sources *sources);
+struct bytes files_build_id(const struct module_files *files);
 
-/* Appends, by wanted_encode(), what the one file of sources_open() needs beside it: the binary, the
+/* Appends, by wanted_encode(), what the one file of files_open() needs beside it: the binary, the
  * debug file, the dwz file. It asks the host for nothing. */
-void sources_list_lacks(const struct sources *sources, struct buffer *out);
+void files_list_lacks(const struct module_files *files, struct buffer *out);

@@ -3,17 +3,17 @@
 #include "base/sort.h"
 #include "convert/go/go_function.h"
 
-uint32_t go_inputs(struct sources *sources)
+uint32_t go_inputs(struct module_files *files)
 {
-	return go_table_expected(sources_binary(sources)) ? INPUT_GOPCLNTAB : 0;
+	return go_table_expected(files_binary(files)) ? INPUT_GOPCLNTAB : 0;
 }
 
 static bool open_table(const struct convert_job *job, struct go_table *ret)
 {
 	struct symd_error err;
-	if (!go_inputs(job->sources))
+	if (!go_inputs(job->files))
 		return false;
-	int r = go_table_open(sources_binary(job->sources), ret, &err);
+	int r = go_table_open(files_binary(job->files), ret, &err);
 	if (r < 0)
 		part_writer_note(job->writer, "%s", err.message);
 	return r == 0;
@@ -28,7 +28,7 @@ static void note_damage(struct part_writer *writer, size_t count)
 bool go_symbols_add(const struct convert_job *job, struct symbol_list *list)
 {
 	struct go_table table;
-	if (sources_symtab(job->sources) || !open_table(job, &table))
+	if (files_symtab(job->files) || !open_table(job, &table))
 		return true;
 
 	size_t damaged = 0;
@@ -158,7 +158,7 @@ int go_lines_add(const struct convert_job *job, struct line_builder *builders,
 		 UNUSED unsigned builder_count, UNUSED struct symd_error *err)
 {
 	struct go_table table;
-	job->writer->header.inputs |= go_inputs(job->sources);
+	job->writer->header.inputs |= go_inputs(job->files);
 	if (!open_table(job, &table))
 		return 0;
 

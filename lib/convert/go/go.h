@@ -4,10 +4,10 @@
 
 #include "convert/builders/line_builder.h"
 #include "convert/builders/symbol_list.h"
-#include "convert/files/sources.h"
+#include "convert/files/files.h"
 #include "convert/unwind/rule_source.h"
 
-uint32_t go_inputs(struct sources *sources);
+uint32_t go_inputs(struct module_files *files);
 /* Adds none if there is a .symtab. */
 bool go_symbols_add(const struct convert_job *job, struct symbol_list *list);
 int go_lines_add(const struct convert_job *job, struct line_builder *builders,

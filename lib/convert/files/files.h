@@ -10,7 +10,7 @@
 
 #define MINIDEBUGINFO ".gnu_debugdata"
 
-struct sources {
+struct module_files {
 	const struct convert_host *host;
 	pthread_mutex_t host_lock;
 	struct interner logged; /* each line is told once */
@@ -24,7 +24,7 @@ struct sources {
 
 /* One part in the making. */
 struct convert_job {
-	struct sources *sources;
+	struct module_files *files;
 	const struct part *previous; /* the module's present part of this kind, or NULL */
 	struct part_writer *writer;
 };
@@ -32,17 +32,17 @@ struct convert_job {
 /* Each of these is NULL if the host has none. They may be one and the same file. */
 
 /* The file that is loaded. */
-const struct image *sources_binary(struct sources *sources);
+const struct image *files_binary(struct module_files *files);
 /* The file with the DWARF; or else a debug-only file, which may have just symbols. */
-const struct image *sources_debug(struct sources *sources);
+const struct image *files_debug(struct module_files *files);
 /* The debug file if there is one, and otherwise the binary. */
-const struct image *sources_best(struct sources *sources);
+const struct image *files_best(struct module_files *files);
 /* The file with the longest .symtab, since a binary may keep a few symbols when stripped. */
-const struct image *sources_symtab(struct sources *sources);
+const struct image *files_symtab(struct module_files *files);
 
 /* The ELF file that MiniDebugInfo packs into the binary, or NULL. If it is damaged, `writer` gets a
  * note. */
-const struct image *sources_embedded(struct sources *sources, struct part_writer *writer);
+const struct image *files_embedded(struct module_files *files, struct part_writer *writer);
 
 bool image_has_dwarf(const struct image *image);
 
@@ -52,15 +52,15 @@ typedef int side_file_check(const struct image *candidate, const struct wanted *
 
 /* The host's first candidate that passes the check, which the caller closes; or NULL. Any thread
  * may call this and the next two. */
-struct image *sources_seek(struct sources *sources, const struct wanted *wanted,
-			   side_file_check *check, void *context);
-PRINTF(2) void sources_log(struct sources *sources, const char *format, ...);
-void sources_progress(struct sources *sources, unsigned percent_done);
+struct image *files_seek(struct module_files *files, const struct wanted *wanted,
+			 side_file_check *check, void *context);
+PRINTF(2) void files_log(struct module_files *files, const char *format, ...);
+void files_progress(struct module_files *files, unsigned percent_done);
 
 /* The dwz file that links_find_dwz() has described, which the caller closes; or NULL. */
-struct image *sources_seek_dwz(struct sources *sources, const struct wanted *wanted);
+struct image *files_seek_dwz(struct module_files *files, const struct wanted *wanted);
 
 /* Notes in a part that it lacks the binary or the debug file; unless `previous`, whose contents it
  * keeps, did not. */
-void sources_want(struct sources *sources, enum file_role role, const struct part *previous,
-		  struct part_writer *writer);
+void files_want(struct module_files *files, enum file_role role, const struct part *previous,
+		struct part_writer *writer);
