@@ -194,8 +194,8 @@ static int add_targets(struct builder *builder, const call_array *calls, struct 
 			return fail_memory(err, "counting calls");
 
 	struct symd_rows rows;
-	int r = symd_list_rows(builder->input->options->module, sites.items, sites.count, 0,
-			       builder->input->options->result, &rows, err);
+	int r = symd_list_rows(builder->input->module, sites.items, sites.count, 0,
+			       builder->input->result, &rows, err);
 	int_map_reset(&builder->names);
 	for (size_t i = 0; r == 0 && i < rows.count; i++) {
 		const struct counted_call *call = &calls->items[rows.rows[i].range_index];
@@ -261,7 +261,7 @@ static int add_calls(struct builder *builder, struct symd_error *err)
 
 static int check_declarations(const struct builder *builder, struct symd_error *err)
 {
-	const char *binary = builder->input->options->binary;
+	const char *binary = builder->input->binary;
 	if (builder->declared_weight == 0)
 		return fail(err, ENODATA,
 			    "the sampled functions of %s have no lines, or no declaration lines. "
@@ -271,7 +271,7 @@ static int check_declarations(const struct builder *builder, struct symd_error *
 			    binary);
 	if (builder->declared_weight < builder->weight / 2)
 		console_warn(
-			builder->input->options->console,
+			builder->input->console,
 			"%.1f%% of the counts lie in code of %s that lacks lines or declaration "
 			"lines",
 			100 * (1 - builder->declared_weight / builder->weight), binary);
@@ -282,8 +282,8 @@ static int detect_flow_sensitivity(struct builder *builder, struct symd_error *e
 {
 	const struct symd_match *matches;
 	size_t count = 0;
-	int r = symd_find(builder->input->options->module, (const char *[]){FLOW_SENSITIVE_MARK}, 1,
-			  builder->input->options->result, &matches, &count, err);
+	int r = symd_find(builder->input->module, (const char *[]){FLOW_SENSITIVE_MARK}, 1,
+			  builder->input->result, &matches, &count, err);
 	builder->flow_sensitive = count > 0;
 	return r;
 }
@@ -313,6 +313,6 @@ int build_profile(struct profile *profile, struct input *input, const struct bui
 	profile_drop_functions(profile, is_ambiguous);
 	if (!profile->root.first_child)
 		return fail(err, ENODATA, "only the initializers of %s's variables were sampled",
-			    input->options->binary);
+			    input->binary);
 	return 0;
 }

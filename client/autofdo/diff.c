@@ -13,11 +13,6 @@ struct comparison {
 
 typedef ARRAY(struct comparison) comparison_array;
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(((const struct comparison *)a)->name, ((const struct comparison *)b)->name);
-}
-
 static double larger_share(const struct comparison *function)
 {
 	return MAX(function->shares[0], function->shares[1]);
@@ -26,41 +21,30 @@ static double larger_share(const struct comparison *function)
 static int compare_heat(const void *a, const void *b)
 {
 	int order = (larger_share(a) < larger_share(b)) - (larger_share(a) > larger_share(b));
-	return order ? order : compare_names(a, b);
+	return order ? order
+		     : strcmp(((const struct comparison *)a)->name,
+			      ((const struct comparison *)b)->name);
 }
 
-static bool add_side(comparison_array *functions, const struct profile *profile, size_t side)
+/* `names` gets a function for each entry of `functions`, in the same order. */
+static bool add_side(comparison_array *functions, struct profile *names,
+		     const struct profile *profile, size_t side)
 {
 	double total = profile_total(profile);
 	CHILDREN_FOREACH(node, &profile->root) {
-		struct comparison function = {.name = node_name(profile, node)};
-		function.totals[side] = node->count;
-		function.shares[side] = (double)node->count / total;
-		if (!array_push(functions, function))
+		const char *name = node_name(profile, node);
+		const struct node *known =
+			profile_function(names, profile_intern(names, name, strlen(name)));
+		size_t position = known->number - 1;
+		if (profile_check(names, NULL) < 0)
 			return false;
+		if (position >= functions->count &&
+		    !array_push(functions, (struct comparison){.name = name}))
+			return false;
+		functions->items[position].totals[side] = node->count;
+		functions->items[position].shares[side] = (double)node->count / total;
 	}
 	return true;
-}
-
-/* Leaves one entry for each name, hottest first. */
-static void join_sides(comparison_array *functions)
-{
-	if (functions->count == 0)
-		return;
-	qsort(functions->items, functions->count, sizeof(*functions->items), compare_names);
-	struct comparison *kept = functions->items;
-	for (const struct comparison *next = kept + 1; next <= array_last(functions); next++) {
-		if (compare_names(kept, next) != 0) {
-			*++kept = *next;
-			continue;
-		}
-		for (size_t side = 0; side < SIDES; side++) {
-			kept->totals[side] += next->totals[side];
-			kept->shares[side] += next->shares[side];
-		}
-	}
-	functions->count = (size_t)(kept + 1 - functions->items);
-	qsort(functions->items, functions->count, sizeof(*functions->items), compare_heat);
 }
 
 static double overlap_of(const comparison_array *functions)
@@ -125,15 +109,17 @@ static void print_json(struct buffer *out, double overlap, const comparison_arra
 	json_close(out, "]}\n");
 }
 
-int profile_diff(const struct profile *first, const struct profile *second,
-		 const struct diff_options *options, struct buffer *out, struct symd_error *err)
+int profile_diff(const struct profile *first, const struct profile *second, double cutoff,
+		 bool json, struct buffer *out, struct symd_error *err)
 {
 	AUTO_FREE comparison_array functions = {0};
-	if (!add_side(&functions, first, 0) || !add_side(&functions, second, 1))
+	SCOPED(profile) names = {0};
+	if (!add_side(&functions, &names, first, 0) || !add_side(&functions, &names, second, 1))
 		return fail_memory(err, "comparing profiles");
-	join_sides(&functions);
+	if (functions.count)
+		qsort(functions.items, functions.count, sizeof(*functions.items), compare_heat);
 	double overlap = overlap_of(&functions);
-	keep_hot(&functions, options->cutoff);
-	(options->json ? print_json : print_text)(out, overlap, &functions);
+	keep_hot(&functions, cutoff);
+	(json ? print_json : print_text)(out, overlap, &functions);
 	return 0;
 }

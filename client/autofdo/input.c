@@ -32,11 +32,9 @@ int input_symbolize(const struct input *input, const struct counted_pair *pairs,
 	struct symd_address addresses[2 * BATCH_PAIRS];
 	count = MIN(count, BATCH_PAIRS);
 	for (size_t i = 0; i < count; i++) {
-		addresses[2 * i] = (struct symd_address){input->options->module, pairs[i].from, 0};
-		addresses[2 * i + 1] =
-			(struct symd_address){input->options->module, pairs[i].to, 0};
+		addresses[2 * i] = (struct symd_address){input->module, pairs[i].from, 0};
+		addresses[2 * i + 1] = (struct symd_address){input->module, pairs[i].to, 0};
 	}
-	int r = symd_symbolize(input->options->symd, addresses, 2 * count, flags,
-			       input->options->result, ret, err);
+	int r = symd_symbolize(input->symd, addresses, 2 * count, flags, input->result, ret, err);
 	return r < 0 ? r : (int)count;
 }

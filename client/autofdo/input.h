@@ -6,7 +6,9 @@
 #include "autofdo/formats/samples.h"
 #include "render/console.h"
 
-struct input_options {
+typedef ARRAY(struct symd_range) range_array;
+
+struct input {
 	struct symd *symd;
 	struct symd_result *result; /* is overwritten */
 	struct console *console;    /* for warnings */
@@ -23,16 +25,10 @@ struct input_options {
 	const char *event; /* the only one of `perf` to use; or NULL */
 	double min_share;  /* of the samples, that must lie in the binary's functions */
 	bool trusts_fit;   /* make no other check that the samples are this binary's */
-};
 
-typedef ARRAY(struct symd_range) range_array;
-
-/* Zero is empty. */
-struct input {
-	const struct input_options *options;
+	/* What input_load() finds. */
 	ARRAY(struct symd_segment) code; /* the executable segments */
-
-	struct samples samples; /* in ELF addresses */
+	struct samples samples;          /* in ELF addresses */
 	/* What ran: the ranges, or failing any the addresses. Each lies within one function. */
 	ARRAY(struct counted_pair) ran;
 	range_array functions; /* the symbols that those lie in, by address */

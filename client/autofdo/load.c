@@ -68,8 +68,8 @@ static int keep_if_adjacent(struct input *input, struct placed_range range, stru
 	const struct symd_symbol *symbols;
 	size_t count;
 	struct symd_range later = {range.code.start + 1, range.code.end};
-	int r = symd_list_symbols(input->options->module, &later, 1, 0, input->options->result,
-				  &symbols, &count, err);
+	int r = symd_list_symbols(input->module, &later, 1, 0, input->result, &symbols, &count,
+				  err);
 	if (r < 0)
 		return r;
 
@@ -128,9 +128,9 @@ static int fail_outside(const struct input *input, const struct pair_counts *cou
 		    "only %.1f%% of the samples fall inside the functions of %s: they lie from "
 		    "0x%" PRIx64 " to 0x%" PRIx64 ", and its code from 0x%" PRIx64 " to 0x%" PRIx64
 		    ". Is it another build, %sor stripped and without its debug file?",
-		    100 * share, input->options->binary, lowest, highest,
-		    input->code.items[0].elf_addr, last->elf_addr + last->memory_size,
-		    input->options->ranges ? "at another base address (see --base), " : "");
+		    100 * share, input->binary, lowest, highest, input->code.items[0].elf_addr,
+		    last->elf_addr + last->memory_size,
+		    input->ranges ? "at another base address (see --base), " : "");
 }
 
 /* Branches into the PLT tell nothing: it is an even row of entries, in the same place in most
@@ -171,8 +171,8 @@ static int check_entries(const struct input *input, struct symd_error *err)
 	return fail(err, ERANGE,
 		    "the samples do not fit %s: of %zu branches between its functions, only %zu "
 		    "reach an entry. Is it another build%s? If not, pass --min-inside 25",
-		    input->options->binary, crossing_count, entry_count,
-		    input->options->ranges ? ", or at another base address (see --base)" : "");
+		    input->binary, crossing_count, entry_count,
+		    input->ranges ? ", or at another base address (see --base)" : "");
 }
 
 static int fit_samples(struct input *input, struct symd_error *err)
@@ -181,40 +181,39 @@ static int fit_samples(struct input *input, struct symd_error *err)
 	const struct pair_counts *counts =
 		samples->ranges.pairs.count ? &samples->ranges : &samples->addresses;
 	if (counts->pairs.count == 0)
-		return fail(err, ENODATA, "there are no samples of %s", input->options->binary);
+		return fail(err, ENODATA, "there are no samples of %s", input->binary);
 	int r = place_samples(input, counts, err);
 	if (r < 0)
 		return r;
 
 	double share = sum_counts(input->ran.items, input->ran.count) /
 		       sum_counts(counts->pairs.items, counts->pairs.count);
-	if (input->ran.count == 0 || share < input->options->min_share)
+	if (input->ran.count == 0 || share < input->min_share)
 		return fail_outside(input, counts, share, err);
-	if (!input->options->trusts_fit && (r = check_entries(input, err)) < 0)
+	if (!input->trusts_fit && (r = check_entries(input, err)) < 0)
 		return r;
 	if (share < QUIET_INSIDE)
-		console_warn(input->options->console,
+		console_warn(input->console,
 			     "left out %.1f%% of the samples, which fall inside no function of %s",
-			     100 * (1 - share), input->options->binary);
+			     100 * (1 - share), input->binary);
 	return 0;
 }
 
-int input_load(struct input *input, const struct input_options *options, struct symd_error *err)
+int input_load(struct input *input, struct symd_error *err)
 {
-	input->options = options;
 	const struct symd_segment *segments;
 	size_t count;
-	int r = symd_list_segments(options->module, options->result, &segments, &count, err);
+	int r = symd_list_segments(input->module, input->result, &segments, &count, err);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < count; i++)
 		if ((segments[i].flags & PF_X) && !array_push(&input->code, segments[i]))
 			return fail_memory(err, "listing segments");
 	if (!input->code.count)
-		return fail(err, ENOEXEC, "%s has no code", options->binary);
+		return fail(err, ENOEXEC, "%s has no code", input->binary);
 
-	r = options->perf ? recording_read(input, err)
-			  : samples_read_text(&input->samples, options->fd, options->ranges,
-					      options->base, err);
+	r = input->perf ? recording_read(input, err)
+			: samples_read_text(&input->samples, input->fd, input->ranges, input->base,
+					    err);
 	return r < 0 ? r : fit_samples(input, err);
 }

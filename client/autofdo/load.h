@@ -3,6 +3,6 @@
 
 #include "autofdo/input.h"
 
-/* Fills an empty input, which borrows `options`. Fails if too few of the samples lie in the
+/* Fills the input's code and samples. Fails if too few of the samples lie in the
  * binary's functions, or if their branches are those of other code. */
-int input_load(struct input *input, const struct input_options *options, struct symd_error *err);
+int input_load(struct input *input, struct symd_error *err);

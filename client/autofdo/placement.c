@@ -45,19 +45,19 @@ static int set_space(struct placement *placement, uint32_t pid, struct symd_spac
 
 static bool is_the_binary(struct placement *placement, const struct perf_mapping *mapping)
 {
-	const struct input_options *options = placement->input->options;
+	const struct input *input = placement->input;
 	struct symd_mapped_file file = {
 		.size = sizeof(file),
 		.build_id = mapping->build_id.data,
 		.build_id_size = mapping->build_id.size,
 		.recorded_unix_ns = placement->facts->modified_unix_ns,
 	};
-	if (mapping->build_id.size && symd_module_check(options->module, &file, NULL) == 0)
+	if (mapping->build_id.size && symd_module_check(input->module, &file, NULL) == 0)
 		return true;
 
 	char resolved[PATH_MAX];
-	const char *path = realpath(options->binary, resolved) ? resolved : options->binary;
-	if (strcmp(basename(mapping->path), basename(options->name ? options->name : path)) != 0)
+	const char *path = realpath(input->binary, resolved) ? resolved : input->binary;
+	if (strcmp(basename(mapping->path), basename(input->name ? input->name : path)) != 0)
 		return false;
 
 	if (mapping->build_id.size) {
@@ -68,8 +68,8 @@ static bool is_the_binary(struct placement *placement, const struct perf_mapping
 			  buffer_text(&id));
 		return false;
 	}
-	if (!options->name && strcmp(path, mapping->path) == 0 &&
-	    symd_module_check(options->module, &file, NULL) < 0) {
+	if (!input->name && strcmp(path, mapping->path) == 0 &&
+	    symd_module_check(input->module, &file, NULL) < 0) {
 		error_set(&placement->near_miss, ESTALE,
 			  "that has changed since, and may be another build; if it is not, pass "
 			  "--name");
@@ -85,13 +85,12 @@ static int map_kernel(const struct input *input, struct symd_space *space,
 	const char *symbol = mapping->path + strlen(PERF_KERNEL_NAME);
 	const struct symd_match *matches;
 	size_t count;
-	int r = symd_find(input->options->module, &symbol, 1, input->options->result, &matches,
-			  &count, err);
-	if (r < 0 || count != 1)
-		return r < 0 ? r
-			     : fail(err, ENOENT,
-				    "%s lacks the symbol '%s', which places the kernel",
-				    input->options->binary, symbol);
+	int r = symd_find(input->module, &symbol, 1, input->result, &matches, &count, err);
+	if (r < 0)
+		return r;
+	if (count != 1)
+		return fail(err, ENOENT, "%s lacks the symbol '%s', which places the kernel",
+			    input->binary, symbol);
 
 	struct symd_mapping code = {
 		.start = mapping->start,
@@ -109,7 +108,7 @@ static int map_segments(const struct input *input, struct symd_space *space,
 			return fail(err, ENODATA,
 				    "only the debug file of %s is known; placing a "
 				    "recording's addresses takes the binary itself",
-				    input->options->binary);
+				    input->binary);
 
 		uint64_t from = MAX(mapping->file_offset, segment->file_offset);
 		uint64_t to = MIN(add_saturating(mapping->file_offset, mapping->size),
@@ -139,7 +138,7 @@ static int follow_mapping(struct placement *placement, uint32_t pid,
 		return r;
 
 	placement->found = true;
-	if (!space && ((r = symd_space_new(input->options->symd, 0, &space, err)) < 0 ||
+	if (!space && ((r = symd_space_new(input->symd, 0, &space, err)) < 0 ||
 		       (r = set_space(placement, pid, space, err)) < 0))
 		return r;
 	return (starts_with(mapping->path, PERF_KERNEL_NAME) ? map_kernel : map_segments)(

@@ -56,7 +56,7 @@ static bool count_sample(struct samples *samples, const struct placement *placem
 			 const struct perf_record *record, struct tally *tally)
 {
 	const struct perf_event *event = &placement->facts->events.items[record->sample.event];
-	if (!is_chosen(placement->input->options->event, event->name))
+	if (!is_chosen(placement->input->event, event->name))
 		return true;
 
 	tally->sample_count++;
@@ -74,33 +74,31 @@ static int conclude(const struct placement *placement, const struct tally *tally
 		    struct symd_error *err)
 {
 	const struct input *input = placement->input;
-	const struct input_options *options = input->options;
 	if (placement->facts->cut_short)
-		console_warn(input->options->console,
-			     "%s is cut short; using the samples that it has", options->perf);
+		console_warn(input->console, "%s is cut short; using the samples that it has",
+			     input->perf);
 	if (tally->sample_count == 0)
-		return fail(err, ENODATA, "%s has no samples%s%s", options->perf,
-			    options->event ? " of the event " : "",
-			    options->event ? options->event : "");
+		return fail(err, ENODATA, "%s has no samples%s%s", input->perf,
+			    input->event ? " of the event " : "", input->event ? input->event : "");
 	if (!placement->found)
-		return fail(err, ENOENT, "no samples of %s fall inside %s: %s", options->perf,
-			    options->binary,
+		return fail(err, ENOENT, "no samples of %s fall inside %s: %s", input->perf,
+			    input->binary,
 			    placement->near_miss.code
 				    ? placement->near_miss.message
 				    : "no process mapped its build id or its name (see --name)");
-	if (!options->trusts_fit &&
+	if (!input->trusts_fit &&
 	    (double)tally->inside_count < LEAST_SHARE * (double)tally->sample_count)
 		return fail(err, ERANGE,
 			    "only %" PRIu64 " of the %" PRIu64 " samples fall inside %s; "
 			    "if it is the right binary, pass --min-inside 25",
-			    tally->inside_count, tally->sample_count, options->binary);
+			    tally->inside_count, tally->sample_count, input->binary);
 	return 0;
 }
 
 int recording_read(struct input *input, struct symd_error *err)
 {
 	OWNED(perf_data) data = NULL;
-	int r = perf_data_open(input->options->fd, input->options->perf, &data, err);
+	int r = perf_data_open(input->fd, input->perf, &data, err);
 	if (r < 0)
 		return r;
 

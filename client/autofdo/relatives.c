@@ -5,9 +5,8 @@
 static int list_symbols(const struct input *input, const struct symd_symbol **ret,
 			size_t *ret_count, struct symd_error *err)
 {
-	return symd_list_symbols(input->options->module, input->functions.items,
-				 input->functions.count, 0, input->options->result, ret, ret_count,
-				 err);
+	return symd_list_symbols(input->module, input->functions.items, input->functions.count, 0,
+				 input->result, ret, ret_count, err);
 }
 
 static const char *const cold_suffixes[] = {".cold", ".eh"};
@@ -37,8 +36,8 @@ int add_cold_parts(struct input *input, struct symd_error *err)
 	if (!names)
 		return fail_memory(err, "looking for cold parts");
 	const struct symd_match *matches;
-	r = symd_find(input->options->module, names, count * COUNT_OF(cold_suffixes),
-		      input->options->result, &matches, &count, err);
+	r = symd_find(input->module, names, count * COUNT_OF(cold_suffixes), input->result,
+		      &matches, &count, err);
 	if (r < 0)
 		return r;
 
@@ -66,9 +65,11 @@ static void copy_to_alias(struct profile *copies, const struct profile *profile,
 	uint32_t name = profile_intern(copies, alias, strlen(alias));
 	uint64_t *done = int_map_at(copied, (uint64_t)function->number << 32 | name);
 	copies->failed |= !done;
-	if (done && !(*done)++)
-		profile_merge(copies, profile_function(copies, name), function,
-			      &(struct merging){.from = profile, .weight = 1});
+	if (!done || *done)
+		return;
+	*done = true;
+	profile_merge(copies, profile_function(copies, name), function,
+		      &(struct merging){.from = profile, .weight = 1});
 }
 
 int share_with_aliases(struct profile *profile, const struct input *input,

@@ -6,6 +6,7 @@
 #include "autofdo/formats/llvm_text.h"
 #include "autofdo/sources.h"
 #include "base/text.h"
+#include "render/print.h"
 
 #define COUNT_WIDTH 12
 
@@ -29,13 +30,11 @@ static bool is_header(const char *path)
 
 static void print_declaration(struct buffer *out, struct source source)
 {
-	if (source.file) {
-		buffer_append_text(out, "  ");
-		text_append_escaped(out, source.file);
-		buffer_printf(out, ":%" PRIu32 "%s", source.start_line,
-			      is_header(source.file) ? " (header)" : "");
-	}
-	buffer_append_char(out, '\n');
+	if (source.file)
+		print_line(out, "  %s:%" PRIu32 "%s", source.file, source.start_line,
+			   is_header(source.file) ? " (header)" : "");
+	else
+		buffer_append_char(out, '\n');
 }
 
 /* An offset wraps around for a line before the declaration, and for line 0. */
@@ -105,24 +104,22 @@ static int print_function(const struct view *view, const struct node *function, 
 	return 0;
 }
 
-int profile_show(struct profile *profile, const struct show_options *options,
-		 struct symd_error *err)
+int profile_show(struct profile *profile, struct symd_module *module, uint64_t limit,
+		 struct console *console, struct symd_error *err)
 {
 	SCOPED(source_finder) finder = {0};
-	int r = options->module ? source_finder_open(&finder, options->module, err) : 0;
+	int r = module ? source_finder_open(&finder, module, err) : 0;
 	if (r < 0)
 		return r;
 	profile_sort(profile, HOTTEST_FIRST);
 	r = profile_check(profile, err);
 
-	struct view view = {.out = &options->console->out,
-			    .profile = profile,
-			    .finder = options->module ? &finder : NULL};
+	struct view view = {
+		.out = &console->out, .profile = profile, .finder = module ? &finder : NULL};
 	double total = profile_total(profile);
 	const struct node *function = profile->root.first_child;
-	for (uint64_t i = 0; r == 0 && function && i < options->limit;
-	     i++, function = function->next)
+	for (uint64_t i = 0; r == 0 && function && i < limit; i++, function = function->next)
 		if ((r = print_function(&view, function, total, err)) == 0)
-			r = console_drain(options->console, err);
+			r = console_drain(console, err);
 	return r;
 }

@@ -6,12 +6,7 @@
 #include "autofdo/formats/profile.h"
 #include "render/console.h"
 
-struct show_options {
-	struct console *console;
-	struct symd_module *module; /* gives addresses, files and lines; or NULL */
-	uint64_t limit;             /* on the number of functions */
-};
-
-/* Sorts the profile, and prints it. */
-int profile_show(struct profile *profile, const struct show_options *options,
-		 struct symd_error *err);
+/* Sorts the profile, and prints `limit` functions at most. `module` gives addresses, files and
+ * lines, and may be NULL. */
+int profile_show(struct profile *profile, struct symd_module *module, uint64_t limit,
+		 struct console *console, struct symd_error *err);

@@ -81,8 +81,8 @@ int visit_rows(const struct input *input, rows_visitor *visit, void *context,
 			size += ranges[end].end - ranges[end].start;
 
 		struct symd_rows rows;
-		int r = symd_list_rows(input->options->module, ranges + first, end - first, 0,
-				       input->options->result, &rows, err);
+		int r = symd_list_rows(input->module, ranges + first, end - first, 0, input->result,
+				       &rows, err);
 		if (r < 0 || (r = visit(context, &rows, err)) < 0)
 			return r;
 	}

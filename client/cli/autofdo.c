@@ -2,13 +2,13 @@
 
 #include "autofdo/builder.h"
 #include "autofdo/diff.h"
-#include "autofdo/formats/files.h"
+#include "autofdo/formats/gcov.h"
+#include "autofdo/formats/llvm_text.h"
 #include "autofdo/load.h"
 #include "autofdo/show.h"
 #include "autofdo/working_set.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 
 /* A number from 0 to 100, with or without "%", as a share of 1. */
 static double parse_percent(struct cli *cli, const char *option, const char *text)
@@ -23,7 +23,7 @@ static double parse_percent(struct cli *cli, const char *option, const char *tex
 /* ---- Samples, for create and working-set ---- */
 
 struct sample_flags {
-	struct input_options options;
+	struct input *input;
 	const char *base;
 	const char *min_inside;
 };
@@ -31,12 +31,12 @@ struct sample_flags {
 // clang-format off
 #define SAMPLE_OPTIONS(to)                                                                         \
 	{"ranges", "FILE", "counted ranges, addresses and branches as text",                       \
-	 .text = &(to).options.ranges},                                                            \
-	{"perf", "FILE", "a perf.data file", .text = &(to).options.perf},                          \
+	 .text = &(to).input->ranges},                                                             \
+	{"perf", "FILE", "a perf.data file", .text = &(to).input->perf},                           \
 	{"base", "ADDRESS", "subtract this from the addresses of --ranges", .text = &(to).base},   \
 	{"name", "FILE", "what --perf calls the binary, if it lacks its build id",                 \
-	 .text = &(to).options.name},                                                              \
-	{"event", "NAME", "use only this event of --perf", .text = &(to).options.event},           \
+	 .text = &(to).input->name},                                                               \
+	{"event", "NAME", "use only this event of --perf", .text = &(to).input->event},            \
 	{"min-inside", "PERCENT", "fail if fewer samples lie in its functions (25)",               \
 	 .text = &(to).min_inside}
 // clang-format on
@@ -56,33 +56,37 @@ static uint64_t parse_base(struct cli *cli, const char *text)
 	return digits == text ? base : -base;
 }
 
-static int load_samples(struct cli *cli, struct sample_flags *flags, struct input *input,
-			struct symd_error *err)
+static int load_samples(struct cli *cli, struct sample_flags *flags, struct symd_error *err)
 {
-	struct input_options *options = &flags->options;
-	options->binary = binary_of(cli);
-	if (!options->binary || !options->ranges == !options->perf)
+	struct input *input = flags->input;
+	input->binary = binary_of(cli);
+	if (!input->binary || !input->ranges == !input->perf)
 		cli_usage_error(cli, "expected --binary, and either --ranges or --perf");
-	if (options->ranges ? options->name || options->event : flags->base != NULL)
+	if (input->ranges ? input->name || input->event : flags->base != NULL)
 		cli_usage_error(cli,
 				"--base goes with --ranges; --name and --event go with --perf");
-	options->base = flags->base ? parse_base(cli, flags->base) : 0;
-	options->min_share =
+	input->base = flags->base ? parse_base(cli, flags->base) : 0;
+	input->min_share =
 		parse_percent(cli, "--min-inside", flags->min_inside ? flags->min_inside : "25");
-	options->trusts_fit = flags->min_inside != NULL;
+	input->trusts_fit = flags->min_inside != NULL;
 
-	AUTO_CLOSE int fd = cli_open_input(options->perf ? options->perf : options->ranges, err);
-	int r = fd < 0 ? fd : cli_open_module(cli, options->binary, 0, &options->module, err);
+	AUTO_CLOSE int fd = cli_open_input(input->perf ? input->perf : input->ranges, err);
+	int r = fd < 0 ? fd : cli_open_module(cli, input->binary, 0, &input->module, err);
 	if (r < 0)
 		return r;
-	options->fd = fd;
-	options->symd = cli->symd;
-	options->result = cli->result;
-	options->console = &cli->console;
-	return input_load(input, options, err);
+	input->fd = fd;
+	input->symd = cli->symd;
+	input->result = cli->result;
+	input->console = &cli->console;
+	return input_load(input, err);
 }
 
 /* ---- Profiles in files ---- */
+
+enum profile_format {
+	FORMAT_LLVM,
+	FORMAT_GCOV,
+};
 
 struct save_flags {
 	const char *path; /* or NULL */
@@ -95,10 +99,16 @@ struct save_flags {
 	{"format", "llvm|gcov", "for clang (the default) or for gcc", .choice = &(to).format}
 // clang-format on
 
+/* The contents tell the format. The reader keeps all that it has not given as lines. */
 static int load_profile(struct profile *profile, const char *path, struct symd_error *err)
 {
 	AUTO_CLOSE int fd = cli_open_input(path, err);
-	return fd < 0 ? fd : profile_read(profile, fd, path, err);
+	SCOPED(line_reader) reader = {.fd = fd, .name = path};
+	int r = fd < 0 ? fd : line_reader_fill(&reader, err);
+	if (r < 0)
+		return r;
+	bool is_gcov = gcov_recognize(buffer_bytes(&reader.buffer));
+	return (is_gcov ? gcov_read : llvm_text_read)(profile, &reader, err);
 }
 
 static int save_profile(struct cli *cli, struct profile *profile, const struct save_flags *flags,
@@ -106,7 +116,8 @@ static int save_profile(struct cli *cli, struct profile *profile, const struct s
 {
 	if (flags->format == FORMAT_GCOV && !flags->path && isatty(STDOUT_FILENO))
 		return fail(err, EINVAL, "a gcov profile is not text; name a file with -o");
-	int r = profile_write(profile, (enum profile_format)flags->format, &cli->console.out, err);
+	int r = flags->format == FORMAT_GCOV ? gcov_write(profile, &cli->console.out, err)
+					     : llvm_text_write(profile, &cli->console.out, err);
 	return r < 0 ? r : console_redirect(&cli->console, flags->path, err);
 }
 
@@ -114,7 +125,8 @@ static int save_profile(struct cli *cli, struct profile *profile, const struct s
 
 static int run_create(struct cli *cli, struct symd_error *err)
 {
-	struct sample_flags samples = {0};
+	SCOPED(input) input = {0};
+	struct sample_flags samples = {.input = &input};
 	struct save_flags save = {0};
 	struct build_options build = {0};
 	const struct cli_option options[] = {
@@ -128,9 +140,8 @@ static int run_create(struct cli *cli, struct symd_error *err)
 	};
 	cli_parse(cli, options);
 
-	SCOPED(input) input = {0};
 	SCOPED(profile) profile = {0};
-	int r = load_samples(cli, &samples, &input, err);
+	int r = load_samples(cli, &samples, err);
 	if (r < 0 || (r = build_profile(&profile, &input, &build, err)) < 0)
 		return r;
 	return save_profile(cli, &profile, &save, err);
@@ -156,15 +167,16 @@ static int run_show(struct cli *cli, struct symd_error *err)
 		{0},
 	};
 	cli_parse(cli, options);
-	struct show_options show = {.console = &cli->console, .limit = UINT64_MAX};
-	if (top && !count_parse(top, strlen(top), &show.limit))
+	uint64_t limit = UINT64_MAX;
+	if (top && !count_parse(top, strlen(top), &limit))
 		cli_usage_error(cli, "--top takes a number, not '%s'", top);
 
 	SCOPED(profile) profile = {0};
+	struct symd_module *module = NULL;
 	int r = load_profile(&profile, cli->args[0], err);
 	if (r == 0 && binary_of(cli))
-		r = cli_open_module(cli, binary_of(cli), SYMD_PART_LINES, &show.module, err);
-	return r < 0 ? r : profile_show(&profile, &show, err);
+		r = cli_open_module(cli, binary_of(cli), SYMD_PART_LINES, &module, err);
+	return r < 0 ? r : profile_show(&profile, module, limit, &cli->console, err);
 }
 
 static const struct command show_command = {
@@ -255,22 +267,22 @@ static int load_counted(struct profile *profile, const char *path, struct symd_e
 static int run_diff(struct cli *cli, struct symd_error *err)
 {
 	const char *cutoff = "2";
-	struct diff_options diff = {0};
+	bool json = false;
 	const struct cli_option options[] = {
 		{"cutoff", "PERCENT", "list functions that reach this much of the hottest (2)",
 		 .text = &cutoff},
-		{"json", NULL, "print one object of JSON", .flag = &diff.json},
+		{"json", NULL, "print one object of JSON", .flag = &json},
 		{0},
 	};
 	cli_parse(cli, options);
-	diff.cutoff = parse_percent(cli, "--cutoff", cutoff);
+	double share = parse_percent(cli, "--cutoff", cutoff);
 
 	SCOPED(profile) first = {0};
 	SCOPED(profile) second = {0};
 	int r = load_counted(&first, cli->args[0], err);
 	if (r < 0 || (r = load_counted(&second, cli->args[1], err)) < 0)
 		return r;
-	return profile_diff(&first, &second, &diff, &cli->console.out, err);
+	return profile_diff(&first, &second, share, json, &cli->console.out, err);
 }
 
 static const struct command diff_command = {
@@ -286,7 +298,8 @@ static const struct command diff_command = {
 
 static int run_working_set(struct cli *cli, struct symd_error *err)
 {
-	struct sample_flags samples = {0};
+	SCOPED(input) input = {0};
+	struct sample_flags samples = {.input = &input};
 	bool json = false;
 	const struct cli_option options[] = {
 		SAMPLE_OPTIONS(samples),
@@ -295,8 +308,7 @@ static int run_working_set(struct cli *cli, struct symd_error *err)
 	};
 	cli_parse(cli, options);
 
-	SCOPED(input) input = {0};
-	int r = load_samples(cli, &samples, &input, err);
+	int r = load_samples(cli, &samples, err);
 	return r < 0 ? r : working_set_write(&input, json, &cli->console.out, err);
 }
 

@@ -1,15 +1,8 @@
 #include <time.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "render/json.h"
 #include "render/print.h"
-
-static void print_names(struct buffer *out, const char *before, const char *const *names)
-{
-	for (size_t i = 0; names[i]; i++)
-		buffer_printf(out, "%s%s", i ? "," : before, names[i]);
-}
 
 static void print_module(struct buffer *out, const struct symd_cached_module *module)
 {
@@ -23,17 +16,9 @@ static void print_module(struct buffer *out, const struct symd_cached_module *mo
 	text_append_hex(out, bytes_of(module->build_id, module->build_id_size));
 	buffer_printf(out, "  %10s  %s  ", buffer_text(&size), used);
 	buffer_printf(out, module->shared ? "shared" : "user %u", module->uid);
-	print_names(out, "  ", module->parts);
-	print_names(out, "  damaged, and set aside: ", module->damaged);
+	print_list(out, "  ", ",", module->parts);
+	print_list(out, "  damaged, and set aside: ", ",", module->damaged);
 	buffer_append_char(out, '\n');
-}
-
-static void print_names_json(struct buffer *out, const char *key, const char *const *names)
-{
-	json_open(out, key, '[');
-	for (; *names; names++)
-		json_string(out, NULL, *names);
-	json_close(out, "]");
 }
 
 static void print_module_json(struct buffer *out, const struct symd_cached_module *module)
@@ -45,8 +30,8 @@ static void print_module_json(struct buffer *out, const struct symd_cached_modul
 		json_number(out, "uid", module->uid);
 	json_number(out, "size", module->size);
 	json_number(out, "used_unix_ms", module->used_unix_ms);
-	print_names_json(out, "parts", module->parts);
-	print_names_json(out, "damaged", module->damaged);
+	print_list_json(out, "parts", module->parts);
+	print_list_json(out, "damaged", module->damaged);
 	json_close(out, "}\n");
 }
 
@@ -54,10 +39,8 @@ static int list(struct cli *cli, bool verify, bool json, struct symd_error *err)
 {
 	const struct symd_cached_module *modules;
 	size_t count = 0, damaged_count = 0;
-	int r = cli_connect(cli, err);
-	if (r == 0)
-		r = symd_daemon_list_cache(cli->symd, verify ? SYMD_CACHE_VERIFY : 0, cli->result,
-					   &modules, &count, err);
+	int r = symd_daemon_list_cache(cli->symd, verify ? SYMD_CACHE_VERIFY : 0, cli->result,
+				       &modules, &count, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		damaged_count += modules[i].damaged[0] != NULL;
 		if (json || !verify || modules[i].damaged[0])
@@ -86,9 +69,7 @@ static int evict_all(struct cli *cli, uint32_t flags, struct symd_error *err)
 {
 	const struct symd_cached_module *listed;
 	size_t count = 0;
-	int r = cli_connect(cli, err);
-	if (r == 0)
-		r = symd_daemon_list_cache(cli->symd, 0, cli->result, &listed, &count, err);
+	int r = symd_daemon_list_cache(cli->symd, 0, cli->result, &listed, &count, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		struct symd_module *module;
 		r = symd_module_open_build_id(cli->symd, listed[i].build_id,
@@ -101,30 +82,33 @@ static int evict_all(struct cli *cli, uint32_t flags, struct symd_error *err)
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	bool json = false, all = false, shared = false;
+	bool json = false, all = false;
+	uint32_t evict_flags = 0;
 	const struct cli_option options[] = {
 		{"json", NULL, "print one line of JSON for each module", .flag = &json},
 		{"all", NULL, "evict every module", .flag = &all},
 		{"shared", NULL, "evict also the parts that all users share; for administrators",
-		 .flag = &shared},
+		 .bits = &evict_flags, .bit = SYMD_EVICT_SHARED},
 		{0},
 	};
 	cli_parse(cli, options);
 
 	const char *action = cli->arg_count ? cli->args[0] : "list";
-	if (strcmp(action, "evict") == 0) {
-		if (all == (cli->arg_count > 1))
-			cli_usage_error(cli, "evict takes either modules or --all");
-		cli->options.flags |= SYMD_NO_SIDE_FILES;
-		return (all ? evict_all : evict_named)(cli, shared ? SYMD_EVICT_SHARED : 0, err);
-	}
-
+	bool evict = strcmp(action, "evict") == 0;
 	bool verify = strcmp(action, "verify") == 0;
-	if (cli->arg_count > 1 || (!verify && strcmp(action, "list") != 0))
+	if (evict && all == (cli->arg_count > 1))
+		cli_usage_error(cli, "evict takes either modules or --all");
+	if (!evict && (cli->arg_count > 1 || (!verify && strcmp(action, "list") != 0)))
 		cli_usage_error(cli, "expected %s", cli->command->operands);
-	if (all || shared)
+	if (!evict && (all || evict_flags))
 		cli_usage_error(cli, "--all and --shared go with evict");
-	return list(cli, verify, json, err);
+
+	cli->options.flags |= SYMD_NO_SIDE_FILES;
+	int r = cli_connect(cli, err);
+	if (r < 0)
+		return r;
+	return evict ? (all ? evict_all : evict_named)(cli, evict_flags, err)
+		     : list(cli, verify, json, err);
 }
 
 const struct command cache_command = {

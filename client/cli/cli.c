@@ -69,8 +69,7 @@ int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct sy
 	if (r < 0)
 		return r;
 
-	/* A short word such as "cafe" is likelier a mistyped file than an id, unless it has "0x".
-	 */
+	/* Without "0x", a short word such as "cafe" is likelier a mistyped file than an id. */
 	SCOPED(buffer) id = {0};
 	bool prefixed = starts_with(name, "0x") || starts_with(name, "0X");
 	if (text_parse_hex(name + (prefixed ? 2 : 0), &id) && (prefixed || id.size >= 4) &&

@@ -72,6 +72,13 @@ int cli_locate(struct cli *cli, const char *path, struct bytes build_id, uint32_
 int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct symd_module **ret,
 		    struct symd_error *err);
 
+static inline struct bytes build_id_of(const struct symd_module *module)
+{
+	struct bytes id;
+	id.data = symd_module_build_id(module, &id.size);
+	return id;
+}
+
 /* Opens `path` for reading, or gives a copy of standard input for "-". Returns the descriptor. */
 int cli_open_input(const char *path, struct symd_error *err);
 /* What to call it in messages. */

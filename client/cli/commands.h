@@ -1,7 +1,7 @@
 /* The subcommands of symctl. main/symctl.c lists them for dispatch. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/options.h"
 
 extern const struct command autofdo_command;
 extern const struct command cache_command;

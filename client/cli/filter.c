@@ -1,7 +1,6 @@
 #include "logs/filter.h"
 
 #include "cli/commands.h"
-#include "cli/options.h"
 
 static int connect_for_log(void *context, struct symd **ret_symd, struct symd_locator **ret_locator,
 			   struct symd_error *err)
@@ -16,8 +15,6 @@ static int connect_for_log(void *context, struct symd **ret_symd, struct symd_lo
 int cli_filter(struct cli *cli, uint32_t symbolize_flags, struct symd_error *err)
 {
 	struct filter_options options = {
-		.fd = STDIN_FILENO,
-		.name = "standard input",
 		.console = &cli->console,
 		.symbolize_flags = symbolize_flags,
 		.sysroot = cli->options.sysroot,
@@ -29,14 +26,13 @@ int cli_filter(struct cli *cli, uint32_t symbolize_flags, struct symd_error *err
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	bool mangled = false;
+	uint32_t flags = SYMD_DEMANGLE;
 	const struct cli_option options[] = {
-		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
-		 .flag = &mangled},
+		OPTION_NO_DEMANGLE(flags),
 		{0},
 	};
 	cli_parse(cli, options);
-	return cli_filter(cli, mangled ? 0 : SYMD_DEMANGLE, err);
+	return cli_filter(cli, flags, err);
 }
 
 const struct command filter_command = {

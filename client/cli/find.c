@@ -1,5 +1,4 @@
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "render/answer.h"
 
 static void print_match(struct buffer *out, const char *name, const struct symd_match *match,
@@ -17,18 +16,17 @@ static void print_match(struct buffer *out, const char *name, const struct symd_
 	buffer_append_char(out, '\n');
 }
 
-static void print_matches_json(struct buffer *out, const char *name,
-			       const struct symd_match *matches, size_t count)
+static void print_matches(struct cli *cli, bool json, const char *name,
+			  const struct symd_match *matches, size_t count)
 {
-	json_matches(out, name, matches, count);
-	buffer_append_char(out, '\n');
-}
-
-static void print_matches(struct cli *cli, const char *name, const struct symd_match *matches,
-			  size_t count)
-{
+	struct buffer *out = &cli->console.out;
+	if (json) {
+		json_matches(out, name, matches, count);
+		buffer_append_char(out, '\n');
+		return;
+	}
 	for (size_t i = 0; i < count; i++)
-		print_match(&cli->console.out, name, &matches[i], count > 1);
+		print_match(out, name, &matches[i], count > 1);
 	if (count == 0)
 		console_warn(&cli->console, "%s has no symbol named '%s'", cli->args[0], name);
 }
@@ -55,11 +53,7 @@ static int run(struct cli *cli, struct symd_error *err)
 		size_t first = end;
 		while (end < count && matches[end].name_index == i)
 			end++;
-		if (json)
-			print_matches_json(&cli->console.out, names[i], matches + first,
-					   end - first);
-		else
-			print_matches(cli, names[i], matches + first, end - first);
+		print_matches(cli, json, names[i], matches + first, end - first);
 	}
 	return r;
 }

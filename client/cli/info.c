@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "render/json.h"
 #include "render/print.h"
 
@@ -27,14 +26,9 @@ static const char *machine_name(uint32_t machine)
 
 static void print_lines(struct buffer *out, const char *prefix, const char *text)
 {
-	SCOPED(buffer) line = {0};
 	while (text && *text) {
-		size_t length = strcspn(text, "\n");
-		line.size = 0;
-		buffer_append(&line, text, length);
-		buffer_append_text(out, prefix);
-		text_append_escaped(out, buffer_text(&line));
-		buffer_append_char(out, '\n');
+		int length = (int)strcspn(text, "\n");
+		print_line(out, "%s%.*s", prefix, length, text);
 		text += length + (text[length] == '\n');
 	}
 }
@@ -43,8 +37,7 @@ static void print_part(struct buffer *out, const struct symd_part_info *part)
 {
 	buffer_printf(out, "\n%s: %" PRIu64 " entries, ", part->name, part->item_count);
 	print_size(out, part->size);
-	for (size_t i = 0; part->inputs[i]; i++)
-		buffer_printf(out, "%s%s", i ? ", " : ", from ", part->inputs[i]);
+	print_list(out, ", from ", ", ", part->inputs);
 	buffer_append_text(out, part->shared ? "; shared by all users\n" : "\n");
 	print_lines(out, "  ", part->sources);
 	print_lines(out, "  note: ", part->notes);
@@ -75,10 +68,7 @@ static void print_part_json(struct buffer *out, const struct symd_part_info *par
 	json_open(out, part->name, '{');
 	json_number(out, "size", part->size);
 	json_number(out, "item_count", part->item_count);
-	json_open(out, "inputs", '[');
-	for (size_t i = 0; part->inputs[i]; i++)
-		json_string(out, NULL, part->inputs[i]);
-	json_close(out, "]");
+	print_list_json(out, "inputs", part->inputs);
 	json_bool(out, "shared", part->shared);
 	json_lines(out, "sources", part->sources);
 	json_lines(out, "notes", part->notes);
@@ -125,9 +115,7 @@ static int run(struct cli *cli, struct symd_error *err)
 			    "%s is neither a file nor a build id that the daemon knows",
 			    cli->args[0]);
 
-	struct bytes build_id;
-	build_id.data = symd_module_build_id(module, &build_id.size);
-	(json ? print_info_json : print_info)(&cli->console.out, build_id, info);
+	(json ? print_info_json : print_info)(&cli->console.out, build_id_of(module), info);
 	return 0;
 }
 

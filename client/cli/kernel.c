@@ -1,6 +1,4 @@
-#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/queries.h"
 #include "logs/addresses.h"
 #include "render/json.h"
@@ -9,7 +7,9 @@
 struct kernel_lookup {
 	struct cli *cli;
 	struct symd_kernel *kernel;
-	bool json, no_lines, returns;
+	bool json;
+	uint32_t symbolize_flags;
+	uint32_t address_flags; /* SYMD_RETURN_ADDRESS or 0 */
 };
 
 /* The module of a symbol goes after it, as the kernel prints it. */
@@ -17,18 +17,17 @@ static void print_origin(struct kernel_lookup *k, uint64_t address)
 {
 	struct buffer *out = &k->cli->console.out;
 	const struct symd_jit_symbol *symbol =
-		symd_jit_find(k->kernel->symbols, address - k->returns);
+		symd_jit_find(k->kernel->symbols, address - !!k->address_flags);
 	if (!symbol || !symbol->origin || out->failed)
 		return;
 
 	out->size -= strlen(k->json ? "}\n" : "\n");
 	if (k->json) {
 		json_string(out, "module", symbol->origin);
+		json_close(out, "}\n");
 	} else {
-		buffer_append_char(out, ' ');
-		text_append_escaped(out, symbol->origin);
+		print_line(out, " %s", symbol->origin);
 	}
-	buffer_append_text(out, k->json ? "}\n" : "\n");
 }
 
 static int answer_line(void *context, const char *line, struct symd_error *err)
@@ -38,13 +37,11 @@ static int answer_line(void *context, const char *line, struct symd_error *err)
 	for (struct bytes word; next_address_word(&rest, &word);) {
 		if (is_kernel_remark(line, word))
 			continue;
-		struct symd_address address = {.flags = k->returns ? SYMD_RETURN_ADDRESS : 0};
+		struct symd_address address = {.flags = k->address_flags};
 		const struct symd_answer *answer;
 		int r = parse_kernel_word(k->kernel, word, k->cli->result, &address.address, err);
-		if (r < 0 ||
-		    (r = symd_kernel_symbolize(k->kernel, &address, 1,
-					       SYMD_DEMANGLE | (k->no_lines ? SYMD_NO_LINES : 0),
-					       k->cli->result, &answer, err)) < 0)
+		if (r < 0 || (r = symd_kernel_symbolize(k->kernel, &address, 1, k->symbolize_flags,
+							k->cli->result, &answer, err)) < 0)
 			return r;
 		(k->json ? print_answer_json : print_answer)(&k->cli->console.out, &address,
 							     answer);
@@ -55,7 +52,7 @@ static int answer_line(void *context, const char *line, struct symd_error *err)
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	struct kernel_lookup k = {.cli = cli};
+	struct kernel_lookup k = {.cli = cli, .symbolize_flags = SYMD_DEMANGLE};
 	struct symd_kernel_options which = {.size = sizeof(which)};
 	const struct cli_option options[] = {
 		{"json", NULL, "print one line of JSON for each address", .flag = &k.json},
@@ -65,9 +62,8 @@ static int run(struct cli *cli, struct symd_error *err)
 		 .text = &which.vmlinux},
 		{"release", "NAME", "its `uname -r`, by which to look for vmlinux",
 		 .text = &which.release},
-		{"no-lines", NULL, "give symbols only, without reading DWARF", .flag = &k.no_lines},
-		{"return-addresses", NULL, "addresses come from a stack: look up the calls",
-		 .flag = &k.returns},
+		OPTION_NO_LINES("no-lines", k.symbolize_flags),
+		OPTION_RETURN_ADDRESSES(k.address_flags),
 		{0},
 	};
 	cli_parse(cli, options);
@@ -75,7 +71,7 @@ static int run(struct cli *cli, struct symd_error *err)
 	int r = cli_connect(cli, err);
 	if (r < 0 || (r = symd_kernel_open(cli->symd, &which, &k.kernel, err)) < 0)
 		return r;
-	if (k.kernel->vmlinux_problem && !k.no_lines)
+	if (k.kernel->vmlinux_problem && !(k.symbolize_flags & SYMD_NO_LINES))
 		console_warn(&cli->console, "the kernel has no source lines: %s",
 			     k.kernel->vmlinux_problem);
 	r = answer_queries(cli, answer_line, &k, err);

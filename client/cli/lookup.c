@@ -1,6 +1,5 @@
 #include "base/line_reader.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "logs/addresses.h"
 #include "render/print.h"
 
@@ -64,14 +63,12 @@ static int add_words(struct lookup_run *lookup, const char *text, struct symd_er
 static int look_up_operands(struct lookup_run *lookup, struct symd_error *err)
 {
 	struct cli *cli = lookup->cli;
-	for (size_t i = 1; i < cli->arg_count; i++) {
-		int r = add_words(lookup, cli->args[i], err);
-		if (is_bad_word(r))
-			cli_usage_error(cli, "%s", err->message);
-		if (r < 0)
-			return r;
-	}
-	return answer_batch(lookup, err);
+	int r = 0;
+	for (size_t i = 1; r == 0 && i < cli->arg_count; i++)
+		r = add_words(lookup, cli->args[i], err);
+	if (is_bad_word(r))
+		cli_usage_error(cli, "%s", err->message);
+	return r < 0 ? r : answer_batch(lookup, err);
 }
 
 static int add_lines(struct lookup_run *lookup, struct line_reader *reader, struct symd_error *err)
@@ -103,36 +100,32 @@ static int look_up_input(struct lookup_run *lookup, struct symd_error *err)
 /* Returns the section that addresses are relative to, or NULL. */
 static const char *parse_options(struct lookup_run *lookup)
 {
-	bool mangled = false, no_lines = false, offset = false, data = false, returns = false;
 	const char *section = NULL;
 	const struct cli_option options[] = {
 		{"json", NULL, "print one line of JSON for each address", .flag = &lookup->json},
-		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
-		 .flag = &mangled},
-		{"no-lines", NULL, "give symbols only, without reading DWARF", .flag = &no_lines},
-		{"offset", NULL, "addresses are offsets into the file", .flag = &offset},
+		OPTION_NO_DEMANGLE(lookup->symbolize_flags),
+		OPTION_NO_LINES("no-lines", lookup->symbolize_flags),
+		OPTION_OFFSET(lookup->address_flags),
 		{"section", "NAME", "addresses are offsets into this section", .text = &section},
-		{"return-addresses", NULL, "addresses come from a stack: look up the calls",
-		 .flag = &returns},
-		{"data", NULL, "addresses are of variables", .flag = &data},
+		OPTION_RETURN_ADDRESSES(lookup->address_flags),
+		{"data", NULL, "addresses are of variables", .bits = &lookup->address_flags,
+		 .bit = SYMD_DATA},
 		{0},
 	};
 	cli_parse(lookup->cli, options);
-	if (offset && section)
+	if ((lookup->address_flags & SYMD_FILE_OFFSET) && section)
 		cli_usage_error(lookup->cli, "--offset and --section exclude each other");
-	if (data && returns)
+	if ((lookup->address_flags & SYMD_DATA) && (lookup->address_flags & SYMD_RETURN_ADDRESS))
 		cli_usage_error(lookup->cli, "--data and --return-addresses exclude each other");
 
-	lookup->symbolize_flags =
-		(mangled ? 0 : SYMD_DEMANGLE) | (no_lines || data ? SYMD_NO_LINES : 0);
-	lookup->address_flags = (offset ? SYMD_FILE_OFFSET : 0) | (data ? SYMD_DATA : 0) |
-				(returns ? SYMD_RETURN_ADDRESS : 0);
+	if (lookup->address_flags & SYMD_DATA)
+		lookup->symbolize_flags |= SYMD_NO_LINES;
 	return section;
 }
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	SCOPED(lookup_run) lookup = {.cli = cli};
+	SCOPED(lookup_run) lookup = {.cli = cli, .symbolize_flags = SYMD_DEMANGLE};
 	const char *section = parse_options(&lookup);
 
 	bool lines_now = !(lookup.symbolize_flags & SYMD_NO_LINES) && !cli->options.timeout_ms;

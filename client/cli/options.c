@@ -14,6 +14,9 @@
 struct option_list {
 	const struct cli_option *items[MAX_OPTIONS];
 	size_t count;
+	/* The same, as getopt takes them. */
+	struct option long_options[MAX_OPTIONS + 1];
+	char letters[2 * MAX_OPTIONS + 2];
 };
 
 void cli_usage_error(struct cli *cli, const char *format, ...)
@@ -124,18 +127,22 @@ static const struct {
 
 static const struct cli_option help_option = {"help", NULL, "show this text", .letter = 'h'};
 
-static struct option_list list_options(const struct command *command, const struct cli_option *own)
+static void add_option(struct option_list *list, const struct cli_option *option)
 {
-	struct option_list list = {0};
-	for (; own && own->name; own++) {
-		assert(list.count + COUNT_OF(shared_options) + 1 < MAX_OPTIONS);
-		list.items[list.count++] = own;
-	}
-	for (size_t i = 0; i < COUNT_OF(shared_options); i++)
-		if (command->shared_options & shared_options[i].group)
-			list.items[list.count++] = &shared_options[i].option;
-	list.items[list.count++] = &help_option;
-	return list;
+	assert(list->count < MAX_OPTIONS);
+	int argument = option->value ? required_argument : no_argument;
+	if (option->optional)
+		argument = optional_argument;
+	list->long_options[list->count] =
+		(struct option){.name = option->name,
+				.has_arg = argument,
+				.val = FIRST_LONG_CODE + (int)list->count};
+	list->items[list->count++] = option;
+
+	char *letters = strchr(list->letters, '\0');
+	letters[0] = option->letter;
+	if (option->letter && argument == required_argument)
+		letters[1] = ':';
 }
 
 static void print_option(const struct cli_option *option)
@@ -180,6 +187,9 @@ static void apply(struct cli *cli, const struct cli_option *option, const char *
 	if (option->flag) {
 		bool on = !value || choose(cli, option->name, "false|true|0|1", value) % 2;
 		*option->flag = on != option->inverted;
+	} else if (option->bits) {
+		*option->bits = option->inverted ? *option->bits & ~option->bit
+						 : *option->bits | option->bit;
 	} else if (option->text) {
 		*option->text = value ? value : "";
 	} else if (option->choice) {
@@ -187,29 +197,6 @@ static void apply(struct cli *cli, const struct cli_option *option, const char *
 		*option->choice = value ? choose(cli, option->name, option->value, value) : 0;
 	} else if (option->take) {
 		option->take(cli, value);
-	}
-}
-
-/* The same options, as getopt takes them. */
-struct getopt_tables {
-	struct option long_options[MAX_OPTIONS + 1];
-	char letters[2 * MAX_OPTIONS + 2];
-};
-
-static void make_tables(const struct option_list *list, struct getopt_tables *tables)
-{
-	char *letters = stpcpy(tables->letters, ":");
-	for (size_t i = 0; i < list->count; i++) {
-		const struct cli_option *option = list->items[i];
-		int argument = option->value ? required_argument : no_argument;
-		if (option->optional)
-			argument = optional_argument;
-		tables->long_options[i] =
-			(struct option){option->name, argument, NULL, FIRST_LONG_CODE + (int)i};
-		if (option->letter)
-			*letters++ = option->letter;
-		if (option->letter && argument == required_argument)
-			*letters++ = ':';
 	}
 }
 
@@ -257,22 +244,25 @@ static bool single_dash_is_next(const struct cli *cli, const struct option_list 
 	return false;
 }
 
-static int next_code(const struct cli *cli, const struct option_list *list,
-		     const struct getopt_tables *tables)
+static int next_code(const struct cli *cli, const struct option_list *list)
 {
 	bool single_dash = cli->command->single_dash && single_dash_is_next(cli, list);
 	return (single_dash ? getopt_long_only : getopt_long)(
-		(int)cli->arg_count, cli->args, tables->letters, tables->long_options, NULL);
+		(int)cli->arg_count, cli->args, list->letters, list->long_options, NULL);
 }
 
 void cli_parse(struct cli *cli, const struct cli_option *options)
 {
 	const struct command *command = cli->command;
-	struct option_list list = list_options(command, options);
-	struct getopt_tables tables = {0};
-	make_tables(&list, &tables);
+	struct option_list list = {.letters = ":"};
+	for (; options && options->name; options++)
+		add_option(&list, options);
+	for (size_t i = 0; i < COUNT_OF(shared_options); i++)
+		if (command->shared_options & shared_options[i].group)
+			add_option(&list, &shared_options[i].option);
+	add_option(&list, &help_option);
 
-	for (int code; (code = next_code(cli, &list, &tables)) != -1;) {
+	for (int code; (code = next_code(cli, &list)) != -1;) {
 		const struct cli_option *option = option_for(cli, &list, code);
 		if (option == &help_option)
 			print_help(cli, &list);

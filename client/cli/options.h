@@ -3,20 +3,37 @@
 
 #include "cli/cli.h"
 
-/* Set at most one of `flag`, `text`, `choice` and `take`; with none, the option has no effect. */
+/* Set at most one of `flag`, `bits`, `text`, `choice` and `take`; with none, the option has no
+ * effect. */
 struct cli_option {
 	const char *name;  /* without dashes */
 	const char *value; /* such as "FILE"; NULL if it takes none */
 	const char *help;  /* NULL leaves it out of --help */
 	char letter;
 	bool optional; /* the value comes after "=", or not at all */
-	bool inverted; /* `flag` gets the opposite */
+	bool inverted; /* `flag` or `bits` gets the opposite */
 
-	bool *flag; /* set, or given the optional value "true" or "false" */
+	bool *flag;     /* set, or given the optional value "true" or "false" */
+	uint32_t *bits; /* gets `bit` */
+	uint32_t bit;
 	const char **text;
 	int *choice; /* gets the position of the value among those in `value`: "one|two|three" */
 	void (*take)(struct cli *cli, const char *value);
 };
+
+/* Options that several commands list among their own. Each changes one bit of `flags`. */
+// clang-format off
+#define OPTION_NO_DEMANGLE(flags) {"no-demangle", NULL, \
+	"leave C++ and Rust names as they are linked", .bits = &(flags), .bit = SYMD_DEMANGLE, \
+	.inverted = true}
+#define OPTION_NO_LINES(name, flags) {name, NULL, \
+	"give symbols only, without reading DWARF", .bits = &(flags), .bit = SYMD_NO_LINES}
+#define OPTION_OFFSET(flags) {"offset", NULL, \
+	"addresses are offsets into the file", .bits = &(flags), .bit = SYMD_FILE_OFFSET}
+#define OPTION_RETURN_ADDRESSES(flags) {"return-addresses", NULL, \
+	"addresses come from a stack: look up the calls", .bits = &(flags), \
+	.bit = SYMD_RETURN_ADDRESS}
+// clang-format on
 
 /* Applies `options`, which may be NULL and otherwise end with a zero entry, and the command's
  * shared ones. Leaves the operands in `cli->args`. Exits after --help, and on a wrong call. */

@@ -1,8 +1,6 @@
-#include <signal.h>
 #include <sys/stat.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "perf/output.h"
 
 /* In the order of --format's choices. */
@@ -32,15 +30,12 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 {
 	int format = -1, weight = 0;
 	const char *path = NULL;
-	bool no_inlines = false, mangled = false;
 	const struct cli_option options[] = {
 		{"format", "folded|script|pprof|svg",
 		 "by default as OUT's name says, or else folded", .choice = &format},
 		{"output", "OUT", "write here rather than to standard output", 'o', .text = &path},
-		{"no-inlines", NULL, "give symbols only, without reading DWARF",
-		 .flag = &no_inlines},
-		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
-		 .flag = &mangled},
+		OPTION_NO_LINES("no-inlines", perf->symbolize_flags),
+		OPTION_NO_DEMANGLE(perf->symbolize_flags),
 		{"event", "NAME", "take only this event; folded and svg take the first", 'e',
 		 .text = &perf->event_name},
 		{"weight", "samples|period",
@@ -59,7 +54,6 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 	cli_parse(cli, options);
 	perf->format = format < 0 ? format_for(path) : formats[format].format;
 	perf->weighs_periods = weight;
-	perf->symbolize_flags = (no_inlines ? SYMD_NO_LINES : 0) | (mangled ? 0 : SYMD_DEMANGLE);
 	perf->sysroot = cli->options.sysroot;
 	perf->trusts_files |= perf->sysroot != NULL;
 	if (!perf->title)
@@ -87,22 +81,9 @@ static int open_recording(const char *path, struct symd_error *err)
 	return cli_open_input(buffer_text(&inside), err);
 }
 
-static void on_interrupt(UNUSED int signal)
-{
-}
-
-/* Ctrl+C is how a perf that writes to our pipe is ended, and its last samples come after that. */
-static void outlast_one_interrupt(void)
-{
-	struct sigaction before,
-		once = {.sa_handler = on_interrupt, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
-	if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
-		sigaction(SIGINT, &once, NULL);
-}
-
 static int run(struct cli *cli, struct symd_error *err)
 {
-	struct perf_options options = {.console = &cli->console};
+	struct perf_options options = {.console = &cli->console, .symbolize_flags = SYMD_DEMANGLE};
 	const char *path = parse_options(cli, &options);
 
 	OWNED(perf_data) data = NULL;
@@ -116,8 +97,6 @@ static int run(struct cli *cli, struct symd_error *err)
 
 	options.symd = cli->symd;
 	options.result = cli->result;
-	if (!perf_data_facts(data)->size)
-		outlast_one_interrupt();
 	return output_recording(data, &options, err);
 }
 

@@ -1,5 +1,4 @@
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "pprof/symbolize.h"
 
 static int open_mapping(void *cli, const char *path, struct bytes build_id,
@@ -14,12 +13,11 @@ static int open_mapping(void *cli, const char *path, struct bytes build_id,
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	bool mangled = false;
+	uint32_t flags = SYMD_DEMANGLE;
 	const char *output = NULL;
 	const struct cli_option options[] = {
 		{"output", "OUT", "write here, which may be FILE itself", 'o', .text = &output},
-		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
-		 .flag = &mangled},
+		OPTION_NO_DEMANGLE(flags),
 		{0},
 	};
 	cli_parse(cli, options);
@@ -37,8 +35,8 @@ static int run(struct cli *cli, struct symd_error *err)
 		.input = buffer_bytes(&input), .name = name, .open = open_mapping, .context = cli};
 	const struct symd_answer *answers;
 	if ((r = pprof_list_addresses(&p, err)) < 0 || (r = cli_connect(cli, err)) < 0 ||
-	    (r = symd_symbolize(cli->symd, p.addresses.items, p.addresses.count,
-				mangled ? 0 : SYMD_DEMANGLE, cli->result, &answers, err)) < 0 ||
+	    (r = symd_symbolize(cli->symd, p.addresses.items, p.addresses.count, flags, cli->result,
+				&answers, err)) < 0 ||
 	    (r = pprof_write_symbolized(&p, answers, &cli->console.out, err)) < 0 ||
 	    (r = console_redirect(&cli->console, output, err)) < 0)
 		return r;

@@ -1,7 +1,5 @@
 #include "cli/private_daemon.h"
 
-#include <assert.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,7 +9,6 @@
 
 #include "base/io.h"
 
-#define MAX_ARGS 24
 #define POLL_US 2000
 
 static int make_folder(struct private_daemon *daemon, struct symd_error *err)
@@ -27,7 +24,7 @@ static int make_folder(struct private_daemon *daemon, struct symd_error *err)
 }
 
 /* It ends with the command, however that ends. */
-static int spawn(struct private_daemon *daemon, const char *const *extra, int log_fd,
+static int spawn(struct private_daemon *daemon, const char *option, const char *value, int log_fd,
 		 struct symd_error *err)
 {
 	AUTO_FREE char *own = realpath("/proc/self/exe", NULL);
@@ -35,30 +32,16 @@ static int spawn(struct private_daemon *daemon, const char *const *extra, int lo
 		return fail_errno(err, "cannot find its own executable");
 	SCOPED(buffer) program = {0};
 	buffer_printf(&program, "%s/symd", dirname(own));
-
-	const char *args[MAX_ARGS] = {
-		buffer_text(&program),
-		"--config",
-		"/dev/null",
-		"--socket",
-		buffer_text(&daemon->socket),
-		"--cache-dir",
-		buffer_text(&daemon->folder),
-		"--state-dir",
-		"/nonexistent",
-	};
-	for (size_t i = 0; *extra; i++) {
-		assert(i + 1 < MAX_ARGS);
-		if (!args[i])
-			args[i] = *extra++;
-	}
+	const char *path = buffer_text(&program);
 
 	if ((daemon->pid = fork()) == 0) {
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
 		dup2(log_fd, STDERR_FILENO);
 		unsetenv("NOTIFY_SOCKET");
-		execv(args[0], (char *const *)args);
-		perror(args[0]);
+		execl(path, path, "--config", "/dev/null", "--socket", buffer_text(&daemon->socket),
+		      "--cache-dir", buffer_text(&daemon->folder), "--state-dir", "/nonexistent",
+		      option, value, NULL);
+		perror(path);
 		_exit(EXIT_FAILURE);
 	}
 	return daemon->pid < 0 ? fail_errno(err, "cannot start a daemon") : 0;
@@ -72,12 +55,12 @@ static int explain_exit(int log_fd, struct symd_error *err)
 	return fail(err, ECHILD, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
-int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const char *const *args,
-			 struct symd_error *err)
+int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const char *option,
+			 const char *value, struct symd_error *err)
 {
 	AUTO_CLOSE int log_fd = memfd_create("symd-log", MFD_CLOEXEC);
 	int r = log_fd < 0 ? fail_errno(err, "cannot start a daemon") : make_folder(daemon, err);
-	if (r < 0 || (r = spawn(daemon, args, log_fd, err)) < 0)
+	if (r < 0 || (r = spawn(daemon, option, value, log_fd, err)) < 0)
 		return r;
 
 	cli->options.socket_path = buffer_text(&daemon->socket);

@@ -11,7 +11,7 @@ struct private_daemon {
 	struct buffer socket;
 };
 
-/* Starts symd with the further `args`, which end with NULL, and connects `cli` to it. */
-int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const char *const *args,
-			 struct symd_error *err);
+/* Starts symd with one more option and its value, and connects `cli` to it. */
+int private_daemon_start(struct private_daemon *daemon, struct cli *cli, const char *option,
+			 const char *value, struct symd_error *err);
 void private_daemon_clear(struct private_daemon *daemon);

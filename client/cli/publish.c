@@ -1,5 +1,4 @@
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/private_daemon.h"
 #include "render/json.h"
 #include "render/print.h"
@@ -11,13 +10,6 @@ struct publishing {
 	struct symd_module **modules; /* one for each file; NULL once it is done with */
 	size_t failure_count;
 };
-
-static struct bytes build_id_of(const struct symd_module *module)
-{
-	struct bytes id;
-	id.data = symd_module_build_id(module, &id.size);
-	return id;
-}
 
 static void print_publication(struct publishing *p, size_t file,
 			      const struct symd_publication *publication)
@@ -32,14 +24,11 @@ static void print_publication(struct publishing *p, size_t file,
 		json_close(out, "}\n");
 		return;
 	}
+	SCOPED(buffer) size = {0};
+	print_size(&size, publication->size);
 	text_append_hex(out, build_id_of(p->modules[file]));
-	buffer_append_text(out, "  ");
-	text_append_escaped(out, p->cli->args[file]);
-	buffer_append_text(out, "  ");
-	print_size(out, publication->size);
-	buffer_append_text(out, " in ");
-	text_append_escaped(out, publication->location);
-	buffer_append_char(out, '\n');
+	print_line(out, "  %s  %s in %s", p->cli->args[file], buffer_text(&size),
+		   publication->location);
 }
 
 static void note_failure(struct publishing *p, const struct symd_error *err)
@@ -77,8 +66,8 @@ static int publish_module(struct publishing *p, size_t first, struct symd_error 
 static int publish_files(struct publishing *p, struct symd_error *err)
 {
 	struct cli *cli = p->cli;
-	AUTO_FREE struct symd_module **modules = p->modules =
-		calloc(cli->arg_count, sizeof(void *));
+	AUTO_FREE struct symd_module **modules = calloc(cli->arg_count, sizeof(void *));
+	p->modules = modules;
 	if (!modules)
 		return fail_memory(err, "publishing");
 	for (size_t i = 0; i < cli->arg_count; i++)
@@ -99,33 +88,31 @@ static int publish_files(struct publishing *p, struct symd_error *err)
 static int run(struct cli *cli, struct symd_error *err)
 {
 	struct publishing publishing = {.cli = cli};
-	bool local = false, incomplete = false;
 	const char *bucket = NULL, *state_dir = NULL;
 	const struct cli_option options[] = {
 		{"bucket", "URL", "store in this bucket, with the AWS_* variables' credentials",
 		 .text = &bucket},
 		{"state-dir", "DIR", "store in this state directory", .text = &state_dir},
 		{"local", NULL, "store in the daemon's state directory even if it has a bucket",
-		 .flag = &local},
+		 .bits = &publishing.flags, .bit = SYMD_PUBLISH_LOCAL},
 		{"incomplete", NULL, "store a module even if one of its files is missing",
-		 .flag = &incomplete},
+		 .bits = &publishing.flags, .bit = SYMD_PUBLISH_INCOMPLETE},
 		{"json", NULL, "print one line of JSON for each module", .flag = &publishing.json},
 		{0},
 	};
 	cli_parse(cli, options);
-	if (!!bucket + !!state_dir + local > 1)
+	if (!!bucket + !!state_dir + !!(publishing.flags & SYMD_PUBLISH_LOCAL) > 1)
 		cli_usage_error(cli, "--bucket, --state-dir and --local exclude each other");
-	if ((bucket && !*bucket) || (state_dir && !*state_dir))
-		cli_usage_error(cli, "%s is empty", bucket ? "--bucket" : "--state-dir");
-	publishing.flags =
-		(local ? SYMD_PUBLISH_LOCAL : 0) | (incomplete ? SYMD_PUBLISH_INCOMPLETE : 0);
+	const char *option = bucket ? "--bucket" : "--state-dir";
+	const char *place = bucket ? bucket : state_dir;
+	if (place && !*place)
+		cli_usage_error(cli, "%s is empty", option);
 	cli->options.flags |= SYMD_NO_MAP;
 	cli->options.server_url = "";
 
 	SCOPED(private_daemon) daemon = {0};
-	const char *args[] = {bucket ? "--bucket" : "--state-dir", bucket ? bucket : state_dir,
-			      NULL};
-	int r = args[1] ? private_daemon_start(&daemon, cli, args, err) : cli_connect(cli, err);
+	int r = place ? private_daemon_start(&daemon, cli, option, place, err)
+		      : cli_connect(cli, err);
 	return r < 0 ? r : publish_files(&publishing, err);
 }
 

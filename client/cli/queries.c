@@ -26,9 +26,3 @@ int answer_queries(struct cli *cli, query_handler *answer, void *context, struct
 		r = answer(context, cli->args[i], err);
 	return r;
 }
-
-int symbolize_one(struct cli *cli, struct symd_address address, uint32_t flags,
-		  const struct symd_answer **ret, struct symd_error *err)
-{
-	return symd_symbolize(cli->symd, &address, 1, flags, cli->result, ret, err);
-}

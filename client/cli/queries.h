@@ -3,13 +3,9 @@
 
 #include "cli/cli.h"
 
-/* Appends its answer to `cli->out`. */
+/* Appends its answer to the console's output. */
 typedef int query_handler(void *context, const char *query, struct symd_error *err);
 
 /* Answers each operand or, if there is none, each line of standard input. Nothing stays unwritten
  * while it waits for more. */
 int answer_queries(struct cli *cli, query_handler *answer, void *context, struct symd_error *err);
-
-/* The answer for one address, in `cli->result`. */
-int symbolize_one(struct cli *cli, struct symd_address address, uint32_t flags,
-		  const struct symd_answer **ret, struct symd_error *err);

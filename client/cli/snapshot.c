@@ -1,6 +1,5 @@
 /* `symctl core` and `symctl stack`, which print the same report. */
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "crash/core_input.h"
 #include "crash/report.h"
 
@@ -27,14 +26,12 @@ static uint32_t parse_number(struct cli *cli, const char *what, const char *text
 /* `own` is the one option that only this command has, or zero. */
 static struct report_request parse_options(struct cli *cli, struct cli_option own)
 {
-	struct report_request request = {0};
-	bool mangled = false, no_lines = false;
+	struct report_request request = {.report.symbolize_flags = SYMD_DEMANGLE};
 	const char *max_frames = NULL;
 	const struct cli_option options[] = {
 		{"json", NULL, "print one JSON object", .flag = &request.report.json},
-		{"no-demangle", NULL, "leave C++ and Rust names as they are linked",
-		 .flag = &mangled},
-		{"no-lines", NULL, "give symbols only, without reading DWARF", .flag = &no_lines},
+		OPTION_NO_DEMANGLE(request.report.symbolize_flags),
+		OPTION_NO_LINES("no-lines", request.report.symbolize_flags),
 		{"max-frames", "N", "follow a stack for N frames at most (1024)",
 		 .text = &max_frames},
 		{"output", "FILE", "write the report to FILE", 'o', .text = &request.output},
@@ -42,8 +39,6 @@ static struct report_request parse_options(struct cli *cli, struct cli_option ow
 		{0},
 	};
 	cli_parse(cli, options);
-	request.report.symbolize_flags =
-		(mangled ? 0 : SYMD_DEMANGLE) | (no_lines ? SYMD_NO_LINES : 0);
 	if (max_frames)
 		request.report.frame_limit =
 			parse_number(cli, "--max-frames", max_frames, MAX_FRAME_LIMIT);
@@ -53,9 +48,8 @@ static struct report_request parse_options(struct cli *cli, struct cli_option ow
 static int print_report(struct cli *cli, struct report_request *request,
 			const struct symd_snapshot *snapshot, struct symd_error *err)
 {
-	request->report.symd = cli->symd;
-	request->report.result = cli->result;
-	int r = report_write(snapshot, &request->report, &cli->console.out, err);
+	int r = report_write(cli->symd, snapshot, &request->report, cli->result, &cli->console.out,
+			     err);
 	return r < 0 ? r : console_redirect(&cli->console, request->output, err);
 }
 

@@ -1,13 +1,6 @@
 #include "base/sort.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "render/json.h"
-
-struct size_flags {
-	bool json;
-	bool sort;
-	bool demangle;
-};
 
 struct ranked_size {
 	uint64_t key;
@@ -35,27 +28,19 @@ static void print_json(struct buffer *out, const struct symd_stack_size *entry)
 	json_close(out, "]}\n");
 }
 
-/* NULL when memory ran out. */
-static struct ranked_size *rank_by_size(const struct symd_stack_size *entries, size_t count)
-{
-	AUTO_FREE struct ranked_size *ranks = calloc(count, sizeof(*ranks));
-	for (size_t i = 0; ranks && i < count; i++)
-		ranks[i] = (struct ranked_size){~entries[i].size, &entries[i]};
-	return ranks && sort_by_key(ranks, count, sizeof(*ranks)) ? MOVE(ranks) : NULL;
-}
-
-static int print_entries(struct cli *cli, const struct size_flags *settings,
+static int print_entries(struct cli *cli, bool json, bool sort,
 			 const struct symd_stack_size *entries, size_t count,
 			 struct symd_error *err)
 {
-	AUTO_FREE struct ranked_size *ranks = settings->sort ? rank_by_size(entries, count) : NULL;
-	if (settings->sort && !ranks)
+	AUTO_FREE struct ranked_size *ranks = calloc(count, sizeof(*ranks));
+	for (size_t i = 0; ranks && i < count; i++)
+		ranks[i] = (struct ranked_size){.key = ~entries[i].size, .entry = &entries[i]};
+	if (!ranks || (sort && !sort_by_key(ranks, count, sizeof(*ranks))))
 		return fail_memory(err, "sorting stack sizes");
 
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		(settings->json ? print_json : print_text)(&cli->console.out,
-							   ranks ? ranks[i].entry : &entries[i]);
+		(json ? print_json : print_text)(&cli->console.out, ranks[i].entry);
 		r = console_drain(&cli->console, err);
 	}
 	return r;
@@ -63,12 +48,13 @@ static int print_entries(struct cli *cli, const struct size_flags *settings,
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	struct size_flags settings = {0};
+	bool json = false, sort = false;
+	uint32_t flags = 0;
 	const struct cli_option options[] = {
-		{"sort", NULL, "put the largest frames first", .flag = &settings.sort},
-		{"demangle", NULL, "print C++ and Rust names as in the source", 'C',
-		 .flag = &settings.demangle},
-		{"json", NULL, "print one line of JSON for each function", .flag = &settings.json},
+		{"sort", NULL, "put the largest frames first", .flag = &sort},
+		{"demangle", NULL, "print C++ and Rust names as in the source", 'C', .bits = &flags,
+		 .bit = SYMD_DEMANGLE},
+		{"json", NULL, "print one line of JSON for each function", .flag = &json},
 		{0},
 	};
 	cli_parse(cli, options);
@@ -77,11 +63,11 @@ static int run(struct cli *cli, struct symd_error *err)
 	const struct symd_stack_size *entries;
 	size_t count;
 	int r = cli_open_module(cli, cli->args[0], 0, &module, err);
-	if (r < 0 || (r = symd_list_stack_sizes(module, settings.demangle ? SYMD_DEMANGLE : 0,
-						cli->result, &entries, &count, err)) < 0)
+	if (r < 0 ||
+	    (r = symd_list_stack_sizes(module, flags, cli->result, &entries, &count, err)) < 0)
 		return r;
 	if (count)
-		return print_entries(cli, &settings, entries, count, err);
+		return print_entries(cli, json, sort, entries, count, err);
 	console_warn(&cli->console,
 		     "%s has no stack sizes; compile it with clang -fstack-size-section",
 		     cli->args[0]);

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "render/json.h"
 #include "render/print.h"
 
@@ -36,13 +35,10 @@ static void print_jobs(struct buffer *out, const char *heading, const struct sym
 	buffer_append_text(out, count ? heading : "");
 	for (const struct symd_job *job = jobs; job < jobs + count; job++) {
 		buffer_printf(out, "  %6" PRIu64 " s  user %u  ", job->age_ms / 1000, job->uid);
-		text_append_escaped(out, job->subject);
-		buffer_append_text(out, ": ");
 		if (job->reason)
-			text_append_escaped(out, job->reason);
+			print_line(out, "%s: %s", job->subject, job->reason);
 		else
-			buffer_printf(out, "%u%%", job->percent_done);
-		buffer_append_char(out, '\n');
+			print_line(out, "%s: %u%%", job->subject, job->percent_done);
 	}
 }
 
@@ -66,13 +62,11 @@ static void print_jobs_json(struct buffer *out, const char *key, const struct sy
 static void print_status(struct buffer *out, const struct symd_daemon_info *info)
 {
 	uint64_t seconds = info->uptime_ms / 1000;
-	buffer_printf(out, "symd %s, pid %u, up %" PRIu64 ":%02u:%02u\nsocket  ", info->release,
-		      info->pid, seconds / 3600, (unsigned)(seconds / 60 % 60),
-		      (unsigned)(seconds % 60));
-	text_append_escaped(out, info->socket_path);
-	buffer_append_text(out, "\ncache   ");
-	text_append_escaped(out, info->cache_dir);
-	buffer_append_text(out, "\n\n");
+	print_line(out, "symd %s, pid %u, up %" PRIu64 ":%02u:%02u", info->release, info->pid,
+		   seconds / 3600, (unsigned)(seconds / 60 % 60), (unsigned)(seconds % 60));
+	print_line(out, "socket  %s", info->socket_path);
+	print_line(out, "cache   %s", info->cache_dir);
+	buffer_append_char(out, '\n');
 
 	for (size_t i = 0; i < info->counter_count; i++) {
 		const struct symd_counter *counter = &info->counters[i];

@@ -1,5 +1,4 @@
 #include "cli/commands.h"
-#include "cli/options.h"
 
 static int run(struct cli *cli, struct symd_error *err)
 {

@@ -11,7 +11,7 @@
 #define PAGE_BYTES 4096
 #define MAGIC_SIZE 4
 
-struct copy {
+struct core_copy {
 	int from;
 	int to;
 	uint64_t size;
@@ -21,19 +21,14 @@ struct copy {
 	uint8_t output[PIECE_SIZE];
 };
 
-static void copy_free(struct copy *copy)
+static void core_copy_clear(struct core_copy *copy)
 {
-	if (!copy)
-		return;
 	close_owned(&copy->to);
 	ZSTD_freeDStream(copy->zstd);
-	free(copy);
 }
 
-DEFINE_OWNED(copy, copy_free);
-
 /* Fills the input unless it ends. Returns how many bytes that took. */
-static ssize_t read_piece(struct copy *copy, struct symd_error *err)
+static ssize_t read_piece(struct core_copy *copy, struct symd_error *err)
 {
 	size_t size = 0;
 	for (ssize_t got = 1; got && size < PIECE_SIZE; size += (size_t)got)
@@ -49,7 +44,7 @@ static bool page_is_zero(const uint8_t *page, size_t left)
 }
 
 /* Most of a core is zeros, which become holes. */
-static int append(struct copy *copy, const uint8_t *data, size_t size, struct symd_error *err)
+static int append(struct core_copy *copy, const uint8_t *data, size_t size, struct symd_error *err)
 {
 	/* There is no use in copying the rest of something else. */
 	copy->done = copy->size == 0 && size >= SELFMAG && memcmp(data, ELFMAG, SELFMAG) != 0;
@@ -65,7 +60,7 @@ static int append(struct copy *copy, const uint8_t *data, size_t size, struct sy
 	return 0;
 }
 
-static int inflate_piece(struct copy *copy, size_t size, struct symd_error *err)
+static int inflate_piece(struct core_copy *copy, size_t size, struct symd_error *err)
 {
 	ZSTD_inBuffer in = {copy->input, size, 0};
 	ZSTD_outBuffer out = {copy->output, PIECE_SIZE, 0};
@@ -82,16 +77,12 @@ static int inflate_piece(struct copy *copy, size_t size, struct symd_error *err)
 	return r;
 }
 
-static int choose_decoder(struct copy *copy, size_t size, struct symd_error *err)
+static int choose_decoder(struct core_copy *copy, size_t size, struct symd_error *err)
 {
 	static const struct {
 		char magic[MAGIC_SIZE + 1];
 		const char *program;
-	} others[] = {{"\x1f\x8b", "gzip"},
-		      {"\xfd"
-		       "7zX",
-		       "xz"},
-		      {"\x04\x22\x4d\x18", "lz4"}};
+	} others[] = {{"\037\213", "gzip"}, {"\3757zX", "xz"}, {"\004\042\115\030", "lz4"}};
 	if (size < MAGIC_SIZE)
 		return 0;
 
@@ -126,36 +117,32 @@ static int open_scratch(struct symd_error *err)
 	return fd;
 }
 
-static int copy_all(struct copy *copy, struct symd_error *err)
+static int open_copy(int fd, struct symd_error *err)
 {
-	ssize_t size = read_piece(copy, err);
-	int r = size < 0 ? (int)size : choose_decoder(copy, (size_t)size, err);
-	if (r < 0 || (r = copy->to = open_scratch(err)) < 0)
+	SCOPED(core_copy) copy = {.from = fd, .to = -1};
+	ssize_t size = read_piece(&copy, err);
+	int r = size < 0 ? (int)size : choose_decoder(&copy, (size_t)size, err);
+	if (r < 0)
 		return r;
+	copy.to = open_scratch(err);
+	if (copy.to < 0)
+		return copy.to;
 
-	while (size > 0 && !copy->done) {
-		r = copy->zstd ? inflate_piece(copy, (size_t)size, err)
-			       : append(copy, copy->input, (size_t)size, err);
-		size = r < 0 ? r : copy->done ? 0 : read_piece(copy, err);
+	while (size > 0 && !copy.done) {
+		r = copy.zstd ? inflate_piece(&copy, (size_t)size, err)
+			      : append(&copy, copy.input, (size_t)size, err);
+		size = r < 0 ? r : copy.done ? 0 : read_piece(&copy, err);
 	}
-	if (size == 0 && ftruncate(copy->to, (off_t)copy->size) < 0)
+	if (size == 0 && ftruncate(copy.to, (off_t)copy.size) < 0)
 		return fail_errno(err, "cannot keep a copy of it");
-	return (int)size;
+	return size < 0 ? (int)size : MOVE_FD(copy.to);
 }
 
 int core_input_open(int fd, struct symd_error *err)
 {
 	char magic[SELFMAG];
-	if (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0) {
-		int same = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-		return same < 0 ? fail_errno(err, "cannot keep it open") : same;
-	}
-
-	OWNED(copy) copy = calloc(1, sizeof(*copy));
-	if (!copy)
-		return fail_memory(err, "copying it");
-	copy->from = fd;
-	copy->to = -1;
-	int r = copy_all(copy, err);
-	return r < 0 ? r : MOVE_FD(copy->to);
+	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return open_copy(fd, err);
+	int same = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return same < 0 ? fail_errno(err, "cannot keep it open") : same;
 }

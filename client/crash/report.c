@@ -67,12 +67,8 @@ static void json_heading(struct buffer *out, const struct symd_snapshot *snapsho
 		json_address(out, "fault_address", snapshot->fault_addr);
 	if (snapshot->truncated)
 		json_bool(out, "truncated", true);
-	if (*snapshot->warnings) {
-		json_open(out, "warnings", '[');
-		for (const char *const *warning = snapshot->warnings; *warning; warning++)
-			json_string(out, NULL, *warning);
-		json_close(out, "]");
-	}
+	if (*snapshot->warnings)
+		print_list_json(out, "warnings", snapshot->warnings);
 	json_open(out, "threads", '[');
 }
 
@@ -138,8 +134,7 @@ static bool is_same_frame(const struct symd_stack_frame *a, const struct symd_st
 	return a->pc == b->pc && a->flags == b->flags;
 }
 
-/* The recursion that covers most of the frames from the first on; or else one turn of that frame.
- */
+/* The recursion from the first frame on that covers the most; or else that frame, once. */
 static struct recursion find_recursion(const struct symd_stack_frame *frames, size_t count)
 {
 	struct recursion best = {.length = 1, .turns = 1};
@@ -219,16 +214,15 @@ static void text_heading(struct buffer *out, const struct symd_snapshot *snapsho
 	}
 	if (snapshot->has_fault_addr)
 		buffer_printf(out, ", at address 0x%" PRIx64, snapshot->fault_addr);
-	for (const char *const *warning = snapshot->warnings; *warning; warning++) {
-		buffer_append_text(out, "\nWarning: ");
-		text_append_escaped(out, *warning);
-	}
 	buffer_append_char(out, '\n');
+	for (const char *const *warning = snapshot->warnings; *warning; warning++)
+		print_line(out, "Warning: %s", *warning);
 }
 
 /* ---- Both ---- */
 
-int report_write(const struct symd_snapshot *snapshot, const struct report_options *options,
+int report_write(struct symd *symd, const struct symd_snapshot *snapshot,
+		 const struct report_options *options, struct symd_result *result,
 		 struct buffer *out, struct symd_error *err)
 {
 	struct symd_unwind_options how = {
@@ -238,8 +232,8 @@ int report_write(const struct symd_snapshot *snapshot, const struct report_optio
 		.symbolize_flags = options->symbolize_flags | SYMD_ELF_ADDRESSES,
 	};
 	const struct symd_stack *stacks;
-	int r = symd_unwind_stacks(options->symd, snapshot->samples, snapshot->thread_count, &how,
-				   options->result, &stacks, err);
+	int r = symd_unwind_stacks(symd, snapshot->samples, snapshot->thread_count, &how, result,
+				   &stacks, err);
 	if (r < 0)
 		return r;
 
@@ -248,7 +242,7 @@ int report_write(const struct symd_snapshot *snapshot, const struct report_optio
 		struct backtrace trace = {
 			.thread = &snapshot->threads[i],
 			.stack = &stacks[i],
-			.elf_addrs = symd_result_elf_addrs(options->result, stacks[i].answers),
+			.elf_addrs = symd_result_elf_addrs(result, stacks[i].answers),
 		};
 		(options->json ? json_thread : text_thread)(out, &trace);
 	}

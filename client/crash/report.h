@@ -7,13 +7,12 @@
 #include "base/error.h"
 
 struct report_options {
-	struct symd *symd;
-	struct symd_result *result; /* is overwritten */
 	bool json;
 	uint32_t symbolize_flags;
 	uint32_t frame_limit; /* 0 for the default */
 };
 
-/* Unwinds each thread, and appends the report. A failure appends nothing. */
-int report_write(const struct symd_snapshot *snapshot, const struct report_options *options,
+/* Unwinds each thread, and appends the report. Overwrites `result`. A failure appends nothing. */
+int report_write(struct symd *symd, const struct symd_snapshot *snapshot,
+		 const struct report_options *options, struct symd_result *result,
 		 struct buffer *out, struct symd_error *err);

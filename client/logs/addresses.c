@@ -6,8 +6,7 @@
 
 #define SPACED_PLUS " + "
 
-/* How many bytes at `at` separate two words. Web pages and word processors add the non-ASCII ones.
- */
+/* The length of the separator at `at`. Web pages and word processors add the non-ASCII ones. */
 static ALWAYS_INLINE size_t separator_length(const char *at)
 {
 	static const char *const wide[] = {"\u00a0", "\u200b", "\ufeff", "\u2018",

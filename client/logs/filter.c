@@ -55,7 +55,7 @@ int filter_log(const struct filter_options *options, struct symd_error *err)
 	if (!filter.result)
 		return fail_memory(err, "reading a log");
 
-	SCOPED(line_reader) reader = {.fd = options->fd, .name = options->name, .splits = true};
+	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input", .splits = true};
 	int r;
 	while ((r = line_reader_fill(&reader, err)) > 0) {
 		for (struct bytes line; line_reader_next_raw(&reader, &line);)

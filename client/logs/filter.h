@@ -1,4 +1,4 @@
-/* Copies a log, and expands the stack frames in it. */
+/* Copies a log from standard input, and expands the stack frames in it. */
 #pragma once
 
 #include "logs/options.h"

@@ -121,7 +121,7 @@ int expand_glibc_frame(struct filter *filter, struct log_line line, struct symd_
 	int r = filter_locate(filter, &name, &binary, err);
 	if (r < 0 || !binary->module)
 		return r;
-	struct symd_address address = {binary->module, 0, SYMD_RETURN_ADDRESS};
+	struct symd_address address = {.module = binary->module, .flags = SYMD_RETURN_ADDRESS};
 	const struct symd_answer *answer;
 	if ((r = resolve(filter, &trace, &address, err)) <= 0 ||
 	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer,

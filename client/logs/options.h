@@ -1,4 +1,4 @@
-/* Which log to filter, and what to do it with. */
+/* How to filter a log, and what to do it with. */
 #pragma once
 
 #include <symd.h>
@@ -6,8 +6,6 @@
 #include "render/console.h"
 
 struct filter_options {
-	int fd;           /* the log */
-	const char *name; /* of the log, for messages */
 	struct console *console;
 	uint32_t symbolize_flags;
 	const char *sysroot; /* or NULL */

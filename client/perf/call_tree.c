@@ -18,7 +18,7 @@ uint32_t call_tree_add_child(struct call_tree *tree, uint32_t parent, uint32_t i
 	if (tree->nodes.count == 0)
 		tree->nodes.items[tree->nodes.count++] = (struct call_node){0};
 	*child = tree->nodes.count;
-	tree->nodes.items[tree->nodes.count++] = (struct call_node){parent, item, 0, 0};
+	tree->nodes.items[tree->nodes.count++] = (struct call_node){.parent = parent, .item = item};
 	return (uint32_t)*child;
 }
 
@@ -73,20 +73,25 @@ bool call_tree_walk(const struct call_tree *tree, call_namer *name, const void *
 		struct extent *own = &extents[i], *parent = &extents[nodes[i].parent];
 		own->total = add_saturating(own->total, nodes[i].weight);
 		parent->total = add_saturating(parent->total, own->total);
-		parent->size += ++own->size;
+		own->size++;
+		parent->size += own->size;
 		order[i] = (uint32_t)i;
 	}
 	qsort_r(order + 1, count - 1, sizeof(*order), compare_nodes,
 		&(struct ordering){nodes, name, context});
 
-	ret->items[0] = (struct call_visit){nodes, .total = extents->total};
+	ret->items[0] = (struct call_visit){.node = nodes, .total = extents->total};
 	for (size_t i = 1; i < count; i++) {
 		struct extent *own = &extents[order[i]], *parent = &extents[nodes[order[i]].parent];
 		const struct call_visit *above = &ret->items[parent->position];
 		own->position = parent->position + 1 + parent->next_place;
-		ret->items[own->position] =
-			(struct call_visit){&nodes[order[i]], above->depth + 1,
-					    above->start + parent->next_start, own->total};
+		ret->items[own->position] = (struct call_visit){
+			.node = &nodes[order[i]],
+			.name = name(context, nodes[order[i]].item),
+			.depth = above->depth + 1,
+			.start = above->start + parent->next_start,
+			.total = own->total,
+		};
 		parent->next_place += own->size;
 		parent->next_start += own->total;
 	}

@@ -39,13 +39,13 @@ static inline uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, 
 
 void call_tree_count(struct call_tree *tree, uint32_t node, uint64_t weight);
 
-/* A node, as a walk meets it: after its parent, and after all that lies under its elder siblings.
- */
+/* A node, as a depth-first walk meets it. */
 struct call_visit {
 	const struct call_node *node;
-	uint32_t depth; /* 0 for the root */
-	uint64_t start; /* the weight of the nodes that came before it, its ancestors aside */
-	uint64_t total; /* its weight with all that lies under it */
+	const char *name; /* NULL for the root */
+	uint32_t depth;   /* 0 for the root */
+	uint64_t start;   /* the weight of the nodes that came before it, its ancestors aside */
+	uint64_t total;   /* its weight with all that lies under it */
 };
 
 typedef ARRAY(struct call_visit) call_walk;

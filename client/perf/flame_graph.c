@@ -62,10 +62,10 @@ static void append_colour(struct buffer *out, const char *name, enum flame_kind 
 }
 
 /* Each frame is a viewport of its own, which clips its label. */
-static void write_frame(const struct flame_graph *graph, const struct call_visit *visit,
-			double whole, struct buffer *out)
+static void write_frame(const struct call_visit *visit, const char *unit, double whole,
+			struct buffer *out)
 {
-	const char *name = visit->depth ? graph->name(graph->context, visit->node->item) : "all";
+	const char *name = visit->depth ? visit->name : "all";
 	double share = (double)visit->total / whole;
 	buffer_printf(out, "<svg x=\"%.5f%%\" y=\"%u\" width=\"%.5f%%\" height=\"%d\"%s><title>",
 		      100 * (double)visit->start / whole, HEADER_HEIGHT + visit->depth * ROW_HEIGHT,
@@ -73,7 +73,7 @@ static void write_frame(const struct flame_graph *graph, const struct call_visit
 	append_xml(out, name);
 	buffer_printf(
 		out, " (%" PRIu64 " %s, %.2f%%)</title><rect width=\"100%%\" height=\"%d\" fill=\"",
-		visit->total, graph->unit, 100 * share, ROW_HEIGHT - 1);
+		visit->total, unit, 100 * share, ROW_HEIGHT - 1);
 	append_colour(out, name,
 		      visit->depth ? visit->node->item & ((1 << FLAME_KIND_BITS) - 1)
 				   : FLAME_LABEL);
@@ -87,7 +87,7 @@ static bool is_shown(const struct call_visit *visit, double whole)
 	return visit->total && (double)visit->total >= NARROWEST * whole;
 }
 
-static void write_header(const struct flame_graph *graph, uint32_t rows, struct buffer *out)
+static void write_header(const char *title, uint32_t rows, struct buffer *out)
 {
 	buffer_printf(out,
 		      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -95,7 +95,7 @@ static void write_header(const struct flame_graph *graph, uint32_t rows, struct 
 		      "<style>%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
 		      "<text x=\"10\" y=\"25\" font-size=\"16\">",
 		      HEADER_HEIGHT + rows * ROW_HEIGHT + 10, style);
-	append_xml(out, graph->title);
+	append_xml(out, title);
 	buffer_append_text(
 		out, "</text>\n<text id=\"details\" x=\"10\" y=\"52\" fill=\"#555\">"
 		     "Callers lie above what they call. Click a frame to zoom; Esc resets.</text>\n"
@@ -107,17 +107,18 @@ static void write_header(const struct flame_graph *graph, uint32_t rows, struct 
 		     "/pattern/\"/></foreignObject></g>\n");
 }
 
-void flame_graph_write(const struct flame_graph *graph, struct buffer *out)
+void flame_graph_write(const call_walk *walk, const char *title, const char *unit,
+		       struct buffer *out)
 {
-	double whole = graph->walk->count ? (double)graph->walk->items->total : 0;
+	double whole = walk->count ? (double)walk->items->total : 0;
 	uint32_t rows = 0;
-	ARRAY_FOREACH(visit, graph->walk)
+	ARRAY_FOREACH(visit, walk)
 		rows = is_shown(visit, whole) ? MAX(rows, visit->depth + 1) : rows;
 
-	write_header(graph, rows, out);
+	write_header(title, rows, out);
 	buffer_append_text(out, "<g id=\"frames\">\n");
-	ARRAY_FOREACH(visit, graph->walk)
+	ARRAY_FOREACH(visit, walk)
 		if (is_shown(visit, whole))
-			write_frame(graph, visit, whole, out);
+			write_frame(visit, unit, whole, out);
 	buffer_printf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
 }

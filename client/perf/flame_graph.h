@@ -13,12 +13,6 @@ enum flame_kind {
 };
 #define FLAME_KIND_BITS 2
 
-struct flame_graph {
-	const char *title;
-	const char *unit; /* such as "samples" */
-	const call_walk *walk;
-	call_namer *name;
-	const void *context;
-};
-
-void flame_graph_write(const struct flame_graph *graph, struct buffer *out);
+/* `unit` is such as "samples". */
+void flame_graph_write(const call_walk *walk, const char *title, const char *unit,
+		       struct buffer *out);

@@ -93,7 +93,7 @@ static int finish_folded(struct output *output, struct symd_error *err)
 		lengths.count = MIN(lengths.count, visit->depth - 1);
 		line.size = lengths.count ? *array_last(&lengths) : 0;
 		buffer_append_text(&line, lengths.count ? ";" : "");
-		append_folded_name(&line, name_of(output->sites, visit->node->item));
+		append_folded_name(&line, visit->name);
 		if (line.failed || !array_push(&lengths, line.size))
 			return fail_memory(err, "writing stacks");
 		if (!visit->node->count)
@@ -111,16 +111,11 @@ static int finish_svg(struct output *output, struct symd_error *err)
 {
 	AUTO_FREE call_walk walk = {0};
 	int r = walk_tree(output, &walk, err);
+	const struct perf_options *options = output->options;
 	if (r == 0)
-		flame_graph_write(
-			&(struct flame_graph){
-				.title = output->options->title,
-				.unit = output->options->weighs_periods ? "events" : "samples",
-				.walk = &walk,
-				.name = name_of,
-				.context = output->sites,
-			},
-			&output->options->console->out);
+		flame_graph_write(&walk, options->title,
+				  options->weighs_periods ? "events" : "samples",
+				  &options->console->out);
 	return r;
 }
 

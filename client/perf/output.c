@@ -1,6 +1,7 @@
 #include "perf/output.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/text.h"
 
@@ -45,7 +46,7 @@ static bool is_named(const struct perf_event *event, const char *name)
 static bool wants_event(void *context, uint32_t index)
 {
 	const struct output *output = context;
-	const struct perf_event *events = output->sites->facts->events.items;
+	const struct perf_event *events = output->facts->events.items;
 	if (output->options->event_name)
 		return is_named(&events[index], output->options->event_name);
 	for (uint32_t i = 0; output->options->format->has_one_event && i < index; i++)
@@ -56,7 +57,7 @@ static bool wants_event(void *context, uint32_t index)
 
 static int check_events(const struct replay *replay, struct output *output, struct symd_error *err)
 {
-	const struct perf_facts *facts = output->sites->facts;
+	const struct perf_facts *facts = output->facts;
 	SCOPED(buffer) others = {0};
 	bool any_wanted = false;
 	for (uint32_t i = 0; i < facts->events.count; i++) {
@@ -85,6 +86,19 @@ static int take_stack(void *context, const struct perf_stack *stack, struct symd
 	return output->options->format->add(output, stack, err);
 }
 
+static void on_interrupt(UNUSED int signal)
+{
+}
+
+/* Ctrl+C is how a perf that writes to our pipe is ended, and its last samples come after that. */
+static void outlast_one_interrupt(void)
+{
+	struct sigaction before,
+		once = {.sa_handler = on_interrupt, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+	if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+		sigaction(SIGINT, &once, NULL);
+}
+
 int output_recording(struct perf_data *data, const struct perf_options *options,
 		     struct symd_error *err)
 {
@@ -100,21 +114,20 @@ int output_recording(struct perf_data *data, const struct perf_options *options,
 	if (r < 0)
 		return r;
 
-	SCOPED(output) output = {.options = options};
+	SCOPED(output) output = {.options = options, .facts = facts};
 	SCOPED(replay) replay = {
 		.options = options,
 		.data = data,
 		.tasks = {.options = options, .facts = facts, .locator = locator},
-		.sites = {.options = options,
-			  .facts = facts,
-			  .tasks = &replay.tasks,
-			  .needs_offsets = format->needs_offsets},
+		.sites = {.tasks = &replay.tasks, .needs_offsets = format->needs_offsets},
 		.wants = wants_event,
 		.take = take_stack,
 		.context = &output,
 	};
 	output.sites = &replay.sites;
 
+	if (!facts->size)
+		outlast_one_interrupt();
 	r = replay_run(&replay, err);
 	if (r < 0 || (r = check_events(&replay, &output, err)) < 0 ||
 	    (format->finish && (r = format->finish(&output, err)) < 0) ||

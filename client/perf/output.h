@@ -12,6 +12,7 @@ int output_recording(struct perf_data *data, const struct perf_options *options,
 
 struct output {
 	const struct perf_options *options;
+	const struct perf_facts *facts;
 	struct sites *sites;
 	uint64_t first_ns;
 	uint64_t last_ns;

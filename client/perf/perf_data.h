@@ -79,8 +79,7 @@ struct perf_record {
 		struct {
 			uint32_t parent_pid;
 			uint32_t parent_tid;
-			bool is_synthetic; /* it was running already, and has its own mapping
-					      records */
+			bool is_synthetic; /* it was running before the recording began */
 		} fork;
 		struct {
 			uint64_t start;

@@ -6,8 +6,6 @@
 /* Newer than some headers. */
 #define BRANCH_COUNTERS (1 << 19)
 
-#define BUILD_ID_ROOM 20
-
 struct decoding {
 	const struct perf_data *data;
 	const struct perf_event_attr *attr;
@@ -21,7 +19,7 @@ struct decoding {
 /* The size of those of these 64-bit fields that `bits` has. */
 static size_t words(uint64_t bits, uint64_t fields)
 {
-	return sizeof(uint64_t) * (size_t)__builtin_popcountll(bits & fields);
+	return sizeof(uint64_t) * count_bits(bits & fields);
 }
 
 static uint64_t field(struct decoding *d, uint64_t bit)
@@ -247,7 +245,10 @@ int perf_decode(const struct perf_data *data, const struct perf_event_header *he
 
 	bool is_sample = header->type == PERF_RECORD_SAMPLE;
 	uint32_t event = find_event(data, is_sample, *body);
-	struct decoding d = {data, &data->facts.events.items[event].attr, header->misc, body,
+	struct decoding d = {.data = data,
+			     .attr = &data->facts.events.items[event].attr,
+			     .misc = header->misc,
+			     .c = body,
 			     .arena = arena};
 	memset(ret, 0, sizeof(*ret));
 	if (is_sample)

@@ -9,7 +9,6 @@
 #define FILE_HEADER_SIZE 104
 #define SECTION_SIZE 16
 #define MAX_SECTION_SIZE (256 * MIB)
-#define BUILD_ID_ROOM 20
 #define MISC_BUILD_ID_SIZE (1 << 15)
 #define EVENT_UPDATE_NAME 2
 
@@ -237,8 +236,7 @@ static int read_features(struct perf_data *data, uint64_t bits, struct symd_erro
 {
 	SCOPED(buffer) table_bytes = {0};
 	SCOPED(buffer) bytes = {0};
-	const uint64_t position[] = {data->end,
-				     SECTION_SIZE * (uint64_t)__builtin_popcountll(bits)};
+	const uint64_t position[] = {data->end, SECTION_SIZE * (uint64_t)count_bits(bits)};
 	struct cursor where = cursor_over(bytes_of(position, sizeof(position)), false), table,
 		      section;
 	int r = read_section(data, &where, &table_bytes, &table, err);

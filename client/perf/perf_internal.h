@@ -10,6 +10,8 @@
 #include "base/hash.h"
 #include "perf/perf_data.h"
 
+#define BUILD_ID_ROOM 20
+
 /* Records that perf itself writes. */
 enum {
 	PERF_RECORD_HEADER_ATTR = 64,

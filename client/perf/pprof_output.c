@@ -44,7 +44,7 @@ static uint64_t event_node(const struct pprof_output *p, uint32_t event)
 /* Each event that has samples gets two values. */
 static void write_sample_types(struct pprof_output *p)
 {
-	const struct perf_facts *facts = p->output->sites->facts;
+	const struct perf_facts *facts = p->output->facts;
 	bool is_first = true;
 	for (uint32_t i = 0; i < facts->events.count; i++) {
 		if (!event_node(p, i))
@@ -70,7 +70,7 @@ static void write_sample(struct pprof_output *p, const struct call_node *leaf)
 		pprof_put_varint(&p->inner, (uint64_t)thread->item + 1);
 	pprof_put_message(&p->message, SAMPLE_LOCATION_IDS, &p->inner);
 
-	for (uint32_t i = 0; i < p->output->sites->facts->events.count; i++) {
+	for (uint32_t i = 0; i < p->output->facts->events.count; i++) {
 		if (!event_node(p, i))
 			continue;
 		bool is_its = event_node(p, i) == thread->parent;
@@ -127,10 +127,12 @@ static void write_location(struct pprof_output *p, size_t position)
 
 	for (uint32_t i = 0; i < site->frame_count; i++) {
 		const struct site_frame *frame = &sites->frames.items[site->first_frame + i];
-		pprof_put_line(&p->writer, &p->message,
-			       &(struct symd_frame){sites_string(sites, frame->function),
-						    sites_string(sites, frame->file), frame->line,
-						    frame->column, 0, frame->start_line});
+		struct symd_frame line = {.function = sites_string(sites, frame->function),
+					  .file = sites_string(sites, frame->file),
+					  .line = frame->line,
+					  .column = frame->column,
+					  .start_line = frame->start_line};
+		pprof_put_line(&p->writer, &p->message, &line);
 	}
 	pprof_put_message(&p->writer.out, PROFILE_LOCATION, &p->message);
 }

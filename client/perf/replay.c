@@ -299,9 +299,11 @@ static int take_kernel_mapping(struct replay *replay, const struct perf_mapping 
 static int take_kernel_symbol(struct replay *replay, const struct perf_record *record,
 			      struct symd_error *err)
 {
-	struct symd_jit_symbol symbol = {
-		record->kernel_symbol.start, record->kernel_symbol.size, record->kernel_symbol.name,
-		.origin = record->kernel_symbol.is_bpf ? "[bpf]" : PERF_KERNEL_NAME};
+	struct symd_jit_symbol symbol = {.start = record->kernel_symbol.start,
+					 .size = record->kernel_symbol.size,
+					 .name = record->kernel_symbol.name,
+					 .origin = record->kernel_symbol.is_bpf ? "[bpf]"
+										: PERF_KERNEL_NAME};
 	int r = flush(replay, err);
 	if (r < 0)
 		return r;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "perf/sites.h"
-#include "perf/tasks.h"
 
 /* How the user's part of a stack came about; an enum symd_stop if we walked it. */
 enum stack_source {

@@ -48,7 +48,7 @@ static void append_heading(struct output *output, const struct perf_stack *stack
 {
 	struct buffer *out = &output->options->console->out;
 	const struct perf_record *record = stack->record;
-	const struct perf_facts *facts = output->sites->facts;
+	const struct perf_facts *facts = output->facts;
 	const struct perf_event *event = &facts->events.items[record->sample.event];
 	append_thread(out, stack);
 	if (event->attr.sample_type & PERF_SAMPLE_CPU)

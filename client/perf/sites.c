@@ -145,7 +145,7 @@ static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 	if (!list_batch(sites, SITE_BINARY))
 		return 0;
 
-	const struct perf_options *options = sites->options;
+	const struct perf_options *options = sites->tasks->options;
 	const struct symd_answer *answer;
 	r = symd_symbolize(options->symd, sites->batch.items, sites->batch.count,
 			   options->symbolize_flags |
@@ -167,13 +167,14 @@ static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 
 static void open_kernel(struct sites *sites)
 {
+	const struct tasks *tasks = sites->tasks;
 	struct symd_kernel_options options = sites->kernel_options;
 	options.size = sizeof(options);
-	options.kallsyms = sites->options->kallsyms;
-	options.vmlinux = sites->options->vmlinux;
-	options.release = sites->facts->release;
-	options.locator = sites->tasks->locator;
-	symd_kernel_open(sites->options->symd, &options, &sites->kernel, &sites->kernel_problem);
+	options.kallsyms = tasks->options->kallsyms;
+	options.vmlinux = tasks->options->vmlinux;
+	options.release = tasks->facts->release;
+	options.locator = tasks->locator;
+	symd_kernel_open(tasks->options->symd, &options, &sites->kernel, &sites->kernel_problem);
 }
 
 static int symbolize_kernel(struct sites *sites, struct symd_error *err)
@@ -183,12 +184,12 @@ static int symbolize_kernel(struct sites *sites, struct symd_error *err)
 	if (!sites->kernel && !sites->kernel_problem.code)
 		open_kernel(sites);
 
+	const struct perf_options *options = sites->tasks->options;
 	const struct symd_answer *answer = NULL;
-	int r = sites->kernel
-			? symd_kernel_symbolize(sites->kernel, sites->batch.items,
-						sites->batch.count, sites->options->symbolize_flags,
-						sites->options->result, &answer, err)
-			: 0;
+	int r = sites->kernel ? symd_kernel_symbolize(sites->kernel, sites->batch.items,
+						      sites->batch.count, options->symbolize_flags,
+						      options->result, &answer, err)
+			      : 0;
 	FOREACH_NEW_SITE(site, sites) {
 		if (r < 0 || !is_asked(site, SITE_KERNEL))
 			continue;

@@ -42,8 +42,6 @@ struct binary_use {
 
 /* Failing to allocate sticks, and sites_symbolize() reports it. */
 struct sites {
-	const struct perf_options *options;
-	const struct perf_facts *facts;
 	const struct tasks *tasks;
 	bool needs_offsets; /* from the start of the symbol */
 

@@ -31,13 +31,13 @@ static void summarize_stacks(struct replay *replay)
 				     words[i]);
 }
 
-static bool lacks_debug_information(const struct sites *sites, const struct binary_use *use)
+static bool lacks_debug_information(const struct replay *replay, const struct binary_use *use)
 {
 	const struct symd_binary *binary = use->mapping.context;
 	if (!binary || !binary->module || *binary->path == '[')
 		return false;
-	return sites->options->symbolize_flags & SYMD_NO_LINES ? use->unnamed_count > 0
-							       : !use->has_lines;
+	return replay->options->symbolize_flags & SYMD_NO_LINES ? use->unnamed_count > 0
+								: !use->has_lines;
 }
 
 static void summarize_binaries(struct replay *replay)
@@ -45,7 +45,7 @@ static void summarize_binaries(struct replay *replay)
 	SCOPED(buffer) names = {0};
 	size_t count = 0;
 	ARRAY_FOREACH(use, &replay->sites.uses)
-		if (lacks_debug_information(&replay->sites, use) && count++ < MOST_NAMES)
+		if (lacks_debug_information(replay, use) && count++ < MOST_NAMES)
 			buffer_printf(&names, "%s%s", count > 1 ? ", " : "",
 				      ((const struct symd_binary *)use->mapping.context)->path);
 	if (count > MOST_NAMES)
@@ -69,7 +69,7 @@ void replay_summarize(struct replay *replay)
 		summarize_stacks(replay);
 		summarize_binaries(replay);
 		if (sites->kernel && sites->kernel->vmlinux_problem &&
-		    !(sites->options->symbolize_flags & SYMD_NO_LINES))
+		    !(replay->options->symbolize_flags & SYMD_NO_LINES))
 			console_warn(console, "the kernel has no source lines: %s",
 				     sites->kernel->vmlinux_problem);
 	}

@@ -274,8 +274,8 @@ static int apply_mapping(struct tasks *tasks, const struct perf_record *record,
 			 struct symd_error *err)
 {
 	const struct perf_mapping *recorded = &record->mapping;
-	struct symd_mapping mapping = {recorded->start,
-				       add_saturating(recorded->start, recorded->size),
+	struct symd_mapping mapping = {.start = recorded->start,
+				       .end = add_saturating(recorded->start, recorded->size),
 				       .file_offset = recorded->file_offset};
 	struct perf_process *process;
 	int r = tasks_get(tasks, record->pid, &process, err);

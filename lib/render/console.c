@@ -7,15 +7,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "render/print.h"
 
 #define ERASE_LINE "\r\033[K"
-
-VPRINTF(2) static void append_message(struct buffer *out, const char *format, va_list args)
-{
-	SCOPED(buffer) text = {0};
-	buffer_vprintf(&text, format, args);
-	text_append_escaped(out, buffer_text(&text));
-}
 
 void console_warn(struct console *console, const char *format, ...)
 {
@@ -23,7 +17,7 @@ void console_warn(struct console *console, const char *format, ...)
 	buffer_printf(&line, "%s: ", console->name);
 	va_list args;
 	va_start(args, format);
-	append_message(&line, format, args);
+	vprint_escaped(&line, format, args);
 	va_end(args);
 	console_progress_end(console);
 	fprintf(stderr, "%s\n", buffer_text(&line));
@@ -38,7 +32,7 @@ void console_progress(struct console *console, const char *format, ...)
 	SCOPED(buffer) line = {0};
 	va_list args;
 	va_start(args, format);
-	append_message(&line, format, args);
+	vprint_escaped(&line, format, args);
 	va_end(args);
 	/* A line that wraps could not be erased. */
 	fprintf(stderr, ERASE_LINE "%.*s", (window.ws_col ? window.ws_col : 80) - 1,

@@ -2,6 +2,38 @@
 
 #include "render/answer.h"
 
+void vprint_escaped(struct buffer *out, const char *format, va_list args)
+{
+	SCOPED(buffer) text = {0};
+	buffer_vprintf(&text, format, args);
+	text_append_escaped(out, buffer_text(&text));
+	out->failed |= text.failed;
+}
+
+void print_line(struct buffer *out, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	vprint_escaped(out, format, args);
+	va_end(args);
+	buffer_append_char(out, '\n');
+}
+
+void print_list(struct buffer *out, const char *before, const char *separator,
+		const char *const *items)
+{
+	for (size_t i = 0; items[i]; i++)
+		buffer_printf(out, "%s%s", i ? separator : before, items[i]);
+}
+
+void print_list_json(struct buffer *out, const char *key, const char *const *items)
+{
+	json_open(out, key, '[');
+	for (; *items; items++)
+		json_string(out, NULL, *items);
+	json_close(out, "]");
+}
+
 void print_position(struct buffer *out, const struct symd_frame *frame)
 {
 	if (!frame->file)

@@ -4,6 +4,15 @@
 #include "base/buffer.h"
 #include "model/model.h"
 
+/* As buffer_printf(), with control characters escaped. print_line() adds a newline. */
+VPRINTF(2) void vprint_escaped(struct buffer *out, const char *format, va_list args);
+PRINTF(2) void print_line(struct buffer *out, const char *format, ...);
+
+/* These take strings that end with NULL. `before` is printed only if there are any. */
+void print_list(struct buffer *out, const char *before, const char *separator,
+		const char *const *items);
+void print_list_json(struct buffer *out, const char *key, const char *const *items);
+
 /* What perf and LLVM's tools call frame `i`: the physical one goes by its symbol. Never NULL. */
 const char *frame_function(const struct symd_answer *answer, uint32_t i);
 

@@ -1,7 +1,6 @@
 #include "autofdo/formats/gcov.h"
 
 #include "base/cursor.h"
-#include "base/hash.h"
 
 #define MAGIC 0x67636461
 #define VERSION 2
@@ -109,7 +108,7 @@ static void read_functions(struct gcov_reader *reader)
 	}
 }
 
-int gcov_read(struct profile *profile, struct bytes file, struct symd_error *err)
+static int parse_file(struct profile *profile, struct bytes file, struct symd_error *err)
 {
 	struct gcov_reader reader = {.c = cursor_over(file, false), .profile = profile};
 	cursor_u32(&reader.c);
@@ -129,10 +128,15 @@ int gcov_read(struct profile *profile, struct bytes file, struct symd_error *err
 	return r;
 }
 
-struct writer {
-	struct buffer *out;
-	struct int_map name_indexes; /* by their numbers in the profile */
-};
+int gcov_read(struct profile *profile, struct line_reader *file, struct symd_error *err)
+{
+	int r;
+	while ((r = line_reader_fill(file, err)) > 0)
+		continue;
+	if (r == 0 && (r = parse_file(profile, buffer_bytes(&file->buffer), err)) < 0)
+		return fail_within(err, r, "%s", file->name);
+	return r;
+}
 
 static void put_word(struct buffer *out, uint32_t word)
 {
@@ -172,62 +176,66 @@ static void put_name(struct buffer *out, const char *name)
 	buffer_append_string(out, name, strlen(name));
 }
 
-/* Name 0 is empty, since gcc takes it for none. False when memory ran out. */
-static bool put_names(struct writer *writer, const struct profile *profile)
+/* The file's index of a name of the profile. A new name gets the next. */
+static uint32_t index_of(struct interner *indexes, uint32_t name)
 {
-	SCOPED(buffer) names = {0};
-	put_name(&names, "");
+	return intern_record(indexes, &name, sizeof(name));
+}
+
+/* Name 0 is empty, since gcc takes it for none. */
+static void put_names(struct buffer *out, struct interner *indexes, const struct profile *profile)
+{
+	index_of(indexes, 0);
+	put_name(out, "");
 	ARRAY_FOREACH(node, &profile->nodes) {
-		if ((*node)->kind == NODE_LINE || int_map_get(&writer->name_indexes, (*node)->name))
-			continue;
-		uint64_t *index = int_map_at(&writer->name_indexes, (*node)->name);
-		if (!index)
-			return false;
-		*index = writer->name_indexes.count;
-		put_name(&names, node_name(profile, *node));
+		uint32_t next = indexes->count;
+		if (index_of(indexes, (*node)->name) == next)
+			put_name(out, node_name(profile, *node));
 	}
-	put_section(writer->out, TAG_NAMES, (uint32_t)writer->name_indexes.count + 1);
-	buffer_append(writer->out, names.data, names.size);
-	return !names.failed;
 }
 
-static void put_line(struct writer *writer, const struct node *line)
+static void put_line(struct buffer *out, struct interner *indexes, const struct node *line)
 {
-	put_word(writer->out, count_children(line, NODE_TARGET));
-	put_count(writer->out, line->count);
+	put_word(out, count_children(line, NODE_TARGET));
+	put_count(out, line->count);
 	CHILDREN_FOREACH(target, line) {
-		put_word(writer->out, TARGET_KIND);
-		put_count(writer->out, int_map_get(&writer->name_indexes, target->name));
-		put_count(writer->out, target->count);
+		put_word(out, TARGET_KIND);
+		put_count(out, index_of(indexes, target->name));
+		put_count(out, target->count);
 	}
 }
 
-static void put_body(struct writer *writer, const struct node *function)
+static void put_body(struct buffer *out, struct interner *indexes, const struct node *function)
 {
-	put_word(writer->out, (uint32_t)int_map_get(&writer->name_indexes, function->name));
-	put_word(writer->out, count_children(function, NODE_LINE));
-	put_word(writer->out, count_children(function, NODE_CALL));
+	put_word(out, index_of(indexes, function->name));
+	put_word(out, count_children(function, NODE_LINE));
+	put_word(out, count_children(function, NODE_CALL));
 	CHILDREN_FOREACH(child, function) {
-		put_location(writer->out, child->location);
-		(child->kind == NODE_LINE ? put_line : put_body)(writer, child);
+		put_location(out, child->location);
+		(child->kind == NODE_LINE ? put_line : put_body)(out, indexes, child);
 	}
 }
 
-static bool put_file(struct writer *writer, const struct profile *profile)
+static int put_file(struct buffer *out, const struct profile *profile, struct symd_error *err)
 {
-	put_word(writer->out, MAGIC);
-	put_word(writer->out, VERSION);
-	put_word(writer->out, 0);
-	if (!put_names(writer, profile))
-		return false;
+	SCOPED(interner) indexes = {0};
+	SCOPED(buffer) names = {0};
+	put_names(&names, &indexes, profile);
+	if (names.failed || indexes.data.failed)
+		return fail_memory(err, "writing the profile");
 
-	put_section(writer->out, TAG_FUNCTIONS, count_children(&profile->root, NODE_FUNCTION));
+	put_word(out, MAGIC);
+	put_word(out, VERSION);
+	put_word(out, 0);
+	put_section(out, TAG_NAMES, indexes.count);
+	buffer_append(out, names.data, names.size);
+	put_section(out, TAG_FUNCTIONS, count_children(&profile->root, NODE_FUNCTION));
 	CHILDREN_FOREACH(function, &profile->root) {
-		put_count(writer->out, function->head);
-		put_body(writer, function);
+		put_count(out, function->head);
+		put_body(out, &indexes, function);
 	}
-	put_section(writer->out, TAG_MODULES, 0);
-	return true;
+	put_section(out, TAG_MODULES, 0);
+	return 0;
 }
 
 int gcov_write(const struct profile *profile, struct buffer *out, struct symd_error *err)
@@ -236,14 +244,9 @@ int gcov_write(const struct profile *profile, struct buffer *out, struct symd_er
 	 * then coincide it keeps the last: so add up the former, and end with the hottest of the
 	 * latter. */
 	SCOPED(profile) cut = {0};
-	profile_merge(&cut, &cut.root, &profile->root, &(struct merging){profile, 1, "."});
+	profile_merge(&cut, &cut.root, &profile->root,
+		      &(struct merging){.from = profile, .weight = 1, .name_ends = "."});
 	profile_sort(&cut, BY_OFFSET_HOTTEST_LAST);
 	int r = profile_check(&cut, err);
-	if (r < 0)
-		return r;
-
-	struct writer writer = {.out = out};
-	bool done = put_file(&writer, &cut);
-	int_map_clear(&writer.name_indexes);
-	return done ? 0 : fail_memory(err, "writing the profile");
+	return r < 0 ? r : put_file(out, &cut, err);
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "autofdo/formats/profile.h"
+#include "base/line_reader.h"
 
 /* Whether a file that starts with these bytes is one. */
 bool gcov_recognize(struct bytes start);
 
 /* Adds a whole file to `profile`. A total is taken to be the sum of the lines within. */
-int gcov_read(struct profile *profile, struct bytes file, struct symd_error *err);
+int gcov_read(struct profile *profile, struct line_reader *file, struct symd_error *err);
 
+/* A failure appends nothing. */
 int gcov_write(const struct profile *profile, struct buffer *out, struct symd_error *err);

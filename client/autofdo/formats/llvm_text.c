@@ -35,7 +35,9 @@ static bool take_location(const char **text, struct location *ret)
 	uint64_t offset, discriminator = 0;
 	if (!take_number(text, &offset))
 		return false;
-	if (**text == '.' && (++*text, !take_number(text, &discriminator)))
+	bool has_dot = **text == '.';
+	*text += has_dot;
+	if (has_dot && !take_number(text, &discriminator))
 		return false;
 	if (**text != ':' || offset > UINT16_MAX || discriminator > UINT32_MAX)
 		return false;

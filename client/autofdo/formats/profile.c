@@ -46,7 +46,8 @@ static struct node *find_or_add(struct profile *profile, struct node *parent, en
 			      .name = name,
 			      .number = position + 1,
 			      .kind = kind};
-	return parent->first_child = node;
+	parent->first_child = node;
+	return node;
 }
 
 struct node *profile_function(struct profile *profile, uint32_t name)

@@ -17,12 +17,11 @@ struct addr2line {
 };
 
 /* Callers take "??:0" for the end of an answer, so a frame that is known never prints that. */
-static void print_frame(const struct addr2line *a, const char *function,
-			const struct symd_frame *frame)
+static void print_frame(const struct addr2line *a, const struct symd_frame *frame)
 {
 	struct buffer *out = &a->cli->console.out;
 	if (a->functions) {
-		text_append_escaped(out, function ? function : "??");
+		text_append_escaped(out, frame->function ? frame->function : "??");
 		buffer_append_text(out, a->pretty ? " at " : "\n");
 	}
 	const char *file = frame->file ? frame->file : "??";
@@ -48,7 +47,7 @@ static void print_gnu_answer(const struct addr2line *a, uint64_t address,
 	for (uint32_t i = 0; i < (a->inlines ? answer->frame_count : !!answer->frame_count); i++) {
 		if (i && a->pretty)
 			buffer_append_text(out, " (inlined by) ");
-		print_frame(a, answer->frames[i].function, &answer->frames[i]);
+		print_frame(a, &answer->frames[i]);
 	}
 }
 
@@ -74,7 +73,8 @@ static int answer_query(void *context, const char *query, struct symd_error *err
 	int r = parse_address_word(word, a->section.elf_addr, a->cli->result, &address, err);
 	uint64_t offset = r == 0 ? address.address - a->section.elf_addr : 0;
 	if (r == 0 && offset < a->section.size)
-		r = symbolize_one(a->cli, address, a->demangle ? SYMD_DEMANGLE : 0, &answer, err);
+		r = symd_symbolize(a->cli->symd, &address, 1, a->demangle ? SYMD_DEMANGLE : 0,
+				   a->cli->result, &answer, err);
 	if (r < 0 && !is_bad_word(r))
 		return r;
 	print_gnu_answer(a, offset, is_plt_stub(answer) ? &unknown : answer);

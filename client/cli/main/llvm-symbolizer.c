@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/queries.h"
 #include "logs/addresses.h"
 #include "render/json.h"
@@ -29,7 +28,6 @@ struct symbolizer {
 	int no_functions;
 	uint64_t adjustment;
 	const char *module_name; /* of every query, or NULL */
-	struct buffer text;
 };
 
 struct llvm_query {
@@ -40,11 +38,6 @@ struct llvm_query {
 	const char *problem;
 	const struct symd_answer *answer;
 };
-
-static void symbolizer_clear(struct symbolizer *s)
-{
-	buffer_clear(&s->text);
-}
 
 /* ---- Printing ---- */
 
@@ -177,8 +170,7 @@ static enum verb take_verb(char **at)
 	return VERB_CODE;
 }
 
-/* pprof does not quote a path, whatever it holds; so one without quotes reaches to the last word.
- */
+/* pprof never quotes a path, so one without quotes reaches to the last word. */
 static const char *take_module_name(char **at)
 {
 	char *name = *at + strspn(*at, SPACE);
@@ -193,16 +185,6 @@ static const char *take_module_name(char **at)
 	return name + quoted;
 }
 
-static int open_module(struct symbolizer *s, const char *name, const struct symd_binary **ret,
-		       struct symd_error *err)
-{
-	SCOPED(buffer) id = {0};
-	bool is_id = starts_with(name, BUILD_ID_PREFIX) &&
-		     text_parse_hex(name + strlen(BUILD_ID_PREFIX), &id);
-	return cli_locate(s->cli, is_id ? "" : name, bytes_of(id.data, is_id ? id.size : 0),
-			  SYMD_LOCATE_IF_CHANGED, ret, err);
-}
-
 /* Unlike addr2line, it takes a number without "0x" for decimal. */
 static bool parse_number(const char *text, uint64_t *ret)
 {
@@ -215,22 +197,29 @@ static bool parse_number(const char *text, uint64_t *ret)
 static int look_up(struct symbolizer *s, struct llvm_query *query, const char *word,
 		   struct symd_error *err)
 {
+	const char *name = query->module_name;
+	SCOPED(buffer) id = {0};
+	bool is_id = starts_with(name, BUILD_ID_PREFIX) &&
+		     text_parse_hex(name + strlen(BUILD_ID_PREFIX), &id);
 	const struct symd_binary *binary;
-	int r = open_module(s, query->module_name, &binary, err);
+	int r = cli_locate(s->cli, is_id ? "" : name, bytes_of(id.data, is_id ? id.size : 0),
+			   SYMD_LOCATE_IF_CHANGED, &binary, err);
 	if (r < 0)
 		return r;
 	query->problem = binary->problem;
 	if (!binary->module || query->verb == VERB_FRAME)
 		return 0;
 
-	struct symd_address address = {binary->module, query->address - s->adjustment,
-				       query->verb == VERB_DATA ? SYMD_DATA : 0};
+	struct symd_address address = {.module = binary->module,
+				       .address = query->address - s->adjustment,
+				       .flags = query->verb == VERB_DATA ? SYMD_DATA : 0};
 	if (!query->has_address)
 		r = resolve_name(binary->module, bytes_of(word, strlen(word)), s->cli->result,
 				 &address.address, err);
 	if (r < 0)
 		return is_bad_word(r) ? 0 : r;
-	return symbolize_one(s->cli, address, s->demangle ? SYMD_DEMANGLE : 0, &query->answer, err);
+	return symd_symbolize(s->cli->symd, &address, 1, s->demangle ? SYMD_DEMANGLE : 0,
+			      s->cli->result, &query->answer, err);
 }
 
 static int answer_query(void *context, const char *text, struct symd_error *err)
@@ -256,19 +245,7 @@ static int answer_query(void *context, const char *text, struct symd_error *err)
 
 /* ---- The program ---- */
 
-static void take_names(struct symbolizer *s, const char *build_id, const char *adjustment)
-{
-	if (s->module_name && *s->module_name == '=')
-		s->module_name++; /* -e=FILE */
-	if (build_id) {
-		buffer_printf(&s->text, BUILD_ID_PREFIX "%s", build_id);
-		s->module_name = buffer_text(&s->text);
-	}
-	if (adjustment && !parse_number(adjustment, &s->adjustment))
-		cli_usage_error(s->cli, "--adjust-vma takes a number, not '%s'", adjustment);
-}
-
-/* LLVM puts no demand on these. */
+/* LLVM does not require the directory to exist. */
 static void take_debug_dir(struct cli *cli, const char *value)
 {
 	if (access(value, X_OK) == 0)
@@ -277,7 +254,7 @@ static void take_debug_dir(struct cli *cli, const char *value)
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	SCOPED(symbolizer) s = {.cli = cli, .demangle = true, .inlines = true};
+	struct symbolizer s = {.cli = cli, .demangle = true, .inlines = true};
 	const char *build_id = NULL, *adjustment = NULL;
 	bool markup = false;
 	const struct cli_option options[] = {
@@ -311,9 +288,18 @@ static int run(struct cli *cli, struct symd_error *err)
 		{0},
 	};
 	cli_parse(cli, options);
-	take_names(&s, build_id, adjustment);
+	if (adjustment && !parse_number(adjustment, &s.adjustment))
+		cli_usage_error(cli, "--adjust-vma takes a number, not '%s'", adjustment);
 	if (markup)
 		return cli_filter(cli, s.demangle ? SYMD_DEMANGLE : 0, err);
+
+	SCOPED(buffer) id_name = {0};
+	if (build_id) {
+		buffer_printf(&id_name, BUILD_ID_PREFIX "%s", build_id);
+		s.module_name = buffer_text(&id_name);
+	} else if (s.module_name && *s.module_name == '=') {
+		s.module_name++; /* -e=FILE */
+	}
 
 	bool is_array = s.style == STYLE_JSON && cli->arg_count;
 	buffer_append_text(&cli->console.out, is_array ? "[" : "");

@@ -1,8 +1,6 @@
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 
 /* In the order of --help. */
 static const struct command *const commands[] = {
@@ -45,23 +43,22 @@ static void print_overview(FILE *to)
 	      to);
 }
 
-static const struct command *find_by_name(const char *name)
+static const struct command *find_by_name(struct cli *cli, const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (strcmp(commands[i]->name, name) == 0)
 			return commands[i];
-	cli_usage_error(&(struct cli){.console.name = "symctl"}, "there is no command '%s'", name);
+	cli_usage_error(cli, "there is no command '%s'", name);
 }
 
 /* `symctl --server URL COMMAND` means `symctl COMMAND --server URL`. */
-static void move_command_first(int argc, char **argv)
+static void move_command_first(struct cli *cli, int argc, char **argv)
 {
 	if (argc < 2 || strncmp(argv[1], "--server", strlen("--server")) != 0)
 		return;
 	int position = strchr(argv[1], '=') ? 2 : 3;
 	if (position >= argc)
-		cli_usage_error(&(struct cli){.console.name = "symctl"},
-				"expected --server URL COMMAND");
+		cli_usage_error(cli, "expected --server URL COMMAND");
 	char *command = argv[position];
 	memmove(argv + 2, argv + 1, (size_t)(position - 1) * sizeof(*argv));
 	argv[1] = command;
@@ -69,22 +66,23 @@ static void move_command_first(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	move_command_first(argc, argv);
+	struct cli *cli = &(struct cli){.console.name = "symctl"};
+	move_command_first(cli, argc, argv);
 	if (argc < 2) {
 		print_overview(stderr);
 		return EXIT_USAGE;
 	}
 	if (strcmp(argv[1], "--version") == 0) {
 		printf("symctl %s\n", symd_version());
-		cli_exit_printed(&(struct cli){.console.name = "symctl"});
+		cli_exit_printed(cli);
 	}
 	if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 &&
 	    strcmp(argv[1], "help") != 0)
-		return cli_main("symctl", find_by_name(argv[1]), argc - 1, argv + 1);
+		return cli_main("symctl", find_by_name(cli, argv[1]), argc - 1, argv + 1);
 
 	if (argc > 2)
-		return cli_main("symctl", find_by_name(argv[2]), 2,
+		return cli_main("symctl", find_by_name(cli, argv[2]), 2,
 				(char *[]){argv[2], (char[]){"--help"}, NULL});
 	print_overview(stdout);
-	cli_exit_printed(&(struct cli){.console.name = "symctl"});
+	cli_exit_printed(cli);
 }
