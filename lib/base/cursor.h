@@ -46,6 +46,14 @@ static inline void cursor_skip(struct cursor *c, uint64_t size)
 	cursor_bytes(c, size);
 }
 
+/* A cursor from `offset` on, which has overrun if that is past the end. */
+static inline struct cursor cursor_from(struct bytes bytes, uint64_t offset, bool big_endian)
+{
+	struct cursor c = cursor_over(bytes, big_endian);
+	cursor_skip(&c, offset);
+	return c;
+}
+
 /* Steps over the next `size` bytes and returns a cursor confined to them. */
 static inline struct cursor cursor_slice(struct cursor *c, uint64_t size)
 {

@@ -10,6 +10,22 @@ static const struct part_converter *const converters[PART_KIND_COUNT] = {
 	[PART_UNWIND] = &unwind_converter,
 };
 
+void converter_write_segments(const struct image *image, struct part_writer *writer)
+{
+	part_writer_begin(writer, CHUNK_SEGMENTS);
+	ARRAY_FOREACH(header, &image->segments) {
+		struct symd_segment segment;
+		memset(&segment, 0, sizeof(segment)); /* its padding goes to disk too */
+		segment.elf_addr = header->p_vaddr;
+		segment.memory_size = header->p_memsz;
+		segment.file_offset = image->is_binary ? header->p_offset : 0;
+		segment.file_size = image->is_binary ? header->p_filesz : 0;
+		segment.flags = header->p_flags;
+		if (header->p_type == PT_LOAD)
+			part_writer_append(writer, &segment, sizeof(segment));
+	}
+}
+
 static int write_part(const struct part_converter *converter, struct convert_job job,
 		      struct symd_error *err)
 {

@@ -20,5 +20,4 @@ extern const struct part_converter unwind_converter;
 
 /* Writes the loaded segments as a chunk. A debug-only file's offsets are its own and not the
  * binary's, so they are left out. */
-void converter_write_segments(const struct image *image, const char *chunk,
-			      struct part_writer *writer);
+void converter_write_segments(const struct image *image, struct part_writer *writer);

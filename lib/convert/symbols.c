@@ -45,8 +45,8 @@ static bool add_plt(const struct convert_job *job, struct symbol_list *list)
 /* Every source adds its symbols, and the list merges duplicates. */
 static const struct symbol_source {
 	uint32_t (*inputs)(struct module_files *files); /* its INPUT_ bits; may be NULL */
-	bool (*add)(const struct convert_job *job,
-		    struct symbol_list *list); /* false without memory */
+							/* False when memory ran out. */
+	bool (*add)(const struct convert_job *job, struct symbol_list *list);
 } symbol_sources[] = {
 	{.inputs = elf_inputs, .add = add_elf_tables},
 	{.inputs = go_inputs, .add = go_symbols_add},
@@ -153,7 +153,7 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 		part_writer_add(job->writer, CHUNK_SEGMENTS, previous->segments,
 				previous->segment_count * sizeof(*previous->segments));
 	else
-		converter_write_segments(binary ? binary : best, CHUNK_SEGMENTS, job->writer);
+		converter_write_segments(binary ? binary : best, job->writer);
 	write_sections(best, &strings, job->writer);
 	write_stack_sizes(job->files, job->previous, job->writer);
 	symbol_list_write(&list, &strings, job->writer);

@@ -2,7 +2,6 @@
 
 #include "convert/converter.h"
 #include "convert/go/go.h"
-#include "convert/unwind/cfi_rules.h"
 #include "convert/unwind/stubs.h"
 
 static bool list_previous(const struct rule_job *job, UNUSED void *state, span_array *spans)
@@ -111,10 +110,10 @@ static int write_part(const struct rule_job *job, struct symd_error *err)
 
 	part_writer_add(job->writer, CHUNK_UNWIND_TARGET, &job->target, sizeof(job->target));
 	if (job->previous && !job->binary)
-		part_writer_add(job->writer, CHUNK_UNWIND_SEGMENTS, job->previous->segments,
+		part_writer_add(job->writer, CHUNK_SEGMENTS, job->previous->segments,
 				job->previous->segment_count * sizeof(*job->previous->segments));
 	else
-		converter_write_segments(job->layout, CHUNK_UNWIND_SEGMENTS, job->writer);
+		converter_write_segments(job->layout, job->writer);
 	unwind_builder_write(&builder, job->writer);
 	return 0;
 }

@@ -115,7 +115,8 @@ void address_map_write(struct part_writer *writer, const char *id, const uint64_
 		assert(row == 0 || starts[row] > starts[row - 1]);
 		if (row == 0 || starts[row] - starts[row - 1] > REGION_GAP) {
 			struct address_region next = {starts[row], (uint32_t)directory.count, 0};
-			if (!(ok = array_push(&regions, next)))
+			ok = array_push(&regions, next);
+			if (!ok)
 				break;
 		}
 		struct address_region *region = array_last(&regions);

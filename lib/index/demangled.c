@@ -7,12 +7,6 @@ int demangled_part_open(void *contents, const struct container *container, struc
 	return r < 0 ? r : container_strings(container, CHUNK_STRINGS, &part->strings, err);
 }
 
-uint32_t demangled_part_record_count(const void *contents)
-{
-	const struct demangled_part *part = contents;
-	return part->names.count;
-}
-
 int demangled_part_validate(const void *contents, struct symd_error *err)
 {
 	const struct demangled_part *part = contents;

@@ -10,10 +10,9 @@ struct demangled_part {
 	struct bytes strings;
 };
 
-/* For its row in kind.c. */
+/* For its row in part.c. */
 int demangled_part_open(void *contents, const struct container *container, struct symd_error *err);
 int demangled_part_validate(const void *contents, struct symd_error *err);
-uint32_t demangled_part_record_count(const void *contents);
 
 /* The source name of the parent's item `index`, whose own name is `mangled`. */
 static inline const char *demangled_name(const struct demangled_part *part, uint32_t index,

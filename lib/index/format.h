@@ -79,6 +79,7 @@ static inline bool header_improves_on(const struct part_header *part, const stru
 }
 
 #define CHUNK_BUILD_ID "buildid"
+#define CHUNK_SEGMENTS "segments"
 #define CHUNK_STRINGS "strings"
 #define CHUNK_NOTES "notes"   /* lines of text: what could not be read */
 #define CHUNK_WANTED "wanted" /* see wanted.h */

@@ -1,7 +1,5 @@
 #include "index/index.h"
 
-#include "index/segments.h"
-
 enum symd_status index_lacks_part(const struct symd_module *module, const char **ret_reason)
 {
 	*ret_reason = module->reason;

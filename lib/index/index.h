@@ -24,3 +24,27 @@ enum symd_status address_resolve(const struct symd_address *address, uint64_t *r
 				 const char **ret_reason);
 /* `address` itself as an ELF address, or SYMD_NO_ADDRESS. */
 uint64_t address_to_elf_addr(const struct symd_address *address);
+
+/* These two are for the load segments of a symbols or an unwind part. */
+static inline bool segments_hold(const struct symd_segment *segments, size_t count,
+				 uint64_t elf_addr)
+{
+	for (size_t i = 0; i < count; i++)
+		if (elf_addr - segments[i].elf_addr < segments[i].memory_size)
+			return true;
+	return false;
+}
+
+/* False unless a segment holds `file_offset`. */
+static inline bool segments_offset_to_addr(const struct symd_segment *segments, size_t count,
+					   uint64_t file_offset, uint64_t *ret_elf_addr)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t within = file_offset - segments[i].file_offset;
+		if (within < segments[i].file_size) {
+			*ret_elf_addr = segments[i].elf_addr + within;
+			return true;
+		}
+	}
+	return false;
+}

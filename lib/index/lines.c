@@ -44,12 +44,6 @@ static int validate_scopes(const struct lines_part *part, struct symd_error *err
 	return 0;
 }
 
-uint32_t lines_part_record_count(const void *contents)
-{
-	const struct lines_part *part = contents;
-	return part->map.row_count;
-}
-
 int lines_part_validate(const void *contents, struct symd_error *err)
 {
 	const struct lines_part *part = contents;

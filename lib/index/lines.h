@@ -59,7 +59,6 @@ struct lines_part {
 	struct bytes paths;
 };
 
-/* For its row in kind.c. */
+/* For its row in part.c. */
 int lines_part_open(void *contents, const struct container *container, struct symd_error *err);
 int lines_part_validate(const void *contents, struct symd_error *err);
-uint32_t lines_part_record_count(const void *contents);

@@ -5,6 +5,56 @@
 
 #include "index/wanted.h"
 
+/* `contents` is the kind's member of the union in struct part. */
+static const struct part_type {
+	const char *name;      /* also its file's */
+	enum part_kind parent; /* the kind that a companion belongs to; any other is its own */
+	/* Takes constant time. `contents` then points into the container's mapping. */
+	int (*open)(void *contents, const struct container *container, struct symd_error *err);
+	int (*validate)(const void *contents, struct symd_error *err);
+	/* Where the part keeps the length of its main table, whose first record is no item. */
+	size_t count_offset;
+} part_types[PART_KIND_COUNT] = {
+	[PART_SYMBOLS] = {"symbols", PART_SYMBOLS, symbols_part_open, symbols_part_validate,
+			  offsetof(struct part, symbols.symbols.count)},
+	[PART_LINES] = {"lines", PART_LINES, lines_part_open, lines_part_validate,
+			offsetof(struct part, lines.map.row_count)},
+	[PART_UNWIND] = {"unwind", PART_UNWIND, unwind_part_open, unwind_part_validate,
+			 offsetof(struct part, unwind.map.row_count)},
+	[PART_DEMANGLED_SYMBOLS] = {"demangled-symbols", PART_SYMBOLS, demangled_part_open,
+				    demangled_part_validate,
+				    offsetof(struct part, demangled.names.count)},
+	[PART_DEMANGLED_LINES] = {"demangled-lines", PART_LINES, demangled_part_open,
+				  demangled_part_validate,
+				  offsetof(struct part, demangled.names.count)},
+};
+
+const char *part_kind_name(enum part_kind kind)
+{
+	return part_types[kind].name;
+}
+
+enum part_kind part_kind_parent(enum part_kind kind)
+{
+	return part_types[kind].parent;
+}
+
+enum part_kind part_kind_named(const char *name)
+{
+	enum part_kind kind = 0;
+	while (kind < PART_KIND_COUNT && strcmp(name, part_kind_name(kind)) != 0)
+		kind++;
+	return kind;
+}
+
+enum part_kind part_kind_companion(enum part_kind parent)
+{
+	enum part_kind kind = 0;
+	while (kind < PART_KIND_COUNT && (kind == parent || part_kind_parent(kind) != parent))
+		kind++;
+	return kind;
+}
+
 /* The members of a union share their address. */
 static void *contents_of(const struct part *part)
 {
@@ -94,7 +144,8 @@ void part_unref(struct part *part)
 
 uint64_t part_item_count(const struct part *part)
 {
-	uint32_t record_count = part_types[part->header->kind].record_count(contents_of(part));
+	uint32_t record_count =
+		load_u32((const char *)part + part_types[part->header->kind].count_offset);
 	return record_count ? record_count - 1 : 0;
 }
 

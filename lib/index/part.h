@@ -5,7 +5,6 @@
 
 #include "base/cursor.h"
 #include "index/demangled.h"
-#include "index/kind.h"
 #include "index/lines.h"
 #include "index/symbols.h"
 #include "index/unwind.h"
@@ -24,6 +23,19 @@ struct part {
 		struct demangled_part demangled;
 	};
 };
+
+/* Such as "demangled-lines". */
+const char *part_kind_name(enum part_kind kind);
+/* The kind that a companion belongs to; any other is its own. */
+enum part_kind part_kind_parent(enum part_kind kind);
+/* These give PART_KIND_COUNT if there is none. */
+enum part_kind part_kind_named(const char *name);
+enum part_kind part_kind_companion(enum part_kind parent);
+
+static inline bool part_kind_is_companion(enum part_kind kind)
+{
+	return part_kind_parent(kind) != kind;
+}
 
 /* Maps the file in constant time; `fd` stays the caller's. Fails with EPROTONOSUPPORT for a format
  * that this build cannot read, and with EBADMSG for damage. Look things up only in a part that

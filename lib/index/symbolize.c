@@ -3,8 +3,6 @@
  * The passes avoid branches that depend on the address, which no predictor could learn. */
 #include "index/symbolize.h"
 
-#include "index/segments.h"
-
 #define BLOCK_SIZE 64
 
 /* One address on its way through the passes. */

@@ -43,12 +43,6 @@ int symbols_part_open(void *contents, const struct container *container, struct 
 	return r;
 }
 
-uint32_t symbols_part_record_count(const void *contents)
-{
-	const struct symbols_part *part = contents;
-	return part->symbols.count;
-}
-
 int symbols_part_validate(const void *contents, struct symd_error *err)
 {
 	const struct symbols_part *part = contents;

@@ -5,7 +5,6 @@
 #include "index/table.h"
 
 #define CHUNK_MODULE "module"
-#define CHUNK_SEGMENTS "segments"
 #define CHUNK_SECTIONS "sections"
 #define CHUNK_SYMBOL_MAP "map"
 #define CHUNK_SYMBOL_ROWS "rows"
@@ -79,10 +78,9 @@ struct symbols_part {
 	size_t stack_size_count;
 };
 
-/* For its row in kind.c. */
+/* For its row in part.c. */
 int symbols_part_open(void *contents, const struct container *container, struct symd_error *err);
 int symbols_part_validate(const void *contents, struct symd_error *err);
-uint32_t symbols_part_record_count(const void *contents);
 
 /* Which of `bucket_count` buckets lists the symbols of that name. */
 uint32_t symbols_name_bucket(struct bytes name, uint32_t bucket_count);

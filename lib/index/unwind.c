@@ -9,8 +9,8 @@ static int open_target(struct unwind_part *part, const struct container *contain
 	if (chunk.size < sizeof(part->target))
 		return fail_damaged(err, CHUNK_UNWIND_TARGET, "it is missing or too short");
 	memcpy(&part->target, chunk.data, sizeof(part->target));
-	return container_array(container, CHUNK_UNWIND_SEGMENTS, sizeof(*part->segments),
-			       &part->segments, &part->segment_count, err);
+	return container_array(container, CHUNK_SEGMENTS, sizeof(*part->segments), &part->segments,
+			       &part->segment_count, err);
 }
 
 static int open_rules(struct unwind_part *part, const struct container *container,
@@ -77,12 +77,6 @@ static int validate_rule(const struct unwind_part *part, const struct stored_rul
 	if (rule->source >= RULE_SOURCE_COUNT)
 		return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's source is unknown");
 	return 0;
-}
-
-uint32_t unwind_part_record_count(const void *contents)
-{
-	const struct unwind_part *part = contents;
-	return part->map.row_count;
 }
 
 int unwind_part_validate(const void *contents, struct symd_error *err)

@@ -6,7 +6,6 @@
 #include "index/table.h"
 
 #define CHUNK_UNWIND_TARGET "target"
-#define CHUNK_UNWIND_SEGMENTS "segments"
 #define CHUNK_UNWIND_MAP "map"
 #define CHUNK_UNWIND_ROWS "rows"
 #define CHUNK_UNWIND_BUCKETS "buckets"
@@ -57,18 +56,8 @@ struct unwind_target {
 	uint16_t big_endian;
 };
 
-/* For writers: a symd_segment whose `flags` cover its padding, so that this is written as zeros. */
-struct padded_segment {
-	uint64_t elf_addr;
-	uint64_t memory_size;
-	uint64_t file_offset;
-	uint64_t file_size; /* 0 until the binary itself has been seen */
-	uint64_t flags;     /* the ELF p_flags */
-};
-
 _Static_assert(sizeof(struct stored_rule) == 32 && sizeof(struct rule_shortcut) == 8 &&
-		       sizeof(struct unwind_target) == 8 &&
-		       sizeof(struct padded_segment) == sizeof(struct symd_segment),
+		       sizeof(struct unwind_target) == 8 && sizeof(struct symd_segment) == 40,
 	       "on disk");
 
 struct unwind_part {
@@ -86,10 +75,9 @@ struct unwind_part {
 	struct unwind_target target;
 };
 
-/* For its row in kind.c. */
+/* For its row in part.c. */
 int unwind_part_open(void *contents, const struct container *container, struct symd_error *err);
 int unwind_part_validate(const void *contents, struct symd_error *err);
-uint32_t unwind_part_record_count(const void *contents);
 
 static inline uint32_t unwind_part_row_rule(const struct unwind_part *part, uint32_t row)
 {

@@ -1,6 +1,6 @@
 #include "render/answer.h"
 
-void json_frame_members(struct buffer *out, const struct symd_frame *frame)
+static void json_frame_members(struct buffer *out, const struct symd_frame *frame)
 {
 	json_string(out, "function", frame->function);
 	json_string(out, "file", frame->file);

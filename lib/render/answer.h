@@ -6,9 +6,6 @@
 #include "render/json.h"
 #include "unwind/step.h"
 
-/* The frame's members, into an object that is open. */
-void json_frame_members(struct buffer *out, const struct symd_frame *frame);
-
 /* Each of these writes one object. */
 void json_answer(struct buffer *out, uint64_t address, const struct symd_answer *answer);
 void json_matches(struct buffer *out, const char *name, const struct symd_match *matches,

@@ -5,7 +5,8 @@
 #include "unwind/arch.h"
 #include "unwind/instruction.h"
 
-void print_register(struct buffer *out, uint32_t machine, uint64_t column)
+/* Such as "rbp"; "reg17" for one that has no name. */
+static void print_register(struct buffer *out, uint32_t machine, uint64_t column)
 {
 	const struct arch *arch = column <= UINT16_MAX ? arch_find(machine) : NULL;
 	const char *name = arch ? arch_register_name(arch, (unsigned)column) : NULL;

@@ -5,8 +5,6 @@
 #include "render/json.h"
 #include "unwind/rules.h"
 
-/* Such as "rbp"; "reg17" for one that has no name. */
-void print_register(struct buffer *out, uint32_t machine, uint64_t column);
 /* With no newline. */
 void print_rule(struct buffer *out, const struct symd_rule *rule);
 /* One object. */

@@ -69,8 +69,7 @@ static uint64_t get(struct evaluator *e, uint64_t column)
 static void jump(struct evaluator *e, uint64_t distance)
 {
 	uint64_t target = e->code.size - cursor_left(&e->at) + distance;
-	e->at = cursor_over(e->code, false);
-	cursor_skip(&e->at, target);
+	e->at = cursor_from(e->code, target, false);
 }
 
 static int64_t as_signed(const struct evaluator *e, uint64_t value)

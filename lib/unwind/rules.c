@@ -2,8 +2,6 @@
  * prefetches for the next. */
 #include "unwind/rules.h"
 
-#include "index/segments.h"
-
 #define BLOCK_SIZE 32
 
 static const struct indexed_rule lacks_binary = {.status = SYMD_NEEDS_FILE,

@@ -28,8 +28,7 @@ static enum symd_stop find_cfa(struct thread *thread, const struct symd_rule *ru
 }
 
 /* In an epilogue, compilers go on saying that a register is saved after it has been popped. A
- * sample starts at the stack pointer and so lacks the slot; but the register is restored by then.
- */
+ * sample starts at the stack pointer and so lacks the slot, but the register has its value. */
 static bool was_popped(struct thread *thread, const struct symd_rule *rule, unsigned column,
 		       uint64_t slot_addr)
 {

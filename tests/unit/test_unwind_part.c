@@ -1,5 +1,5 @@
 /* Parts of this very program: what they are built from, and what damage to them is caught. */
-#include "index/segments.h"
+#include "index/index.h"
 #include "unwind_parts.h"
 
 static struct image *open_self(void)

@@ -37,9 +37,9 @@ struct test_part test_part_build(const struct unwind_builder *builder)
 	AUTO_CLOSE int fd = scratch_file();
 	SCOPED(part_writer) writer = start(fd);
 	struct unwind_target target = {builder->arch->machine, builder->arch->word_size, false};
-	struct padded_segment code = {0, UINT32_MAX, 0, UINT32_MAX, PF_R | PF_X};
+	static const struct symd_segment code = {0, UINT32_MAX, 0, UINT32_MAX, PF_R | PF_X};
 	part_writer_add(&writer, CHUNK_UNWIND_TARGET, &target, sizeof(target));
-	part_writer_add(&writer, CHUNK_UNWIND_SEGMENTS, &code, sizeof(code));
+	part_writer_add(&writer, CHUNK_SEGMENTS, &code, sizeof(code));
 	unwind_builder_write(builder, &writer);
 	return finish(&writer);
 }

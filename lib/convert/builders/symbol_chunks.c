@@ -28,12 +28,6 @@ static bool write_rows(const span_array *spans, struct part_writer *writer)
 	return true;
 }
 
-static uint32_t add_version(struct interner *strings, const struct symbol *symbol)
-{
-	return symbol->version ? intern_string(strings, symbol->version, strlen(symbol->version))
-			       : 0;
-}
-
 /* The names will follow `strings`, in the order of the symbols. */
 static bool write_symbols(const struct symbol_list *list, struct interner *strings,
 			  struct part_writer *writer)
@@ -50,13 +44,15 @@ static bool write_symbols(const struct symbol_list *list, struct interner *strin
 		    !array_push(&bases, symbol->start))
 			return false;
 
+		const char *version = symbol->version ? symbol->version : "";
 		bool repeats_version = i > 1 && symbol->version == symbol[-1].version;
 		uint64_t *record = records[i];
 		record[SYMBOL_BASE] = bases.count - 1;
 		record[SYMBOL_OFFSET] = symbol->start - *array_last(&bases);
 		record[SYMBOL_SIZE] = MIN(symbol->size, MAX_SYMBOL_SIZE);
-		record[SYMBOL_VERSION] = repeats_version ? records[i - 1][SYMBOL_VERSION]
-							 : add_version(strings, symbol);
+		record[SYMBOL_VERSION] = repeats_version
+						 ? records[i - 1][SYMBOL_VERSION]
+						 : intern_string(strings, version, strlen(version));
 		record[SYMBOL_FLAGS] = symbol->flags;
 	}
 	for (size_t i = 1, offset = strings->data.size; i < count; i++) {

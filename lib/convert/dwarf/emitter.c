@@ -168,11 +168,13 @@ static bool is_visible(struct emitter *emitter)
 	return true;
 }
 
-int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die,
-			   const struct entry_attributes *entry, struct symd_error *err)
+int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die, struct symd_error *err)
 {
+	struct entry_attributes entry;
 	emitter->ranges.count = 0;
-	int r = ranges_read(emitter->unit, entry, 0, &emitter->ranges, err);
+	int r = entry_read(die, &entry, err);
+	if (r >= 0)
+		r = ranges_read(emitter->unit, &entry, 0, &emitter->ranges, err);
 	if (r < 0 || emitter->ranges.count == 0)
 		return r;
 	uint64_t entry_addr = emitter->ranges.items[0].start;
@@ -206,23 +208,28 @@ int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die,
 	return 1;
 }
 
-int emitter_add_call(struct emitter *emitter, Dwarf_Die *die, struct entry_attributes *entry,
-		     uint32_t parent, struct symd_error *err)
+int emitter_add_call(struct emitter *emitter, Dwarf_Die *die, uint32_t parent,
+		     struct symd_error *err)
 {
+	struct entry_attributes entry;
+	int r = entry_read(die, &entry, err);
+	if (r < 0)
+		return r;
+
 	const struct unit *unit = emitter->unit;
 	struct instance instance = {
 		.origin = *die,
 		.parent = parent,
-		.call = {entry_has(entry, AT_CALL_FILE)
-				 ? (uint32_t)unit_number(unit, entry, AT_CALL_FILE)
-				 : UINT32_MAX,
-			 (uint32_t)unit_number(unit, entry, AT_CALL_LINE),
-			 (uint32_t)unit_number(unit, entry, AT_CALL_COLUMN),
-			 (uint32_t)unit_number(unit, entry, AT_DISCRIMINATOR)},
+		.call.path = entry_has(&entry, AT_CALL_FILE)
+				     ? (uint32_t)unit_number(unit, &entry, AT_CALL_FILE)
+				     : UINT32_MAX,
+		.call.line = (uint32_t)unit_number(unit, &entry, AT_CALL_LINE),
+		.call.column = (uint32_t)unit_number(unit, &entry, AT_CALL_COLUMN),
+		.call.discriminator = (uint32_t)unit_number(unit, &entry, AT_DISCRIMINATOR),
 	};
-	int r = ranges_read(unit, entry, emitter->instances.count, &emitter->spans, err);
-	if (r >= 0 && entry_has(entry, AT_ORIGIN))
-		r = declaration_follow(emitter->declarations, unit, entry, AT_ORIGIN,
+	r = ranges_read(unit, &entry, emitter->instances.count, &emitter->spans, err);
+	if (r >= 0 && entry_has(&entry, AT_ORIGIN))
+		r = declaration_follow(emitter->declarations, unit, &entry, AT_ORIGIN,
 				       &instance.origin, err);
 	if (r < 0)
 		return r;

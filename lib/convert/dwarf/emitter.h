@@ -38,8 +38,7 @@ struct emitter {
 	uint32_t problem;         /* a string of the builder: what its answers lack */
 	struct int_map functions; /* from an origin's address to the builder's function plus 1 */
 	ARRAY(struct emitted_function) emitted;
-	struct int_map
-		emitted_at; /* from an entry address plus 1 to an index in `emitted` plus 1 */
+	struct int_map emitted_at; /* from an entry address to an index in `emitted`, each plus 1 */
 
 	/* The function. */
 	struct source_function function;
@@ -56,11 +55,10 @@ void emitter_clear(struct emitter *emitter);
 void emitter_begin_unit(struct emitter *emitter, struct unit *unit, size_t unit_index);
 
 /* Starts on a function. Returns 1, or 0 if it has no code in the module. */
-int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die,
-			   const struct entry_attributes *entry, struct symd_error *err);
+int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die, struct symd_error *err);
 /* Returns the number of the new instance, which was inlined into `parent`. */
-int emitter_add_call(struct emitter *emitter, Dwarf_Die *die, struct entry_attributes *entry,
-		     uint32_t parent, struct symd_error *err);
+int emitter_add_call(struct emitter *emitter, Dwarf_Die *die, uint32_t parent,
+		     struct symd_error *err);
 int emitter_end_function(struct emitter *emitter, struct symd_error *err);
 
 /* Emits the rows that no function has claimed, such as those of assembly. Returns whether a

@@ -98,9 +98,9 @@ int line_header_read(struct unit *unit, struct symd_error *err)
 	if (!entry_has(&unit->root, AT_LINE_PROGRAM))
 		return 0;
 
-	struct cursor section =
-		cursor_over(unit->files.own->sections[DEBUG_LINE], unit->encoding.big_endian);
-	cursor_skip(&section, unit_number(unit, &unit->root, AT_LINE_PROGRAM));
+	struct cursor section = cursor_from(unit->files.own->sections[DEBUG_LINE],
+					    unit_number(unit, &unit->root, AT_LINE_PROGRAM),
+					    unit->encoding.big_endian);
 	int r = read_header(unit, &section, err);
 	if (r < 0)
 		header->files.count = 0;

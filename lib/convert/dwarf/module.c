@@ -6,20 +6,10 @@
 static bool read_code_map(struct module_files *files, const struct image *debug,
 			  struct code_map *code)
 {
-	AUTO_FREE span_array sections = {0};
-	ARRAY_FOREACH(section, &debug->sections) {
-		const GElf_Shdr *header = &section->header;
-		struct span span = {header->sh_addr,
-				    add_saturating(header->sh_addr, header->sh_size), 0, 0};
-		if ((header->sh_flags & SHF_ALLOC) && (header->sh_flags & SHF_EXECINSTR) &&
-		    !array_push(&sections, span))
-			return false;
-	}
-
 	const struct image *full = files_symtab(files);
 	const struct image *binary =
 		debug->header.e_machine == EM_PPC64 ? files_binary(files) : NULL;
-	return spans_flatten(&sections, &code->sections) &&
+	return image_list_code(debug, &code->sections) &&
 	       elf_symbols_add(full ? full : debug, full ? &full->symtab : &debug->dynsym, binary,
 			       &code->symbols) &&
 	       symbol_list_finish(&code->symbols);

@@ -75,24 +75,17 @@ static bool next_in_rnglists(struct range_list *list)
 
 static struct cursor find_list(const struct unit *unit, struct value where)
 {
-	struct cursor c = cursor_over(unit->range_lists, unit->encoding.big_endian);
-	if (where.form != DW_FORM_rnglistx) {
-		cursor_skip(&c, where.number);
+	bool is_index = where.form == DW_FORM_rnglistx;
+	struct cursor c =
+		cursor_from(unit->range_lists, is_index ? unit->range_index_base : where.number,
+			    unit->encoding.big_endian);
+	if (!is_index)
 		return c;
-	}
 
-	cursor_skip(&c, unit->range_index_base);
 	struct cursor offsets = c;
 	cursor_skip(&offsets, MIN(where.number, UINT32_MAX) * unit->encoding.offset_size);
 	cursor_skip(&c, cursor_uint(&offsets, unit->encoding.offset_size));
 	return offsets.overrun ? offsets : c;
-}
-
-static int add_range(const struct span *range, span_array *out, struct symd_error *err)
-{
-	if (range->start < range->end && !array_push(out, *range))
-		return fail_memory(err, "reading address ranges");
-	return 0;
 }
 
 static int read_list(const struct unit *unit, struct value where, uint64_t value, span_array *out,
@@ -105,9 +98,8 @@ static int read_list(const struct unit *unit, struct value where, uint64_t value
 		.range = {.rank = value, .value = value},
 	};
 	while (unit->encoding.version < 5 ? next_in_ranges(&list) : next_in_rnglists(&list)) {
-		int r = add_range(&list.range, out, err);
-		if (r < 0)
-			return r;
+		if (list.range.start < list.range.end && !array_push(out, list.range))
+			return fail_memory(err, "reading address ranges");
 		list.range.end = 0;
 	}
 	return list.c.overrun ? fail(err, EBADMSG, "a range list is damaged or missing") : 0;
@@ -129,5 +121,7 @@ int ranges_read(const struct unit *unit, const struct entry_attributes *entry, u
 		return fail(err, EBADMSG, "an entry's address is damaged or missing");
 	if (is_length)
 		range.end = add_saturating(range.start, high.number);
-	return add_range(&range, out, err);
+	if (range.start < range.end && !array_push(out, range))
+		return fail_memory(err, "reading address ranges");
+	return 0;
 }

@@ -79,8 +79,8 @@ static bool find_slices(const struct debug_data *package, uint64_t id,
 		if (section == DEBUG_SECTION_COUNT)
 			continue;
 		uint64_t cell = (row - 1) * index.column_count + column;
-		struct cursor c = cursor_over(package->sections[section], false);
-		cursor_skip(&c, read_cell(index.offsets, cell, 4));
+		struct cursor c = cursor_from(package->sections[section],
+					      read_cell(index.offsets, cell, 4), false);
 		slices[section] = cursor_bytes(&c, read_cell(index.sizes, cell, 4));
 	}
 	return row != 0;

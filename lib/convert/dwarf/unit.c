@@ -23,8 +23,8 @@ struct value unit_value(const struct unit *unit, const struct entry_attributes *
 static bool read_indexed(const struct unit *unit, struct bytes table, uint64_t index, uint8_t size,
 			 uint64_t *ret)
 {
-	struct cursor c = cursor_over(table, unit->encoding.big_endian);
-	cursor_skip(&c, MIN(index, table.size) * size);
+	struct cursor c =
+		cursor_from(table, MIN(index, table.size) * size, unit->encoding.big_endian);
 	*ret = cursor_uint(&c, size);
 	return !c.overrun;
 }
@@ -79,8 +79,7 @@ static struct bytes bytes_from(struct bytes whole, uint64_t offset)
 				   : (struct bytes){0};
 }
 
-/* A split unit states no bases: its tables start after their headers, which DWARF 4 does not have.
- */
+/* A split unit states no bases: its tables start after their headers. DWARF 4 has no headers. */
 static uint64_t base_of(const struct unit *unit, enum attribute attribute,
 			unsigned header_body_size)
 {
@@ -94,7 +93,7 @@ int unit_open(struct unit *unit, struct unit_files files, Dwarf_Die *die, struct
 	struct encoding *encoding = &unit->encoding;
 	*unit = (struct unit){
 		.files = files, .die = *die, .encoding.big_endian = files.own->big_endian};
-	if (dwarf_cu_info(die->cu, &encoding->version, &unit->type, NULL, NULL, &unit->dwo_id,
+	if (dwarf_cu_info(die->cu, &encoding->version, NULL, NULL, NULL, &unit->dwo_id,
 			  &encoding->address_size, &encoding->offset_size) < 0)
 		return fail_libdw(err, "its header");
 	int r = entry_read(&unit->die, &unit->root, err);

@@ -36,7 +36,6 @@ struct unit {
 	Dwarf_Die die;
 	struct entry_attributes root;
 	struct encoding encoding;
-	uint8_t type; /* DW_UT_ */
 	uint64_t dwo_id;
 
 	struct bytes string_offsets; /* each of these from the unit's base on */

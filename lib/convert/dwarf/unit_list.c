@@ -10,8 +10,7 @@
 static bool read_header(const struct debug_data *data, uint64_t offset, struct unit_extent *ret)
 {
 	struct bytes info = data->sections[DEBUG_INFO];
-	struct cursor rest = cursor_over(info, data->big_endian);
-	cursor_skip(&rest, offset);
+	struct cursor rest = cursor_from(info, offset, data->big_endian);
 
 	uint8_t offset_size;
 	struct cursor c = cursor_dwarf_record(&rest, &offset_size);

@@ -58,13 +58,6 @@ static int walk_children(struct entry_walk *walk, Dwarf_Die *parent, struct nest
 	}
 }
 
-static int begin_function(struct entry_walk *walk, Dwarf_Die *die)
-{
-	struct entry_attributes entry;
-	int r = entry_read(die, &entry, walk->err);
-	return r < 0 ? r : emitter_begin_function(walk->emitter, die, &entry, walk->err);
-}
-
 static int visit_function(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
 			  const uint8_t **ret_next)
 {
@@ -73,7 +66,7 @@ static int visit_function(struct entry_walk *walk, Dwarf_Die *die, struct nestin
 			       ? 0
 			       : fail_memory(walk->err, "reading a function");
 
-	int has_code = begin_function(walk, die);
+	int has_code = emitter_begin_function(walk->emitter, die, walk->err);
 	if (has_code < 0)
 		return has_code;
 
@@ -86,20 +79,13 @@ static int visit_function(struct entry_walk *walk, Dwarf_Die *die, struct nestin
 	return r < 0 || !has_code ? r : emitter_end_function(walk->emitter, walk->err);
 }
 
-static int add_call(struct entry_walk *walk, Dwarf_Die *die, uint32_t parent)
-{
-	struct entry_attributes entry;
-	int r = entry_read(die, &entry, walk->err);
-	return r < 0 ? r : emitter_add_call(walk->emitter, die, &entry, parent, walk->err);
-}
-
 static int visit_call(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
 		      const uint8_t **ret_next)
 {
 	if (nesting.instance == NO_INSTANCE)
 		return 0;
 
-	int instance = add_call(walk, die, nesting.instance);
+	int instance = emitter_add_call(walk->emitter, die, nesting.instance, walk->err);
 	nesting.instance = (uint32_t)instance;
 	return instance < 0 ? instance : walk_children(walk, die, nesting, ret_next);
 }

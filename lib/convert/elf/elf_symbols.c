@@ -98,8 +98,9 @@ static size_t read_names(struct symbol *symbols, size_t count)
  * of the code. Without the descriptor there is no telling where that is. */
 static bool follow_descriptor(const struct symtab_reader *reader, GElf_Sym *entry)
 {
-	struct cursor c = cursor_over(reader->descriptors.bytes, reader->image->big_endian);
-	cursor_skip(&c, entry->st_value - reader->descriptor_section->header.sh_addr);
+	struct cursor c = cursor_from(reader->descriptors.bytes,
+				      entry->st_value - reader->descriptor_section->header.sh_addr,
+				      reader->image->big_endian);
 	entry->st_value = cursor_u64(&c);
 	return !c.overrun && entry->st_size;
 }

@@ -11,7 +11,6 @@
 #include "convert/elf/inflate.h"
 #include "convert/elf/layout.h"
 #include "elf/notes.h"
-#include "index/format.h"
 
 static int fail_cut_short(const struct image *image, uint64_t end, const char *what,
 			  struct symd_error *err)
@@ -120,11 +119,28 @@ static int read_segments(struct image *image, const struct elf_file *elf, struct
 	return 0;
 }
 
-static int find_build_id(struct image *image, const struct elf_file *elf, struct symd_error *err)
+/* A last note that lacks its padding does not count. Parts are stored under a file's id, and those
+ * of such a file are under its hash. */
+static void scan_notes(struct image *image, uint64_t offset, uint64_t size, uint64_t alignment)
 {
-	image->build_id = elf_build_id_in_sections(elf, NULL);
-	if (!image->build_id.size && image->is_binary)
-		image->build_id = elf_build_id_in_segments(elf, NULL);
+	if (image->build_id.size || !bytes_hold(image->file, offset, size))
+		return;
+	struct bytes notes =
+		bytes_of(image->file.data + offset, size - size % (alignment == 8 ? 8 : 4));
+	image->build_id = elf_build_id_in_notes(cursor_over(notes, image->big_endian), alignment);
+}
+
+static int find_build_id(struct image *image, struct symd_error *err)
+{
+	ARRAY_FOREACH(section, &image->sections) {
+		const GElf_Shdr *header = &section->header;
+		if (header->sh_type == SHT_NOTE)
+			scan_notes(image, header->sh_offset, header->sh_size, header->sh_addralign);
+	}
+	ARRAY_FOREACH(segment, &image->segments)
+		if (segment->p_type == PT_NOTE && image->is_binary)
+			scan_notes(image, segment->p_offset, segment->p_filesz, segment->p_align);
+
 	if (image->build_id.size > BUILD_ID_MAX_SIZE)
 		return fail(err, ENOEXEC, "its build id has %zu bytes; the limit is %d",
 			    image->build_id.size, BUILD_ID_MAX_SIZE);
@@ -224,7 +240,7 @@ static int read_image(struct image *image, struct symd_error *err)
 	if (r >= 0)
 		r = read_segments(image, &elf, err);
 	if (r >= 0)
-		r = find_build_id(image, &elf, err);
+		r = find_build_id(image, err);
 	if (r < 0)
 		return r;
 	if (!layout_complete(image))
@@ -304,6 +320,25 @@ const GElf_Phdr *image_find_segment(const struct image *image, uint32_t type)
 		if (segment->p_type == type)
 			return segment;
 	return NULL;
+}
+
+bool image_has_dwarf(const struct image *image)
+{
+	return image && image_find_section(image, ".debug_info");
+}
+
+bool image_list_code(const struct image *image, span_array *ret)
+{
+	AUTO_FREE span_array sections = {0};
+	ARRAY_FOREACH(section, &image->sections) {
+		const GElf_Shdr *header = &section->header;
+		struct span span = {.start = header->sh_addr,
+				    .end = add_saturating(header->sh_addr, header->sh_size)};
+		if ((header->sh_flags & SHF_ALLOC) && (header->sh_flags & SHF_EXECINSTR) &&
+		    !array_push(&sections, span))
+			return false;
+	}
+	return spans_flatten(&sections, ret);
 }
 
 struct bytes image_loaded_at(const struct image *image, uint64_t elf_addr)

@@ -3,9 +3,8 @@
 
 #include <gelf.h>
 
-#include "base/array.h"
-#include "base/bytes.h"
 #include "base/error.h"
+#include "base/spans.h"
 
 /* LLVM's compact relocations, which glibc 2.36 does not have yet. */
 #define SECTION_TYPE_CREL 0x40000014
@@ -58,6 +57,11 @@ const struct image_section *image_find_section(const struct image *image, const 
 const struct image_section *image_find_type(const struct image *image, uint32_t type);
 /* The first segment of that PT_ type. */
 const GElf_Phdr *image_find_segment(const struct image *image, uint32_t type);
+
+/* Accepts NULL. */
+bool image_has_dwarf(const struct image *image);
+/* The executable sections, sorted and disjoint. False when memory ran out. */
+bool image_list_code(const struct image *image, span_array *ret);
 
 /* What the binary loads from `elf_addr` to the end of its segment; empty if nothing. */
 struct bytes image_loaded_at(const struct image *image, uint64_t elf_addr);

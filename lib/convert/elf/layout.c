@@ -84,8 +84,7 @@ static uint64_t count_dynamic_symbols(const struct image *image)
 {
 	struct cursor c = cursor_over(dynamic_table(image, DT_GNU_HASH), image->big_endian);
 	if (cursor_left(&c) == 0) {
-		c = cursor_over(dynamic_table(image, DT_HASH), image->big_endian);
-		cursor_skip(&c, 4);
+		c = cursor_from(dynamic_table(image, DT_HASH), 4, image->big_endian);
 		return cursor_u32(&c);
 	}
 
@@ -111,18 +110,14 @@ static bool sections_from_dynamic(struct image *image)
 	struct bytes symbols = dynamic_table(image, DT_SYMTAB);
 	symbols.size = MIN(symbols.size, gelf_fsize(image->elf, ELF_T_SYM,
 						    count_dynamic_symbols(image), EV_CURRENT));
+	struct bytes version_indexes = dynamic_table(image, DT_VERSYM);
+	struct bytes versions = dynamic_table(image, DT_VERDEF);
 	const struct image_section sections[] = {
-		{"", {.sh_flags = SHF_ALLOC}, {0}, NULL},
-		{".dynstr", {.sh_type = SHT_STRTAB}, dynamic_table(image, DT_STRTAB), NULL},
-		{".dynsym", {.sh_type = SHT_DYNSYM, .sh_link = 1}, symbols, NULL},
-		{".gnu.version",
-		 {.sh_type = SHT_GNU_versym},
-		 dynamic_table(image, DT_VERSYM),
-		 NULL},
-		{".gnu.version_d",
-		 {.sh_type = SHT_GNU_verdef},
-		 dynamic_table(image, DT_VERDEF),
-		 NULL},
+		{.name = "", .header.sh_flags = SHF_ALLOC},
+		{".dynstr", {.sh_type = SHT_STRTAB}, .stored = dynamic_table(image, DT_STRTAB)},
+		{".dynsym", {.sh_type = SHT_DYNSYM, .sh_link = 1}, .stored = symbols},
+		{".gnu.version", {.sh_type = SHT_GNU_versym}, .stored = version_indexes},
+		{".gnu.version_d", {.sh_type = SHT_GNU_verdef}, .stored = versions},
 	};
 	image->header.e_shoff = 0;
 	for (size_t i = 0; i < COUNT_OF(sections); i++)

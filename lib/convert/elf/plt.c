@@ -87,8 +87,8 @@ static uint64_t decode_arm(UNUSED const struct plt *plt, struct cursor *c, uint6
 {
 	uint32_t slot = (uint32_t)elf_addr + 8;
 	uint32_t code = cursor_u32(c);
-	if (code ==
-	    0xe59fc004) { /* lld's long form: ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip] */
+	/* lld's long form: ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip] */
+	if (code == 0xe59fc004) {
 		cursor_skip(c, 8);
 		return slot + 4 + cursor_u32(c);
 	}
@@ -98,9 +98,9 @@ static uint64_t decode_arm(UNUSED const struct plt *plt, struct cursor *c, uint6
 		unsigned rotation = (code >> 8 & 0xf) * 2;
 		slot += (uint32_t)((code & 0xff) * UINT64_C(0x100000001) >> rotation);
 		code = cursor_u32(c);
-	} while ((code & 0xfffff000) == 0xe28cc000); /* add ip, ip, #n */
-	return (code & 0xfffff000) == 0xe5bcf000 ? slot + (code & 0xfff)
-						 : 0; /* ldr pc, [ip, #n]! */
+	} while ((code & 0xfffff000) == 0xe28cc000);    /* add ip, ip, #n */
+	bool jumps = (code & 0xfffff000) == 0xe5bcf000; /* ldr pc, [ip, #n]! */
+	return jumps ? slot + (code & 0xfff) : 0;
 }
 
 static uint64_t decode_riscv(const struct plt *plt, struct cursor *c, uint64_t elf_addr)
@@ -147,8 +147,9 @@ static bool read_relocations(struct plt *plt, const struct image_section *sectio
 	if (is_lazy)
 		plt->first_lazy = plt->relocations.count;
 
-	struct cursor c = cursor_over(section->stored, plt->binary->big_endian);
-	cursor_skip(&c, relative_relocations_size(plt->binary, &section->header));
+	struct cursor c = cursor_from(section->stored,
+				      relative_relocations_size(plt->binary, &section->header),
+				      plt->binary->big_endian);
 	for (struct relocation entry; relocation_next(plt->binary, section, &c, &entry);) {
 		if (!is_lazy && entry.type != format->jump_slot &&
 		    entry.type != format->global_data && entry.type != format->indirect)
@@ -187,8 +188,7 @@ static bool read_stubs(struct plt *plt, const struct image_section *section)
 		if (offset < decoded)
 			continue;
 
-		struct cursor c =
-			cursor_over(bytes_of(section->stored.data + offset, size - offset), false);
+		struct cursor c = cursor_from(section->stored, offset, false);
 		struct plt_stub stub = {.start = section->header.sh_addr + offset,
 					.size = MIN(size - offset, plt->format->max_size)};
 		uint64_t slot = plt->format->decode(plt, &c, stub.start);
@@ -262,7 +262,9 @@ bool plt_symbols_add(const struct image *binary, struct symbol_list *list)
 		return true;
 
 	const struct image_section *got = image_find_section(binary, ".got.plt");
-	if (got || (got = image_find_section(binary, ".got")))
+	if (!got)
+		got = image_find_section(binary, ".got");
+	if (got)
 		plt.got_addr = got->header.sh_addr;
 
 	bool ok = true;

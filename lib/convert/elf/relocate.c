@@ -105,8 +105,7 @@ static bool apply(const struct image *image, const struct image_section *section
 		  const struct relocation_type *type, uint64_t offset, uint64_t target,
 		  uint8_t *contents, size_t size)
 {
-	struct cursor c = cursor_over(bytes_of(contents, size), image->big_endian);
-	cursor_skip(&c, offset);
+	struct cursor c = cursor_from(bytes_of(contents, size), offset, image->big_endian);
 	uint64_t old =
 		type->bits == WIDTH_ULEB ? cursor_uleb(&c) : cursor_uint(&c, (type->bits + 7) / 8);
 	if (c.overrun)

@@ -69,20 +69,15 @@ static int inflate_zstd(const struct packed_section *packed, uint8_t *to, struct
 	return 0;
 }
 
-static int copy_out(const struct packed_section *packed, uint8_t *to, struct symd_error *err)
-{
-	if (packed->compression == COMPRESSION_ZLIB)
-		return inflate_zlib(packed, to, err);
-	if (packed->compression == COMPRESSION_ZSTD)
-		return inflate_zstd(packed, to, err);
-	if (packed->payload.data)
-		memcpy(to, packed->payload.data, packed->size);
-	return 0;
-}
-
 int section_unpack(const struct packed_section *packed, uint8_t *to, struct symd_error *err)
 {
-	int r = copy_out(packed, to, err);
+	int r = 0;
+	if (packed->compression == COMPRESSION_ZLIB)
+		r = inflate_zlib(packed, to, err);
+	else if (packed->compression == COMPRESSION_ZSTD)
+		r = inflate_zstd(packed, to, err);
+	else if (packed->payload.data)
+		memcpy(to, packed->payload.data, packed->size);
 	if (r < 0)
 		return r;
 	image_release(packed->image, packed->payload);

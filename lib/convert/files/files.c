@@ -8,7 +8,7 @@
 /* A host that never runs out of candidates must not keep a job busy. */
 #define MAX_CANDIDATES 64
 
-void files_log(struct module_files *files, const char *format, ...)
+PRINTF(2) static void files_log(struct module_files *files, const char *format, ...)
 {
 	SCOPED(buffer) raw = {0};
 	SCOPED(buffer) line = {0};
@@ -33,26 +33,12 @@ void files_progress(struct module_files *files, unsigned percent_done)
 	pthread_mutex_unlock(&files->host_lock);
 }
 
-static int open_candidate(struct module_files *files, const struct wanted *wanted, unsigned index,
-			  struct buffer *name)
-{
-	pthread_mutex_lock(&files->host_lock);
-	int fd = files->host->open_file(files->host->context, wanted, index, name);
-	pthread_mutex_unlock(&files->host_lock);
-	return fd;
-}
-
 static const struct image *known_binary(const struct module_files *files)
 {
 	ARRAY_FOREACH(image, &files->images)
 		if ((*image)->is_binary)
 			return *image;
 	return NULL;
-}
-
-bool image_has_dwarf(const struct image *image)
-{
-	return image && image_find_section(image, ".debug_info");
 }
 
 static const struct image *known_debug(const struct module_files *files)
@@ -99,7 +85,10 @@ struct image *files_seek(struct module_files *files, const struct wanted *wanted
 {
 	for (unsigned index = 0; index < MAX_CANDIDATES; index++) {
 		SCOPED(buffer) name = {0};
-		AUTO_CLOSE int fd = open_candidate(files, wanted, index, &name);
+		pthread_mutex_lock(&files->host_lock);
+		AUTO_CLOSE int fd =
+			files->host->open_file(files->host->context, wanted, index, &name);
+		pthread_mutex_unlock(&files->host_lock);
 		if (fd < 0)
 			break;
 
@@ -171,7 +160,7 @@ static int check_debug(const struct image *candidate, const struct wanted *wante
 		       struct symd_error *err)
 {
 	const struct image *binary = known_binary(files);
-	struct debug_link link = links_find_debug(binary);
+	struct elf_debug_link link = links_find_debug(binary);
 	if (!*link.name || (binary->build_id.size && candidate->build_id.size))
 		return require_id("build id", candidate->build_id, wanted->id, err);
 

@@ -44,17 +44,14 @@ const struct image *files_symtab(struct module_files *files);
  * note. */
 const struct image *files_embedded(struct module_files *files, struct part_writer *writer);
 
-bool image_has_dwarf(const struct image *image);
-
 /* Returns 0 if `candidate` is the wanted file, and otherwise says why not. */
 typedef int side_file_check(const struct image *candidate, const struct wanted *wanted,
 			    void *context, struct symd_error *err);
 
 /* The host's first candidate that passes the check, which the caller closes; or NULL. Any thread
- * may call this and the next two. */
+ * may call this and the next. */
 struct image *files_seek(struct module_files *files, const struct wanted *wanted,
 			 side_file_check *check, void *context);
-PRINTF(2) void files_log(struct module_files *files, const char *format, ...);
 void files_progress(struct module_files *files, unsigned percent_done);
 
 /* The dwz file that links_find_dwz() has described, which the caller closes; or NULL. */

@@ -1,20 +1,12 @@
 #include "convert/files/links.h"
 
-#include "base/cursor.h"
-#include "model/model.h"
-
-struct debug_link links_find_debug(const struct image *binary)
+struct elf_debug_link links_find_debug(const struct image *binary)
 {
 	const struct image_section *section =
 		binary ? image_find_section(binary, ".gnu_debuglink") : NULL;
 	if (!section)
-		return (struct debug_link){.name = ""};
-
-	struct cursor c = cursor_over(section->stored, binary->big_endian);
-	const char *name = cursor_string(&c);
-	cursor_skip(&c, 3 - strlen(name) % 4);
-	uint32_t crc = cursor_u32(&c);
-	return (struct debug_link){c.overrun ? "" : name, crc};
+		return (struct elf_debug_link){.name = ""};
+	return elf_parse_debug_link(cursor_over(section->stored, binary->big_endian));
 }
 
 /* dwz stores the section plainly, as it is too short to gain by compression. */
@@ -24,8 +16,7 @@ bool links_read_supplement(const struct image *image, bool is_supplement, struct
 	if (!section)
 		return false;
 
-	struct cursor c = cursor_over(section->stored, image->big_endian);
-	cursor_skip(&c, 2); /* the version */
+	struct cursor c = cursor_from(section->stored, 2, image->big_endian); /* the version */
 	bool matches = cursor_u8(&c) == is_supplement;
 	ret->name = cursor_string(&c);
 	ret->id = cursor_bytes(&c, cursor_uleb(&c));

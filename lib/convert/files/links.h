@@ -2,16 +2,11 @@
 #pragma once
 
 #include "convert/elf/image.h"
+#include "elf/notes.h"
 #include "index/wanted.h"
 
-/* What .gnu_debuglink says of the debug file. */
-struct debug_link {
-	const char *name; /* empty if there is no link */
-	uint32_t crc;
-};
-
 /* `binary` may be NULL. */
-struct debug_link links_find_debug(const struct image *binary);
+struct elf_debug_link links_find_debug(const struct image *binary);
 
 /* Whether `image` refers to a file in which dwz put what several debug files share, by
  * .gnu_debugaltlink or by DWARF 5's .debug_sup. */

@@ -10,9 +10,7 @@ enum {
 
 static struct cursor cursor_at(const struct go_table *table, struct bytes bytes, uint64_t offset)
 {
-	struct cursor c = cursor_over(bytes, table->big_endian);
-	cursor_skip(&c, offset);
-	return c;
+	return cursor_from(bytes, offset, table->big_endian);
 }
 
 /* Entry `index` of a list of `count` words, over all of which the cursor steps. */

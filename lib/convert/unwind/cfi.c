@@ -76,9 +76,8 @@ struct cfi_record {
 /* False if the record does not lie within the section. */
 static bool open_record(const struct cfi_section *section, uint64_t offset, struct cfi_record *ret)
 {
-	struct cursor c = cursor_over(section->bytes, section->target.big_endian);
+	struct cursor c = cursor_from(section->bytes, offset, section->target.big_endian);
 	uint8_t offset_size;
-	cursor_skip(&c, offset);
 	*ret = (struct cfi_record){.body = cursor_dwarf_record(&c, &offset_size)};
 	ret->end = section->bytes.size - cursor_left(&c);
 	if (cursor_left(&ret->body) == 0)

@@ -1,9 +1,9 @@
-#include "convert/unwind/cfi_rules.h"
-
+/* Unwind rules from call frame information. A record that cannot be read costs only itself. */
 #include <inttypes.h>
 
 #include "convert/elf/section.h"
 #include "convert/unwind/cfi.h"
+#include "convert/unwind/rule_source.h"
 
 /* The value of each of its spans is the offset of an FDE. */
 struct cfi_table {
@@ -20,19 +20,18 @@ static void note_record(const struct rule_job *job, const struct cfi_section *se
 			 err->message);
 }
 
-static bool claim_eh_frame_fde(const struct cfi_fde *fde, uint64_t offset, span_array *spans)
+static bool claim_fde(const struct cfi_table *table, const struct cfi_fde *fde, uint64_t offset,
+		      span_array *spans)
 {
-	return claim_range(spans, fde->start, fde->end, RANK_EH_FRAME, offset) &&
-	       (!fde->is_signal_frame ||
-		claim_range(spans, fde->start - 1, fde->start, RANK_LEAD_IN, offset));
-}
+	if (table->section.source == SYMD_FROM_EH_FRAME)
+		return claim_range(spans, fde->start, fde->end, RANK_EH_FRAME, offset) &&
+		       (!fde->is_signal_frame ||
+			claim_range(spans, fde->start - 1, fde->start, RANK_LEAD_IN, offset));
 
-/* A linker that drops a function leaves its FDE in .debug_frame, at address 0 or near it, from
- * where a long one reaches over live code. */
-static bool claim_debug_frame_fde(const span_array *code, const struct cfi_fde *fde,
-				  uint64_t offset, span_array *spans)
-{
-	bool was_dropped = code->count ? !spans_find(code, fde->start) : fde->start == 0;
+	/* A linker that drops a function leaves its FDE in .debug_frame, at address 0 or near it,
+	 * from where a long one reaches over live code. */
+	bool was_dropped =
+		table->code.count ? !spans_find(&table->code, fde->start) : fde->start == 0;
 	return was_dropped || claim_range(spans, fde->start, fde->end, RANK_DEBUG_FRAME, offset);
 }
 
@@ -40,19 +39,16 @@ static bool list_fdes(const struct rule_job *job, void *state, span_array *spans
 {
 	const struct cfi_table *table = state;
 	const struct cfi_section *section = &table->section;
-	bool ok = true;
-	for (uint64_t offset = 0, next = 0; ok && offset < section->bytes.size; offset = next) {
+	for (uint64_t offset = 0, next = 0; offset < section->bytes.size; offset = next) {
 		struct cfi_fde fde;
 		struct symd_error err;
 		int r = cfi_read_record(section, &next, &fde, &err);
 		if (r < 0)
 			note_record(job, section, offset, &err);
-		else if (r > 0 && section->source == SYMD_FROM_EH_FRAME)
-			ok = claim_eh_frame_fde(&fde, offset, spans);
-		else if (r > 0)
-			ok = claim_debug_frame_fde(&table->code, &fde, offset, spans);
+		else if (r > 0 && !claim_fde(table, &fde, offset, spans))
+			return false;
 	}
-	return ok;
+	return true;
 }
 
 static void add_fde_rows(const struct rule_job *job, void *state, const struct span *span,
@@ -111,19 +107,6 @@ static uint32_t debug_frame_inputs(const struct rule_job *job)
 	return file_with_debug_frame(job) ? INPUT_DEBUG_FRAME : 0;
 }
 
-static bool find_code(const struct image *image, span_array *code)
-{
-	AUTO_FREE span_array sections = {0};
-	ARRAY_FOREACH(section, &image->sections) {
-		const GElf_Shdr *header = &section->header;
-		struct span span = {.start = header->sh_addr,
-				    .end = header->sh_addr + header->sh_size};
-		if ((header->sh_flags & SHF_EXECINSTR) && !array_push(&sections, span))
-			return false;
-	}
-	return spans_flatten(&sections, code);
-}
-
 static void open_debug_frame(const struct rule_job *job, void *state)
 {
 	struct cfi_table *table = state;
@@ -134,7 +117,7 @@ static void open_debug_frame(const struct rule_job *job, void *state)
 	struct symd_error err;
 	int r = section_read(image, image_find_section(image, ".debug_frame"), &table->contents,
 			     &err);
-	if (r == -ENOMEM || !find_code(job->layout, &table->code))
+	if (r == -ENOMEM || !image_list_code(job->layout, &table->code))
 		part_writer_fail(job->writer, -ENOMEM);
 	if (r < 0)
 		part_writer_note(job->writer, "%s", err.message);

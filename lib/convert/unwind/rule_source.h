@@ -41,6 +41,9 @@ struct rule_source {
 	void (*clear)(void *state);
 };
 
+extern const struct rule_source eh_frame_rules;
+extern const struct rule_source debug_frame_rules;
+
 #define RULE_VALUE_BITS 56
 
 /* `value` comes back in the span, and must fit in RULE_VALUE_BITS. False when memory ran out. */
