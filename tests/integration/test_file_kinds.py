@@ -29,6 +29,14 @@ def test_a_build_id_of_any_length_names_its_module(symctl, hex_id):
     assert known.look_up(symctl, f"0x{hex_id}", known.marks(program)) == known.expected()
 
 
+def test_a_build_id_note_without_its_padding_does_not_name_its_module(symctl):
+    """The first release stored such a file's parts under its hash, so that must stay its id."""
+    flags = "-nostdlib -emain -fuse-ld=bfd -Wl,--build-id=0xa7b8c9"
+    program = compile_program({"main.c": "int main(void) { return 0; }"}, flags=flags)
+    assert re.search(r"build-id +NOTE +\w+ \w+ 000013 ", run("readelf", "-SW", program).stdout)
+    assert len(symctl.json("info", program)["build_id"]) == 32
+
+
 def test_files_without_a_build_id_are_told_apart(symctl, tmp_path):
     file = tmp_path / "program"
     for name in ("first", "other"):

@@ -9,6 +9,7 @@
 #define CFA_AARCH64_NEGATE_RA_STATE_WITH_PC 0x2c
 /* The top two bits select an instruction whose first operand is in the other six. */
 #define SHORT_OPERAND 0x3f
+#define UNKNOWN_INSTRUCTION "it has an unknown instruction"
 
 /* A row of DWARF's table. */
 struct cfi_state {
@@ -152,57 +153,7 @@ static void define_cfa_offset(struct cfi_machine *m, int64_t offset)
 		m->now.cfa.operand = offset;
 }
 
-/* Each of the next four runs `opcode` if it is of its kind, and says whether it was. */
-
-static bool run_location(struct cfi_machine *m, uint8_t opcode)
-{
-	switch (opcode) {
-	case DW_CFA_set_loc:
-		advance_to(m, cfi_read_address(m->section, m->fde, &m->code));
-		return true;
-	case DW_CFA_advance_loc1:
-	case DW_CFA_advance_loc2:
-	case DW_CFA_advance_loc4:
-		advance_by(m, cursor_uint(&m->code, 1U << (opcode - DW_CFA_advance_loc1)));
-		return true;
-	case DW_CFA_MIPS_advance_loc8:
-		advance_by(m, cursor_u64(&m->code));
-		return true;
-	default:
-		return false;
-	}
-}
-
-static bool run_cfa(struct cfi_machine *m, uint8_t opcode)
-{
-	uint16_t column;
-	switch (opcode) {
-	case DW_CFA_def_cfa:
-		column = read_column(m);
-		define_cfa(m, column, (int64_t)cursor_uleb(&m->code));
-		return true;
-	case DW_CFA_def_cfa_sf:
-		column = read_column(m);
-		define_cfa(m, column, read_factored(m, true));
-		return true;
-	case DW_CFA_def_cfa_register:
-		define_cfa(m, read_column(m), m->now.cfa_offset);
-		return true;
-	case DW_CFA_def_cfa_offset:
-		define_cfa_offset(m, (int64_t)cursor_uleb(&m->code));
-		return true;
-	case DW_CFA_def_cfa_offset_sf:
-		define_cfa_offset(m, read_factored(m, true));
-		return true;
-	case DW_CFA_def_cfa_expression:
-		m->now.cfa = read_expression(m, 0, SYMD_EXPRESSION);
-		return true;
-	default:
-		return false;
-	}
-}
-
-static bool run_register(struct cfi_machine *m, uint8_t opcode)
+static void run_register(struct cfi_machine *m, uint8_t opcode)
 {
 	enum operand {
 		NONE,
@@ -228,8 +179,10 @@ static bool run_register(struct cfi_machine *m, uint8_t opcode)
 		[DW_CFA_expression] = {true, SYMD_AT_EXPRESSION, BLOCK},
 		[DW_CFA_val_expression] = {true, SYMD_EXPRESSION, BLOCK},
 	};
-	if (!forms[opcode].exists)
-		return false;
+	if (!forms[opcode].exists) {
+		m->problem = UNKNOWN_INSTRUCTION;
+		return;
+	}
 
 	enum operand operand = forms[opcode].operand;
 	struct symd_register_rule rule = {read_column(m),
@@ -243,36 +196,72 @@ static bool run_register(struct cfi_machine *m, uint8_t opcode)
 	else if (operand != NONE)
 		rule.operand = read_factored(m, operand == SIGNED);
 	set_rule(m, rule);
-	return true;
 }
 
-static bool run_state(struct cfi_machine *m, uint8_t opcode)
+/* For an instruction that has no operand in its opcode. */
+static void run_extended(struct cfi_machine *m, uint8_t opcode)
 {
+	uint16_t column;
 	switch (opcode) {
+	case DW_CFA_set_loc:
+		advance_to(m, cfi_read_address(m->section, m->fde, &m->code));
+		break;
+	case DW_CFA_advance_loc1:
+	case DW_CFA_advance_loc2:
+	case DW_CFA_advance_loc4:
+		advance_by(m, cursor_uint(&m->code, 1U << (opcode - DW_CFA_advance_loc1)));
+		break;
+	case DW_CFA_MIPS_advance_loc8:
+		advance_by(m, cursor_u64(&m->code));
+		break;
+	case DW_CFA_def_cfa:
+		column = read_column(m);
+		define_cfa(m, column, (int64_t)cursor_uleb(&m->code));
+		break;
+	case DW_CFA_def_cfa_sf:
+		column = read_column(m);
+		define_cfa(m, column, read_factored(m, true));
+		break;
+	case DW_CFA_def_cfa_register:
+		define_cfa(m, read_column(m), m->now.cfa_offset);
+		break;
+	case DW_CFA_def_cfa_offset:
+		define_cfa_offset(m, (int64_t)cursor_uleb(&m->code));
+		break;
+	case DW_CFA_def_cfa_offset_sf:
+		define_cfa_offset(m, read_factored(m, true));
+		break;
+	case DW_CFA_def_cfa_expression:
+		m->now.cfa = read_expression(m, 0, SYMD_EXPRESSION);
+		break;
 	case DW_CFA_restore_extended:
 		restore_rule(m, read_column(m));
-		return true;
+		break;
 	case DW_CFA_remember_state:
 		if (m->remembered_count == MAX_REMEMBERED)
 			m->problem = "it remembers too many states";
 		else
 			copy_state(&m->remembered[m->remembered_count++], &m->now);
-		return true;
+		break;
 	case DW_CFA_restore_state:
 		if (m->remembered_count == 0)
 			m->problem = "it restores a state that it did not remember";
 		else
 			copy_state(&m->now, &m->remembered[--m->remembered_count]);
-		return true;
+		break;
 	case DW_CFA_AARCH64_negate_ra_state: /* SPARC gives the number another meaning */
 	case CFA_AARCH64_NEGATE_RA_STATE_WITH_PC:
 		m->now.flags ^= SYMD_SIGNED_RETURN;
-		return m->section->target.machine == EM_AARCH64;
+		if (m->section->target.machine != EM_AARCH64)
+			m->problem = UNKNOWN_INSTRUCTION;
+		break;
 	case DW_CFA_GNU_args_size:
 		cursor_uleb(&m->code);
-		return true;
+		break;
+	case DW_CFA_nop:
+		break;
 	default:
-		return opcode == DW_CFA_nop;
+		run_register(m, opcode);
 	}
 }
 
@@ -290,9 +279,8 @@ static void run(struct cfi_machine *m, struct cursor code)
 							     .operand = read_factored(m, false)});
 		else if (opcode >= DW_CFA_advance_loc)
 			advance_by(m, operand);
-		else if (!run_cfa(m, opcode) && !run_state(m, opcode) && !run_location(m, opcode) &&
-			 !run_register(m, opcode))
-			m->problem = "it has an unknown instruction";
+		else
+			run_extended(m, opcode);
 	}
 	if (m->code.overrun)
 		m->problem = "it ends inside an instruction";
