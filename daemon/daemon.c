@@ -7,7 +7,6 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/common/machine.h"
-
 #include "daemon/modules/known_file.h"
 
 #define TICK_MS 1000
@@ -207,7 +206,6 @@ int daemon_new(const struct config *config, const char *helper_dir, struct daemo
 	users_set_limits(&daemon->users, config, machine_claim_descriptors());
 
 	int r = start_events(daemon, err);
-
 	if (r < 0)
 		return r;
 	*ret = MOVE(daemon);
@@ -248,21 +246,19 @@ void daemon_free(struct daemon *daemon)
 	daemon->loop.stopping = true;
 	listener_close(MOVE(daemon->listener));
 	http_server_drop(daemon->http);
-	jobs_cancel(&daemon->modules.jobs);
+	eventfd_write(daemon->globals.cancel_fd, 1);
 	await_pools(daemon);
 	modules_close_all(&daemon->users);
 	known_files_forget_all(&daemon->users);
 	await_pools(daemon);
 
 	http_server_free(daemon->http);
-
 	users_forget_idle(&daemon->users);
 	jobs_clear(&daemon->modules.jobs);
 	backoffs_clear(&daemon->globals.backoffs);
 	dispatcher_clear(&daemon->dispatcher);
 	for (size_t i = 0; i < EVENT_COUNT; i++)
-		if (daemon->events[i])
-			event_free(daemon->events[i]);
+		event_clear(&daemon->events[i]);
 	loop_clear(&daemon->loop);
 	close_owned(&daemon->signal_fd);
 	close_owned(&daemon->globals.cancel_fd);

@@ -2,7 +2,7 @@
 #include <libgen.h>
 #include <malloc.h>
 
-#include "base/text.h"
+#include "base/buffer.h"
 #include "daemon/daemon.h"
 #include "proto/paths.h"
 

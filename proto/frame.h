@@ -61,8 +61,8 @@ static inline ssize_t frame_send(int socket, struct bytes bytes, const int *fds,
 	return frame_send_runs(socket, &run, 1, fds, fd_count);
 }
 
-/* What has arrived on a socket and is not yet taken. Zero is empty. libevent's buffers cannot
- * carry descriptors. */
+/* What has arrived on a socket and is not yet taken. Zero is empty. libevent's
+ * evbuffer_read() loses the descriptors that come with the bytes. */
 struct inbox {
 	struct buffer bytes;
 	size_t taken;

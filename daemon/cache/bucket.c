@@ -6,8 +6,7 @@
 #include "daemon/cache/conversion.h"
 #include "daemon/cache/fetcher.h"
 
-/* Backoff keys for the bucket as a whole. There are two, since credentials may allow only reading.
- */
+/* Backoff keys for the whole bucket: two, since credentials may allow only reading. */
 #define READ_OUTAGE 1
 #define WRITE_OUTAGE 2
 
@@ -23,13 +22,12 @@ struct bucket_search {
 	struct build_target *target;
 	struct helper fetcher;
 	ARRAY(struct bucket_object) candidates;
-	struct symd_error error;
 };
 
-static void bucket_search_clear(struct bucket_search *c)
+static void bucket_search_clear(struct bucket_search *search)
 {
-	helper_clear(&c->fetcher);
-	free(c->candidates.items);
+	helper_clear(&search->fetcher);
+	free(search->candidates.items);
 }
 
 /* ---- Keys ---- */
@@ -92,7 +90,6 @@ static void note_outage(struct globals *globals, uint64_t key, uint64_t asked_ms
 {
 	error_prefix(err, -FETCH_OUTAGE, "cannot %s the bucket",
 		     key == READ_OUTAGE ? "read" : "write to");
-	err->code = FETCH_OUTAGE;
 	log_line(&globals->logger, LOG_WARNING, "%s", err->message);
 	counter_add(globals, COUNTER_BUCKET_FAILURES, 1);
 	backoff_start(&globals->backoffs, key, err, outage_memory_ms(globals->config, asked_ms));
@@ -100,95 +97,95 @@ static void note_outage(struct globals *globals, uint64_t key, uint64_t asked_ms
 
 /* ---- Reading ---- */
 
-static int list_area(struct bucket_search *c, const char *area)
+static int list_area(struct bucket_search *search, const char *area)
 {
 	SCOPED(buffer) folder = {0};
 	SCOPED(buffer) names = {0};
-	append_folder(&folder, area, buffer_bytes(&c->build->build_id), c->target->kind);
-	int r = ask(&c->fetcher, PACKET_LIST, &folder, -1, &names, &c->error);
+	append_folder(&folder, area, buffer_bytes(&search->build->build_id), search->target->kind);
+	int r = ask(&search->fetcher, PACKET_LIST, &folder, -1, &names, &search->build->error);
 
 	for (struct cursor at = cursor_over(buffer_bytes(&names), false); cursor_left(&at);) {
 		struct bucket_object candidate = {.area = area};
-		if (parse_name(cursor_string(&at), c->target->kind, &candidate.header) &&
-		    !array_push(&c->candidates, candidate))
-			return fail_memory(&c->error, "listing the bucket");
+		if (parse_name(cursor_string(&at), search->target->kind, &candidate.header) &&
+		    !array_push(&search->candidates, candidate))
+			return fail_memory(&search->build->error, "listing the bucket");
 	}
 	return r;
 }
 
-static bool would_help(const struct bucket_search *c, const struct part_header *header)
+static bool would_help(const struct bucket_search *search, const struct part_header *header)
 {
-	const struct stored_part *best = target_best(c->target), *parent = c->build->parent;
+	const struct stored_part *best = target_best(search->target),
+				 *parent = search->build->parent;
 	if (parent)
 		return !best && header->parent_checksum == parent->part->header->checksum;
 	return !best || header_improves_on(header, best->part->header);
 }
 
-static struct bucket_object *best_candidate(const struct bucket_search *c)
+static struct bucket_object *best_candidate(const struct bucket_search *search)
 {
 	struct bucket_object *best = NULL;
-	ARRAY_FOREACH(candidate, &c->candidates)
-		if (candidate->area && would_help(c, &candidate->header) &&
+	ARRAY_FOREACH(candidate, &search->candidates)
+		if (candidate->area && would_help(search, &candidate->header) &&
 		    (!best || header_improves_on(&candidate->header, &best->header)))
 			best = candidate;
 	return best;
 }
 
 /* Sets `took_part` if the object is now the target's part. A failure is in the build's error. */
-static int take_object(struct bucket_search *c, struct buffer *key)
+static int take_object(struct bucket_search *search, struct buffer *key)
 {
-	struct build *build = c->build;
-	SCOPED(conversion) conversion = conversion_of(build, c->target, SHARED_OWNER);
+	struct build *build = search->build;
+	SCOPED(conversion) conversion = conversion_of(build, search->target, SHARED_OWNER);
 	int r = conversion_begin(&conversion);
-	if (r != 0 || target_is_final(build, c->target))
+	if (r != 0 || target_is_final(build, search->target))
 		return r;
 	r = draft_open(build->globals, build->in_memory, &conversion.draft, &build->error);
 	if (r < 0)
 		return r;
 
-	r = ask(&c->fetcher, PACKET_GET, key, conversion.draft.write_fd, NULL, &build->error);
-	sources_add_line(&c->target->sources, "taken from the bucket: %s", buffer_text(key));
+	r = ask(&search->fetcher, PACKET_GET, key, conversion.draft.write_fd, NULL, &build->error);
+	sources_add_line(&search->target->sources, "taken from the bucket: %s", buffer_text(key));
 	if (r == 0)
 		r = conversion_keep(&conversion);
-	buffer_clear(&c->target->sources);
+	buffer_clear(&search->target->sources);
 	build->remote.took_part = conversion.kept;
 	return r;
 }
 
 /* An object that is gone, too large or damaged is passed over. */
-static int try_candidate(struct bucket_search *c, struct bucket_object *candidate)
+static int try_candidate(struct bucket_search *search, struct bucket_object *candidate)
 {
-	struct build *build = c->build;
+	struct build *build = search->build;
 	SCOPED(buffer) key = {0};
 	append_key(&key, MOVE(candidate->area), buffer_bytes(&build->build_id), &candidate->header);
-	int r = take_object(c, &key);
+	int r = take_object(search, &key);
 	if (r == -ENOSPC && !build->in_memory) {
 		build->in_memory = true;
-		r = take_object(c, &key);
+		r = take_object(search, &key);
 	}
-	if (r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG && r != -ENOENT) {
-		c->error = build->error;
+	if (r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG && r != -ENOENT)
 		return r;
-	}
 	log_line(&build->globals->logger, LOG_WARNING, "refused %s of the bucket: %s",
 		 buffer_text(&key), build->error.message);
 	counter_add(build->globals, COUNTER_BUCKET_REFUSALS, 1);
 	return 0;
 }
 
-static int take_best(struct bucket_search *c)
+static int take_best(struct bucket_search *search)
 {
-	int r = fetcher_start_bucket(&c->fetcher, c->build->globals, &c->error);
+	int r = fetcher_start_bucket(&search->fetcher, search->build->globals,
+				     &search->build->error);
 	if (r == 0)
-		r = list_area(c, BUCKET_PUBLISHED);
+		r = list_area(search, BUCKET_PUBLISHED);
 	if (r == 0)
-		r = list_area(c, BUCKET_CACHE);
+		r = list_area(search, BUCKET_CACHE);
 
 	for (unsigned i = 0; r == 0 && i < MAX_CANDIDATES_TRIED; i++) {
-		struct bucket_object *best = best_candidate(c);
-		if (!best || c->build->remote.took_part)
+		struct bucket_object *best = best_candidate(search);
+		if (!best || search->build->remote.took_part)
 			break;
-		r = try_candidate(c, best);
+		r = try_candidate(search, best);
 	}
 	return r;
 }
@@ -205,6 +202,7 @@ static uint64_t miss_key(struct bytes build_id, enum part_kind kind,
 static void note_miss(struct build *build, uint64_t key, bool has_part)
 {
 	const struct config *config = build->globals->config;
+	counter_add(build->globals, COUNTER_BUCKET_MISSES, 1);
 	backoff_start(&build->globals->backoffs, key,
 		      &(struct symd_error){.code = ENOENT, .message = "not in the bucket"},
 		      has_part ? config->miss_memory_ms : config->outage_memory_ms);
@@ -224,21 +222,20 @@ int bucket_consult(struct build *build)
 		return build_move(build, POOL_BUCKET);
 
 	uint64_t asked_ms = monotonic_ms();
-	SCOPED(bucket_search) c = {.build = build, .target = target};
-	int r = take_best(&c);
+	SCOPED(bucket_search) search = {.build = build, .target = target};
+	int r = take_best(&search);
 	build->remote.consulted = true;
 
 	if (r == -ECANCELED)
-		return fail(&build->error, ECANCELED, "%s", c.error.message);
+		return r;
 	if (r < 0) {
-		note_outage(globals, READ_OUTAGE, asked_ms, &c.error);
-		build->remote.outage = c.error;
-		return 0;
-	}
-	counter_add(globals, build->remote.took_part ? COUNTER_BUCKET_HITS : COUNTER_BUCKET_MISSES,
-		    1);
-	if (!build->remote.took_part)
+		note_outage(globals, READ_OUTAGE, asked_ms, &build->error);
+		build->remote.outage = build->error;
+	} else if (build->remote.took_part) {
+		counter_add(globals, COUNTER_BUCKET_HITS, 1);
+	} else {
 		note_miss(build, key, target_best(target));
+	}
 	return 0;
 }
 

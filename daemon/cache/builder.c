@@ -53,13 +53,6 @@ static int run_with_retries(struct build *build, uid_t owner, int (*step)(struct
 	}
 }
 
-static int open_build_id(struct build *build, struct indexer *indexer)
-{
-	struct packet open = {.type = PACKET_OPEN_BUILD_ID, .text = buffer_bytes(&build->build_id)};
-	int64_t r = indexer_ask(indexer, &open, NULL, &build->error);
-	return r < 0 ? (int)r : 0;
-}
-
 static int convert_for(struct build *build, uid_t owner)
 {
 	struct build_target *target = &build->targets[0];
@@ -71,8 +64,9 @@ static int convert_for(struct build *build, uid_t owner)
 	buffer_clear(&target->sources);
 	SCOPED(indexer) indexer = indexer_of(build, target, owner);
 	r = start_indexer(build, &indexer);
+	struct packet open = {.type = PACKET_OPEN_BUILD_ID, .text = buffer_bytes(&build->build_id)};
 	if (r == 0 && !build->parent)
-		r = open_build_id(build, &indexer);
+		r = indexer_ask(&indexer, &open, NULL, NULL, &build->error);
 	if (r == 0)
 		r = conversion_write(&conversion, &indexer);
 	r = indexer_stop(&indexer, r, &build->error);
@@ -185,11 +179,11 @@ static int open_file(struct build *build, struct indexer *indexer)
 		.fds = {file->fd},
 		.fd_count = 1,
 	};
-	int64_t r = inputs_lend(&indexer->inputs, file, &build->error);
-	if (r >= 0)
-		r = indexer_ask(indexer, &open, &build->build_id, &build->error);
+	int r = inputs_lend(&indexer->inputs, file->fd, false, &build->error);
+	if (r == 0)
+		r = indexer_ask(indexer, &open, NULL, &build->build_id, &build->error);
 	if (r < 0)
-		return (int)r;
+		return r;
 
 	if (build->build_id.failed)
 		return fail_memory(&build->error, "identifying a file");

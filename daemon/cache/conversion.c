@@ -42,8 +42,7 @@ int target_refresh(struct build *build, struct build_target *target, uid_t owner
 	drop_if_damaged(&target->shared);
 
 	struct stored_part **place = place_of(target, owner);
-	struct part_key key = {
-		.owner = owner, .build_id = buffer_bytes(&build->build_id), .kind = target->kind};
+	struct part_key key = conversion_of(build, target, owner).key;
 	OWNED(stored_part) cached = NULL;
 	int r = store_open(build->globals, &key, *place, &cached, &build->error);
 	consider(build, &key, cached, place);
@@ -111,10 +110,9 @@ static int check_size(struct conversion *conversion, struct indexer *indexer)
 			       : 0;
 
 	struct packet command = {.type = PACKET_COST, .value = conversion->key.kind};
-	int64_t cost = indexer_ask(indexer, &command, NULL, &build->error);
-	if (cost < 0)
-		return (int)cost;
-	return (uint64_t)cost > QUICK_INPUT_BYTES ? build_move(build, POOL_SLOW) : 0;
+	int64_t cost = 0;
+	int r = indexer_ask(indexer, &command, &cost, NULL, &build->error);
+	return (uint64_t)cost > QUICK_INPUT_BYTES ? build_move(build, POOL_SLOW) : r;
 }
 
 int conversion_write(struct conversion *conversion, struct indexer *indexer)
@@ -133,9 +131,7 @@ int conversion_write(struct conversion *conversion, struct indexer *indexer)
 		.fds = {conversion->draft.write_fd, given ? given->fd : -1},
 		.fd_count = given ? 2 : 1,
 	};
-	int64_t result = indexer_ask(indexer, &command, NULL, &build->error);
-	conversion->written = result > 0;
-	return result < 0 ? (int)result : 0;
+	return indexer_ask(indexer, &command, &conversion->written, NULL, &build->error);
 }
 
 int conversion_keep(struct conversion *conversion)

@@ -10,7 +10,7 @@ struct conversion {
 	struct part_key key;
 	int lock;
 	struct draft draft;
-	bool written;
+	int64_t written; /* whether the indexer wrote the draft */
 	bool kept;
 };
 

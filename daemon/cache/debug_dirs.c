@@ -7,26 +7,9 @@
 #define DEBUG_SUFFIX ".debug"
 #define MAX_DWZ_DEPTH 2
 
-static void list_debug_file(const char *dir, const struct wanted *wanted, struct buffer *paths)
-{
-	build_id_path(paths, dir, wanted->id);
-	buffer_append_char(paths, '\0');
-}
-
-/* The link to the binary has the name of the link to its debug file, less the suffix. */
-static void list_binary(const char *dir, const struct wanted *wanted, struct buffer *paths)
-{
-	build_id_path(paths, dir, wanted->id);
-	if (!paths->failed)
-		paths->size -= strlen(DEBUG_SUFFIX);
-	buffer_append_char(paths, '\0');
-}
-
 /* Debian keeps dwz files in .dwz/TRIPLET/, with no link by build id. */
 static void list_dwz_files(const char *dir, const struct wanted *wanted, struct buffer *paths)
 {
-	list_debug_file(dir, wanted, paths);
-
 	SCOPED(buffer) root = {0};
 	buffer_printf(&root, "%s/.dwz", dir);
 	char *roots[] = {(char *)buffer_text(&root), NULL};
@@ -46,17 +29,19 @@ static void list_dwz_files(const char *dir, const struct wanted *wanted, struct 
 
 bool debug_dirs_list(const struct config *config, const struct wanted *wanted, struct buffer *paths)
 {
-	static void (*const listers[ROLE_COUNT])(const char *, const struct wanted *,
-						 struct buffer *) = {
-		[ROLE_MODULE] = list_binary,
-		[ROLE_DEBUG] = list_debug_file,
-		[ROLE_DWZ] = list_dwz_files,
-	};
-	if (!listers[wanted->role] || !wanted->id.size)
+	if (wanted->role > ROLE_DWZ || !wanted->id.size)
 		return true;
 
-	ARRAY_FOREACH(dir, &config->debug_dirs)
-		listers[wanted->role](*dir, wanted, paths);
+	ARRAY_FOREACH(dir, &config->debug_dirs) {
+		build_id_path(paths, *dir, wanted->id);
+		/* The link to the binary has the name of the link to its debug file, less the
+		 * suffix. */
+		if (wanted->role == ROLE_MODULE && !paths->failed)
+			paths->size -= strlen(DEBUG_SUFFIX);
+		buffer_append_char(paths, '\0');
+		if (wanted->role == ROLE_DWZ)
+			list_dwz_files(*dir, wanted, paths);
+	}
 	if (config->debuginfod) {
 		store_download_path(config, wanted, paths);
 		buffer_append_char(paths, '\0');

@@ -66,9 +66,9 @@ static int make_folder(struct download *d)
 {
 	make_directories(store_root_path(d->build->globals, STORE_DRAFT_DIR, &d->folder));
 	buffer_append_text(&d->folder, "/XXXXXX");
-	if (!*buffer_text(&d->folder) || !mkdtemp((char *)d->folder.data) ||
-	    (d->folder_lock = open(buffer_text(&d->folder), O_RDONLY | O_CLOEXEC)) < 0 ||
-	    flock(d->folder_lock, LOCK_SH) < 0)
+	if (*buffer_text(&d->folder) && mkdtemp((char *)d->folder.data))
+		d->folder_lock = open(buffer_text(&d->folder), O_RDONLY | O_CLOEXEC);
+	if (d->folder_lock < 0 || flock(d->folder_lock, LOCK_SH) < 0)
 		return fail(&d->error, FETCH_OUTAGE, "cannot write to the cache: %s",
 			    strerrordesc_np(errno));
 	buffer_printf(&d->path, "%s/" DOWNLOAD_NAME, buffer_text(&d->folder));
@@ -101,16 +101,16 @@ static int inspect(struct download *d)
 	SCOPED(indexer) indexer = {.inputs = {.config = globals->config, .sources = &log},
 				   .percent_done = &percent_done};
 	struct packet open = {.type = PACKET_OPEN_FILE, .fds = {fd}, .fd_count = 1};
-	int64_t r = indexer_start(&indexer, globals, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
-				  &d->error);
-	if (r >= 0)
-		r = indexer_ask(&indexer, &open, &id, &d->error);
-	if (r >= 0 && !bytes_equal(buffer_bytes(&id), d->wanted.id))
+	int r = indexer_start(&indexer, globals, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
+			      &d->error);
+	if (r == 0)
+		r = indexer_ask(&indexer, &open, NULL, &id, &d->error);
+	if (r == 0 && !bytes_equal(buffer_bytes(&id), d->wanted.id))
 		return fail(&d->error, ENOEXEC, "the server sent a file of another build id");
-	if (r >= 0)
-		r = indexer_ask(&indexer, &(struct packet){.type = PACKET_LACKS}, &d->lacks,
+	if (r == 0)
+		r = indexer_ask(&indexer, &(struct packet){.type = PACKET_LACKS}, NULL, &d->lacks,
 				&d->error);
-	return (int)MIN(r, 0);
+	return r;
 }
 
 static int install(struct download *d)
@@ -198,7 +198,7 @@ static size_t list_wants(struct build *build, struct wanted wants[MAX_WANTS])
 	const struct part *part = part_of(target_best(&build->targets[0]));
 	size_t count = 0;
 	if (!part) {
-		wants[0] = (struct wanted){ROLE_DEBUG, buffer_bytes(&build->build_id), "", ""};
+		wants[0] = wanted_by_id(ROLE_DEBUG, buffer_bytes(&build->build_id));
 		if (!is_worth_asking(build, &wants[0]))
 			wants[0].role = ROLE_MODULE;
 		return is_worth_asking(build, &wants[0]);
@@ -207,18 +207,6 @@ static size_t list_wants(struct build *build, struct wanted wants[MAX_WANTS])
 	     count < MAX_WANTS && wanted_decode(&c, &wants[count]);)
 		count += is_worth_asking(build, &wants[count]);
 	return count;
-}
-
-/* The jobs for a module's parts all come here at once, and the first downloads for them all. */
-static int download_wants(struct build *build, const struct wanted *wants, size_t count)
-{
-
-	AUTO_CLOSE int lock = -1;
-	int r = store_lock_downloads(build->globals, buffer_bytes(&build->build_id), &lock,
-				     &build->error);
-	for (size_t i = 0; r == 0 && i < count; i++)
-		r = download(build, &wants[i], wants[i].role == ROLE_DEBUG);
-	return r;
 }
 
 int downloads_fetch_missing(struct build *build)
@@ -236,6 +224,13 @@ int downloads_fetch_missing(struct build *build)
 		return build_move(build, POOL_DOWNLOAD);
 
 	build->remote.download_rounds++;
-	int r = download_wants(build, wants, count);
+
+	/* The jobs for a module's parts all come here at once, and the first downloads for them
+	 * all. */
+	AUTO_CLOSE int lock = -1;
+	int r = store_lock_downloads(build->globals, buffer_bytes(&build->build_id), &lock,
+				     &build->error);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = download(build, &wants[i], wants[i].role == ROLE_DEBUG);
 	return r < 0 ? r : build_move(build, POOL_DISK);
 }

@@ -1,5 +1,6 @@
 #include "daemon/cache/fetcher.h"
 
+#include <argz.h>
 #include <inttypes.h>
 
 #include "base/io.h"
@@ -18,58 +19,47 @@ static const char *const credential_variables[] = {
 	"AWS_CA_BUNDLE",     "CREDENTIALS_DIRECTORY", NULL,
 };
 
-struct environment {
-	struct arena strings;
-	string_array variables;
-	bool failed;
-};
-
-static void environment_clear(struct environment *env)
-{
-	arena_clear(&env->strings);
-	free(env->variables.items);
-}
-
-static void set(struct environment *env, const char *name, const char *value)
-{
-	const char *variable = arena_printf(&env->strings, "%s=%s", name, value);
-	env->failed |= !variable || !array_push(&env->variables, variable);
-}
-
-/* For a value that may have come from a file of variables, with its line end. */
-static void set_trimmed(struct environment *env, const char *name, const char *value)
+/* `env` holds the variables, each with its NUL. A value that came from a file of variables may have
+ * a line end, which is dropped. */
+static void set_trimmed(struct buffer *env, const char *name, const char *value)
 {
 	struct bytes trimmed = text_trim(value);
-	const char *copy = arena_string(&env->strings, trimmed.data, trimmed.size);
-	env->failed |= !copy;
-	set(env, name, copy ? copy : "");
+	buffer_printf(env, "%s=%.*s%c", name, (int)trimmed.size, trimmed.data, '\0');
 }
 
-static void inherit(struct environment *env, const char *const *names)
+static void set(struct buffer *env, const char *name, const char *value)
 {
-	for (; *names; names++) {
-		const char *value = getenv(*names);
-		if (value)
-			set(env, *names, value);
-	}
+	if (value)
+		buffer_printf(env, "%s=%s%c", name, value, '\0');
 }
 
-static int start(struct helper *fetcher, struct globals *globals, struct environment *env,
+static void inherit(struct buffer *env, const char *const *names)
+{
+	for (; *names; names++)
+		set(env, *names, getenv(*names));
+}
+
+static int start(struct helper *fetcher, struct globals *globals, struct buffer *env,
 		 uint64_t max_bytes, struct symd_error *err)
 {
-	const char *limit = arena_printf(&env->strings, "%" PRIu64, max_bytes);
+	char limit[NUMBER_SIZE];
+	snprintf(limit, sizeof(limit), "%" PRIu64, max_bytes);
+	set(env, "DEBUGINFOD_MAXSIZE", limit);
 	inherit(env, proxy_variables);
-	if (limit)
-		set(env, "DEBUGINFOD_MAXSIZE", limit);
-	if (!limit || env->failed || !array_push(&env->variables, NULL))
+
+	const char *text = buffer_text(env);
+	AUTO_FREE char **variables =
+		env->failed ? NULL : calloc(argz_count(text, env->size) + 1, sizeof(char *));
+	if (!variables)
 		return fail_memory(err, "starting symd-fetch");
+	argz_extract(text, env->size, variables);
 	return helper_start(fetcher, globals, (const char *[]){"symd-fetch", limit, NULL},
-			    env->variables.items, globals->config->fetch_timeout_ms, err);
+			    (const char **)variables, globals->config->fetch_timeout_ms, err);
 }
 
 int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct symd_error *err)
 {
-	SCOPED(environment) env = {0};
+	SCOPED(buffer) env = {0};
 	set(&env, "SYMD_BUCKET", globals->config->bucket);
 	set_trimmed(&env, "AWS_REGION", globals->config->bucket_region);
 	inherit(&env, credential_variables);
@@ -79,13 +69,13 @@ int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct
 int fetcher_start_debuginfod(struct helper *fetcher, struct globals *globals, const char *folder,
 			     struct symd_error *err)
 {
-	SCOPED(environment) env = {0};
+	SCOPED(buffer) env = {0};
 	set_trimmed(&env, "DEBUGINFOD_URLS", globals->config->debuginfod);
 	set(&env, "DEBUGINFOD_CACHE_PATH", folder);
 	set(&env, "DEBUGINFOD_TIMEOUT", DEBUGINFOD_STALL_SECONDS);
 	/* Its own second try is appended to what the first has left. */
 	set(&env, "DEBUGINFOD_RETRY_LIMIT", "0");
-	inherit(&env, (const char *[]){"DEBUGINFOD_HEADERS_FILE", NULL});
+	set(&env, "DEBUGINFOD_HEADERS_FILE", getenv("DEBUGINFOD_HEADERS_FILE"));
 	uint64_t max_bytes = MIN(globals->config->fetch_size, cache_budget(globals));
 	return start(fetcher, globals, &env, MAX(max_bytes, 1), err);
 }
@@ -103,10 +93,8 @@ int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buf
 			    (double)fetcher->timeout_ms / 1000);
 	if (r == -ECANCELED)
 		return r;
-	if (r < 0) {
-		err->code = FETCH_OUTAGE;
-		return -FETCH_OUTAGE;
-	}
+	if (r < 0)
+		return fail(err, FETCH_OUTAGE, "%s", err->message);
 
 	if (done.value < 0) {
 		bool is_clear =

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -102,19 +101,6 @@ static int explain_failure(struct helper *helper, int r, struct symd_error *err)
 	return fail(err, EPROTO, "%s crashed: %s", helper->name, words ? words : "Unknown signal");
 }
 
-static int await_packet(const struct helper *helper, struct symd_error *err)
-{
-	struct pollfd fds[] = {{helper->globals->cancel_fd, POLLIN, 0},
-			       {helper->channel, POLLIN, 0}};
-	for (uint64_t now_ms; (now_ms = monotonic_ms()) < helper->deadline_ms;) {
-		if (poll(fds, COUNT_OF(fds), (int)MIN(helper->deadline_ms - now_ms, INT_MAX)) <= 0)
-			continue;
-		return fds[0].revents ? fail(err, ECANCELED, "the daemon is stopping") : 0;
-	}
-	return fail(err, ETIMEDOUT, "%s timed out after %g s; see --job-timeout", helper->name,
-		    (double)helper->timeout_ms / 1000);
-}
-
 /* An honest helper reads each packet before it asks for another, so this never has to wait. */
 int helper_send(struct helper *helper, const struct packet *packet, struct symd_error *err)
 {
@@ -125,9 +111,16 @@ int helper_send(struct helper *helper, const struct packet *packet, struct symd_
 int helper_receive(struct helper *helper, struct packet_buffer *buffer, struct packet *ret,
 		   struct symd_error *err)
 {
-	int r = await_packet(helper, err);
-	if (r < 0)
-		return r;
-	r = channel_receive(helper->channel, false, buffer, ret);
-	return r < 0 ? explain_failure(helper, r, err) : 0;
+	for (uint64_t now_ms; (now_ms = monotonic_ms()) < helper->deadline_ms;) {
+		int wait_ms = (int)MIN(helper->deadline_ms - now_ms, INT_MAX);
+		int r = wait_unless_stopping(helper->globals, helper->channel, wait_ms, err);
+		if (r < 0)
+			return r;
+		if (r > 0) {
+			r = channel_receive(helper->channel, false, buffer, ret);
+			return r < 0 ? explain_failure(helper, r, err) : 0;
+		}
+	}
+	return fail(err, ETIMEDOUT, "%s timed out after %g s; see --job-timeout", helper->name,
+		    (double)helper->timeout_ms / 1000);
 }

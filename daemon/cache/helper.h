@@ -5,6 +5,8 @@
 #include "daemon/common/globals.h"
 #include "daemon/helpers/channel.h"
 
+#define NUMBER_SIZE 24 /* of an argument that is a number */
+
 /* Zero is a helper that is not running. */
 struct helper {
 	struct globals *globals;

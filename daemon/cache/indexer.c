@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#define NUMBER_SIZE 24
-
 int indexer_start(struct indexer *indexer, struct globals *globals, uint64_t timeout_ms,
 		  int niceness, struct symd_error *err)
 {
@@ -76,8 +74,8 @@ static int reported_failure(const struct packet *done, struct symd_error *err)
 	}
 }
 
-int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struct buffer *ret_text,
-		    struct symd_error *err)
+int indexer_ask(struct indexer *indexer, const struct packet *command, int64_t *ret_value,
+		struct buffer *ret_text, struct symd_error *err)
 {
 	struct packet_buffer buffer;
 	struct packet packet = {0};
@@ -95,7 +93,9 @@ int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struc
 		return reported_failure(&packet, err);
 	if (ret_text)
 		buffer_append(ret_text, packet.text.data, packet.text.size);
-	return packet.value;
+	if (ret_value)
+		*ret_value = packet.value;
+	return 0;
 }
 
 int indexer_stop(struct indexer *indexer, int r, struct symd_error *err)

@@ -13,11 +13,11 @@ struct indexer {
 int indexer_start(struct indexer *indexer, struct globals *globals, uint64_t timeout_ms,
 		  int niceness, struct symd_error *err);
 
-/* Returns the command's result, and appends its text to `ret_text` unless that is NULL. Fails as
+/* Gives the command's result and appends its text; either pointer may be NULL. Fails as
  * helper_receive() does, or with what the converter reports: ENOENT, ENOEXEC, ENOSPC, or for any
  * other cause EIO. */
-int64_t indexer_ask(struct indexer *indexer, const struct packet *command, struct buffer *ret_text,
-		    struct symd_error *err);
+int indexer_ask(struct indexer *indexer, const struct packet *command, int64_t *ret_value,
+		struct buffer *ret_text, struct symd_error *err);
 
 /* Ends the process, after which its output can be validated. Returns `r`, the outcome so far; but
  * fails with ESTALE if an input changed under the indexer, which makes any outcome worthless. */

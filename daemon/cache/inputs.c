@@ -17,7 +17,6 @@ void inputs_clear(struct indexer_inputs *inputs)
 		if (file->owned)
 			close(file->fd);
 	free(inputs->lent.items);
-	*inputs = (struct indexer_inputs){0};
 }
 
 void sources_add_line(struct buffer *sources, const char *format, ...)
@@ -56,22 +55,16 @@ static bool was_written(struct file_state before, struct file_state after)
 	       (after.change != before.change && after.link_count == before.link_count);
 }
 
-static int lend(struct indexer_inputs *inputs, int fd, bool owned, struct symd_error *err)
+int inputs_lend(struct indexer_inputs *inputs, int fd, bool owned, struct symd_error *err)
 {
 	size_t own_count = 0;
 	for (size_t i = 0; owned && i < inputs->lent.count; i++)
 		own_count += inputs->lent.items[i].owned;
 	if (own_count >= MAX_LOCAL_FILES || inputs->lent.count >= MAX_LOANS)
 		return fail(err, E2BIG, "the indexer asked for too many files");
-	if (!array_push(&inputs->lent, (struct lent_file){fd, owned, file_state_of(fd)}))
-		return fail_memory(err, "finding a file for the indexer");
-	return 0;
-}
-
-int inputs_lend(struct indexer_inputs *inputs, const struct offered_file *file,
-		struct symd_error *err)
-{
-	return lend(inputs, file->fd, false, err);
+	struct lent_file file = {.fd = fd, .owned = owned, .state = file_state_of(fd)};
+	return array_push(&inputs->lent, file) ? 0
+					       : fail_memory(err, "finding a file for the indexer");
 }
 
 static bool is_module_or_debug(enum file_role role)
@@ -120,7 +113,7 @@ static int find_local(struct indexer_inputs *inputs, const struct wanted *wanted
 			continue;
 
 		buffer_append_text(name, path);
-		int r = lend(inputs, fd, true, err);
+		int r = inputs_lend(inputs, fd, true, err);
 		if (r == 0)
 			*ret_fd = MOVE_FD(fd);
 		return r;
@@ -136,7 +129,7 @@ int inputs_find(struct indexer_inputs *inputs, const struct wanted *wanted, uint
 	if (!file)
 		return find_local(inputs, wanted, index, ret_fd, name, err);
 	buffer_append_text(name, file->name);
-	return inputs_lend(inputs, file, err);
+	return inputs_lend(inputs, file->fd, false, err);
 }
 
 bool inputs_has_changed(const struct indexer_inputs *inputs)
@@ -178,8 +171,9 @@ static uint64_t fingerprint_wanted(const struct config *config, const struct wan
 uint64_t fingerprint_local(const struct config *config, struct bytes build_id,
 			   const struct part *part)
 {
-	uint64_t sum = fingerprint_wanted(config, &(struct wanted){ROLE_MODULE, build_id, "", ""}) +
-		       fingerprint_wanted(config, &(struct wanted){ROLE_DEBUG, build_id, "", ""});
+	struct wanted binary = wanted_by_id(ROLE_MODULE, build_id);
+	struct wanted debug = wanted_by_id(ROLE_DEBUG, build_id);
+	uint64_t sum = fingerprint_wanted(config, &binary) + fingerprint_wanted(config, &debug);
 
 	/* A module has one dwz file at most. */
 	struct cursor c = part ? part_wanted(part) : cursor_over((struct bytes){0}, false);

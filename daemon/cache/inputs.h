@@ -22,6 +22,12 @@ struct offered_files {
 	size_t count;
 };
 
+/* A file that is known only by its build id. */
+static inline struct wanted wanted_by_id(enum file_role role, struct bytes build_id)
+{
+	return (struct wanted){.role = role, .id = build_id, .name = "", .directory = ""};
+}
+
 struct file_state {
 	uint64_t stamp;
 	uint64_t change;
@@ -49,9 +55,8 @@ void inputs_clear(struct indexer_inputs *inputs);
 int inputs_find(struct indexer_inputs *inputs, const struct wanted *wanted, uint64_t index,
 		int *ret_fd, struct buffer *name, struct symd_error *err);
 
-/* Notes that the indexer was given an offered file by another way. */
-int inputs_lend(struct indexer_inputs *inputs, const struct offered_file *file,
-		struct symd_error *err);
+/* Notes that the indexer was given a file. `inputs` closes one that is `owned`. */
+int inputs_lend(struct indexer_inputs *inputs, int fd, bool owned, struct symd_error *err);
 
 /* Whether any file was written to since the indexer got it. */
 bool inputs_has_changed(const struct indexer_inputs *inputs);

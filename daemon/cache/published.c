@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/io.h"
 
@@ -39,7 +38,7 @@ int published_open(struct globals *globals, const struct part_key *key,
 		return 0;
 
 	int r = fd < 0 ? fail(err, -fd, "cannot open it: %s", file_problem(fd))
-		       : stored_part_open(MOVE_FD(fd), key->build_id, key->kind, ret, err);
+		       : stored_part_open(MOVE_FD(fd), key, ret, err);
 	if (is_shortage(r))
 		return fail_within(err, r, "%s", buffer_text(&path));
 	if (r < 0) {
@@ -48,7 +47,6 @@ int published_open(struct globals *globals, const struct part_key *key,
 		return 0;
 	}
 
-	(*ret)->shared = true;
 	if (asprintf(&(*ret)->sources, "published as %s\n", buffer_text(&path)) < 0)
 		(*ret)->sources = NULL;
 	return 0;
@@ -62,7 +60,8 @@ static int open_present(int folder, const struct part *like, enum part_kind kind
 	if (fd < 0)
 		return errno == ENOENT ? 0
 				       : fail_errno(err, "cannot open %s", part_kind_name(kind));
-	int r = stored_part_open(fd, like->build_id, kind, ret, err);
+	struct part_key key = {.owner = SHARED_OWNER, .build_id = like->build_id, .kind = kind};
+	int r = stored_part_open(fd, &key, ret, err);
 	return r == -EBADMSG || r == -EPROTONOSUPPORT ? 0 : r;
 }
 

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -84,8 +83,7 @@ bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out)
 	return !out->failed;
 }
 
-/* Puts in `out` the path of the part's file, followed by `suffix`. It is empty if memory ran out.
- */
+/* Puts in `out` the part's path, followed by `suffix`. It is empty if memory ran out. */
 static const char *part_path(const struct globals *globals, const struct part_key *key,
 			     const char *suffix, struct buffer *out)
 {
@@ -137,7 +135,7 @@ int store_open(struct globals *globals, const struct part_key *key, struct store
 		return 0;
 	}
 
-	int r = stored_part_open(MOVE_FD(fd), key->build_id, key->kind, ret, err);
+	int r = stored_part_open(MOVE_FD(fd), key, ret, err);
 	if (is_shortage(r))
 		return r;
 	if (r < 0) {
@@ -145,7 +143,6 @@ int store_open(struct globals *globals, const struct part_key *key, struct store
 		return STORE_FOUND_DAMAGE;
 	}
 
-	(*ret)->shared = key->owner == SHARED_OWNER;
 	(*ret)->sources = read_sources(part_path(globals, key, ".log", &path));
 	return 0;
 }
@@ -169,8 +166,8 @@ static int open_lock_file(const struct globals *globals)
 /* Owners have separate ranges, so that no choice of build id holds up another user. From the top,
  * an offset's bits are:
  *
- *   0, the owner (32), the build id's hash (27), a number (3)   the first five kinds; 5 is
- * downloads 1, the owner (32), the build id's hash (24), the kind (6)   all later kinds */
+ *   0, the owner (32), the build id's hash (27), a number (3)   kinds 0 to 4, or DOWNLOADS_LOCK
+ *   1, the owner (32), the build id's hash (24), the kind (6)   all later kinds */
 #define DOWNLOADS_LOCK 5
 _Static_assert(PART_KIND_COUNT <= 64, "a lock's offset has 6 bits for the kind");
 
@@ -198,8 +195,8 @@ static int lock_byte(struct globals *globals, off_t offset, bool may_wait, int *
 	while (fd >= 0 && fcntl(fd, F_OFD_SETLK, &range) < 0 && errno == EAGAIN) {
 		if (!may_wait && ++polls > BRIEF_LOCK_POLLS)
 			return STORE_LOCK_BUSY;
-		if (poll(&(struct pollfd){globals->cancel_fd, POLLIN, 0}, 1, LOCK_POLL_MS) > 0)
-			return fail(err, ECANCELED, "the daemon is stopping");
+		if (wait_unless_stopping(globals, -1, LOCK_POLL_MS, err) < 0)
+			return -ECANCELED;
 	}
 	*ret_fd = MOVE_FD(fd);
 	return 0;
@@ -224,7 +221,8 @@ static int draft_open_on_disk(const struct globals *globals, struct draft *draft
 	if (make_directories(store_root_path(globals, STORE_DRAFT_DIR, &path)) < 0)
 		return -1;
 	buffer_append_text(&path, "/XXXXXX");
-	if (!*buffer_text(&path) || (draft->write_fd = mkostemp((char *)path.data, O_CLOEXEC)) < 0)
+	draft->write_fd = *buffer_text(&path) ? mkostemp((char *)path.data, O_CLOEXEC) : -1;
+	if (draft->write_fd < 0)
 		return -1;
 
 	draft->path = path;
@@ -232,15 +230,6 @@ static int draft_open_on_disk(const struct globals *globals, struct draft *draft
 	draft->read_fd = open(buffer_text(&draft->path), O_RDONLY | O_CLOEXEC);
 	/* The lock tells a sweep that the draft was not left by a killed daemon. */
 	return draft->read_fd < 0 ? -1 : flock(draft->read_fd, LOCK_SH | LOCK_NB);
-}
-
-static int draft_open_in_memory(struct draft *draft)
-{
-	draft->write_fd = memfd_create("symd-part", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (draft->write_fd < 0)
-		return -1;
-	draft->read_fd = fcntl(draft->write_fd, F_DUPFD_CLOEXEC, 0);
-	return draft->read_fd < 0 ? -1 : 0;
 }
 
 int draft_open(struct globals *globals, bool in_memory, struct draft *draft, struct symd_error *err)
@@ -254,8 +243,11 @@ int draft_open(struct globals *globals, bool in_memory, struct draft *draft, str
 		log_line(&globals->logger, LOG_WARNING, "%s; using memory", err->message);
 		draft_clear(draft);
 	}
-	return draft_open_in_memory(draft) < 0 ? fail_errno(err, "cannot make a file in memory")
-					       : 0;
+
+	draft->write_fd = memfd_create("symd-part", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (draft->write_fd >= 0)
+		draft->read_fd = fcntl(draft->write_fd, F_DUPFD_CLOEXEC, 0);
+	return draft->read_fd < 0 ? fail_errno(err, "cannot make a file in memory") : 0;
 }
 
 void draft_clear(struct draft *draft)
@@ -276,11 +268,7 @@ int draft_validate(struct draft *draft, const struct part_key *key, struct store
 		return fail_errno(err, "cannot seal a part");
 	close_owned(&draft->write_fd);
 
-	int r = stored_part_open(MOVE_FD(draft->read_fd), key->build_id, key->kind, ret, err);
-	if (r < 0)
-		return r;
-	(*ret)->shared = key->owner == SHARED_OWNER;
-	return 0;
+	return stored_part_open(MOVE_FD(draft->read_fd), key, ret, err);
 }
 
 static void write_sources(const char *path, const char *sources)

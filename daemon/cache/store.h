@@ -12,9 +12,6 @@
 #include "daemon/common/globals.h"
 #include "index/wanted.h"
 
-/* The owner of what came of the daemon's own sources. No process has this uid. */
-#define SHARED_OWNER ((uid_t)-1)
-
 #define STORE_DRAFT_DIR "/tmp"
 
 #define MAX_SOURCES_BYTES (64 * KIB)
@@ -24,12 +21,6 @@ static inline bool is_shortage(int r)
 {
 	return r == -EMFILE || r == -ENFILE || r == -ENOMEM;
 }
-
-struct part_key {
-	uid_t owner;
-	struct bytes build_id;
-	enum part_kind kind;
-};
 
 /* Appends "CACHE/v1" and `below`, and returns the text of `out`. */
 const char *store_root_path(const struct globals *globals, const char *below, struct buffer *out);

@@ -8,7 +8,7 @@ uint64_t file_stamp(const struct stat *st)
 	return hash_bytes(facts, sizeof(facts));
 }
 
-int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct stored_part **ret,
+int stored_part_open(int fd, const struct part_key *key, struct stored_part **ret,
 		     struct symd_error *err)
 {
 	AUTO_CLOSE int file = fd;
@@ -22,7 +22,7 @@ int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct 
 		r = part_validate(part, err);
 	if (r < 0)
 		return r;
-	if (part->header->kind != kind || !bytes_equal(part->build_id, build_id))
+	if (part->header->kind != key->kind || !bytes_equal(part->build_id, key->build_id))
 		return fail(err, EBADMSG, "it is a part of another kind or module");
 
 	*ret = malloc(sizeof(**ret));
@@ -32,6 +32,7 @@ int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct 
 		.references = 1,
 		.part = MOVE(part),
 		.fd = MOVE_FD(file),
+		.shared = key->owner == SHARED_OWNER,
 		.device = st.st_dev,
 		.inode = st.st_ino,
 		.stamp = file_stamp(&st),

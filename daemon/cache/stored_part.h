@@ -6,6 +6,15 @@
 #include "base/error.h"
 #include "index/part.h"
 
+/* The owner of what came of the daemon's own sources. No process has this uid. */
+#define SHARED_OWNER ((uid_t)-1)
+
+struct part_key {
+	uid_t owner;
+	struct bytes build_id;
+	enum part_kind kind;
+};
+
 struct stored_part {
 	atomic_uint references;
 	struct part *part;
@@ -19,7 +28,7 @@ struct stored_part {
 
 /* Maps and validates the file, which must hold that part of that module. Takes over `fd`. Fails
  * with EBADMSG or EPROTONOSUPPORT if the file is at fault. */
-int stored_part_open(int fd, struct bytes build_id, enum part_kind kind, struct stored_part **ret,
+int stored_part_open(int fd, const struct part_key *key, struct stored_part **ret,
 		     struct symd_error *err);
 
 /* Both accept NULL. */

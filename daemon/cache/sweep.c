@@ -74,7 +74,6 @@ void cache_listing_clear(struct cache_listing *listing)
 {
 	free(listing->modules.items);
 	arena_clear(&listing->paths);
-	*listing = (struct cache_listing){0};
 }
 
 uint64_t cache_budget(const struct globals *globals)
@@ -108,13 +107,12 @@ static void delete_abandoned_drafts(const struct globals *globals)
 	FTS *walk = walk_open(globals, STORE_DRAFT_DIR);
 	if (!walk)
 		return;
-	bool abandoned = false;
 	for (FTSENT *entry; (entry = fts_read(walk));) {
-		if (entry->fts_level == 1 && entry->fts_info != FTS_DP)
-			abandoned = (entry->fts_info == FTS_F || entry->fts_info == FTS_D) &&
-				    is_abandoned(entry);
-		if (abandoned && entry->fts_level >= 1 && entry->fts_info != FTS_D)
-			remove(entry->fts_path);
+		if (entry->fts_level == 0)
+			continue;
+		fts_set(walk, entry, FTS_SKIP);
+		if ((entry->fts_info == FTS_F || entry->fts_info == FTS_D) && is_abandoned(entry))
+			remove_tree(entry->fts_path);
 	}
 	fts_close(walk);
 }

@@ -2,38 +2,24 @@
 
 #include "base/io.h"
 
-#define ENTRY_COUNT 16384
-
-struct backoff {
-	uint64_t key;
-	uint64_t until_ms;
-	int code;
-	char *message;
-};
-
 void backoffs_clear(struct backoffs *backoffs)
 {
-	for (size_t i = 0; backoffs->entries && i < ENTRY_COUNT; i++)
+	for (size_t i = 0; i < BACKOFF_COUNT; i++)
 		free(backoffs->entries[i].message);
-	free(MOVE(backoffs->entries));
 }
 
 void backoff_start(struct backoffs *backoffs, uint64_t key, const struct symd_error *err,
 		   uint64_t memory_ms)
 {
 	pthread_mutex_lock(&backoffs->mutex);
-	if (!backoffs->entries)
-		backoffs->entries = calloc(ENTRY_COUNT, sizeof(*backoffs->entries));
-	if (backoffs->entries) {
-		struct backoff *entry = &backoffs->entries[key % ENTRY_COUNT];
-		free(entry->message);
-		*entry = (struct backoff){
-			.key = key,
-			.until_ms = monotonic_ms() + memory_ms,
-			.code = err->code,
-			.message = strdup(err->message),
-		};
-	}
+	struct backoff *entry = &backoffs->entries[key % BACKOFF_COUNT];
+	free(entry->message);
+	*entry = (struct backoff){
+		.key = key,
+		.until_ms = monotonic_ms() + memory_ms,
+		.code = err->code,
+		.message = strdup(err->message),
+	};
 	pthread_mutex_unlock(&backoffs->mutex);
 }
 
@@ -41,8 +27,8 @@ int backoff_check(struct backoffs *backoffs, uint64_t key, struct symd_error *er
 {
 	int r = 0;
 	pthread_mutex_lock(&backoffs->mutex);
-	struct backoff *entry = backoffs->entries ? &backoffs->entries[key % ENTRY_COUNT] : NULL;
-	if (entry && entry->key == key && entry->message && monotonic_ms() < entry->until_ms)
+	struct backoff *entry = &backoffs->entries[key % BACKOFF_COUNT];
+	if (entry->key == key && entry->message && monotonic_ms() < entry->until_ms)
 		r = fail(err, entry->code, "%s", entry->message);
 	pthread_mutex_unlock(&backoffs->mutex);
 	return r;

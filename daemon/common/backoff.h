@@ -7,10 +7,17 @@
 
 #include "base/error.h"
 
+#define BACKOFF_COUNT 16384
+
 /* Initialize the mutex, and zero the rest. */
 struct backoffs {
 	pthread_mutex_t mutex;
-	struct backoff *entries;
+	struct backoff {
+		uint64_t key;
+		uint64_t until_ms;
+		int code;
+		char *message;
+	} entries[BACKOFF_COUNT];
 };
 
 void backoffs_clear(struct backoffs *backoffs);

@@ -1,7 +1,7 @@
 #include "daemon/common/config.h"
 
 #include <ctype.h>
-#include <inttypes.h>
+#include <getopt.h>
 #include <regex.h>
 
 #include "base/text.h"
@@ -111,7 +111,7 @@ static const struct value_type path = {"PATH", "a path", parse_text},
 
 #define FIELD(name) offsetof(struct config, name)
 
-static const struct option {
+static const struct config_option {
 	const char *name;
 	const struct value_type *type;
 	size_t offset;
@@ -168,10 +168,10 @@ static const struct option {
 /* The last three are only flags. */
 #define FILE_OPTION_COUNT (COUNT_OF(options) - 3)
 
-static const struct option *find_option(const char *name, size_t length)
+static const struct config_option *find_option(const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(options); i++)
-		if (strncmp(options[i].name, name, length) == 0 && !options[i].name[length])
+		if (strcmp(options[i].name, name) == 0)
 			return &options[i];
 	return NULL;
 }
@@ -182,17 +182,13 @@ static bool is_path(const struct value_type *type)
 }
 
 /* No shell has seen a value in the file, nor expands the tilde of --option=~/name. */
-static const char *keep_value(struct arena *arena, const struct option *option, const char *value)
+static int set_option(struct config *config, const struct config_option *option, const char *value,
+		      struct symd_error *err)
 {
 	const char *home = getenv("HOME");
 	bool is_at_home = is_path(option->type) && home && starts_with(value, "~/");
-	return arena_printf(arena, "%s%s", is_at_home ? home : "", value + is_at_home);
-}
-
-static int set_option(struct config *config, const struct option *option, const char *value,
-		      struct symd_error *err)
-{
-	const char *kept = keep_value(&config->strings, option, value);
+	const char *kept =
+		arena_printf(&config->strings, "%s%s", is_at_home ? home : "", value + is_at_home);
 	if (!kept)
 		return fail_memory(err, "reading options");
 	if (!option->type->parse(kept, (char *)config + option->offset))
@@ -202,24 +198,32 @@ static int set_option(struct config *config, const struct option *option, const 
 	return 0;
 }
 
-/* getopt_long() cannot be told to refuse abbreviations, which a new option would break. */
-static int read_flags(struct config *config, char **args, struct symd_error *err)
-{
-	while (*args) {
-		const char *flag = strcmp(*args, "-h") == 0 ? "--help" : *args;
-		args++;
-		size_t length = strcspn(flag, "=");
-		const struct option *option =
-			starts_with(flag, "--") ? find_option(flag + 2, length - 2) : NULL;
-		if (!option)
-			return fail(err, EINVAL, "unknown option %s; see symd --help", flag);
+/* What getopt_long() returns for the first option. No letter has this value. */
+#define FIRST_CODE 256
 
-		const char *value = flag[length] ? flag + length + 1 : "yes";
-		if (!flag[length] && option->type->placeholder)
-			value = *args++;
-		if (!value)
-			return fail(err, EINVAL, "%s needs %s", flag, option->type->expectation);
-		int r = set_option(config, option, value, err);
+static int read_flags(struct config *config, int argc, char **argv, struct symd_error *err)
+{
+	struct option flags[COUNT_OF(options) + 1] = {0};
+	for (size_t i = 0; i < COUNT_OF(options); i++)
+		flags[i] = (struct option){
+			.name = options[i].name,
+			.has_arg = options[i].type->placeholder ? required_argument
+								: optional_argument,
+			.val = FIRST_CODE + (int)i,
+		};
+
+	optind = 0;
+	for (int next = 1; next < argc; next = optind) {
+		int code = getopt_long(argc, argv, "+:h", flags, NULL);
+		if (code == ':')
+			return fail(err, EINVAL, "%s needs %s", argv[next],
+				    options[optopt - FIRST_CODE].type->expectation);
+		if (code != 'h' && code < FIRST_CODE)
+			return fail(err, EINVAL, "unknown option %s; see symd --help", argv[next]);
+
+		const struct config_option *option =
+			code == 'h' ? find_option("help") : &options[code - FIRST_CODE];
+		int r = set_option(config, option, optarg ? optarg : "yes", err);
 		if (r < 0)
 			return r;
 	}
@@ -255,17 +259,13 @@ static void cut_comment(char *line)
 
 static int read_line(struct config *config, char *line, struct symd_error *err)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	if (starts_with(line, byte_order_mark))
-		line += strlen(byte_order_mark);
-	cut_comment(line);
-
-	char *value = line;
+	char *value = (char *)text_trim(line).data;
+	cut_comment(value);
 	const char *name = trim(strsep(&value, "="));
 	if (!*name && !value)
 		return 0;
 
-	const struct option *option = find_option(name, strlen(name));
+	const struct config_option *option = find_option(name);
 	if (!value)
 		return fail(err, EINVAL, "expected NAME = VALUE, not \"%s\"", name);
 	if (!option || option >= options + FILE_OPTION_COUNT)
@@ -343,7 +343,7 @@ static const char *unless_blank(const char *text)
 	return text && text[strspn(text, " ")] ? text : NULL;
 }
 
-static void derive_places(struct config *config)
+static int derive_defaults(struct config *config, struct symd_error *err)
 {
 	if (!config->state_dir)
 		config->state_dir = from_environment(&config->strings, state_dirs);
@@ -355,11 +355,7 @@ static void derive_places(struct config *config)
 		unless_blank(config->debuginfod ? config->debuginfod : getenv("DEBUGINFOD_URLS"));
 	config->bucket = unless_blank(config->bucket);
 	config->http = unless_blank(config->http);
-}
 
-static int derive_defaults(struct config *config, struct symd_error *err)
-{
-	derive_places(config);
 	if (!config->threads)
 		config->threads = machine_cpu_count();
 	if (!config->jobs)
@@ -373,14 +369,13 @@ static int derive_defaults(struct config *config, struct symd_error *err)
 
 int config_load(struct config *config, int argc, char **argv, struct symd_error *err)
 {
-	char **args = argv + (argc > 0);
 	for (size_t i = 0; i < COUNT_OF(options); i++)
 		if (options[i].default_value)
 			options[i].type->parse(options[i].default_value,
 					       (char *)config + options[i].offset);
 
 	/* The flags name the file, and then override it; a list of theirs replaces the file's. */
-	int r = read_flags(config, args, err);
+	int r = read_flags(config, argc, argv, err);
 	if (r < 0 || config->help || config->version)
 		return r;
 	bool flags_list_dirs = config->debug_dirs.count > 0;
@@ -388,7 +383,7 @@ int config_load(struct config *config, int argc, char **argv, struct symd_error 
 	if (flags_list_dirs)
 		config->debug_dirs.count = 0;
 	if (r == 0)
-		r = read_flags(config, args, err);
+		r = read_flags(config, argc, argv, err);
 	return r < 0 ? r : derive_defaults(config, err);
 }
 

@@ -1,6 +1,7 @@
 /* What every thread of the daemon may use. All else belongs to the event loop or to one task. */
 #pragma once
 
+#include <poll.h>
 #include <stdatomic.h>
 
 #include "daemon/common/backoff.h"
@@ -53,4 +54,14 @@ struct globals {
 static inline void counter_add(struct globals *globals, enum counter counter, uint64_t amount)
 {
 	atomic_fetch_add_explicit(&globals->counters[counter], amount, memory_order_relaxed);
+}
+
+/* Waits up to `wait_ms` for `fd`, which may be -1, to be readable, and returns whether it is. Fails
+ * with ECANCELED as soon as all jobs are to end. */
+static inline int wait_unless_stopping(const struct globals *globals, int fd, int wait_ms,
+				       struct symd_error *err)
+{
+	struct pollfd fds[] = {{globals->cancel_fd, POLLIN, 0}, {fd, POLLIN, 0}};
+	int count = poll(fds, COUNT_OF(fds), wait_ms);
+	return fds[0].revents ? fail(err, ECANCELED, "the daemon is stopping") : count > 0;
 }

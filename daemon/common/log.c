@@ -36,7 +36,6 @@ static bool admit(struct logger *logger, uint64_t *ret_dropped)
 {
 	uint64_t now_ms = monotonic_ms();
 	pthread_mutex_lock(&logger->mutex);
-	*ret_dropped = 0;
 	if (now_ms >= logger->window_end_ms) {
 		*ret_dropped = MAX(logger->lines_in_window, LINES_PER_WINDOW) - LINES_PER_WINDOW;
 		logger->window_end_ms = now_ms + WINDOW_MS;
@@ -57,7 +56,7 @@ static void start_line(const struct logger *logger, int priority, struct buffer 
 
 void log_line(struct logger *logger, int priority, const char *format, ...)
 {
-	uint64_t dropped;
+	uint64_t dropped = 0;
 	if (priority > logger->least_urgent || !admit(logger, &dropped))
 		return;
 

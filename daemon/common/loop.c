@@ -38,6 +38,16 @@ void loop_clear(struct loop *loop)
 		event_base_free(loop->base);
 }
 
+void loop_submit(struct loop *loop, enum pool_id pool, struct task *task)
+{
+	if (pool != POOL_NONE) {
+		pool_submit(loop->pools[pool], task);
+		return;
+	}
+	task->run(task);
+	task->done(task);
+}
+
 bool loop_pools_are_idle(const struct loop *loop)
 {
 	for (size_t i = 0; i < POOL_COUNT; i++)

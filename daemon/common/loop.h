@@ -39,7 +39,17 @@ void loop_clear(struct loop *loop);
  * client in lockstep sends its next request within microseconds. */
 int loop_run(struct loop *loop, struct symd_error *err);
 
+/* Gives the task to a pool. For POOL_NONE, both its halves run before this returns. */
+void loop_submit(struct loop *loop, enum pool_id pool, struct task *task);
+
 bool loop_pools_are_idle(const struct loop *loop);
+
+/* Frees the event, if there is one. */
+static inline void event_clear(struct event **owner)
+{
+	if (*owner)
+		event_free(MOVE(*owner));
+}
 
 static inline int timer_start(struct event *timer, uint64_t delay_ms)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 

@@ -1,5 +1,6 @@
 /* Threads for what the event loop must not do itself. Call these functions on the loop.
- * libevent has no thread pool, and those of GLib and libuv cannot limit one owner's share. */
+ * libevent has no thread pool, libuv has one for the whole process, and GLib's cannot limit one
+ * owner's share. */
 #pragma once
 
 #include <sys/queue.h>
@@ -18,6 +19,7 @@ enum pool_id {
 	POOL_BUCKET,  /* these two wait for servers, which fail independently */
 	POOL_DOWNLOAD,
 	POOL_COUNT,
+	POOL_NONE = POOL_COUNT, /* work that is quick enough for the loop */
 };
 
 struct task {

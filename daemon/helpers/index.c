@@ -101,7 +101,10 @@ static int64_t run_command(struct session *session, const struct packet *command
 static _Noreturn void serve(unsigned thread_count)
 {
 	struct session session = {
-		.host = {ask_for_file, pass_on_line, pass_on_progress, NULL, thread_count},
+		.host = {.open_file = ask_for_file,
+			 .log = pass_on_line,
+			 .progress = pass_on_progress,
+			 .thread_count = thread_count},
 	};
 	for (;;) {
 		struct packet_buffer buffer;

@@ -27,12 +27,6 @@ bool http_client_is_idle(const struct http_client *client)
 	return !client->received && !client->exchange.started_us;
 }
 
-void http_client_charge(struct http_client *client, size_t bytes)
-{
-	user_charge(client->user, RESOURCE_QUEUED_BYTES, (int64_t)bytes - (int64_t)client->charged);
-	client->charged = bytes;
-}
-
 void http_client_drop(struct http_client *client, int status)
 {
 	if (!client->is_dropped)
@@ -56,7 +50,6 @@ void http_client_stop_clock(struct http_client *client)
 
 static void client_free(struct http_client *client)
 {
-
 	LIST_REMOVE(client, link);
 	user_disconnect(client->user);
 	event_free(client->timer);
@@ -76,7 +69,7 @@ void http_client_end_exchange(struct http_client *client)
 	}
 	*x = (struct http_exchange){0};
 	evbuffer_drain(client->body, SIZE_MAX);
-	http_client_charge(client, 0);
+	user_set_queued(client->user, &client->charged, 0);
 	if (!client->stream)
 		client_free(client);
 }
@@ -91,7 +84,7 @@ static void on_input(UNUSED struct evbuffer *input, const struct evbuffer_cb_inf
 	if (!client->received)
 		http_client_start_clock(client);
 	client->received += change->n_added;
-	http_client_charge(client, client->received);
+	user_set_queued(client->user, &client->charged, client->received);
 
 	uint64_t most = 2 * client->server->globals->config->http_body + SMALL_REQUEST_BYTES;
 	if (client->received > most)
@@ -180,12 +173,10 @@ static struct http_client *client_new(struct http_server *server)
 	AUTO_FREE struct http_client *client = user ? calloc(1, sizeof(*client)) : NULL;
 	if (!client)
 		return NULL;
-	client->body = evbuffer_new();
-	if (!client->body)
-		return NULL;
 	client->timer = evtimer_new(server->loop->base, on_timer, client);
-	if (!client->timer) {
-		evbuffer_free(client->body);
+	client->body = client->timer ? evbuffer_new() : NULL;
+	if (!client->body) {
+		event_clear(&client->timer);
 		return NULL;
 	}
 

@@ -53,8 +53,6 @@ bool http_client_is_idle(const struct http_client *client);
 /* Closes the connection in the loop's next turn, after sending `status` unless that is 0. */
 void http_client_drop(struct http_client *client, int status);
 
-/* Sets what its exchange counts for in the user's queued bytes. */
-void http_client_charge(struct http_client *client, size_t bytes);
 /* The clock runs while it is for the client to send or to read. */
 void http_client_start_clock(struct http_client *client);
 void http_client_stop_clock(struct http_client *client);

@@ -1,7 +1,6 @@
 #include "daemon/http/exchange.h"
 
 #include <event2/buffer.h>
-#include <inttypes.h>
 
 #include "base/text.h"
 #include "daemon/http/json_body.h"
@@ -72,9 +71,7 @@ static int serve_probe(struct http_client *client, bool needs_readiness, struct 
 		return r;
 	if (needs_readiness && client->server->loop->stopping)
 		return fail(err, ESHUTDOWN, "the daemon is stopping");
-	SCOPED(buffer) text = {0};
-	buffer_append_text(&text, "ok\n");
-	reply_with_text(client, "text/plain", &text);
+	reply_with_text(client, "text/plain", "ok\n");
 	return 0;
 }
 
@@ -86,7 +83,7 @@ static int serve_metrics(struct http_client *client, struct symd_error *err)
 	SCOPED(buffer) text = {0};
 	const struct http_server *server = client->server;
 	metrics_write(&server->metrics, server->dispatcher, server->request_count, &text);
-	reply_with_text(client, "text/plain; version=0.0.4", &text);
+	reply_with_text(client, "text/plain; version=0.0.4", buffer_text(&text));
 	return 0;
 }
 
@@ -172,7 +169,8 @@ static int take_body(struct http_client *client, struct symd_error *err)
 		     !(x->body.data = evbuffer_pullup(client->body, -1))))
 		return fail_memory(err, "accepting a request");
 	x->body.size = size;
-	http_client_charge(client, MAX(size, MIN(size * REPLY_GROWTH, MAX_FORECAST)));
+	user_set_queued(client->user, &client->charged,
+			MAX(size, MIN(size * REPLY_GROWTH, MAX_FORECAST)));
 	return 0;
 }
 
@@ -200,12 +198,7 @@ static int make_request(struct http_client *client, const char *hex_id, struct s
 
 	x->task = (struct task){.run = decode, .done = start_decoded, .owner = (uintptr_t)client};
 	x->decoding = x->body.size > (x->in_protobuf ? MAX_PROTOBUF_ON_LOOP : MAX_JSON_ON_LOOP);
-	if (x->decoding) {
-		pool_submit(client->server->loop->pools[POOL_WORKERS], &x->task);
-		return 0;
-	}
-	decode(&x->task);
-	start_decoded(&x->task);
+	loop_submit(client->server->loop, x->decoding ? POOL_WORKERS : POOL_NONE, &x->task);
 	return 0;
 }
 

@@ -1,6 +1,5 @@
 #include "daemon/http/json_body.h"
 
-#include "daemon/requests/encode.h"
 #include "daemon/requests/handlers/table.h"
 
 /* A parsed value takes some 100 bytes, however short its text. */

@@ -2,7 +2,6 @@
 
 #include <event2/buffer.h>
 
-#include "daemon/requests/encode.h"
 #include "proto/routes.h"
 
 #define JSON_MEDIA_TYPE "application/json"
@@ -65,7 +64,8 @@ static void send_reply(struct http_client *client, int status, const char *media
 	add_headers(client, status, media_type);
 	metrics_count(&client->server->metrics, x->route, status,
 		      monotonic_ns() / 1000 - x->started_us);
-	http_client_charge(client, body.size + (x->request ? x->request->arena.allocated : 0));
+	user_set_queued(client->user, &client->charged,
+			body.size + (x->request ? x->request->arena.allocated : 0));
 	http_client_start_clock(client);
 	evhttp_request_set_on_complete_cb(x->incoming, on_sent, client);
 	evhttp_send_reply(MOVE(x->incoming), status, NULL, NULL);
@@ -84,10 +84,9 @@ static void send_encoded(struct http_client *client, int code, const struct buff
 		   body, lasting);
 }
 
-void reply_with_text(struct http_client *client, const char *media_type, struct buffer *text)
+void reply_with_text(struct http_client *client, const char *media_type, const char *text)
 {
-	const char *whole = buffer_text(text);
-	send_reply(client, HTTP_OK, media_type, bytes_of(whole, strlen(whole)), false);
+	send_reply(client, HTTP_OK, media_type, bytes_of(text, strlen(text)), false);
 }
 
 void reply_with_error(struct http_client *client, const struct symd_error *err)

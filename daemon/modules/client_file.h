@@ -3,7 +3,6 @@
 #pragma once
 
 #include "daemon/cache/inputs.h"
-
 #include "daemon/modules/user.h"
 
 struct client_file {

@@ -1,8 +1,6 @@
 #include "daemon/modules/job.h"
 
 #include <inttypes.h>
-#include <poll.h>
-#include <sys/eventfd.h>
 
 #include "daemon/cache/sweep.h"
 
@@ -40,28 +38,20 @@ static void job_free(struct job *job)
 	free(job);
 }
 
-static void failure_clear(struct job_failure *failure)
-{
-	free(failure->subject);
-	free(failure->reason);
-	*failure = (struct job_failure){0};
-}
-
 static void record_failure(struct job *job)
 {
 	struct jobs *jobs = job->jobs;
-	const char *reason = job->build.error.message;
 	counter_add(jobs->globals, COUNTER_JOBS_FAILED, 1);
 	log_line(&jobs->globals->logger, LOG_NOTICE, "%s, for uid %d: %s", job->subject,
-		 (int)job->user->uid, reason);
+		 (int)job->user->uid, job->build.error.message);
 
 	struct job_failure *failure = &jobs->failures[jobs->next_failure++ % RECENT_FAILURE_COUNT];
-	failure_clear(failure);
+	free(failure->subject);
 	*failure = (struct job_failure){
 		.uid = job->user->uid,
 		.time_ms = monotonic_ms(),
 		.subject = strdup(job->subject),
-		.reason = strdup(reason),
+		.error = job->build.error,
 	};
 }
 
@@ -69,8 +59,8 @@ static void run_build(struct task *task)
 {
 	struct job *job = CONTAINER_OF(task, struct job, task);
 	struct build *build = &job->build;
-	if (poll(&(struct pollfd){build->globals->cancel_fd, POLLIN, 0}, 1, 0) > 0)
-		job->result = fail(&build->error, ECANCELED, "the daemon is stopping");
+	if (wait_unless_stopping(build->globals, -1, 0, &build->error) < 0)
+		job->result = -ECANCELED;
 	else if (build->build_id.failed)
 		job->result = fail_memory(&build->error, "starting a job");
 	else
@@ -108,18 +98,12 @@ static void end_build(struct task *task)
 void job_start(struct job *job, enum pool_id pool)
 {
 	job->build.pool = pool;
-
 	job->task = (struct task){.run = run_build, .done = end_build};
 	user_submit(job->user, pool, &job->task);
-}
-
-void jobs_cancel(struct jobs *jobs)
-{
-	eventfd_write(jobs->globals->cancel_fd, 1);
 }
 
 void jobs_clear(struct jobs *jobs)
 {
 	for (size_t i = 0; i < RECENT_FAILURE_COUNT; i++)
-		failure_clear(&jobs->failures[i]);
+		free(jobs->failures[i].subject);
 }

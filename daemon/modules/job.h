@@ -27,7 +27,7 @@ struct job_failure {
 	uid_t uid;
 	uint64_t time_ms;
 	char *subject; /* NULL in an unused entry */
-	char *reason;
+	struct symd_error error;
 };
 
 struct jobs {
@@ -44,6 +44,4 @@ struct job *job_new(struct jobs *jobs, struct user *user, struct client_file *co
 		    size_t file_count, const char *subject);
 void job_start(struct job *job, enum pool_id pool);
 
-/* Has every job end soon, with ECANCELED. */
-void jobs_cancel(struct jobs *jobs);
 void jobs_clear(struct jobs *jobs);

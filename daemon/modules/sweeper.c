@@ -38,8 +38,10 @@ static void note_uses(struct sweeper *sweeper)
 static void run_sweep(struct task *task)
 {
 	struct sweeper *sweeper = CONTAINER_OF(task, struct sweeper, sweep);
-	sweeper->sweep_result =
-		cache_sweep(sweeper->modules->globals, &sweeper->recent, &sweeper->sweep_error);
+	struct globals *globals = sweeper->modules->globals;
+	struct symd_error err;
+	if (cache_sweep(globals, &sweeper->recent, &err) < 0)
+		log_line(&globals->logger, LOG_WARNING, "%s", err.message);
 }
 
 static void end_sweep(struct task *task)
@@ -49,9 +51,6 @@ static void end_sweep(struct task *task)
 	sweeper->sweeping = false;
 	sweeper->deleted_parts_open = true;
 	sweeper->next_sweep_ms = monotonic_ms() + SWEEP_INTERVAL_MS;
-	if (sweeper->sweep_result < 0)
-		log_line(&sweeper->modules->globals->logger, LOG_WARNING, "%s",
-			 sweeper->sweep_error.message);
 	if (sweeper->sweep_again)
 		sweeper_sweep(sweeper);
 }
@@ -66,7 +65,7 @@ void sweeper_sweep(struct sweeper *sweeper)
 	note_uses(sweeper);
 	sweeper->sweep =
 		(struct task){.run = run_sweep, .done = end_sweep, .owner = (uintptr_t)sweeper};
-	pool_submit(sweeper->modules->users->loop->pools[POOL_DISK], &sweeper->sweep);
+	loop_submit(sweeper->modules->users->loop, POOL_DISK, &sweeper->sweep);
 }
 
 void sweeper_tick(struct sweeper *sweeper)

@@ -16,8 +16,6 @@ struct sweeper {
 	/* The sweep's thread has these while `sweeping`. */
 	struct task sweep;
 	struct int_map recent;
-	int sweep_result;
-	struct symd_error sweep_error;
 };
 
 /* Call it about once a second. */

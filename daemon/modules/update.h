@@ -9,8 +9,7 @@
 #include "daemon/modules/module.h"
 #include "index/index.h"
 
-/* Drops parts whose files were damaged, and looks again at those that were last checked long ago.
- */
+/* Drops parts whose files were damaged, and looks again at those checked long ago. */
 void update_review(struct module *module, uint32_t kinds);
 
 /* Makes later requests wait for a new look at the parts that could be better. */

@@ -1,13 +1,12 @@
 #include "daemon/modules/user.h"
 
-#include "daemon/cache/store.h"
+#include "daemon/cache/stored_part.h"
 
 /* Linux allows a process 65,530 mappings by default. */
 #define MAX_PARTS 32768
 
 void users_set_limits(struct users *users, const struct config *config, uint64_t descriptor_limit)
 {
-
 	uint64_t *limits = users->limits;
 	uint64_t eighth = MAX(descriptor_limit / 8, 1);
 
@@ -61,6 +60,12 @@ void user_charge(struct user *user, enum resource resource, int64_t amount)
 	user->users->used[resource] += (uint64_t)amount;
 }
 
+void user_set_queued(struct user *user, size_t *charged, size_t bytes)
+{
+	user_charge(user, RESOURCE_QUEUED_BYTES, (int64_t)bytes - (int64_t)*charged);
+	*charged = bytes;
+}
+
 void user_disconnect(struct user *user)
 {
 	user_charge(user, RESOURCE_CONNECTIONS, -1);
@@ -70,7 +75,7 @@ void user_disconnect(struct user *user)
 void user_submit(struct user *user, enum pool_id pool, struct task *task)
 {
 	task->owner = user->uid;
-	pool_submit(user->users->loop->pools[pool], task);
+	loop_submit(user->users->loop, pool, task);
 }
 
 bool user_exceeds(const struct user *user, enum resource resource)

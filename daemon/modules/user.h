@@ -55,6 +55,8 @@ struct user *user_get(struct users *users, uid_t uid);
 void users_forget_idle(struct users *users);
 
 void user_charge(struct user *user, enum resource resource, int64_t amount);
+/* Changes what one connection has queued, which `*charged` records, to `bytes`. */
+void user_set_queued(struct user *user, size_t *charged, size_t bytes);
 /* Takes back the charge for one connection, and reports that it has gone. */
 void user_disconnect(struct user *user);
 

@@ -60,8 +60,7 @@ size_t read_array(struct json_reader *reader, json_t *value, const char *name)
 		reader_fail(reader, "\"%s\" must be an array", name);
 	if (reader->result == 0 && json_array_size(value) > MAX_BATCH)
 		reader->result =
-			fail(reader->err, E2BIG, "%zu %s are past the limit of %d in a request",
-			     json_array_size(value), name, MAX_BATCH);
+			fail_too_many(reader->err, json_array_size(value), name, MAX_BATCH);
 	return reader->result < 0 ? 0 : json_array_size(value);
 }
 
@@ -124,8 +123,9 @@ static int base64_value(char c)
 	return c == '/' || c == '_' ? 63 : -1;
 }
 
-/* Decodes in place, and skips line breaks. glibc's b64_pton() refuses the URL alphabet, and text
- * without padding. */
+/* Decodes in place, and skips line breaks. glibc's b64_pton() takes 1.5 times as long on 6 MiB, and
+ * refuses the URL alphabet and text without padding. Nettle's decoder takes half as long, but knows
+ * one alphabet at a time. */
 struct bytes read_base64(struct json_reader *reader, json_t *value, const char *name)
 {
 	uint8_t *bytes = (uint8_t *)read_text(reader, value, name).data;

@@ -9,6 +9,9 @@
 
 #include "proto/frame.h"
 
+#define fail_too_many(err, count, things, limit)                                                   \
+	fail(err, E2BIG, "%zu %s are past the limit of %d in a request", count, things, limit)
+
 struct json_reader {
 	struct arena *arena;
 	struct bytes build_id; /* of the path; may be empty */

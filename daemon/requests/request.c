@@ -1,23 +1,17 @@
 #include "daemon/requests/request.h"
 
-#include "daemon/requests/encode.h"
 #include "daemon/requests/throttle.h"
 
 /* So many take the loop about as long as handing them to a worker would. */
 #define MAX_LOOKUPS_ON_LOOP 256
-#define MAX_SPARE_REQUESTS 8
 
 static void advance(struct request *request);
 
 struct request *request_new(struct dispatcher *dispatcher, struct user *user)
 {
-	struct request *request = TAILQ_FIRST(&dispatcher->spare);
-	if (request) {
-		TAILQ_REMOVE(&dispatcher->spare, request, link);
-		dispatcher->spare_count--;
-	} else {
-		request = calloc(1, sizeof(*request));
-	}
+	struct request *request = dispatcher->spare_count
+					  ? dispatcher->spare[--dispatcher->spare_count]
+					  : calloc(1, sizeof(*request));
 	if (!request)
 		return NULL;
 
@@ -26,7 +20,7 @@ struct request *request_new(struct dispatcher *dispatcher, struct user *user)
 		.globals = dispatcher->globals,
 		.user = user,
 		.arena = request->arena,
-
+		.pool = POOL_NONE,
 		.reply = SYMD__REPLY__INIT,
 		.output = {.data = request->output.data, .capacity = request->output.capacity},
 	};
@@ -44,8 +38,7 @@ static void unpark(struct request *request)
 /* Lets go of all that the encoded reply does not need. */
 static void release_inputs(struct request *request)
 {
-	if (request->deadline)
-		event_free(MOVE(request->deadline));
+	event_clear(&request->deadline);
 	while (request->file_count)
 		client_file_unref(request->files[--request->file_count]);
 	while (request->view_count && !request->reply.fd_count)
@@ -67,13 +60,12 @@ void request_free(struct request *request)
 	request->reply.fd_count = 0;
 	release_inputs(request);
 	user_charge(request->user, RESOURCE_REQUESTS, -1);
-	if (dispatcher->spare_count == MAX_SPARE_REQUESTS) {
+	if (dispatcher->spare_count == MAX_SPARE) {
 		destroy(request);
 		return;
 	}
 	arena_reset(&request->arena);
-	TAILQ_INSERT_HEAD(&dispatcher->spare, request, link);
-	dispatcher->spare_count++;
+	dispatcher->spare[dispatcher->spare_count++] = request;
 }
 
 void request_shrink(struct request *request)
@@ -92,7 +84,6 @@ void request_abandon(struct request *request)
 
 void request_replace_reply(struct request *request, const struct symd_error *err)
 {
-	request->failed = true;
 	request->error_code = err->code;
 	request->reply.fd_count = 0;
 	buffer_clear(&request->output);
@@ -158,44 +149,34 @@ static void answer(struct task *task)
 	struct request *request = CONTAINER_OF(task, struct request, task);
 	struct symd_error err;
 	if (request->abandoned)
-		request->failed = true;
+		request->error_code = ECANCELED;
 	else if (compose_reply(request, &err) < 0)
 		request_replace_reply(request, &err);
-}
-
-static bool is_for_worker(const struct request *request)
-{
-	return request->pool == request->dispatcher->loop->pools[POOL_WORKERS];
 }
 
 static void conclude(struct task *task)
 {
 	struct request *request = CONTAINER_OF(task, struct request, task);
-	if (is_for_worker(request))
+	if (request->pool == POOL_WORKERS)
 		throttle_count_batches(request->user, -1);
-	if (!request->failed && request->handler->conclude)
+	if (!request->error_code && request->handler->conclude)
 		request->handler->conclude(request);
 	deliver(request);
 }
 
 static void dispatch(struct request *request)
 {
-	if (request->deadline)
-		event_free(MOVE(request->deadline));
+	event_clear(&request->deadline);
 	request->workspace =
-		workspace_borrow(&request->dispatcher->workspaces, request->pool != NULL);
+		workspace_borrow(&request->dispatcher->workspaces, request->pool != POOL_NONE);
 	/* Workers are shared out among connections, and the other pools among users. */
-	uint64_t owner = is_for_worker(request) ? (uintptr_t)request->context : request->user->uid;
+	uint64_t owner =
+		request->pool == POOL_WORKERS ? (uintptr_t)request->context : request->user->uid;
 	request->task = (struct task){.run = answer, .done = conclude, .owner = owner};
-	if (is_for_worker(request))
+	if (request->pool == POOL_WORKERS)
 		throttle_count_batches(request->user, 1);
-	if (request->pool) {
-		pool_submit(request->pool, &request->task);
-		return;
-	}
-	request->dispatcher->loop->replied = true;
-	answer(&request->task);
-	conclude(&request->task);
+	request->dispatcher->loop->replied |= request->pool == POOL_NONE;
+	loop_submit(request->dispatcher->loop, request->pool, &request->task);
 }
 
 static void expire(UNUSED int fd, UNUSED short what, void *context)
@@ -208,11 +189,10 @@ static void expire(UNUSED int fd, UNUSED short what, void *context)
 static int park(struct request *request, struct symd_error *err)
 {
 	if (!request->deadline) {
-		uint32_t timeout_ms = request->message->timeout_ms;
+		uint32_t timeout_ms = request->message->timeout_ms ? request->message->timeout_ms
+								   : DEFAULT_TIMEOUT_MS;
 		request->deadline = evtimer_new(request->dispatcher->loop->base, expire, request);
-		if (!request->deadline ||
-		    timer_start(request->deadline, timeout_ms ? timeout_ms : DEFAULT_TIMEOUT_MS) <
-			    0)
+		if (!request->deadline || timer_start(request->deadline, timeout_ms) < 0)
 			return fail_memory(err, "waiting for a job");
 	}
 	request->has_waited = true;
@@ -224,6 +204,9 @@ static int park(struct request *request, struct symd_error *err)
 /* Returns 0 when the request can be answered, REQUEST_NOT_YET, or a failure. */
 static int gather(struct request *request, struct symd_error *err)
 {
+	if (!request->handler)
+		return fail(err, EOPNOTSUPP,
+			    "the request is empty, or unknown to symd " SYMD_VERSION);
 	if (!request->prepared) {
 		int r = request->handler->prepare ? request->handler->prepare(request, err) : 0;
 		if (r != 0)
@@ -256,21 +239,14 @@ void request_start(struct request *request, const struct handler *handler)
 {
 	counter_add(request->globals, COUNTER_REQUESTS, 1);
 	request->handler = handler;
-	if (request->handler) {
-		advance(request);
-		return;
-	}
-	struct symd_error err;
-	error_set(&err, EOPNOTSUPP, "the request is empty, or unknown to symd " SYMD_VERSION);
-	request_refuse(request, &err);
+	advance(request);
 }
 
 int request_use_modules(struct request *request, const ProtobufCBinaryData *build_ids, size_t count,
 			uint32_t kinds, struct symd_error *err)
 {
 	if (count > MAX_MODULES)
-		return fail(err, E2BIG, "%zu modules are past the limit of %d in a request", count,
-			    MAX_MODULES);
+		return fail_too_many(err, count, "modules", MAX_MODULES);
 	request->views = arena_array(&request->arena, count, sizeof(*request->views));
 	if (!request->views)
 		return fail_memory(err, "accepting a request");
@@ -285,11 +261,16 @@ int request_use_modules(struct request *request, const ProtobufCBinaryData *buil
 	return 0;
 }
 
+int request_scan_module(struct request *request, ProtobufCBinaryData build_id, uint32_t kinds,
+			struct symd_error *err)
+{
+	request->pool = POOL_WORKERS;
+	return request_use_modules(request, &build_id, 1, kinds, err);
+}
+
 void request_set_cost(struct request *request, size_t lookup_count)
 {
-	request->pool = lookup_count > MAX_LOOKUPS_ON_LOOP
-				? request->dispatcher->loop->pools[POOL_WORKERS]
-				: NULL;
+	request->pool = lookup_count > MAX_LOOKUPS_ON_LOOP ? POOL_WORKERS : POOL_NONE;
 }
 
 /* Any request may be freed by the advance of another, so they wait their turn in a queue. */
@@ -327,26 +308,19 @@ void dispatcher_expire(struct dispatcher *dispatcher)
 int dispatcher_init(struct dispatcher *dispatcher, struct symd_error *err)
 {
 	TAILQ_INIT(&dispatcher->parked);
-	TAILQ_INIT(&dispatcher->spare);
 	dispatcher->wake = evtimer_new(dispatcher->loop->base, on_wake, dispatcher);
 	return dispatcher->wake ? 0 : fail_memory(err, "starting");
 }
 
 void dispatcher_free_spare(struct dispatcher *dispatcher)
 {
-	for (struct request *request = TAILQ_FIRST(&dispatcher->spare), *next; request;
-	     request = next) {
-		next = TAILQ_NEXT(request, link);
-		destroy(request);
-	}
-	TAILQ_INIT(&dispatcher->spare);
-	dispatcher->spare_count = 0;
+	while (dispatcher->spare_count)
+		destroy(dispatcher->spare[--dispatcher->spare_count]);
 	workspaces_clear(&dispatcher->workspaces);
 }
 
 void dispatcher_clear(struct dispatcher *dispatcher)
 {
 	dispatcher_free_spare(dispatcher);
-	if (dispatcher->wake)
-		event_free(MOVE(dispatcher->wake));
+	event_clear(&dispatcher->wake);
 }

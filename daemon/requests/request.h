@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/modules/sweeper.h"
-#include "daemon/modules/view.h"
+#include "daemon/requests/encode.h"
 #include "daemon/requests/json_reader.h"
 #include "daemon/requests/workspace.h"
 
@@ -14,7 +14,7 @@ struct request;
 
 /* What is known of a client. */
 struct peer {
-	size_t max_request_bytes; /* of its transport; 0 for the socket's */
+	size_t max_request_bytes; /* of its transport */
 	bool serves_side_files;
 	bool cannot_map;
 	bool awaits_exit; /* it asked the daemon to stop */
@@ -31,8 +31,8 @@ struct handler {
 	int (*prepare)(struct request *request, struct symd_error *err);
 
 	/* Fills in the empty body of `request->reply`, with memory of the arena, the workspace and
-	 * the parts. Unless it knows that `request->pool` is NULL, it may touch nothing else but
-	 * the globals. NULL leaves the body empty. */
+	 * the parts. Unless it knows that `request->pool` is POOL_NONE, it may touch nothing else
+	 * but the globals. NULL leaves the body empty. */
 	int (*answer)(struct request *request, struct symd_error *err);
 
 	/* On the loop, after an answer that did not fail. May be NULL. */
@@ -61,7 +61,7 @@ struct dispatcher {
 	/* Set by dispatcher_init(). */
 	struct request_queue parked;
 	struct event *wake;
-	struct request_queue spare; /* with their memory, for reuse */
+	struct request *spare[MAX_SPARE]; /* with their memory, for reuse */
 	size_t spare_count;
 	struct workspaces workspaces;
 };
@@ -90,17 +90,16 @@ struct request {
 	bool expired;
 	struct module_view *views;
 	size_t view_count;
-	struct pool *pool; /* where to answer; NULL for the loop */
+	enum pool_id pool; /* where to answer */
 	struct workspace *workspace;
 	Symd__Reply reply;
 	int reply_fds[PART_KIND_COUNT]; /* borrowed from the views; `reply.fd_count` of them */
 
 	struct buffer output; /* a frame, or JSON */
-	int error_code;       /* if the output is a refusal */
+	int error_code;       /* if the output is a refusal; else 0 */
 
 	const struct handler *handler;
 	bool prepared;
-	bool failed;
 	atomic_bool abandoned;
 	size_t taken_count; /* of the views */
 	struct event *deadline;
@@ -144,6 +143,10 @@ void request_abandon(struct request *request);
 /* For `prepare`, once: opens a view of the parts of `kinds` of each module. */
 int request_use_modules(struct request *request, const ProtobufCBinaryData *build_ids, size_t count,
 			uint32_t kinds, struct symd_error *err);
+
+/* The same for one module, when the answer may take any amount of work. */
+int request_scan_module(struct request *request, ProtobufCBinaryData build_id, uint32_t kinds,
+			struct symd_error *err);
 
 /* For `prepare`: says how much work the answer is, in lookups of one address. */
 void request_set_cost(struct request *request, size_t lookup_count);

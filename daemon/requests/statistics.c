@@ -20,7 +20,6 @@ static const char *const counter_names[] = {FOR_EACH_COUNTER(COUNTER_NAME)};
 void statistics_read(const struct globals *globals, const struct users *users,
 		     struct statistic ret[STATISTIC_COUNT])
 {
-
 	*ret++ = (struct statistic){.name = "cache_bytes",
 				    .value = globals->cache_bytes,
 				    .limit = MAX(globals->cache_budget, 1)};

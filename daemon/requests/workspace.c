@@ -1,7 +1,5 @@
 #include "daemon/requests/workspace.h"
 
-#define MAX_SPARE 8
-
 static void workspace_free(struct workspace *workspace)
 {
 	answers_clear(&workspace->answers);
@@ -24,13 +22,9 @@ static void make_empty(struct workspace *workspace)
 
 struct workspace *workspace_borrow(struct workspaces *workspaces, bool large)
 {
-	struct workspace *workspace = SLIST_FIRST(&workspaces->spare[large]);
-	if (workspace) {
-		SLIST_REMOVE_HEAD(&workspaces->spare[large], link);
-		workspaces->spare_counts[large]--;
-		return workspace;
-	}
-	workspace = calloc(1, sizeof(*workspace));
+	if (workspaces->spare_counts[large])
+		return workspaces->spare[large][--workspaces->spare_counts[large]];
+	struct workspace *workspace = calloc(1, sizeof(*workspace));
 	if (workspace)
 		workspace->large = large;
 	return workspace;
@@ -40,13 +34,13 @@ void workspace_give_back(struct workspaces *workspaces, struct workspace *worksp
 {
 	if (!workspace)
 		return;
-	if (workspaces->spare_counts[workspace->large] == MAX_SPARE) {
+	size_t *count = &workspaces->spare_counts[workspace->large];
+	if (*count == MAX_SPARE) {
 		workspace_free(workspace);
 		return;
 	}
 	make_empty(workspace);
-	SLIST_INSERT_HEAD(&workspaces->spare[workspace->large], workspace, link);
-	workspaces->spare_counts[workspace->large]++;
+	workspaces->spare[workspace->large][(*count)++] = workspace;
 }
 
 void workspaces_clear(struct workspaces *workspaces)

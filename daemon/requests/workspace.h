@@ -1,14 +1,13 @@
 /* Memory for composing one reply. It is reused, so that similar requests allocate nothing. */
 #pragma once
 
-#include <sys/queue.h>
-
 #include "base/hash.h"
 #include "base/intern.h"
 #include "index/symbolize.h"
 #include "proto/frame.h"
 
 #define WORKSPACE_COLUMN_COUNT 6
+#define MAX_SPARE 8 /* of each thing that is kept for reuse */
 
 struct workspace {
 	struct answers answers;
@@ -17,13 +16,12 @@ struct workspace {
 	struct int_map string_offsets;                 /* by where a string lies in its part */
 
 	bool large;
-	SLIST_ENTRY(workspace) link;
 };
 
 /* Emptying one takes time in proportion to the largest reply that it has seen, so small replies
  * have their own. Zero is empty. */
 struct workspaces {
-	SLIST_HEAD(, workspace) spare[2];
+	struct workspace *spare[2][MAX_SPARE];
 	size_t spare_counts[2];
 };
 

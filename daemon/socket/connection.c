@@ -60,12 +60,6 @@ struct socket_connection {
 
 static void serve(struct socket_connection *c);
 
-static void set_charge(struct socket_connection *c, size_t bytes)
-{
-	user_charge(c->user, RESOURCE_QUEUED_BYTES, (int64_t)bytes - (int64_t)c->charged);
-	c->charged = bytes;
-}
-
 static void charge_request(struct socket_connection *c, struct request *request, size_t bytes,
 			   size_t forecast)
 {
@@ -77,7 +71,6 @@ static void charge_request(struct socket_connection *c, struct request *request,
 
 static void close_connection(struct socket_connection *c)
 {
-
 	for (struct request *request; (request = TAILQ_FIRST(&c->working));) {
 		TAILQ_REMOVE(&c->working, request, transport_link);
 		request_abandon(request);
@@ -94,7 +87,7 @@ static void close_connection(struct socket_connection *c)
 	/* Whoever stopped the daemon learns from the end of the stream that it has gone. */
 	if (!c->peer.awaits_exit)
 		close(c->fd);
-	set_charge(c, 0);
+	user_set_queued(c->user, &c->charged, 0);
 	LIST_REMOVE(c, link);
 	user_disconnect(c->user);
 	free(c);
@@ -103,7 +96,7 @@ static void close_connection(struct socket_connection *c)
 static void drop_later(struct socket_connection *c)
 {
 	c->phase = PHASE_DROPPED;
-	set_charge(c, 0);
+	user_set_queued(c->user, &c->charged, 0);
 	event_active(c->writable, 0, 0);
 }
 
@@ -213,7 +206,7 @@ static void take_frame(struct socket_connection *c, struct bytes body)
 	if (body.size > MAX_DECODED_ON_LOOP) {
 		c->decoding.task = (struct task){
 			.run = decode, .done = resume_after_decoding, .owner = (uintptr_t)c};
-		pool_submit(c->dispatcher->loop->pools[POOL_WORKERS], &c->decoding.task);
+		loop_submit(c->dispatcher->loop, POOL_WORKERS, &c->decoding.task);
 		return;
 	}
 	decode(&c->decoding.task);
@@ -370,7 +363,8 @@ static void serve(struct socket_connection *c)
 		return;
 	}
 	await_events(c, wait_for == WAIT_FOR_INPUT, wait_for == WAIT_FOR_TURN);
-	set_charge(c, done ? 0 : c->inbox.bytes.capacity + c->request_bytes);
+	user_set_queued(c->user, &c->charged,
+			done ? 0 : c->inbox.bytes.capacity + c->request_bytes);
 	if (user_exceeds(c->user, RESOURCE_QUEUED_BYTES))
 		enforce_byte_budget(c->connections, c->user);
 }
@@ -396,16 +390,17 @@ static struct socket_connection *connection_new(struct connections *connections,
 		return NULL;
 	struct event_base *base = connections->dispatcher->loop->base;
 	c->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, c);
-	c->writable = c->readable ? event_new(base, fd, EV_WRITE, on_writable, c) : NULL;
-	if (!c->writable) {
-		if (c->readable)
-			event_free(c->readable);
+	c->writable = event_new(base, fd, EV_WRITE, on_writable, c);
+	if (!c->readable || !c->writable) {
+		event_clear(&c->readable);
+		event_clear(&c->writable);
 		return NULL;
 	}
 
 	c->connections = connections;
 	c->dispatcher = connections->dispatcher;
 	c->user = user;
+	c->peer.max_request_bytes = MAX_REQUEST_BYTES;
 	c->ticket.event = c->writable;
 	c->fd = fd;
 	TAILQ_INIT(&c->working);

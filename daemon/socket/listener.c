@@ -1,5 +1,6 @@
 #include "daemon/socket/listener.h"
 
+#include <event2/listener.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -18,39 +19,41 @@ struct listener {
 	int lock;
 	char *path; /* once bound; NULL for systemd's */
 	struct stat bound;
-	struct event *acceptable;
-	struct event *backoff;
+	struct evconnlistener *acceptor;
+	struct event *pause;
+	unsigned accept_count;
 };
 
-/* libevent's evconnlistener accepts for as long as clients keep coming, and serves nobody
- * meanwhile. */
-static void on_acceptable(int fd, UNUSED short what, void *context)
+static void pause_accepting(struct listener *listener, uint64_t pause_ms)
 {
-	struct listener *listener = context;
-
-	for (int i = 0; i < MAX_ACCEPTS_A_TURN; i++) {
-		int client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-		if (client >= 0) {
-			connection_open(listener->connections, client);
-			continue;
-		}
-		if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
-			return;
-
-		/* The socket stays readable, so without a pause the loop would spin. */
-		log_line(&listener->globals->logger, LOG_WARNING, "cannot accept a client: %s",
-			 strerrordesc_np(errno));
-		if (timer_start(listener->backoff, BACKOFF_MS) == 0)
-			event_del(listener->acceptable);
-		return;
-	}
+	if (timer_start(listener->pause, pause_ms) == 0)
+		evconnlistener_disable(listener->acceptor);
 }
 
-static void on_backoff_end(UNUSED int fd, UNUSED short what, void *context)
+static void on_pause_end(UNUSED int fd, UNUSED short what, void *context)
 {
 	struct listener *listener = context;
-	if (event_add(listener->acceptable, NULL) < 0)
-		timer_start(listener->backoff, BACKOFF_MS);
+	if (evconnlistener_enable(listener->acceptor) < 0)
+		pause_accepting(listener, BACKOFF_MS);
+}
+
+/* libevent would accept for as long as clients keep coming, and serve nobody meanwhile. */
+static void on_accept(UNUSED struct evconnlistener *acceptor, int fd,
+		      UNUSED struct sockaddr *address, UNUSED int size, void *context)
+{
+	struct listener *listener = context;
+	connection_open(listener->connections, fd);
+	if (++listener->accept_count % MAX_ACCEPTS_A_TURN == 0)
+		pause_accepting(listener, 0);
+}
+
+/* The socket stays readable, so without a pause the loop would spin. */
+static void on_error(UNUSED struct evconnlistener *acceptor, void *context)
+{
+	struct listener *listener = context;
+	log_line(&listener->globals->logger, LOG_WARNING, "cannot accept a client: %s",
+		 strerrordesc_np(errno));
+	pause_accepting(listener, BACKOFF_MS);
 }
 
 static int adopt_socket(struct listener *listener, int passed_count, struct symd_error *err)
@@ -144,12 +147,12 @@ int listener_open(struct connections *connections, struct listener **ret, struct
 		return r;
 
 	struct event_base *base = connections->dispatcher->loop->base;
-	listener->acceptable =
-		event_new(base, listener->fd, EV_READ | EV_PERSIST, on_acceptable, listener);
-	listener->backoff = evtimer_new(base, on_backoff_end, listener);
-	if (!listener->acceptable || !listener->backoff ||
-	    event_add(listener->acceptable, NULL) < 0)
+	listener->acceptor = evconnlistener_new(base, on_accept, listener, LEV_OPT_CLOSE_ON_EXEC, 0,
+						listener->fd);
+	listener->pause = evtimer_new(base, on_pause_end, listener);
+	if (!listener->acceptor || !listener->pause)
 		return fail_memory(err, "starting");
+	evconnlistener_set_error_cb(listener->acceptor, on_error);
 
 	log_line(&listener->globals->logger, LOG_INFO, "listening on %s, with the cache in %s",
 		 listener->path ? listener->path : "the socket from systemd",
@@ -172,10 +175,9 @@ void listener_close(struct listener *listener)
 {
 	if (!listener)
 		return;
-	if (listener->acceptable)
-		event_free(listener->acceptable);
-	if (listener->backoff)
-		event_free(listener->backoff);
+	if (listener->acceptor)
+		evconnlistener_free(listener->acceptor);
+	event_clear(&listener->pause);
 	if (listener->path && !listener_is_cut_off(listener))
 		unlink(listener->path);
 	/* The lock goes before the socket, so a client that is turned away can start a daemon. */

@@ -1,5 +1,5 @@
 /* Replies on their way into a socket that does not block. libevent's buffers cannot carry
- * descriptors. */
+ * descriptors: it never calls sendmsg(). */
 #pragma once
 
 #include "daemon/requests/request.h"

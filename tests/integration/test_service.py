@@ -150,6 +150,12 @@ def test_a_wrong_option_is_named_with_its_line(sandbox, line, words):
     [
         (["--sockit", "x"], "unknown option --sockit"),
         (["stray"], "unknown option stray"),
+        (["--cache", "1G"], "unknown option --cache;"),
+        (["--verbose", "--"], "unknown option --;"),
+        (["--verbose", "-xh"], "unknown option -xh;"),
+        (["--verbose", "no"], "unknown option no;"),
+        (["--verbose=maybe"], 'verbose takes yes or no, not "maybe"'),
+        (["--cache-si", "big"], 'cache-size takes a size such as 512M or 2G, not "big"'),
         (["--cache-size"], "--cache-size needs a size"),
         (["--config", "/absent"], "cannot open /absent"),
     ],

@@ -13,25 +13,12 @@
 #define MAX_DOCUMENT_BYTES (2 * MIB)
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
-struct s3_transfer {
-	struct s3 *s3;
-	int source; /* -1 unless it is an upload */
-	int sink;   /* -1 unless it is a download */
-	off_t offset;
-	int file_error;
-	struct buffer document; /* any body but an object's */
-};
-
-static void s3_transfer_clear(struct s3_transfer *transfer)
-{
-	buffer_clear(&transfer->document);
-}
-
 void s3_clear(struct s3 *s3)
 {
 	curl_easy_cleanup(s3->curl);
 	curl_slist_free_all(s3->headers);
 	arena_clear(&s3->strings);
+	buffer_clear(&s3->document);
 }
 
 static long status_of(const struct s3 *s3)
@@ -43,20 +30,20 @@ static long status_of(const struct s3 *s3)
 
 static size_t take_bytes(char *data, UNUSED size_t one, size_t size, void *context)
 {
-	struct s3_transfer *transfer = context;
-	if (transfer->sink >= 0 && status_of(transfer->s3) == 200) {
-		transfer->file_error = -write_all(transfer->sink, data, size);
-		return transfer->file_error ? 0 : size;
+	struct s3 *s3 = context;
+	if (s3->sink >= 0 && status_of(s3) == 200) {
+		s3->file_error = -write_all(s3->sink, data, size);
+		return s3->file_error ? 0 : size;
 	}
-	buffer_append(&transfer->document, data, size);
-	return transfer->document.failed || transfer->document.size > MAX_DOCUMENT_BYTES ? 0 : size;
+	buffer_append(&s3->document, data, size);
+	return s3->document.failed || s3->document.size > MAX_DOCUMENT_BYTES ? 0 : size;
 }
 
 static size_t give_bytes(char *data, UNUSED size_t one, size_t room, void *context)
 {
-	struct s3_transfer *transfer = context;
-	ssize_t size = pread(transfer->source, data, room, transfer->offset);
-	transfer->offset += MAX(size, 0);
+	struct s3 *s3 = context;
+	ssize_t size = pread(s3->source, data, room, s3->offset);
+	s3->offset += MAX(size, 0);
 	return size < 0 ? CURL_READFUNC_ABORT : (size_t)size;
 }
 
@@ -132,6 +119,8 @@ static int start(struct s3 *s3, struct symd_error *err)
 	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)CURL_MAX_READ_SIZE);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_bytes);
 	curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_bytes);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, s3);
+	curl_easy_setopt(curl, CURLOPT_READDATA, s3);
 	if (getenv("AWS_CA_BUNDLE"))
 		curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("AWS_CA_BUNDLE"));
 
@@ -144,12 +133,12 @@ static int start(struct s3 *s3, struct symd_error *err)
 /* ---- Requests ---- */
 
 /* Only the code: the rest of an error document can repeat the key's id and the token. */
-static int explain_status(struct s3_transfer *transfer, long status, struct symd_error *err)
+static int explain_status(struct s3 *s3, long status, struct symd_error *err)
 {
-	const char *code = strstr(buffer_text(&transfer->document), "<Code>");
+	const char *code = strstr(buffer_text(&s3->document), "<Code>");
 	code = code ? code + strlen("<Code>") : "";
 	int length = (int)MIN(strspn(code, LETTERS), 48);
-	bool is_miss = status == 404 && transfer->sink >= 0;
+	bool is_miss = status == 404 && s3->sink >= 0;
 	return fail(err, is_miss ? ENOENT : EIO, "the server answered %ld%s%.*s%s", status,
 		    length ? " " : "", length, code,
 		    status == 401 || status == 403 ? "; check the credentials and the region" : "");
@@ -163,40 +152,39 @@ static bool is_worth_repeating(CURLcode code, long status)
 	       code == CURLE_PARTIAL_FILE || code == CURLE_SEND_FAIL_REWIND;
 }
 
-static CURLcode try_once(struct s3_transfer *transfer)
+static CURLcode try_once(struct s3 *s3)
 {
-	transfer->offset = 0;
-	buffer_clear(&transfer->document);
-	if (transfer->sink >= 0 &&
-	    (ftruncate(transfer->sink, 0) < 0 || lseek(transfer->sink, 0, SEEK_SET) < 0)) {
-		transfer->file_error = errno;
+	s3->offset = 0;
+	s3->file_error = 0;
+	buffer_clear(&s3->document);
+	if (s3->sink >= 0 && (ftruncate(s3->sink, 0) < 0 || lseek(s3->sink, 0, SEEK_SET) < 0)) {
+		s3->file_error = errno;
 		return CURLE_WRITE_ERROR;
 	}
-	return curl_easy_perform(transfer->s3->curl);
+	return curl_easy_perform(s3->curl);
 }
 
-static int perform(struct s3_transfer *transfer, const char *url, struct symd_error *err)
+static int perform(struct s3 *s3, const char *url, int source, int sink, struct symd_error *err)
 {
-	struct s3 *s3 = transfer->s3;
 	if (!url)
 		return fail_memory(err, "making a request");
 	curl_easy_setopt(s3->curl, CURLOPT_URL, url);
-	curl_easy_setopt(s3->curl, CURLOPT_UPLOAD, (long)(transfer->source >= 0));
-	curl_easy_setopt(s3->curl, CURLOPT_WRITEDATA, transfer);
-	curl_easy_setopt(s3->curl, CURLOPT_READDATA, transfer);
+	curl_easy_setopt(s3->curl, CURLOPT_UPLOAD, (long)(source >= 0));
+	s3->source = source;
+	s3->sink = sink;
 
-	CURLcode code = try_once(transfer);
+	CURLcode code = try_once(s3);
 	for (unsigned tries = 1; tries < MAX_TRIES && is_worth_repeating(code, status_of(s3));
 	     tries++) {
 		usleep(tries * RETRY_PAUSE_US);
-		code = try_once(transfer);
+		code = try_once(s3);
 	}
-	if (transfer->file_error)
-		return fail(err, transfer->file_error, "cannot write a part: %s",
-			    strerror(transfer->file_error));
+	if (s3->file_error)
+		return fail(err, s3->file_error, "cannot write a part: %s",
+			    strerror(s3->file_error));
 	if (code != CURLE_OK)
 		return fail(err, EIO, "%s", *s3->problem ? s3->problem : curl_easy_strerror(code));
-	return status_of(s3) == 200 ? 0 : explain_status(transfer, status_of(s3), err);
+	return status_of(s3) == 200 ? 0 : explain_status(s3, status_of(s3), err);
 }
 
 static const char *object_url(struct s3 *s3, const char *key)
@@ -218,12 +206,13 @@ static const char *listing_url(struct s3 *s3, const char *folder)
 
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err)
 {
-	SCOPED(s3_transfer) transfer = {.s3 = s3, .source = -1, .sink = -1};
 	int r = start(s3, err);
-	if (r < 0 || (r = perform(&transfer, listing_url(s3, folder), err)) < 0)
+	if (r == 0)
+		r = perform(s3, listing_url(s3, folder), -1, -1, err);
+	if (r < 0)
 		return r;
 
-	const char *at = strstr(buffer_text(&transfer.document), "<ListBucketResult");
+	const char *at = strstr(buffer_text(&s3->document), "<ListBucketResult");
 	if (!at)
 		return fail(err, EIO, "the server's answer is not a listing of a bucket");
 	while ((at = strstr(at, "<Key>"))) {
@@ -237,9 +226,8 @@ int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd
 
 int s3_get(struct s3 *s3, const char *key, int fd, struct symd_error *err)
 {
-	SCOPED(s3_transfer) transfer = {.s3 = s3, .source = -1, .sink = fd};
 	int r = start(s3, err);
-	return r < 0 ? r : perform(&transfer, object_url(s3, key), err);
+	return r < 0 ? r : perform(s3, object_url(s3, key), -1, fd, err);
 }
 
 int s3_put(struct s3 *s3, const char *key, int fd, struct symd_error *err)
@@ -249,7 +237,6 @@ int s3_put(struct s3 *s3, const char *key, int fd, struct symd_error *err)
 	if (r < 0)
 		return r;
 
-	SCOPED(s3_transfer) transfer = {.s3 = s3, .source = fd, .sink = -1};
 	curl_easy_setopt(s3->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)st.st_size);
-	return perform(&transfer, object_url(s3, key), err);
+	return perform(s3, object_url(s3, key), fd, -1, err);
 }

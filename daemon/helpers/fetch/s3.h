@@ -16,6 +16,13 @@ struct s3 {
 	const char *bucket_url;
 	const char *prefix; /* of every key; it ends with a slash unless it is empty */
 	char problem[CURL_ERROR_SIZE];
+
+	/* Of the transfer in progress. */
+	int source; /* -1 unless it is an upload */
+	int sink;   /* -1 unless it is a download */
+	off_t offset;
+	int file_error;
+	struct buffer document; /* any body but an object's */
 };
 
 void s3_clear(struct s3 *s3);

@@ -32,8 +32,7 @@ int batch_prepare(struct request *request, const Symd__Addresses *batch, uint32_
 		return 0;
 	size_t count = batch->n_addresses;
 	if (count > MAX_BATCH)
-		return fail(err, E2BIG, "%zu addresses are past the limit of %d in a request",
-			    count, MAX_BATCH);
+		return fail_too_many(err, count, "addresses", MAX_BATCH);
 
 	int r = check_column("modules", batch->n_modules, count, err);
 	if (r == 0)

@@ -1,7 +1,5 @@
 #include "daemon/requests/handlers/describe.h"
 
-#include "daemon/requests/encode.h"
-
 /* A client that offers these is told of the rest afterwards. */
 #define MAX_WANTED 65536
 

@@ -6,7 +6,7 @@ static int prepare(struct request *request, struct symd_error *err)
 	if (args->shared && !user_is_administrator(request->user))
 		return fail(err, EPERM,
 			    "only root and the daemon's own user may evict shared parts");
-	request->pool = request->dispatcher->loop->pools[POOL_DISK];
+	request->pool = POOL_DISK;
 	return check_build_id(bytes_from_wire(args->build_id), err);
 }
 

@@ -1,5 +1,4 @@
 #include "index/find.h"
-#include "daemon/requests/encode.h"
 #include "daemon/requests/request.h"
 #include "render/answer.h"
 
@@ -10,11 +9,9 @@ static int prepare(struct request *request, struct symd_error *err)
 {
 	const Symd__FindRequest *args = request->message->find;
 	if (args->n_names > MAX_BATCH)
-		return fail(err, E2BIG, "%zu names are past the limit of %d in a request",
-			    args->n_names, MAX_BATCH);
+		return fail_too_many(err, args->n_names, "names", MAX_BATCH);
 	/* One name can match any number of symbols. */
-	request_set_cost(request, SIZE_MAX);
-	return request_use_modules(request, &args->build_id, 1, PART_BIT(PART_SYMBOLS), err);
+	return request_scan_module(request, args->build_id, PART_BIT(PART_SYMBOLS), err);
 }
 
 static int find_matches(const struct request *request, match_array *matches, struct symd_error *err)

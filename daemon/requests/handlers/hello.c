@@ -1,4 +1,3 @@
-#include "daemon/requests/encode.h"
 #include "daemon/requests/request.h"
 
 static int prepare(struct request *request, struct symd_error *err)
@@ -20,13 +19,10 @@ static int prepare(struct request *request, struct symd_error *err)
 static int answer(struct request *request, UNUSED struct symd_error *err)
 {
 	Symd__HelloReply *reply = request->reply.hello;
-
 	reply->version = PROTOCOL_VERSION;
 	reply->release = (char *)SYMD_VERSION;
 	reply->part_format = PART_FORMAT;
-	reply->max_request_bytes =
-		(uint32_t)(request->peer->max_request_bytes ? request->peer->max_request_bytes
-							    : MAX_REQUEST_BYTES);
+	reply->max_request_bytes = (uint32_t)request->peer->max_request_bytes;
 	reply->max_batch = MAX_BATCH;
 	reply->max_modules =
 		(uint32_t)MIN(MAX_MODULES, request->user->users->limits[RESOURCE_MODULES]);
@@ -36,10 +32,7 @@ static int answer(struct request *request, UNUSED struct symd_error *err)
 
 static int write_json(struct request *request, struct buffer *out, struct symd_error *err)
 {
-	int r = answer(request, err);
-	if (r < 0)
-		return r;
-
+	answer(request, err);
 	const Symd__HelloReply *reply = request->reply.hello;
 	json_number(out, "version", reply->version);
 	json_string(out, "release", reply->release);

@@ -1,5 +1,4 @@
 /* The requests that list what lies in ranges of addresses, a page at a time. */
-#include "daemon/requests/encode.h"
 #include "daemon/requests/request.h"
 #include "index/listing.h"
 
@@ -9,12 +8,9 @@ static int use_module(struct request *request, const Symd__Ranges *ranges, uint3
 	if (!ranges || ranges->n_starts != ranges->n_ends)
 		return fail(err, EINVAL, "the request needs ranges, with as many starts as ends");
 	if (ranges->n_starts > MAX_BATCH)
-		return fail(err, E2BIG, "%zu ranges are past the limit of %d in a request",
-			    ranges->n_starts, MAX_BATCH);
+		return fail_too_many(err, ranges->n_starts, "ranges", MAX_BATCH);
 	/* One range can hold the whole module. */
-	request_set_cost(request, SIZE_MAX);
-	return request_use_modules(request, &ranges->build_id, 1, PART_BIT(PART_SYMBOLS) | parts,
-				   err);
+	return request_scan_module(request, ranges->build_id, parts, err);
 }
 
 /* False when memory ran out. A module without symbols has nothing in any range. */
@@ -26,7 +22,7 @@ static bool list_page(struct request *request, const Symd__Ranges *ranges, struc
 	if (!items)
 		return false;
 	for (size_t i = 0; i < ranges->n_starts; i++)
-		items[i] = (struct symd_range){ranges->starts[i], ranges->ends[i]};
+		items[i] = (struct symd_range){.start = ranges->starts[i], .end = ranges->ends[i]};
 
 	listing->ranges = items;
 	listing->range_count = ranges->n_starts;

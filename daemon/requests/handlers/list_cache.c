@@ -1,13 +1,10 @@
 #include "base/sort.h"
-#include "base/text.h"
 #include "daemon/cache/sweep.h"
-#include "daemon/requests/encode.h"
 #include "daemon/requests/request.h"
 
 static int prepare(struct request *request, UNUSED struct symd_error *err)
 {
-	enum pool_id pool = request->message->list_cache->verify ? POOL_SLOW : POOL_DISK;
-	request->pool = request->dispatcher->loop->pools[pool];
+	request->pool = request->message->list_cache->verify ? POOL_SLOW : POOL_DISK;
 	return 0;
 }
 

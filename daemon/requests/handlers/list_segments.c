@@ -1,11 +1,9 @@
-#include "daemon/requests/encode.h"
 #include "daemon/requests/request.h"
 
 static int prepare(struct request *request, struct symd_error *err)
 {
 	/* A file can have any number of program headers. */
-	request_set_cost(request, SIZE_MAX);
-	return request_use_modules(request, &request->message->list_segments->build_id, 1,
+	return request_scan_module(request, request->message->list_segments->build_id,
 				   PART_BIT(PART_SYMBOLS), err);
 }
 

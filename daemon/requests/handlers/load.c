@@ -1,8 +1,6 @@
 #include "daemon/modules/known_file.h"
 #include "daemon/modules/update.h"
-#include "daemon/requests/encode.h"
 #include "daemon/requests/handlers/describe.h"
-#include "daemon/requests/request.h"
 
 static int inspect_files(struct request *request, struct symd_error *err)
 {
@@ -97,7 +95,6 @@ static int prepare(struct request *request, struct symd_error *err)
 static int answer(struct request *request, struct symd_error *err)
 {
 	Symd__LoadReply *reply = request->reply.load;
-
 	struct module *module = request->views[0].module;
 	if (!module)
 		return 0;

@@ -1,11 +1,4 @@
 #include "daemon/requests/handlers/describe.h"
-#include "daemon/requests/request.h"
-
-static int requested_kinds(const struct request *request, uint32_t *ret, struct symd_error *err)
-{
-	return part_kinds_from_wire(request->message->map->parts, request->message->map->n_parts,
-				    ret, err);
-}
 
 static int prepare(struct request *request, struct symd_error *err)
 {
@@ -13,11 +6,10 @@ static int prepare(struct request *request, struct symd_error *err)
 		return fail(err, EPROTONOSUPPORT,
 			    "this daemon's parts have format %d, which the client cannot map",
 			    PART_FORMAT);
+	const Symd__MapRequest *args = request->message->map;
 	uint32_t kinds;
-	int r = requested_kinds(request, &kinds, err);
-	return r < 0 ? r
-		     : request_use_modules(request, &request->message->map->build_id, 1, kinds,
-					   err);
+	int r = part_kinds_from_wire(args->parts, args->n_parts, &kinds, err);
+	return r < 0 ? r : request_use_modules(request, &args->build_id, 1, kinds, err);
 }
 
 static int answer(struct request *request, struct symd_error *err)
@@ -27,8 +19,9 @@ static int answer(struct request *request, struct symd_error *err)
 	if (!reply->parts)
 		return fail_reply_memory(err);
 
+	const Symd__MapRequest *args = request->message->map;
 	uint32_t kinds;
-	int r = requested_kinds(request, &kinds, err);
+	int r = part_kinds_from_wire(args->parts, args->n_parts, &kinds, err);
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
 		const struct stored_part *stored = request->views[0].stored[kind];
 		if (stored && (kinds & PART_BIT(kind))) {

@@ -5,17 +5,12 @@
 
 #define ALL_KINDS (PART_BIT(PART_KIND_COUNT) - 1)
 
-static bool goes_to_bucket(const struct request *request)
-{
-	return request->globals->config->bucket && !request->message->publish->local;
-}
-
 static int prepare(struct request *request, struct symd_error *err)
 {
 	if (!user_is_administrator(request->user))
 		return fail(err, EPERM,
 			    "only root and the daemon's own user may publish through it");
-	request->pool = request->dispatcher->loop->pools[POOL_BUCKET];
+	request->pool = POOL_BUCKET;
 	return request_use_modules(request, &request->message->publish->build_id, 1, ALL_KINDS,
 				   err);
 }
@@ -47,16 +42,6 @@ static int check_parts(const struct module_view *view, bool allow_incomplete,
 	return r;
 }
 
-static void describe(struct request *request, Symd__PublishReply *reply)
-{
-	const struct config *config = request->globals->config;
-	reply->location =
-		text_to_wire(goes_to_bucket(request) ? config->bucket : config->state_dir);
-	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
-		reply->size += request->views[0].stored[kind]->part->header->size;
-	counter_add(request->globals, COUNTER_MODULES_PUBLISHED, 1);
-}
-
 static int answer(struct request *request, struct symd_error *err)
 {
 	const struct module_view *view = &request->views[0];
@@ -64,14 +49,21 @@ static int answer(struct request *request, struct symd_error *err)
 	if (view->ready.status == SYMD_PENDING)
 		return 0;
 
+	const struct config *config = request->globals->config;
+	bool to_bucket = config->bucket && !request->message->publish->local;
 	int r = check_parts(view, request->message->publish->allow_incomplete, err);
-	if (r == 0 && goes_to_bucket(request))
+	if (r == 0 && to_bucket)
 		r = bucket_publish(request->globals, view->stored, PART_KIND_COUNT, err);
 	else if (r == 0)
 		r = published_store(request->globals, view->stored, PART_KIND_COUNT, err);
-	if (r == 0)
-		describe(request, reply);
-	return r;
+	if (r < 0)
+		return r;
+
+	reply->location = text_to_wire(to_bucket ? config->bucket : config->state_dir);
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		reply->size += view->stored[kind]->part->header->size;
+	counter_add(request->globals, COUNTER_MODULES_PUBLISHED, 1);
+	return 0;
 }
 
 static void conclude(struct request *request)

@@ -1,4 +1,3 @@
-#include "daemon/requests/encode.h"
 #include "daemon/requests/request.h"
 #include "daemon/requests/statistics.h"
 
@@ -52,7 +51,7 @@ static bool list_failures(struct request *request, Symd__StatusReply *reply, uin
 		listed->subject = text_to_wire(failure->subject);
 		listed->uid = failure->uid;
 		listed->age_ms = now_ms - failure->time_ms;
-		listed->reason = text_to_wire(failure->reason);
+		listed->reason = text_to_wire(failure->error.message);
 	}
 	return reply->failures;
 }

@@ -11,5 +11,4 @@ static int prepare(struct request *request, struct symd_error *err)
 
 const struct handler stop_handler = {
 	.prepare = prepare,
-
 };

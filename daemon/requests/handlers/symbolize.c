@@ -1,6 +1,5 @@
 #include "daemon/requests/handlers/symbolize.h"
 
-#include "daemon/requests/encode.h"
 #include "daemon/requests/handlers/batch.h"
 #include "render/answer.h"
 
@@ -108,15 +107,10 @@ int symbolize_into_reply(struct request *request, const struct symd_address *add
 	return workspace_finish_strings(workspace, &reply->strings, err);
 }
 
-static uint32_t flags_of(const Symd__SymbolizeRequest *args)
-{
-	return (args->no_lines ? SYMD_NO_LINES : 0) | (args->demangle ? SYMD_DEMANGLE : 0);
-}
-
 static int prepare(struct request *request, struct symd_error *err)
 {
 	const Symd__SymbolizeRequest *args = request->message->symbolize;
-	return batch_prepare(request, args->batch, symbolize_parts(flags_of(args)), err);
+	return batch_prepare(request, args->batch, symbolize_parts(SYMBOLIZE_FLAGS(args)), err);
 }
 
 static int answer(struct request *request, struct symd_error *err)
@@ -134,7 +128,7 @@ static int answer(struct request *request, struct symd_error *err)
 		for (size_t i = 0; i < count; i++)
 			reply->elf_addresses[i] = address_to_elf_addr(&addresses[i]);
 	}
-	return symbolize_into_reply(request, addresses, count, flags_of(args), reply, err);
+	return symbolize_into_reply(request, addresses, count, SYMBOLIZE_FLAGS(args), reply, err);
 }
 
 static void read_json(struct json_reader *reader, json_t *object, Symd__Request *message)
@@ -157,7 +151,7 @@ static int write_json(struct request *request, struct buffer *out, struct symd_e
 	json_open(out, "results", '[');
 	for (size_t first = 0; first < count; first += SYMBOLIZE_SLICE_SIZE) {
 		int r = index_symbolize(addresses + first, MIN(count - first, SYMBOLIZE_SLICE_SIZE),
-					flags_of(args), slice, err);
+					SYMBOLIZE_FLAGS(args), slice, err);
 		if (r < 0)
 			return r;
 		for (size_t i = 0; i < slice->answers.count && json_has_room(out); i++)

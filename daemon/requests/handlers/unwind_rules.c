@@ -1,4 +1,3 @@
-#include "daemon/requests/encode.h"
 #include "daemon/requests/handlers/batch.h"
 #include "render/rule.h"
 #include "unwind/rules.h"

@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "daemon/requests/encode.h"
 #include "daemon/requests/handlers/samples.h"
 #include "daemon/requests/handlers/symbolize.h"
 #include "render/answer.h"
@@ -41,11 +40,6 @@ static uint32_t sample_space(const Symd__UnwindStacksRequest *args, size_t sampl
 static uint32_t frame_limit(const Symd__UnwindStacksRequest *args)
 {
 	return args->frame_limit ? args->frame_limit : DEFAULT_FRAME_LIMIT;
-}
-
-static uint32_t symbolize_flags(const Symd__UnwindStacksRequest *args)
-{
-	return (args->no_lines ? SYMD_NO_LINES : 0) | (args->demangle ? SYMD_DEMANGLE : 0);
 }
 
 /* ---- Checking the request ---- */
@@ -102,8 +96,7 @@ static int check_samples(const Symd__UnwindStacksRequest *args, struct symd_erro
 	size_t count = sample_count(args);
 	size_t space_count = spaces_of(args)->n_machines;
 	if (count > MAX_BATCH)
-		return fail(err, E2BIG, "%zu samples are past the limit of %d in a request", count,
-			    MAX_BATCH);
+		return fail_too_many(err, count, "samples", MAX_BATCH);
 	if (args->frame_limit > MAX_FRAME_LIMIT)
 		return fail(err, E2BIG, "a frame limit of %u is past the most, %u",
 			    args->frame_limit, MAX_FRAME_LIMIT);
@@ -131,7 +124,7 @@ static int prepare(struct request *request, struct symd_error *err)
 	size_t most_frames = sample_count(args) * frame_limit(args);
 	request_set_cost(request, spaces->n_starts +
 					  most_frames / (args->symbolize ? 1 : FRAMES_PER_LOOKUP));
-	uint32_t kinds = args->symbolize ? symbolize_parts(symbolize_flags(args)) : 0;
+	uint32_t kinds = args->symbolize ? symbolize_parts(SYMBOLIZE_FLAGS(args)) : 0;
 	return request_use_modules(request, spaces->build_ids, spaces->n_build_ids,
 				   kinds | PART_BIT(PART_UNWIND), err);
 }
@@ -322,7 +315,7 @@ static int answer(struct request *request, struct symd_error *err)
 		return fail_reply_memory(err);
 	/* The frames lie in a column of the workspace, which is needed again. */
 	walking.frames->size = 0;
-	return symbolize_into_reply(request, addresses, reply->n_pcs, symbolize_flags(walking.args),
+	return symbolize_into_reply(request, addresses, reply->n_pcs, SYMBOLIZE_FLAGS(walking.args),
 				    reply->symbols, err);
 }
 
@@ -458,7 +451,7 @@ static int write_json(struct request *request, struct buffer *out, struct symd_e
 				r = index_symbolize(
 					addresses + i,
 					MIN(frame_count(&walking) - i, SYMBOLIZE_SLICE_SIZE),
-					symbolize_flags(walking.args), slice, err);
+					SYMBOLIZE_FLAGS(walking.args), slice, err);
 			if (r < 0)
 				return r;
 			write_frame(out, &walking, &frames[i], &addresses[i],

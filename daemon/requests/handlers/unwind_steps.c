@@ -1,6 +1,4 @@
-#include "daemon/requests/encode.h"
 #include "daemon/requests/handlers/batch.h"
-
 #include "daemon/requests/handlers/samples.h"
 #include "unwind/rules.h"
 
