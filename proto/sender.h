@@ -1,5 +1,5 @@
 /* Sends one request at a time. Its copies of stacks go to the socket from where they lie.
- * Packing 28 copies of 8 KiB with protobuf-c first takes 3% to 7% more of the sender's time. */
+ * Packed by protobuf-c alone, 256 whole stacks take about 1.3 times as long, and steps 1.1. */
 #pragma once
 
 #include "proto/frame.h"

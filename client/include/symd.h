@@ -141,8 +141,7 @@ struct symd_part_info {
 	const char *const *inputs; /* such as "dwarf"; ends with NULL */
 	const char *notes;         /* lines of text: what could not be read */
 	const char *sources; /* lines of text: files that the daemon used, sought or refused */
-	uint32_t shared; /* nonzero if it came from the daemon's own sources, and serves every user
-			  */
+	uint32_t shared; /* nonzero if it came from the daemon's sources, and serves all users */
 };
 
 struct symd_module_info {
@@ -190,27 +189,30 @@ SYMD_API int symd_module_publish(struct symd_module *module, uint32_t flags,
 
 /* ---- Finding the file that was mapped ---- */
 
-/* What a recording, a profile or a log says of a file. Any of it may be NULL or 0. */
+/* What a recording, a profile or a log says of a file. Any of it may be NULL or 0. A build id of
+ * 20 bytes also matches one that perf would cut or pad with zeros to those bytes. */
 struct symd_mapped_file {
 	size_t size;      /* sizeof(struct symd_mapped_file) */
 	const char *path; /* on the profiled system */
 	const void *build_id;
 	size_t build_id_size;
+	uint32_t pid; /* of a process that had it mapped, and may still be running */
 	/* Without a build id, a file must have this inode, and not be modified after this time. */
 	uint64_t inode;
 	uint64_t inode_generation;
 	uint64_t recorded_unix_ns;
-	uint32_t pid; /* of a process that had it mapped, and may still be running */
 };
 
-/* Fails with ESTALE if `file` shows that the module is another build. Paths are not compared. */
+/* Fails with ESTALE if `file` shows that the module is another build. So 0 is no proof
+ * when `file` has no build id. Paths are not compared. */
 SYMD_API int symd_module_check(struct symd_module *module, const struct symd_mapped_file *file,
 			       struct symd_error *err);
 
 /* The files that one source names, and their modules. Free it before closing its client. */
 struct symd_locator;
 
-/* One of a locator's files. It lives as long as the locator, which owns the module. */
+/* One of a locator's files. It lives as long as the locator, which owns the module: do not
+ * close that. The struct may grow at the end, so do not make or copy one. */
 struct symd_binary {
 	const char *path; /* as the source has it; never NULL */
 	const uint8_t *build_id;
@@ -224,10 +226,10 @@ struct symd_binary {
 
 struct symd_locator_options {
 	size_t size; /* sizeof(struct symd_locator_options) */
-	/* By default $PERF_BUILDID_DIR or ~/.debug. It is not read under SYMD_NO_SIDE_FILES. */
+	/* By default $PERF_BUILDID_DIR or ~/.debug. SYMD_NO_SIDE_FILES keeps searches out of it. */
 	const char *perf_cache_dir;
 	uint32_t parts; /* enum symd_part: what to build from a debug file in perf's cache */
-	/* Called whenever a search ends without a module. */
+	/* Called whenever a search ends without a module. It must not free the locator. */
 	void (*on_problem)(void *context, const struct symd_binary *binary);
 	void *context;
 };
@@ -237,7 +239,8 @@ SYMD_API int symd_locator_new(struct symd *symd, const struct symd_locator_optio
 /* Closes its modules. Accepts NULL. */
 SYMD_API void symd_locator_free(struct symd_locator *locator);
 
-/* Gives the one entry for `file`, whatever its pid. It copies `file`, and opens nothing. */
+/* Gives the one entry for `file`. It copies `file`, and opens nothing. Files that differ only in
+ * their pid share an entry, which keeps the first pid. */
 SYMD_API int symd_locator_add(struct symd_locator *locator, const struct symd_mapped_file *file,
 			      const struct symd_binary **ret, struct symd_error *err);
 /* The entry with that number, or NULL past the last. */
@@ -248,13 +251,15 @@ enum symd_locate_flag {
 	/* The source ran on the kernel that is running now, so a "[vdso]" needs no build id. */
 	SYMD_LOCATE_SAME_KERNEL = 1 << 0,
 	/* For a source that goes on while files are rebuilt: if the entry has no build id and the
-	 * file at its path has changed, close its module and search again. */
+	 * file at its path (under the `sysroot`) has changed since the last search, close its
+	 * module and search again. No space may still map that module. */
 	SYMD_LOCATE_IF_CHANGED = 1 << 1,
 };
 
 /* Searches once for the very file that was mapped: among the client's `binaries`, at its path
  * under the `sysroot`, under the process's root, in this process's vdso, in perf's cache, and in
- * the daemon by its build id. Not finding it is no failure. `flags` are enum symd_locate_flag. */
+ * the daemon by its build id. Not finding it is no failure; after a failure, the next call searches
+ * again. `flags` are enum symd_locate_flag. */
 SYMD_API int symd_locator_find(struct symd_locator *locator, const struct symd_binary *binary,
 			       uint32_t flags, struct symd_error *err);
 

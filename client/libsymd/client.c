@@ -69,7 +69,7 @@ int symd_open(const struct symd_options *options, struct symd **ret, struct symd
 	if ((r = connection_open(&symd->connection, &given, err)) < 0)
 		return r;
 	if (symd->connection.server)
-		symd->options.flags |= SYMD_NO_MAP | SYMD_NO_SIDE_FILES;
+		symd->options.flags |= SYMD_NO_MAP;
 	if (!keep_paths(symd))
 		return fail_errno(err, "cannot take the search paths");
 	*ret = MOVE(symd);
@@ -81,7 +81,7 @@ void symd_close(struct symd *symd)
 	if (!symd)
 		return;
 	while (!LIST_EMPTY(&symd->modules))
-		module_close(LIST_FIRST(&symd->modules));
+		symd_module_close(&LIST_FIRST(&symd->modules)->index);
 	connection_clear(&symd->connection);
 	arena_clear(&symd->strings);
 	free(symd);

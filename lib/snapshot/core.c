@@ -5,7 +5,6 @@
 
 #include "base/sort.h"
 #include "elf/notes.h"
-#include "snapshot/modules.h"
 
 #define MAX_NOTES_SIZE (1024 * MIB)
 #define PSARGS_SIZE 80

@@ -1,5 +1,4 @@
-#include "snapshot/dump.h"
-
+/* A snapshot from a file, in any of the formats of a table. */
 #include <fcntl.h>
 #include <inttypes.h>
 

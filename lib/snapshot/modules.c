@@ -1,7 +1,7 @@
-#include "snapshot/modules.h"
-
+/* From a snapshot's regions to the files that they map. */
 #include "base/hash.h"
 #include "base/text.h"
+#include "snapshot/snapshot.h"
 
 #define DELETED_SUFFIX " (deleted)"
 #define ESCAPED_NEWLINE "\\012"

@@ -1,4 +1,4 @@
-/* A process at one moment: its threads, mappings, modules and memory. dump.h reads one from a file;
+/* A process at one moment: its threads, mappings, modules and memory. It is read from a dump, or
  * libsymd fills one from a live process. Nothing in this folder opens a path. */
 #pragma once
 
@@ -61,7 +61,7 @@ struct snapshot {
 
 	ARRAY(struct snapshot_thread) threads;
 	region_array regions;                  /* ascending */
-	ARRAY(struct snapshot_module) modules; /* see modules.h */
+	ARRAY(struct snapshot_module) modules; /* see snapshot_list_modules() */
 	ARRAY(struct memory_block) blocks;     /* ascending and disjoint */
 	int dump_fd;                           /* owned; or -1 */
 
@@ -76,6 +76,16 @@ struct snapshot {
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
 DEFINE_OWNED(snapshot, snapshot_free);
+
+/* Reads any of the formats in dump.c's table. The snapshot keeps a duplicate of `fd`, from which
+ * its memory is read when asked for. Fails with ENOEXEC unless the file is an uncompressed dump
+ * with at least one thread. */
+int dump_read(int fd, struct snapshot **ret, struct symd_error *err);
+
+/* Replaces `modules`, and gives each region its index. `memory` is the process's, for the files'
+ * headers. The modules point to the regions, so add none afterwards. */
+int snapshot_list_modules(struct snapshot *snapshot, struct symd_memory memory,
+			  struct symd_error *err);
 
 /* Sets `arch` by an ELF e_machine. Fails with ENOTSUP if its stacks cannot be walked. */
 int snapshot_set_machine(struct snapshot *snapshot, uint32_t machine, struct symd_error *err);

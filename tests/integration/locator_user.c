@@ -1,6 +1,7 @@
 /* Checks the locator's promises: locator_user PROGRAM OTHER BUILD_ID
  * PROGRAM has that build id, in hex, and OTHER is another build. PROGRAM is replaced. */
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -27,6 +28,35 @@ static int check(struct symd_module *module, struct symd_mapped_file file)
 {
 	file.size = sizeof(file);
 	return symd_module_check(module, &file, NULL);
+}
+
+/* The file under the sysroot is the one that is watched, from the first search on. */
+static void check_watching(char *program)
+{
+	char moved[PATH_MAX];
+	snprintf(moved, sizeof(moved), "%s.moved", program);
+	const struct symd_mapped_file file = {.path = strrchr(moved, '/'), .build_id_size = 8};
+	char *sysroot = strndup(program, (size_t)(strrchr(program, '/') - program));
+
+	struct symd_error err;
+	struct symd *symd;
+	struct symd_locator *locator;
+	unsigned problem_count = 0;
+	const struct symd_options client = {.size = sizeof(client), .sysroot = sysroot};
+	const struct symd_locator_options options = {
+		.size = sizeof(options), .on_problem = count_problem, .context = &problem_count};
+	MUST(symd_open(&client, &symd, &err));
+	MUST(symd_locator_new(symd, &options, &locator, &err));
+
+	FILE *empty = fopen(moved, "w");
+	EXPECT(empty && fclose(empty) == 0);
+	EXPECT(find(locator, file, 0)->build_id_size == 0 && problem_count == 1);
+	EXPECT(!find(locator, file, SYMD_LOCATE_IF_CHANGED)->module && problem_count == 1);
+	EXPECT(rename(program, moved) == 0);
+	EXPECT(find(locator, file, SYMD_LOCATE_IF_CHANGED)->module);
+	symd_locator_free(locator);
+	symd_close(symd);
+	free(sysroot);
 }
 
 int main(int argc, char **argv)
@@ -74,5 +104,6 @@ int main(int argc, char **argv)
 	EXPECT(symd_locator_find(locator, &(struct symd_binary){.number = 1}, 0, NULL) == -EINVAL);
 	symd_locator_free(locator);
 	symd_close(symd);
+	check_watching(argv[1]);
 	return 0;
 }

@@ -6,7 +6,7 @@ import pytest
 
 from support import elf
 from support.inputs import build, compile_program
-from support.paths import BUILD
+from support.paths import BUILD, SYMCTL
 from support.process import need, run
 from support.stacks import chain_program, waiting
 from support.web import Replica
@@ -50,3 +50,16 @@ def test_a_server_is_asked_by_the_build_id_of_any_kind_of_file(sandbox, target, 
         output = sandbox.symctl("lookup", "--server", replica.http.url, file, address)
     assert "leaf" in output.stdout
     assert "leaf.c:1" in output.stdout
+
+
+def test_perf_s_cache_is_searched_for_a_server_too(sandbox):
+    """The cache holds another build under the id, so the warning shows that it was read."""
+    entry = sandbox.dir / "perf" / ".build-id" / BUILD_ID[:2] / BUILD_ID[2:]
+    entry.mkdir(parents=True)
+    shutil.copy(compile_program(SOURCE, flags="-O1"), entry / "elf")
+    elements = [f"module:0::elf:{BUILD_ID}", "mmap:0x1000:0x1000:load:0:rx:0", "pc:0x1010"]
+    log = "".join("{{{" + element + "}}}\n" for element in elements)
+    with Replica() as replica:
+        env = {"PERF_BUILDID_DIR": str(sandbox.dir / "perf")}
+        output = sandbox.run(SYMCTL, "filter", "--server", replica.http.url, env=env, stdin=log)
+    assert f"{entry / 'elf'} was replaced" in output.stderr

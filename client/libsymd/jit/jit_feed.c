@@ -1,11 +1,11 @@
 #include "libsymd/jit/jit_feed.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "libsymd/modules/procfs.h"
 
 #define READ_SIZE (64 * KIB)
 #define STDIO_BLOCK_SIZE 4096
@@ -163,7 +163,8 @@ static int follow(struct symd_jit *jit, int fd, const char *path, uid_t owner,
 
 	OWNED(jit_feed) feed = calloc(1, sizeof(*feed));
 	if (feed)
-		*feed = (struct jit_feed){MOVE_FD(owned), strdup(path), .identity = identity};
+		*feed = (struct jit_feed){
+			.fd = MOVE_FD(owned), .name = strdup(path), .identity = identity};
 	if (!feed || !feed->name || !array_reserve(&jit->feeds, 1))
 		return fail_memory(err, "following dynamic symbols");
 	jit->feeds.items[jit->feeds.count++] = MOVE(feed);
@@ -175,69 +176,53 @@ int symd_jit_follow(struct symd_jit *jit, const char *path, struct symd_error *e
 	return follow(jit, open_regular(path), path, (uid_t)-1, err);
 }
 
-struct jit_process {
-	uint32_t pid;
-	unsigned long inner_pid; /* as it knows itself */
-	uid_t owner;
-	char dump_path[PATH_MAX];
-};
-
-/* Shows `note` each line of /proc/PID/NAME. */
-static int scan(struct jit_process *process, const char *name,
-		void (*note)(struct jit_process *, char *), struct symd_error *err)
+/* The last number on the line of a process's status that starts with `key`. */
+static unsigned long last_number(struct buffer *status, const char *key, unsigned long otherwise)
 {
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%u/%s", process->pid, name);
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return errno == ENOENT ? fail(err, ESRCH, "there is no process %u", process->pid)
-				       : fail_errno(err, "cannot open %s", path);
-	AUTO_FREE char *line = NULL;
-	for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-		line[strcspn(line, "\n")] = '\0';
-		note(process, line);
-	}
-	fclose(file);
-	return 0;
+	const char *line = strstr(buffer_text(status), key);
+	const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
+	return last ? strtoul(last, NULL, 10) : otherwise;
 }
 
-/* The last of the pids is that of the innermost namespace; the last uid owns new files. */
-static void note_status(struct jit_process *process, char *line)
-{
-	const char *last = strrchr(line, '\t');
-	if (last && starts_with(line, "NSpid:"))
-		process->inner_pid = strtoul(last, NULL, 10);
-	if (last && starts_with(line, "Uid:"))
-		process->owner = (uid_t)strtoul(last, NULL, 10);
-}
-
-/* A runtime maps its jitdump, so that perf learns where it is. */
-static void note_mapping(struct jit_process *process, char *line)
+/* A runtime maps its jitdump, so that perf learns where it is. This cuts `maps` into lines. */
+static const char *find_jitdump(char *maps, unsigned long inner_pid)
 {
 	char name[32];
-	snprintf(name, sizeof(name), "jit-%lu.dump", process->inner_pid);
-	const char *path = strchr(line, '/');
-	if (path && strcmp(basename(path), name) == 0)
-		snprintf(process->dump_path, sizeof(process->dump_path), "/proc/%u/root%s",
-			 process->pid, path);
+	snprintf(name, sizeof(name), "jit-%lu.dump", inner_pid);
+	const char *found = NULL;
+	for (const char *line; (line = strsep(&maps, "\n"));) {
+		const char *path = strchr(line, '/');
+		if (path && strcmp(basename(path), name) == 0)
+			found = path;
+	}
+	return found;
 }
 
 int symd_jit_follow_process(struct symd_jit *jit, uint32_t pid, struct symd_error *err)
 {
-	struct jit_process process = {.pid = pid, .inner_pid = pid};
-	int r = scan(&process, "status", note_status, err);
-	if (r < 0 || (r = scan(&process, "maps", note_mapping, err)) < 0)
-		return r;
+	SCOPED(buffer) status = {0};
+	SCOPED(buffer) maps = {0};
+	int r = proc_read(pid, "status", &status, err);
+	if (r < 0 || (r = proc_read(pid, "maps", &maps, err)) < 0)
+		return r == -ENOENT ? fail(err, ESRCH, "there is no process %u", pid) : r;
+
+	/* The last of the pids is that of the innermost namespace; the last uid owns new files. */
+	unsigned long inner_pid = last_number(&status, "\nNSpid:", pid);
+	uid_t owner = (uid_t)last_number(&status, "\nUid:", 0);
 
 	/* The jitdump has all that the map has, and lines. */
-	int fd = *process.dump_path ? open_regular(process.dump_path) : -ENOENT;
-	if (fd >= 0)
-		return follow(jit, fd, process.dump_path, process.owner, err);
+	char path[PATH_MAX];
+	const char *dump = find_jitdump((char *)maps.data, inner_pid);
+	if (dump) {
+		snprintf(path, sizeof(path), "/proc/%u/root%s", pid, dump);
+		int fd = open_regular(path);
+		if (fd >= 0)
+			return follow(jit, fd, path, owner, err);
+	}
 
-	char path[80];
-	snprintf(path, sizeof(path), "/proc/%u/root/tmp/perf-%lu.map", pid, process.inner_pid);
+	snprintf(path, sizeof(path), "/proc/%u/root/tmp/perf-%lu.map", pid, inner_pid);
 	/* A link would be resolved in our root, not in the process's. */
 	struct stat st;
-	fd = lstat(path, &st) == 0 && S_ISLNK(st.st_mode) ? -ELOOP : open_regular(path);
-	return follow(jit, fd, path, process.owner, err);
+	int fd = lstat(path, &st) == 0 && S_ISLNK(st.st_mode) ? -ELOOP : open_regular(path);
+	return follow(jit, fd, path, owner, err);
 }

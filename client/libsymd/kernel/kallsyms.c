@@ -1,12 +1,9 @@
 #include "libsymd/kernel/kallsyms.h"
 
-#include <ctype.h>
-#include <fcntl.h>
-
 #include "base/sort.h"
 #include "base/text.h"
+#include "libsymd/modules/procfs.h"
 
-#define MAX_FILE_SIZE (512 * MIB)
 #define SMALLEST_PAGE 4096
 #define SPACE " \t\r"
 
@@ -15,29 +12,6 @@ void kallsyms_clear(struct kallsyms *list)
 	buffer_clear(&list->text);
 	free(list->symbols.items);
 	*list = (struct kallsyms){0};
-}
-
-int read_whole_file(const char *path, struct buffer *out, struct symd_error *err)
-{
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	if (fd < 0)
-		return fail_errno(err, "cannot open %s", path);
-	for (;;) {
-		uint8_t *to = buffer_reserve(out, 64 * KIB);
-		if (!to)
-			return fail_memory(err, "reading a file");
-		ssize_t got = TEMP_FAILURE_RETRY(read(fd, to, 64 * KIB));
-		if (got < 0)
-			return fail_errno(err, "cannot read %s", path);
-		out->size += (size_t)got;
-		if (out->size > MAX_FILE_SIZE)
-			return fail(err, E2BIG, "%s is past the limit of %zu MiB", path,
-				    MAX_FILE_SIZE / MIB);
-		if (got == 0) {
-			*to = '\0';
-			return 0;
-		}
-	}
 }
 
 /* "ADDRESS TYPE NAME [MODULE]" */

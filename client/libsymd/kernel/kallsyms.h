@@ -24,7 +24,3 @@ void kallsyms_clear(struct kallsyms *list);
 
 /* Where vmlinux has the symbol; 0 if it has none. */
 uint64_t kallsyms_address_of(const struct kallsyms *list, const char *name);
-
-/* Appends a file whose size is not known beforehand, as in /proc and /sys, and ends it with a NUL.
- */
-int read_whole_file(const char *path, struct buffer *out, struct symd_error *err);

@@ -5,11 +5,12 @@
 #include "libsymd/jit/jit.h"
 #include "libsymd/kernel/kallsyms.h"
 #include "libsymd/modules/locate.h"
+#include "libsymd/modules/procfs.h"
+#include "libsymd/modules/search.h"
 #include "libsymd/queries/batch.h"
 
 #define RUNNING_SYMBOLS "/proc/kallsyms"
 #define RUNNING_NOTES "/sys/kernel/notes"
-#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 #define CHECKED_SYMBOLS 64
 
 struct kernel {
@@ -130,8 +131,7 @@ static int find_offset(struct kernel_search *s, struct symd_module *module, stru
 	if (r < 0)
 		return r;
 
-	/* A static function may share a picked symbol's name, so let each match propose an offset.
-	 */
+	/* A static function may share a picked symbol's name, so each match proposes an offset. */
 	for (size_t i = 0; i < match_count && agreeing < count; i++) {
 		uint64_t offset = addresses[matches[i].name_index] - matches[i].elf_addr;
 		s->kernel->public.kaslr_offset = offset;
@@ -147,17 +147,16 @@ static int find_offset(struct kernel_search *s, struct symd_module *module, stru
 		    module_name(client_module_of(module)));
 }
 
-/* Takes `module`, and keeps it if it is the kernel's. */
-static int try_module(struct kernel_search *s, struct symd_module *module, struct symd_error *err)
+/* Takes `given`, and keeps it if it is the kernel's. */
+static int try_module(struct kernel_search *s, struct symd_module *given, struct symd_error *err)
 {
-	int r = s->build_id.size && !bytes_equal(s->build_id, client_module_of(module)->build_id)
-			? fail(err, ESTALE, "%s is of another kernel: its build id differs",
-			       module_name(client_module_of(module)))
-			: find_offset(s, module, err);
-	if (r < 0)
-		symd_module_close(module);
-	else
-		s->kernel->public.vmlinux = module;
+	OWNED(symd_module) module = given;
+	if (s->build_id.size && !bytes_equal(s->build_id, client_module_of(module)->build_id))
+		return fail(err, ESTALE, "%s is of another kernel: its build id differs",
+			    module_name(client_module_of(module)));
+	int r = find_offset(s, module, err);
+	if (r == 0)
+		s->kernel->public.vmlinux = MOVE(module);
 	return r;
 }
 
@@ -188,7 +187,7 @@ static void search_vmlinux(struct kernel_search *s)
 {
 	struct symd *symd = s->kernel->symd;
 	error_set(&s->problem, ENOENT, "its vmlinux was not found");
-	if (s->options.release && !(symd->options.flags & SYMD_NO_SIDE_FILES)) {
+	if (s->options.release && client_sends_side_files(symd)) {
 		const char *root = symd->options.sysroot ? symd->options.sysroot : "";
 		for (const char *const *dir = symd->options.debug_dirs; *dir; dir++)
 			try_directory(s, "", *dir);

@@ -1,7 +1,5 @@
 /* Has the daemon build a module's parts: sends a `load` request with the module's file, looks for
  * the side files that the reply wants, and repeats until the parts are built. */
-#include <fcntl.h>
-
 #include "base/hash.h"
 #include "libsymd/modules/module.h"
 #include "libsymd/modules/search.h"
@@ -120,31 +118,22 @@ static int check_same_module(struct loader *loader, struct symd_error *err)
 	return 0;
 }
 
-static int open_own_file(const struct client_module *module, struct file_identity *ret_identity)
-{
-	AUTO_CLOSE int fd = module->fd >= 0 ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0)
-					    : open_regular(module->path);
-	if (fd < 0)
-		return module->fd >= 0 ? -errno : fd;
-	int r = file_identify(fd, ret_identity);
-	return r < 0 ? r : MOVE_FD(fd);
-}
-
 /* Once the module is open, the daemon may well do without a file that has gone. */
 static int add_own_file(struct loader *loader, struct symd_error *err)
 {
 	struct client_module *module = loader->module;
 	struct file_identity identity;
-	int fd = module->has_file ? open_own_file(module, &identity) : -ENOENT;
-	if (fd < 0 && module->build_id.size)
+	AUTO_CLOSE int fd = module->has_file ? module_open_file(module) : -ENOENT;
+	int r = fd < 0 ? fd : file_identify(fd, &identity);
+	if (r < 0 && module->build_id.size)
 		return 0;
-	if (fd < 0)
-		return fail(err, -fd, "cannot open %s: %s", module_name(module), file_problem(fd));
+	if (r < 0)
+		return fail(err, -r, "cannot open %s: %s", module_name(module), file_problem(r));
 
-	add_file(&loader->sent, fd, ROLE_MODULE, (struct bytes){0}, module->path);
+	add_file(&loader->sent, MOVE_FD(fd), ROLE_MODULE, (struct bytes){0}, module->path);
 	loader->sent.own_count = 1;
 	bool changed = module->build_id.size && !file_identity_equal(&identity, &module->identity);
-	int r = changed ? check_same_module(loader, err) : 0;
+	r = changed ? check_same_module(loader, err) : 0;
 	if (r == 0)
 		module->identity = identity;
 	return r;
@@ -196,7 +185,7 @@ static int decode_wanted(struct loader *loader, const Symd__File *file, struct w
 static int find_wanted(struct loader *loader, struct symd_error *err)
 {
 	const Symd__LoadReply *reply = loader->load->reply;
-	if (loader->module->symd->options.flags & SYMD_NO_SIDE_FILES)
+	if (!client_sends_side_files(loader->module->symd))
 		return 0;
 
 	/* With no part to say what it wants, a debug file can stand in for the module. */

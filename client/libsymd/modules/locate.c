@@ -43,6 +43,8 @@ int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file 
 	int r = options_copy(to, sizeof(*to), from, err);
 	if (!to->path)
 		to->path = "";
+	if (!to->build_id)
+		to->build_id_size = 0;
 	return r;
 }
 
@@ -137,8 +139,7 @@ int symd_module_check(struct symd_module *handle, const struct symd_mapped_file 
 		return check_build_id(bytes_of(file.build_id, file.build_id_size), module->build_id,
 				      module_name(module), err);
 
-	AUTO_CLOSE int opened = module->fd < 0 && module->path ? open_regular(module->path) : -1;
-	int fd = MAX(module->fd, opened);
+	AUTO_CLOSE int fd = module_open_file(module);
 	return fd < 0 ? 0 : check_recorded_file(&file, fd, module_name(module), err);
 }
 
@@ -177,20 +178,16 @@ static void note_problem(struct file_search *s, enum likelihood likelihood,
 		located->problem = *problem;
 }
 
-/* Takes `module`, and keeps it unless it is another build. */
-static int keep_module(struct file_search *s, struct symd_module *module, const char *name,
+/* Takes `given`, and keeps it unless it is another build. */
+static int keep_module(struct file_search *s, struct symd_module *given, const char *name,
 		       struct symd_error *problem)
 {
-	const struct symd_mapped_file *file = &s->request->file;
-	int r = file->build_id_size
-			? check_build_id(s->build_id, client_module_of(module)->build_id, name,
-					 problem)
-			: 0;
-	if (r < 0)
-		symd_module_close(module);
-	else
-		s->located->module = module;
-	return r;
+	OWNED(symd_module) module = given;
+	struct bytes found = client_module_of(module)->build_id;
+	if (s->request->file.build_id_size && check_build_id(s->build_id, found, name, problem) < 0)
+		return -ESTALE;
+	s->located->module = MOVE(module);
+	return 0;
 }
 
 /* A process's files are held open, so that they outlast it. A recording can name more files than
@@ -317,7 +314,7 @@ static int open_loaded_vdso(struct file_search *s, struct symd_error *problem)
 	AUTO_FREE uint8_t *image = malloc(size);
 	if (!image)
 		return fail_memory(problem, "copying the vdso");
-	if (!memory_read(s->loaded->memory, mapping.start, image, size))
+	if (!memory_read(&s->loaded->memory, mapping.start, image, size))
 		return fail(problem, ENODATA, "its memory cannot be read");
 	return open_vdso(s, image, size, problem);
 }
@@ -347,9 +344,9 @@ static void try_vdso(struct file_search *s)
 void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
 			    const char *name)
 {
-	const char *own = getenv("HOME");
+	const char *own = secure_getenv("HOME");
 	if (!dir)
-		dir = getenv("PERF_BUILDID_DIR");
+		dir = secure_getenv("PERF_BUILDID_DIR");
 	if (dir)
 		buffer_append_text(out, dir);
 	else
@@ -372,11 +369,10 @@ static void load_cached_debug_file(struct file_search *s)
 	SCOPED(buffer) text = {0};
 	append_perf_cache_path(&text, s->request->perf_cache_dir, s->build_id, "debug");
 	const char *path = path_text(s, &text);
-	struct symd_module *module = NULL;
+	OWNED(symd_module) module = NULL;
 	struct symd_error problem;
 	if (symd_module_open(s->symd, path, s->request->debug_parts, &module, &problem) < 0)
 		note_problem(s, UNLIKELY_PLACE, &problem);
-	symd_module_close(module);
 }
 
 static void try_places(struct file_search *s)

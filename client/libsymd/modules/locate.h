@@ -7,7 +7,7 @@
 /* What a live process or a core tells of a mapped file, beyond struct symd_mapped_file. */
 struct loaded_file {
 	const struct elf_identity *identity; /* NULL if its headers are not in the memory */
-	const struct symd_memory *memory;
+	struct symd_memory memory;
 	struct symd_range mapping; /* any one of its mappings */
 	bool deleted;
 	bool has_own_mounts;    /* the process is in another mount namespace */
@@ -40,7 +40,7 @@ void locate_result_clear(struct locate_result *located);
 int locate(struct symd *symd, const struct locate_request *request, struct locate_result *ret,
 	   struct symd_error *err);
 
-/* Copies a caller's struct, and gives it a path if it has none. */
+/* Copies a caller's struct, and makes a NULL path or build id empty. */
 int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file *from,
 		     struct symd_error *err);
 

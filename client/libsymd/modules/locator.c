@@ -9,7 +9,8 @@
 struct locator_entry {
 	struct symd_binary binary;
 	struct symd_mapped_file file;
-	struct stat seen; /* what lay at its path at the last SYMD_LOCATE_IF_CHANGED */
+	const char *local_path; /* its path under the sysroot */
+	struct stat seen;       /* what lay there before the last search */
 };
 
 struct symd_locator {
@@ -21,7 +22,6 @@ struct symd_locator {
 };
 
 DEFINE_OWNED(symd_locator, symd_locator_free);
-DEFINE_OWNED(symd_result, symd_result_free);
 
 int symd_locator_new(struct symd *symd, const struct symd_locator_options *given,
 		     struct symd_locator **ret, struct symd_error *err)
@@ -62,13 +62,17 @@ const char *locator_perf_cache_dir(const struct symd_locator *locator)
 static bool add_entry(struct symd_locator *locator, struct symd_mapped_file file)
 {
 	struct arena *arena = &locator->arena;
+	const char *sysroot = *file.path == '/' ? locator->symd->options.sysroot : NULL;
+	const char *local_path = arena_printf(arena, "%s%s", sysroot ? sysroot : "", file.path);
 	struct locator_entry *entry = arena_calloc(arena, 1, sizeof(*entry));
 	file.path = arena_string(arena, file.path, strlen(file.path));
 	file.build_id = arena_string(arena, file.build_id, file.build_id_size);
-	if (!entry || !file.path || !file.build_id || !array_push(&locator->entries, entry))
+	if (!entry || !local_path || !file.path || !file.build_id ||
+	    !array_push(&locator->entries, entry))
 		return false;
 
 	entry->file = file;
+	entry->local_path = local_path;
 	entry->binary = (struct symd_binary){
 		.path = file.path,
 		.build_id = file.build_id,
@@ -108,12 +112,13 @@ const struct symd_binary *symd_locator_binary(const struct symd_locator *locator
 /* Closes a module that was opened by its build id, unless the daemon has a part of it. */
 static int drop_if_unknown(struct locate_result *located, struct symd_error *err)
 {
-	OWNED(symd_result) result = symd_result_new();
-	if (!result)
-		return fail_memory(err, "opening a module");
-	const struct symd_module_info *info;
-	int r = symd_module_describe(located->module, 0, result, &info, err);
-	if (r == 0 && !info->parts[0])
+	struct client_module *module = client_module_of(located->module);
+	SCOPED(arena) arena = {0};
+	struct load load = {.parts = SYMD_PART_SYMBOLS,
+			    .deadline_ms = client_deadline(module->symd),
+			    .arena = &arena};
+	int r = module_load(module, &load, err);
+	if (r == 0 && !load.reply->n_parts)
 		symd_module_close(MOVE(located->module));
 	return r;
 }
@@ -149,17 +154,17 @@ static int find_binary(struct symd_locator *locator, struct locator_entry *entry
 	return 0;
 }
 
-static void forget_if_changed(struct locator_entry *entry)
+static struct stat look_at_path(const struct locator_entry *entry)
 {
-	struct stat now = {0};
-	stat(entry->file.path, &now);
-	if (now.st_ino != entry->seen.st_ino ||
-	    memcmp(&now.st_ctim, &entry->seen.st_ctim, sizeof(now.st_ctim)) != 0) {
-		symd_module_close(MOVE(entry->binary.module));
-		entry->binary.problem = NULL;
-		entry->binary.problem_code = 0;
-	}
-	entry->seen = now;
+	struct stat st;
+	return stat(entry->local_path, &st) == 0 ? st : (struct stat){0};
+}
+
+static bool has_changed(const struct locator_entry *entry)
+{
+	struct stat now = look_at_path(entry);
+	return now.st_ino != entry->seen.st_ino ||
+	       memcmp(&now.st_ctim, &entry->seen.st_ctim, sizeof(now.st_ctim)) != 0;
 }
 
 int symd_locator_find(struct symd_locator *locator, const struct symd_binary *binary,
@@ -171,7 +176,14 @@ int symd_locator_find(struct symd_locator *locator, const struct symd_binary *bi
 		return fail(err, EINVAL, "the binary is not one of this locator's");
 
 	struct locator_entry *entry = locator->entries.items[binary->number - 1];
-	if (flags & SYMD_LOCATE_IF_CHANGED && !binary->build_id_size)
-		forget_if_changed(entry);
-	return binary->module || binary->problem ? 0 : find_binary(locator, entry, flags, err);
+	bool is_stale =
+		flags & SYMD_LOCATE_IF_CHANGED && !binary->build_id_size && has_changed(entry);
+	if ((binary->module || binary->problem) && !is_stale)
+		return 0;
+
+	symd_module_close(MOVE(entry->binary.module));
+	entry->binary.problem = NULL;
+	entry->binary.problem_code = 0;
+	entry->seen = look_at_path(entry);
+	return find_binary(locator, entry, flags, err);
 }

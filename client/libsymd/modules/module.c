@@ -16,8 +16,6 @@ _Static_assert(SYMD_PART_SYMBOLS == SYMBOLS && SYMD_PART_LINES == PART_BIT(PART_
 		       SYMD_PART_UNWIND == PART_BIT(PART_UNWIND),
 	       "enum symd_part is a set of part kinds");
 
-DEFINE_OWNED(client_module, module_close);
-
 int module_parts_of(uint32_t api_parts, uint32_t *ret, struct symd_error *err)
 {
 	if (api_parts & ~(uint32_t)ALL_API_PARTS)
@@ -219,15 +217,23 @@ void module_forget(struct client_module *module)
 
 /* ---- Opening and closing ---- */
 
-static struct client_module *module_new(struct symd *symd)
+static struct symd_module *module_new(struct symd *symd)
 {
 	struct client_module *module = calloc(1, sizeof(*module));
-	if (module) {
-		module->symd = symd;
-		module->fd = -1;
-		LIST_INSERT_HEAD(&symd->modules, module, link);
-	}
-	return module;
+	if (!module)
+		return NULL;
+	module->symd = symd;
+	module->fd = -1;
+	LIST_INSERT_HEAD(&symd->modules, module, link);
+	return &module->index;
+}
+
+int module_open_file(const struct client_module *module)
+{
+	if (module->fd < 0)
+		return module->path ? open_regular(module->path) : -ENOENT;
+	int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? -errno : fd;
 }
 
 int module_set_build_id(struct client_module *module, struct bytes id, struct symd_error *err)
@@ -241,11 +247,7 @@ int module_set_build_id(struct client_module *module, struct bytes id, struct sy
 
 void symd_module_close(struct symd_module *handle)
 {
-	module_close(client_module_of(handle));
-}
-
-void module_close(struct client_module *module)
-{
+	struct client_module *module = client_module_of(handle);
 	if (!module)
 		return;
 	LIST_REMOVE(module, link);
@@ -308,9 +310,10 @@ static int open_file(struct symd *symd, int fd, const char *path, uint32_t parts
 	if (r < 0)
 		return r;
 
-	OWNED(client_module) module = module_new(symd);
-	if (!module)
+	OWNED(symd_module) handle = module_new(symd);
+	if (!handle)
 		return fail_memory(err, "opening a module");
+	struct client_module *module = client_module_of(handle);
 	if (path && !(module->path = absolute_path(&module->strings, path)))
 		return fail_errno(err, "cannot open %s", path);
 	if (fd >= 0 && (module->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) < 0)
@@ -320,7 +323,7 @@ static int open_file(struct symd *symd, int fd, const char *path, uint32_t parts
 	r = module->has_file ? wait_for_symbols(module, parts, err)
 			     : keep_only_build_id(module, err);
 	if (r == 0)
-		*ret = &MOVE(module)->index;
+		*ret = MOVE(handle);
 	return r;
 }
 
@@ -347,14 +350,13 @@ int symd_module_open_build_id(struct symd *symd, const void *build_id, size_t si
 		return fail(err, EINVAL, "a build id has 1 to %d bytes, not %zu", BUILD_ID_MAX_SIZE,
 			    size);
 
-	OWNED(client_module) module = module_new(symd);
-	if (!module)
+	OWNED(symd_module) handle = module_new(symd);
+	if (!handle)
 		return fail_memory(err, "opening a module");
-	int r = module_set_build_id(module, bytes_of(build_id, size), err);
-	if (r < 0)
-		return r;
-	*ret = &MOVE(module)->index;
-	return 0;
+	int r = module_set_build_id(client_module_of(handle), bytes_of(build_id, size), err);
+	if (r == 0)
+		*ret = MOVE(handle);
+	return r;
 }
 
 const uint8_t *symd_module_build_id(const struct symd_module *handle, size_t *ret_size)

@@ -38,8 +38,10 @@ static inline struct client_module *client_module_of(const struct symd_module *h
 	return handle ? CONTAINER_OF(handle, struct client_module, index) : NULL;
 }
 
-/* Accepts NULL. */
-void module_close(struct client_module *module);
+DEFINE_OWNED(symd_module, symd_module_close);
+
+/* A new descriptor of its file, or a negative errno. */
+int module_open_file(const struct client_module *module);
 
 /* Copies `id`. */
 int module_set_build_id(struct client_module *module, struct bytes id, struct symd_error *err);

@@ -3,8 +3,8 @@
 
 #include "index/find.h"
 #include "index/listing.h"
+#include "index/symbolize.h"
 #include "libsymd/transport/client.h"
-#include "proto/columns.h"
 
 struct symd_result {
 	struct arena arena; /* decoded replies, and whatever has no better place */

@@ -8,8 +8,6 @@
 #include "base/text.h"
 #include "elf/notes.h"
 
-#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
-
 void side_search_clear(struct side_search *search)
 {
 	arena_clear(&search->arena);
@@ -276,10 +274,6 @@ static bool list_debug_dirs(struct side_search *search)
 static bool list_module_paths(struct side_search *search)
 {
 	const char *path = search->module->path;
-	if (!(search->module_paths =
-		      arena_calloc(&search->arena, 3, sizeof(*search->module_paths))))
-		return false;
-
 	/* realpath() takes another process's root for our own. */
 	AUTO_FREE char *real =
 		path && !starts_with(search->root, "/proc/") ? realpath(path, NULL) : NULL;

@@ -6,6 +6,8 @@
 #include "index/wanted.h"
 #include "libsymd/modules/module.h"
 
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+
 struct side_search {
 	struct client_module *module;
 	int own_fd; /* of the module's file, borrowed; or -1 */
@@ -18,10 +20,9 @@ struct side_search {
 	/* The rest starts as zeros. */
 	size_t found_count;
 	struct arena arena;
-	const char *root;        /* what absolute names are relative to; "" for our own */
-	const char **debug_dirs; /* ends with NULL */
-	const char *
-		*module_paths; /* the module's path as given, then as resolved; ends with NULL */
+	const char *root;            /* what absolute names are relative to; "" for our own */
+	const char **debug_dirs;     /* ends with NULL */
+	const char *module_paths[3]; /* as given, then as resolved; ends with NULL */
 	bool debug_file_sought;
 	ARRAY(const char *) debug_files; /* the candidates so far */
 	struct int_map tried;            /* hashes of paths and of inodes */

@@ -19,14 +19,14 @@ typedef ARRAY(uint64_t) address_array;
 
 struct capture {
 	struct snapshot *snapshot;
-	struct live_process process;
+	struct snapshot_origin process;
 	const address_array *other_stacks; /* addresses that an earlier snapshot lacked */
 	span_array wanted;
 };
 
 static void capture_clear(struct capture *capture)
 {
-	live_process_clear(&capture->process);
+	snapshot_origin_clear(&capture->process);
 	free(capture->wanted.items);
 }
 
@@ -90,7 +90,7 @@ static int copy_process(void *context, const tracee_array *tracees, struct symd_
 	const struct tracee *living = tracees->items;
 	while (!tracee_is_held(living))
 		living++;
-	capture->process.pid = living->tid;
+	capture->process.live_pid = living->tid;
 
 	int r = process_read(&capture->process, capture->snapshot, err);
 	for (size_t i = 0; r == 0 && i < tracees->count; i++)
@@ -106,7 +106,7 @@ static int copy_process(void *context, const tracee_array *tracees, struct symd_
 static const char *read_words(struct arena *arena, uint32_t pid, const char *name)
 {
 	SCOPED(buffer) text = {0};
-	if (proc_read(pid, name, &text) < 0 || text.size <= 1)
+	if (proc_read(pid, name, &text, NULL) < 0 || text.size <= 1)
 		return NULL;
 	for (size_t i = 0; i < text.size; i++)
 		text.data[i] = text.data[i] ? text.data[i] : ' ';
@@ -122,7 +122,7 @@ static int take(struct symd *symd, uint32_t pid, const address_array *other_stac
 
 	SCOPED(capture) capture = {
 		.snapshot = snapshot,
-		.process = {.pid = pid, .memory_fd = -1},
+		.process = {.live_pid = pid, .memory_fd = -1},
 		.other_stacks = other_stacks,
 	};
 	int r = tracer_hold(pid, copy_process, &capture, err);
@@ -130,14 +130,13 @@ static int take(struct symd *symd, uint32_t pid, const address_array *other_stac
 		return r;
 
 	snapshot->pid = pid;
-	snapshot->command = read_words(&snapshot->arena, capture.process.pid, "cmdline");
+	snapshot->command = read_words(&snapshot->arena, capture.process.live_pid, "cmdline");
 	ARRAY_FOREACH(thread, &snapshot->threads)
 		thread->name = read_words(&snapshot->arena, thread->tid, "comm");
 	snapshot_order_threads(snapshot);
 
-	struct snapshot_origin origin;
-	r = process_list_modules(&capture.process, snapshot, &origin, err);
-	return r < 0 ? r : export_snapshot(symd, MOVE(snapshot), &origin, ret, err);
+	r = snapshot_list_modules(snapshot, memory_of_file(&capture.process.memory_fd), err);
+	return r < 0 ? r : export_snapshot(symd, MOVE(snapshot), &capture.process, ret, err);
 }
 
 /* A thread's memory, watched for what it lacks. */
@@ -159,7 +158,7 @@ static int read_watched(void *context, uint64_t runtime_addr, void *to, size_t s
 static bool find_other_stacks(struct symd *symd, const struct symd_snapshot *snapshot,
 			      address_array *other_stacks)
 {
-	const struct symd_unwind_options options = {sizeof(options),
+	const struct symd_unwind_options options = {.size = sizeof(options),
 						    .frame_limit = PROBE_FRAME_LIMIT};
 	struct symd_result *result = symd_result_new();
 	size_t count_before = other_stacks->count;

@@ -3,7 +3,6 @@
 
 #include "base/io.h"
 #include "libsymd/process/export.h"
-#include "snapshot/dump.h"
 
 static int place_program(struct snapshot *snapshot, const char *path, struct symd_error *err)
 {
@@ -25,7 +24,6 @@ int symd_snapshot_of_core(struct symd *symd, int fd, const struct symd_core_opti
 	    (r = place_program(snapshot, options.executable, err)) < 0)
 		return r;
 
-	const struct snapshot_origin origin = {.memory = snapshot_memory(snapshot),
-					       .executable = options.executable};
+	const struct snapshot_origin origin = {.memory_fd = -1, .executable = options.executable};
 	return export_snapshot(symd, MOVE(snapshot), &origin, ret, err);
 }

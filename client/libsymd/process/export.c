@@ -40,7 +40,8 @@ static int open_module(struct symd *symd, struct snapshot *snapshot,
 {
 	const struct loaded_file loaded = {
 		.identity = module->has_identity ? &module->identity : NULL,
-		.memory = &origin->memory,
+		.memory = origin->live_pid ? memory_of_file(&origin->memory_fd)
+					   : snapshot_memory(snapshot),
 		.mapping = {module->first->start, module->first->end},
 		.deleted = module->deleted,
 		.has_own_mounts = origin->has_own_mounts,

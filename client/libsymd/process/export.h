@@ -6,11 +6,16 @@
 
 /* What a snapshot does not say about where its files are. */
 struct snapshot_origin {
-	struct symd_memory memory; /* the process's, for its vdso */
-	uint32_t live_pid;         /* 0 for a dump */
+	uint32_t live_pid; /* of the process, or of one of its threads; 0 for a dump */
+	int memory_fd;     /* of a live process, if it may be read; otherwise negative */
 	bool has_own_mounts;
 	const char *executable; /* where the program's file is now; or NULL */
 };
+
+static inline void snapshot_origin_clear(struct snapshot_origin *origin)
+{
+	close_owned(&origin->memory_fd);
+}
 
 /* A file that cannot be found or used is no failure: its mappings get a problem, and the snapshot
  * a warning. */

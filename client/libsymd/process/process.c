@@ -1,41 +1,12 @@
 #include "libsymd/process/process.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
-
-#include "base/io.h"
-#include "snapshot/modules.h"
-
-#define PROC_PATH_SIZE 64
-
-static int proc_open(uint32_t pid, const char *name)
-{
-	char path[PROC_PATH_SIZE];
-	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? -errno : fd;
-}
-
-int proc_read(uint32_t pid, const char *name, struct buffer *out)
-{
-	AUTO_CLOSE int fd = proc_open(pid, name);
-	while (fd >= 0) {
-		uint8_t *to = buffer_reserve(out, 4 * KIB);
-		if (!to)
-			return -ENOMEM;
-		ssize_t got = TEMP_FAILURE_RETRY(read(fd, to, 4 * KIB));
-		if (got <= 0)
-			return got < 0 ? -errno : 0;
-		out->size += (size_t)got;
-	}
-	return fd;
-}
 
 /* What follows `key` in the thread's status, which goes into `text`; or "". */
 static const char *read_status(uint32_t tid, const char *key, struct buffer *text)
 {
-	const char *at = proc_read(tid, "status", text) < 0 ? NULL : strstr(buffer_text(text), key);
+	proc_read(tid, "status", text, NULL);
+	const char *at = strstr(buffer_text(text), key);
 	return at ? at + strlen(key) : "";
 }
 
@@ -110,7 +81,7 @@ static struct region parse_region(const char *line)
 static int read_regions(uint32_t pid, struct snapshot *snapshot, struct symd_error *err)
 {
 	SCOPED(buffer) maps = {0};
-	int r = proc_read(pid, "maps", &maps);
+	int r = proc_read(pid, "maps", &maps, NULL);
 	if (r < 0)
 		return proc_failure(pid, r, err);
 	if (maps.size == 0)
@@ -137,39 +108,23 @@ static bool has_own_mounts(uint32_t pid)
 	       theirs.st_ino != ours.st_ino;
 }
 
-void live_process_clear(struct live_process *process)
+int process_read(struct snapshot_origin *process, struct snapshot *snapshot, struct symd_error *err)
 {
-	close_owned(&process->memory_fd);
-}
-
-int process_read(struct live_process *process, struct snapshot *snapshot, struct symd_error *err)
-{
-	int r = read_regions(process->pid, snapshot, err);
+	int r = read_regions(process->live_pid, snapshot, err);
 	if (r < 0)
 		return r;
 
 	/* Reading memory takes more rights than reading mappings, and a space can do without. */
-	process->memory_fd = proc_open(process->pid, "mem");
-	process->has_own_mounts = has_own_mounts(process->pid);
+	process->memory_fd = proc_open(process->live_pid, "mem");
+	process->has_own_mounts = has_own_mounts(process->live_pid);
 	snapshot->has_elf_headers = process->memory_fd >= 0;
 
-	AUTO_CLOSE int fd = proc_open(process->pid, "exe");
+	AUTO_CLOSE int fd = proc_open(process->live_pid, "exe");
 	struct elf_file program;
 	r = fd < 0 ? fd : elf_read_header(memory_of_file(&fd), 0, &program);
 	if (r < 0)
-		return proc_failure(process->pid, r, err);
+		return proc_failure(process->live_pid, r, err);
 	return snapshot_set_machine(snapshot, program.header.e_machine, err);
-}
-
-int process_list_modules(const struct live_process *process, struct snapshot *snapshot,
-			 struct snapshot_origin *ret, struct symd_error *err)
-{
-	*ret = (struct snapshot_origin){
-		.memory = memory_of_file(&process->memory_fd),
-		.live_pid = process->pid,
-		.has_own_mounts = process->has_own_mounts,
-	};
-	return snapshot_list_modules(snapshot, ret->memory, err);
 }
 
 int symd_space_of_process(struct symd *symd, uint32_t pid, struct symd_space **ret,
@@ -179,10 +134,9 @@ int symd_space_of_process(struct symd *symd, uint32_t pid, struct symd_space **r
 	if (!snapshot)
 		return fail_memory(err, "reading a process's mappings");
 
-	SCOPED(live_process) process = {.pid = pid, .memory_fd = -1};
-	struct snapshot_origin origin;
+	SCOPED(snapshot_origin) process = {.live_pid = pid, .memory_fd = -1};
 	int r = process_read(&process, snapshot, err);
 	if (r == 0)
-		r = process_list_modules(&process, snapshot, &origin, err);
-	return r < 0 ? r : export_space(symd, snapshot, &origin, ret, err);
+		r = snapshot_list_modules(snapshot, memory_of_file(&process.memory_fd), err);
+	return r < 0 ? r : export_space(symd, snapshot, &process, ret, err);
 }

@@ -173,7 +173,7 @@ static bool read_blocked_registers(uint32_t tid, const struct arch *arch,
 				   struct symd_registers *ret)
 {
 	SCOPED(buffer) line = {0};
-	if (proc_read(tid, "syscall", &line) < 0)
+	if (proc_read(tid, "syscall", &line, NULL) < 0)
 		return false;
 
 	SCOPED(buffer) words = {0};

@@ -50,3 +50,6 @@ int batch_symbolize(struct batch *batch, const struct symd_address *addresses, s
 		    uint32_t flags, const struct symd_answer **ret, struct symd_error *err);
 int batch_find_rules(struct batch *batch, const struct symd_address *addresses, size_t count,
 		     const struct symd_rule_answer **ret, struct symd_error *err);
+/* After batch_begin_one(). Fills the result's listing with the symbols that start in the ranges. */
+int batch_list_symbols(struct batch *batch, const struct symd_range *ranges, size_t count,
+		       uint32_t flags, struct symd_error *err);

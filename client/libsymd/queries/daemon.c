@@ -108,6 +108,5 @@ int symd_daemon_list_cache(struct symd *symd, uint32_t flags, struct symd_result
 
 int symd_daemon_stop(struct symd *symd, struct symd_error *err)
 {
-	SCOPED(arena) arena = {0};
-	return connection_stop_daemon(&symd->connection, &arena, err);
+	return connection_stop_daemon(&symd->connection, err);
 }

@@ -1,6 +1,6 @@
 /* The symbols or the rows in ranges of addresses. The result's listing holds the ranges, what has
  * been found, and the address at which the next page starts. */
-#include "libsymd/queries/list.h"
+#include "libsymd/queries/query.h"
 
 #define LISTING "listing a module's contents"
 
@@ -61,7 +61,7 @@ static int list(const struct query_type *type, struct batch *batch, const struct
 	return query_run(type, &query, err);
 }
 
-int list_check_flags(uint32_t flags, struct symd_error *err)
+static int check_flags(uint32_t flags, struct symd_error *err)
 {
 	if (flags & ~(uint32_t)SYMD_DEMANGLE)
 		return fail(err, EINVAL, "a listing takes no flag but SYMD_DEMANGLE: %#x", flags);
@@ -123,19 +123,16 @@ static const struct query_type symbols_type = {
 int batch_list_symbols(struct batch *batch, const struct symd_range *ranges, size_t count,
 		       uint32_t flags, struct symd_error *err)
 {
-	return list(&symbols_type, batch, ranges, count, flags | SYMD_NO_LINES, err);
+	int r = check_flags(flags, err);
+	return r < 0 ? r : list(&symbols_type, batch, ranges, count, flags | SYMD_NO_LINES, err);
 }
 
 int symd_list_symbols(struct symd_module *module, const struct symd_range *ranges, size_t count,
 		      uint32_t flags, struct symd_result *result, const struct symd_symbol **ret,
 		      size_t *ret_count, struct symd_error *err)
 {
-	int r = list_check_flags(flags, err);
-	if (r < 0)
-		return r;
-
 	struct batch batch = batch_begin_one(module, result);
-	r = batch_list_symbols(&batch, ranges, count, flags, err);
+	int r = batch_list_symbols(&batch, ranges, count, flags, err);
 	*ret = result->listing.symbols.items;
 	*ret_count = result->listing.symbols.count;
 	return r;
@@ -190,7 +187,7 @@ int symd_list_rows(struct symd_module *module, const struct symd_range *ranges, 
 		   uint32_t flags, struct symd_result *result, struct symd_rows *ret,
 		   struct symd_error *err)
 {
-	int r = list_check_flags(flags, err);
+	int r = check_flags(flags, err);
 	if (r < 0)
 		return r;
 	struct batch batch = batch_begin_one(module, result);

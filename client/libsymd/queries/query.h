@@ -90,3 +90,28 @@ static inline uint32_t piece_add_module(struct piece *piece, struct client_modul
  * columns. NULL when memory ran out. */
 Symd__Addresses *piece_encode_addresses(struct piece *piece, const struct query *query,
 					const struct symd_address *addresses, size_t most);
+
+/* ---- For `decode` ---- */
+
+/* A reply's `strings`. Reading one that is not there sets `damaged`. */
+struct reply_strings {
+	const char *data;
+	size_t size;
+	bool damaged;
+};
+
+static inline struct reply_strings reply_strings_of(ProtobufCBinaryData field)
+{
+	bool ended = field.len && !field.data[field.len - 1];
+	return (struct reply_strings){(const char *)field.data, ended ? field.len : 0, false};
+}
+
+/* NULL for offset 0. */
+static inline const char *reply_string(struct reply_strings *strings, uint32_t offset)
+{
+	if (UNLIKELY(offset >= strings->size)) {
+		strings->damaged |= offset != 0;
+		return NULL;
+	}
+	return offset ? strings->data + offset : NULL;
+}

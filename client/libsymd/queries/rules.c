@@ -52,6 +52,49 @@ static bool encode(struct query *query, struct piece *piece, Symd__Request *requ
 	return request->unwind_rules->batch;
 }
 
+static bool has_rule_columns(const Symd__UnwindRulesReply *reply, size_t count)
+{
+	size_t rules = reply->sources.len;
+	size_t items = reply->n_columns;
+	return reply->statuses.len == count && reply->n_rules == count &&
+	       reply->n_starts == count && reply->n_ends == count &&
+	       (!reply->n_elf_addresses || reply->n_elf_addresses == count) &&
+	       reply->flags.len == rules && reply->n_machines == rules &&
+	       reply->n_return_columns == rules && reply->n_cfa_items == rules &&
+	       reply->n_first_items == rules && reply->n_item_counts == rules &&
+	       reply->recoveries.len == items && reply->n_operands == items &&
+	       reply->n_expression_sizes == items;
+}
+
+/* Fills all but rule 0, which stands for none. False unless the rules are sound. */
+static bool read_rules(const Symd__UnwindRulesReply *reply, struct symd_register_rule *items,
+		       struct symd_rule *rules)
+{
+	for (size_t i = 0; i < reply->n_columns; i++) {
+		items[i] = (struct symd_register_rule){
+			(uint16_t)reply->columns[i], reply->recoveries.data[i],
+			reply->expression_sizes[i], reply->operands[i]};
+		if (!register_rule_is_sound(&items[i], reply->expressions.len))
+			return false;
+	}
+	for (size_t i = 1; i < reply->sources.len; i++) {
+		if (reply->cfa_items[i] >= reply->n_columns ||
+		    (uint64_t)reply->first_items[i] + reply->item_counts[i] > reply->n_columns)
+			return false;
+		rules[i] = (struct symd_rule){
+			.cfa = items[reply->cfa_items[i]],
+			.registers = items + reply->first_items[i],
+			.expressions = reply->expressions.data,
+			.register_count = (uint16_t)reply->item_counts[i],
+			.return_column = (uint16_t)reply->return_columns[i],
+			.flags = reply->flags.data[i],
+			.source = reply->sources.data[i],
+			.machine = reply->machines[i],
+		};
+	}
+	return true;
+}
+
 static int decode(struct query *query, struct piece *piece, const Symd__Reply *reply)
 {
 	const struct rules_query *q = CONTAINER_OF(query, struct rules_query, query);
@@ -61,7 +104,7 @@ static int decode(struct query *query, struct piece *piece, const Symd__Reply *r
 	struct symd_rule *rules = arena_array(arena, body->sources.len, sizeof(*rules));
 	if (!items || !rules)
 		return -ENOMEM;
-	if (!columns_read_rules(body, piece->count, items, rules))
+	if (!has_rule_columns(body, piece->count) || !read_rules(body, items, rules))
 		return -EPROTO;
 
 	for (size_t i = 0; i < piece->count; i++) {

@@ -43,24 +43,17 @@ void backing_unref(struct backing *backing)
 	free(backing);
 }
 
-int space_arch(uint32_t machine, const struct arch **ret, struct symd_error *err)
+int symd_space_new(struct symd *symd, uint32_t machine, struct symd_space **ret,
+		   struct symd_error *err)
 {
-	*ret = arch_find(machine);
-	if (!*ret)
+	if (!machine)
+		machine = OWN_MACHINE;
+	const struct arch *arch = arch_find(machine);
+	if (!arch)
 		return fail(
 			err, ENOTSUP,
 			"cannot unwind ELF machine %u; only x86-64, AArch64, i386 and RISC-V 64",
 			machine);
-	return 0;
-}
-
-int symd_space_new(struct symd *symd, uint32_t machine, struct symd_space **ret,
-		   struct symd_error *err)
-{
-	const struct arch *arch;
-	int r = space_arch(machine ? machine : OWN_MACHINE, &arch, err);
-	if (r < 0)
-		return r;
 
 	struct symd_space *space = calloc(1, sizeof(*space));
 	if (!space)

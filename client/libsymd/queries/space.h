@@ -43,6 +43,3 @@ DEFINE_OWNED(symd_space, symd_space_free);
 /* Like symd_space_map(), but the mapping gets the strings of `backing`, and a reference to it. */
 int space_map_backed(struct symd_space *space, const struct symd_mapping *mapping,
 		     struct backing *backing, struct symd_error *err);
-
-/* The architecture of an ELF e_machine. Fails with ENOTSUP if its stacks cannot be walked. */
-int space_arch(uint32_t machine, const struct arch **ret, struct symd_error *err);

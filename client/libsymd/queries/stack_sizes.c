@@ -1,4 +1,4 @@
-#include "libsymd/queries/list.h"
+#include "libsymd/queries/query.h"
 
 #define LISTING_SIZES "listing stack sizes"
 
@@ -94,15 +94,11 @@ int symd_list_stack_sizes(struct symd_module *module, uint32_t flags, struct sym
 			  const struct symd_stack_size **ret, size_t *ret_count,
 			  struct symd_error *err)
 {
-	int r = list_check_flags(flags, err);
-	if (r < 0)
-		return r;
-
 	struct batch batch = batch_begin_one(module, result);
 	struct sizes_query q = {
 		.query = {.batch = &batch, .parts = PART_BIT(PART_SYMBOLS), .item_count = 1},
 	};
-	r = query_run(&sizes_type, &q.query, err);
+	int r = query_run(&sizes_type, &q.query, err);
 	*ret = q.sizes;
 	*ret_count = q.count;
 	return r < 0 ? r : name_sizes(&batch, q.sizes, q.count, flags, err);

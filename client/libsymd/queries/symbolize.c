@@ -32,6 +32,48 @@ static bool encode(struct query *query, struct piece *piece, Symd__Request *requ
 	return body->batch;
 }
 
+static bool has_answer_columns(const Symd__SymbolizeReply *reply, size_t count)
+{
+	size_t frames = reply->n_functions;
+	return reply->statuses.len == count && (!reply->n_reasons || reply->n_reasons == count) &&
+	       reply->n_symbol_names == count && reply->n_symbol_starts == count &&
+	       reply->n_symbol_sizes == count && reply->n_frame_counts == count &&
+	       reply->n_files == frames && reply->n_lines == frames && reply->n_columns == frames &&
+	       reply->n_discriminators == frames && reply->n_start_lines == frames;
+}
+
+/* The rows point into the reply. False unless its columns agree with one another. */
+static bool read_answers(const Symd__SymbolizeReply *reply, struct symd_answer *answers,
+			 struct symd_frame *frames)
+{
+	struct reply_strings strings = reply_strings_of(reply->strings);
+	for (size_t i = 0; i < reply->n_functions; i++)
+		frames[i] = (struct symd_frame){
+			.function = reply_string(&strings, reply->functions[i]),
+			.file = reply_string(&strings, reply->files[i]),
+			.line = reply->lines[i],
+			.column = reply->columns[i],
+			.discriminator = reply->discriminators[i],
+			.start_line = reply->start_lines[i],
+		};
+
+	uint64_t frame_count = 0;
+	for (size_t i = 0; i < reply->statuses.len && frame_count <= reply->n_functions; i++) {
+		answers[i] = (struct symd_answer){
+			.frames = frames + frame_count,
+			.frame_count = reply->frame_counts[i],
+			.status = reply->statuses.data[i],
+			.symbol_name = reply_string(&strings, reply->symbol_names[i]),
+			.symbol_start = reply->symbol_starts[i],
+			.symbol_size = reply->symbol_sizes[i],
+			.reason =
+				reply->n_reasons ? reply_string(&strings, reply->reasons[i]) : NULL,
+		};
+		frame_count += reply->frame_counts[i];
+	}
+	return frame_count == reply->n_functions && !strings.damaged;
+}
+
 static int decode(struct query *query, struct piece *piece, const Symd__Reply *reply)
 {
 	const struct symbolize_query *q = CONTAINER_OF(query, struct symbolize_query, query);
@@ -42,7 +84,8 @@ static int decode(struct query *query, struct piece *piece, const Symd__Reply *r
 	out->answers.count = 0;
 	if (!frames || !array_reserve(&out->answers, query->item_count))
 		return -ENOMEM;
-	if (!columns_read_answers(body, piece->count, out->answers.items + piece->first, frames))
+	if (!has_answer_columns(body, piece->count) ||
+	    !read_answers(body, out->answers.items + piece->first, frames))
 		return -EPROTO;
 
 	/* A daemon of the first release sends none, which leaves those of file offsets unknown. */

@@ -14,8 +14,7 @@ struct symd {
 	struct connection connection;
 	LIST_HEAD(, client_module) modules;
 	bool met_other_format; /* the daemon has parts that this library cannot read */
-	uint64_t batch_serial; /* rises with each batch, which marks its modules and spaces with it
-				*/
+	uint64_t batch_serial; /* of the running batch, which marks its modules and spaces */
 };
 
 /* Whether lookups run in this process. Ask after preparing the modules, which can change it. */
@@ -23,6 +22,11 @@ static inline bool client_maps(const struct symd *symd)
 {
 	return !(symd->options.flags & SYMD_NO_MAP) && !symd->met_other_format &&
 	       symd->connection.greeting.part_format == PART_FORMAT;
+}
+
+static inline bool client_sends_side_files(const struct symd *symd)
+{
+	return !(symd->options.flags & SYMD_NO_SIDE_FILES) && !symd->connection.server;
 }
 
 /* Until when a call that starts now waits for builds, on the clock of monotonic_ms(). */

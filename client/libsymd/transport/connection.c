@@ -222,20 +222,19 @@ static void wait_readable(int fd, uint32_t timeout_ms)
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)timeout_ms));
 }
 
-int connection_stop_daemon(struct connection *connection, struct arena *arena,
-			   struct symd_error *err)
+int connection_stop_daemon(struct connection *connection, struct symd_error *err)
 {
 	if (connection->server)
 		return fail(err, EOPNOTSUPP, "a server cannot be stopped from afar");
 
-	/* The socket may be of a daemon that has gone; another is not started just to be stopped.
-	 */
+	/* The socket's daemon may have gone; another is not started just to be stopped. */
 	disconnect(connection);
 	bool may_start = connection->may_start;
 	connection->may_start = false;
+	SCOPED(arena) arena = {0};
 	Symd__StatusRequest status = SYMD__STATUS_REQUEST__INIT;
 	struct client_call call = CALL(STATUS, .status = &status);
-	int r = connection_call(connection, &call, 1, arena, err);
+	int r = connection_call(connection, &call, 1, &arena, err);
 	connection->may_start = may_start;
 	struct ucred peer;
 	if (r < 0 || (r = peer_of(connection->fd, &peer, err)) < 0)
@@ -246,7 +245,7 @@ int connection_stop_daemon(struct connection *connection, struct arena *arena,
 	AUTO_CLOSE int process = is_daemon ? pidfd_open(peer.pid, 0) : -1;
 	Symd__StopRequest stop = SYMD__STOP_REQUEST__INIT;
 	call = CALL(STOP, .stop = &stop);
-	r = exchange(connection, &call, 1, arena, &(bool){0}, err);
+	r = exchange(connection, &call, 1, &arena, &(bool){0}, err);
 	if (r == 0 || r == -ECONNRESET)
 		wait_readable(process >= 0 ? process : connection->fd, PATIENCE_MS);
 	disconnect(connection);

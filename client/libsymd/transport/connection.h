@@ -49,8 +49,7 @@ int connection_call(struct connection *connection, struct client_call *calls, si
 		    struct arena *arena, struct symd_error *err);
 
 /* Asks the daemon to end, and waits until it has. */
-int connection_stop_daemon(struct connection *connection, struct arena *arena,
-			   struct symd_error *err);
+int connection_stop_daemon(struct connection *connection, struct symd_error *err);
 
 /* ---- exchange.c, for connection.c ---- */
 
