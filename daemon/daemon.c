@@ -7,7 +7,6 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/common/machine.h"
-#include "daemon/modules/known_file.h"
 
 #define TICK_MS 1000
 /* How long a stopping daemon waits for jobs, then for clients to read, then for its threads. */
@@ -49,18 +48,13 @@ static void daemon_stop(struct daemon *daemon, const char *why)
 	listener_close(MOVE(daemon->listener));
 	connections_drain(&daemon->connections);
 	http_server_drain(daemon->http);
-	timer_start(daemon->events[EVENT_GRACE], JOB_GRACE_MS);
+	timer_start(daemon->grace, JOB_GRACE_MS);
 	on_disconnect(daemon);
 }
 
 static void on_stop_request(void *daemon)
 {
 	daemon_stop(daemon, "a client asked");
-}
-
-static void on_progress(void *dispatcher)
-{
-	dispatcher_wake(dispatcher);
 }
 
 static void on_cache_full(void *sweeper)
@@ -107,7 +101,7 @@ static void on_grace_end(UNUSED int fd, UNUSED short what, void *context)
 		return;
 	}
 	daemon->grace_is_over = true;
-	timer_start(daemon->events[EVENT_GRACE], READER_GRACE_MS);
+	timer_start(daemon->grace, READER_GRACE_MS);
 	dispatcher_expire(&daemon->dispatcher);
 }
 
@@ -149,14 +143,13 @@ static int start_events(struct daemon *daemon, struct symd_error *err)
 	if (r < 0)
 		return r;
 
-	struct event **events = daemon->events;
-	events[EVENT_TICK] = event_new(daemon->loop.base, -1, EV_PERSIST, on_tick, daemon);
-	events[EVENT_GRACE] = evtimer_new(daemon->loop.base, on_grace_end, daemon);
-	events[EVENT_SIGNAL] = event_new(daemon->loop.base, daemon->signal_fd, EV_READ | EV_PERSIST,
-					 on_signal, daemon);
-	if (!events[EVENT_TICK] || !events[EVENT_GRACE] || !events[EVENT_SIGNAL] ||
-	    event_add(events[EVENT_SIGNAL], NULL) < 0 ||
-	    timer_start(events[EVENT_TICK], tick_interval_ms(daemon)) < 0)
+	daemon->tick = event_new(daemon->loop.base, -1, EV_PERSIST, on_tick, daemon);
+	daemon->grace = evtimer_new(daemon->loop.base, on_grace_end, daemon);
+	daemon->signal = event_new(daemon->loop.base, daemon->signal_fd, EV_READ | EV_PERSIST,
+				   on_signal, daemon);
+	if (!daemon->tick || !daemon->grace || !daemon->signal ||
+	    event_add(daemon->signal, NULL) < 0 ||
+	    timer_start(daemon->tick, tick_interval_ms(daemon)) < 0)
 		return fail_memory(err, "starting");
 	return dispatcher_init(&daemon->dispatcher, err);
 }
@@ -166,7 +159,7 @@ static void join_layers(struct daemon *daemon)
 {
 	daemon->users = (struct users){
 		.loop = &daemon->loop,
-		.on_progress = {.run = on_progress, .context = &daemon->dispatcher},
+		.on_progress = {.run = dispatcher_wake, .context = &daemon->dispatcher},
 		.on_disconnect = {.run = on_disconnect, .context = daemon},
 	};
 	daemon->modules = (struct modules){
@@ -257,8 +250,9 @@ void daemon_free(struct daemon *daemon)
 	jobs_clear(&daemon->modules.jobs);
 	backoffs_clear(&daemon->globals.backoffs);
 	dispatcher_clear(&daemon->dispatcher);
-	for (size_t i = 0; i < EVENT_COUNT; i++)
-		event_clear(&daemon->events[i]);
+	event_clear(&daemon->tick);
+	event_clear(&daemon->grace);
+	event_clear(&daemon->signal);
 	loop_clear(&daemon->loop);
 	close_owned(&daemon->signal_fd);
 	close_owned(&daemon->globals.cancel_fd);

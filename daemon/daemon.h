@@ -1,15 +1,8 @@
 /* The daemon: it joins the layers, and starts and stops them. docs/daemon.md is its map. */
 #pragma once
 
-#include "daemon/http/listener.h"
+#include "daemon/http/server.h"
 #include "daemon/socket/listener.h"
-
-enum daemon_event {
-	EVENT_TICK,
-	EVENT_GRACE,
-	EVENT_SIGNAL,
-	EVENT_COUNT,
-};
 
 struct daemon {
 	struct globals globals;
@@ -22,7 +15,9 @@ struct daemon {
 	struct listener *listener;
 	struct http_server *http; /* or NULL */
 
-	struct event *events[EVENT_COUNT];
+	struct event *tick;
+	struct event *grace;
+	struct event *signal;
 	int signal_fd;
 	uint64_t busy_ms; /* when it last had a client or a job */
 	uint64_t requests_at_tick;

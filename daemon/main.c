@@ -11,26 +11,22 @@
 /* Threads seldom allocate at once, and each further arena would keep memory of its own. */
 #define MALLOC_ARENA_COUNT 2
 
-/* PREFIX/bin/symd has its helpers under PREFIX, wherever that has been moved. */
-static int find_helpers(struct buffer *out, struct symd_error *err)
-{
-	AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
-	if (!program)
-		return fail_errno(err, "cannot find its own executable");
-	buffer_printf(out, "%s/" SYMD_HELPER_DIR, dirname(dirname(program)));
-	return out->failed ? fail_memory(err, "starting") : 0;
-}
-
 static int serve(struct config *config, struct symd_error *err)
 {
 	AUTO_FREE char *cache_dir = NULL;
-	SCOPED(buffer) helper_dir = {0};
 	int r = paths_cache_dir(config->cache_dir, &cache_dir, err);
-	if (r == 0)
-		r = find_helpers(&helper_dir, err);
 	if (r < 0)
 		return r;
 	config->cache_dir = cache_dir;
+
+	/* PREFIX/bin/symd has its helpers under PREFIX, wherever that has been moved. */
+	AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+	if (!program)
+		return fail_errno(err, "cannot find its own executable");
+	SCOPED(buffer) helper_dir = {0};
+	buffer_printf(&helper_dir, "%s/" SYMD_HELPER_DIR, dirname(dirname(program)));
+	if (helper_dir.failed)
+		return fail_memory(err, "starting");
 
 	OWNED(daemon) daemon = NULL;
 	r = daemon_new(config, buffer_text(&helper_dir), &daemon, err);

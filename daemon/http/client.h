@@ -3,7 +3,6 @@
 #pragma once
 
 #include <event2/bufferevent.h>
-#include <event2/http.h>
 
 #include "daemon/http/server.h"
 
@@ -59,3 +58,13 @@ void http_client_stop_clock(struct http_client *client);
 
 /* Lets go of all that the exchange holds. If the connection is closed, this frees the client. */
 void http_client_end_exchange(struct http_client *client);
+
+/* For evhttp_set_gencb(): routes a request, decodes its body and starts it. */
+void exchange_begin(struct evhttp_request *incoming, void *server);
+
+/* Each exchange gets one reply. This is the `deliver` of a request whose context is its client. */
+void reply_deliver(struct request *request);
+void reply_with_text(struct http_client *client, const char *media_type, const char *text);
+/* The status follows from the error's code. */
+void reply_with_error(struct http_client *client, const struct symd_error *err);
+void reply_add_header(struct http_client *client, const char *name, const char *value);

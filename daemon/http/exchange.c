@@ -1,17 +1,16 @@
-#include "daemon/http/exchange.h"
-
+/* Routes an HTTP request, decodes its body and starts it. */
 #include <event2/buffer.h>
 
 #include "base/text.h"
-#include "daemon/http/json_body.h"
-#include "daemon/http/reply.h"
-#include "daemon/requests/handlers/table.h"
+#include "daemon/http/client.h"
 #include "proto/routes.h"
 
 #define DEFAULT_WAIT_MS 10000
 /* Once half the places are taken, so that requests which wait for a job cannot take them all. */
 #define CROWDED_WAIT_MS 100
 
+/* A parsed JSON value takes some 100 bytes, however short its text. */
+#define MAX_VALUES (4 * MAX_BATCH)
 #define MAX_JSON_ON_LOOP (4 * KIB)
 #define MAX_PROTOBUF_ON_LOOP (256 * KIB)
 /* Until its reply exists, a request is taken to need this many times its own size. */
@@ -22,11 +21,6 @@ static const char *header(const struct http_client *client, const char *name)
 {
 	return evhttp_find_header(evhttp_request_get_input_headers(client->exchange.incoming),
 				  name);
-}
-
-static bool names_protobuf(const char *media_types)
-{
-	return media_types && strcasestr(media_types, "protobuf");
 }
 
 /* ---- Routes ---- */
@@ -81,13 +75,63 @@ static int serve_metrics(struct http_client *client, struct symd_error *err)
 	if (r < 0)
 		return r;
 	SCOPED(buffer) text = {0};
-	const struct http_server *server = client->server;
-	metrics_write(&server->metrics, server->dispatcher, server->request_count, &text);
+	metrics_write(client->server, &text);
 	reply_with_text(client, "text/plain; version=0.0.4", buffer_text(&text));
 	return 0;
 }
 
 /* ---- Requests ---- */
+
+static int parse_json(struct bytes text, json_t **ret, struct symd_error *err)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	size_t mark_size = strlen(byte_order_mark), value_count = 0;
+	if (text.size >= mark_size && memcmp(text.data, byte_order_mark, mark_size) == 0)
+		text = bytes_of(text.data + mark_size, text.size - mark_size);
+	if (text.size == 0)
+		text = bytes_of("{}", 2);
+	for (size_t i = 0; i < text.size; i++)
+		value_count += text.data[i] == ',' || text.data[i] == '[' || text.data[i] == '{';
+	if (value_count > MAX_VALUES)
+		return fail(err, E2BIG, "the body has more than %d values", MAX_VALUES);
+
+	json_error_t problem;
+	*ret = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, &problem);
+	if (*ret)
+		return 0;
+	if (json_error_code(&problem) == json_error_out_of_memory)
+		return fail_memory(err, "reading a request");
+	return fail(err, EINVAL, "the body is not JSON: %s, at line %d, column %d", problem.text,
+		    problem.line, problem.column);
+}
+
+/* An empty body stands for "{}". */
+static int decode_json(struct http_exchange *x, struct symd_error *err)
+{
+	json_t *object;
+	int r = parse_json(x->body, &object, err);
+	if (r < 0)
+		return r;
+
+	const struct handler *handler = handler_for(x->route);
+	struct arena *arena = &x->request->arena;
+	struct json_reader reader = {.arena = arena, .build_id = x->build_id, .err = err};
+	uint32_t timeout_ms = read_number(&reader, object, "timeout_ms");
+	json_object_del(object, "timeout_ms");
+	read_object(&reader, object, "the body", handler->json_members);
+	Symd__Request *message = reader_message(&reader, &symd__request__descriptor);
+	if (message && !message_add_body(arena, &message->base, x->route))
+		reader.result = fail_memory(err, "reading a request");
+	if (message && reader.result == 0) {
+		message->timeout_ms = timeout_ms;
+		if (handler->read_json)
+			handler->read_json(&reader, object, message);
+	}
+	x->request->message = message;
+	json_decref(reader.module_numbers);
+	json_decref(object);
+	return reader.result;
+}
 
 static int decode_protobuf(struct http_exchange *x, struct symd_error *err)
 {
@@ -108,9 +152,8 @@ static int decode_protobuf(struct http_exchange *x, struct symd_error *err)
 static void decode(struct task *task)
 {
 	struct http_exchange *x = CONTAINER_OF(task, struct http_exchange, task);
-	x->result = x->in_protobuf && !x->is_get
-			    ? decode_protobuf(x, &x->error)
-			    : json_body_read(x->request, x->route, x->build_id, x->body, &x->error);
+	x->result = x->in_protobuf && !x->is_get ? decode_protobuf(x, &x->error)
+						 : decode_json(x, &x->error);
 }
 
 static uint32_t wait_ms(const struct http_server *server, uint32_t asked_ms)
@@ -237,7 +280,8 @@ void exchange_begin(struct evhttp_request *incoming, void *server)
 	struct http_exchange *x = &client->exchange;
 	*x = (struct http_exchange){.incoming = incoming, .started_us = monotonic_ns() / 1000};
 	x->is_get = evhttp_request_get_command(incoming) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-	x->in_protobuf = names_protobuf(header(client, x->is_get ? "Accept" : "Content-Type"));
+	const char *media_types = header(client, x->is_get ? "Accept" : "Content-Type");
+	x->in_protobuf = media_types && strcasestr(media_types, "protobuf");
 	client->received = 0;
 	http_client_stop_clock(client);
 

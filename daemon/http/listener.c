@@ -1,10 +1,9 @@
-#include "daemon/http/listener.h"
-
+/* Starting and stopping the HTTP server. */
 #include <event2/listener.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 
-#include "daemon/http/exchange.h"
+#include "daemon/http/client.h"
 
 #define MAX_HEADER_BYTES (16 * KIB)
 #define BACKOFF_US 100000

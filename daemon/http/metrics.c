@@ -1,8 +1,7 @@
-#include "daemon/http/metrics.h"
-
 #include <assert.h>
 #include <inttypes.h>
 
+#include "daemon/http/server.h"
 #include "daemon/requests/statistics.h"
 #include "proto/routes.h"
 
@@ -76,28 +75,26 @@ static void write_durations(struct buffer *out, const char *label,
 	buffer_printf(out, DURATION "_count{route=\"%s\"} %" PRIu64 "\n", label, total);
 }
 
-void metrics_write(const struct http_metrics *metrics, const struct dispatcher *dispatcher,
-		   size_t in_flight, struct buffer *out)
+void metrics_write(const struct http_server *server, struct buffer *out)
 {
 	struct statistic statistics[STATISTIC_COUNT];
-	statistics_read(dispatcher->globals, dispatcher->modules->users, statistics);
+	statistics_read(server->globals, server->dispatcher->modules->users, statistics);
 	for (size_t i = 0; i < STATISTIC_COUNT; i++) {
 		write_single(out, statistics[i].name, "", statistics[i].value);
 		if (statistics[i].limit)
 			write_single(out, statistics[i].name, "_limit", statistics[i].limit);
 	}
-	write_single(out, "http_requests_in_flight", "", in_flight);
+	write_single(out, "http_requests_in_flight", "", server->request_count);
 	write_single(out, "http_requests_in_flight", "_limit",
-		     dispatcher->globals->config->http_requests);
-	write_single(out, "uptime_seconds", "",
-		     (monotonic_ms() - dispatcher->loop->started_ms) / 1000);
+		     server->globals->config->http_requests);
+	write_single(out, "uptime_seconds", "", (monotonic_ms() - server->loop->started_ms) / 1000);
 
 	buffer_append_text(out, "# HELP " REQUESTS " Requests that were answered.\n"
 				"# TYPE " REQUESTS " counter\n");
 	for (size_t i = 0; i < METRICS_ROUTE_COUNT; i++)
-		write_statuses(out, label_of(i), &metrics->routes[i]);
+		write_statuses(out, label_of(i), &server->metrics.routes[i]);
 	buffer_append_text(out, "# HELP " DURATION " From a request's last byte to its reply.\n"
 				"# TYPE " DURATION " histogram\n");
 	for (size_t i = 0; i < METRICS_ROUTE_COUNT; i++)
-		write_durations(out, label_of(i), &metrics->routes[i]);
+		write_durations(out, label_of(i), &server->metrics.routes[i]);
 }

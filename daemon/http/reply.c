@@ -1,7 +1,6 @@
-#include "daemon/http/reply.h"
-
 #include <event2/buffer.h>
 
+#include "daemon/http/client.h"
 #include "proto/routes.h"
 
 #define JSON_MEDIA_TYPE "application/json"
@@ -35,18 +34,6 @@ static void on_sent(UNUSED struct evhttp_request *incoming, void *context)
 		http_client_drop(client, 0);
 }
 
-static void add_headers(struct http_client *client, int status, const char *media_type)
-{
-	reply_add_header(client, "Content-Type", media_type);
-	reply_add_header(client, "X-Content-Type-Options", "nosniff");
-	if (status == HTTP_SERVUNAVAIL)
-		reply_add_header(client, "Retry-After", "1");
-	if (status == 401)
-		reply_add_header(client, "WWW-Authenticate", "Bearer realm=\"symd\"");
-	if (client->is_surplus || client->server->loop->stopping)
-		reply_add_header(client, "Connection", "close");
-}
-
 /* A body that is `lasting` stays as it is until the exchange ends, and is not copied. */
 static void send_reply(struct http_client *client, int status, const char *media_type,
 		       struct bytes body, bool lasting)
@@ -61,7 +48,15 @@ static void send_reply(struct http_client *client, int status, const char *media
 	if (r < 0)
 		status = HTTP_SERVUNAVAIL;
 
-	add_headers(client, status, media_type);
+	reply_add_header(client, "Content-Type", media_type);
+	reply_add_header(client, "X-Content-Type-Options", "nosniff");
+	if (status == HTTP_SERVUNAVAIL)
+		reply_add_header(client, "Retry-After", "1");
+	if (status == 401)
+		reply_add_header(client, "WWW-Authenticate", "Bearer realm=\"symd\"");
+	if (client->is_surplus || client->server->loop->stopping)
+		reply_add_header(client, "Connection", "close");
+
 	metrics_count(&client->server->metrics, x->route, status,
 		      monotonic_ns() / 1000 - x->started_us);
 	user_set_queued(client->user, &client->charged,

@@ -1,5 +1,4 @@
-#include "daemon/modules/known_file.h"
-
+/* The build ids of files that a user has offered, by device, inode, size and change time. */
 #include <search.h>
 
 #include "base/text.h"

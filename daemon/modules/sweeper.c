@@ -24,17 +24,6 @@ static void note_use(struct sweeper *sweeper, const struct module *module, uint6
 	}
 }
 
-static void note_uses(struct sweeper *sweeper)
-{
-	uint64_t now_ms = monotonic_ms(), wall_ms = wall_clock_us() / 1000;
-	struct user *user;
-	struct module *module;
-	LIST_FOREACH(user, &sweeper->modules->users->list, link)
-		TAILQ_FOREACH(module, &user->modules, link)
-			note_use(sweeper, module,
-				 wall_ms - (module->pins ? 0 : now_ms - module->used_ms));
-}
-
 static void run_sweep(struct task *task)
 {
 	struct sweeper *sweeper = CONTAINER_OF(task, struct sweeper, sweep);
@@ -62,7 +51,14 @@ void sweeper_sweep(struct sweeper *sweeper)
 		return;
 
 	sweeper->sweeping = true;
-	note_uses(sweeper);
+	uint64_t now_ms = monotonic_ms(), wall_ms = wall_clock_us() / 1000;
+	struct user *user;
+	struct module *module;
+	LIST_FOREACH(user, &sweeper->modules->users->list, link)
+		TAILQ_FOREACH(module, &user->modules, link)
+			note_use(sweeper, module,
+				 wall_ms - (module->pins ? 0 : now_ms - module->used_ms));
+
 	sweeper->sweep =
 		(struct task){.run = run_sweep, .done = end_sweep, .owner = (uintptr_t)sweeper};
 	loop_submit(sweeper->modules->users->loop, POOL_DISK, &sweeper->sweep);

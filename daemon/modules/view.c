@@ -2,18 +2,13 @@
 
 #include "daemon/modules/update.h"
 
-static uint32_t with_implied_kinds(uint32_t kinds)
+int view_open(struct module_view *view, struct modules *modules, struct user *user,
+	      struct bytes build_id, uint32_t kinds, struct symd_error *err)
 {
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		if (kinds & PART_BIT(kind))
 			kinds |= PART_BIT(part_kind_parent(kind));
-	return kinds | PART_BIT(PART_SYMBOLS);
-}
-
-int view_open(struct module_view *view, struct modules *modules, struct user *user,
-	      struct bytes build_id, uint32_t kinds, struct symd_error *err)
-{
-	*view = (struct module_view){.kinds = with_implied_kinds(kinds)};
+	*view = (struct module_view){.kinds = kinds | PART_BIT(PART_SYMBOLS)};
 	int r = module_pin(modules, user, build_id, &view->module, err);
 	if (r < 0)
 		return r;

@@ -27,18 +27,6 @@ bool message_add_body(struct arena *arena, ProtobufCMessage *message, unsigned n
 	return body;
 }
 
-static void encode_error_frame(struct buffer *out, uint64_t id, const struct symd_error *err)
-{
-	Symd__Error error = SYMD__ERROR__INIT;
-	error.code = (uint32_t)err->code;
-	error.message = text_to_wire(err->message);
-	Symd__Reply reply = SYMD__REPLY__INIT;
-	reply.id = id;
-	reply.body_case = SYMD__REPLY__BODY_ERROR;
-	reply.error = &error;
-	frame_append(out, &reply.base, MAX_REPLY_BYTES, NULL);
-}
-
 void encode_error(struct buffer *out, bool in_json, uint64_t id, const struct symd_error *err)
 {
 	if (in_json) {
@@ -46,7 +34,14 @@ void encode_error(struct buffer *out, bool in_json, uint64_t id, const struct sy
 		json_string(out, "error", err->message);
 		json_close(out, "}\n");
 	} else {
-		encode_error_frame(out, id, err);
+		Symd__Error error = SYMD__ERROR__INIT;
+		error.code = (uint32_t)err->code;
+		error.message = text_to_wire(err->message);
+		Symd__Reply reply = SYMD__REPLY__INIT;
+		reply.id = id;
+		reply.body_case = SYMD__REPLY__BODY_ERROR;
+		reply.error = &error;
+		frame_append(out, &reply.base, MAX_REPLY_BYTES, NULL);
 	}
 	if (out->failed)
 		buffer_clear(out);

@@ -268,6 +268,18 @@ int request_scan_module(struct request *request, ProtobufCBinaryData build_id, u
 	return request_use_modules(request, &build_id, 1, kinds, err);
 }
 
+int part_kinds_from_wire(const Symd__PartKind *kinds, size_t count, uint32_t *ret,
+			 struct symd_error *err)
+{
+	*ret = 0;
+	for (size_t i = 0; i < count; i++) {
+		if ((uint32_t)kinds[i] >= PART_KIND_COUNT)
+			return fail(err, EINVAL, "there is no part of kind %d", (int)kinds[i]);
+		*ret |= PART_BIT(kinds[i]);
+	}
+	return 0;
+}
+
 void request_set_cost(struct request *request, size_t lookup_count)
 {
 	request->pool = lookup_count > MAX_LOOKUPS_ON_LOOP ? POOL_WORKERS : POOL_NONE;
@@ -295,8 +307,9 @@ static void on_wake(UNUSED int fd, UNUSED short what, void *dispatcher)
 	advance_parked(dispatcher, false);
 }
 
-void dispatcher_wake(struct dispatcher *dispatcher)
+void dispatcher_wake(void *context)
 {
+	struct dispatcher *dispatcher = context;
 	event_active(dispatcher->wake, 0, 0);
 }
 

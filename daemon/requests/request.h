@@ -48,6 +48,9 @@ struct handler {
 	int (*write_json)(struct request *request, struct buffer *out, struct symd_error *err);
 };
 
+/* From the table of proto/routes.h; NULL for a request that this release does not know. */
+const struct handler *handler_for(Symd__Request__BodyCase body);
+
 TAILQ_HEAD(request_queue, request);
 
 /* What all requests share. It belongs to the loop. */
@@ -111,8 +114,8 @@ struct request {
 int dispatcher_init(struct dispatcher *dispatcher, struct symd_error *err);
 void dispatcher_clear(struct dispatcher *dispatcher);
 
-/* Has every parked request look again, in a later turn of the loop. */
-void dispatcher_wake(struct dispatcher *dispatcher);
+/* A callback: has every parked request of a dispatcher look again, in a later turn of the loop. */
+void dispatcher_wake(void *context);
 
 /* Answers every parked request with what is ready. */
 void dispatcher_expire(struct dispatcher *dispatcher);
@@ -132,8 +135,7 @@ void request_replace_reply(struct request *request, const struct symd_error *err
 /* For one that was delivered, and whose output must wait: frees what else it can. */
 void request_shrink(struct request *request);
 
-/* Each leads to one delivery, unless the request is abandoned first. `handler` is NULL for a
- * request that this release does not know. */
+/* Each leads to one delivery, unless the request is abandoned first. `handler` may be NULL. */
 void request_start(struct request *request, const struct handler *handler);
 void request_refuse(struct request *request, const struct symd_error *err);
 
@@ -150,3 +152,7 @@ int request_scan_module(struct request *request, ProtobufCBinaryData build_id, u
 
 /* For `prepare`: says how much work the answer is, in lookups of one address. */
 void request_set_cost(struct request *request, size_t lookup_count);
+
+/* The PART_BITs of a request's list of kinds. */
+int part_kinds_from_wire(const Symd__PartKind *kinds, size_t count, uint32_t *ret,
+			 struct symd_error *err);

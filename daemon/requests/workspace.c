@@ -10,16 +10,6 @@ static void workspace_free(struct workspace *workspace)
 	free(workspace);
 }
 
-static void make_empty(struct workspace *workspace)
-{
-	for (size_t i = 0; i < WORKSPACE_COLUMN_COUNT; i++) {
-		workspace->columns[i].size = 0;
-		workspace->columns[i].failed = false;
-	}
-	interner_reset(&workspace->strings);
-	int_map_reset(&workspace->string_offsets);
-}
-
 struct workspace *workspace_borrow(struct workspaces *workspaces, bool large)
 {
 	if (workspaces->spare_counts[large])
@@ -39,7 +29,13 @@ void workspace_give_back(struct workspaces *workspaces, struct workspace *worksp
 		workspace_free(workspace);
 		return;
 	}
-	make_empty(workspace);
+
+	for (size_t i = 0; i < WORKSPACE_COLUMN_COUNT; i++) {
+		workspace->columns[i].size = 0;
+		workspace->columns[i].failed = false;
+	}
+	interner_reset(&workspace->strings);
+	int_map_reset(&workspace->string_offsets);
 	workspaces->spare[workspace->large][(*count)++] = workspace;
 }
 

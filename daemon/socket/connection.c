@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "daemon/requests/handlers/table.h"
 #include "daemon/requests/throttle.h"
 #include "daemon/socket/outbox.h"
 
@@ -287,7 +286,8 @@ static void await_events(struct socket_connection *c, bool needs_input, bool nee
 	if (reading != c->reading)
 		r = reading ? event_add(c->readable, NULL) : event_del(c->readable);
 	c->reading = reading;
-	if (r == 0 && c->phase != PHASE_DROPPED && (needs_turn || !outbox_is_empty(&c->outbox)))
+	if (r == 0 && c->phase != PHASE_DROPPED &&
+	    (needs_turn || !TAILQ_EMPTY(&c->outbox.requests)))
 		r = event_add(c->writable, NULL);
 	if (r < 0)
 		drop_later(c);

@@ -28,7 +28,7 @@ void outbox_clear(struct outbox *outbox)
 
 void outbox_add(struct outbox *outbox, struct request *request)
 {
-	if (!outbox_is_empty(outbox))
+	if (!TAILQ_EMPTY(&outbox->requests))
 		request_shrink(request);
 	TAILQ_INSERT_TAIL(&outbox->requests, request, transport_link);
 }

@@ -18,11 +18,6 @@ void outbox_clear(struct outbox *outbox);
 /* Takes over a request that was delivered. */
 void outbox_add(struct outbox *outbox, struct request *request);
 
-static inline bool outbox_is_empty(const struct outbox *outbox)
-{
-	return TAILQ_EMPTY(&outbox->requests);
-}
-
 /* Sends the first reply. Returns 1 and hands back its request if all of it went; 0 if there is
  * none, or the socket is full; or a negative errno. */
 int outbox_send(struct outbox *outbox, struct request **ret);

@@ -91,13 +91,6 @@ static size_t count_addresses(struct json_reader *reader, json_t *object, json_t
 	return count;
 }
 
-static uint8_t read_flags(struct json_reader *reader, json_t *object)
-{
-	return (read_switch(reader, object, "offset", false) ? SYMD_FILE_OFFSET : 0) |
-	       (read_switch(reader, object, "return_addresses", false) ? SYMD_RETURN_ADDRESS : 0) |
-	       (read_switch(reader, object, "data", false) ? SYMD_DATA : 0);
-}
-
 Symd__Addresses *batch_reserve(struct json_reader *reader, size_t count)
 {
 	Symd__Addresses *batch = reader_message(reader, &symd__addresses__descriptor);
@@ -117,8 +110,12 @@ Symd__Addresses *batch_read_json(struct json_reader *reader, json_t *object)
 	if (!batch)
 		return NULL;
 
+	uint8_t flags =
+		(read_switch(reader, object, "offset", false) ? SYMD_FILE_OFFSET : 0) |
+		(read_switch(reader, object, "return_addresses", false) ? SYMD_RETURN_ADDRESS : 0) |
+		(read_switch(reader, object, "data", false) ? SYMD_DATA : 0);
 	batch->flags.len = count;
-	memset(batch->flags.data, read_flags(reader, object), count);
+	memset(batch->flags.data, flags, count);
 	if (!groups)
 		read_group(reader, object, batch);
 	for (size_t i = 0; i < json_array_size(groups); i++)

@@ -1,4 +1,4 @@
-/* The Addresses message, for the requests that have one. */
+/* The Addresses and SymbolizeReply messages, which several requests have. */
 #pragma once
 
 #include "daemon/requests/request.h"
@@ -15,6 +15,19 @@ static inline size_t batch_size(const Symd__Addresses *batch)
 
 /* For `answer`: batch_size() addresses in the request's arena, or NULL when memory ran out. */
 struct symd_address *batch_addresses(struct request *request, const Symd__Addresses *batch);
+
+/* So many answers are written out while they are still in the processor's cache. */
+#define SYMBOLIZE_SLICE_SIZE 512
+
+/* The flags of symd_symbolize() for a SymbolizeRequest or an UnwindStacksRequest. */
+#define SYMBOLIZE_FLAGS(args)                                                                      \
+	(((args)->no_lines ? SYMD_NO_LINES : 0) | ((args)->demangle ? SYMD_DEMANGLE : 0))
+
+/* For `answer`, once a request: looks up the addresses, with `flags` of symd_symbolize(), and fills
+ * an empty reply. Its strings are all those of the workspace. */
+int symbolize_into_reply(struct request *request, const struct symd_address *addresses,
+			 size_t count, uint32_t flags, Symd__SymbolizeReply *reply,
+			 struct symd_error *err);
 
 #define BATCH_MEMBERS "addresses modules offset return_addresses"
 

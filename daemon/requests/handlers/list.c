@@ -32,16 +32,6 @@ static bool list_page(struct request *request, const Symd__Ranges *ranges, struc
 	return true;
 }
 
-static bool add_symbol_columns(struct arena *arena, Symd__ListSymbolsReply *reply, size_t count)
-{
-	return ADD_COLUMN(arena, reply, range_indexes, count) &&
-	       ADD_COLUMN(arena, reply, names, count) &&
-	       ADD_COLUMN(arena, reply, versions, count) &&
-	       ADD_COLUMN(arena, reply, addresses, count) &&
-	       ADD_COLUMN(arena, reply, sizes, count) &&
-	       ADD_BYTE_COLUMN(arena, reply, flags, count);
-}
-
 static int prepare_symbols(struct request *request, struct symd_error *err)
 {
 	const Symd__ListSymbolsRequest *args = request->message->list_symbols;
@@ -55,7 +45,12 @@ static int answer_symbols(struct request *request, struct symd_error *err)
 	Symd__ListSymbolsReply *reply = request->reply.list_symbols;
 	SCOPED(listing) listing = {.demangle = args->demangle};
 	if (!list_page(request, args->ranges, &listing, index_list_symbols) ||
-	    !add_symbol_columns(&request->arena, reply, listing.symbols.count))
+	    !ADD_COLUMN(&request->arena, reply, range_indexes, listing.symbols.count) ||
+	    !ADD_COLUMN(&request->arena, reply, names, listing.symbols.count) ||
+	    !ADD_COLUMN(&request->arena, reply, versions, listing.symbols.count) ||
+	    !ADD_COLUMN(&request->arena, reply, addresses, listing.symbols.count) ||
+	    !ADD_COLUMN(&request->arena, reply, sizes, listing.symbols.count) ||
+	    !ADD_BYTE_COLUMN(&request->arena, reply, flags, listing.symbols.count))
 		return fail_reply_memory(err);
 
 	reply->finished_count = (uint32_t)listing.next_range;
@@ -72,13 +67,6 @@ static int answer_symbols(struct request *request, struct symd_error *err)
 	return workspace_finish_strings(request->workspace, &reply->strings, err);
 }
 
-static bool add_row_columns(struct arena *arena, Symd__ListRowsReply *reply, size_t count)
-{
-	return ADD_COLUMN(arena, reply, range_indexes, count) &&
-	       ADD_COLUMN(arena, reply, starts, count) && ADD_COLUMN(arena, reply, ends, count) &&
-	       ADD_BYTE_COLUMN(arena, reply, compilers, count);
-}
-
 static int prepare_rows(struct request *request, struct symd_error *err)
 {
 	return use_module(request, request->message->list_rows->ranges, PART_BIT(PART_LINES), err);
@@ -89,7 +77,10 @@ static int answer_rows(struct request *request, struct symd_error *err)
 	Symd__ListRowsReply *reply = request->reply.list_rows;
 	SCOPED(listing) listing = {0};
 	if (!list_page(request, request->message->list_rows->ranges, &listing, index_list_rows) ||
-	    !add_row_columns(&request->arena, reply, listing.rows.count))
+	    !ADD_COLUMN(&request->arena, reply, range_indexes, listing.rows.count) ||
+	    !ADD_COLUMN(&request->arena, reply, starts, listing.rows.count) ||
+	    !ADD_COLUMN(&request->arena, reply, ends, listing.rows.count) ||
+	    !ADD_BYTE_COLUMN(&request->arena, reply, compilers, listing.rows.count))
 		return fail_reply_memory(err);
 
 	reply->finished_count = (uint32_t)listing.next_range;

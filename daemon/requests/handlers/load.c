@@ -1,6 +1,8 @@
-#include "daemon/modules/known_file.h"
 #include "daemon/modules/update.h"
-#include "daemon/requests/handlers/describe.h"
+#include "daemon/requests/request.h"
+
+/* A client that offers these is told of the rest afterwards. */
+#define MAX_WANTED 65536
 
 static int inspect_files(struct request *request, struct symd_error *err)
 {
@@ -92,6 +94,89 @@ static int prepare(struct request *request, struct symd_error *err)
 	return load_module(request, build_id, kinds, err);
 }
 
+/* ---- The reply ---- */
+
+static bool name_inputs(struct arena *arena, uint32_t inputs, Symd__PartInfo *info)
+{
+	info->inputs = arena_array(arena, bit_width(inputs), sizeof(char *));
+	for (; info->inputs && inputs; inputs &= inputs - 1) {
+		const char *name = part_input_name(1U << trailing_zeros(inputs));
+		if (name)
+			info->inputs[info->n_inputs++] = (char *)name;
+	}
+	return info->inputs;
+}
+
+/* What made the part, and then what came of the last try at a better one. */
+static bool list_sources(struct arena *arena, const struct module_part *entry, Symd__PartInfo *info)
+{
+	SCOPED(buffer) text = {0};
+	if (entry->held->sources)
+		buffer_append_text(&text, entry->held->sources);
+	for (const char *line = entry->sources; line && *line; line = strchr(line, '\n') + 1)
+		sources_add_line(&text, "%.*s", (int)strcspn(line, "\n"), line);
+	if (entry->reason && entry->failure != -ENOENT)
+		sources_add_line(&text, "a better part could not be built: %s", entry->reason);
+
+	info->sources =
+		bytes_to_wire(bytes_of(arena_string(arena, text.data, text.size), text.size));
+	return info->sources.data;
+}
+
+static bool describe_part(struct request *request, const struct module_part *entry,
+			  Symd__PartInfo *info)
+{
+	const struct part *part = entry->held->part;
+	info->kind = (Symd__PartKind)part->header->kind;
+	info->size = part->header->size;
+	info->item_count = part_item_count(part);
+	info->shared = entry->held->shared;
+	info->notes = bytes_to_wire(part_notes(part));
+	return name_inputs(&request->arena, part->header->inputs, info) &&
+	       list_sources(&request->arena, entry, info);
+}
+
+typedef ARRAY(Symd__File *) file_array;
+
+static bool add_wanted(struct request *request, const struct part *part, struct int_map *seen,
+		       file_array *files)
+{
+	struct cursor c = part_wanted(part);
+	const uint8_t *start = c.at;
+	for (struct wanted wanted; files->count < MAX_WANTED && wanted_decode(&c, &wanted);
+	     start = c.at) {
+		uint64_t *times = int_map_at(seen, hash_bytes(start, (size_t)(c.at - start)) | 1);
+		if (times && ++*times > 1)
+			continue;
+
+		Symd__File *file = message_new(&request->arena, &symd__file__descriptor);
+		if (!times || !file || !array_push(files, file))
+			return false;
+		file->role = (Symd__FileRole)wanted.role;
+		file->id = bytes_to_wire(wanted.id);
+		file->name = text_to_wire(wanted.name);
+		file->directory = text_to_wire(wanted.directory);
+	}
+	return true;
+}
+
+static bool list_wanted(struct request *request, const struct module *module,
+			Symd__LoadReply *reply)
+{
+	SCOPED(int_map) seen = {0};
+	AUTO_FREE file_array files = {0};
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (module->parts[kind].held && (request->views[0].kinds & PART_BIT(kind)) &&
+		    !add_wanted(request, module->parts[kind].held->part, &seen, &files))
+			return false;
+
+	reply->n_wanted = files.count;
+	reply->wanted =
+		(void *)arena_string(&request->arena, files.items, files.count * sizeof(void *));
+	return reply->wanted;
+}
+
+/* For the loop alone, since the reply borrows from the module. */
 static int answer(struct request *request, struct symd_error *err)
 {
 	Symd__LoadReply *reply = request->reply.load;
@@ -99,16 +184,20 @@ static int answer(struct request *request, struct symd_error *err)
 	if (!module)
 		return 0;
 	reply->build_id = bytes_to_wire(module->build_id);
-	return describe_module(request, module, reply) ? 0 : fail_reply_memory(err);
-}
+	reply->parts = messages_new(&request->arena, &symd__part_info__descriptor, PART_KIND_COUNT);
+	if (!reply->parts)
+		return fail_reply_memory(err);
 
-static Symd__PartKind read_part_kind(struct json_reader *reader, json_t *value)
-{
-	const char *name = (const char *)read_text(reader, value, "a part").data;
-	enum part_kind kind = part_kind_named(name);
-	if (kind != PART_KIND_COUNT)
-		return (Symd__PartKind)kind;
-	reader_fail(reader, "there is no part \"%.64s\"; try symbols, lines or unwind", name);
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		const struct module_part *entry = &module->parts[kind];
+		module_drop_if_damaged(module, kind);
+		if (entry->held && !describe_part(request, entry, reply->parts[reply->n_parts++]))
+			return fail_reply_memory(err);
+	}
+	if (module->parts[PART_SYMBOLS].held)
+		reply->machine = module->parts[PART_SYMBOLS].held->part->symbols.facts->machine;
+	if (request->peer->serves_side_files && !list_wanted(request, module, reply))
+		return fail_reply_memory(err);
 	return 0;
 }
 
@@ -119,8 +208,16 @@ static void read_json(struct json_reader *reader, json_t *object, Symd__Request 
 	load->build_id = read_own_module(reader);
 	load->n_parts = parts ? read_array(reader, parts, "parts") : 0;
 	load->parts = reader_alloc(reader, load->n_parts, sizeof(*load->parts));
-	for (size_t i = 0; load->parts && i < load->n_parts; i++)
-		load->parts[i] = read_part_kind(reader, json_array_get(parts, i));
+	for (size_t i = 0; load->parts && i < load->n_parts; i++) {
+		const char *name =
+			(const char *)read_text(reader, json_array_get(parts, i), "a part").data;
+		enum part_kind kind = part_kind_named(name);
+		if (kind == PART_KIND_COUNT)
+			reader_fail(reader,
+				    "there is no part \"%.64s\"; try symbols, lines or unwind",
+				    name);
+		load->parts[i] = (Symd__PartKind)kind;
+	}
 }
 
 static void write_part(struct arena *arena, struct buffer *out, const Symd__PartInfo *part)

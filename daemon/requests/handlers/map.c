@@ -1,4 +1,4 @@
-#include "daemon/requests/handlers/describe.h"
+#include "daemon/requests/request.h"
 
 static int prepare(struct request *request, struct symd_error *err)
 {

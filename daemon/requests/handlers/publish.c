@@ -15,16 +15,6 @@ static int prepare(struct request *request, struct symd_error *err)
 				   err);
 }
 
-static int check_complete(const struct part *part, struct symd_error *err)
-{
-	struct cursor c = part_wanted(part);
-	struct wanted wanted;
-	if (!wanted_decode(&c, &wanted))
-		return 0;
-	return fail(err, ENODATA, "its %s%s%s is missing", file_role_name(wanted.role),
-		    *wanted.name ? " " : "", wanted.name);
-}
-
 static int check_parts(const struct module_view *view, bool allow_incomplete,
 		       struct symd_error *err)
 {
@@ -32,14 +22,17 @@ static int check_parts(const struct module_view *view, bool allow_incomplete,
 		return fail(err, ENOENT, "%s",
 			    view->ready.reason ? view->ready.reason : "it has no index");
 
-	int r = 0;
-	for (enum part_kind kind = 0; r == 0 && kind < PART_KIND_COUNT; kind++) {
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
 		if (!view->stored[kind])
 			return fail(err, EIO, "its %s could not be built", part_kind_name(kind));
-		if (!allow_incomplete)
-			r = check_complete(view->stored[kind]->part, err);
+		struct cursor c = part_wanted(view->stored[kind]->part);
+		struct wanted wanted;
+		if (!allow_incomplete && wanted_decode(&c, &wanted))
+			return fail(err, ENODATA, "its %s%s%s is missing",
+				    file_role_name(wanted.role), *wanted.name ? " " : "",
+				    wanted.name);
 	}
-	return r;
+	return 0;
 }
 
 static int answer(struct request *request, struct symd_error *err)

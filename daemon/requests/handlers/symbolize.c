@@ -1,5 +1,3 @@
-#include "daemon/requests/handlers/symbolize.h"
-
 #include "daemon/requests/handlers/batch.h"
 #include "render/answer.h"
 

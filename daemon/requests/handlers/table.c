@@ -1,5 +1,4 @@
-#include "daemon/requests/handlers/table.h"
-
+#include "daemon/requests/request.h"
 #include "proto/routes.h"
 
 #define DECLARE(field, FIELD, route) extern const struct handler field##_handler;

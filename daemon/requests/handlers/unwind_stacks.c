@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
+#include "daemon/requests/handlers/batch.h"
 #include "daemon/requests/handlers/samples.h"
-#include "daemon/requests/handlers/symbolize.h"
 #include "render/answer.h"
 #include "unwind/lockstep.h"
 
