@@ -1,6 +1,5 @@
 /* Builds the lines part. */
 #include "convert/converter.h"
-#include "convert/dwarf/dwarf_lines.h"
 #include "convert/dwarf/module.h"
 #include "convert/dwarf/parallel.h"
 #include "convert/go/go.h"

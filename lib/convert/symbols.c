@@ -1,7 +1,6 @@
 /* Builds the symbols part. */
 #include "convert/converter.h"
 #include "convert/elf/elf_symbols.h"
-#include "convert/elf/plt.h"
 #include "convert/elf/section.h"
 #include "convert/go/go.h"
 
@@ -42,10 +41,9 @@ static bool add_plt(const struct convert_job *job, struct symbol_list *list)
 	return !binary || plt_symbols_add(binary, list);
 }
 
-/* Every source adds its symbols, and the list merges duplicates. */
+/* Every source adds its symbols, or says false when memory ran out. The list merges duplicates. */
 static const struct symbol_source {
 	uint32_t (*inputs)(struct module_files *files); /* its INPUT_ bits; may be NULL */
-							/* False when memory ran out. */
 	bool (*add)(const struct convert_job *job, struct symbol_list *list);
 } symbol_sources[] = {
 	{.inputs = elf_inputs, .add = add_elf_tables},
@@ -61,25 +59,6 @@ static uint32_t symbols_inputs(struct module_files *files)
 		if (symbol_sources[i].inputs)
 			inputs |= symbol_sources[i].inputs(files);
 	return inputs;
-}
-
-static bool gather(const struct convert_job *job, struct symbol_list *list)
-{
-	for (size_t i = 0; i < COUNT_OF(symbol_sources); i++)
-		if (!symbol_sources[i].add(job, list))
-			return false;
-	return symbol_list_finish(list);
-}
-
-static void write_facts(const struct image *image, struct part_writer *writer)
-{
-	struct module_facts facts = {
-		.machine = image->header.e_machine,
-		.type = image->header.e_type,
-		.address_size = image->address_size,
-		.big_endian = image->big_endian,
-	};
-	part_writer_add(writer, CHUNK_MODULE, &facts, sizeof(facts));
 }
 
 static void write_sections(const struct image *image, struct interner *strings,
@@ -105,7 +84,7 @@ static void write_sections(const struct image *image, struct interner *strings,
 static int read_stack_sizes(const struct image *image, const struct image_section *section,
 			    struct buffer *sizes, struct symd_error *err)
 {
-	SCOPED(section_contents) contents = {0};
+	AUTO_FREE struct section_contents contents = {0};
 	int r = section_read(image, section, &contents, err);
 	if (r < 0)
 		return r;
@@ -141,13 +120,22 @@ static void write_stack_sizes(struct module_files *files, const struct part *pre
 static int write_symbols(const struct convert_job *job, struct symd_error *err)
 {
 	SCOPED(symbol_list) list = {0};
-	if (!gather(job, &list))
+	bool ok = true;
+	for (size_t i = 0; ok && i < COUNT_OF(symbol_sources); i++)
+		ok = symbol_sources[i].add(job, &list);
+	if (!ok || !symbol_list_finish(&list))
 		return fail_memory(err, "reading the symbols");
 
 	const struct image *binary = files_binary(job->files);
 	const struct image *best = files_best(job->files);
 	SCOPED(interner) strings = {0};
-	write_facts(best, job->writer);
+	struct module_facts facts = {
+		.machine = best->header.e_machine,
+		.type = best->header.e_type,
+		.address_size = best->address_size,
+		.big_endian = best->big_endian,
+	};
+	part_writer_add(job->writer, CHUNK_MODULE, &facts, sizeof(facts));
 	const struct symbols_part *previous = job->previous ? &job->previous->symbols : NULL;
 	if (previous && !binary)
 		part_writer_add(job->writer, CHUNK_SEGMENTS, previous->segments,

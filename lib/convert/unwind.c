@@ -2,7 +2,6 @@
 
 #include "convert/converter.h"
 #include "convert/go/go.h"
-#include "convert/unwind/stubs.h"
 
 static bool list_previous(const struct rule_job *job, UNUSED void *state, span_array *spans)
 {

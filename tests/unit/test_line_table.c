@@ -36,7 +36,7 @@ static void assert_same_row(struct unit *unit, struct line_builder *builder,
 /* Returns how many rows were compared. */
 static size_t compare_unit(struct unit *unit, const span_array *code, Dwarf_Die *their_root)
 {
-	SCOPED(line_table) table = {0};
+	struct line_table table = {0};
 	SCOPED(line_builder) builder;
 	struct symd_error err;
 	line_builder_init(&builder);
@@ -63,6 +63,8 @@ static size_t compare_unit(struct unit *unit, const span_array *code, Dwarf_Die 
 		assert_same_row(unit, &builder, row, dwarf_onesrcline(lines, i));
 		compared++;
 	}
+	free(table.rows.items);
+	free(table.sequences.items);
 	return compared;
 }
 

@@ -7,7 +7,7 @@
 /* A builder, and the final number of each of its records; 0 until it has one. */
 struct merge_input {
 	const struct line_builder *builder;
-	uint32_t *scopes;
+	uint32_t *scopes; /* one allocation holds all three */
 	uint32_t *functions;
 	uint32_t *positions;
 };
@@ -25,11 +25,8 @@ struct merge {
 
 static void merge_clear(struct merge *merge)
 {
-	for (size_t i = 0; i < merge->input_count; i++) {
+	for (size_t i = 0; i < merge->input_count; i++)
 		free(merge->inputs[i].scopes);
-		free(merge->inputs[i].functions);
-		free(merge->inputs[i].positions);
-	}
 	free(merge->inputs);
 	line_builder_clear(&merge->merged);
 	free(merge->starts.items);
@@ -138,13 +135,13 @@ static bool add_input(struct merge *merge, size_t index, const struct line_build
 	if (line_builder_failed(builder))
 		return false;
 
-	input->builder = builder;
-	input->scopes = calloc(builder->scopes.count, sizeof(uint32_t));
-	input->functions = calloc(builder->functions.count, sizeof(uint32_t));
-	input->positions = calloc(builder->positions.count, sizeof(uint32_t));
-	if (!input->scopes || !input->functions || !input->positions ||
-	    !array_reserve(spans, builder->pieces.count))
+	size_t count = builder->scopes.count + builder->functions.count + builder->positions.count;
+	input->scopes = calloc(count, sizeof(uint32_t));
+	if (!input->scopes || !array_reserve(spans, builder->pieces.count))
 		return false;
+	input->functions = input->scopes + builder->scopes.count;
+	input->positions = input->functions + builder->functions.count;
+	input->builder = builder;
 
 	for (size_t i = 0; i < builder->pieces.count; i++) {
 		const struct built_piece *piece = &builder->pieces.items[i];

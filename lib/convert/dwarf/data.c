@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "base/io.h"
 #include "convert/dwarf/parallel.h"
 #include "convert/elf/section.h"
 
@@ -216,10 +215,4 @@ void debug_data_clear(struct debug_data *data)
 	if (data->memory.data)
 		munmap((void *)data->memory.data, data->memory.size);
 	*data = (struct debug_data){0};
-}
-
-void debug_data_release(const struct debug_data *data, struct bytes entries)
-{
-	if (data->info_is_mapped)
-		drop_pages(entries);
 }

@@ -39,5 +39,15 @@ int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool 
 			   struct debug_data *data, struct symd_error *err);
 void debug_data_clear(struct debug_data *data);
 
-/* Says that a unit's entries are unlikely to be read again. They stay readable. */
-void debug_data_release(const struct debug_data *data, struct bytes entries);
+struct unit_extent {
+	uint64_t offset;
+	uint64_t size;
+	uint64_t root_offset; /* of its first entry; 0 if its header is damaged */
+};
+
+typedef ARRAY(struct unit_extent) unit_list;
+
+/* Finds the units of .debug_info. libdw goes from one header to the next, and would lose every unit
+ * after a damaged one. So this also overwrites damaged headers, with ones that lead to the next
+ * sound unit. False when memory ran out. */
+bool unit_list_read(struct debug_data *data, unit_list *units);

@@ -1,12 +1,10 @@
-#include "convert/dwarf/dwarf_lines.h"
-
+/* Lines from DWARF: shares a module's units out among the threads. */
 #include <dwarf.h>
 #include <inttypes.h>
 
+#include "base/io.h"
 #include "convert/dwarf/module.h"
 #include "convert/dwarf/parallel.h"
-#include "convert/dwarf/ranges.h"
-#include "convert/dwarf/walk.h"
 
 /* The share of a conversion's time that comes before the units, and that they take. */
 #define PERCENT_BEFORE 25
@@ -99,7 +97,8 @@ static int walk_either_half(struct dwarf_worker *worker, const uint8_t *end, str
 			return 0;
 		line_builder_truncate(worker->builder, piece_count);
 		report(worker, err);
-		line_table_unclaim(&worker->emitter.lines);
+		ARRAY_FOREACH(row, &worker->emitter.lines.rows)
+			row->is_claimed = false;
 	}
 	return walk_unit(&worker->emitter, &worker->unit, worker->unit_index, end, err);
 }
@@ -154,8 +153,8 @@ static void convert_unit(struct dwarf_worker *worker, uint32_t module_problem)
 	worker->emitter.problem = module_problem;
 	if (read_unit(worker, entries, &err) < 0)
 		give_up_unit(worker, piece_count, &err);
-	else
-		debug_data_release(&module->data, entries);
+	else if (module->data.info_is_mapped)
+		drop_pages(entries); /* they are unlikely to be read again */
 	unit_clear(&worker->unit);
 }
 

@@ -1,7 +1,6 @@
 #include "convert/dwarf/emitter.h"
 
 #include "base/text.h"
-#include "convert/dwarf/ranges.h"
 
 /* A rank is the evidence, above a count that falls with each unit and each piece of it. */
 #define EVIDENCE_SHIFT 60
@@ -9,7 +8,8 @@
 
 void emitter_clear(struct emitter *emitter)
 {
-	line_table_clear(&emitter->lines);
+	free(emitter->lines.rows.items);
+	free(emitter->lines.sequences.items);
 	int_map_clear(&emitter->functions);
 	int_map_clear(&emitter->emitted_at);
 	free(emitter->emitted.items);

@@ -67,3 +67,8 @@ bool emitter_end_unit(struct emitter *emitter);
 
 /* Emits pieces that say nothing of `ranges` but the unit's problem. */
 void emitter_add_problem(struct emitter *emitter, const span_array *ranges);
+
+/* Drives the above through the entries of a unit whose lines the emitter has read. `end` is where
+ * its entries end. */
+int walk_unit(struct emitter *emitter, struct unit *unit, size_t unit_index, const uint8_t *end,
+	      struct symd_error *err);

@@ -1,4 +1,5 @@
-#include "convert/dwarf/line_header.h"
+/* The header of a unit's line program, which also lists its source files (DWARF 5, 6.2.4). */
+#include "convert/dwarf/unit.h"
 
 #include <dwarf.h>
 

@@ -11,13 +11,6 @@ struct line_machine {
 	bool failed;      /* to allocate */
 };
 
-void line_table_clear(struct line_table *table)
-{
-	free(table->rows.items);
-	free(table->sequences.items);
-	*table = (struct line_table){0};
-}
-
 static bool touches_code(const span_array *code, uint64_t start, uint64_t end)
 {
 	size_t before = count_keys_up_to(code->items, code->count, sizeof(*code->items), end - 1);
@@ -169,12 +162,6 @@ int line_table_read(struct line_table *table, struct line_header *header, const 
 		sequence->reach = reach;
 	}
 	return 0;
-}
-
-void line_table_unclaim(struct line_table *table)
-{
-	ARRAY_FOREACH(row, &table->rows)
-		row->is_claimed = false;
 }
 
 struct line_row *sequence_find(const struct line_table *table, const struct sequence *sequence,

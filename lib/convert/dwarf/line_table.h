@@ -4,8 +4,7 @@
  * address 0 or near it, and gives those of folded functions the same address. libdw mixes them. */
 #pragma once
 
-#include "base/spans.h"
-#include "convert/dwarf/line_header.h"
+#include "convert/dwarf/unit.h"
 
 /* Of several rows at one address only the last covers any code. The first, where a function
  * starts, is on its opening line. */
@@ -35,15 +34,10 @@ struct line_table {
 	ARRAY(struct sequence) sequences; /* by start */
 };
 
-void line_table_clear(struct line_table *table);
-
 /* Replaces the table with the sequences of `header` that touch `code`, which is sorted and
  * disjoint. After a failure the table is empty. */
 int line_table_read(struct line_table *table, struct line_header *header, const span_array *code,
 		    struct symd_error *err);
-
-/* Forgets which rows functions have claimed. */
-void line_table_unclaim(struct line_table *table);
 
 /* The row of `sequence` that covers `elf_addr`. */
 struct line_row *sequence_find(const struct line_table *table, const struct sequence *sequence,

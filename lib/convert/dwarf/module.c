@@ -1,7 +1,6 @@
 #include "convert/dwarf/module.h"
 
 #include "convert/elf/elf_symbols.h"
-#include "convert/files/links.h"
 
 static bool read_code_map(struct module_files *files, const struct image *debug,
 			  struct code_map *code)
@@ -34,7 +33,7 @@ static bool symbols_cover_code(const struct code_map *code)
 
 static int open_dwz(struct dwarf_module *module, const struct image *debug, struct symd_error *err)
 {
-	if (!links_find_dwz(debug, &module->dwz_wanted))
+	if (!find_dwz_link(debug, &module->dwz_wanted))
 		return 0;
 
 	module->dwz_image = files_seek_dwz(module->files, &module->dwz_wanted);
@@ -115,7 +114,6 @@ void dwarf_module_clear(struct dwarf_module *module)
 	debug_data_clear(&module->data);
 	symbol_list_clear(&module->code.symbols);
 	free(module->code.sections.items);
-	*module = (struct dwarf_module){0};
 }
 
 void dwarf_module_report(const struct dwarf_module *module, struct part_writer *writer)

@@ -3,7 +3,6 @@
 
 #include "convert/dwarf/emitter.h"
 #include "convert/dwarf/split.h"
-#include "convert/dwarf/unit_list.h"
 
 /* What came of one unit. */
 struct unit_outcome {
@@ -39,3 +38,8 @@ void dwarf_module_report(const struct dwarf_module *module, struct part_writer *
 
 /* Whether the host now has any of the dwz, dwo and dwp files that `part` lacks. */
 bool dwarf_side_file_has_come(struct module_files *files, const struct part *part);
+
+/* Converts all of a module's units; each thread fills one of the builders. A unit that cannot be
+ * read costs only itself, and leaves a note; so this fails only when memory runs out. */
+int dwarf_lines_add(const struct convert_job *job, struct line_builder *builders,
+		    unsigned builder_count, struct symd_error *err);

@@ -1,4 +1,5 @@
-#include "convert/dwarf/ranges.h"
+/* The addresses that an entry covers (DWARF 5, 2.17). */
+#include "convert/dwarf/unit.h"
 
 #include <dwarf.h>
 

@@ -3,8 +3,6 @@
 #include <dwarf.h>
 #include <inttypes.h>
 
-#include "convert/dwarf/unit_list.h"
-
 /* A package's .debug_cu_index (DWARF 5, 7.3.5.3), or its GNU forerunner, version 2. */
 struct package_index {
 	uint16_t version;

@@ -3,8 +3,30 @@
  * not libdw, that resolves them. */
 #pragma once
 
+#include "base/cursor.h"
+#include "convert/builders/line_builder.h"
 #include "convert/dwarf/entry.h"
-#include "convert/dwarf/form.h"
+
+struct encoding {
+	uint16_t version;
+	uint8_t address_size;
+	uint8_t offset_size;
+	bool big_endian;
+};
+
+/* Of an attribute, or a field of a line program's header (DWARF 5, 7.5.5). The form says whether
+ * the number is a constant, an address, an offset or an index. */
+struct value {
+	uint32_t form;
+	uint64_t number;
+	const char *text; /* of DW_FORM_string */
+};
+
+/* Steps over a block. A form that is unknown, or never holds what we read, fails the cursor. */
+struct value value_read(struct cursor *c, uint64_t form, const struct encoding *encoding);
+
+/* Whether it is an index into .debug_addr. */
+bool form_is_address_index(uint32_t form);
 
 /* The file of the entries, and the one that dwz moved some to, which is empty if there is none. */
 struct unit_files {
@@ -78,3 +100,17 @@ static inline const char *unit_text(const struct unit *unit, const struct entry_
 bool unit_indexed_address(const struct unit *unit, uint64_t index, uint64_t *ret);
 /* False if it is no address, or an index of none. */
 bool unit_address(const struct unit *unit, struct value value, uint64_t *ret);
+
+/* Appends the entry's ranges that are not empty, in their order, each with `value` as its rank and
+ * its value. Those of code that the linker dropped are among them. */
+int ranges_read(const struct unit *unit, const struct entry_attributes *entry, uint64_t value,
+		span_array *out, struct symd_error *err);
+
+/* Reads the header of its line program into the unit. One without a program gets an empty one. */
+int line_header_read(struct unit *unit, struct symd_error *err);
+/* Adds the file that is described at `c` as before DWARF 5. False when memory ran out. */
+bool line_header_add_file(struct line_header *header, const char *name, struct cursor *c);
+
+/* The builder's number for the path of the unit's file `number`; 0 if that is unknown. A unit must
+ * always be asked with the same builder. */
+uint32_t unit_path(struct unit *unit, uint64_t number, struct line_builder *builder);

@@ -1,4 +1,4 @@
-#include "convert/dwarf/unit_list.h"
+#include "convert/dwarf/data.h"
 
 #include <dwarf.h>
 

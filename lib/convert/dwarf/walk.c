@@ -1,4 +1,5 @@
-#include "convert/dwarf/walk.h"
+/* Walks the entries of a unit, to find its functions and the calls that were inlined into them. */
+#include "convert/dwarf/emitter.h"
 
 #include <dwarf.h>
 

@@ -1,6 +1,5 @@
 #include "convert/elf/elf_symbols.h"
 
-#include "base/cursor.h"
 #include "convert/elf/section.h"
 
 #define VERSION_IS_HIDDEN 0x8000
@@ -22,7 +21,7 @@ struct symtab_reader {
 static void symtab_reader_clear(struct symtab_reader *reader)
 {
 	free(reader->versions.items);
-	section_contents_clear(&reader->descriptors);
+	free(reader->descriptors.allocation);
 }
 
 static bool read_versions(struct symtab_reader *reader)

@@ -6,10 +6,8 @@
 #include <sys/stat.h>
 
 #include "base/cursor.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "convert/elf/inflate.h"
-#include "convert/elf/layout.h"
 #include "elf/notes.h"
 
 static int fail_cut_short(const struct image *image, uint64_t end, const char *what,
@@ -243,7 +241,7 @@ static int read_image(struct image *image, struct symd_error *err)
 		r = find_build_id(image, err);
 	if (r < 0)
 		return r;
-	if (!layout_complete(image))
+	if (!image_complete_layout(image))
 		return fail_memory(err, "laying out the sections");
 
 	image->symtab = open_symbols(image, SHT_SYMTAB);
@@ -389,10 +387,4 @@ bool image_read_symbol(const struct image *image, const struct image_symbols *ta
 	if (*ret_section && image->header.e_type == ET_REL)
 		ret->st_value += (*ret_section)->header.sh_addr;
 	return true;
-}
-
-void image_release(const struct image *image, struct bytes bytes)
-{
-	if (!image->allocation)
-		drop_pages(bytes);
 }

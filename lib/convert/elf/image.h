@@ -51,6 +51,11 @@ int image_open_packed(struct bytes packed, struct image **ret, struct symd_error
 void image_close(struct image *image);
 DEFINE_OWNED(image, image_close);
 
+/* A step of opening, so that the converters see one kind of file. Gives addresses to the sections
+ * of a relocatable file, segments to a file without program headers, and sections to one without
+ * section headers. False when memory ran out. */
+bool image_complete_layout(struct image *image);
+
 /* The section of that name, if it has contents. ".debug_x" also finds ".zdebug_x". */
 const struct image_section *image_find_section(const struct image *image, const char *name);
 /* The first section of that SHT_ type, if it has contents. */
@@ -79,6 +84,3 @@ static inline uint64_t image_code_addr(const struct image *image, uint64_t point
 {
 	return image->header.e_machine == EM_ARM ? pointer & ~(uint64_t)1 : pointer;
 }
-
-/* Gives the memory of bytes that have been read back to the page cache. They stay readable. */
-void image_release(const struct image *image, struct bytes bytes);

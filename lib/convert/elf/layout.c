@@ -1,4 +1,5 @@
-#include "convert/elf/layout.h"
+/* Makes up the tables that some kinds of ELF file lack. */
+#include "convert/elf/image.h"
 
 #include "base/cursor.h"
 
@@ -126,7 +127,7 @@ static bool sections_from_dynamic(struct image *image)
 	return true;
 }
 
-bool layout_complete(struct image *image)
+bool image_complete_layout(struct image *image)
 {
 	if (image->sections.count == 0)
 		return sections_from_dynamic(image);

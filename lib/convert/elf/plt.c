@@ -1,10 +1,10 @@
 /* Linkers lay stubs out in many ways, so none is assumed: each stub is decoded far enough to tell
  * the slot that it jumps through, and the relocation of that slot has the name. */
-#include "convert/elf/plt.h"
+#include "convert/elf/elf_symbols.h"
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "convert/elf/relocate.h"
+#include "convert/elf/section.h"
 
 struct plt_stub {
 	uint64_t start;
@@ -246,12 +246,6 @@ static bool add_indirect_symbols(const struct plt *plt, struct symbol_list *list
 	return true;
 }
 
-static bool holds_stubs(const struct image_section *section)
-{
-	return (section->header.sh_flags & SHF_EXECINSTR) &&
-	       (starts_with(section->name, ".plt") || strcmp(section->name, ".iplt") == 0);
-}
-
 bool plt_symbols_add(const struct image *binary, struct symbol_list *list)
 {
 	SCOPED(plt) plt = {.binary = binary, .first_lazy = UINT32_MAX};
@@ -273,7 +267,8 @@ bool plt_symbols_add(const struct image *binary, struct symbol_list *list)
 		    (section->header.sh_flags & SHF_ALLOC))
 			ok = ok && read_relocations(&plt, section);
 	ARRAY_FOREACH(section, &binary->sections)
-		if (holds_stubs(section))
+		if ((section->header.sh_flags & SHF_EXECINSTR) &&
+		    (starts_with(section->name, ".plt") || strcmp(section->name, ".iplt") == 0))
 			ok = ok && read_stubs(&plt, section);
 	ARRAY_FOREACH(stub, &plt.stubs)
 		if (stub->name && *stub->name)

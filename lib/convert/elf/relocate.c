@@ -1,4 +1,5 @@
-#include "convert/elf/relocate.h"
+/* Relocations: reading them, and applying those of a relocatable file to its tables. */
+#include "convert/elf/section.h"
 
 /* The RISC-V psABI's, which glibc 2.36 does not have yet. */
 #define RISCV_SET_ULEB128 60

@@ -4,9 +4,8 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
-#include "base/cursor.h"
+#include "base/io.h"
 #include "base/text.h"
-#include "convert/elf/relocate.h"
 
 /* The gABI's value, which glibc 2.36 does not have yet. */
 #define COMPRESS_TYPE_ZSTD 2
@@ -80,7 +79,8 @@ int section_unpack(const struct packed_section *packed, uint8_t *to, struct symd
 		memcpy(to, packed->payload.data, packed->size);
 	if (r < 0)
 		return r;
-	image_release(packed->image, packed->payload);
+	if (!packed->image->allocation)
+		drop_pages(packed->payload);
 	return relocate(packed->image, packed->section, to, packed->size, err);
 }
 
@@ -110,10 +110,4 @@ int section_read(const struct image *image, const struct image_section *section,
 	ret->bytes = bytes_of(inflated, packed.size);
 	ret->allocation = MOVE(inflated);
 	return 0;
-}
-
-void section_contents_clear(struct section_contents *contents)
-{
-	free(contents->allocation);
-	*contents = (struct section_contents){0};
 }

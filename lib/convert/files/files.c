@@ -2,8 +2,9 @@
 
 #include <libdeflate.h>
 
+#include "base/hash.h"
 #include "base/text.h"
-#include "convert/files/links.h"
+#include "elf/notes.h"
 
 /* A host that never runs out of candidates must not keep a job busy. */
 #define MAX_CANDIDATES 64
@@ -110,6 +111,43 @@ struct image *files_seek(struct module_files *files, const struct wanted *wanted
 	return NULL;
 }
 
+static struct elf_debug_link find_debug_link(const struct image *binary)
+{
+	const struct image_section *section =
+		binary ? image_find_section(binary, ".gnu_debuglink") : NULL;
+	if (!section)
+		return (struct elf_debug_link){.name = ""};
+	return elf_parse_debug_link(cursor_over(section->stored, binary->big_endian));
+}
+
+/* .debug_sup is in both files; false unless `image` is the one that was asked for. dwz stores it
+ * plainly, as it is too short to gain by compression. */
+static bool read_supplement(const struct image *image, bool is_supplement, struct wanted *ret)
+{
+	const struct image_section *section = image_find_section(image, ".debug_sup");
+	if (!section)
+		return false;
+
+	struct cursor c = cursor_from(section->stored, 2, image->big_endian); /* the version */
+	bool matches = cursor_u8(&c) == is_supplement;
+	ret->name = cursor_string(&c);
+	ret->id = cursor_bytes(&c, cursor_uleb(&c));
+	return matches && !c.overrun;
+}
+
+bool find_dwz_link(const struct image *image, struct wanted *ret)
+{
+	*ret = (struct wanted){.role = ROLE_DWZ, .directory = ""};
+	const struct image_section *link = image_find_section(image, ".gnu_debugaltlink");
+	if (!link)
+		return read_supplement(image, false, ret);
+
+	struct cursor c = cursor_over(link->stored, image->big_endian);
+	ret->name = cursor_string(&c);
+	ret->id = cursor_bytes(&c, MIN(cursor_left(&c), BUILD_ID_MAX_SIZE));
+	return true;
+}
+
 /* `kind` names the id, such as "build id". */
 static int require_id(const char *kind, struct bytes found, struct bytes wanted,
 		      struct symd_error *err)
@@ -138,7 +176,7 @@ static int check_dwz(const struct image *candidate, const struct wanted *wanted,
 		     UNUSED void *context, struct symd_error *err)
 {
 	struct wanted own;
-	if (links_read_supplement(candidate, true, &own))
+	if (read_supplement(candidate, true, &own))
 		return require_id("checksum", own.id, wanted->id, err);
 	return require_id("build id", candidate->build_id, wanted->id, err);
 }
@@ -160,7 +198,7 @@ static int check_debug(const struct image *candidate, const struct wanted *wante
 		       struct symd_error *err)
 {
 	const struct image *binary = known_binary(files);
-	struct elf_debug_link link = links_find_debug(binary);
+	struct elf_debug_link link = find_debug_link(binary);
 	if (!*link.name || (binary->build_id.size && candidate->build_id.size))
 		return require_id("build id", candidate->build_id, wanted->id, err);
 
@@ -172,7 +210,7 @@ static int check_debug(const struct image *candidate, const struct wanted *wante
 
 static struct wanted describe(const struct module_files *files, enum file_role role)
 {
-	const char *name = role == ROLE_DEBUG ? links_find_debug(known_binary(files)).name : "";
+	const char *name = role == ROLE_DEBUG ? find_debug_link(known_binary(files)).name : "";
 	return (struct wanted){role, files_build_id(files), name, ""};
 }
 
@@ -278,7 +316,7 @@ void files_list_lacks(const struct module_files *files, struct buffer *out)
 	struct wanted wanted = describe(files, image->is_binary ? ROLE_DEBUG : ROLE_MODULE);
 	if (!image->is_binary || !image_has_dwarf(image))
 		wanted_encode(out, &wanted);
-	if (links_find_dwz(image, &wanted))
+	if (find_dwz_link(image, &wanted))
 		wanted_encode(out, &wanted);
 }
 

@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 
-#include "base/hash.h"
 #include "base/intern.h"
 #include "convert/elf/image.h"
 #include "convert/files/host.h"
@@ -54,7 +53,10 @@ struct image *files_seek(struct module_files *files, const struct wanted *wanted
 			 side_file_check *check, void *context);
 void files_progress(struct module_files *files, unsigned percent_done);
 
-/* The dwz file that links_find_dwz() has described, which the caller closes; or NULL. */
+/* Whether `image` refers to a file in which dwz put what several debug files share, by
+ * .gnu_debugaltlink or by DWARF 5's .debug_sup. */
+bool find_dwz_link(const struct image *image, struct wanted *ret);
+/* That file, which the caller closes; or NULL. */
 struct image *files_seek_dwz(struct module_files *files, const struct wanted *wanted);
 
 /* Notes in a part that it lacks the binary or the debug file; unless `previous`, whose contents it

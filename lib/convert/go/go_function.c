@@ -1,6 +1,6 @@
-#include "convert/go/go_function.h"
-
+/* One function of a Go table: its name, its source positions and the calls inlined into it. */
 #include "base/cursor.h"
+#include "convert/go/go_table.h"
 
 /* runtime/funcdata.h */
 enum {

@@ -3,8 +3,7 @@
  */
 #include "convert/go/go_table.h"
 
-#include "convert/elf/relocate.h"
-#include "convert/go/go_function.h"
+#include "convert/elf/section.h"
 
 #define MAGIC_GO_1_18 0xfffffff0
 #define MAGIC_GO_1_20 0xfffffff1

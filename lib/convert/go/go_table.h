@@ -22,3 +22,45 @@ struct go_table {
 bool go_table_expected(const struct image *binary);
 /* The table borrows from the binary. Fails with ENOENT if there is none that we can read. */
 int go_table_open(const struct image *binary, struct go_table *ret, struct symd_error *err);
+
+struct go_function {
+	const struct go_table *table;
+	const char *name;
+	uint64_t elf_addr;
+	uint32_t room;       /* the distance to the next function, padding included */
+	uint32_t start_line; /* 0 if unknown */
+	uint32_t first_file; /* where its unit's part of `unit_files` starts */
+	/* Offsets in `programs`; 0 for none. */
+	uint32_t file_program, line_program, call_program;
+	uint32_t calls; /* an offset in `extras`, or UINT32_MAX */
+};
+
+/* Function number `index`, in address order. False if its record is damaged. */
+bool go_function_read(const struct go_table *table, size_t index, struct go_function *ret);
+/* Without padding; 0 for a function that has no lines, such as one written in C. */
+uint32_t go_function_size(const struct go_function *function);
+
+#define GO_NO_CALL UINT32_MAX
+
+/* It holds from `offset` in the function up to the next row. */
+struct go_row {
+	uint64_t offset;
+	const char *path; /* NULL if unknown */
+	uint32_t line;
+	uint32_t call; /* the innermost inlined call, or GO_NO_CALL */
+};
+
+typedef ARRAY(struct go_row) go_row_array;
+
+/* Replaces `rows`, of which the last only marks the end. False when memory ran out. */
+bool go_function_rows(const struct go_function *function, go_row_array *rows);
+
+struct go_call {
+	const char *callee;
+	uint32_t start_line; /* of the callee; 0 if unknown */
+	/* Of an instruction whose row has the position of the call, and the call around it. */
+	uint32_t site_offset;
+};
+
+/* False if the function has no such call, or its record is damaged. */
+bool go_function_call(const struct go_function *function, uint32_t call, struct go_call *ret);

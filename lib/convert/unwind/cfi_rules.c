@@ -131,7 +131,7 @@ static void open_debug_frame(const struct rule_job *job, void *state)
 static void clear_debug_frame(void *state)
 {
 	struct cfi_table *table = state;
-	section_contents_clear(&table->contents);
+	free(table->contents.allocation);
 	free(table->code.items);
 }
 

@@ -2,7 +2,6 @@
  * are resolved, each visible range is asked for its rows; so a hidden FDE is never run. */
 #pragma once
 
-#include "base/spans.h"
 #include "convert/builders/unwind_builder.h"
 #include "convert/elf/image.h"
 
@@ -43,6 +42,7 @@ struct rule_source {
 
 extern const struct rule_source eh_frame_rules;
 extern const struct rule_source debug_frame_rules;
+extern const struct rule_source stub_rules;
 
 #define RULE_VALUE_BITS 56
 
@@ -52,3 +52,18 @@ static inline bool claim_range(span_array *spans, uint64_t start, uint64_t end, 
 {
 	return start >= end || array_push(spans, (struct span){start, end, rank, value});
 }
+
+/* `arch` may be NULL. */
+static inline enum rule_rank stubs_sigreturn_rank(const struct arch *arch)
+{
+	return arch && arch->sigreturn_cfi_is_deficient ? RANK_OVER_CFI : RANK_STUB;
+}
+
+/* From `start` on there is no caller. */
+void stubs_add_outermost_row(const struct arch *arch, uint64_t start,
+			     struct unwind_builder *builder);
+
+/* Ends stacks from the entry point to the end of this gap between rules, if that is short enough to
+ * be nothing but the entry routine. The dynamic linker's is such, and calls all constructors. */
+void stubs_fill_entry_gap(const struct rule_job *job, uint64_t gap_start, uint64_t gap_end,
+			  struct unwind_builder *builder);

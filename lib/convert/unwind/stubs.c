@@ -1,4 +1,7 @@
-#include "convert/unwind/stubs.h"
+/* Rules for code that often has no CFI, but that its instructions give away: PLT stubs, for which
+ * only some linkers write CFI, i386's pc thunks, the trampoline to which a signal handler returns,
+ * and a program's entry routine. */
+#include "convert/unwind/rule_source.h"
 
 #define PLT_ALIGNMENT 16
 #define PC_THUNK 0xc324048bU
