@@ -54,8 +54,8 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 	cli_parse(cli, options);
 	perf->format = format < 0 ? format_for(path) : formats[format].format;
 	perf->weighs_periods = weight;
-	perf->sysroot = cli->options.sysroot;
-	perf->trusts_files |= perf->sysroot != NULL;
+	perf->sysroot = cli->options.sysroot ? cli->options.sysroot : "";
+	perf->trusts_files |= cli->options.sysroot != NULL;
 	if (!perf->title)
 		perf->title = cli_input_name(basename(cli->args[0]));
 	if (perf->format == &pprof_format && !path && isatty(STDOUT_FILENO))

@@ -16,12 +16,6 @@ struct backtrace {
 	const uint64_t *elf_addrs; /* of each frame; or SYMD_NO_ADDRESS */
 };
 
-/* Anonymous memory has names too, such as "[heap]". */
-static const char *module_path(const struct symd_mapping *mapping)
-{
-	return mapping && (mapping->module || mapping->problem) ? mapping->path : NULL;
-}
-
 static struct described_frame site_at(const struct backtrace *trace, size_t i)
 {
 	const struct symd_stack_frame *frame = &trace->stack->frames[i];
@@ -30,7 +24,8 @@ static struct described_frame site_at(const struct backtrace *trace, size_t i)
 		.pc = frame->pc,
 		.found_by = frame->found_by,
 		.answer = &trace->stack->answers[i],
-		.module = module_path(mapping),
+		/* Anonymous memory has names too, such as "[heap]". */
+		.module = mapping && (mapping->module || mapping->problem) ? mapping->path : NULL,
 		.problem = mapping ? mapping->problem : NULL,
 		.has_elf_addr = trace->elf_addrs[i] != SYMD_NO_ADDRESS,
 		.elf_addr = trace->elf_addrs[i],
@@ -129,18 +124,14 @@ struct recursion {
 	size_t turns;
 };
 
-static bool is_same_frame(const struct symd_stack_frame *a, const struct symd_stack_frame *b)
-{
-	return a->pc == b->pc && a->flags == b->flags;
-}
-
 /* The recursion from the first frame on that covers the most; or else that frame, once. */
 static struct recursion find_recursion(const struct symd_stack_frame *frames, size_t count)
 {
 	struct recursion best = {.length = 1, .turns = 1};
 	for (size_t length = 1; length <= LONGEST_TURN; length++) {
 		size_t end = length;
-		while (end < count && is_same_frame(&frames[end], &frames[end - length]))
+		while (end < count && frames[end].pc == frames[end - length].pc &&
+		       frames[end].flags == frames[end - length].flags)
 			end++;
 		size_t turns = end / length;
 		if (turns > MOST_TURNS_SHOWN && turns * length > best.turns * best.length)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/line_reader.h"
 #include "base/text.h"
 
 bool skip_text(const char **at, const char *end, const char *text)
@@ -47,19 +48,74 @@ bool name_file(struct filter *filter, struct bytes path, struct bytes hex_id,
 }
 
 int filter_locate(struct filter *filter, const struct symd_mapped_file *file,
-		  const struct symd_binary **ret, struct symd_error *err)
+		  const struct symd_binary **ret)
 {
 	const struct filter_options *options = filter->options;
-	int r = filter->locator
-			? 0
-			: options->connect(options->context, &filter->symd, &filter->locator, err);
-	if (r < 0 || (r = symd_locator_add(filter->locator, file, ret, err)) < 0)
+	int r = filter->locator ? 0
+				: options->connect(options->context, &filter->symd,
+						   &filter->locator, filter->err);
+	if (r < 0 || (r = symd_locator_add(filter->locator, file, ret, filter->err)) < 0)
 		return r;
-	return symd_locator_find(filter->locator, *ret, SYMD_LOCATE_IF_CHANGED, err);
+	return symd_locator_find(filter->locator, *ret, SYMD_LOCATE_IF_CHANGED, filter->err);
 }
 
 int filter_symbolize(struct filter *filter, struct symd_address address, uint32_t flags,
-		     const struct symd_answer **ret, struct symd_error *err)
+		     const struct symd_answer **ret)
 {
-	return symd_symbolize(filter->symd, &address, 1, flags, filter->result, ret, err);
+	return symd_symbolize(filter->symd, &address, 1, flags, filter->result, ret, filter->err);
+}
+
+static void filter_clear(struct filter *filter)
+{
+	symd_result_free(filter->result);
+	buffer_clear(&filter->text);
+	arena_clear(&filter->module_names);
+	free(filter->modules.items);
+	free(filter->mappings.items);
+}
+
+/* The log may be a crash's only trace, so after a failure the rest of it is copied as it is. */
+static void copy_line(struct filter *filter, struct bytes raw)
+{
+	const char *start = (const char *)raw.data, *end = start + raw.size;
+	struct log_line line = {start, end - (end[-1] == '\n'), "\n"};
+	if (line.end > start && line.end[-1] == '\r')
+		line = (struct log_line){start, line.end - 1, "\r\n"};
+
+	struct buffer *out = filter->out;
+	size_t size_before = out->size;
+	int r = filter->failure;
+	if (r == 0)
+		r = expand_markup(filter, line);
+	if (r == 0)
+		r = expand_sanitizer_frame(filter, line);
+	if (r == 0)
+		r = expand_glibc_frame(filter, line);
+	if (r < 0) {
+		filter->failure = r;
+		out->size = size_before;
+	}
+	copy_text(filter, r > 0 ? line.end : start, end);
+}
+
+int filter_log(const struct filter_options *options, struct symd_error *err)
+{
+	SCOPED(filter) filter = {
+		.out = &options->console->out,
+		.options = options,
+		.result = symd_result_new(),
+		.err = err,
+	};
+	if (!filter.result)
+		return fail_memory(err, "reading a log");
+
+	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input", .splits = true};
+	int r;
+	while ((r = line_reader_fill(&reader, err)) > 0) {
+		for (struct bytes line; line_reader_next_raw(&reader, &line);)
+			copy_line(&filter, line);
+		if ((r = console_flush(options->console, err)) < 0)
+			break;
+	}
+	return r < 0 ? r : filter.failure;
 }

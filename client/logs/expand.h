@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "base/array.h"
-#include "logs/options.h"
+#include "logs/filter.h"
 
 struct markup_module {
 	uint64_t id;
@@ -23,8 +23,9 @@ struct filter {
 	struct symd *symd; /* these two are NULL until a frame needs them */
 	struct symd_locator *locator;
 	struct symd_result *result;
-	struct buffer text;        /* scratch */
-	struct symd_error failure; /* its code is 0 until there is one */
+	struct buffer text; /* scratch */
+	struct symd_error *err;
+	int failure; /* 0 until a line fails; `err` then has the words */
 
 	uint64_t frames_added; /* inlined frames so far in the sanitizer's current stack */
 	struct arena module_names;
@@ -40,9 +41,9 @@ struct log_line {
 };
 
 /* Each returns 1 if it has written the line, less its ending, and 0 if the line is not for it. */
-int expand_sanitizer_frame(struct filter *filter, struct log_line line, struct symd_error *err);
-int expand_glibc_frame(struct filter *filter, struct log_line line, struct symd_error *err);
-int expand_markup(struct filter *filter, struct log_line line, struct symd_error *err);
+int expand_sanitizer_frame(struct filter *filter, struct log_line line);
+int expand_glibc_frame(struct filter *filter, struct log_line line);
+int expand_markup(struct filter *filter, struct log_line line);
 
 /* These step `*at` past what they find there, and leave it if they return false. */
 bool skip_text(const char **at, const char *end, const char *text);
@@ -72,8 +73,8 @@ bool name_file(struct filter *filter, struct bytes path, struct bytes hex_id,
 
 /* Its module is NULL if the file is not to be had. A file that was rebuilt is opened anew. */
 int filter_locate(struct filter *filter, const struct symd_mapped_file *file,
-		  const struct symd_binary **ret, struct symd_error *err);
+		  const struct symd_binary **ret);
 
 /* The answer lasts until the next use of `filter->result`. */
 int filter_symbolize(struct filter *filter, struct symd_address address, uint32_t flags,
-		     const struct symd_answer **ret, struct symd_error *err);
+		     const struct symd_answer **ret);

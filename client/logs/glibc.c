@@ -92,7 +92,7 @@ static bool parse_line(const struct filter *filter, struct log_line line, struct
 /* Loading keeps an address's place in its page. That picks among a symbol's versions, and shows
  * most files that have been rebuilt. Returns 1 if there is an address. */
 static int resolve(struct filter *filter, const struct trace_line *trace,
-		   struct symd_address *address, struct symd_error *err)
+		   struct symd_address *address)
 {
 	const struct symd_match *matches = &(struct symd_match){0};
 	size_t count = 1;
@@ -100,7 +100,7 @@ static int resolve(struct filter *filter, const struct trace_line *trace,
 		trace->symbol.size ? strndup((const char *)trace->symbol.data, trace->symbol.size)
 				   : NULL;
 	int r = name ? symd_find(address->module, &(const char *){name}, 1, filter->result,
-				 &matches, &count, err)
+				 &matches, &count, filter->err)
 		     : 0;
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		address->address = matches[i].elf_addr + trace->offset;
@@ -109,7 +109,7 @@ static int resolve(struct filter *filter, const struct trace_line *trace,
 	return r;
 }
 
-int expand_glibc_frame(struct filter *filter, struct log_line line, struct symd_error *err)
+int expand_glibc_frame(struct filter *filter, struct log_line line)
 {
 	struct trace_line trace = {0};
 	struct symd_mapped_file name;
@@ -118,14 +118,13 @@ int expand_glibc_frame(struct filter *filter, struct log_line line, struct symd_
 		return 0;
 
 	const struct symd_binary *binary;
-	int r = filter_locate(filter, &name, &binary, err);
+	int r = filter_locate(filter, &name, &binary);
 	if (r < 0 || !binary->module)
 		return r;
 	struct symd_address address = {.module = binary->module, .flags = SYMD_RETURN_ADDRESS};
 	const struct symd_answer *answer;
-	if ((r = resolve(filter, &trace, &address, err)) <= 0 ||
-	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer,
-				  err)) < 0)
+	if ((r = resolve(filter, &trace, &address)) <= 0 ||
+	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer)) < 0)
 		return r;
 
 	struct buffer *out = filter->out;

@@ -27,8 +27,7 @@ static bool field_number(const struct markup_element *element, size_t i, uint64_
 
 /* Each of these returns 1 if it has written something in the element's place. */
 
-static int on_reset(struct filter *filter, UNUSED const struct markup_element *element,
-		    UNUSED struct symd_error *err)
+static int on_reset(struct filter *filter, UNUSED const struct markup_element *element)
 {
 	arena_reset(&filter->module_names);
 	filter->modules.count = filter->mappings.count = 0;
@@ -36,8 +35,7 @@ static int on_reset(struct filter *filter, UNUSED const struct markup_element *e
 }
 
 /* module:ID:NAME:elf:BUILD_ID */
-static int on_module(struct filter *filter, const struct markup_element *element,
-		     struct symd_error *err)
+static int on_module(struct filter *filter, const struct markup_element *element)
 {
 	struct markup_module module;
 	struct symd_mapped_file *file = &module.file;
@@ -47,13 +45,12 @@ static int on_module(struct filter *filter, const struct markup_element *element
 	file->path = arena_string(&filter->module_names, file->path, strlen(file->path));
 	file->build_id = arena_string(&filter->module_names, file->build_id, file->build_id_size);
 	if (!file->path || !file->build_id || !array_push(&filter->modules, module))
-		return fail_memory(err, "reading markup");
+		return fail_memory(filter->err, "reading markup");
 	return 0;
 }
 
 /* mmap:START:SIZE:load:MODULE_ID:FLAGS:ELF_ADDRESS */
-static int on_mmap(struct filter *filter, const struct markup_element *element,
-		   struct symd_error *err)
+static int on_mmap(struct filter *filter, const struct markup_element *element)
 {
 	struct markup_mapping mapping = {0};
 	uint64_t id;
@@ -65,7 +62,7 @@ static int on_mmap(struct filter *filter, const struct markup_element *element,
 		if (filter->modules.items[mapping.module].id == id)
 			return array_push(&filter->mappings, mapping)
 				       ? 0
-				       : fail_memory(err, "reading markup");
+				       : fail_memory(filter->err, "reading markup");
 	return 0;
 }
 
@@ -78,7 +75,7 @@ struct markup_answer {
 
 /* Returns 1 if something is known of the address in field `i`. */
 static int look_up(struct filter *filter, const struct markup_element *element, size_t i,
-		   uint32_t flags, struct markup_answer *ret, struct symd_error *err)
+		   uint32_t flags, struct markup_answer *ret)
 {
 	*ret = (struct markup_answer){.address = {.flags = flags}};
 	if (!field_number(element, i, &ret->runtime_addr))
@@ -90,25 +87,22 @@ static int look_up(struct filter *filter, const struct markup_element *element, 
 	if (!latest)
 		return 0;
 
-	int r = filter_locate(filter, &filter->modules.items[latest->module].file, &ret->binary,
-			      err);
+	int r = filter_locate(filter, &filter->modules.items[latest->module].file, &ret->binary);
 	if (r < 0 || !ret->binary->module)
 		return r;
 	ret->address.module = ret->binary->module;
 	ret->address.address = ret->runtime_addr - latest->start + latest->elf_addr;
-	r = filter_symbolize(filter, ret->address, filter->options->symbolize_flags, &ret->answer,
-			     err);
+	r = filter_symbolize(filter, ret->address, filter->options->symbolize_flags, &ret->answer);
 	return r < 0 ? r : ret->answer->frame_count || ret->answer->symbol_name;
 }
 
 /* bt:NUMBER:ADDRESS[:ra|pc]. As LLVM prints it: inlined frames are "#3.1", "#3.2" before "#3". */
-static int on_backtrace(struct filter *filter, const struct markup_element *element,
-			struct symd_error *err)
+static int on_backtrace(struct filter *filter, const struct markup_element *element)
 {
 	uint64_t number, back = !field_is(element, 3, "pc");
 	struct markup_answer found;
 	int r = field_number(element, 1, &number)
-			? look_up(filter, element, 2, back ? SYMD_RETURN_ADDRESS : 0, &found, err)
+			? look_up(filter, element, 2, back ? SYMD_RETURN_ADDRESS : 0, &found)
 			: 0;
 	struct buffer *out = filter->out;
 	for (uint32_t i = 0; r > 0 && i < found.answer->frame_count; i++) {
@@ -127,12 +121,11 @@ static int on_backtrace(struct filter *filter, const struct markup_element *elem
 }
 
 /* pc:ADDRESS[:ra|pc] */
-static int on_pc(struct filter *filter, const struct markup_element *element,
-		 struct symd_error *err)
+static int on_pc(struct filter *filter, const struct markup_element *element)
 {
 	struct markup_answer found;
 	int r = look_up(filter, element, 1, field_is(element, 2, "ra") ? SYMD_RETURN_ADDRESS : 0,
-			&found, err);
+			&found);
 	if (r <= 0 || !found.answer->frame_count)
 		return MIN(r, 0);
 
@@ -148,35 +141,34 @@ static int on_pc(struct filter *filter, const struct markup_element *element,
 }
 
 /* data:ADDRESS */
-static int on_data(struct filter *filter, const struct markup_element *element,
-		   struct symd_error *err)
+static int on_data(struct filter *filter, const struct markup_element *element)
 {
 	struct markup_answer found;
-	int r = look_up(filter, element, 1, SYMD_DATA, &found, err);
+	int r = look_up(filter, element, 1, SYMD_DATA, &found);
 	if (r > 0)
 		text_append_escaped(filter->out, found.answer->symbol_name);
 	return r;
 }
 
 static int print_symbol_of(struct filter *filter, const struct symd_mapped_file *file,
-			   const char *name, struct symd_error *err)
+			   const char *name)
 {
 	const struct symd_match *matches;
 	const struct symd_answer *answer;
 	size_t count = 0;
 	const struct symd_binary *binary;
-	int r = filter_locate(filter, file, &binary, err);
+	int r = filter_locate(filter, file, &binary);
 	if (r == 0 && binary->module)
-		r = symd_find(binary->module, &name, 1, filter->result, &matches, &count, err);
+		r = symd_find(binary->module, &name, 1, filter->result, &matches, &count,
+			      filter->err);
 	if (r < 0 || count == 0)
 		return r;
 
 	/* An alias may be another function altogether, folded by the linker. */
 	struct symd_address address = {binary->module, matches->elf_addr, SYMD_DATA};
-	if ((r = filter_symbolize(filter, address, 0, &answer, err)) < 0 || !answer->symbol_name ||
+	if ((r = filter_symbolize(filter, address, 0, &answer)) < 0 || !answer->symbol_name ||
 	    strcmp(answer->symbol_name, name) != 0 ||
-	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer,
-				  err)) < 0)
+	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer)) < 0)
 		return r;
 	text_append_escaped(filter->out, answer->symbol_name);
 	return 1;
@@ -184,25 +176,24 @@ static int print_symbol_of(struct filter *filter, const struct symd_mapped_file 
 
 /* symbol:NAME. A demangler can be made to hang, so a log's text never meets one: the name is
  * demangled only if a module's index has it. */
-static int on_symbol(struct filter *filter, const struct markup_element *element,
-		     struct symd_error *err)
+static int on_symbol(struct filter *filter, const struct markup_element *element)
 {
 	AUTO_FREE char *name =
 		strndup((const char *)element->fields[1].data, element->fields[1].size);
-	int r = name ? 0 : fail_memory(err, "reading markup");
+	int r = name ? 0 : fail_memory(filter->err, "reading markup");
 	for (size_t i = 0; r == 0 && i < filter->modules.count; i++)
-		r = print_symbol_of(filter, &filter->modules.items[i].file, name, err);
+		r = print_symbol_of(filter, &filter->modules.items[i].file, name);
 	if (r == 0)
 		buffer_append_text(filter->out, name);
 	return r < 0 ? r : 1;
 }
 
 static int expand_element(struct filter *filter, struct log_line line, const char *start,
-			  const char *end, struct symd_error *err)
+			  const char *end)
 {
 	static const struct {
 		const char *tag;
-		int (*expand)(struct filter *, const struct markup_element *, struct symd_error *);
+		int (*expand)(struct filter *, const struct markup_element *);
 	} tags[] = {
 		{"reset", on_reset},   {"module", on_module}, {"mmap", on_mmap},
 		{"bt", on_backtrace},  {"pc", on_pc},         {"data", on_data},
@@ -216,18 +207,18 @@ static int expand_element(struct filter *filter, struct log_line line, const cha
 	}
 	for (size_t i = 0; i < COUNT_OF(tags); i++)
 		if (field_is(&element, 0, tags[i].tag))
-			return tags[i].expand(filter, &element, err);
+			return tags[i].expand(filter, &element);
 	return 0;
 }
 
-int expand_markup(struct filter *filter, struct log_line line, struct symd_error *err)
+int expand_markup(struct filter *filter, struct log_line line)
 {
 	const char *at = line.start, *open, *close;
 	while ((open = find_text(at, line.end, "{{{")) &&
 	       (close = find_text(open + 3, line.end, "}}}"))) {
 		copy_text(filter, at, open);
 		at = close + 3;
-		int r = expand_element(filter, line, open + 3, close, err);
+		int r = expand_element(filter, line, open + 3, close);
 		if (r < 0)
 			return r;
 		if (r == 0)

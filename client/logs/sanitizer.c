@@ -12,21 +12,17 @@
 #include "logs/expand.h"
 #include "render/print.h"
 
-/* "(PATH+0xADDRESS) (BuildId: HEX)" */
-struct module_offset {
-	const char *start;
-	const char *end;
-	struct symd_mapped_file name;
-	uint64_t elf_addr;
-};
-
 struct report_line {
 	struct log_line line;
 	const char *mark; /* the '#'; NULL in a summary */
 	uint64_t number;
 	const char *after_number;
 	const char *after_pc; /* `after_number` if it has none */
-	struct module_offset where;
+	/* "(PATH+0xADDRESS) (BuildId: HEX)" */
+	const char *where_start;
+	const char *where_end;
+	struct symd_mapped_file file;
+	uint64_t elf_addr;
 };
 
 /* Where the path that ends at `plus` starts, or NULL. It may hold anything if it comes first. After
@@ -44,9 +40,9 @@ static const char *find_path(const char *from, const char *plus)
 	return NULL;
 }
 
-static bool find_module_offset(struct filter *filter, const char *from, const char *end,
-			       struct module_offset *ret)
+static bool find_module_offset(struct filter *filter, const char *from, struct report_line *ret)
 {
+	const char *end = ret->line.end;
 	const char *plus = NULL, *at = NULL;
 	for (const char *next = from; !plus && (next = find_text(next, end, "+0x")); next++) {
 		at = next + 1;
@@ -59,10 +55,10 @@ static bool find_module_offset(struct filter *filter, const char *from, const ch
 
 	const char *id = at;
 	const char *id_end = skip_text(&id, end, " (BuildId: ") ? find_text(id, end, ")") : NULL;
-	ret->start = path - 1;
-	ret->end = id_end ? id_end + 1 : at;
+	ret->where_start = path - 1;
+	ret->where_end = id_end ? id_end + 1 : at;
 	return name_file(filter, between(path, plus), between(id, id_end ? id_end : id),
-			 &ret->name);
+			 &ret->file);
 }
 
 /* "#3 0x55d0c0de124a ", after whatever a logger put before it. */
@@ -94,13 +90,13 @@ static void print_number(struct filter *filter, const struct report_line *frame)
 	buffer_printf(filter->out, "#%" PRIu64, frame->number + filter->frames_added);
 }
 
-static void print_where(struct filter *filter, const struct module_offset *where,
+static void print_where(struct filter *filter, const struct report_line *report,
 			const struct symd_frame *frame)
 {
 	if (frame->file)
 		print_position(filter->out, frame);
 	else
-		copy_text(filter, where->start, where->end);
+		copy_text(filter, report->where_start, report->where_end);
 }
 
 static void print_frames(struct filter *filter, const struct report_line *frame,
@@ -115,39 +111,28 @@ static void print_frames(struct filter *filter, const struct report_line *frame,
 		buffer_append_text(out, frame->after_pc > frame->after_number ? " in " : " ");
 		text_append_escaped(out, frame_function(answer, i));
 		buffer_append_char(out, ' ');
-		print_where(filter, &frame->where, &answer->frames[i]);
-		copy_text(filter, frame->where.end, frame->line.end);
+		print_where(filter, frame, &answer->frames[i]);
+		copy_text(filter, frame->where_end, frame->line.end);
 	}
 }
 
 static void print_summary(struct filter *filter, const struct report_line *summary,
 			  const struct symd_answer *answer)
 {
-	const char *rest = summary->where.end;
-	copy_text(filter, summary->line.start, summary->where.start);
-	print_where(filter, &summary->where, &answer->frames[0]);
+	const char *rest = summary->where_end;
+	copy_text(filter, summary->line.start, summary->where_start);
+	print_where(filter, summary, &answer->frames[0]);
 	if (!skip_text(&rest, summary->line.end, " in ")) {
 		buffer_append_text(filter->out, " in ");
 		text_append_escaped(filter->out, frame_function(answer, 0));
 		skip_text(&rest, summary->line.end, " ");
 	} else {
-		rest = summary->where.end;
+		rest = summary->where_end;
 	}
 	copy_text(filter, rest, summary->line.end);
 }
 
-static int look_up(struct filter *filter, const struct module_offset *where,
-		   const struct symd_answer **ret, struct symd_error *err)
-{
-	const struct symd_binary *binary;
-	int r = filter_locate(filter, &where->name, &binary, err);
-	if (r < 0 || !binary->module)
-		return r;
-	return filter_symbolize(filter, (struct symd_address){binary->module, where->elf_addr, 0},
-				filter->options->symbolize_flags, ret, err);
-}
-
-int expand_sanitizer_frame(struct filter *filter, struct log_line line, struct symd_error *err)
+int expand_sanitizer_frame(struct filter *filter, struct log_line line)
 {
 	struct report_line report = {.line = line};
 	const char *from = find_frame(&report) ? report.after_pc
@@ -158,9 +143,15 @@ int expand_sanitizer_frame(struct filter *filter, struct log_line line, struct s
 		return 0;
 
 	const struct symd_answer *answer = &(struct symd_answer){0};
-	int r = find_module_offset(filter, from, line.end, &report.where)
-			? look_up(filter, &report.where, &answer, err)
+	const struct symd_binary *binary = &(struct symd_binary){0};
+	int r = find_module_offset(filter, from, &report)
+			? filter_locate(filter, &report.file, &binary)
 			: 0;
+	if (r == 0 && binary->module) {
+		struct symd_address address = {.module = binary->module,
+					       .address = report.elf_addr};
+		r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer);
+	}
 	if (r < 0)
 		return r;
 

@@ -1,8 +1,8 @@
-#include "perf/flame_graph.h"
-
+/* A flame graph as one SVG file. It shows without scripts; with them it zooms and searches. */
 #include <inttypes.h>
 
 #include "base/utf8.h"
+#include "perf/output.h"
 
 #define ROW_HEIGHT 18
 #define HEADER_HEIGHT 64
@@ -107,18 +107,19 @@ static void write_header(const char *title, uint32_t rows, struct buffer *out)
 		     "/pattern/\"/></foreignObject></g>\n");
 }
 
-void flame_graph_write(const call_walk *walk, const char *title, const char *unit,
-		       struct buffer *out)
+void flame_graph_write(const call_walk *walk, const struct perf_options *options)
 {
+	struct buffer *out = &options->console->out;
 	double whole = walk->count ? (double)walk->items->total : 0;
 	uint32_t rows = 0;
 	ARRAY_FOREACH(visit, walk)
 		rows = is_shown(visit, whole) ? MAX(rows, visit->depth + 1) : rows;
 
-	write_header(title, rows, out);
+	write_header(options->title, rows, out);
 	buffer_append_text(out, "<g id=\"frames\">\n");
 	ARRAY_FOREACH(visit, walk)
 		if (is_shown(visit, whole))
-			write_frame(visit, unit, whole, out);
+			write_frame(visit, options->weighs_periods ? "events" : "samples", whole,
+				    out);
 	buffer_printf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
 }

@@ -1,6 +1,5 @@
 /* Folded stacks and flame graphs: both are a tree of names, under one for the thread. */
 #include "base/text.h"
-#include "perf/flame_graph.h"
 #include "perf/output.h"
 
 #define CUT_SHORT "[incomplete]"
@@ -42,12 +41,8 @@ static uint32_t add_label(struct output *output, uint32_t node, const char *labe
 			       item_of(output, sites_intern(output->sites, label), FLAME_LABEL));
 }
 
-static int add(struct output *output, const struct perf_stack *stack, struct symd_error *err)
+static int add(struct output *output, const struct perf_stack *stack, UNUSED struct symd_error *err)
 {
-	int r = output_render_sites(output, render_site, err);
-	if (r < 0)
-		return r;
-
 	const char *unnamed = stack->record->tid ? "[unknown]" : "swapper";
 	uint32_t node = add_label(output, CALL_TREE_ROOT,
 				  *stack->thread_name ? stack->thread_name : unnamed);
@@ -111,14 +106,12 @@ static int finish_svg(struct output *output, struct symd_error *err)
 {
 	AUTO_FREE call_walk walk = {0};
 	int r = walk_tree(output, &walk, err);
-	const struct perf_options *options = output->options;
 	if (r == 0)
-		flame_graph_write(&walk, options->title,
-				  options->weighs_periods ? "events" : "samples",
-				  &options->console->out);
+		flame_graph_write(&walk, output->options);
 	return r;
 }
 
 const struct output_format folded_format = {
-	.has_one_event = true, .add = add, .finish = finish_folded};
-const struct output_format svg_format = {.has_one_event = true, .add = add, .finish = finish_svg};
+	.has_one_event = true, .render = render_site, .add = add, .finish = finish_folded};
+const struct output_format svg_format = {
+	.has_one_event = true, .render = render_site, .add = add, .finish = finish_svg};

@@ -15,10 +15,10 @@ struct perf_options {
 	const char *event_name; /* NULL for the format's default */
 	bool weighs_periods;    /* rather than count samples */
 	uint32_t symbolize_flags;
-	bool quiet; /* give warnings, but no summary */
+	bool quiet;          /* give warnings, but no summary */
+	const char *sysroot; /* empty for none */
 
 	/* These may be NULL. */
-	const char *sysroot;
 	const char *build_id_dir; /* perf's cache of binaries */
 	const char *kallsyms;
 	const char *vmlinux;

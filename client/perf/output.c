@@ -14,21 +14,6 @@ static void output_clear(struct output *output)
 	buffer_clear(&output->rendered);
 }
 
-int output_render_sites(struct output *output, void (*render)(struct output *, const struct site *),
-			struct symd_error *err)
-{
-	while (output->renderings.count < output->sites->all.count) {
-		size_t start = output->rendered.size;
-		render(output, &output->sites->all.items[output->renderings.count]);
-		struct rendering rendering = {(uint32_t)start,
-					      (uint32_t)(output->rendered.size - start)};
-		if (output->rendered.failed || output->rendered.size > UINT32_MAX ||
-		    !array_push(&output->renderings, rendering))
-			return fail_memory(err, "writing stacks");
-	}
-	return 0;
-}
-
 /* ---- Events ---- */
 
 /* perf adds this one to get the records of processes. */
@@ -83,7 +68,18 @@ static int take_stack(void *context, const struct perf_stack *stack, struct symd
 	uint64_t time_ns = stack->record->time_ns;
 	output->first_ns = output->first_ns ? MIN(output->first_ns, time_ns) : time_ns;
 	output->last_ns = MAX(output->last_ns, time_ns);
-	return output->options->format->add(output, stack, err);
+
+	const struct output_format *format = output->options->format;
+	while (format->render && output->renderings.count < output->sites->all.count) {
+		size_t start = output->rendered.size;
+		format->render(output, &output->sites->all.items[output->renderings.count]);
+		struct rendering rendering = {(uint32_t)start,
+					      (uint32_t)(output->rendered.size - start)};
+		if (output->rendered.failed || output->rendered.size > UINT32_MAX ||
+		    !array_push(&output->renderings, rendering))
+			return fail_memory(err, "writing stacks");
+	}
+	return format->add(output, stack, err);
 }
 
 static void on_interrupt(UNUSED int signal)

@@ -28,6 +28,8 @@ struct output {
 struct output_format {
 	bool has_one_event;
 	bool needs_offsets;
+	/* Appends to `output->rendered`, once for each site. May be NULL. */
+	void (*render)(struct output *output, const struct site *site);
 	int (*add)(struct output *output, const struct perf_stack *stack, struct symd_error *err);
 	int (*finish)(struct output *output, struct symd_error *err); /* may be NULL */
 };
@@ -37,12 +39,19 @@ extern const struct output_format script_format;
 extern const struct output_format pprof_format;
 extern const struct output_format svg_format;
 
-/* Has `render` append to `output->rendered` for each site that is new. */
-int output_render_sites(struct output *output, void (*render)(struct output *, const struct site *),
-			struct symd_error *err);
-
 static inline struct bytes output_rendering(const struct output *output, uint32_t site)
 {
 	const struct rendering *rendering = &output->renderings.items[site];
 	return bytes_of(output->rendered.data + rendering->start, rendering->size);
 }
+
+/* The low bits of an item choose its colour in a flame graph. */
+enum flame_kind {
+	FLAME_NATIVE,
+	FLAME_KERNEL,
+	FLAME_JIT,
+	FLAME_LABEL
+};
+#define FLAME_KIND_BITS 2
+
+void flame_graph_write(const call_walk *walk, const struct perf_options *options);

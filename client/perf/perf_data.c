@@ -1,6 +1,8 @@
 /* perf copies each CPU's buffer to the file in turn, and marks the end of each such round. When a
  * round has ended, nothing can still come that is older than the latest record of the round before.
  * So records wait in a queue for one round at most, and two arenas take turns at holding them. */
+#include "perf/perf_data.h"
+
 #include "base/sort.h"
 #include "perf/perf_internal.h"
 
@@ -23,6 +25,8 @@ int perf_data_open(int fd, const char *name, struct perf_data **ret, struct symd
 	data->fd = fd;
 	data->name = name;
 	int r = perf_read_header(data, err);
+	if (data->out_of_memory)
+		return fail_memory(err, "reading a recording's header");
 	if (r == 0)
 		*ret = MOVE(data);
 	return r;
@@ -112,65 +116,15 @@ static int inflate_more(struct perf_data *data, struct symd_error *err)
 
 /* ---- Records ---- */
 
-static bool enqueue_copy(struct perf_data *data, const struct perf_record *record)
-{
-	struct perf_record *copy = arena_alloc(&data->rounds[data->round], sizeof(*copy));
-	if (!copy)
-		return false;
-	*copy = *record;
-	data->latest_ns = MAX(data->latest_ns, record->time_ns);
-	return array_push(&data->queue, (struct perf_queued){record->time_ns, copy});
-}
-
-/* As in perf, it is a sample of each counter that has risen, with that rise for its period. */
-static bool enqueue_counts(struct perf_data *data, struct perf_record *record,
-			   struct perf_counts counts)
-{
-	for (size_t at = 0; at < counts.entries.size; at += counts.entry_size) {
-		uint64_t value = load_u64(counts.entries.data + at);
-		uint64_t key =
-			add_saturating(load_u64(counts.entries.data + at + counts.id_offset), 1);
-		uint64_t *last = int_map_at(&data->last_counts, key);
-		if (!last)
-			return false;
-		record->sample.event = (uint32_t)int_map_get(&data->event_ids, key);
-		record->sample.period = value - *last;
-		*last = value;
-		if (record->sample.period && !enqueue_copy(data, record))
-			return false;
-	}
-	return true;
-}
-
-static int enqueue(struct perf_data *data, const struct perf_event_header *header,
-		   struct cursor *body, struct symd_error *err)
-{
-	struct arena *arena = &data->rounds[data->round];
-	struct perf_record record;
-	struct perf_counts counts;
-	int r = perf_decode(data, header, body, arena, &record, &counts, err);
-	if (r < 0)
-		return r;
-	if (r > 0 && !(counts.entries.size ? enqueue_counts(data, &record, counts)
-					   : enqueue_copy(data, &record)))
-		return fail_memory(err, "reading a recording");
-	return arena->allocated > MAX_ROUND_SIZE ? ROUND_ENDED : GOES_ON;
-}
-
-static void skip_input(struct perf_data *data, uint64_t size)
-{
-	size_t at_hand = MIN(size, window_left(&data->input));
-	data->input.taken += at_hand;
-	data->to_skip = size - at_hand;
-}
-
 /* These act on the input, so they mean nothing within compressed data. */
 static void take_framing_record(struct perf_data *data, uint32_t type, struct cursor *body)
 {
-	if (type == PERF_RECORD_HEADER_TRACING_DATA) {
-		skip_input(data, align_up(cursor_u32(body), 8));
-	} else if (type == PERF_RECORD_AUXTRACE) {
-		skip_input(data, cursor_u64(body));
+	if (type == PERF_RECORD_HEADER_TRACING_DATA || type == PERF_RECORD_AUXTRACE) {
+		uint64_t size = type == PERF_RECORD_AUXTRACE ? cursor_u64(body)
+							     : align_up(cursor_u32(body), 8);
+		size_t at_hand = MIN(size, window_left(&data->input));
+		data->input.taken += at_hand;
+		data->to_skip = size - at_hand;
 	} else if (type == PERF_RECORD_COMPRESSED || type == PERF_RECORD_COMPRESSED2) {
 		uint64_t size = type == PERF_RECORD_COMPRESSED2 ? cursor_u64(body) : UINT64_MAX;
 		data->deflated = (ZSTD_inBuffer){body->at, MIN(size, cursor_left(body)), 0};
@@ -193,14 +147,18 @@ static int take_record(struct perf_data *data, struct perf_window *window, struc
 	window->taken += header.size;
 	struct cursor body =
 		cursor_over(bytes_of(start + sizeof(header), header.size - sizeof(header)), false);
-	if (header.type < PERF_RECORD_HEADER_ATTR)
-		return enqueue(data, &header, &body, err);
 	if (header.type == PERF_RECORD_FINISHED_ROUND)
 		return ROUND_ENDED;
 	if (window == &data->input)
 		take_framing_record(data, header.type, &body);
-	int r = perf_take_header_record(data, &header, &body, err);
-	return r < 0 ? r : GOES_ON;
+	int r = header.type < PERF_RECORD_HEADER_ATTR
+			? perf_decode(data, &header, &body, err)
+			: perf_take_header_record(data, &header, &body, err);
+	if (data->out_of_memory)
+		return fail_memory(err, "reading a recording");
+	if (r < 0)
+		return r;
+	return data->rounds[data->round].allocated > MAX_ROUND_SIZE ? ROUND_ENDED : GOES_ON;
 }
 
 static int read_round(struct perf_data *data, struct symd_error *err)

@@ -7,13 +7,13 @@
 #define BRANCH_COUNTERS (1 << 19)
 
 struct decoding {
-	const struct perf_data *data;
+	struct perf_data *data;
 	const struct perf_event_attr *attr;
 	uint16_t misc;
 	struct cursor *c;
-	struct arena *arena;
-	struct perf_counts counts;
-	bool out_of_memory;
+	struct bytes counts; /* those that a sample of "-e '{a,b}:S'" has read; or empty */
+	size_t count_size;   /* of each, which starts with its value */
+	size_t id_offset;
 };
 
 /* The size of those of these 64-bit fields that `bits` has. */
@@ -29,8 +29,8 @@ static uint64_t field(struct decoding *d, uint64_t bit)
 
 static struct bytes keep(struct decoding *d, struct bytes bytes)
 {
-	void *copy = bytes.size ? arena_alloc(d->arena, bytes.size) : NULL;
-	d->out_of_memory |= bytes.size && !copy;
+	void *copy = bytes.size ? arena_alloc(&d->data->rounds[d->data->round], bytes.size) : NULL;
+	d->data->out_of_memory |= bytes.size && !copy;
 	return copy ? bytes_of(memcpy(copy, bytes.data, bytes.size), bytes.size)
 		    : (struct bytes){0};
 }
@@ -85,9 +85,9 @@ static void decode_counts(struct decoding *d)
 		words(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
 	cursor_skip(d->c, is_group ? times : 0);
 
-	struct perf_counts counts = {.id_offset = sizeof(uint64_t) + (is_group ? 0 : times)};
-	counts.entry_size = counts.id_offset + words(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
-	counts.entries = take_array(d->c, count, counts.entry_size);
+	d->id_offset = sizeof(uint64_t) + (is_group ? 0 : times);
+	d->count_size = d->id_offset + words(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
+	struct bytes counts = take_array(d->c, count, d->count_size);
 	if (format & PERF_FORMAT_ID)
 		d->counts = counts;
 }
@@ -236,30 +236,58 @@ static bool decode_body(struct decoding *d, uint32_t type, struct perf_record *r
 	}
 }
 
-int perf_decode(const struct perf_data *data, const struct perf_event_header *header,
-		struct cursor *body, struct arena *arena, struct perf_record *ret,
-		struct perf_counts *ret_counts, struct symd_error *err)
+/* ---- The queue ---- */
+
+static void enqueue(struct perf_data *data, const struct perf_record *record)
+{
+	struct perf_record *copy = arena_alloc(&data->rounds[data->round], sizeof(*copy));
+	if (copy && array_push(&data->queue, (struct perf_queued){record->time_ns, copy}))
+		*copy = *record;
+	else
+		data->out_of_memory = true;
+	data->latest_ns = MAX(data->latest_ns, record->time_ns);
+}
+
+/* As in perf, it is a sample of each counter that has risen, with that rise for its period. */
+static void enqueue_counts(const struct decoding *d, struct perf_record *record)
+{
+	for (size_t at = 0; at < d->counts.size; at += d->count_size) {
+		uint64_t value = load_u64(d->counts.data + at);
+		uint64_t key = add_saturating(load_u64(d->counts.data + at + d->id_offset), 1);
+		uint64_t *last = int_map_at(&d->data->last_counts, key);
+		d->data->out_of_memory |= !last;
+		if (!last || value == *last)
+			continue;
+		record->sample.event = (uint32_t)int_map_get(&d->data->event_ids, key);
+		record->sample.period = value - *last;
+		*last = value;
+		enqueue(d->data, record);
+	}
+}
+
+int perf_decode(struct perf_data *data, const struct perf_event_header *header, struct cursor *body,
+		struct symd_error *err)
 {
 	if (data->facts.events.count == 0)
 		return fail_damaged(data, err, "a record comes before any event is described");
 
 	bool is_sample = header->type == PERF_RECORD_SAMPLE;
 	uint32_t event = find_event(data, is_sample, *body);
-	struct decoding d = {.data = data,
-			     .attr = &data->facts.events.items[event].attr,
-			     .misc = header->misc,
-			     .c = body,
-			     .arena = arena};
-	memset(ret, 0, sizeof(*ret));
+	const struct perf_event_attr *attr = &data->facts.events.items[event].attr;
+	struct decoding d = {.data = data, .attr = attr, .misc = header->misc, .c = body};
+	struct perf_record record;
+	memset(&record, 0, sizeof(record));
 	if (is_sample)
-		ret->sample.event = event;
+		record.sample.event = event;
 	else
-		ret->time_ns = time_at_end(&d);
+		record.time_ns = time_at_end(&d);
 
-	bool known = decode_body(&d, header->type, ret);
-	*ret_counts = d.counts;
-	if (d.out_of_memory)
-		return fail_memory(err, "reading a recording");
-	return body->overrun ? fail_damaged(data, err, "a record is too short for its fields")
-			     : known;
+	bool known = decode_body(&d, header->type, &record);
+	if (body->overrun)
+		return fail_damaged(data, err, "a record is too short for its fields");
+	if (d.counts.size)
+		enqueue_counts(&d, &record);
+	else if (known)
+		enqueue(data, &record);
+	return 0;
 }

@@ -20,11 +20,6 @@ enum feature {
 	FEATURE_DIR_FORMAT = 24,
 };
 
-static int out_of_memory(struct symd_error *err)
-{
-	return fail_memory(err, "reading a recording's header");
-}
-
 /* ---- Events ---- */
 
 /* For a recording that lost the names, which are at its end. */
@@ -44,28 +39,29 @@ static int add_event(struct perf_data *data, struct bytes attr, struct cursor *i
 	if (attr.size < PERF_ATTR_SIZE_VER0)
 		return fail_damaged(data, err, "an event's description is too short");
 	memcpy(&event.attr, attr.data, MIN(attr.size, sizeof(event.attr)));
-	if (!(event.name = default_name(data, &event.attr)) ||
-	    !array_push(&data->facts.events, event))
-		return out_of_memory(err);
+	event.name = default_name(data, &event.attr);
+	data->out_of_memory |= !event.name || !array_push(&data->facts.events, event);
 
 	while (cursor_left(ids) >= sizeof(uint64_t)) {
 		uint64_t *index = int_map_at(&data->event_ids, add_saturating(cursor_u64(ids), 1));
-		if (!index)
-			return out_of_memory(err);
-		*index = data->facts.events.count - 1;
+		data->out_of_memory |= !index;
+		if (index)
+			*index = data->facts.events.count - 1;
 	}
 	return 0;
 }
 
-static int name_event(struct perf_data *data, size_t index, const char *name,
-		      struct symd_error *err)
+static const char *keep_text(struct perf_data *data, const char *text)
 {
-	if (index >= data->facts.events.count || !*name)
-		return 0;
-	const char *copy = arena_string(&data->header, name, strlen(name));
-	if (copy)
-		data->facts.events.items[index].name = copy;
-	return copy ? 0 : out_of_memory(err);
+	const char *copy = arena_string(&data->header, text, strlen(text));
+	data->out_of_memory |= !copy;
+	return copy;
+}
+
+static void name_event(struct perf_data *data, size_t index, const char *name)
+{
+	if (index < data->facts.events.count && *name)
+		data->facts.events.items[index].name = keep_text(data, name);
 }
 
 /* ---- Features. One that is damaged gives what it can: the samples do not depend on it. ---- */
@@ -89,52 +85,47 @@ struct bytes perf_build_id_of(const struct perf_data *data, const char *path)
 	return position ? data->id_list.items[position - 1] : (struct bytes){0};
 }
 
-static int take_build_id(struct perf_data *data, uint16_t misc, struct cursor *c,
-			 struct symd_error *err)
+static void take_build_id(struct perf_data *data, uint16_t misc, struct cursor *c)
 {
 	cursor_skip(c, 4); /* pid */
 	struct bytes id = cursor_bytes(c, BUILD_ID_ROOM);
 	uint8_t size = (uint8_t)cursor_u32(c);
 	const char *path = cursor_string(c);
 	if (c->overrun)
-		return 0;
+		return;
 
 	id.size = misc & MISC_BUILD_ID_SIZE ? MIN(size, BUILD_ID_ROOM) : BUILD_ID_ROOM;
 	id.data = (const uint8_t *)arena_string(&data->header, id.data, id.size);
 	uint64_t *position = int_map_at(&data->build_ids, path_key(path));
-	if (!id.data || !position || !array_push(&data->id_list, id))
-		return out_of_memory(err);
+	data->out_of_memory |= !id.data || !position || !array_push(&data->id_list, id);
+	if (data->out_of_memory)
+		return;
 	/* A path that held two builds in turn tells neither. */
 	if (*position && !bytes_equal(data->id_list.items[*position - 1], id))
 		array_last(&data->id_list)->size = 0;
 	*position = data->id_list.count;
-	return 0;
 }
 
-static int take_build_ids(struct perf_data *data, struct cursor *c, struct symd_error *err)
+static void take_build_ids(struct perf_data *data, struct cursor *c)
 {
-	int r = 0;
-	while (r == 0 && cursor_left(c)) {
+	while (cursor_left(c)) {
 		cursor_skip(c, 4); /* type */
 		uint16_t misc = cursor_u16(c);
 		struct cursor body =
 			cursor_slice(c, cursor_u16(c) - sizeof(struct perf_event_header));
-		r = take_build_id(data, misc, &body, err);
+		take_build_id(data, misc, &body);
 	}
-	return r;
 }
 
-static int take_event_names(struct perf_data *data, struct cursor *c, struct symd_error *err)
+static void take_event_names(struct perf_data *data, struct cursor *c)
 {
 	uint32_t count = cursor_u32(c), attr_size = cursor_u32(c);
-	int r = 0;
-	for (uint32_t i = 0; r == 0 && i < count && !c->overrun; i++) {
+	for (uint32_t i = 0; i < count && !c->overrun; i++) {
 		cursor_skip(c, attr_size);
 		uint64_t id_count = cursor_u32(c);
-		r = name_event(data, i, sized_string(c), err);
+		name_event(data, i, sized_string(c));
 		cursor_skip(c, id_count * sizeof(uint64_t));
 	}
-	return r;
 }
 
 static uint32_t machine_of(const char *uname_machine)
@@ -153,46 +144,36 @@ static uint32_t machine_of(const char *uname_machine)
 	return EM_NONE;
 }
 
-static int take_feature(struct perf_data *data, uint64_t feature, struct cursor *c,
-			struct symd_error *err)
+static void take_feature(struct perf_data *data, uint64_t feature, struct cursor *c)
 {
-	switch (feature) {
-	case FEATURE_BUILD_ID:
-		return take_build_ids(data, c, err);
-	case FEATURE_EVENT_DESC:
-		return take_event_names(data, c, err);
-	case FEATURE_OSRELEASE:
-		data->facts.release = arena_printf(&data->header, "%s", sized_string(c));
-		return data->facts.release ? 0 : out_of_memory(err);
-	case FEATURE_ARCH:
+	if (feature == FEATURE_BUILD_ID)
+		take_build_ids(data, c);
+	else if (feature == FEATURE_EVENT_DESC)
+		take_event_names(data, c);
+	else if (feature == FEATURE_OSRELEASE)
+		data->facts.release = keep_text(data, sized_string(c));
+	else if (feature == FEATURE_ARCH)
 		data->facts.machine = machine_of(sized_string(c));
-		return 0;
-	default:
-		return 0;
-	}
 }
 
 int perf_take_header_record(struct perf_data *data, const struct perf_event_header *header,
 			    struct cursor *body, struct symd_error *err)
 {
-	struct cursor ahead = *body;
-	switch (header->type) {
-	case PERF_RECORD_HEADER_ATTR:
+	if (header->type == PERF_RECORD_HEADER_ATTR) {
+		struct cursor ahead = *body;
 		cursor_skip(&ahead, offsetof(struct perf_event_attr, size));
 		return add_event(data, cursor_bytes(body, cursor_u32(&ahead)), body, err);
-	case PERF_RECORD_HEADER_BUILD_ID:
-		return take_build_id(data, header->misc, body, err);
-	case PERF_RECORD_HEADER_FEATURE:
-		return take_feature(data, cursor_u64(body), body, err);
-	case PERF_RECORD_EVENT_UPDATE: {
-		uint64_t type = cursor_u64(body);
+	}
+	if (header->type == PERF_RECORD_HEADER_BUILD_ID) {
+		take_build_id(data, header->misc, body);
+	} else if (header->type == PERF_RECORD_HEADER_FEATURE) {
+		take_feature(data, cursor_u64(body), body);
+	} else if (header->type == PERF_RECORD_EVENT_UPDATE &&
+		   cursor_u64(body) == EVENT_UPDATE_NAME) {
 		size_t index = int_map_get(&data->event_ids, cursor_u64(body) + 1);
-		return type == EVENT_UPDATE_NAME ? name_event(data, index, cursor_string(body), err)
-						 : 0;
+		name_event(data, index, cursor_string(body));
 	}
-	default:
-		return 0;
-	}
+	return 0;
 }
 
 /* ---- A file's header ---- */
@@ -206,7 +187,7 @@ static int read_section(struct perf_data *data, struct cursor *c, struct buffer 
 		size = 0;
 	uint8_t *to = buffer_reserve(out, size);
 	if (!to)
-		return out_of_memory(err);
+		return fail_memory(err, "reading a recording's header");
 	ssize_t got = size ? pread(data->fd, to, size, (off_t)offset) : 0;
 	if (got < 0)
 		return fail_errno(err, "cannot read %s", data->name);
@@ -243,7 +224,7 @@ static int read_features(struct perf_data *data, uint64_t bits, struct symd_erro
 	for (; r == 0 && bits; bits &= bits - 1)
 		if ((r = read_section(data, &table, &bytes, &section, err)) == 0 &&
 		    cursor_left(&section))
-			r = take_feature(data, trailing_zeros(bits), &section, err);
+			take_feature(data, trailing_zeros(bits), &section);
 	return r;
 }
 

@@ -7,8 +7,9 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/error.h"
 #include "base/hash.h"
-#include "perf/perf_data.h"
+#include "perf/perf_record.h"
 
 #define BUILD_ID_ROOM 20
 
@@ -40,6 +41,7 @@ struct perf_data {
 	int fd;
 	const char *name;
 	struct perf_facts facts;
+	bool out_of_memory;       /* sticks, and is checked after the header and each record */
 	struct arena header;      /* the strings of the facts */
 	struct int_map event_ids; /* a sample's id + 1 to its event's index */
 	struct int_map build_ids; /* the hash of a path to a position + 1 in `id_list` */
@@ -80,14 +82,6 @@ struct bytes perf_build_id_of(const struct perf_data *data, const char *path);
 
 /* ---- perf_decode.c ---- */
 
-/* The counters that a sample of "-e '{a,b}:S'" has read. They point into the record's body. */
-struct perf_counts {
-	struct bytes entries; /* empty if it has none */
-	size_t entry_size;    /* each starts with its value */
-	size_t id_offset;
-};
-
-/* Decodes a record of the kernel's, with copies in `arena`. Returns 0 for one of no interest. */
-int perf_decode(const struct perf_data *data, const struct perf_event_header *header,
-		struct cursor *body, struct arena *arena, struct perf_record *ret,
-		struct perf_counts *ret_counts, struct symd_error *err);
+/* Adds a record of the kernel's to the queue, unless it is of no interest. */
+int perf_decode(struct perf_data *data, const struct perf_event_header *header, struct cursor *body,
+		struct symd_error *err);

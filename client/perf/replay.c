@@ -348,34 +348,28 @@ static void show_progress(struct replay *replay, uint64_t *due_ms)
 				 replay->sample_count);
 }
 
-static bool is_from_this_kernel(const struct perf_facts *facts)
-{
-	struct utsname running;
-	return facts->release && uname(&running) == 0 &&
-	       strcmp(facts->release, running.release) == 0;
-}
-
 int replay_run(struct replay *replay, struct symd_error *err)
 {
 	if (!(replay->kernel_symbols = symd_jit_new()))
 		return out_of_memory(err);
 
+	struct utsname running;
+	uname(&running);
+	const struct perf_facts *facts = replay->tasks.facts;
 	uint64_t progress_ms = monotonic_ms() + PROGRESS_INTERVAL_MS;
 	const struct perf_record *record;
 	int r;
 	while ((r = perf_data_next(replay->data, &record, err)) > 0) {
-		if (record->kind == PERF_IS_MAPPING && !replay->sample_count)
-			replay->tasks.locate_flags = is_from_this_kernel(replay->tasks.facts)
-							     ? SYMD_LOCATE_SAME_KERNEL
-							     : 0;
+		if (record->kind == PERF_IS_MAPPING && facts->release && !replay->sample_count &&
+		    strcmp(facts->release, running.release) == 0)
+			replay->tasks.locate_flags = SYMD_LOCATE_SAME_KERNEL;
 		if ((r = take_record(replay, record, err)) < 0)
 			break;
 		if (perf_data_has_next(replay->data))
 			continue;
 		/* The records are about to go, and a pipe may keep us waiting. */
 		if ((r = flush(replay, err)) < 0 ||
-		    (!replay->tasks.facts->size &&
-		     (r = console_flush(replay->options->console, err)) < 0))
+		    (!facts->size && (r = console_flush(replay->options->console, err)) < 0))
 			break;
 		show_progress(replay, &progress_ms);
 	}

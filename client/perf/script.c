@@ -8,19 +8,17 @@ static void append_function(struct buffer *out, const struct sites *sites, const
 			    uint32_t i)
 {
 	buffer_append_char(out, ' ');
+	const struct site_frame *frames = sites->frames.items;
 	text_append_escaped(
-		out,
-		site->frame_count
-			? sites_string(sites, sites->frames.items[site->first_frame + i].function)
-			: "[unknown]");
+		out, site->frame_count ? sites_string(sites, frames[site->first_frame + i].function)
+				       : "[unknown]");
 	if (site->has_symbol_offset) {
 		buffer_append_char(out, '+');
 		text_append_address(out, site->symbol_offset);
 	}
 	buffer_append_text(out, " (");
-	text_append_escaped(out, i + 1 < site->frame_count
-					 ? "inlined"
-					 : sites_string(sites, site->module_name));
+	bool is_inlined = i + 1 < site->frame_count;
+	text_append_escaped(out, is_inlined ? "inlined" : sites_string(sites, site->module_name));
 	buffer_append_text(out, ")\n");
 }
 
@@ -32,9 +30,13 @@ static void render_site(struct output *output, const struct site *site)
 	}
 }
 
-static void append_thread(struct buffer *out, const struct perf_stack *stack)
+static void append_heading(struct output *output, const struct perf_stack *stack)
 {
+	struct buffer *out = &output->options->console->out;
 	const struct perf_record *record = stack->record;
+	const struct perf_facts *facts = output->facts;
+	const struct perf_event *event = &facts->events.items[record->sample.event];
+
 	SCOPED(buffer) name = {0};
 	if (*stack->thread_name || record->tid == 0)
 		text_append_escaped(&name, *stack->thread_name ? stack->thread_name : "swapper");
@@ -42,15 +44,7 @@ static void append_thread(struct buffer *out, const struct perf_stack *stack)
 		buffer_printf(&name, ":%d", (int32_t)record->tid);
 	buffer_printf(out, "%*s %5d ", stack->source == STACK_NONE ? 16 : 0, buffer_text(&name),
 		      (int32_t)record->tid);
-}
 
-static void append_heading(struct output *output, const struct perf_stack *stack)
-{
-	struct buffer *out = &output->options->console->out;
-	const struct perf_record *record = stack->record;
-	const struct perf_facts *facts = output->facts;
-	const struct perf_event *event = &facts->events.items[record->sample.event];
-	append_thread(out, stack);
 	if (event->attr.sample_type & PERF_SAMPLE_CPU)
 		buffer_printf(out, "[%03u] ", record->sample.cpu);
 	if (event->attr.sample_type & PERF_SAMPLE_TIME)
@@ -70,10 +64,6 @@ static void append_heading(struct output *output, const struct perf_stack *stack
 static int add(struct output *output, const struct perf_stack *stack, struct symd_error *err)
 {
 	struct buffer *out = &output->options->console->out;
-	int r = output_render_sites(output, render_site, err);
-	if (r < 0)
-		return r;
-
 	append_heading(output, stack);
 	if (stack->source == STACK_NONE && stack->site_count) {
 		const struct site *site = &output->sites->all.items[stack->sites[0]];
@@ -93,4 +83,5 @@ static int add(struct output *output, const struct perf_stack *stack, struct sym
 	return console_drain(output->options->console, err);
 }
 
-const struct output_format script_format = {.needs_offsets = true, .add = add};
+const struct output_format script_format = {
+	.needs_offsets = true, .render = render_site, .add = add};

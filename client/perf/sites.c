@@ -165,26 +165,22 @@ static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 	return 0;
 }
 
-static void open_kernel(struct sites *sites)
-{
-	const struct tasks *tasks = sites->tasks;
-	struct symd_kernel_options options = sites->kernel_options;
-	options.size = sizeof(options);
-	options.kallsyms = tasks->options->kallsyms;
-	options.vmlinux = tasks->options->vmlinux;
-	options.release = tasks->facts->release;
-	options.locator = tasks->locator;
-	symd_kernel_open(tasks->options->symd, &options, &sites->kernel, &sites->kernel_problem);
-}
-
 static int symbolize_kernel(struct sites *sites, struct symd_error *err)
 {
 	if (!list_batch(sites, SITE_KERNEL))
 		return 0;
-	if (!sites->kernel && !sites->kernel_problem.code)
-		open_kernel(sites);
 
 	const struct perf_options *options = sites->tasks->options;
+	if (!sites->kernel && !sites->kernel_problem.code) {
+		struct symd_kernel_options wanted = sites->kernel_options;
+		wanted.size = sizeof(wanted);
+		wanted.kallsyms = options->kallsyms;
+		wanted.vmlinux = options->vmlinux;
+		wanted.release = sites->tasks->facts->release;
+		wanted.locator = sites->tasks->locator;
+		symd_kernel_open(options->symd, &wanted, &sites->kernel, &sites->kernel_problem);
+	}
+
 	const struct symd_answer *answer = NULL;
 	int r = sites->kernel ? symd_kernel_symbolize(sites->kernel, sites->batch.items,
 						      sites->batch.count, options->symbolize_flags,

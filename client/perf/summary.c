@@ -21,13 +21,13 @@ static void summarize_stacks(struct replay *replay)
 		[STACK_KERNEL_ONLY] = "in the kernel, with no user's stack",
 		[STACK_NONE] = "without callers: record with -g or --call-graph dwarf",
 	};
-	console_warn(replay->options->console, "%" PRIu64 " samples", replay->sample_count);
+	struct console *console = replay->options->console;
+	const uint64_t *counts = replay->by_source;
+	console_warn(console, "%" PRIu64 " samples", replay->sample_count);
 	for (size_t i = 0; i < STACK_SOURCE_COUNT; i++)
-		if (replay->by_source[i] && words[i])
-			console_warn(replay->options->console, "%9" PRIu64 " %5.1f%% %s",
-				     replay->by_source[i],
-				     100 * (double)replay->by_source[i] /
-					     (double)replay->sample_count,
+		if (counts[i] && words[i])
+			console_warn(console, "%9" PRIu64 " %5.1f%% %s", counts[i],
+				     100 * (double)counts[i] / (double)replay->sample_count,
 				     words[i]);
 }
 
@@ -55,12 +55,6 @@ static void summarize_binaries(struct replay *replay)
 			     buffer_text(&names));
 }
 
-/* It was refused for its inode or its time, and not for its build id. */
-static bool is_forcible(const struct symd_binary *binary)
-{
-	return binary->problem_code == ESTALE && !binary->build_id_size;
-}
-
 void replay_summarize(struct replay *replay)
 {
 	struct console *console = replay->options->console;
@@ -76,10 +70,13 @@ void replay_summarize(struct replay *replay)
 
 	const struct symd_binary *binary;
 	for (uint32_t number = 1; (binary = symd_locator_binary(replay->tasks.locator, number));
-	     number++)
+	     number++) {
+		/* It was refused for its inode or its time, and not for its build id. */
+		bool is_forcible = binary->problem_code == ESTALE && !binary->build_id_size;
 		if (binary->problem)
 			console_warn(console, "warning: %s%s", binary->problem,
-				     is_forcible(binary) ? " (--force uses it)" : "");
+				     is_forcible ? " (--force uses it)" : "");
+	}
 	if (!sites->kernel && sites->kernel_problem.code)
 		console_warn(console, "warning: the kernel has no names: %s",
 			     sites->kernel_problem.message);

@@ -107,14 +107,6 @@ static int set_thread(struct tasks *tasks, struct perf_process *process, uint32_
 	return 0;
 }
 
-static int inherit(struct perf_process *child, const struct perf_process *parent,
-		   struct symd_error *err)
-{
-	child->lineage[0] = parent->pid;
-	memcpy(child->lineage + 1, parent->lineage, (LINEAGE_SIZE - 1) * sizeof(*child->lineage));
-	return symd_space_copy(parent->space, &child->space, err);
-}
-
 static int apply_fork(struct tasks *tasks, struct perf_process *process,
 		      const struct perf_record *record, struct symd_error *err)
 {
@@ -122,8 +114,12 @@ static int apply_fork(struct tasks *tasks, struct perf_process *process,
 	int r = 0;
 	if (record->pid == record->tid && parent != process && !record->fork.is_synthetic) {
 		process_empty(process);
-		if (parent && parent->space)
-			r = inherit(process, parent, err);
+		if (parent && parent->space) {
+			process->lineage[0] = parent->pid;
+			memcpy(process->lineage + 1, parent->lineage,
+			       (LINEAGE_SIZE - 1) * sizeof(*process->lineage));
+			r = symd_space_copy(parent->space, &process->space, err);
+		}
 	}
 	uint32_t name = tasks_thread_name(tasks, record->fork.parent_tid);
 	return r < 0 ? r : set_thread(tasks, process, record->tid, name, true, err);
@@ -136,17 +132,11 @@ static bool make_jit(struct perf_process *process)
 	return process->jit || (process->jit = symd_jit_new());
 }
 
-static const char *sysroot_of(const struct tasks *tasks)
-{
-	const char *sysroot = tasks->options->sysroot;
-	return sysroot ? sysroot : "";
-}
-
 static void follow_jitdump(struct tasks *tasks, struct perf_process *process, const char *recorded)
 {
 	char path[2 * PATH_MAX];
 	struct symd_error problem;
-	snprintf(path, sizeof(path), "%s%s", sysroot_of(tasks), recorded);
+	snprintf(path, sizeof(path), "%s%s", tasks->options->sysroot, recorded);
 	if (!make_jit(process) || process->has_jitdump)
 		return;
 	process->has_jitdump = symd_jit_follow(process->jit, path, &problem) == 0 ||
@@ -159,7 +149,7 @@ static void follow_jitdump(struct tasks *tasks, struct perf_process *process, co
 static bool follow_perf_map(struct tasks *tasks, struct symd_jit *jit, uint32_t pid)
 {
 	char path[PATH_MAX + 32];
-	snprintf(path, sizeof(path), "%s/tmp/perf-%u.map", sysroot_of(tasks), pid);
+	snprintf(path, sizeof(path), "%s/tmp/perf-%u.map", tasks->options->sysroot, pid);
 	struct stat st;
 	bool exists = stat(path, &st) == 0;
 	if (exists && (st.st_uid == geteuid() || st.st_uid == 0 || tasks->options->trusts_files))

@@ -44,12 +44,17 @@ static int too_large(const char *name, struct symd_error *err)
 }
 
 /* gzip may have several members, and says only the size of the last. */
-static int inflate(struct bytes packed, const char *name, struct buffer *out,
-		   struct symd_error *err)
+int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err)
 {
+	if (data->size < 2 || memcmp(data->data, "\x1f\x8b", 2) != 0)
+		return 0;
+
+	SCOPED(buffer) original = *data;
+	*data = (struct buffer){0};
+	struct bytes packed = buffer_bytes(&original);
 	OWNED(libdeflate_decompressor) inflater = libdeflate_alloc_decompressor();
 	for (size_t room = MIN(8 * packed.size, PPROF_MAX_SIZE); packed.size;) {
-		uint8_t *to = buffer_reserve(out, room);
+		uint8_t *to = buffer_reserve(data, room);
 		if (!inflater || !to)
 			return fail_memory(err, "reading a profile");
 		size_t taken, made;
@@ -57,28 +62,18 @@ static int inflate(struct bytes packed, const char *name, struct buffer *out,
 			inflater, packed.data, packed.size, to, room, &taken, &made);
 		if (result == LIBDEFLATE_SUCCESS) {
 			packed = bytes_of(packed.data + taken, packed.size - taken);
-			out->size += made;
+			data->size += made;
 		} else if (result != LIBDEFLATE_INSUFFICIENT_SPACE) {
 			return fail(err, EBADMSG, "%s is damaged or cut short: it does not inflate",
 				    name);
-		} else if (room + out->size >= PPROF_MAX_SIZE) {
+		} else if (room + data->size >= PPROF_MAX_SIZE) {
 			return too_large(name, err);
 		} else {
 			room *= 4;
 		}
-		room = MIN(room, PPROF_MAX_SIZE - out->size);
+		room = MIN(room, PPROF_MAX_SIZE - data->size);
 	}
 	return 0;
-}
-
-int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err)
-{
-	if (data->size < 2 || memcmp(data->data, "\x1f\x8b", 2) != 0)
-		return 0;
-
-	SCOPED(buffer) packed = *data;
-	*data = (struct buffer){0};
-	return inflate(buffer_bytes(&packed), name, data, err);
 }
 
 int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *err)
