@@ -1,5 +1,5 @@
-#include "autofdo/builder.h"
-
+/* From counts by address to counts by source line. */
+#include "autofdo/autofdo.h"
 #include "autofdo/names.h"
 #include "autofdo/relatives.h"
 #include "autofdo/sweep.h"
@@ -15,7 +15,6 @@ struct builder {
 	const struct build_options *options;
 	bool flow_sensitive;
 
-	struct sweep sweep;
 	struct int_map names;  /* their numbers in the profile, by where a result has them */
 	struct int_map owners; /* the number of each symbol's function, by its start plus 1 */
 	/* Counts of all sampled code, and of that whose function has a declaration line. */
@@ -25,7 +24,6 @@ struct builder {
 
 static void builder_clear(struct builder *builder)
 {
-	sweep_clear(&builder->sweep);
 	int_map_clear(&builder->names);
 	int_map_clear(&builder->owners);
 }
@@ -129,9 +127,8 @@ static struct row_counts count_row(struct sweep *sweep, const struct symd_row *r
 
 /* A line that did not run is added too: to a compiler, 0 means cold and no count means unknown. */
 static void add_row(struct builder *builder, const struct symd_row *row,
-		    const struct symd_answer *answer)
+		    const struct symd_answer *answer, struct row_counts counts)
 {
-	struct row_counts counts = count_row(&builder->sweep, row);
 	builder->weight += (double)counts.weight;
 	if (!has_source(answer))
 		return;
@@ -154,12 +151,14 @@ static void add_row(struct builder *builder, const struct symd_row *row,
 		*owner = node->number;
 }
 
-static int add_rows(void *context, const struct symd_rows *rows, struct symd_error *err)
+static int add_rows(void *context, struct sweep *sweep, const struct symd_rows *rows,
+		    struct symd_error *err)
 {
 	struct builder *builder = context;
 	int_map_reset(&builder->names);
 	for (size_t i = 0; i < rows->count; i++)
-		add_row(builder, &rows->rows[i], &rows->answers[i]);
+		add_row(builder, &rows->rows[i], &rows->answers[i],
+			count_row(sweep, &rows->rows[i]));
 	return profile_check(builder->profile, err);
 }
 
@@ -299,9 +298,6 @@ int build_profile(struct profile *profile, struct input *input, const struct bui
 		  struct symd_error *err)
 {
 	SCOPED(builder) builder = {.profile = profile, .input = input, .options = options};
-	if (!sweep_begin(&builder.sweep, input))
-		return fail_memory(err, "sorting samples");
-
 	int r = detect_flow_sensitivity(&builder, err);
 	if (r < 0 || (r = add_cold_parts(input, err)) < 0 ||
 	    (r = visit_rows(input, add_rows, &builder, err)) < 0 ||
@@ -310,7 +306,7 @@ int build_profile(struct profile *profile, struct input *input, const struct bui
 	if (!options->no_aliases &&
 	    (r = share_with_aliases(profile, input, &builder.owners, err)) < 0)
 		return r;
-	profile_drop_functions(profile, is_ambiguous);
+	profile_drop_functions(profile, &profile->root, is_ambiguous);
 	if (!profile->root.first_child)
 		return fail(err, ENODATA, "only the initializers of %s's variables were sampled",
 			    input->binary);

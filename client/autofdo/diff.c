@@ -1,5 +1,5 @@
-#include "autofdo/diff.h"
-
+/* How far two profiles agree. */
+#include "autofdo/autofdo.h"
 #include "base/text.h"
 #include "render/json.h"
 
@@ -45,14 +45,6 @@ static bool add_side(comparison_array *functions, struct profile *names,
 		functions->items[position].shares[side] = (double)node->count / total;
 	}
 	return true;
-}
-
-static double overlap_of(const comparison_array *functions)
-{
-	double overlap = 0;
-	ARRAY_FOREACH(function, functions)
-		overlap += MIN(function->shares[0], function->shares[1]);
-	return overlap;
 }
 
 /* Keeps those that reach `cutoff` times the hottest in either profile. */
@@ -118,7 +110,10 @@ int profile_diff(const struct profile *first, const struct profile *second, doub
 		return fail_memory(err, "comparing profiles");
 	if (functions.count)
 		qsort(functions.items, functions.count, sizeof(*functions.items), compare_heat);
-	double overlap = overlap_of(&functions);
+
+	double overlap = 0;
+	ARRAY_FOREACH(function, &functions)
+		overlap += MIN(function->shares[0], function->shares[1]);
 	keep_hot(&functions, cutoff);
 	(json ? print_json : print_text)(out, overlap, &functions);
 	return 0;

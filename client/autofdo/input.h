@@ -34,7 +34,14 @@ struct input {
 	range_array functions; /* the symbols that those lie in, by address */
 };
 
+/* Reads the samples, and keeps those that lie in the binary's functions. Fails if too few do, or if
+ * their branches are those of other code. */
+int input_load(struct input *input, struct symd_error *err);
 void input_clear(struct input *input);
+
+/* For input_load(): fills the samples from `perf`. Fails, and says why, if no process of the
+ * recording mapped that very binary. */
+int recording_read(struct input *input, struct symd_error *err);
 
 #define BATCH_PAIRS 2048
 

@@ -9,20 +9,6 @@ static int list_symbols(const struct input *input, const struct symd_symbol **re
 				 input->result, ret, ret_count, err);
 }
 
-static const char *const cold_suffixes[] = {".cold", ".eh"};
-
-/* Each symbol's name with each suffix. NULL when memory ran out. */
-static const char **name_cold_parts(struct arena *arena, const struct symd_symbol *symbols,
-				    size_t count)
-{
-	const char **names = arena_array(arena, count * COUNT_OF(cold_suffixes), sizeof(*names));
-	for (size_t i = 0; names && i < count * COUNT_OF(cold_suffixes); i++)
-		if (!(names[i] = arena_printf(arena, "%s%s", symbols[i % count].name,
-					      cold_suffixes[i / count])))
-			return NULL;
-	return names;
-}
-
 int add_cold_parts(struct input *input, struct symd_error *err)
 {
 	const struct symd_symbol *symbols;
@@ -32,12 +18,16 @@ int add_cold_parts(struct input *input, struct symd_error *err)
 		return r;
 
 	SCOPED(arena) arena = {0};
-	const char **names = name_cold_parts(&arena, symbols, count);
-	if (!names)
-		return fail_memory(err, "looking for cold parts");
+	AUTO_ARRAY(const char *) names = {0};
+	for (size_t i = 0; i < 2 * count; i++) {
+		const char *name =
+			arena_printf(&arena, "%s.%s", symbols[i / 2].name, i % 2 ? "eh" : "cold");
+		if (!name || !array_push(&names, name))
+			return fail_memory(err, "looking for cold parts");
+	}
 	const struct symd_match *matches;
-	r = symd_find(input->module, names, count * COUNT_OF(cold_suffixes), input->result,
-		      &matches, &count, err);
+	r = symd_find(input->module, names.items, names.count, input->result, &matches, &count,
+		      err);
 	if (r < 0)
 		return r;
 

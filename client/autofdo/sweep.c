@@ -7,6 +7,25 @@
 /* The rows of this much code stay in the processor's cache. */
 #define SHARE_SIZE (32 * KIB)
 
+struct edge {
+	uint64_t elf_addr;
+	uint64_t count;
+};
+
+/* Those of one side of the ranges, by address. They end with one at UINT64_MAX. */
+struct edges {
+	struct edge *items;
+	const struct edge *next;
+};
+
+struct sweep {
+	struct edges firsts;
+	struct edges lasts;
+	/* The sum of the ranges that have begun and not ended: exact, so that it falls again. */
+	uint64_t open_low;
+	uint64_t open_carries;
+};
+
 static bool list_edges(struct edges *edges, const struct input *input, bool lasts)
 {
 	size_t count = input->ran.count;
@@ -22,12 +41,7 @@ static bool list_edges(struct edges *edges, const struct input *input, bool last
 	return sort_by_key(edges->items, count, sizeof(*edges->items));
 }
 
-bool sweep_begin(struct sweep *sweep, const struct input *input)
-{
-	return list_edges(&sweep->firsts, input, false) && list_edges(&sweep->lasts, input, true);
-}
-
-void sweep_clear(struct sweep *sweep)
+static void sweep_clear(struct sweep *sweep)
 {
 	free(sweep->firsts.items);
 	free(sweep->lasts.items);
@@ -75,6 +89,10 @@ struct stretch sweep_next(struct sweep *sweep, uint64_t elf_addr, uint64_t row_e
 int visit_rows(const struct input *input, rows_visitor *visit, void *context,
 	       struct symd_error *err)
 {
+	SCOPED(sweep) sweep = {0};
+	if (!list_edges(&sweep.firsts, input, false) || !list_edges(&sweep.lasts, input, true))
+		return fail_memory(err, "sorting samples");
+
 	const struct symd_range *ranges = input->functions.items;
 	for (size_t first = 0, end = 0; first < input->functions.count; first = end) {
 		for (uint64_t size = 0; size < SHARE_SIZE && end < input->functions.count; end++)
@@ -83,7 +101,7 @@ int visit_rows(const struct input *input, rows_visitor *visit, void *context,
 		struct symd_rows rows;
 		int r = symd_list_rows(input->module, ranges + first, end - first, 0, input->result,
 				       &rows, err);
-		if (r < 0 || (r = visit(context, &rows, err)) < 0)
+		if (r < 0 || (r = visit(context, &sweep, &rows, err)) < 0)
 			return r;
 	}
 	return 0;

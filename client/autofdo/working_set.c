@@ -1,7 +1,7 @@
-#include "autofdo/working_set.h"
-
+/* How many bytes of the hottest code it takes to reach each share of the counts. */
 #include <inttypes.h>
 
+#include "autofdo/autofdo.h"
 #include "autofdo/formats/counts.h"
 #include "autofdo/sweep.h"
 #include "base/hash.h"
@@ -10,48 +10,20 @@
 
 #define STEP_COUNT 128
 
-/* All the code that ran equally often. */
-struct level {
-	uint64_t count;
-	uint64_t size;
-};
-
-struct histogram {
-	struct sweep sweep;
-	struct int_map positions; /* in `levels` plus 1, by count */
-	ARRAY(struct level) levels;
-	uint64_t total; /* of the counts of all bytes */
-};
-
-static void histogram_clear(struct histogram *histogram)
+/* `sizes` is an int_map: how many bytes ran so many times. */
+static int add_rows(void *sizes, struct sweep *sweep, const struct symd_rows *rows,
+		    struct symd_error *err)
 {
-	sweep_clear(&histogram->sweep);
-	int_map_clear(&histogram->positions);
-	free(histogram->levels.items);
-}
-
-static bool add_stretch(struct histogram *histogram, struct stretch stretch)
-{
-	uint64_t *position = int_map_at(&histogram->positions, stretch.count);
-	if (!position ||
-	    (!*position && !array_push(&histogram->levels, (struct level){stretch.count, 0})))
-		return false;
-	if (!*position)
-		*position = histogram->levels.count;
-	histogram->levels.items[*position - 1].size += stretch.size;
-	count_add(&histogram->total, multiply_saturating(stretch.count, stretch.size));
-	return true;
-}
-
-static int add_rows(void *context, const struct symd_rows *rows, struct symd_error *err)
-{
-	struct histogram *histogram = context;
 	for (const struct symd_row *row = rows->rows; row < rows->rows + rows->count; row++) {
 		for (uint64_t elf_addr = row->start; elf_addr < row->end;) {
-			struct stretch stretch = sweep_next(&histogram->sweep, elf_addr, row->end);
-			if (stretch.count && !add_stretch(histogram, stretch))
-				return fail_memory(err, "counting bytes");
+			struct stretch stretch = sweep_next(sweep, elf_addr, row->end);
 			elf_addr += stretch.size;
+			if (!stretch.count)
+				continue;
+			uint64_t *size = int_map_at(sizes, stretch.count);
+			if (!size)
+				return fail_memory(err, "counting bytes");
+			*size += stretch.size;
 		}
 	}
 	return 0;
@@ -62,38 +34,42 @@ static uint64_t divide_up(uint64_t a, uint64_t b)
 	return a / b + (a % b != 0);
 }
 
-static void print_step(struct buffer *out, bool json, unsigned step, struct level set)
+static void print_step(struct buffer *out, bool json, unsigned step, uint64_t size, uint64_t count)
 {
 	if (!json) {
 		buffer_printf(out, "%4u %7.2f%% %12" PRIu64 " %14" PRIu64 "\n", step,
-			      100.0 * step / STEP_COUNT, set.size, set.count);
+			      100.0 * step / STEP_COUNT, size, count);
 		return;
 	}
 	json_open(out, NULL, '{');
 	json_number(out, "step", step);
-	json_number(out, "bytes", set.size);
-	json_number(out, "min_count", set.count);
+	json_number(out, "bytes", size);
+	json_number(out, "min_count", count);
 	json_close(out, "}\n");
 }
 
-/* The levels are sorted, so the hottest is the last. */
-static void print_steps(struct buffer *out, bool json, const struct histogram *histogram)
+/* A level is a count and the size of the code that has it. The hottest is the last. */
+static void print_steps(struct buffer *out, bool json, const struct int_map_slot *levels,
+			size_t level_count)
 {
-	uint64_t total = histogram->total, hotter_size = 0, hotter_weight = 0;
+	uint64_t total = 0, hotter_size = 0, hotter_weight = 0;
+	for (size_t i = 0; i < level_count; i++)
+		count_add(&total, multiply_saturating(levels[i].key, levels[i].value));
+
 	unsigned step = 1;
-	for (size_t i = histogram->levels.count; i--;) {
-		struct level level = histogram->levels.items[i];
+	for (size_t i = level_count; i-- && levels[i].key;) {
+		uint64_t count = levels[i].key, level_size = levels[i].value;
 		uint64_t weight =
-			add_saturating(hotter_weight, multiply_saturating(level.count, level.size));
+			add_saturating(hotter_weight, multiply_saturating(count, level_size));
 		for (; step <= STEP_COUNT; step++) {
 			uint64_t goal = total / STEP_COUNT * step +
 					divide_up(total % STEP_COUNT * step, STEP_COUNT);
 			if (goal > weight)
 				break;
-			uint64_t size = hotter_size + divide_up(goal - hotter_weight, level.count);
-			print_step(out, json, step, (struct level){level.count, size});
+			uint64_t size = hotter_size + divide_up(goal - hotter_weight, count);
+			print_step(out, json, step, size, count);
 		}
-		hotter_size += level.size;
+		hotter_size += level_size;
 		hotter_weight = weight;
 	}
 }
@@ -101,17 +77,17 @@ static void print_steps(struct buffer *out, bool json, const struct histogram *h
 int working_set_write(const struct input *input, bool json, struct buffer *out,
 		      struct symd_error *err)
 {
-	SCOPED(histogram) histogram = {0};
-	if (!sweep_begin(&histogram.sweep, input))
-		return fail_memory(err, "sorting samples");
-	int r = visit_rows(input, add_rows, &histogram, err);
+	SCOPED(int_map) sizes = {0};
+	int r = visit_rows(input, add_rows, &sizes, err);
 	if (r < 0)
 		return r;
-	if (!sort_by_key(histogram.levels.items, histogram.levels.count, sizeof(struct level)))
+	/* This ends its use as a map. The empty slots come first. */
+	size_t slot_count = sizes.slots ? (size_t)1 << sizes.bits : 0;
+	if (!sort_by_key(sizes.slots, slot_count, sizeof(*sizes.slots)))
 		return fail_memory(err, "sorting counts");
 
 	if (!json)
 		buffer_printf(out, "%4s %8s %12s %14s\n", "step", "share", "bytes", "min-count");
-	print_steps(out, json, &histogram);
+	print_steps(out, json, sizes.slots, slot_count);
 	return 0;
 }

@@ -9,7 +9,7 @@ install(TARGETS symctl)
 # These have the names of the tools that they stand in for, so they stay off PATH unless asked.
 foreach(program addr2line llvm-symbolizer)
   add_executable(${program} main/${program}.c)
-  target_link_libraries(${program} PRIVATE symd_cli)
+  target_link_libraries(${program} PRIVATE symd_cli symd_elf)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SYMD_HELPER_DIR})
   install(TARGETS ${program} DESTINATION ${SYMD_HELPER_DIR})
 endforeach()

@@ -1,12 +1,8 @@
 #include <stdio.h>
 
-#include "autofdo/builder.h"
-#include "autofdo/diff.h"
+#include "autofdo/autofdo.h"
 #include "autofdo/formats/gcov.h"
 #include "autofdo/formats/llvm_text.h"
-#include "autofdo/load.h"
-#include "autofdo/show.h"
-#include "autofdo/working_set.h"
 #include "base/text.h"
 #include "cli/commands.h"
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/line_reader.h"
 #include "base/text.h"
 
 static void show_indexing(void *console, const char *module_name, unsigned percent_done)
@@ -83,6 +84,31 @@ int cli_open_input(const char *path, struct symd_error *err)
 	int fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
 					: open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	return fd < 0 ? fail_errno(err, "cannot open %s", path) : fd;
+}
+
+static int answer_input(struct cli *cli, query_handler *answer, void *context,
+			struct symd_error *err)
+{
+	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input"};
+	int r;
+	while ((r = line_reader_fill(&reader, err)) > 0) {
+		size_t length;
+		for (char *line; (line = line_reader_next(&reader, &length));)
+			if ((r = answer(context, line, err)) < 0 ||
+			    (r = console_drain(&cli->console, err)) < 0)
+				return r;
+		if ((r = console_flush(&cli->console, err)) < 0)
+			break;
+	}
+	return r;
+}
+
+int answer_queries(struct cli *cli, query_handler *answer, void *context, struct symd_error *err)
+{
+	int r = cli->arg_count ? 0 : answer_input(cli, answer, context, err);
+	for (size_t i = 0; r == 0 && i < cli->arg_count; i++)
+		r = answer(context, cli->args[i], err);
+	return r;
 }
 
 static void cli_clear(struct cli *cli)

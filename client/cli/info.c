@@ -10,18 +10,12 @@
 /* NULL for one that is not listed. */
 static const char *machine_name(uint32_t machine)
 {
-	static const struct {
-		uint32_t machine;
-		const char *name;
-	} names[] = {
-		{EM_X86_64, "x86-64"}, {EM_AARCH64, "aarch64"}, {EM_386, "i386"},
-		{EM_ARM, "arm"},       {EM_RISCV, "riscv"},     {EM_PPC64, "ppc64"},
-		{EM_PPC, "ppc"},       {EM_S390, "s390"},       {EM_MIPS, "mips"},
+	static const char *const names[] = {
+		[EM_X86_64] = "x86-64", [EM_AARCH64] = "aarch64", [EM_386] = "i386",
+		[EM_ARM] = "arm",       [EM_RISCV] = "riscv",     [EM_PPC64] = "ppc64",
+		[EM_PPC] = "ppc",       [EM_S390] = "s390",       [EM_MIPS] = "mips",
 	};
-	for (size_t i = 0; i < COUNT_OF(names); i++)
-		if (names[i].machine == machine)
-			return names[i].name;
-	return NULL;
+	return machine < COUNT_OF(names) ? names[machine] : NULL;
 }
 
 static void print_lines(struct buffer *out, const char *prefix, const char *text)

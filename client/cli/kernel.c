@@ -1,5 +1,4 @@
 #include "cli/commands.h"
-#include "cli/queries.h"
 #include "logs/addresses.h"
 #include "render/json.h"
 #include "render/print.h"

@@ -13,20 +13,16 @@ struct lookup_run {
 	uint32_t address_flags;
 	struct symd_module *module;
 	uint64_t section_start;
-	ARRAY(struct symd_address) batch;
+	struct symd_address batch[BATCH_SIZE];
+	size_t batch_count;
 };
-
-static void lookup_run_clear(struct lookup_run *lookup)
-{
-	free(lookup->batch.items);
-}
 
 static int answer_batch(struct lookup_run *lookup, struct symd_error *err)
 {
 	struct cli *cli = lookup->cli;
-	const struct symd_address *addresses = lookup->batch.items;
-	size_t count = lookup->batch.count;
-	lookup->batch.count = 0;
+	const struct symd_address *addresses = lookup->batch;
+	size_t count = lookup->batch_count;
+	lookup->batch_count = 0;
 
 	const struct symd_answer *answers;
 	int r = symd_symbolize(cli->symd, addresses, count, lookup->symbolize_flags, cli->result,
@@ -47,9 +43,8 @@ static int add_word(struct lookup_run *lookup, struct bytes word, struct symd_er
 	int r = parse_address_word(word, lookup->section_start, lookup->cli->result, &address, err);
 	if (r < 0)
 		return r;
-	if (!array_push(&lookup->batch, address))
-		return fail_memory(err, "reading addresses");
-	return lookup->batch.count < BATCH_SIZE ? 0 : answer_batch(lookup, err);
+	lookup->batch[lookup->batch_count++] = address;
+	return lookup->batch_count < BATCH_SIZE ? 0 : answer_batch(lookup, err);
 }
 
 static int add_words(struct lookup_run *lookup, const char *text, struct symd_error *err)
@@ -125,7 +120,7 @@ static const char *parse_options(struct lookup_run *lookup)
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	SCOPED(lookup_run) lookup = {.cli = cli, .symbolize_flags = SYMD_DEMANGLE};
+	struct lookup_run lookup = {.cli = cli, .symbolize_flags = SYMD_DEMANGLE};
 	const char *section = parse_options(&lookup);
 
 	bool lines_now = !(lookup.symbolize_flags & SYMD_NO_LINES) && !cli->options.timeout_ms;

@@ -12,7 +12,6 @@ void profile_clear(struct profile *profile)
 	interner_clear(&profile->keys);
 	interner_clear(&profile->names);
 	arena_clear(&profile->arena);
-	*profile = (struct profile){0};
 }
 
 int profile_check(const struct profile *profile, struct symd_error *err)
@@ -96,8 +95,8 @@ void profile_merge(struct profile *profile, struct node *node, const struct node
 	}
 }
 
-static void drop_children(const struct profile *profile, struct node *node,
-			  bool (*is_unwanted)(const char *name))
+void profile_drop_functions(const struct profile *profile, struct node *node,
+			    bool (*is_unwanted)(const char *name))
 {
 	for (struct node **link = &node->first_child, *child; (child = *link);) {
 		if (child->kind == NODE_LINE) {
@@ -105,15 +104,10 @@ static void drop_children(const struct profile *profile, struct node *node,
 		} else if (is_unwanted(node_name(profile, child))) {
 			*link = child->next;
 		} else {
-			drop_children(profile, child, is_unwanted);
+			profile_drop_functions(profile, child, is_unwanted);
 			link = &child->next;
 		}
 	}
-}
-
-void profile_drop_functions(struct profile *profile, bool (*is_unwanted)(const char *name))
-{
-	drop_children(profile, &profile->root, is_unwanted);
 }
 
 double profile_total(const struct profile *profile)

@@ -84,8 +84,9 @@ struct merging {
 void profile_merge(struct profile *profile, struct node *node, const struct node *source,
 		   const struct merging *merging);
 
-/* Takes functions and inlined calls out of the tree, for good. The totals around them stay. */
-void profile_drop_functions(struct profile *profile, bool (*is_unwanted)(const char *name));
+/* Takes out functions and inlined calls below `node`, for good. The totals around them stay. */
+void profile_drop_functions(const struct profile *profile, struct node *node,
+			    bool (*is_unwanted)(const char *name));
 
 /* The sum of the functions' totals. */
 double profile_total(const struct profile *profile);

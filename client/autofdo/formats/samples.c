@@ -33,7 +33,6 @@ void samples_clear(struct samples *samples)
 	pair_counts_clear(&samples->ranges);
 	pair_counts_clear(&samples->addresses);
 	pair_counts_clear(&samples->branches);
-	*samples = (struct samples){0};
 }
 
 struct samples_parser {

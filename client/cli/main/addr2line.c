@@ -1,11 +1,10 @@
 /* Stands in for GNU addr2line. docs/drop-ins.md lists what its callers rely on. */
-#include <elf.h>
 #include <inttypes.h>
 
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/options.h"
-#include "cli/queries.h"
+#include "elf/header.h"
 #include "logs/addresses.h"
 
 struct addr2line {
@@ -84,9 +83,8 @@ static int answer_query(void *context, const char *query, struct symd_error *err
 static int address_digits(const char *path)
 {
 	AUTO_CLOSE int fd = open_regular(path);
-	uint8_t ident[EI_NIDENT];
-	bool narrow = fd >= 0 && read(fd, ident, sizeof(ident)) == sizeof(ident) &&
-		      memcmp(ident, ELFMAG, SELFMAG) == 0 && ident[EI_CLASS] == ELFCLASS32;
+	struct elf_file elf;
+	bool narrow = elf_read_header(memory_of_file(&fd), 0, &elf) == 0 && elf.word_size == 4;
 	return narrow ? 8 : 16;
 }
 

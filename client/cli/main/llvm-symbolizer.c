@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/queries.h"
 #include "logs/addresses.h"
 #include "render/json.h"
 
