@@ -4,7 +4,6 @@
 
 #include "base/hash.h"
 #include "daemon/cache/conversion.h"
-#include "daemon/cache/fetcher.h"
 
 /* Backoff keys for the whole bucket: two, since credentials may allow only reading. */
 #define READ_OUTAGE 1
@@ -198,16 +197,6 @@ static uint64_t miss_key(struct bytes build_id, enum part_kind kind,
 	return hash_bytes(facts, sizeof(facts));
 }
 
-/* With nothing to answer from, it is worth looking again soon: a pipeline may be publishing. */
-static void note_miss(struct build *build, uint64_t key, bool has_part)
-{
-	const struct config *config = build->globals->config;
-	counter_add(build->globals, COUNTER_BUCKET_MISSES, 1);
-	backoff_start(&build->globals->backoffs, key,
-		      &(struct symd_error){.code = ENOENT, .message = "not in the bucket"},
-		      has_part ? config->miss_memory_ms : config->outage_memory_ms);
-}
-
 int bucket_consult(struct build *build)
 {
 	struct globals *globals = build->globals;
@@ -234,7 +223,11 @@ int bucket_consult(struct build *build)
 	} else if (build->remote.took_part) {
 		counter_add(globals, COUNTER_BUCKET_HITS, 1);
 	} else {
-		note_miss(build, key, target_best(target));
+		counter_add(globals, COUNTER_BUCKET_MISSES, 1);
+		/* With nothing to answer from, look again soon: a pipeline may be publishing. */
+		backoff_start(&globals->backoffs, key, &(struct symd_error){.code = ENOENT},
+			      target_best(target) ? globals->config->miss_memory_ms
+						  : globals->config->outage_memory_ms);
 	}
 	return 0;
 }

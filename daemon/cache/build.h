@@ -5,7 +5,7 @@
 
 #include "daemon/cache/inputs.h"
 #include "daemon/cache/store.h"
-#include "daemon/common/pool.h"
+#include "daemon/common/loop.h"
 
 /* Fingerprints of the files that a conversion had. The same files would give the same result. */
 struct fingerprints {

@@ -2,23 +2,11 @@
 
 #include "daemon/cache/bucket.h"
 #include "daemon/cache/conversion.h"
-#include "daemon/cache/downloads.h"
 
 #define QUICK_TIMEOUT_MS 5000
 #define QUICK_NICENESS 2
 #define SLOW_NICENESS 10
 #define MAX_TRIES 3
-
-static struct indexer indexer_of(struct build *build, struct build_target *target, uid_t owner)
-{
-	struct indexer indexer = {
-		.inputs = {.config = build->globals->config, .sources = &target->sources},
-		.percent_done = &build->percent_done,
-	};
-	if (owner != SHARED_OWNER)
-		indexer.inputs.offered = build->offered;
-	return indexer;
-}
 
 static uint64_t indexer_timeout_ms(const struct build *build)
 {
@@ -26,8 +14,12 @@ static uint64_t indexer_timeout_ms(const struct build *build)
 	return build->pool == POOL_SLOW ? timeout_ms : MIN(timeout_ms, QUICK_TIMEOUT_MS);
 }
 
-static int start_indexer(struct build *build, struct indexer *indexer)
+static int start_indexer(struct build *build, uid_t owner, struct indexer *indexer)
 {
+	if (owner != SHARED_OWNER)
+		indexer->offered = build->offered;
+	indexer->percent_done = &build->percent_done;
+
 	if (!build->ran_indexer)
 		counter_add(build->globals, COUNTER_JOBS, 1);
 	build->ran_indexer = true;
@@ -62,8 +54,8 @@ static int convert_for(struct build *build, uid_t owner)
 		return r;
 
 	buffer_clear(&target->sources);
-	SCOPED(indexer) indexer = indexer_of(build, target, owner);
-	r = start_indexer(build, &indexer);
+	SCOPED(indexer) indexer = {.sources = &target->sources};
+	r = start_indexer(build, owner, &indexer);
 	struct packet open = {.type = PACKET_OPEN_BUILD_ID, .text = buffer_bytes(&build->build_id)};
 	if (r == 0 && !build->parent)
 		r = indexer_ask(&indexer, &open, NULL, NULL, &build->error);
@@ -179,7 +171,7 @@ static int open_file(struct build *build, struct indexer *indexer)
 		.fds = {file->fd},
 		.fd_count = 1,
 	};
-	int r = inputs_lend(&indexer->inputs, file->fd, false, &build->error);
+	int r = indexer_lend(indexer, file->fd, false, &build->error);
 	if (r == 0)
 		r = indexer_ask(indexer, &open, NULL, &build->build_id, &build->error);
 	if (r < 0)
@@ -203,7 +195,7 @@ static int write_target(struct conversion *conversion, struct indexer *indexer)
 
 	target->tried = take_fingerprints(build, target);
 	target->converted = true;
-	indexer->inputs.sources = &target->sources;
+	indexer->sources = &target->sources;
 	r = conversion_begin(conversion);
 	if (r != 0 || target_is_final(build, target))
 		return r;
@@ -234,8 +226,8 @@ static int identify_for(struct build *build, uid_t owner)
 	buffer_clear(&build->build_id);
 	build_clear_targets(build);
 
-	SCOPED(indexer) indexer = indexer_of(build, &build->targets[0], owner);
-	int r = start_indexer(build, &indexer);
+	SCOPED(indexer) indexer = {.sources = &build->targets[0].sources};
+	int r = start_indexer(build, owner, &indexer);
 	if (r == 0)
 		r = open_file(build, &indexer);
 	return r < 0 ? indexer_stop(&indexer, r, &build->error) : make_targets(build, &indexer);

@@ -11,3 +11,7 @@ int build_part(struct build *build);
 /* Sets the empty build id from the one offered file, and in the same run of the indexer makes those
  * targets that are quick to make. Fails only if the file cannot be identified. */
 int build_identify(struct build *build);
+
+/* A step of build_part(), in downloads.c: downloads what the target lacks. Returns 0 if there is
+ * nothing more to try, or BUILD_MOVED to have the build start over. Fails with ECANCELED. */
+int downloads_fetch_missing(struct build *build);

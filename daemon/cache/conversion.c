@@ -29,17 +29,13 @@ static void consider(struct build *build, const struct part_key *key, struct sto
 	}
 }
 
-/* A build can wait a long time for its pool or its lock. */
-static void drop_if_damaged(struct stored_part **place)
-{
-	if (*place && !stored_part_is_intact(*place))
-		stored_part_assign(place, NULL);
-}
-
 int target_refresh(struct build *build, struct build_target *target, uid_t owner)
 {
-	drop_if_damaged(&target->own);
-	drop_if_damaged(&target->shared);
+	/* A build can wait a long time for its pool or its lock. */
+	if (target->own && !stored_part_is_intact(target->own))
+		stored_part_unref(MOVE(target->own));
+	if (target->shared && !stored_part_is_intact(target->shared))
+		stored_part_unref(MOVE(target->shared));
 
 	struct stored_part **place = place_of(target, owner);
 	struct part_key key = conversion_of(build, target, owner).key;

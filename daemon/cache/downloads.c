@@ -1,12 +1,12 @@
-#include "daemon/cache/downloads.h"
+/* Files from debuginfod. Once the indexer has confirmed its build id, a file lies beside the shared
+ * parts, where it is found like one in a debug directory and counts toward the disk budget. */
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/cache/fetcher.h"
+#include "daemon/cache/builder.h"
 #include "daemon/cache/indexer.h"
 
 #define MAX_ID_SIZE 64 /* that libdebuginfod takes */
@@ -42,18 +42,13 @@ static uint64_t backoff_key(struct bytes id, enum file_role role)
 	return hash_bytes(id.data, id.size) + role;
 }
 
-static bool is_downloaded(const struct config *config, const struct wanted *wanted)
-{
-	SCOPED(buffer) path = {0};
-	store_download_path(config, wanted, &path);
-	return access(buffer_text(&path), F_OK) == 0;
-}
-
 static bool is_worth_asking(struct build *build, const struct wanted *wanted)
 {
 	struct backoffs *backoffs = &build->globals->backoffs;
+	SCOPED(buffer) path = {0};
+	store_download_path(build->globals->config, wanted, &path);
 	return wanted->role <= ROLE_DWZ && wanted->id.size && wanted->id.size <= MAX_ID_SIZE &&
-	       !is_downloaded(build->globals->config, wanted) &&
+	       access(buffer_text(&path), F_OK) < 0 &&
 	       backoff_check(backoffs, backoff_key(wanted->id, wanted->role), NULL) == 0 &&
 	       backoff_check(backoffs, backoff_key(wanted->id, ROLE_COUNT),
 			     &build->remote.outage) == 0;
@@ -98,8 +93,7 @@ static int inspect(struct download *d)
 	SCOPED(buffer) id = {0};
 	SCOPED(buffer) log = {0};
 	atomic_uint percent_done = 0;
-	SCOPED(indexer) indexer = {.inputs = {.config = globals->config, .sources = &log},
-				   .percent_done = &percent_done};
+	SCOPED(indexer) indexer = {.sources = &log, .percent_done = &percent_done};
 	struct packet open = {.type = PACKET_OPEN_FILE, .fds = {fd}, .fd_count = 1};
 	int r = indexer_start(&indexer, globals, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
 			      &d->error);

@@ -1,10 +1,9 @@
-#include "daemon/cache/fetcher.h"
-
 #include <argz.h>
 #include <inttypes.h>
 
 #include "base/io.h"
 #include "base/text.h"
+#include "daemon/cache/helper.h"
 #include "daemon/cache/sweep.h"
 
 #define DEBUGINFOD_STALL_SECONDS "30"

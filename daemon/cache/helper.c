@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/buffer.h"
 #include "base/io.h"
 
 /* Returns 0 or a positive errno. A process group of its own keeps a terminal's Ctrl-C from the

@@ -5,13 +5,18 @@
 #include "daemon/cache/inputs.h"
 
 struct indexer {
-	struct indexer_inputs inputs;
+	struct offered_files offered;
+	struct buffer *sources; /* gets a line for each file that was sought in vain */
 	atomic_uint *percent_done;
-	struct helper helper; /* set by indexer_start() */
+	struct helper helper;         /* set by indexer_start() */
+	ARRAY(struct lent_file) lent; /* starts empty */
 };
 
 int indexer_start(struct indexer *indexer, struct globals *globals, uint64_t timeout_ms,
 		  int niceness, struct symd_error *err);
+
+/* Notes that the indexer was given a file. indexer_clear() closes one that is `owned`. */
+int indexer_lend(struct indexer *indexer, int fd, bool owned, struct symd_error *err);
 
 /* Gives the command's result and appends its text; either pointer may be NULL. Fails as
  * helper_receive() does, or with what the converter reports: ENOENT, ENOEXEC, ENOSPC, or for any

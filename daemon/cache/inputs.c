@@ -1,22 +1,54 @@
 #include "daemon/cache/inputs.h"
 
-#include <sys/stat.h>
+#include <fts.h>
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/cache/debug_dirs.h"
 #include "daemon/cache/store.h"
 
-/* An honest indexer asks for a few of the daemon's files, and for each offered one a few times. */
-#define MAX_LOCAL_FILES 32
-#define MAX_LOANS (1 << 20)
+#define DEBUG_SUFFIX ".debug"
+#define MAX_DWZ_DEPTH 2
 
-void inputs_clear(struct indexer_inputs *inputs)
+/* Debian keeps dwz files in .dwz/TRIPLET/, with no link by build id. */
+static void list_dwz_files(const char *dir, const struct wanted *wanted, struct buffer *paths)
 {
-	ARRAY_FOREACH(file, &inputs->lent)
-		if (file->owned)
-			close(file->fd);
-	free(inputs->lent.items);
+	SCOPED(buffer) root = {0};
+	buffer_printf(&root, "%s/.dwz", dir);
+	char *roots[] = {(char *)buffer_text(&root), NULL};
+	FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+	if (!walk)
+		return;
+
+	for (FTSENT *entry; (entry = fts_read(walk));) {
+		if (entry->fts_level >= MAX_DWZ_DEPTH)
+			fts_set(walk, entry, FTS_SKIP);
+		if (entry->fts_info == FTS_F &&
+		    strcmp(entry->fts_name, basename(wanted->name)) == 0)
+			buffer_append_string(paths, entry->fts_path, entry->fts_pathlen);
+	}
+	fts_close(walk);
+}
+
+bool debug_dirs_list(const struct config *config, const struct wanted *wanted, struct buffer *paths)
+{
+	if (wanted->role > ROLE_DWZ || !wanted->id.size)
+		return true;
+
+	ARRAY_FOREACH(dir, &config->debug_dirs) {
+		build_id_path(paths, *dir, wanted->id);
+		/* The link to the binary has the name of the link to its debug file, less the
+		 * suffix. */
+		if (wanted->role == ROLE_MODULE && !paths->failed)
+			paths->size -= strlen(DEBUG_SUFFIX);
+		buffer_append_char(paths, '\0');
+		if (wanted->role == ROLE_DWZ)
+			list_dwz_files(*dir, wanted, paths);
+	}
+	if (config->debuginfod) {
+		store_download_path(config, wanted, paths);
+		buffer_append_char(paths, '\0');
+	}
+	return !paths->failed;
 }
 
 void sources_add_line(struct buffer *sources, const char *format, ...)
@@ -33,111 +65,6 @@ void sources_add_line(struct buffer *sources, const char *format, ...)
 	if (sources->failed || sources->size > MAX_SOURCES_BYTES ||
 	    memmem(sources->data, start, sources->data + start, sources->size - start))
 		sources->size = start;
-}
-
-static struct file_state file_state_of(int fd)
-{
-	struct stat st;
-	if (fstat(fd, &st) < 0)
-		return (struct file_state){0};
-	return (struct file_state){
-		.stamp = file_stamp(&st),
-		.change = hash_bytes(&st.st_ctim, sizeof(st.st_ctim)),
-		.link_count = st.st_nlink,
-	};
-}
-
-/* A writer can set the modification time back, as reproducible builds do, but not the change time.
- * That also moves when the file is deleted, which does no harm. */
-static bool was_written(struct file_state before, struct file_state after)
-{
-	return after.stamp != before.stamp ||
-	       (after.change != before.change && after.link_count == before.link_count);
-}
-
-int inputs_lend(struct indexer_inputs *inputs, int fd, bool owned, struct symd_error *err)
-{
-	size_t own_count = 0;
-	for (size_t i = 0; owned && i < inputs->lent.count; i++)
-		own_count += inputs->lent.items[i].owned;
-	if (own_count >= MAX_LOCAL_FILES || inputs->lent.count >= MAX_LOANS)
-		return fail(err, E2BIG, "the indexer asked for too many files");
-	struct lent_file file = {.fd = fd, .owned = owned, .state = file_state_of(fd)};
-	return array_push(&inputs->lent, file) ? 0
-					       : fail_memory(err, "finding a file for the indexer");
-}
-
-static bool is_module_or_debug(enum file_role role)
-{
-	return role == ROLE_MODULE || role == ROLE_DEBUG;
-}
-
-/* An unstripped copy of a binary serves as its debug file, and the other way round. */
-static bool may_serve_as(const struct offered_file *file, const struct wanted *wanted)
-{
-	if (is_module_or_debug(wanted->role))
-		return is_module_or_debug(file->role);
-	return file->role == wanted->role &&
-	       (!file->id.size || !wanted->id.size || bytes_equal(file->id, wanted->id));
-}
-
-/* Newest first. Subtracts from `*index` the candidates that it skips. */
-static const struct offered_file *find_offered(const struct indexer_inputs *inputs,
-					       const struct wanted *wanted, uint64_t *index)
-{
-	for (size_t i = inputs->offered.count; i-- > 0;) {
-		if (!may_serve_as(inputs->offered.items[i], wanted))
-			continue;
-		if (*index == 0)
-			return inputs->offered.items[i];
-		--*index;
-	}
-	return NULL;
-}
-
-static int find_local(struct indexer_inputs *inputs, const struct wanted *wanted, uint64_t index,
-		      int *ret_fd, struct buffer *name, struct symd_error *err)
-{
-	SCOPED(buffer) paths = {0};
-	if (!debug_dirs_list(inputs->config, wanted, &paths))
-		return fail_memory(err, "searching the debug directories");
-
-	for (struct cursor c = cursor_over(buffer_bytes(&paths), false); cursor_left(&c);) {
-		const char *path = cursor_string(&c);
-		AUTO_CLOSE int fd = open_regular(path);
-		if (fd == -EMFILE || fd == -ENFILE)
-			return fail(err, -fd, "cannot open %s: %s", path, file_problem(fd));
-		if (fd < 0 && (fd != -ENOENT || wanted->role != ROLE_MODULE))
-			sources_add_line(inputs->sources, "sought %s: %s", path, file_problem(fd));
-		if (fd < 0 || index-- > 0)
-			continue;
-
-		buffer_append_text(name, path);
-		int r = inputs_lend(inputs, fd, true, err);
-		if (r == 0)
-			*ret_fd = MOVE_FD(fd);
-		return r;
-	}
-	return 0;
-}
-
-int inputs_find(struct indexer_inputs *inputs, const struct wanted *wanted, uint64_t index,
-		int *ret_fd, struct buffer *name, struct symd_error *err)
-{
-	const struct offered_file *file = find_offered(inputs, wanted, &index);
-	*ret_fd = file ? file->fd : -1;
-	if (!file)
-		return find_local(inputs, wanted, index, ret_fd, name, err);
-	buffer_append_text(name, file->name);
-	return inputs_lend(inputs, file->fd, false, err);
-}
-
-bool inputs_has_changed(const struct indexer_inputs *inputs)
-{
-	ARRAY_FOREACH(file, &inputs->lent)
-		if (was_written(file->state, file_state_of(file->fd)))
-			return true;
-	return false;
 }
 
 uint64_t fingerprint_offered(struct offered_files files)

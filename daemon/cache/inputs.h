@@ -1,5 +1,5 @@
-/* The files that one run of the indexer may have: those that its user has offered, and those that
- * the daemon finds in its own debug directories. These functions block. */
+/* The files that the indexer may have: those that its user has offered, and those that
+ * the daemon finds in its own debug directories and downloads. These functions block. */
 #pragma once
 
 #include "base/io.h"
@@ -28,38 +28,11 @@ static inline struct wanted wanted_by_id(enum file_role role, struct bytes build
 	return (struct wanted){.role = role, .id = build_id, .name = "", .directory = ""};
 }
 
-struct file_state {
-	uint64_t stamp;
-	uint64_t change;
-	uint64_t link_count;
-};
-
-struct lent_file {
-	int fd;
-	bool owned;
-	struct file_state state; /* when the indexer got it */
-};
-
-struct indexer_inputs {
-	const struct config *config;
-	struct offered_files offered;
-	struct buffer *sources; /* gets a line for each file that was sought in vain */
-
-	ARRAY(struct lent_file) lent; /* starts empty */
-};
-
-void inputs_clear(struct indexer_inputs *inputs);
-
-/* Gives candidate number `index` for a wanted file, as a descriptor that `inputs` keeps, or -1
- * after the last. Appends its name to `name`. */
-int inputs_find(struct indexer_inputs *inputs, const struct wanted *wanted, uint64_t index,
-		int *ret_fd, struct buffer *name, struct symd_error *err);
-
-/* Notes that the indexer was given a file. `inputs` closes one that is `owned`. */
-int inputs_lend(struct indexer_inputs *inputs, int fd, bool owned, struct symd_error *err);
-
-/* Whether any file was written to since the indexer got it. */
-bool inputs_has_changed(const struct indexer_inputs *inputs);
+/* Appends the paths where the daemon may have a file, each with its NUL. They come of the build id
+ * and of what the directories list: no part of any is text that a client or a binary chose. False
+ * when memory ran out. */
+bool debug_dirs_list(const struct config *config, const struct wanted *wanted,
+		     struct buffer *paths);
 
 /* Appends a line to a part's sources, while they have room. */
 PRINTF(2) void sources_add_line(struct buffer *sources, const char *format, ...);

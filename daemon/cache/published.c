@@ -15,14 +15,6 @@ static void published_module_path(const struct config *config, struct bytes buil
 	store_append_id(out, build_id);
 }
 
-/* This spares validating a part each time that a module which lacks a file is looked at again. */
-static bool could_improve_on(int fd, const struct stored_part *known)
-{
-	struct part_header header;
-	return !known || pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
-	       header_improves_on(&header, known->part->header);
-}
-
 int published_open(struct globals *globals, const struct part_key *key,
 		   const struct stored_part *known, struct stored_part **ret,
 		   struct symd_error *err)
@@ -34,7 +26,12 @@ int published_open(struct globals *globals, const struct part_key *key,
 	published_module_path(globals->config, key->build_id, &path);
 	buffer_printf(&path, "/%s", part_kind_name(key->kind));
 	AUTO_CLOSE int fd = open_regular(buffer_text(&path));
-	if (fd == -ENOENT || (fd >= 0 && !could_improve_on(fd, known)))
+	if (fd == -ENOENT)
+		return 0;
+	/* This spares validating it each time that a module which lacks a file is looked at. */
+	struct part_header header;
+	if (fd >= 0 && known && pread(fd, &header, sizeof(header), 0) == sizeof(header) &&
+	    !header_improves_on(&header, known->part->header))
 		return 0;
 
 	int r = fd < 0 ? fail(err, -fd, "cannot open it: %s", file_problem(fd))

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/io.h"
@@ -101,13 +100,6 @@ static char *read_sources(const char *path)
 	return size > 0 ? strndup(text, (size_t)size) : NULL;
 }
 
-static bool is_same_file(int fd, const struct stored_part *known)
-{
-	struct stat st;
-	return known && fstat(fd, &st) == 0 && st.st_dev == known->device &&
-	       st.st_ino == known->inode && stored_part_is_intact(known);
-}
-
 static void set_aside(struct globals *globals, const struct part_key *key, const char *path,
 		      const struct symd_error *err)
 {
@@ -130,7 +122,9 @@ int store_open(struct globals *globals, const struct part_key *key, struct store
 		return fail(err, -fd, "cannot open the cache: %s", file_problem(fd));
 	if (fd < 0)
 		return 0;
-	if (is_same_file(fd, known)) {
+	struct stat st;
+	if (known && fstat(fd, &st) == 0 && st.st_dev == known->device &&
+	    st.st_ino == known->inode && stored_part_is_intact(known)) {
 		*ret = stored_part_ref(known);
 		return 0;
 	}
@@ -152,15 +146,6 @@ void store_note_use(struct globals *globals, const struct part_key *key)
 	SCOPED(buffer) folder = {0};
 	store_module_path(globals->config, key->owner, key->build_id, &folder);
 	utimensat(AT_FDCWD, buffer_text(&folder), NULL, 0);
-}
-
-static int open_lock_file(const struct globals *globals)
-{
-	SCOPED(buffer) path = {0};
-	if (make_directories(store_root_path(globals, "", &path)) < 0)
-		return -1;
-	buffer_append_text(&path, "/lock");
-	return open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 }
 
 /* Owners have separate ranges, so that no choice of build id holds up another user. From the top,
@@ -187,7 +172,10 @@ off_t store_lock_offset(const struct part_key *key)
 static int lock_byte(struct globals *globals, off_t offset, bool may_wait, int *ret_fd,
 		     struct symd_error *err)
 {
-	AUTO_CLOSE int fd = open_lock_file(globals);
+	SCOPED(buffer) path = {0};
+	make_directories(store_root_path(globals, "", &path));
+	buffer_append_text(&path, "/lock");
+	AUTO_CLOSE int fd = open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	struct flock range = {.l_type = F_WRLCK, .l_start = offset, .l_len = 1};
 	unsigned polls = 0;
 

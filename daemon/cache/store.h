@@ -7,7 +7,6 @@
  *   CACHE/v1/lock                     one byte of it is locked for each part that is being built */
 #pragma once
 
-#include "base/buffer.h"
 #include "daemon/cache/stored_part.h"
 #include "daemon/common/globals.h"
 #include "index/wanted.h"

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <time.h>
 

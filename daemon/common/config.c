@@ -18,17 +18,16 @@ struct value_type {
 	bool (*parse)(const char *text, void *field);
 };
 
-static bool parse_text(const char *text, void *field)
-{
-	*(const char **)field = text;
-	return *text;
-}
-
 /* An empty value takes back a default. */
 static bool parse_optional(const char *text, void *field)
 {
 	*(const char **)field = text;
 	return true;
+}
+
+static bool parse_text(const char *text, void *field)
+{
+	return *text && parse_optional(text, field);
 }
 
 /* It shows in messages, so it may hold no password; and keys are made of it without escaping. */

@@ -1,12 +1,34 @@
-/* The event loop, and the pools of threads that work for it. */
+/* The event loop, and the pools of threads that work for it. Call these functions on the loop.
+ * libevent has no thread pool, libuv has one for the whole process, and GLib's cannot limit one
+ * owner's share. */
 #pragma once
 
 #include <event2/event.h>
+#include <sys/queue.h>
 #include <time.h>
 
 #include "base/spin.h"
 #include "daemon/common/config.h"
-#include "daemon/common/pool.h"
+
+/* Each kind of work has its own threads, so that short work never waits behind long work. */
+enum pool_id {
+	POOL_WORKERS, /* large batches */
+	POOL_FILES,   /* whatever touches a client's descriptor */
+	POOL_DISK,    /* reading the cache, with no indexer */
+	POOL_QUICK,   /* the indexer on small inputs, for a few seconds */
+	POOL_SLOW,    /* the indexer on the rest */
+	POOL_BUCKET,  /* these two wait for servers, which fail independently */
+	POOL_DOWNLOAD,
+	POOL_COUNT,
+	POOL_NONE = POOL_COUNT, /* work that is quick enough for the loop */
+};
+
+struct task {
+	void (*run)(struct task *task);  /* on a thread of the pool */
+	void (*done)(struct task *task); /* then on the loop; it may free or resubmit the task */
+	uint64_t owner;                  /* whom it is for */
+	TAILQ_ENTRY(task) link;
+};
 
 /* How a layer reports to the one above it. It runs on the loop. */
 struct callback {
@@ -40,8 +62,9 @@ void loop_clear(struct loop *loop);
 int loop_run(struct loop *loop, struct symd_error *err);
 
 /* Gives the task to a pool. For POOL_NONE, both its halves run before this returns. */
-void loop_submit(struct loop *loop, enum pool_id pool, struct task *task);
+void loop_submit(struct loop *loop, enum pool_id id, struct task *task);
 
+/* Whether `done` has run for every task. */
 bool loop_pools_are_idle(const struct loop *loop);
 
 /* Frees the event, if there is one. */

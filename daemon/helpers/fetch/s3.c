@@ -187,11 +187,6 @@ static int perform(struct s3 *s3, const char *url, int source, int sink, struct 
 	return status_of(s3) == 200 ? 0 : explain_status(s3, status_of(s3), err);
 }
 
-static const char *object_url(struct s3 *s3, const char *key)
-{
-	return arena_printf(&s3->strings, "%s/%s%s", s3->bucket_url, s3->prefix, key);
-}
-
 /* curl 7.88 signs a query as it stands, so it is written in canonical form: sorted and escaped. */
 static const char *listing_url(struct s3 *s3, const char *folder)
 {
@@ -224,19 +219,16 @@ int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd
 	return names->failed ? fail_memory(err, "listing the bucket") : 0;
 }
 
-int s3_get(struct s3 *s3, const char *key, int fd, struct symd_error *err)
+int s3_transfer(struct s3 *s3, const char *key, int source, int sink, struct symd_error *err)
 {
+	struct stat st = {0};
+	if (source >= 0 && fstat(source, &st) < 0)
+		return fail_errno(err, "cannot examine a part");
 	int r = start(s3, err);
-	return r < 0 ? r : perform(s3, object_url(s3, key), -1, fd, err);
-}
-
-int s3_put(struct s3 *s3, const char *key, int fd, struct symd_error *err)
-{
-	struct stat st;
-	int r = fstat(fd, &st) < 0 ? fail_errno(err, "cannot examine a part") : start(s3, err);
 	if (r < 0)
 		return r;
 
 	curl_easy_setopt(s3->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)st.st_size);
-	return perform(s3, object_url(s3, key), fd, -1, err);
+	const char *url = arena_printf(&s3->strings, "%s/%s%s", s3->bucket_url, s3->prefix, key);
+	return perform(s3, url, source, sink, err);
 }
