@@ -162,18 +162,14 @@ ssize_t inbox_receive(struct inbox *inbox, int socket)
 
 int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struct symd_error *err)
 {
-	if (inbox_size(inbox) < FRAME_PREFIX_SIZE)
-		return 0;
-
-	const uint8_t *prefix = inbox->bytes.data + inbox->taken;
-	size_t size = load_u32(prefix);
+	size_t size = inbox_next_frame_size(inbox);
 	if (size > limit)
 		return fail(err, E2BIG, "a frame of %zu bytes is past the limit of %zu", size,
 			    limit);
-	if (inbox_size(inbox) - FRAME_PREFIX_SIZE < size)
+	if (inbox_size(inbox) < FRAME_PREFIX_SIZE + size)
 		return 0;
 
-	*ret = bytes_of(prefix + FRAME_PREFIX_SIZE, size);
+	*ret = bytes_of(inbox->bytes.data + inbox->taken + FRAME_PREFIX_SIZE, size);
 	inbox->taken += FRAME_PREFIX_SIZE + size;
 	return 1;
 }

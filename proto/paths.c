@@ -49,21 +49,6 @@ static int make_absolute(const char *path, char **ret, struct symd_error *err)
 	return path_printf(ret, err, "%s/%.*s", here, length, path);
 }
 
-/* Anyone can create a name in /tmp, so what is there already proves nothing. */
-static int claim_folder(const char *path, struct symd_error *err)
-{
-	struct stat st;
-	if (lstat(path, &st) < 0 &&
-	    ((mkdir(path, 0700) < 0 && errno != EEXIST) || lstat(path, &st) < 0))
-		return fail_errno(err, "cannot create %s", path);
-	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || (st.st_mode & 077))
-		return fail(
-			err, EPERM,
-			"%s is not a directory of this user alone; remove it, or set SYMD_SOCKET",
-			path);
-	return 0;
-}
-
 /* su and sudo can leave another user's XDG_RUNTIME_DIR in the environment. */
 static const char *runtime_dir(void)
 {
@@ -78,9 +63,20 @@ static int in_user_folder(const char *name, char **ret, struct symd_error *err)
 	AUTO_FREE char *folder = NULL;
 	int r = runtime ? path_printf(&folder, err, "%s/symd", runtime)
 			: path_printf(&folder, err, "/tmp/symd-%u", geteuid());
-	if (r == 0)
-		r = claim_folder(folder, err);
-	return r < 0 ? r : path_printf(ret, err, "%s/%s", folder, name);
+	if (r < 0)
+		return r;
+
+	/* Anyone can create a name in /tmp, so what is there already proves nothing. */
+	struct stat st;
+	if (lstat(folder, &st) < 0 &&
+	    ((mkdir(folder, 0700) < 0 && errno != EEXIST) || lstat(folder, &st) < 0))
+		return fail_errno(err, "cannot create %s", folder);
+	if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || (st.st_mode & 077))
+		return fail(
+			err, EPERM,
+			"%s is not a directory of this user alone; remove it, or set SYMD_SOCKET",
+			folder);
+	return path_printf(ret, err, "%s/%s", folder, name);
 }
 
 int paths_cache_dir(const char *chosen, char **ret, struct symd_error *err)

@@ -1,6 +1,7 @@
 /* What lies behind `struct symd_jit`. jit.c keeps the table, and jit_feed.c reads files into it. */
 #pragma once
 
+#include "base/cursor.h"
 #include "libsymd/jit/range_map.h"
 #include "libsymd/modules/result.h"
 
@@ -11,9 +12,39 @@ struct symd_jit {
 
 DEFINE_OWNED(symd_jit, symd_jit_free);
 
-void jit_feed_free(struct jit_feed *feed);
-
 /* Replaces `answer` if a symbol covers the address, with copies in the result's arena. `flags` are
  * enum symd_address_flag. False when memory ran out. */
 bool jit_answer(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flags,
 		struct symd_result *result, struct symd_answer *answer);
+
+/* A file in which a runtime announces its code, read as it grows. */
+struct jit_feed {
+	int fd;
+	char *name;
+	dev_t device;
+	ino_t inode;
+	uint64_t offset;      /* in the file, of the end of `unread` */
+	struct buffer unread; /* from `taken` on */
+	size_t taken;
+	/* Takes one record from the cursor and returns 1; or returns 0 if that is not all there.
+	 * With a record that is later than `until_ns`, it returns FEED_AHEAD. NULL until the format
+	 * shows. */
+	int (*take)(struct jit_feed *feed, struct symd_jit *jit, struct cursor *c,
+		    uint64_t until_ns, struct symd_error *err);
+
+	/* For jitdump. */
+	bool big_endian;
+	bool from_v8;
+	bool has_clock;
+	struct buffer debug_info; /* the last such record, which comes before its code's */
+	ARRAY(struct symd_jit_line) lines;
+};
+
+void jit_feed_free(struct jit_feed *feed);
+
+#define FEED_AHEAD 2
+#define JITDUMP_MAGIC 0x4a695444
+
+/* It sets `take` for the records that follow. */
+int jitdump_take_header(struct jit_feed *feed, struct symd_jit *jit, struct cursor *c,
+			uint64_t until_ns, struct symd_error *err);

@@ -1,9 +1,10 @@
-#include "libsymd/jit/jit_feed.h"
+#include "libsymd/jit/jit.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "base/text.h"
 #include "libsymd/modules/procfs.h"
 
@@ -148,23 +149,22 @@ static int follow(struct symd_jit *jit, int fd, const char *path, uid_t owner,
 		  struct symd_error *err)
 {
 	AUTO_CLOSE int owned = fd;
-	struct file_identity identity;
+	if (fd < 0)
+		return fail(err, -fd, "cannot open %s: %s", path, file_problem(fd));
 	struct stat st;
-	int r = fd < 0 ? fd : file_identify(fd, &identity);
-	if (r < 0)
-		return fail(err, -r, "cannot open %s: %s", path, file_problem(r));
 	if (fstat(fd, &st) < 0 ||
 	    (owner != (uid_t)-1 && st.st_uid != owner && st.st_uid != geteuid() && st.st_uid != 0))
 		return fail(err, EPERM, "%s belongs to another user than its process", path);
 	ARRAY_FOREACH(feed, &jit->feeds)
-		if ((*feed)->identity.device == identity.device &&
-		    (*feed)->identity.inode == identity.inode)
+		if ((*feed)->device == st.st_dev && (*feed)->inode == st.st_ino)
 			return 0;
 
 	OWNED(jit_feed) feed = calloc(1, sizeof(*feed));
 	if (feed)
-		*feed = (struct jit_feed){
-			.fd = MOVE_FD(owned), .name = strdup(path), .identity = identity};
+		*feed = (struct jit_feed){.fd = MOVE_FD(owned),
+					  .name = strdup(path),
+					  .device = st.st_dev,
+					  .inode = st.st_ino};
 	if (!feed || !feed->name || !array_reserve(&jit->feeds, 1))
 		return fail_memory(err, "following dynamic symbols");
 	jit->feeds.items[jit->feeds.count++] = MOVE(feed);

@@ -1,5 +1,5 @@
 /* perf's jitdump format: tools/perf/Documentation/jitdump-specification.txt in Linux. */
-#include "libsymd/jit/jit_feed.h"
+#include "libsymd/jit/jit.h"
 
 #define HEADER_SIZE 40
 #define PREFIX_SIZE 16

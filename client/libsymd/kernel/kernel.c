@@ -7,7 +7,7 @@
 #include "libsymd/modules/locate.h"
 #include "libsymd/modules/procfs.h"
 #include "libsymd/modules/search.h"
-#include "libsymd/queries/batch.h"
+#include "libsymd/queries/query.h"
 
 #define RUNNING_SYMBOLS "/proc/kallsyms"
 #define RUNNING_NOTES "/sys/kernel/notes"
@@ -53,16 +53,11 @@ void symd_kernel_close(struct symd_kernel *public)
 
 /* ---- The list of symbols ---- */
 
-static struct bytes running_build_id(struct kernel_search *s)
-{
-	read_whole_file(RUNNING_NOTES, &s->notes, NULL);
-	return elf_build_id_in_notes(cursor_over(buffer_bytes(&s->notes), false), 4);
-}
-
 /* With no list named, it is the running kernel unless the options speak of another. */
 static bool is_running_kernel(struct kernel_search *s)
 {
-	struct bytes id = running_build_id(s);
+	read_whole_file(RUNNING_NOTES, &s->notes, NULL);
+	struct bytes id = elf_build_id_in_notes(cursor_over(buffer_bytes(&s->notes), false), 4);
 	uname(&s->running);
 	if (s->build_id.size && id.size
 		    ? !bytes_equal(s->build_id, id)

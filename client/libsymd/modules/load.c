@@ -1,7 +1,5 @@
 /* Has the daemon build a module's parts: sends a `load` request with the module's file, looks for
  * the side files that the reply wants, and repeats until the parts are built. */
-#include "base/hash.h"
-#include "libsymd/modules/module.h"
 #include "libsymd/modules/search.h"
 
 #define PROGRESS_INTERVAL_MS 200
@@ -91,12 +89,6 @@ static bool is_pending(const struct load *load)
 	return load->state->status == SYMD__STATUS__STATUS_PENDING;
 }
 
-static bool lacks_file(const struct load *load)
-{
-	return load->state->status == SYMD__STATUS__STATUS_UNKNOWN_MODULE ||
-	       load->state->status == SYMD__STATUS__STATUS_NEEDS_FILE;
-}
-
 /* ---- The module's own file ---- */
 
 /* The file at the module's path has changed, perhaps only in its permissions or links. */
@@ -154,11 +146,7 @@ static int add_side_file(void *context, int fd, const struct wanted *wanted, con
 			return r;
 		keep_first_files(sent, sent->own_count);
 	}
-
-	const char *name = arena_string(loader->load->arena, path, strlen(path));
-	if (!name)
-		return fail_memory(err, "offering a side file");
-	add_file(sent, MOVE_FD(owned), wanted->role, wanted->id, name);
+	add_file(sent, MOVE_FD(owned), wanted->role, wanted->id, path);
 	return 0;
 }
 
@@ -192,7 +180,9 @@ static int find_wanted(struct loader *loader, struct symd_error *err)
 	Symd__File stand_in = SYMD__FILE__INIT;
 	stand_in.role = SYMD__FILE_ROLE__FILE_ROLE_DEBUG;
 	stand_in.id = bytes_to_wire(loader->module->build_id);
-	size_t count = reply->n_wanted + (lacks_file(loader->load) && !loader->sent.own_count);
+	enum symd_status status = (enum symd_status)loader->load->state->status;
+	bool lacks_file = status == SYMD_UNKNOWN_MODULE || status == SYMD_NEEDS_FILE;
+	size_t count = reply->n_wanted + (lacks_file && !loader->sent.own_count);
 
 	struct side_search *search = &loader->search;
 	search->own_fd = loader->sent.own_count ? loader->sent.fds.fds[0] : -1;

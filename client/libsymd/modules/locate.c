@@ -375,20 +375,6 @@ static void load_cached_debug_file(struct file_search *s)
 		note_problem(s, UNLIKELY_PLACE, &problem);
 }
 
-static void try_places(struct file_search *s)
-{
-	bool uses_cache = s->build_id.size && !(s->symd->options.flags & SYMD_NO_SIDE_FILES);
-	if (uses_cache)
-		load_cached_debug_file(s);
-	try_named_binaries(s);
-	try_paths(s);
-	try_vdso(s);
-	if (uses_cache) {
-		try_perf_cache(s, "elf");
-		try_perf_cache(s, "vdso");
-	}
-}
-
 int locate(struct symd *symd, const struct locate_request *request, struct locate_result *ret,
 	   struct symd_error *err)
 {
@@ -405,7 +391,17 @@ int locate(struct symd *symd, const struct locate_request *request, struct locat
 	const struct elf_identity *mapped = s.loaded ? s.loaded->identity : NULL;
 	if (mapped)
 		s.build_id = buffer_bytes(&mapped->build_id);
-	try_places(&s);
+
+	bool uses_cache = s.build_id.size && !(symd->options.flags & SYMD_NO_SIDE_FILES);
+	if (uses_cache)
+		load_cached_debug_file(&s);
+	try_named_binaries(&s);
+	try_paths(&s);
+	try_vdso(&s);
+	if (uses_cache) {
+		try_perf_cache(&s, "elf");
+		try_perf_cache(&s, "vdso");
+	}
 	if (s.failure)
 		return s.failure;
 

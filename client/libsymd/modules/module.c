@@ -95,18 +95,13 @@ static uint32_t existing_parts(const Symd__LoadReply *reply)
 	return parts;
 }
 
-static void note_generation(struct client_module *module, uint64_t generation)
-{
-	if (generation != module->generation)
-		module->mapped = module->up_to_date = 0;
-	module->generation = generation;
-}
-
 /* An index has one status for all its missing parts, so a new one makes the others out of date. */
 static void note_state(struct client_module *module, uint32_t parts, const Symd__ModuleState *state)
 {
 	enum symd_status status = (enum symd_status)state->status;
-	note_generation(module, state->generation);
+	if (state->generation != module->generation)
+		module->mapped = module->up_to_date = 0;
+	module->generation = state->generation;
 	if (status != SYMD_OK || !module->up_to_date) {
 		module->up_to_date &= module->mapped;
 		module->index.status = status < STATUS_COUNT ? status : SYMD_FAILED;
@@ -186,8 +181,17 @@ int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadli
 
 bool module_lend(struct client_module *module, struct symd_result *result)
 {
-	module->index.reason = module->reason.size ? buffer_text(&module->reason) : NULL;
-	return result_hold(result, &module->index);
+	struct symd_module *index = &module->index;
+	if (!array_reserve(&result->parts, PART_KIND_COUNT))
+		return false;
+	for (size_t kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (index->parts[kind])
+			result->parts.items[result->parts.count++] = part_ref(index->parts[kind]);
+
+	const struct buffer *reason = &module->reason;
+	index->reason =
+		reason->size ? arena_string(&result->arena, reason->data, reason->size) : NULL;
+	return index->reason || !reason->size;
 }
 
 bool module_was_lost(struct client_module *module, const Symd__ModuleState *state)

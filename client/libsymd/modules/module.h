@@ -27,7 +27,7 @@ struct client_module {
 	uint64_t recheck_ms; /* ...before this time; 0 if they cannot get better */
 	uint32_t backoff_ms;
 
-	/* See batch.h. */
+	/* See struct batch. */
 	uint64_t batch_serial;
 	uint32_t batch_position;
 };
@@ -61,7 +61,7 @@ static inline bool module_is_prepared(const struct client_module *module, uint32
 int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadline_ms,
 		   struct symd_error *err);
 
-/* Lets `result` point into the module's index. False when memory ran out. */
+/* Lets `result` point into the module's index until it is reset. False when memory ran out. */
 bool module_lend(struct client_module *module, struct symd_result *result);
 
 /* Takes note of the module's state in a reply. Returns whether the daemon lacks what the module was

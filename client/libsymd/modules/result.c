@@ -38,16 +38,3 @@ const uint64_t *symd_result_elf_addrs(const struct symd_result *result,
 {
 	return result->elf_addrs ? result->elf_addrs + (answers - result->first_answer) : NULL;
 }
-
-bool result_hold(struct symd_result *result, struct symd_module *module)
-{
-	if (!array_reserve(&result->parts, PART_KIND_COUNT))
-		return false;
-	for (size_t kind = 0; kind < PART_KIND_COUNT; kind++)
-		if (module->parts[kind])
-			result->parts.items[result->parts.count++] = part_ref(module->parts[kind]);
-	if (!module->reason)
-		return true;
-	module->reason = arena_string(&result->arena, module->reason, strlen(module->reason));
-	return module->reason != NULL;
-}

@@ -22,9 +22,6 @@ struct symd_result {
 /* Every public call that takes a result starts with this. */
 void result_reset(struct symd_result *result);
 
-/* Keeps the parts of `module`, and its reason, until the next reset. False when memory ran out. */
-bool result_hold(struct symd_result *result, struct symd_module *module);
-
 /* A copy of a reply's field as a string, or NULL when memory ran out. */
 static inline const char *result_text(struct symd_result *result, ProtobufCBinaryData field)
 {

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/hash.h"
 #include "base/text.h"
 #include "elf/notes.h"
 
@@ -49,12 +48,6 @@ static const char *reason_to_skip(struct side_search *search, int fd)
 	return is_first_time(search, &identity, sizeof(identity)) ? NULL : "offered already";
 }
 
-static bool remember_debug_file(struct side_search *search, const char *path)
-{
-	const char *copy = arena_string(&search->arena, path, strlen(path));
-	return copy && array_push(&search->debug_files, copy);
-}
-
 static void try_path(struct side_search *search, const char *path)
 {
 	if (search->failure || !is_first_time(search, path, strlen(path)))
@@ -72,10 +65,12 @@ static void try_path(struct side_search *search, const char *path)
 		return;
 
 	search->found_count++;
-	search->failure =
-		wanted->role == ROLE_DEBUG && !remember_debug_file(search, path)
-			? fail_memory(search->err, "looking for side files")
-			: search->found(search->context, MOVE_FD(fd), wanted, path, search->err);
+	const char *copy = arena_string(&search->arena, path, strlen(path));
+	if (!copy || (wanted->role == ROLE_DEBUG && !array_push(&search->debug_files, copy)))
+		search->failure = fail_memory(search->err, "looking for side files");
+	else
+		search->failure =
+			search->found(search->context, MOVE_FD(fd), wanted, copy, search->err);
 }
 
 PRINTF(2) static void try_place(struct side_search *search, const char *format, ...)

@@ -11,7 +11,7 @@
 struct side_search {
 	struct client_module *module;
 	int own_fd; /* of the module's file, borrowed; or -1 */
-	/* Takes the descriptor of a regular ELF file. */
+	/* Takes the descriptor of a regular ELF file. `path` lasts as long as the search. */
 	int (*found)(void *context, int fd, const struct wanted *wanted, const char *path,
 		     struct symd_error *err);
 	void *context;

@@ -19,34 +19,27 @@ typedef ARRAY(uint64_t) address_array;
 
 struct capture {
 	struct snapshot *snapshot;
-	struct snapshot_origin process;
+	struct snapshot_origin *process;
 	const address_array *other_stacks; /* addresses that an earlier snapshot lacked */
-	span_array wanted;
 };
-
-static void capture_clear(struct capture *capture)
-{
-	snapshot_origin_clear(&capture->process);
-	free(capture->wanted.items);
-}
 
 /* ---- While it is stopped ---- */
 
-static bool want_stack(struct capture *capture, uint64_t from)
+static bool want_stack(const struct snapshot *snapshot, uint64_t from, span_array *wanted)
 {
-	const struct region *region = snapshot_find_region(capture->snapshot, from);
+	const struct region *region = snapshot_find_region(snapshot, from);
 	if (!region || !region->writable)
 		return true;
 	uint64_t start = from - MIN(MARGIN_BELOW, from - region->start);
 	uint64_t end = region->end - from <= MAX_OWN_STACK ? region->end : from + HEAP_STACK_COPY;
-	return array_push(&capture->wanted, (struct span){.start = start, .end = end});
+	return array_push(wanted, (struct span){.start = start, .end = end});
 }
 
 static bool copy_block(struct capture *capture, uint64_t start, size_t size)
 {
 	struct snapshot *snapshot = capture->snapshot;
 	uint8_t *copy = arena_alloc(&snapshot->arena, size);
-	struct symd_memory memory = memory_of_file(&capture->process.memory_fd);
+	struct symd_memory memory = memory_of_file(&capture->process->memory_fd);
 	struct memory_block block = {.start = start, .size = size, .copy = copy};
 	return copy &&
 	       (!memory_read(&memory, start, copy, size) || array_push(&snapshot->blocks, block));
@@ -55,14 +48,16 @@ static bool copy_block(struct capture *capture, uint64_t start, size_t size)
 static bool copy_stacks(struct capture *capture)
 {
 	const struct snapshot *snapshot = capture->snapshot;
+	AUTO_FREE span_array wanted = {0};
+	size_t sp = snapshot->arch->sp;
 	bool ok = true;
 	ARRAY_FOREACH(thread, &snapshot->threads)
-		ok = ok && want_stack(capture, thread->registers.values[snapshot->arch->sp]);
+		ok = ok && want_stack(snapshot, thread->registers.values[sp], &wanted);
 	ARRAY_FOREACH(address, capture->other_stacks)
-		ok = ok && want_stack(capture, *address);
+		ok = ok && want_stack(snapshot, *address, &wanted);
 
 	AUTO_FREE span_array pieces = {0};
-	ok = ok && spans_flatten(&capture->wanted, &pieces);
+	ok = ok && spans_flatten(&wanted, &pieces);
 	ARRAY_FOREACH(piece, &pieces)
 		ok = ok && copy_block(capture, piece->start, piece->end - piece->start);
 	return ok;
@@ -90,9 +85,9 @@ static int copy_process(void *context, const tracee_array *tracees, struct symd_
 	const struct tracee *living = tracees->items;
 	while (!tracee_is_held(living))
 		living++;
-	capture->process.live_pid = living->tid;
+	capture->process->live_pid = living->tid;
 
-	int r = process_read(&capture->process, capture->snapshot, err);
+	int r = process_read(capture->process, capture->snapshot, err);
 	for (size_t i = 0; r == 0 && i < tracees->count; i++)
 		r = add_thread(capture, &tracees->items[i], err);
 	if (r == 0 && !copy_stacks(capture))
@@ -120,23 +115,21 @@ static int take(struct symd *symd, uint32_t pid, const address_array *other_stac
 	if (!snapshot)
 		return fail_memory(err, "taking a snapshot");
 
-	SCOPED(capture) capture = {
-		.snapshot = snapshot,
-		.process = {.live_pid = pid, .memory_fd = -1},
-		.other_stacks = other_stacks,
-	};
+	SCOPED(snapshot_origin) process = {.live_pid = pid, .memory_fd = -1};
+	struct capture capture = {
+		.snapshot = snapshot, .process = &process, .other_stacks = other_stacks};
 	int r = tracer_hold(pid, copy_process, &capture, err);
 	if (r < 0)
 		return r;
 
 	snapshot->pid = pid;
-	snapshot->command = read_words(&snapshot->arena, capture.process.live_pid, "cmdline");
+	snapshot->command = read_words(&snapshot->arena, process.live_pid, "cmdline");
 	ARRAY_FOREACH(thread, &snapshot->threads)
 		thread->name = read_words(&snapshot->arena, thread->tid, "comm");
 	snapshot_order_threads(snapshot);
 
-	r = snapshot_list_modules(snapshot, memory_of_file(&capture.process.memory_fd), err);
-	return r < 0 ? r : export_snapshot(symd, MOVE(snapshot), &capture.process, ret, err);
+	r = snapshot_list_modules(snapshot, memory_of_file(&process.memory_fd), err);
+	return r < 0 ? r : export_snapshot(symd, MOVE(snapshot), &process, ret, err);
 }
 
 /* A thread's memory, watched for what it lacks. */

@@ -52,29 +52,22 @@ int proc_failure(uint32_t pid, int r, struct symd_error *err)
 	return fail(err, -r, "cannot read process %u: %s", pid, strerrordesc_np(-r));
 }
 
-static const char *skip_field(const char *at)
-{
-	at += strcspn(at, " ");
-	return at + strspn(at, " ");
-}
-
 /* "START-END PERMISSIONS OFFSET DEVICE INODE PATH". The path points into the line. */
 static struct region parse_region(const char *line)
 {
 	char *at;
 	struct region region = {.start = strtoull(line, &at, 16)};
-	region.end = strtoull(at + (*at == '-'), NULL, 16);
+	region.end = strtoull(at + (*at == '-'), &at, 16);
+	if (strlen(at) < strlen(" rwxp "))
+		return (struct region){0};
 
-	const char *field = skip_field(line);
-	size_t length = strcspn(field, " ");
-	region.writable = memchr(field, 'w', length);
-	region.executable = memchr(field, 'x', length);
-	field = skip_field(field);
-	region.file_offset = strtoull(field, NULL, 16);
-	field = skip_field(skip_field(field));
-	region.inode = strtoull(field, NULL, 10);
-	field = skip_field(field);
-	region.path = *field ? field : NULL;
+	region.writable = at[2] == 'w';
+	region.executable = at[3] == 'x';
+	region.file_offset = strtoull(at + strlen(" rwxp "), &at, 16);
+	at += strspn(at, " ");
+	region.inode = strtoull(at + strcspn(at, " "), &at, 10);
+	at += strspn(at, " ");
+	region.path = *at ? at : NULL;
 	return region;
 }
 

@@ -35,12 +35,6 @@ struct tracer {
 	int result;
 };
 
-static void tracer_clear(struct tracer *tracer)
-{
-	free(tracer->tracees.items);
-	int_map_clear(&tracer->seen);
-}
-
 static long trace(long request, uint32_t tid, uintptr_t addr, uintptr_t data)
 {
 	return syscall(SYS_ptrace, request, (long)tid, addr, data);
@@ -142,6 +136,8 @@ static void *run_tracer(void *context)
 		if (tracee->state == TRACEE_STOPPED)
 			trace(PTRACE_DETACH, tracee->tid, 0, (uintptr_t)tracee->signal);
 	}
+	free(tracer->tracees.items);
+	int_map_clear(&tracer->seen);
 	return NULL;
 }
 
@@ -149,7 +145,7 @@ int tracer_hold(uint32_t pid,
 		int (*visit)(void *context, const tracee_array *tracees, struct symd_error *err),
 		void *context, struct symd_error *err)
 {
-	SCOPED(tracer) tracer = {.pid = pid, .visit = visit, .context = context, .err = err};
+	struct tracer tracer = {.pid = pid, .visit = visit, .context = context, .err = err};
 
 	/* The host program's signal handlers are not to run on our thread. */
 	sigset_t all;

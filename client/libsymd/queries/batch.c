@@ -1,4 +1,4 @@
-#include "libsymd/queries/batch.h"
+#include "libsymd/queries/query.h"
 
 struct batch batch_begin_one(struct symd_module *module, struct symd_result *result)
 {

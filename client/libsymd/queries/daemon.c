@@ -64,22 +64,6 @@ static const char *const *name_parts(const Symd__PartKind *kinds, size_t count, 
 	return names;
 }
 
-static bool describe_cached(const Symd__CachedModule *module, struct arena *arena,
-			    struct symd_cached_module *ret)
-{
-	*ret = (struct symd_cached_module){
-		.build_id = module->build_id.data,
-		.build_id_size = module->build_id.len,
-		.size = module->size,
-		.used_unix_ms = module->used_unix_ms,
-		.parts = name_parts(module->parts, module->n_parts, arena),
-		.damaged = name_parts(module->damaged, module->n_damaged, arena),
-		.shared = module->shared != 0,
-		.uid = module->uid,
-	};
-	return ret->parts && ret->damaged;
-}
-
 int symd_daemon_list_cache(struct symd *symd, uint32_t flags, struct symd_result *result,
 			   const struct symd_cached_module **ret, size_t *ret_count,
 			   struct symd_error *err)
@@ -98,12 +82,26 @@ int symd_daemon_list_cache(struct symd *symd, uint32_t flags, struct symd_result
 	const Symd__ListCacheReply *reply = call.reply->list_cache;
 	struct symd_cached_module *modules =
 		arena_array(&result->arena, reply->n_modules, sizeof(*modules));
-	for (size_t i = 0; modules && i < reply->n_modules; i++)
-		if (!describe_cached(reply->modules[i], &result->arena, &modules[i]))
-			modules = NULL;
+	if (!modules)
+		return fail_memory(err, "listing the cache");
+	for (size_t i = 0; i < reply->n_modules; i++) {
+		const Symd__CachedModule *module = reply->modules[i];
+		modules[i] = (struct symd_cached_module){
+			.build_id = module->build_id.data,
+			.build_id_size = module->build_id.len,
+			.size = module->size,
+			.used_unix_ms = module->used_unix_ms,
+			.parts = name_parts(module->parts, module->n_parts, &result->arena),
+			.damaged = name_parts(module->damaged, module->n_damaged, &result->arena),
+			.shared = module->shared != 0,
+			.uid = module->uid,
+		};
+		if (!modules[i].parts || !modules[i].damaged)
+			return fail_memory(err, "listing the cache");
+	}
 	*ret = modules;
 	*ret_count = reply->n_modules;
-	return modules ? 0 : fail_memory(err, "listing the cache");
+	return 0;
 }
 
 int symd_daemon_stop(struct symd *symd, struct symd_error *err)

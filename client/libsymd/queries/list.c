@@ -46,8 +46,11 @@ static int turn_page(struct listing *listing, struct piece *piece, size_t finish
 }
 
 static int list(const struct query_type *type, struct batch *batch, const struct symd_range *ranges,
-		size_t count, uint32_t flags, struct symd_error *err)
+		size_t count, uint32_t flags, uint32_t parts, struct symd_error *err)
 {
+	if (flags & ~(uint32_t)SYMD_DEMANGLE)
+		return fail(err, EINVAL, "a listing takes no flag but SYMD_DEMANGLE: %#x", flags);
+
 	struct listing *listing = &batch->result->listing;
 	listing->ranges = ranges;
 	listing->range_count = count;
@@ -57,15 +60,8 @@ static int list(const struct query_type *type, struct batch *batch, const struct
 	if (!array_reserve(&listing->symbols, 1) || !array_reserve(&listing->rows, 1))
 		return fail_memory(err, LISTING);
 
-	struct query query = {.batch = batch, .parts = symbolize_parts(flags), .item_count = count};
+	struct query query = {.batch = batch, .parts = parts, .item_count = count};
 	return query_run(type, &query, err);
-}
-
-static int check_flags(uint32_t flags, struct symd_error *err)
-{
-	if (flags & ~(uint32_t)SYMD_DEMANGLE)
-		return fail(err, EINVAL, "a listing takes no flag but SYMD_DEMANGLE: %#x", flags);
-	return 0;
 }
 
 /* ---- Symbols ---- */
@@ -123,8 +119,8 @@ static const struct query_type symbols_type = {
 int batch_list_symbols(struct batch *batch, const struct symd_range *ranges, size_t count,
 		       uint32_t flags, struct symd_error *err)
 {
-	int r = check_flags(flags, err);
-	return r < 0 ? r : list(&symbols_type, batch, ranges, count, flags | SYMD_NO_LINES, err);
+	uint32_t parts = symbolize_parts(flags | SYMD_NO_LINES);
+	return list(&symbols_type, batch, ranges, count, flags, parts, err);
 }
 
 int symd_list_symbols(struct symd_module *module, const struct symd_range *ranges, size_t count,
@@ -187,11 +183,8 @@ int symd_list_rows(struct symd_module *module, const struct symd_range *ranges, 
 		   uint32_t flags, struct symd_result *result, struct symd_rows *ret,
 		   struct symd_error *err)
 {
-	int r = check_flags(flags, err);
-	if (r < 0)
-		return r;
 	struct batch batch = batch_begin_one(module, result);
-	r = list(&rows_type, &batch, ranges, count, 0, err);
+	int r = list(&rows_type, &batch, ranges, count, flags, symbolize_parts(0), err);
 	if (r < 0)
 		return r;
 

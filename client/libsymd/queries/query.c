@@ -178,15 +178,6 @@ static int make_calls(struct batch *batch, struct round *round, struct symd_erro
 	return r;
 }
 
-static int check_only_module(struct client_module *module, const Symd__Reply *reply,
-			     struct symd_error *err)
-{
-	if (reply->n_modules != 1)
-		return fail(err, EPROTO, "the daemon's reply lacks the module's state");
-	enum symd_status status = (enum symd_status)reply->modules[0]->status;
-	return status == SYMD_OK ? 0 : fail_without_part(module, status, err);
-}
-
 static int get_replies(struct query *query, struct round *round, struct symd_error *err)
 {
 	struct batch *batch = query->batch;
@@ -196,9 +187,14 @@ static int get_replies(struct query *query, struct round *round, struct symd_err
 		if (r == 0)
 			r = make_calls(batch, round, err);
 	}
-	if (r == 0 && batch->only_module)
-		r = check_only_module(batch->only_module, round->calls.items[0].reply, err);
-	return r;
+	if (r < 0 || !batch->only_module)
+		return r;
+
+	const Symd__Reply *reply = round->calls.items[0].reply;
+	if (reply->n_modules != 1)
+		return fail(err, EPROTO, "the daemon's reply lacks the module's state");
+	enum symd_status status = (enum symd_status)reply->modules[0]->status;
+	return status == SYMD_OK ? 0 : fail_without_part(batch->only_module, status, err);
 }
 
 int query_ask_daemon(const struct query_type *type, struct query *query, struct symd_error *err)

@@ -10,22 +10,6 @@ struct rules_query {
 	struct symd_rule_answer *answers;
 };
 
-static void export_found(const struct indexed_rule *found, struct symd_rule *storage,
-			 struct symd_rule_answer *answer)
-{
-	bool has_rule = found->rule != UNWIND_NO_RULE;
-	if (has_rule)
-		*storage = indexed_rule_view(found);
-	*answer = (struct symd_rule_answer){
-		.rule = has_rule ? storage : NULL,
-		.start = found->start,
-		.end = found->end,
-		.elf_addr = found->elf_addr,
-		.reason = found->reason,
-		.status = found->status,
-	};
-}
-
 static int answer(struct query *query, struct symd_error *err)
 {
 	const struct rules_query *q = CONTAINER_OF(query, struct rules_query, query);
@@ -38,8 +22,19 @@ static int answer(struct query *query, struct symd_error *err)
 		struct indexed_rule found[BLOCK_SIZE];
 		size_t count = MIN(query->item_count - first, BLOCK_SIZE);
 		index_find_rules(q->addresses + first, count, found);
-		for (size_t i = 0; i < count; i++)
-			export_found(&found[i], &rules[first + i], &q->answers[first + i]);
+		for (size_t i = 0; i < count; i++) {
+			bool has_rule = found[i].rule != UNWIND_NO_RULE;
+			if (has_rule)
+				rules[first + i] = indexed_rule_view(&found[i]);
+			q->answers[first + i] = (struct symd_rule_answer){
+				.rule = has_rule ? &rules[first + i] : NULL,
+				.start = found[i].start,
+				.end = found[i].end,
+				.elf_addr = found[i].elf_addr,
+				.reason = found[i].reason,
+				.status = found[i].status,
+			};
+		}
 	}
 	return 0;
 }

@@ -159,21 +159,6 @@ static bool is_in_module(const struct symd_stack_frame *frame)
 	return frame->mapping && frame->mapping->module;
 }
 
-static size_t list_addresses(const struct stacks_query *q, struct symd_address *addresses)
-{
-	size_t count = 0;
-	for (size_t i = 0; i < q->query.item_count; i++) {
-		const struct symd_stack *stack = &q->stacks[i];
-		for (size_t f = 0; f < stack->frame_count; f++) {
-			const struct symd_stack_frame *frame = &stack->frames[f];
-			if (is_in_module(frame))
-				addresses[count++] = symd_mapping_address(frame->mapping, frame->pc,
-									  frame->flags);
-		}
-	}
-	return count;
-}
-
 /* The result holds an answer, and maybe an ELF address, for each frame that is in a module. This
  * replaces them with one for every frame. False when memory ran out. */
 static bool spread_answers(struct stacks_query *q, size_t frame_count)
@@ -218,8 +203,18 @@ static int symbolize(struct stacks_query *q, uint32_t flags, struct symd_error *
 	if (!addresses)
 		return fail_memory(err, "symbolizing stacks");
 
+	size_t count = 0;
+	for (size_t i = 0; i < q->query.item_count; i++) {
+		const struct symd_stack *stack = &q->stacks[i];
+		for (size_t f = 0; f < stack->frame_count; f++) {
+			const struct symd_stack_frame *frame = &stack->frames[f];
+			if (is_in_module(frame))
+				addresses[count++] = symd_mapping_address(frame->mapping, frame->pc,
+									  frame->flags);
+		}
+	}
+
 	const struct symd_answer *found;
-	size_t count = list_addresses(q, addresses);
 	batch_forget_modules(q->query.batch);
 	int r = batch_symbolize(q->query.batch, addresses, count, flags, &found, err);
 	if (r == 0 && !spread_answers(q, frame_count))

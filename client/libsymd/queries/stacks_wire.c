@@ -74,9 +74,14 @@ static size_t fit_piece(const struct stacks_query *q, struct piece *piece)
 	return mapping_count;
 }
 
-static bool allocate_spaces(Symd__Spaces *spaces, size_t count, size_t mapping_count,
-			    struct arena *arena)
+/* NULL when memory ran out. */
+static struct stacks_piece *allocate_piece(size_t count, size_t mapping_count, struct arena *arena)
 {
+	struct stacks_piece *own = arena_alloc(arena, sizeof(*own));
+	if (!own)
+		return NULL;
+
+	Symd__Spaces *spaces = &own->spaces;
 	*spaces = (Symd__Spaces)SYMD__SPACES__INIT;
 	spaces->machines = arena_array(arena, count, sizeof(*spaces->machines));
 	spaces->mapping_counts = arena_array(arena, count, sizeof(*spaces->mapping_counts));
@@ -84,24 +89,14 @@ static bool allocate_spaces(Symd__Spaces *spaces, size_t count, size_t mapping_c
 	spaces->ends = arena_array(arena, mapping_count, sizeof(*spaces->ends));
 	spaces->file_offsets = arena_array(arena, mapping_count, sizeof(*spaces->file_offsets));
 	spaces->modules = arena_array(arena, mapping_count, sizeof(*spaces->modules));
-	return spaces->machines && spaces->mapping_counts && spaces->starts && spaces->ends &&
-	       spaces->file_offsets && spaces->modules;
-}
-
-/* NULL when memory ran out. */
-static struct stacks_piece *allocate_piece(size_t count, size_t mapping_count, struct arena *arena)
-{
-	struct stacks_piece *own = arena_alloc(arena, sizeof(*own));
-	if (!own)
-		return NULL;
 	own->stacks = (Symd__StackCopies)SYMD__STACK_COPIES__INIT;
 	own->stacks.addresses = arena_array(arena, count, sizeof(*own->stacks.addresses));
 	own->stacks.contents = arena_array(arena, count, sizeof(*own->stacks.contents));
 	own->asked_spaces = arena_array(arena, count, sizeof(struct symd_space *));
 	own->asked_mappings = arena_array(arena, mapping_count, sizeof(struct symd_mapping *));
 	bool ok = own->stacks.addresses && own->stacks.contents && own->asked_spaces &&
-		  own->asked_mappings &&
-		  allocate_spaces(&own->spaces, count, mapping_count, arena) &&
+		  own->asked_mappings && spaces->machines && spaces->mapping_counts &&
+		  spaces->starts && spaces->ends && spaces->file_offsets && spaces->modules &&
 		  registers_reserve(&own->registers, count, SYMD_MAX_REGISTERS, arena);
 	return ok ? own : NULL;
 }

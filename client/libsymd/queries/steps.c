@@ -1,6 +1,6 @@
 /* Single steps, and the registers that they work on. A step runs in this process even when the
  * client does not map: a rule is far smaller than the stack that it reads. */
-#include "libsymd/queries/batch.h"
+#include "libsymd/queries/query.h"
 #include "unwind/rules.h"
 
 const char *symd_register_name(uint32_t machine, unsigned column)

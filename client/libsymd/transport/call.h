@@ -9,7 +9,11 @@ struct fd_list {
 	size_t count;
 };
 
-void fd_list_clear(struct fd_list *list);
+static inline void fd_list_clear(struct fd_list *list)
+{
+	while (list->count)
+		close(list->fds[--list->count]);
+}
 
 /* A request and its reply. Every request can safely be sent twice. */
 struct client_call {
@@ -26,4 +30,9 @@ struct client_call {
 					  .body_case = SYMD__REQUEST__BODY_##kind, __VA_ARGS__}})
 
 /* Fails with the daemon's code and words. */
-int refusal_of(const Symd__Error *error, struct symd_error *err);
+static inline int refusal_of(const Symd__Error *error, struct symd_error *err)
+{
+	int code = error->code > 0 && error->code < 4096 ? (int)error->code : EPROTO;
+	return fail(err, code, "%.*s", (int)MIN(error->message.len, sizeof(err->message)),
+		    error->message.len ? (const char *)error->message.data : "");
+}

@@ -165,21 +165,11 @@ int connection_call(struct connection *connection, struct client_call *calls, si
 	return r;
 }
 
-static const char *chosen_server(const struct symd_options *options)
-{
-	const char *url = options->server_url || options->socket_path
-				  ? options->server_url
-				  : secure_getenv("SYMD_SERVER");
-	return url && *url ? url : NULL;
-}
-
-static int open_server(struct connection *connection, const struct symd_options *options,
+static int open_server(struct connection *connection, const char *url, const char *token,
 		       struct symd_error *err)
 {
-	const char *token =
-		options->server_token ? options->server_token : secure_getenv("SYMD_TOKEN");
-	int r = server_open(chosen_server(options), token, connection->patience_ms,
-			    &connection->server, err);
+	int r = server_open(url, token ? token : secure_getenv("SYMD_TOKEN"),
+			    connection->patience_ms, &connection->server, err);
 	if (r < 0)
 		return r;
 	connection->path = server_url(connection->server);
@@ -198,8 +188,11 @@ int connection_open(struct connection *connection, const struct symd_options *op
 		.greeting = {.max_request_bytes = MAX_REQUEST_BYTES},
 		.next_id = 1,
 	};
-	if (chosen_server(options))
-		return open_server(connection, options, err);
+	const char *url = options->server_url;
+	if (!url && !options->socket_path)
+		url = secure_getenv("SYMD_SERVER");
+	if (url && *url)
+		return open_server(connection, url, options->server_token, err);
 
 	int r = paths_service_socket(options->socket_path, options->cache_dir,
 				     &connection->service_path, err);
@@ -215,11 +208,6 @@ void connection_clear(struct connection *connection)
 	starter_clear(&connection->starter);
 	free(connection->service_path);
 	sender_clear(&connection->sender);
-}
-
-static void wait_readable(int fd, uint32_t timeout_ms)
-{
-	TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)timeout_ms));
 }
 
 int connection_stop_daemon(struct connection *connection, struct symd_error *err)
@@ -246,8 +234,9 @@ int connection_stop_daemon(struct connection *connection, struct symd_error *err
 	Symd__StopRequest stop = SYMD__STOP_REQUEST__INIT;
 	call = CALL(STOP, .stop = &stop);
 	r = exchange(connection, &call, 1, &arena, &(bool){0}, err);
+	struct pollfd end = {process >= 0 ? process : connection->fd, POLLIN, 0};
 	if (r == 0 || r == -ECONNRESET)
-		wait_readable(process >= 0 ? process : connection->fd, PATIENCE_MS);
+		TEMP_FAILURE_RETRY(poll(&end, 1, PATIENCE_MS));
 	disconnect(connection);
 	starter_reap(&connection->starter);
 	return r == -ECONNRESET ? 0 : r;

@@ -31,22 +31,17 @@ static int transfer_failure(const struct connection *connection, ssize_t r, stru
 		    strerrordesc_np((int)-r));
 }
 
-static bool has_unwritten(const struct pipeline *p)
-{
-	return sender_is_busy(&p->connection->sender);
-}
-
 /* Returns 1 if there is something to write. */
 static int pack_next(struct pipeline *p, struct symd_error *err)
 {
-	if (has_unwritten(p))
+	struct connection *connection = p->connection;
+	if (sender_is_busy(&connection->sender))
 		return 1;
 	while (p->packed < p->count && p->calls[p->packed].reply)
 		p->packed++;
 	if (p->packed == p->count || p->in_flight == WINDOW)
 		return 0;
 
-	struct connection *connection = p->connection;
 	struct client_call *call = &p->calls[p->packed];
 	call->request.id = p->first_id + p->packed++;
 	call->request.fd_count = call->offered ? (uint32_t)call->offered->count : 0;
@@ -103,10 +98,11 @@ static int take_reply(struct pipeline *p, struct bytes frame, struct symd_error 
 }
 
 /* The daemon stops reading from a client that does not read, so wait for either direction. */
-static ssize_t wait_for_socket(const struct pipeline *p)
+static ssize_t wait_for_socket(const struct connection *connection)
 {
-	struct pollfd waiting = {p->connection->fd, POLLIN | (has_unwritten(p) ? POLLOUT : 0), 0};
-	int ready = poll(&waiting, 1, (int)p->connection->patience_ms);
+	short events = sender_is_busy(&connection->sender) ? POLLIN | POLLOUT : POLLIN;
+	struct pollfd waiting = {connection->fd, events, 0};
+	int ready = poll(&waiting, 1, (int)connection->patience_ms);
 	if (ready < 0 && errno != EINTR)
 		return -errno;
 	return ready == 0 ? -EAGAIN : 1;
@@ -125,7 +121,7 @@ static int read_replies(struct pipeline *p, struct symd_error *err)
 		spin_until(&connection->spinner, is_readable, connection);
 	ssize_t got = inbox_receive(&connection->inbox, connection->fd);
 	if (got == -EAGAIN && p->count > 1)
-		got = wait_for_socket(p);
+		got = wait_for_socket(connection);
 	if (got == -EAGAIN && p->calls->may_take_long)
 		return 0;
 	if (got <= 0)

@@ -1,11 +1,12 @@
 #include "libsymd/transport/server.h"
 
 #include <ctype.h>
+#include <curl/curl.h>
+#include <dlfcn.h>
 #include <sys/random.h>
 
 #include "base/io.h"
 #include "base/text.h"
-#include "libsymd/transport/libcurl.h"
 #include "proto/routes.h"
 
 /* Enough to keep a replica's workers busy while replies are being read. */
@@ -14,6 +15,19 @@
 #define MAX_TRIES 8
 #define FIRST_PAUSE_MS 25
 #define MAX_RETRY_AFTER_S 10
+#define LIBCURL_SONAME "libcurl.so.4"
+
+/* clang-format off */
+#define LIBCURL_FUNCTIONS(X) \
+	X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_setopt) X(easy_strerror) \
+	X(multi_add_handle) X(multi_cleanup) X(multi_info_read) X(multi_init) X(multi_perform) \
+	X(multi_poll) X(multi_remove_handle) X(slist_append) X(slist_free_all)
+/* clang-format on */
+
+struct libcurl {
+#define LIBCURL_MEMBER(name) TYPEOF(curl_##name) * (name);
+	LIBCURL_FUNCTIONS(LIBCURL_MEMBER)
+};
 
 /* A handle, and the call that it is at. */
 struct http_transfer {
@@ -22,7 +36,6 @@ struct http_transfer {
 	bool is_running;
 	unsigned tries;
 	uint64_t due_ms; /* of the next try */
-	struct buffer url;
 	struct buffer request;
 	struct buffer reply;
 	char problem[CURL_ERROR_SIZE];
@@ -39,6 +52,28 @@ struct server {
 };
 
 /* ---- Opening and closing ---- */
+
+/* Only a client of a server loads it, and it then stays loaded. Linking it and its TLS library
+ * would cost every other program several milliseconds at each start. */
+static int libcurl_load(struct libcurl *ret, struct symd_error *err)
+{
+#define LIBCURL_ROW(name) {"curl_" #name, offsetof(struct libcurl, name)},
+	static const struct {
+		const char *name;
+		size_t offset;
+	} functions[] = {LIBCURL_FUNCTIONS(LIBCURL_ROW)};
+
+	void *library = dlopen(LIBCURL_SONAME, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+	for (size_t i = 0; i < COUNT_OF(functions); i++) {
+		void *function = library ? dlsym(library, functions[i].name) : NULL;
+		if (!function)
+			return fail(err, ELIBACC, "talking to a server needs libcurl: %s",
+				    dlerror());
+		memcpy((char *)ret + functions[i].offset, &function, sizeof(function));
+	}
+	dlclose(library);
+	return 0;
+}
 
 static bool add_header(struct server *server, const char *line)
 {
@@ -121,7 +156,6 @@ void server_close(struct server *server)
 		return;
 	drop_handles(server);
 	for (size_t i = 0; i < WINDOW; i++) {
-		buffer_clear(&server->transfers[i].url);
 		buffer_clear(&server->transfers[i].request);
 		buffer_clear(&server->transfers[i].reply);
 	}
@@ -173,16 +207,17 @@ static int assign(struct server *server, struct http_transfer *t, struct client_
 			    server->url);
 
 	struct bytes module = route_module(&call->request);
-	t->url.size = t->request.size = 0;
-	t->url.failed = t->request.failed = false;
-	buffer_printf(&t->url, "%s/v1%s", server->url, module.size ? "/modules/" : "");
-	text_append_hex(&t->url, module);
-	buffer_printf(&t->url, "/%s", route);
+	SCOPED(buffer) url = {0};
+	buffer_printf(&url, "%s/v1%s", server->url, module.size ? "/modules/" : "");
+	text_append_hex(&url, module);
+	buffer_printf(&url, "/%s", route);
+	t->request.size = 0;
+	t->request.failed = false;
 	int r = frame_append(&t->request, &call->request.base, MAX_REQUEST_BYTES, err);
 	if (r < 0)
 		return r;
-	if (!make_handle(server, t) || t->url.failed ||
-	    server->curl.easy_setopt(t->handle, CURLOPT_URL, buffer_text(&t->url)) != CURLE_OK)
+	if (!make_handle(server, t) || url.failed ||
+	    server->curl.easy_setopt(t->handle, CURLOPT_URL, buffer_text(&url)) != CURLE_OK)
 		return fail_memory(err, "making a request");
 
 	server->curl.easy_setopt(t->handle, CURLOPT_POSTFIELDS,

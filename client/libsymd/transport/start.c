@@ -69,16 +69,6 @@ int starter_reap(struct starter *starter)
 	return status;
 }
 
-/* The shared library's real path, or the program's if this code is part of it. */
-static char *own_path(void)
-{
-	Dl_info info;
-	struct link_map *object;
-	bool shared = dladdr1(daemon_places, &info, (void **)&object, RTLD_DL_LINKMAP) &&
-		      object->l_name[0];
-	return realpath(shared ? object->l_name : "/proc/self/exe", NULL);
-}
-
 /* A program in /tmp must not run what another user has put beside it. */
 static bool is_trusted_program(const char *path, uid_t neighbour)
 {
@@ -90,7 +80,12 @@ static bool is_trusted_program(const char *path, uid_t neighbour)
 /* These two leave a candidate in `path`, and say whether it will do. */
 static bool is_nearby(char path[PATH_MAX])
 {
-	AUTO_FREE char *own = own_path();
+	/* The shared library's real path, or the program's if this code is part of it. */
+	Dl_info info;
+	struct link_map *object;
+	bool shared = dladdr1(daemon_places, &info, (void **)&object, RTLD_DL_LINKMAP) &&
+		      object->l_name[0];
+	AUTO_FREE char *own = realpath(shared ? object->l_name : "/proc/self/exe", NULL);
 	struct stat st;
 	if (!own || stat(own, &st) < 0)
 		return false;
