@@ -29,11 +29,6 @@ struct hasher *hasher_new(void)
 	return hasher;
 }
 
-void hasher_free(struct hasher *hasher)
-{
-	free(hasher);
-}
-
 void hasher_add(struct hasher *hasher, const void *data, size_t size)
 {
 	XXH3_64bits_update(&hasher->state, data, size);

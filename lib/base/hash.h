@@ -9,11 +9,10 @@ uint64_t hash_bytes(const void *data, size_t size);
 /* The 128-bit hash, most significant byte first. */
 void hash_bytes_wide(struct bytes bytes, uint8_t digest[HASH_WIDE_SIZE]);
 
-/* Gives hash_bytes() of all that is added to it. */
+/* Gives hash_bytes() of all that is added to it. Release it with free(). */
 struct hasher;
 struct hasher *hasher_new(void);
-void hasher_free(struct hasher *hasher);
-DEFINE_OWNED(hasher, hasher_free);
+DEFINE_OWNED(hasher, free);
 void hasher_add(struct hasher *hasher, const void *data, size_t size);
 uint64_t hasher_digest(const struct hasher *hasher);
 

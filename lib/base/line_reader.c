@@ -51,7 +51,7 @@ int line_reader_fill(struct line_reader *reader, struct symd_error *err)
 
 	reader->buffer.size += (size_t)got;
 	reader->at_end = got == 0;
-	return got > 0 || (reader->at_end && reader->buffer.size > 0);
+	return reader->buffer.size > 0;
 }
 
 bool line_reader_next_raw(struct line_reader *reader, struct bytes *ret)

@@ -80,6 +80,14 @@ void text_append_escaped(struct buffer *out, const char *text)
 	}
 }
 
+void text_vprintf_escaped(struct buffer *out, const char *format, va_list args)
+{
+	SCOPED(buffer) text = {0};
+	buffer_vprintf(&text, format, args);
+	text_append_escaped(out, buffer_text(&text));
+	out->failed |= text.failed;
+}
+
 static int hex_value(char c)
 {
 	if (c >= '0' && c <= '9')

@@ -15,6 +15,7 @@ void text_append_address(struct buffer *out, uint64_t value);
 void text_append_hex(struct buffer *out, struct bytes bytes);
 /* Writes control characters as \xNN, so that a name cannot forge a line or drive a terminal. */
 void text_append_escaped(struct buffer *out, const char *text);
+VPRINTF(2) void text_vprintf_escaped(struct buffer *out, const char *format, va_list args);
 
 /* Without a byte order mark and the white space at either end, as text from a file may have. */
 struct bytes text_trim(const char *text);

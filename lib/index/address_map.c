@@ -16,10 +16,9 @@ struct map_header {
 	uint32_t bucket_bits;
 };
 
-int address_map_open(struct address_map *map, const struct container *container, const char *id,
-		     struct symd_error *err)
+void address_map_open(struct address_map *map, struct part_reader *reader, const char *id)
 {
-	struct cursor c = cursor_over(container_chunk(container, id), false);
+	struct cursor c = cursor_over(container_chunk(reader->container, id), false);
 	map->region_count = cursor_u32(&c);
 	map->bucket_count = cursor_u32(&c);
 	map->row_count = cursor_u32(&c);
@@ -28,11 +27,9 @@ int address_map_open(struct address_map *map, const struct container *container,
 		(const void *)cursor_bytes(&c, map->region_count * sizeof(*map->regions)).data;
 	map->directory = (const void *)cursor_bytes(&c, ((uint64_t)map->bucket_count + 1) * 4).data;
 	map->keys = cursor_bytes(&c, (uint64_t)map->row_count + ADDRESS_MAP_KEY_GROUP).data;
-	if (c.overrun)
-		return fail_damaged(err, id, "its counts exceed its size");
-	if (map->bucket_bits > MAX_BUCKET_BITS)
-		return fail_damaged(err, id, "its buckets are too large");
-	return 0;
+	part_reader_require(reader, !c.overrun, id, "its counts exceed its size");
+	part_reader_require(reader, map->bucket_bits <= MAX_BUCKET_BITS, id,
+			    "its buckets are too large");
 }
 
 static bool directory_is_sound(const struct address_map *map)

@@ -44,8 +44,7 @@ struct address_probe {
 	uint8_t key;
 };
 
-int address_map_open(struct address_map *map, const struct container *container, const char *id,
-		     struct symd_error *err);
+void address_map_open(struct address_map *map, struct part_reader *reader, const char *id);
 /* After this, no search reads outside the map or gives a row that does not exist. */
 int address_map_validate(const struct address_map *map, const char *id, struct symd_error *err);
 

@@ -67,24 +67,36 @@ struct bytes container_chunk(const struct container *container, const char *id)
 	return (struct bytes){0};
 }
 
-int container_array(const struct container *container, const char *id, size_t item_size,
-		    void *ret_items, size_t *ret_count, struct symd_error *err)
+bool part_reader_require(struct part_reader *reader, bool is_sound, const char *id,
+			 const char *what)
 {
-	struct bytes chunk = container_chunk(container, id);
-	if (chunk.size % item_size)
-		return fail_damaged(err, id, "it ends inside a record");
-	memcpy(ret_items, &chunk.data, sizeof(chunk.data));
-	*ret_count = chunk.size / item_size;
-	return 0;
+	if (!is_sound && !reader->failure)
+		reader->failure = fail_damaged(reader->err, id, what);
+	return is_sound;
 }
 
-int container_strings(const struct container *container, const char *id, struct bytes *ret,
-		      struct symd_error *err)
+const void *part_reader_struct(struct part_reader *reader, const char *id, size_t size)
 {
-	*ret = container_chunk(container, id);
-	if (ret->size == 0)
-		*ret = bytes_of("", 1);
-	if (ret->data[0] != '\0' || ret->data[ret->size - 1] != '\0')
-		return fail_damaged(err, id, "it does not start and end with a NUL");
-	return 0;
+	struct bytes chunk = container_chunk(reader->container, id);
+	part_reader_require(reader, chunk.size >= size, id, "it is missing or too short");
+	return chunk.data;
+}
+
+const void *part_reader_array(struct part_reader *reader, const char *id, size_t item_size,
+			      size_t *ret_count)
+{
+	struct bytes chunk = container_chunk(reader->container, id);
+	part_reader_require(reader, chunk.size % item_size == 0, id, "it ends inside a record");
+	*ret_count = chunk.size / item_size;
+	return chunk.data;
+}
+
+struct bytes part_reader_strings(struct part_reader *reader, const char *id)
+{
+	struct bytes chunk = container_chunk(reader->container, id);
+	if (chunk.size == 0)
+		return bytes_of("", 1);
+	part_reader_require(reader, chunk.data[0] == '\0' && chunk.data[chunk.size - 1] == '\0', id,
+			    "it does not start and end with a NUL");
+	return chunk;
 }

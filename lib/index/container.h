@@ -20,13 +20,25 @@ int container_verify(const struct container *container, struct symd_error *err);
 /* An absent chunk is empty. */
 struct bytes container_chunk(const struct container *container, const char *id);
 
-/* A chunk that is an array of plain structs. `ret_items` points to a pointer to them. */
-int container_array(const struct container *container, const char *id, size_t item_size,
-		    void *ret_items, size_t *ret_count, struct symd_error *err);
+/* Opens a part's chunks. The first failure sticks, so the calls need no checks; but use nothing
+ * that they gave unless `failure` is still 0. */
+struct part_reader {
+	const struct container *container;
+	struct symd_error *err;
+	int failure;
+};
 
+/* Fails, saying `what` of the chunk `id`, unless `is_sound`. Returns `is_sound`. */
+bool part_reader_require(struct part_reader *reader, bool is_sound, const char *id,
+			 const char *what);
+
+/* A chunk that starts with a plain struct of that size. */
+const void *part_reader_struct(struct part_reader *reader, const char *id, size_t size);
+/* A chunk that is an array of plain structs. */
+const void *part_reader_array(struct part_reader *reader, const char *id, size_t item_size,
+			      size_t *ret_count);
 /* A chunk of NUL-terminated strings, in which every offset is therefore a string. */
-int container_strings(const struct container *container, const char *id, struct bytes *ret,
-		      struct symd_error *err);
+struct bytes part_reader_strings(struct part_reader *reader, const char *id);
 
 /* For validators: describes damage to the chunk `id`. */
 #define fail_damaged(err, id, what) fail(err, EBADMSG, "chunk \"%s\": %s", id, what)

@@ -1,10 +1,10 @@
 #include "index/demangled.h"
 
-int demangled_part_open(void *contents, const struct container *container, struct symd_error *err)
+void demangled_part_open(void *contents, struct part_reader *reader)
 {
 	struct demangled_part *part = contents;
-	int r = table_open(&part->names, container, CHUNK_DEMANGLED_NAMES, err);
-	return r < 0 ? r : container_strings(container, CHUNK_STRINGS, &part->strings, err);
+	table_open(&part->names, reader, CHUNK_DEMANGLED_NAMES);
+	part->strings = part_reader_strings(reader, CHUNK_STRINGS);
 }
 
 int demangled_part_validate(const void *contents, struct symd_error *err)

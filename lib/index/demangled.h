@@ -11,7 +11,7 @@ struct demangled_part {
 };
 
 /* For its row in part.c. */
-int demangled_part_open(void *contents, const struct container *container, struct symd_error *err);
+void demangled_part_open(void *contents, struct part_reader *reader);
 int demangled_part_validate(const void *contents, struct symd_error *err);
 
 /* The source name of the parent's item `index`, whose own name is `mangled`. */

@@ -1,22 +1,15 @@
 #include "index/lines.h"
 
-int lines_part_open(void *contents, const struct container *container, struct symd_error *err)
+void lines_part_open(void *contents, struct part_reader *reader)
 {
 	struct lines_part *part = contents;
-	int r = address_map_open(&part->map, container, CHUNK_LINE_MAP, err);
-	if (r >= 0)
-		r = table_open(&part->rows, container, CHUNK_LINE_ROWS, err);
-	if (r >= 0)
-		r = table_open(&part->scopes, container, CHUNK_SCOPES, err);
-	if (r >= 0)
-		r = table_open(&part->functions, container, CHUNK_FUNCTIONS, err);
-	if (r >= 0)
-		r = table_open(&part->positions, container, CHUNK_POSITIONS, err);
-	if (r >= 0)
-		r = container_strings(container, CHUNK_STRINGS, &part->strings, err);
-	if (r >= 0)
-		r = container_strings(container, CHUNK_PATHS, &part->paths, err);
-	return r;
+	address_map_open(&part->map, reader, CHUNK_LINE_MAP);
+	table_open(&part->rows, reader, CHUNK_LINE_ROWS);
+	table_open(&part->scopes, reader, CHUNK_SCOPES);
+	table_open(&part->functions, reader, CHUNK_FUNCTIONS);
+	table_open(&part->positions, reader, CHUNK_POSITIONS);
+	part->strings = part_reader_strings(reader, CHUNK_STRINGS);
+	part->paths = part_reader_strings(reader, CHUNK_PATHS);
 }
 
 /* Every scope is one deeper than its parent, so a chain is as long as its first scope says. */

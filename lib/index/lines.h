@@ -60,5 +60,5 @@ struct lines_part {
 };
 
 /* For its row in part.c. */
-int lines_part_open(void *contents, const struct container *container, struct symd_error *err);
+void lines_part_open(void *contents, struct part_reader *reader);
 int lines_part_validate(const void *contents, struct symd_error *err);

@@ -5,12 +5,12 @@
 
 #include "index/wanted.h"
 
-/* `contents` is the kind's member of the union in struct part. */
+/* `contents` is the kind's member of the union in struct part; they all share one address. */
 static const struct part_type {
 	const char *name;      /* also its file's */
 	enum part_kind parent; /* the kind that a companion belongs to; any other is its own */
 	/* Takes constant time. `contents` then points into the container's mapping. */
-	int (*open)(void *contents, const struct container *container, struct symd_error *err);
+	void (*open)(void *contents, struct part_reader *reader);
 	int (*validate)(const void *contents, struct symd_error *err);
 	/* Where the part keeps the length of its main table, whose first record is no item. */
 	size_t count_offset;
@@ -55,12 +55,6 @@ enum part_kind part_kind_companion(enum part_kind parent)
 	return kind;
 }
 
-/* The members of a union share their address. */
-static void *contents_of(const struct part *part)
-{
-	return (void *)&part->symbols;
-}
-
 static int map_file(int fd, struct bytes *ret, struct symd_error *err)
 {
 	struct stat st;
@@ -87,7 +81,9 @@ static int open_chunks(struct part *part, struct symd_error *err)
 	if (part->build_id.size == 0 || part->build_id.size > BUILD_ID_MAX_SIZE)
 		return fail_damaged(err, CHUNK_BUILD_ID, "it is missing or too long");
 
-	return part_types[part->header->kind].open(contents_of(part), &part->container, err);
+	struct part_reader reader = {.container = &part->container, .err = err};
+	part_types[part->header->kind].open(&part->symbols, &reader);
+	return reader.failure;
 }
 
 int part_open(int fd, struct part **ret, struct symd_error *err)
@@ -123,7 +119,7 @@ int part_validate(const struct part *part, struct symd_error *err)
 	int r = container_verify(&part->container, err);
 	if (r >= 0)
 		r = validate_wanted(part, err);
-	return r < 0 ? r : part_types[part->header->kind].validate(contents_of(part), err);
+	return r < 0 ? r : part_types[part->header->kind].validate(&part->symbols, err);
 }
 
 struct part *part_ref(struct part *part)

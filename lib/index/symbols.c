@@ -2,45 +2,25 @@
 
 #include "base/hash.h"
 
-static int open_layout(struct symbols_part *part, const struct container *container,
-		       struct symd_error *err)
-{
-	struct bytes facts = container_chunk(container, CHUNK_MODULE);
-	if (facts.size < sizeof(*part->facts))
-		return fail_damaged(err, CHUNK_MODULE, "it is missing or too short");
-	part->facts = (const void *)facts.data;
-
-	int r = container_array(container, CHUNK_SEGMENTS, sizeof(*part->segments), &part->segments,
-				&part->segment_count, err);
-	if (r >= 0)
-		r = container_array(container, CHUNK_SECTIONS, sizeof(*part->sections),
-				    &part->sections, &part->section_count, err);
-	if (r >= 0)
-		r = container_array(container, CHUNK_STACK_SIZES, sizeof(*part->stack_sizes),
-				    &part->stack_sizes, &part->stack_size_count, err);
-	return r;
-}
-
-int symbols_part_open(void *contents, const struct container *container, struct symd_error *err)
+void symbols_part_open(void *contents, struct part_reader *reader)
 {
 	struct symbols_part *part = contents;
-	int r = open_layout(part, container, err);
-	if (r >= 0)
-		r = address_map_open(&part->map, container, CHUNK_SYMBOL_MAP, err);
-	if (r >= 0)
-		r = table_open(&part->rows, container, CHUNK_SYMBOL_ROWS, err);
-	if (r >= 0)
-		r = table_open(&part->symbols, container, CHUNK_SYMBOLS, err);
-	if (r >= 0)
-		r = container_array(container, CHUNK_SYMBOL_BASES, sizeof(*part->bases),
-				    &part->bases, &part->base_count, err);
-	if (r >= 0)
-		r = table_open(&part->buckets, container, CHUNK_NAME_BUCKETS, err);
-	if (r >= 0)
-		r = table_open(&part->by_name, container, CHUNK_NAME_ORDER, err);
-	if (r >= 0)
-		r = container_strings(container, CHUNK_STRINGS, &part->strings, err);
-	return r;
+	part->facts = part_reader_struct(reader, CHUNK_MODULE, sizeof(*part->facts));
+	part->segments = part_reader_array(reader, CHUNK_SEGMENTS, sizeof(*part->segments),
+					   &part->segment_count);
+	part->sections = part_reader_array(reader, CHUNK_SECTIONS, sizeof(*part->sections),
+					   &part->section_count);
+	part->stack_sizes = part_reader_array(reader, CHUNK_STACK_SIZES, sizeof(*part->stack_sizes),
+					      &part->stack_size_count);
+
+	address_map_open(&part->map, reader, CHUNK_SYMBOL_MAP);
+	table_open(&part->rows, reader, CHUNK_SYMBOL_ROWS);
+	table_open(&part->symbols, reader, CHUNK_SYMBOLS);
+	part->bases = part_reader_array(reader, CHUNK_SYMBOL_BASES, sizeof(*part->bases),
+					&part->base_count);
+	table_open(&part->buckets, reader, CHUNK_NAME_BUCKETS);
+	table_open(&part->by_name, reader, CHUNK_NAME_ORDER);
+	part->strings = part_reader_strings(reader, CHUNK_STRINGS);
 }
 
 int symbols_part_validate(const void *contents, struct symd_error *err)

@@ -79,7 +79,7 @@ struct symbols_part {
 };
 
 /* For its row in part.c. */
-int symbols_part_open(void *contents, const struct container *container, struct symd_error *err);
+void symbols_part_open(void *contents, struct part_reader *reader);
 int symbols_part_validate(const void *contents, struct symd_error *err);
 
 /* Which of `bucket_count` buckets lists the symbols of that name. */

@@ -10,18 +10,21 @@ struct table_header {
 /* Lets the last field be read with a whole load. */
 #define PADDING 8
 
-int table_open(struct table *table, const struct container *container, const char *id,
-	       struct symd_error *err)
+void table_open(struct table *table, struct part_reader *reader, const char *id)
 {
-	struct bytes chunk = container_chunk(container, id);
+	struct bytes chunk = container_chunk(reader->container, id);
 	const struct table_header *header = (const void *)chunk.data;
-	if (chunk.size < sizeof(*header) + PADDING)
-		return fail_damaged(err, id, "it is missing or has no header");
+	*table = (struct table){0};
+	if (!part_reader_require(reader, chunk.size >= sizeof(*header) + PADDING, id,
+				 "it is missing or has no header"))
+		return;
 
-	*table = (struct table){.records = chunk.data + sizeof(*header), .count = header->count};
+	table->records = chunk.data + sizeof(*header);
+	table->count = header->count;
 	for (unsigned i = 0; i < TABLE_MAX_FIELDS; i++) {
-		if (header->widths[i] > TABLE_MAX_FIELD_BITS)
-			return fail_damaged(err, id, "a field is too wide");
+		if (!part_reader_require(reader, header->widths[i] <= TABLE_MAX_FIELD_BITS, id,
+					 "a field is too wide"))
+			return;
 		table->fields[i].first_bit = table->record_bits;
 		table->fields[i].mask = ((uint64_t)1 << header->widths[i]) - 1;
 		table->record_bits += header->widths[i];
@@ -29,9 +32,8 @@ int table_open(struct table *table, const struct container *container, const cha
 
 	/* Records of no width would let a tiny part keep a validator busy. */
 	uint64_t bits = (uint64_t)table->count * MAX(table->record_bits, 1);
-	if ((bits + 7) / 8 > chunk.size - sizeof(*header) - PADDING)
-		return fail_damaged(err, id, "its record count exceeds its size");
-	return 0;
+	part_reader_require(reader, (bits + 7) / 8 <= chunk.size - sizeof(*header) - PADDING, id,
+			    "its record count exceeds its size");
 }
 
 bool table_all_below(const struct table *table, unsigned field, uint64_t limit)

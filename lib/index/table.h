@@ -4,7 +4,6 @@
 
 #include "index/container.h"
 #include "index/writer.h"
-#include "model/model.h"
 
 #define TABLE_MAX_FIELDS 12
 /* An unaligned 8-byte load holds this many bits wherever in its first byte they start. */
@@ -20,8 +19,7 @@ struct table {
 	} fields[TABLE_MAX_FIELDS];
 };
 
-int table_open(struct table *table, const struct container *container, const char *id,
-	       struct symd_error *err);
+void table_open(struct table *table, struct part_reader *reader, const char *id);
 
 /* A field that the writer did not know reads as 0. */
 static inline uint64_t table_get(const struct table *table, size_t index, unsigned field)

@@ -2,59 +2,37 @@
 
 #include <elf.h>
 
-static int open_target(struct unwind_part *part, const struct container *container,
-		       struct symd_error *err)
+static void open_row_table(struct table *table, const struct address_map *map,
+			   struct part_reader *reader, const char *id)
 {
-	struct bytes chunk = container_chunk(container, CHUNK_UNWIND_TARGET);
-	if (chunk.size < sizeof(part->target))
-		return fail_damaged(err, CHUNK_UNWIND_TARGET, "it is missing or too short");
-	memcpy(&part->target, chunk.data, sizeof(part->target));
-	return container_array(container, CHUNK_SEGMENTS, sizeof(*part->segments), &part->segments,
-			       &part->segment_count, err);
+	table_open(table, reader, id);
+	part_reader_require(reader, table->count == map->row_count, id,
+			    "its count differs from the map's");
 }
 
-static int open_rules(struct unwind_part *part, const struct container *container,
-		      struct symd_error *err)
-{
-	size_t shortcut_count = 0;
-	part->expressions = container_chunk(container, CHUNK_UNWIND_EXPRESSIONS);
-	int r = container_array(container, CHUNK_UNWIND_RULES, sizeof(*part->rules), &part->rules,
-				&part->rule_count, err);
-	if (r >= 0)
-		r = container_array(container, CHUNK_UNWIND_REGISTERS, sizeof(*part->registers),
-				    &part->registers, &part->register_count, err);
-	if (r >= 0)
-		r = container_array(container, CHUNK_UNWIND_SHORTCUTS, sizeof(*part->shortcuts),
-				    &part->shortcuts, &shortcut_count, err);
-	if (r >= 0 && shortcut_count != part->rule_count)
-		return fail_damaged(err, CHUNK_UNWIND_SHORTCUTS, "there is not one for each rule");
-	return r;
-}
-
-static int open_row_table(struct table *table, const struct address_map *map,
-			  const struct container *container, const char *id, struct symd_error *err)
-{
-	int r = table_open(table, container, id, err);
-	if (r >= 0 && table->count != map->row_count)
-		return fail_damaged(err, id, "its count differs from the map's");
-	return r;
-}
-
-int unwind_part_open(void *contents, const struct container *container, struct symd_error *err)
+void unwind_part_open(void *contents, struct part_reader *reader)
 {
 	struct unwind_part *part = contents;
-	*part = (struct unwind_part){0};
-	int r = open_target(part, container, err);
-	if (r >= 0)
-		r = open_rules(part, container, err);
-	if (r >= 0)
-		r = address_map_open(&part->map, container, CHUNK_UNWIND_MAP, err);
-	if (r >= 0)
-		r = open_row_table(&part->rows, &part->map, container, CHUNK_UNWIND_ROWS, err);
-	if (r >= 0)
-		r = open_row_table(&part->buckets, &part->map, container, CHUNK_UNWIND_BUCKETS,
-				   err);
-	return r;
+	const void *target = part_reader_struct(reader, CHUNK_UNWIND_TARGET, sizeof(part->target));
+	if (!reader->failure)
+		memcpy(&part->target, target, sizeof(part->target));
+	part->segments = part_reader_array(reader, CHUNK_SEGMENTS, sizeof(*part->segments),
+					   &part->segment_count);
+
+	size_t shortcut_count;
+	part->expressions = container_chunk(reader->container, CHUNK_UNWIND_EXPRESSIONS);
+	part->rules = part_reader_array(reader, CHUNK_UNWIND_RULES, sizeof(*part->rules),
+					&part->rule_count);
+	part->registers = part_reader_array(reader, CHUNK_UNWIND_REGISTERS,
+					    sizeof(*part->registers), &part->register_count);
+	part->shortcuts = part_reader_array(reader, CHUNK_UNWIND_SHORTCUTS,
+					    sizeof(*part->shortcuts), &shortcut_count);
+	part_reader_require(reader, shortcut_count == part->rule_count, CHUNK_UNWIND_SHORTCUTS,
+			    "there is not one for each rule");
+
+	address_map_open(&part->map, reader, CHUNK_UNWIND_MAP);
+	open_row_table(&part->rows, &part->map, reader, CHUNK_UNWIND_ROWS);
+	open_row_table(&part->buckets, &part->map, reader, CHUNK_UNWIND_BUCKETS);
 }
 
 bool register_rule_is_sound(const struct symd_register_rule *rule, size_t expression_bytes)
@@ -65,29 +43,25 @@ bool register_rule_is_sound(const struct symd_register_rule *rule, size_t expres
 			  rule->expression_size);
 }
 
-static int validate_rule(const struct unwind_part *part, const struct stored_rule *rule,
-			 struct symd_error *err)
-{
-	if (rule->register_count > UNWIND_MAX_COLUMNS ||
-	    !bytes_hold(bytes_of(NULL, part->register_count), rule->first_register,
-			rule->register_count))
-		return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's registers do not exist");
-	if (!register_rule_is_sound(&rule->cfa, part->expressions.size))
-		return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's CFA is malformed");
-	if (rule->source >= RULE_SOURCE_COUNT)
-		return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's source is unknown");
-	return 0;
-}
-
 int unwind_part_validate(const void *contents, struct symd_error *err)
 {
 	const struct unwind_part *part = contents;
 	int r = address_map_validate(&part->map, CHUNK_UNWIND_MAP, err);
-	for (size_t i = 0; r >= 0 && i < part->rule_count; i++)
-		r = validate_rule(part, &part->rules[i], err);
 	if (r < 0)
 		return r;
 
+	for (size_t i = 0; i < part->rule_count; i++) {
+		const struct stored_rule *rule = &part->rules[i];
+		if (rule->register_count > UNWIND_MAX_COLUMNS ||
+		    !bytes_hold(bytes_of(NULL, part->register_count), rule->first_register,
+				rule->register_count))
+			return fail_damaged(err, CHUNK_UNWIND_RULES,
+					    "a rule's registers do not exist");
+		if (!register_rule_is_sound(&rule->cfa, part->expressions.size))
+			return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's CFA is malformed");
+		if (rule->source >= RULE_SOURCE_COUNT)
+			return fail_damaged(err, CHUNK_UNWIND_RULES, "a rule's source is unknown");
+	}
 	for (size_t i = 0; i < part->register_count; i++)
 		if (!register_rule_is_sound(&part->registers[i], part->expressions.size))
 			return fail_damaged(err, CHUNK_UNWIND_REGISTERS, "a rule is malformed");

@@ -76,7 +76,7 @@ struct unwind_part {
 };
 
 /* For its row in part.c. */
-int unwind_part_open(void *contents, const struct container *container, struct symd_error *err);
+void unwind_part_open(void *contents, struct part_reader *reader);
 int unwind_part_validate(const void *contents, struct symd_error *err);
 
 static inline uint32_t unwind_part_row_rule(const struct unwind_part *part, uint32_t row)

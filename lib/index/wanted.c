@@ -1,7 +1,5 @@
 #include "index/wanted.h"
 
-#include "base/text.h"
-
 void wanted_encode(struct buffer *out, const struct wanted *wanted)
 {
 	uint32_t head[] = {wanted->role, (uint32_t)wanted->id.size};

@@ -56,7 +56,7 @@ void part_writer_clear(struct part_writer *writer)
 {
 	buffer_clear(&writer->notes);
 	buffer_clear(&writer->wanted);
-	hasher_free(MOVE(writer->hasher));
+	free(MOVE(writer->hasher));
 }
 
 void part_writer_begin(struct part_writer *writer, const char *id)
@@ -92,14 +92,11 @@ void part_writer_note(struct part_writer *writer, const char *format, ...)
 	if (++writer->note_count > MAX_NOTES)
 		return;
 
-	SCOPED(buffer) note = {0};
 	va_list args;
 	va_start(args, format);
-	buffer_vprintf(&note, format, args);
+	text_vprintf_escaped(&writer->notes, format, args);
 	va_end(args);
-	text_append_escaped(&writer->notes, buffer_text(&note));
 	buffer_append_char(&writer->notes, '\n');
-	writer->notes.failed |= note.failed;
 }
 
 void part_writer_want(struct part_writer *writer, const struct wanted *wanted)

@@ -7,7 +7,6 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "render/print.h"
 
 #define ERASE_LINE "\r\033[K"
 
@@ -17,7 +16,7 @@ void console_warn(struct console *console, const char *format, ...)
 	buffer_printf(&line, "%s: ", console->name);
 	va_list args;
 	va_start(args, format);
-	vprint_escaped(&line, format, args);
+	text_vprintf_escaped(&line, format, args);
 	va_end(args);
 	console_progress_end(console);
 	fprintf(stderr, "%s\n", buffer_text(&line));
@@ -32,7 +31,7 @@ void console_progress(struct console *console, const char *format, ...)
 	SCOPED(buffer) line = {0};
 	va_list args;
 	va_start(args, format);
-	vprint_escaped(&line, format, args);
+	text_vprintf_escaped(&line, format, args);
 	va_end(args);
 	/* A line that wraps could not be erased. */
 	fprintf(stderr, ERASE_LINE "%.*s", (window.ws_col ? window.ws_col : 80) - 1,

@@ -2,19 +2,11 @@
 
 #include "render/answer.h"
 
-void vprint_escaped(struct buffer *out, const char *format, va_list args)
-{
-	SCOPED(buffer) text = {0};
-	buffer_vprintf(&text, format, args);
-	text_append_escaped(out, buffer_text(&text));
-	out->failed |= text.failed;
-}
-
 void print_line(struct buffer *out, const char *format, ...)
 {
 	va_list args;
 	va_start(args, format);
-	vprint_escaped(out, format, args);
+	text_vprintf_escaped(out, format, args);
 	va_end(args);
 	buffer_append_char(out, '\n');
 }

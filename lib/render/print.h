@@ -4,8 +4,7 @@
 #include "base/buffer.h"
 #include "model/model.h"
 
-/* As buffer_printf(), with control characters escaped. print_line() adds a newline. */
-VPRINTF(2) void vprint_escaped(struct buffer *out, const char *format, va_list args);
+/* As buffer_printf(), with control characters escaped, and a newline. */
 PRINTF(2) void print_line(struct buffer *out, const char *format, ...);
 
 /* These take strings that end with NULL. `before` is printed only if there are any. */

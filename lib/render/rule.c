@@ -1,9 +1,9 @@
 #include "render/rule.h"
 
+#include <dwarf.h>
 #include <inttypes.h>
 
-#include "unwind/arch.h"
-#include "unwind/instruction.h"
+#include "unwind/expression.h"
 
 /* Such as "rbp"; "reg17" for one that has no name. */
 static void print_register(struct buffer *out, uint32_t machine, uint64_t column)
@@ -19,10 +19,10 @@ static void print_register(struct buffer *out, uint32_t machine, uint64_t column
 static void print_instruction(struct buffer *out, uint32_t machine, struct instruction instruction)
 {
 	uint8_t opcode = instruction.opcode;
-	if (opcode == OP_BREGX) {
+	if (opcode == DW_OP_bregx) {
 		print_register(out, machine, instruction.column);
 		buffer_printf(out, "%+" PRId64, (int64_t)instruction.operand);
-	} else if (opcode == OP_CONSTS) {
+	} else if (opcode == DW_OP_consts) {
 		buffer_printf(out, "%" PRId64, (int64_t)instruction.operand);
 	} else if (!instruction_name(opcode)) {
 		buffer_printf(out, "op%#x", opcode);

@@ -32,26 +32,14 @@ struct core {
 	uint64_t headers_addr; /* the program's */
 	uint64_t vdso_addr;
 	bool has_siginfo;
-	region_array files; /* from NT_FILE */
+	region_array *files; /* from NT_FILE */
 };
-
-static void core_clear(struct core *core)
-{
-	free(core->files.items);
-}
 
 /* ---- Notes ---- */
 
-static struct cursor field_at(struct bytes body, size_t offset)
-{
-	struct cursor c = cursor_over(body, false);
-	cursor_skip(&c, offset);
-	return c;
-}
-
 static uint64_t number_at(struct bytes body, size_t offset, size_t size)
 {
-	struct cursor c = field_at(body, offset);
+	struct cursor c = cursor_from(body, offset, false);
 	return cursor_uint(&c, size);
 }
 
@@ -60,7 +48,7 @@ static uint64_t number_at(struct bytes body, size_t offset, size_t size)
 static bool read_status(struct core *core, struct bytes body)
 {
 	struct snapshot *snapshot = core->snapshot;
-	struct cursor c = field_at(body, core->layout->status_registers);
+	struct cursor c = cursor_from(body, core->layout->status_registers, false);
 	struct snapshot_thread thread = {
 		.tid = (uint32_t)number_at(body, core->layout->status_tid, 4)};
 	if (!arch_import_registers(snapshot->arch, LAYOUT_THREAD, UINT64_MAX,
@@ -79,7 +67,7 @@ static bool read_status(struct core *core, struct bytes body)
 static bool read_process_info(struct core *core, struct bytes body)
 {
 	struct snapshot *snapshot = core->snapshot;
-	struct cursor c = field_at(body, core->layout->info_arguments);
+	struct cursor c = cursor_from(body, core->layout->info_arguments, false);
 	const char *arguments = (const char *)c.at;
 	size_t length = strnlen(arguments, MIN(cursor_left(&c), PSARGS_SIZE));
 	while (length && arguments[length - 1] == ' ')
@@ -141,7 +129,7 @@ static bool read_files(struct core *core, struct bytes body)
 		if (names.overrun || region.start >= region.end)
 			continue;
 		region.path = arena_string(&core->snapshot->arena, path, strlen(path));
-		if (!region.path || !array_push(&core->files, region))
+		if (!region.path || !array_push(core->files, region))
 			return false;
 	}
 	return true;
@@ -273,28 +261,16 @@ static bool name_regions(struct snapshot *snapshot, region_array *files)
 	return sort_regions(&snapshot->regions);
 }
 
-static int warn_of_gaps(const struct core *core, struct symd_error *err)
-{
-	struct snapshot *snapshot = core->snapshot;
-	int r = 0;
-	if (snapshot->truncated)
-		r = snapshot_warn(snapshot, err,
-				  "the core is truncated: it has %" PRIu64 " of %" PRIu64 " bytes",
-				  core->file_size, core->whole_size);
-	if (r == 0 && snapshot->lacks_paths)
-		r = snapshot_warn(snapshot, err, "the core does not say which files were mapped");
-	return r;
-}
-
 int core_read(struct snapshot *snapshot, uint64_t file_size, struct symd_error *err)
 {
-	SCOPED(core) core = {.snapshot = snapshot, .file_size = file_size};
+	AUTO_FREE region_array files = {0};
+	struct core core = {.snapshot = snapshot, .file_size = file_size, .files = &files};
 	int r = read_segments(&core, err);
 	if (r < 0)
 		return r;
 	if (!sort_by_key(snapshot->blocks.items, snapshot->blocks.count,
 			 sizeof(struct memory_block)) ||
-	    !name_regions(snapshot, &core.files))
+	    !name_regions(snapshot, &files))
 		return fail_memory(err, "reading a core's segments");
 	struct region *vdso =
 		core.vdso_addr ? snapshot_find_region(snapshot, core.vdso_addr) : NULL;
@@ -303,11 +279,17 @@ int core_read(struct snapshot *snapshot, uint64_t file_size, struct symd_error *
 
 	struct symd_memory memory = snapshot_memory(snapshot);
 	snapshot->truncated = core.whole_size > file_size;
-	snapshot->lacks_paths = core.files.count == 0;
+	snapshot->lacks_paths = files.count == 0;
 	/* coredump_filter keeps the headers of all files or of none. */
 	snapshot->has_elf_headers =
 		!snapshot->truncated && memory_read(&memory, core.headers_addr, &(uint8_t){0}, 1);
-	r = warn_of_gaps(&core, err);
+
+	if (snapshot->truncated)
+		r = snapshot_warn(snapshot, err,
+				  "the core is truncated: it has %" PRIu64 " of %" PRIu64 " bytes",
+				  file_size, core.whole_size);
+	if (r == 0 && snapshot->lacks_paths)
+		r = snapshot_warn(snapshot, err, "the core does not say which files were mapped");
 	return r < 0 ? r : snapshot_list_modules(snapshot, memory, err);
 }
 

@@ -4,7 +4,6 @@
 #include "index/unwind.h"
 
 #define ARCH_NO_REGISTER UINT8_MAX
-/* In a register_layout. */
 #define LAYOUT_PC (UINT8_MAX - 1)
 
 #define REGISTER_BIT(column) ((uint64_t)1 << (column))

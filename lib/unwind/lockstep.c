@@ -319,22 +319,19 @@ static bool start_lane(struct lane *lane, const struct code_sample *sample)
 	return true;
 }
 
-static void prefetch_samples(const struct code_sample *samples, size_t count)
-{
-	for (const struct code_sample *sample = samples; sample < samples + count; sample++) {
-		PREFETCH(sample->registers);
-		PREFETCH(&sample->registers->values[sample->space->arch->sp]);
-	}
-}
-
 static bool walk_group(struct lockstep *lockstep, const struct stack_batch *batch, size_t first,
 		       size_t count)
 {
+	const struct code_sample *samples = batch->samples + first;
+	for (size_t i = 0; i < count; i++) {
+		PREFETCH(samples[i].registers);
+		PREFETCH(&samples[i].registers->values[samples[i].space->arch->sp]);
+	}
+
 	struct lane_list going;
 	going.count = 0;
-	prefetch_samples(batch->samples + first, count);
 	for (size_t i = 0; i < count; i++)
-		if (start_lane(&lockstep->lanes[i], &batch->samples[first + i]))
+		if (start_lane(&lockstep->lanes[i], &samples[i]))
 			going.items[going.count++] = &lockstep->lanes[i];
 	while (going.count) {
 		run_round(lockstep, &going);

@@ -98,8 +98,9 @@ enum symd_stop step_by_answer(struct thread *thread, enum symd_status status,
 
 const char *rules_reason(const struct symd_module *module, enum symd_status status)
 {
-	const char *reason = NULL;
-	if (status != SYMD_OK && status != SYMD_OUTSIDE_MODULE && module->status == status)
-		index_lacks_part(module, &reason);
-	return reason || status != SYMD_NEEDS_FILE ? reason : RULES_LACK_BINARY;
+	if (status == SYMD_OK || status == SYMD_OUTSIDE_MODULE)
+		return NULL;
+	if (module->status == status && module->reason)
+		return module->reason;
+	return status == SYMD_NEEDS_FILE ? RULES_LACK_BINARY : NULL;
 }

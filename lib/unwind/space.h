@@ -56,14 +56,6 @@ static inline const struct code_mapping *code_space_open(const struct code_space
 	return &space->mappings[index];
 }
 
-/* For a MAPPING_READY. */
-static inline struct symd_rule code_mapping_rule(const struct code_mapping *mapping,
-						 uint64_t runtime_addr)
-{
-	return unwind_part_rule(mapping->part,
-				unwind_part_find(mapping->part, runtime_addr - mapping->bias));
-}
-
 /* Gives a mapping of code, which starts at `file_offset` of its binary, that binary's rules. It
  * becomes MAPPING_UNAVAILABLE if `part` is NULL, is another machine's or has no code there. */
 static inline void code_mapping_attach(struct code_mapping *mapping, const struct arch *arch,

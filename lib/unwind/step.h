@@ -3,12 +3,6 @@
 
 #include "unwind/thread.h"
 
-/* Whether a frame so found was stopped where it stood, rather than in a call. */
-static inline bool found_interrupted(enum symd_found_by found_by)
-{
-	return found_by == SYMD_BY_REGISTERS || found_by == SYMD_BY_SIGNAL_FRAME;
-}
-
 static inline enum symd_found_by found_by_rule(const struct symd_rule *rule)
 {
 	return rule->flags & SYMD_SIGNAL_FRAME ? SYMD_BY_SIGNAL_FRAME : SYMD_BY_CFI;

@@ -1,11 +1,11 @@
 #include "unwind/walk.h"
 
-#include "unwind/guess.h"
-
 /* The fewest bits that Linux gives AArch64's virtual addresses, short of expert options. */
 #define MIN_ADDRESS_BITS 39
 /* Go's, which is a multiple of other compilers'. */
 #define FUNCTION_ALIGNMENT 32
+/* A frame pointer further than this above the stack pointer is more likely some other value. */
+#define PLAUSIBLE_FRAME_SIZE MIB
 
 /* A signature lies above the bits that any address of the process uses. */
 uint64_t sample_signature_mask(const struct code_sample *sample)
@@ -45,6 +45,130 @@ void walk_start(struct walk *walk, const struct code_sample *sample, struct inde
 	thread->signature_mask = sample_signature_mask(sample);
 }
 
+/* Whether a frame so found was stopped where it stood, rather than in a call. */
+static bool found_interrupted(enum symd_found_by found_by)
+{
+	return found_by == SYMD_BY_REGISTERS || found_by == SYMD_BY_SIGNAL_FRAME;
+}
+
+/* ---- Guessing the caller of code that has no rule ---- */
+
+/* A guess counts only if it leads back into code. */
+static bool returns_into_code(const struct code_space *space, uint64_t return_addr)
+{
+	return code_space_find(space, return_addr - 1) != NO_MAPPING;
+}
+
+/* For a function that has not touched the stack, or a call that reached no function. */
+static enum symd_stop follow_return_address(struct walk *walk, enum symd_stop lack)
+{
+	struct thread *thread = &walk->thread;
+	const struct arch *arch = thread->arch;
+	bool call_pushes = arch->link == ARCH_NO_REGISTER;
+	uint64_t held;
+	if (!thread_get(thread, call_pushes ? arch->sp : arch->link, &held))
+		return lack;
+
+	uint64_t pc = strip_signature(held, thread->signature_mask);
+	if (call_pushes && !thread_read_word(thread, held, &pc))
+		return lack;
+	if (!returns_into_code(walk->space, pc))
+		return lack;
+
+	if (call_pushes)
+		thread_set(thread, arch->sp, held + arch->word_size);
+	else
+		thread->registers.known &= ~REGISTER_BIT(arch->link);
+	thread->registers.pc = pc;
+	walk->found_by = SYMD_BY_RETURN_ADDRESS;
+	return SYMD_GOES_ON;
+}
+
+/* Any function that keeps no record may have 0 in the register, as the entry routine left it. So
+ * that ends a chain only in a module known to have no rule here. A JIT's code has a caller. */
+static bool may_be_outermost(const struct code_space *space, uint32_t mapping, enum symd_stop lack)
+{
+	return lack == SYMD_NO_RULE && space->mappings[mapping].kind != MAPPING_ANONYMOUS;
+}
+
+static enum symd_stop follow_frame_pointer(struct walk *walk, uint32_t mapping, enum symd_stop lack)
+{
+	struct thread *thread = &walk->thread;
+	const struct arch *arch = thread->arch;
+	uint64_t sp;
+	uint64_t fp;
+	if (!thread_get(thread, arch->sp, &sp) || !thread_get(thread, arch->fp, &fp))
+		return lack;
+
+	/* Until a frame record has led here, the register may hold anything, 0 included. */
+	bool in_chain = walk->found_by == SYMD_BY_FRAME_POINTER;
+	uint64_t record = fp + (uint64_t)arch->record_offset;
+	if (fp == 0)
+		return in_chain && may_be_outermost(walk->space, mapping, lack) ? SYMD_END_OF_STACK
+										: lack;
+	if (fp % arch->word_size || (record < sp && !in_chain))
+		return lack;
+	/* A new thread starts out with its creator's frame pointer, in code that has no rule. */
+	if (walk->found_by == SYMD_BY_REGISTERS && record - sp >= PLAUSIBLE_FRAME_SIZE)
+		return lack;
+
+	uint64_t caller_fp;
+	uint64_t pc;
+	if (!thread_read_word(thread, record, &caller_fp) ||
+	    !thread_read_word(thread, record + arch->word_size, &pc))
+		return record - sp < PLAUSIBLE_FRAME_SIZE ? SYMD_STACK_TRUNCATED : lack;
+	pc = strip_signature(pc, thread->signature_mask);
+	if (!returns_into_code(walk->space, pc))
+		return in_chain && pc == 0 && caller_fp == 0 ? SYMD_END_OF_STACK : lack;
+
+	/* Nothing says where the function saved the other registers. */
+	thread->registers.known = 0;
+	thread->registers.pc = pc;
+	thread_set(thread, arch->fp, caller_fp);
+	thread_set(thread, arch->sp, record + 2 * arch->word_size);
+	walk->found_by = SYMD_BY_FRAME_POINTER;
+	return SYMD_GOES_ON;
+}
+
+/* The present frame lies in `mapping`, and has no rule for the reason `lack`. */
+static enum symd_stop guess_caller(struct walk *walk, uint32_t mapping, enum symd_stop lack)
+{
+	bool interrupted = found_interrupted(walk->found_by);
+	if (mapping == NO_MAPPING)
+		return interrupted ? follow_return_address(walk, lack) : lack;
+
+	/* Code whose module is missing is probably no leaf, and its stack holds stale addresses. */
+	enum symd_stop stop = follow_frame_pointer(walk, mapping, lack);
+	if (stop == SYMD_NO_RULE && interrupted)
+		return follow_return_address(walk, lack);
+	return stop;
+}
+
+/* Where frame records float, following one gives only a lower bound for the caller's stack
+ * pointer. The caller's own rule tells where its record lies, and so gives the true value. False if
+ * the rule needs that value, but the caller keeps no record. */
+static bool refine_sp(struct thread *thread, const struct symd_rule *rule)
+{
+	const struct arch *arch = thread->arch;
+	const struct symd_register_rule *saved_ra = unwind_rule_column(rule, rule->return_column);
+	const struct symd_register_rule *saved_fp = unwind_rule_column(rule, arch->fp);
+	if (!arch->record_floats || rule->cfa.recovery != SYMD_OFFSET ||
+	    rule->cfa.column != arch->sp || !saved_ra || saved_ra->recovery != SYMD_AT_OFFSET)
+		return true;
+	if (!saved_fp || saved_fp->recovery != SYMD_AT_OFFSET ||
+	    (uint64_t)saved_fp->operand + arch->word_size != (uint64_t)saved_ra->operand)
+		return false;
+
+	uint64_t cfa = thread->registers.values[arch->fp] - (uint64_t)saved_fp->operand;
+	uint64_t sp = cfa - (uint64_t)rule->cfa.operand;
+	if (sp - thread->registers.values[arch->sp] >= PLAUSIBLE_FRAME_SIZE)
+		return false;
+	thread_set(thread, arch->sp, sp);
+	return true;
+}
+
+/* ---- Stepping ---- */
+
 /* Gives SYMD_GOES_ON, SYMD_NO_RULE or SYMD_NO_MODULE. */
 static enum symd_stop find_rule(const struct code_space *space, uint32_t index,
 				uint64_t runtime_addr, struct symd_rule *ret)
@@ -56,7 +180,9 @@ static enum symd_stop find_rule(const struct code_space *space, uint32_t index,
 	if (mapping->kind == MAPPING_ANONYMOUS)
 		return SYMD_NO_RULE;
 	if (mapping->kind == MAPPING_READY)
-		*ret = code_mapping_rule(mapping, runtime_addr);
+		*ret = unwind_part_rule(
+			mapping->part,
+			unwind_part_find(mapping->part, runtime_addr - mapping->bias));
 	else if (mapping->kind != MAPPING_DEFERRED ||
 		 !space->find_rule(space->context, index, runtime_addr, ret))
 		return SYMD_NO_MODULE;
@@ -74,7 +200,7 @@ static bool is_at_sigreturn(const struct thread *thread)
 
 static enum symd_stop step_by_rule(struct walk *walk, const struct symd_rule *rule)
 {
-	if (walk->found_by == SYMD_BY_FRAME_POINTER && !guess_refine_sp(&walk->thread, rule))
+	if (walk->found_by == SYMD_BY_FRAME_POINTER && !refine_sp(&walk->thread, rule))
 		return SYMD_MISSING_REGISTER;
 	/* The kernel made up the trampoline's address; no call lies before it. */
 	if (rule->flags & SYMD_SIGNAL_FRAME)
@@ -101,7 +227,7 @@ static enum symd_stop step_from_function_start(struct walk *walk, const struct s
 {
 	walk->frames[walk->frame_count - 1].is_return_address = false;
 	enum symd_stop stop = step_by_rule(walk, rule);
-	if (!stop && !guess_returns_into_code(walk->space, walk->thread.registers.pc))
+	if (!stop && !returns_into_code(walk->space, walk->thread.registers.pc))
 		return SYMD_NO_RULE;
 	return stop;
 }
@@ -120,7 +246,7 @@ static enum symd_stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_
 	if (lack == SYMD_NO_RULE && walk->found_by == SYMD_BY_CFI &&
 	    follows_padding(walk, mapping, &rule))
 		return step_from_function_start(walk, &rule);
-	return guess_caller(walk->space, &walk->thread, &walk->found_by, mapping, lack);
+	return guess_caller(walk, mapping, lack);
 }
 
 /* Every loop has a step that does not raise the stack pointer. Brent's method finds one among

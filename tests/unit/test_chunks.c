@@ -47,7 +47,9 @@ static void a_map_finds_each_row_at_any_density(UNUSED void **state)
 		SCOPED(mapped_file) file = finish(&writer, &container);
 		struct address_map map;
 		struct symd_error err;
-		assert_ok(address_map_open(&map, &container, "map", &err), &err);
+		struct part_reader reader = {.container = &container, .err = &err};
+		address_map_open(&map, &reader, "map");
+		assert_ok(reader.failure, &err);
 		assert_ok(address_map_validate(&map, "map", &err), &err);
 		assert_true(file.size < 256 * KIB);
 
@@ -100,7 +102,9 @@ static void a_table_gives_back_fields_of_any_width(UNUSED void **state)
 		SCOPED(mapped_file) UNUSED file = finish(&writer, &container);
 		struct table table;
 		struct symd_error err;
-		assert_ok(table_open(&table, &container, "table", &err), &err);
+		struct part_reader reader = {.container = &container, .err = &err};
+		table_open(&table, &reader, "table");
+		assert_ok(reader.failure, &err);
 		for (size_t i = 0; i < COUNT; i++)
 			for (unsigned field = 0; field <= FIELDS; field++)
 				assert_int_equal(table_get(&table, i, field),

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "unwind/instruction.h"
+#include "unwind/expression.h"
 #include "unwind_parts.h"
 
 /* Past the vector registers of every architecture. */

@@ -102,8 +102,9 @@ static void damage_is_caught_and_named(UNUSED void **state)
 		memcpy(chunk + cases[i].offset, &cases[i].value, sizeof(cases[i].value));
 
 		struct symd_error err;
-		assert_true(unwind_part_open(&made.part, &made.container, &err) < 0 ||
-			    unwind_part_validate(&made.part, &err) < 0);
+		struct part_reader reader = {.container = &made.container, .err = &err};
+		unwind_part_open(&made.part, &reader);
+		assert_true(reader.failure < 0 || unwind_part_validate(&made.part, &err) < 0);
 		assert_contains(err.message, cases[i].message);
 	}
 

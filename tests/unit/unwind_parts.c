@@ -15,7 +15,9 @@ static struct test_part finish(struct part_writer *writer)
 	struct test_part made = {.file = mapped_file_open(writer->fd)};
 	struct bytes bytes = bytes_of(made.file.data, made.file.size);
 	assert_ok(container_open(&made.container, bytes, &err), &err);
-	assert_ok(unwind_part_open(&made.part, &made.container, &err), &err);
+	struct part_reader reader = {.container = &made.container, .err = &err};
+	unwind_part_open(&made.part, &reader);
+	assert_ok(reader.failure, &err);
 	assert_ok(unwind_part_validate(&made.part, &err), &err);
 	return made;
 }
