@@ -52,7 +52,7 @@ class Target:
         return "floor" if sign * score >= sign * self.floor else "**missed**"
 
     def is_published(self, row: Row) -> bool:
-        """The docs show the judged rows, and the losses: those below the floor, or behind a peer."""
+        """The docs show the judged rows, and the losses: below the floor, or behind a peer."""
         score = self.score(row)
         if score is None:
             return False

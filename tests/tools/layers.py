@@ -1,7 +1,8 @@
 """Checks the C includes against the table of folders in docs/architecture.md.
 
 A folder may include its own headers, and those of the folders that its row names, which must come
-before it. A row may name a whole tree, as `lib`. No .c/.h pairs may include one another in a circle.
+before it. A row may name a whole tree, as `lib`. No .c/.h pairs may include one another in a
+circle, no two structs may share a name, and no folder may be crowded.
 """
 
 import re
