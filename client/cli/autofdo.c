@@ -5,6 +5,7 @@
 #include "autofdo/formats/llvm_text.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/overwrite.h"
 
 /* A number from 0 to 100, with or without "%", as a share of 1. */
 static double parse_percent(struct cli *cli, const char *option, const char *text)
@@ -137,8 +138,10 @@ static int run_create(struct cli *cli, struct symd_error *err)
 	cli_parse(cli, options);
 
 	SCOPED(profile) profile = {0};
-	int r = load_samples(cli, &samples, err);
-	if (r < 0 || (r = build_profile(&profile, &input, &build, err)) < 0)
+	const char *inputs[] = {input.perf, input.ranges};
+	int r = refuse_overwrite(cli, save.path, inputs, COUNT_OF(inputs), err);
+	if (r < 0 || (r = load_samples(cli, &samples, err)) < 0 ||
+	    (r = build_profile(&profile, &input, &build, err)) < 0)
 		return r;
 	return save_profile(cli, &profile, &save, err);
 }
@@ -227,11 +230,15 @@ static int run_merge(struct cli *cli, struct symd_error *err)
 		return fail_memory(err, "merging profiles");
 	parse_weights(cli, weight_list, weights);
 
+	/* A profile may be the output, which then holds its counts and the others'. */
+	int r = refuse_overwrite(cli, save.path, NULL, 0, err);
+	if (r < 0)
+		return r;
+
 	SCOPED(profile) sum = {0};
 	for (size_t i = 0; i < cli->arg_count; i++) {
 		SCOPED(profile) profile = {0};
-		int r = load_profile(&profile, cli->args[i], err);
-		if (r < 0)
+		if ((r = load_profile(&profile, cli->args[i], err)) < 0)
 			return r;
 		profile_merge(&sum, &sum.root, &profile.root,
 			      &(struct merging){.from = &profile, .weight = weights[i]});

@@ -1,6 +1,7 @@
 #include "logs/filter.h"
 
 #include "cli/commands.h"
+#include "cli/overwrite.h"
 
 static int connect_for_log(void *context, struct symd **ret_symd, struct symd_locator **ret_locator,
 			   struct symd_error *err)
@@ -32,7 +33,8 @@ static int run(struct cli *cli, struct symd_error *err)
 		{0},
 	};
 	cli_parse(cli, options);
-	return cli_filter(cli, flags, err);
+	int r = refuse_overwrite(cli, NULL, (const char *[]){"-"}, 1, err);
+	return r < 0 ? r : cli_filter(cli, flags, err);
 }
 
 const struct command filter_command = {

@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/overwrite.h"
 #include "perf/output.h"
 
 /* In the order of --format's choices. */
@@ -63,13 +64,6 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 	return path;
 }
 
-static bool is_same_file(int fd, const char *path)
-{
-	struct stat a, b;
-	return path && fstat(fd, &a) == 0 && stat(path, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
-}
-
 /* With --kcore or --threads, perf writes a directory. */
 static int open_recording(const char *path, struct symd_error *err)
 {
@@ -86,11 +80,14 @@ static int run(struct cli *cli, struct symd_error *err)
 	struct perf_options options = {.console = &cli->console, .symbolize_flags = SYMD_DEMANGLE};
 	const char *path = parse_options(cli, &options);
 
+	const char *inputs[] = {cli->args[0], options.kallsyms, options.vmlinux};
+	int r = refuse_overwrite(cli, path, inputs, COUNT_OF(inputs), err);
+	if (r < 0)
+		return r;
+
 	OWNED(perf_data) data = NULL;
 	AUTO_CLOSE int fd = open_recording(cli->args[0], err);
-	if (fd >= 0 && is_same_file(fd, path))
-		return fail(err, EEXIST, "the output would overwrite the recording");
-	int r = fd < 0 ? fd : perf_data_open(fd, cli_input_name(cli->args[0]), &data, err);
+	r = fd < 0 ? fd : perf_data_open(fd, cli_input_name(cli->args[0]), &data, err);
 	if (r < 0 || (r = cli_connect(cli, err)) < 0 ||
 	    (r = console_redirect(&cli->console, path, err)) < 0)
 		return r;

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/overwrite.h"
 #include "pprof/symbolize.h"
 
 static int open_mapping(void *cli, const char *path, struct bytes build_id,
@@ -24,10 +25,15 @@ static int run(struct cli *cli, struct symd_error *err)
 	if (!output && isatty(STDOUT_FILENO))
 		cli_usage_error(cli, "a profile is not for a terminal; name a file with -o");
 
+	/* The profile may be its own output, which keeps all that it holds. */
+	int r = refuse_overwrite(cli, output, NULL, 0, err);
+	if (r < 0)
+		return r;
+
 	const char *name = cli_input_name(cli->args[0]);
 	SCOPED(buffer) input = {0};
 	AUTO_CLOSE int fd = cli_open_input(cli->args[0], err);
-	int r = fd < 0 ? fd : pprof_read(fd, name, &input, err);
+	r = fd < 0 ? fd : pprof_read(fd, name, &input, err);
 	if (r < 0)
 		return r;
 

@@ -1,5 +1,6 @@
 /* `symctl core` and `symctl stack`, which print the same report. */
 #include "cli/commands.h"
+#include "cli/overwrite.h"
 #include "crash/core_input.h"
 #include "crash/report.h"
 
@@ -59,8 +60,9 @@ static int run_core(struct cli *cli, struct symd_error *err)
 	struct report_request request = parse_options(
 		cli, (struct cli_option){"executable", "FILE", "where the program's file is now",
 					 .text = &core.executable});
-	int r = cli_connect(cli, err);
-	if (r < 0)
+	const char *inputs[] = {cli->args[0], core.executable};
+	int r = refuse_overwrite(cli, request.output, inputs, COUNT_OF(inputs), err);
+	if (r < 0 || (r = cli_connect(cli, err)) < 0)
 		return r;
 	AUTO_CLOSE int input = cli_open_input(cli->args[0], err);
 	if (input < 0)
@@ -91,8 +93,9 @@ static int run_stack(struct cli *cli, struct symd_error *err)
 	uint32_t pid = parse_number(cli, "PID", cli->args[0], INT32_MAX);
 
 	OWNED(symd_snapshot) snapshot = NULL;
-	int r = cli_connect(cli, err);
-	if (r < 0 || (r = symd_snapshot_of_process(cli->symd, pid, &snapshot, err)) < 0)
+	int r = refuse_overwrite(cli, request.output, NULL, 0, err);
+	if (r < 0 || (r = cli_connect(cli, err)) < 0 ||
+	    (r = symd_snapshot_of_process(cli->symd, pid, &snapshot, err)) < 0)
 		return r;
 
 	OWNED(symd_jit) jit = symd_jit_new();

@@ -27,7 +27,7 @@ static inline int console_drain(struct console *console, struct symd_error *err)
 	return console->out.size < 64 * KIB ? 0 : console_flush(console, err);
 }
 
-/* Flushes, and puts a redirected output in its place. */
+/* Flushes, and puts a redirected output in its place. Signals wait until that is done. */
 int console_commit(struct console *console, struct symd_error *err);
 
 /* A line on standard error, with control characters escaped. */
