@@ -102,7 +102,8 @@ def main() -> int:
     rows = [row for rows in results for row in rows or []]
     page.write_report(hardware, [target.markdown(row) for target, row in rows])
     if args.write:
-        page.write(hardware, [t.markdown(row) for t, row in rows if t.is_published(row)])
+        published = [target.markdown(row) for target, row in rows if target.is_published(row)]
+        page.write(hardware, {target.name for target, _ in rows}, published)
     print(f"\nThis took {time.monotonic() - started:.0f} s.", file=sys.stderr)
     return None in results
 

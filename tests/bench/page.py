@@ -29,11 +29,10 @@ def write_report(machine: str, rows: list[str]) -> None:
     REPORT.write_text("\n".join([machine, "", HEADER, *rows, ""]))
 
 
-def write(machine: str, rows: list[str]) -> None:
+def write(machine: str, measured: set[str], rows: list[str]) -> None:
     """Rows of the targets that were not measured stay as they are."""
     page = PAGE.read_text()
     (section,) = RESULTS.findall(page)
-    measured = {_cells(row)[0] for row in rows}
     old = section.partition(HEADER)[2].strip().splitlines()
     rows = rows + [row for row in old if _cells(row)[0] not in measured]
     rows.sort(key=lambda row: name_order(_cells(row)[0]))
