@@ -93,10 +93,17 @@ static int answer_input(struct cli *cli, query_handler *answer, void *context,
 	int r;
 	while ((r = line_reader_fill(&reader, err)) > 0) {
 		size_t length;
-		for (char *line; (line = line_reader_next(&reader, &length));)
-			if ((r = answer(context, line, err)) < 0 ||
-			    (r = console_drain(&cli->console, err)) < 0)
+		for (char *line; (line = line_reader_next(&reader, &length));) {
+			r = strlen(line) == length
+				    ? answer(context, line, err)
+				    : fail(err, EILSEQ,
+					   "a NUL byte; the text must be ASCII or UTF-8");
+			if (r < 0)
+				return fail_within(err, r, "%s, line %zu", reader.name,
+						   reader.number);
+			if ((r = console_drain(&cli->console, err)) < 0)
 				return r;
+		}
 		if ((r = console_flush(&cli->console, err)) < 0)
 			break;
 	}
@@ -105,7 +112,9 @@ static int answer_input(struct cli *cli, query_handler *answer, void *context,
 
 int answer_queries(struct cli *cli, query_handler *answer, void *context, struct symd_error *err)
 {
-	int r = cli->arg_count ? 0 : answer_input(cli, answer, context, err);
+	if (cli_reads_input(cli, 0))
+		return answer_input(cli, answer, context, err);
+	int r = 0;
 	for (size_t i = 0; r == 0 && i < cli->arg_count; i++)
 		r = answer(context, cli->args[i], err);
 	return r;

@@ -87,9 +87,16 @@ static inline const char *cli_input_name(const char *path)
 	return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
+/* Whether there is no operand from `first` on, or just "-". */
+static inline bool cli_reads_input(const struct cli *cli, size_t first)
+{
+	return cli->arg_count == first ||
+	       (cli->arg_count == first + 1 && strcmp(cli->args[first], "-") == 0);
+}
+
 /* Appends its answer to the console's output. */
 typedef int query_handler(void *context, const char *query, struct symd_error *err);
 
-/* Answers each operand or, if there is none, each line of standard input. Nothing stays unwritten
- * while it waits for more, since the caller may wait for each answer. */
+/* Answers each operand or, if cli_reads_input(), each line of standard input. Nothing stays
+ * unwritten while it waits for more, since the caller may wait for each answer. */
 int answer_queries(struct cli *cli, query_handler *answer, void *context, struct symd_error *err);

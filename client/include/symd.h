@@ -545,6 +545,9 @@ SYMD_API int symd_jit_follow(struct symd_jit *jit, const char *path, struct symd
 /* Likewise for the jitdump of a running process, or else its perf map, under its own root and by
  * the pid that it has in its own namespace. Fails with ENOENT if it has neither, so far. */
 SYMD_API int symd_jit_follow_process(struct symd_jit *jit, uint32_t pid, struct symd_error *err);
+/* Gives up the descriptors of the files that are followed so far, for a caller with thousands of
+ * processes. symd_jit_update() then opens a file by its name, for a moment, when it has grown. */
+SYMD_API void symd_jit_close_files(struct symd_jit *jit);
 /* Reads what the files have gained: all of a perf map, and of a jitdump the records up to
  * `until_ns` on CLOCK_MONOTONIC, which may be UINT64_MAX. A file that fails is read no further. */
 SYMD_API int symd_jit_update(struct symd_jit *jit, uint64_t until_ns, struct symd_error *err);

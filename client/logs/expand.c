@@ -80,7 +80,7 @@ static void copy_line(struct filter *filter, struct bytes raw)
 	const char *start = (const char *)raw.data, *end = start + raw.size;
 	struct log_line line = {start, end - (end[-1] == '\n'), "\n"};
 	if (line.end > start && line.end[-1] == '\r')
-		line = (struct log_line){start, line.end - 1, "\r\n"};
+		line = (struct log_line){start, line.end - 1, line.end < end ? "\r\n" : "\r"};
 
 	struct buffer *out = filter->out;
 	size_t size_before = out->size;

@@ -110,7 +110,7 @@ static uint32_t jit_site(struct replay *replay, struct waiting_sample *waiting, 
 	if (!waiting->jit)
 		waiting->jit = tasks_jit_at(&replay->tasks, waiting->process, waiting->record);
 	const struct symd_jit_symbol *symbol =
-		waiting->jit ? symd_jit_find(waiting->jit, address - !!flags) : NULL;
+		waiting->jit ? jit_code_find(waiting->jit, address - !!flags) : NULL;
 	return sites_in_dynamic(&replay->sites, SITE_JIT, symbol, address, flags);
 }
 
@@ -353,6 +353,7 @@ int replay_run(struct replay *replay, struct symd_error *err)
 	if (!(replay->kernel_symbols = symd_jit_new()))
 		return out_of_memory(err);
 
+	replay->tasks.jit_files.options = replay->options;
 	struct utsname running;
 	uname(&running);
 	const struct perf_facts *facts = replay->tasks.facts;

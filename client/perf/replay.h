@@ -32,7 +32,7 @@ struct waiting_sample {
 	bool is_walked; /* it has an entry in the batch's `walks` */
 	struct symd_registers registers;
 	uint64_t stack_addr;
-	const struct symd_jit *jit; /* once it is brought up to the time of the sample */
+	const struct jit_code *jit; /* once it is brought up to the time of the sample */
 	size_t end;                 /* of its sites */
 	unsigned source;
 };

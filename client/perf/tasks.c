@@ -1,14 +1,12 @@
 #include "perf/tasks.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 #include <time.h>
 
 #include "base/text.h"
 
 #define THREAD_COUNTS ((uint64_t)1 << 32)
 #define DELETED " (deleted)"
-#define SECOND_NS 1000000000
 
 static int out_of_memory(struct symd_error *err)
 {
@@ -16,10 +14,10 @@ static int out_of_memory(struct symd_error *err)
 }
 
 /* An exec and an exit come to the same: all that it had mapped is gone. */
-static void process_empty(struct perf_process *process)
+static void process_empty(struct tasks *tasks, struct perf_process *process)
 {
 	symd_space_free(process->space);
-	symd_jit_free(process->jit);
+	jit_code_unref(process->jit, &tasks->jit_files);
 	*process =
 		(struct perf_process){.pid = process->pid, .thread_count = process->thread_count};
 }
@@ -27,7 +25,7 @@ static void process_empty(struct perf_process *process)
 void tasks_clear(struct tasks *tasks)
 {
 	ARRAY_FOREACH(process, &tasks->processes) {
-		process_empty(*process);
+		process_empty(tasks, *process);
 		free(*process);
 	}
 	free(tasks->processes.items);
@@ -102,22 +100,27 @@ static int set_thread(struct tasks *tasks, struct perf_process *process, uint32_
 		process->thread_count++;
 	if (!is_alive && (*thread & THREAD_COUNTS) && process->thread_count &&
 	    !--process->thread_count)
-		process_empty(process);
+		process_empty(tasks, process);
 	*thread = name | (is_alive ? THREAD_COUNTS : 0);
 	return 0;
+}
+
+static bool make_jit(struct perf_process *process)
+{
+	return process->jit || (process->jit = jit_code_new(process->pid, NULL));
 }
 
 static int apply_fork(struct tasks *tasks, struct perf_process *process,
 		      const struct perf_record *record, struct symd_error *err)
 {
-	const struct perf_process *parent = tasks_find(tasks, record->fork.parent_pid);
+	struct perf_process *parent = tasks_find(tasks, record->fork.parent_pid);
 	int r = 0;
 	if (record->pid == record->tid && parent != process && !record->fork.is_synthetic) {
-		process_empty(process);
+		process_empty(tasks, process);
 		if (parent && parent->space) {
-			process->lineage[0] = parent->pid;
-			memcpy(process->lineage + 1, parent->lineage,
-			       (LINEAGE_SIZE - 1) * sizeof(*process->lineage));
+			if (!make_jit(parent) ||
+			    !(process->jit = jit_code_new(process->pid, parent->jit)))
+				return out_of_memory(err);
 			r = symd_space_copy(parent->space, &process->space, err);
 		}
 	}
@@ -127,68 +130,16 @@ static int apply_fork(struct tasks *tasks, struct perf_process *process,
 
 /* ---- JIT code ---- */
 
-static bool make_jit(struct perf_process *process)
-{
-	return process->jit || (process->jit = symd_jit_new());
-}
-
-static void follow_jitdump(struct tasks *tasks, struct perf_process *process, const char *recorded)
-{
-	char path[2 * PATH_MAX];
-	struct symd_error problem;
-	snprintf(path, sizeof(path), "%s%s", tasks->options->sysroot, recorded);
-	if (!make_jit(process) || process->has_jitdump)
-		return;
-	process->has_jitdump = symd_jit_follow(process->jit, path, &problem) == 0 ||
-			       symd_jit_follow_process(process->jit, process->pid, NULL) == 0;
-	if (!process->has_jitdump)
-		console_warn(tasks->options->console, "%s", problem.message);
-}
-
-/* Anyone can write to /tmp. Like perf, take only our own or root's, or else ask the process. */
-static bool follow_perf_map(struct tasks *tasks, struct symd_jit *jit, uint32_t pid)
-{
-	char path[PATH_MAX + 32];
-	snprintf(path, sizeof(path), "%s/tmp/perf-%u.map", tasks->options->sysroot, pid);
-	struct stat st;
-	bool exists = stat(path, &st) == 0;
-	if (exists && (st.st_uid == geteuid() || st.st_uid == 0 || tasks->options->trusts_files))
-		return symd_jit_follow(jit, path, NULL) == 0;
-	if (symd_jit_follow_process(jit, pid, NULL) == 0)
-		return true;
-	if (exists)
-		console_warn(tasks->options->console,
-			     "%s belongs to another user (--force uses it)", path);
-	return exists;
-}
-
-/* The workers of a forking server run code that only their parent announced. Their own map is read
- * last, so it wins. Returns whether that was found. */
-static bool follow_perf_maps(struct tasks *tasks, struct perf_process *process)
-{
-	if (!make_jit(process))
-		return false;
-	for (size_t i = LINEAGE_SIZE; !process->next_search_ns && i--;)
-		if (process->lineage[i])
-			follow_perf_map(tasks, process->jit, process->lineage[i]);
-	return follow_perf_map(tasks, process->jit, process->pid);
-}
-
-const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct perf_process *process,
+const struct jit_code *tasks_jit_at(struct tasks *tasks, struct perf_process *process,
 				    const struct perf_record *sample)
 {
-	/* In a pipe, the map may be yet to come. */
-	if (!process->has_jitdump && sample->time_ns >= process->next_search_ns)
-		process->next_search_ns =
-			follow_perf_maps(tasks, process) ? UINT64_MAX : sample->time_ns + SECOND_NS;
-
+	if (!make_jit(process))
+		return NULL;
 	const struct perf_event_attr *attr = &tasks->facts->events.items[sample->sample.event].attr;
 	bool has_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC;
-	tasks->lacked_clock |= process->has_jitdump && !has_clock;
-	struct symd_error problem;
-	if (process->jit &&
-	    symd_jit_update(process->jit, has_clock ? sample->time_ns : UINT64_MAX, &problem) < 0)
-		console_warn(tasks->options->console, "%s", problem.message);
+	tasks->lacked_clock |= process->jit->jitdump && !has_clock;
+	jit_code_update(process->jit, &tasks->jit_files, sample->time_ns,
+			has_clock ? sample->time_ns : UINT64_MAX);
 	return process->jit;
 }
 
@@ -272,8 +223,8 @@ static int apply_mapping(struct tasks *tasks, const struct perf_record *record,
 	if (r < 0 || mapping.start == mapping.end)
 		return r;
 
-	if (is_jitdump(recorded->path))
-		follow_jitdump(tasks, process, recorded->path);
+	if (is_jitdump(recorded->path) && make_jit(process))
+		jit_code_follow_jitdump(process->jit, &tasks->jit_files, recorded->path);
 	if (!recorded->executable || is_jitdump(recorded->path))
 		return symd_space_unmap(process->space, mapping.start, mapping.end, err);
 	if (!is_anonymous(recorded->path) && (r = name_binary(tasks, record, &mapping, err)) < 0)
@@ -296,7 +247,7 @@ int tasks_apply(struct tasks *tasks, const struct perf_record *record, struct sy
 				  tasks_thread_name(tasks, record->tid), false, err);
 
 	if (record->comm.is_exec)
-		process_empty(process);
+		process_empty(tasks, process);
 	uint32_t name = intern_string(&tasks->names, record->comm.name, strlen(record->comm.name));
 	return set_thread(tasks, process, record->tid, name, true, err);
 }

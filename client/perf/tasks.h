@@ -3,10 +3,8 @@
 
 #include "base/hash.h"
 #include "base/intern.h"
-#include "perf/options.h"
+#include "perf/jit_code.h"
 #include "perf/perf_data.h"
-
-#define LINEAGE_SIZE 4
 
 /* The `context` of a mapping is its struct symd_binary, or NULL for anonymous code. Until the
  * binary is opened, the mapping has no module. */
@@ -14,11 +12,7 @@ struct perf_process {
 	uint32_t pid;
 	uint32_t thread_count;
 	struct symd_space *space;
-	struct symd_jit *jit; /* NULL until it has symbols */
-	/* Those whose code it has inherited since the last exec, its parent first; then zeros. */
-	uint32_t lineage[LINEAGE_SIZE];
-	bool has_jitdump;
-	uint64_t next_search_ns;  /* for its perf map */
+	struct jit_code *jit;     /* NULL until it is needed */
 	bool has_samples_waiting; /* in the replay's batch */
 };
 
@@ -31,6 +25,7 @@ struct tasks {
 	ARRAY(struct perf_process *) processes;
 	struct int_map threads; /* a tid + 1 to its name, and whether it counts in its process */
 	struct interner names;
+	struct jit_files jit_files;
 	bool lacked_clock; /* a jitdump's times could not be used */
 };
 
@@ -63,6 +58,6 @@ int tasks_attach(struct tasks *tasks, struct perf_process *process, struct symd_
 int tasks_set_machine(struct tasks *tasks, struct perf_process *process, uint32_t machine,
 		      struct symd_error *err);
 
-/* The process's JIT symbols as they were at the time of a sample; NULL if it has none. */
-const struct symd_jit *tasks_jit_at(struct tasks *tasks, struct perf_process *process,
+/* The process's JIT symbols as they were at the time of a sample; NULL without memory. */
+const struct jit_code *tasks_jit_at(struct tasks *tasks, struct perf_process *process,
 				    const struct perf_record *sample);

@@ -1,9 +1,11 @@
 #include "daemon/common/config.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <regex.h>
 
+#include "base/line_reader.h"
 #include "base/text.h"
 #include "daemon/common/machine.h"
 
@@ -277,19 +279,21 @@ static int read_line(struct config *config, char *line, struct symd_error *err)
 	return set_option(config, option, value, err);
 }
 
-int config_read(struct config *config, FILE *file, const char *name, struct symd_error *err)
+int config_read(struct config *config, int fd, const char *name, struct symd_error *err)
 {
-	AUTO_FREE char *line = NULL;
-	size_t capacity = 0;
-	ssize_t length;
-	for (unsigned number = 1; (length = getline(&line, &capacity, file)) >= 0; number++) {
-		int r = strlen(line) == (size_t)length
-				? read_line(config, line, err)
-				: fail(err, EINVAL, "the file is not UTF-8 text");
-		if (r < 0)
-			return fail_within(err, r, "%s:%u", name, number);
+	SCOPED(line_reader) reader = {.fd = fd, .name = name};
+	int r;
+	while ((r = line_reader_fill(&reader, err)) > 0) {
+		size_t length;
+		for (char *line; (line = line_reader_next(&reader, &length));) {
+			r = strlen(line) == length
+				    ? read_line(config, line, err)
+				    : fail(err, EINVAL, "the file is not UTF-8 text");
+			if (r < 0)
+				return fail_within(err, r, "%s:%zu", name, reader.number);
+		}
 	}
-	return ferror(file) ? fail_errno(err, "cannot read %s", name) : 0;
+	return r;
 }
 
 /* A variable, and what to put after its value. */
@@ -329,12 +333,9 @@ static int read_file(struct config *config, struct symd_error *err)
 	if (!config->config && (!name || access(name, F_OK) < 0))
 		return 0;
 
-	FILE *file = fopen(name, "re");
-	if (!file)
-		return fail_errno(err, "cannot open %s", name);
-	int r = config_read(config, file, name, err);
-	fclose(file);
-	return r;
+	AUTO_CLOSE int fd = open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	return fd < 0 ? fail_errno(err, "cannot open %s", name)
+		      : config_read(config, fd, name, err);
 }
 
 static const char *unless_blank(const char *text)

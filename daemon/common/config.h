@@ -53,7 +53,7 @@ struct config {
  * is named, with its line if it is in the file. */
 int config_load(struct config *config, int argc, char **argv, struct symd_error *err);
 /* Applies the lines of a configuration file, which `name` stands for in messages. */
-int config_read(struct config *config, FILE *file, const char *name, struct symd_error *err);
+int config_read(struct config *config, int fd, const char *name, struct symd_error *err);
 void config_clear(struct config *config);
 
 void config_print_help(FILE *out);

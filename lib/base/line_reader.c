@@ -3,7 +3,22 @@
 #include <poll.h>
 
 #define READ_SIZE (256 * KIB)
+#define SEARCH_SIZE 256
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* A piece at a time, or each line of a file without LF would cost a search to the file's end. */
+size_t line_length(struct bytes text)
+{
+	for (size_t at = 0; at < text.size; at += SEARCH_SIZE) {
+		const uint8_t *piece = text.data + at;
+		size_t size = MIN(text.size - at, SEARCH_SIZE);
+		const uint8_t *lf = memchr(piece, '\n', size);
+		const uint8_t *cr = memchr(piece, '\r', lf ? (size_t)(lf - piece) : size);
+		if (cr || lf)
+			return (size_t)((cr ? cr : lf) - text.data);
+	}
+	return text.size;
+}
 
 void line_reader_clear(struct line_reader *reader)
 {
@@ -54,17 +69,28 @@ int line_reader_fill(struct line_reader *reader, struct symd_error *err)
 	return reader->buffer.size > 0;
 }
 
+/* Moves `searched` past the next line ending and returns true, or else as far as it can. */
+static bool find_line_end(struct line_reader *reader)
+{
+	const uint8_t *data = reader->buffer.data;
+	size_t size = reader->buffer.size, at = reader->searched;
+	at += line_length(bytes_of(data + at, size - at));
+	reader->searched = at;
+	if (at == size || (data[at] == '\r' && at + 1 == size && !reader->at_end))
+		return false;
+	reader->searched += data[at] == '\r' && at + 1 < size && data[at + 1] == '\n' ? 2 : 1;
+	return true;
+}
+
 bool line_reader_next_raw(struct line_reader *reader, struct bytes *ret)
 {
 	const struct buffer *buffer = &reader->buffer;
 	if (reader->start == buffer->size)
 		return false;
 
-	const uint8_t *newline =
-		memchr(buffer->data + reader->searched, '\n', buffer->size - reader->searched);
-	reader->searched = newline ? (size_t)(newline + 1 - buffer->data) : buffer->size;
+	bool is_whole = find_line_end(reader) || reader->at_end;
 	size_t size = reader->searched - reader->start;
-	if (!newline && !reader->at_end && !(reader->splits && size >= LINE_MAX_SIZE))
+	if (!is_whole && !(reader->splits && size >= LINE_MAX_SIZE))
 		return false;
 
 	*ret = bytes_of(buffer->data + reader->start, size);

@@ -9,6 +9,10 @@
 
 #define LINE_MAX_SIZE (16 * MIB)
 
+/* How many bytes of `text` lie before its first LF or CR. */
+size_t line_length(struct bytes text);
+
+/* A line ends with LF, CRLF or CR. A CR ends it only once the next byte has come, or the end. */
 struct line_reader {
 	int fd;           /* borrowed */
 	const char *name; /* for messages */
@@ -16,7 +20,7 @@ struct line_reader {
 	size_t number;    /* of the line that was last given */
 	struct buffer buffer;
 	size_t start;    /* of the next line */
-	size_t searched; /* no newline lies between `start` and this */
+	size_t searched; /* no line end lies between `start` and this */
 	bool at_end;
 };
 
@@ -28,6 +32,6 @@ int line_reader_fill(struct line_reader *reader, struct symd_error *err);
 /* The next whole line that has been read, with its line ending; false when there is none. */
 bool line_reader_next_raw(struct line_reader *reader, struct bytes *ret);
 
-/* Likewise, as a string that the caller may change, or NULL. It has no LF or CRLF after it, and no
+/* Likewise, as a string that the caller may change, or NULL. It has no line ending after it, and no
  * byte order mark before it. */
 char *line_reader_next(struct line_reader *reader, size_t *ret_length);

@@ -132,7 +132,8 @@ def test_a_sample_gets_the_code_of_its_time(sandbox, symctl, order):
     ]
 
 
-def test_a_perf_map_is_read_again_as_it_grows(sandbox, daemon):
+@pytest.mark.parametrize("others", [0, 40])
+def test_a_perf_map_is_read_again_as_it_grows(sandbox, daemon, others):
     (sandbox.dir / "tmp").mkdir()
     steps = [
         # As stdio leaves it, cut after 4,096 bytes.
@@ -145,6 +146,9 @@ def test_a_perf_map_is_read_again_as_it_grows(sandbox, daemon):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(argv, env=sandbox.env, bufsize=0, **pipes) as process:
         data = Synthetic()
+        for pid in range(100, 100 + others):
+            (sandbox.dir / f"jit-{pid}.dump").write_bytes(jitdump("<"))
+            data.mmap(0, pid, range(0x9000, 0xA000), f"/jit-{pid}.dump")
         for time, (text, name) in enumerate(steps, 1):
             with (sandbox.dir / "tmp/perf-7.map").open("a", newline="") as perf_map:
                 perf_map.write(text)
@@ -163,6 +167,68 @@ def test_a_forked_child_keeps_the_names_of_its_parents_code(sandbox, symctl):
     data.fork(2, 8, parent=7).fork(3, 9, parent=8).sample(4, 9, data.USER, 0x2004, 0x1004)
     output = symctl("perf", "--sysroot", sandbox.dir, "-", stdin=data.data)
     assert output.stdout == "vm;early;own 1\n"
+
+
+def test_relatives_that_diverge_each_get_their_own_names(sandbox, symctl):
+    (sandbox.dir / "tmp").mkdir()
+    maps = {7: "1000 100 shared\n", 8: "1000 10 first\n", 9: "1000 10 second\n"}
+    for pid, text in maps.items():
+        (sandbox.dir / f"tmp/perf-{pid}.map").write_text(text)
+    data = Synthetic().comm(0, 7, "vm").mmap(1, 7, range(0x1000, 0x3000), "//anon")
+    data.fork(2, 8, parent=7).fork(2, 9, parent=7).fork(2, 10, parent=7).fork(3, 20, parent=9)
+    for pid in range(21, 30):
+        data.fork(pid, pid, parent=pid - 1)
+    for time, pid in enumerate([8, 9, 10, 7, 29, 8], 100):
+        data.sample(time, pid, data.USER, 0x1004, 0x1084)
+    output = symctl("perf", "--format", "script", "--sysroot", sandbox.dir, "-", stdin=data.data)
+    assert [[f.function for f in frames] for _, frames in perf.parse_script(output.stdout)] == [
+        [name, "shared"] for name in ["first", "second", "shared", "shared", "second", "first"]
+    ]
+
+
+def test_a_parents_map_is_opened_once_for_all_its_workers(sandbox, daemon):
+    need("strace")
+    (sandbox.dir / "tmp").mkdir()
+    (sandbox.dir / "tmp/perf-7.map").write_text("1000 10 shared\n")
+    data = Synthetic().comm(0, 7, "vm").mmap(1, 7, range(0x1000, 0x3000), "//anon")
+    for pid in range(100, 140):
+        data.fork(pid, pid, parent=7).sample(pid, pid, data.USER, 0x1004)
+    argv = ["strace", "-e", "trace=openat", SYMCTL, "perf", "--sysroot", sandbox.dir, "-"]
+    output = sandbox.run(*argv, stdin=data.data, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert output.stdout == "vm;shared 40\n"
+    assert output.stderr.count("perf-7.map") == 1
+
+
+@pytest.mark.parametrize("kind", ["perf map", "jitdump"])
+def test_more_processes_than_descriptors_keep_their_names(sandbox, daemon, kind):
+    (sandbox.dir / "tmp").mkdir()
+    pids = range(5_000_000, 5_002_000)
+    data = Synthetic()
+    for pid in pids:
+        data.comm(0, pid, "vm")
+        if kind == "perf map":
+            (sandbox.dir / f"tmp/perf-{pid}.map").write_text(f"1000 10 code_{pid}\n")
+        else:
+            load = struct.pack("<8xQQQQ", 0x1000, 0x1000, 16, 0) + b"code_%d" % pid + bytes(17)
+            (sandbox.dir / f"jit-{pid}.dump").write_bytes(jitdump("<", (0, 1, load)))
+            data.mmap(0, pid, range(0x9000, 0xA000), f"/jit-{pid}.dump")
+    for time, pid in enumerate([*pids, *pids], 2):
+        data.sample(time, pid, data.USER, 0x1004)
+    argv = ["prlimit", "--nofile=64", SYMCTL, "perf", "--sysroot", sandbox.dir, "-"]
+    output = sandbox.run(*argv, stdin=data.data)
+    assert parse_folded(output.stdout) == {("vm", f"code_{pid}"): 2 for pid in pids}
+
+
+def test_a_map_that_gets_no_descriptor_is_warned_of(sandbox, daemon):
+    (sandbox.dir / "tmp").mkdir()
+    data = Synthetic()
+    for pid in range(100, 120):
+        (sandbox.dir / f"tmp/perf-{pid}.map").write_text("1000 10 code\n")
+        data.comm(pid, pid, "vm").sample(pid, pid, data.USER, 0x1004)
+    argv = ["prlimit", "--nofile=12", SYMCTL, "perf", "-q", "--sysroot", sandbox.dir, "-"]
+    output = sandbox.run(*argv, stdin=data.data)
+    unnamed = 20 - parse_folded(output.stdout)["vm", "code"]
+    assert output.stderr.count(".map: Too many open files") == unnamed > 0
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the JIT code is x86-64's")

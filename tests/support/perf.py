@@ -69,7 +69,7 @@ class Synthetic:
         sample_type = 0x127  # IP, TID, TIME, CALLCHAIN, PERIOD
         flags = 1 << 18 | 1 << 25  # sample_id_all, use_clockid
         attr = struct.pack("<IIQQQQQ44xi32x", 1, 128, 0, 1, sample_type, 0, flags, 1)
-        self.data = b"PERFILE2" + struct.pack("<Q", 16)
+        self.data = bytearray(b"PERFILE2" + struct.pack("<Q", 16))
         self.record(64, attr + struct.pack("<Q", 1))
 
     def record(self, kind: int, body: bytes, misc: int = 2) -> Self:

@@ -19,7 +19,8 @@ bool jit_answer(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flag
 
 /* A file in which a runtime announces its code, read as it grows. */
 struct jit_feed {
-	int fd;
+	int fd; /* negative if it is opened by its name for each read */
+	bool has_failed;
 	char *name;
 	dev_t device;
 	ino_t inode;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/line_reader.h"
 #include "base/text.h"
 #include "libsymd/modules/procfs.h"
 
@@ -55,11 +56,11 @@ static int take_perf_map_line(struct jit_feed *feed, struct symd_jit *jit, struc
 			      UNUSED uint64_t until_ns, struct symd_error *err)
 {
 	char *line = (char *)feed->unread.data + feed->taken;
-	char *end = memchr(line, '\n', cursor_left(c));
-	if (!end)
+	size_t length = line_length(bytes_of(line, cursor_left(c)));
+	if (length == cursor_left(c))
 		return 0;
-	cursor_skip(c, (size_t)(end + 1 - line));
-	int r = add_perf_map_line(jit, line, end, err);
+	cursor_skip(c, length + 1);
+	int r = add_perf_map_line(jit, line, line + length, err);
 	return r < 0 ? r : 1;
 }
 
@@ -77,7 +78,7 @@ static int peek_at_last_line(const struct jit_feed *feed, struct symd_jit *jit,
 }
 
 /* Returns 1 if there was more. */
-static int read_more(struct jit_feed *feed, struct symd_error *err)
+static int read_from(int fd, struct jit_feed *feed, struct symd_error *err)
 {
 	struct buffer *unread = &feed->unread;
 	if (feed->taken)
@@ -92,12 +93,39 @@ static int read_more(struct jit_feed *feed, struct symd_error *err)
 	uint8_t *to = buffer_reserve(unread, size);
 	if (!to)
 		return fail_memory(err, "reading dynamic symbols");
-	ssize_t got = TEMP_FAILURE_RETRY(pread(feed->fd, to, size, (off_t)feed->offset));
+	ssize_t got = TEMP_FAILURE_RETRY(pread(fd, to, size, (off_t)feed->offset));
 	if (got < 0)
 		return fail_errno(err, "cannot read %s", feed->name);
 	unread->size += (size_t)got;
 	feed->offset += (uint64_t)got;
 	return got > 0;
+}
+
+static bool is_same_file(const struct jit_feed *feed, const struct stat *st)
+{
+	return feed->device == st->st_dev && feed->inode == st->st_ino;
+}
+
+static int read_more(struct jit_feed *feed, struct symd_error *err)
+{
+	if (feed->fd >= 0)
+		return read_from(feed->fd, feed, err);
+
+	struct stat st;
+	if (stat(feed->name, &st) == 0 && is_same_file(feed, &st) &&
+	    (uint64_t)st.st_size <= feed->offset) {
+		if (feed->taken == feed->unread.size) {
+			buffer_clear(&feed->unread);
+			feed->taken = 0;
+		}
+		return 0;
+	}
+	AUTO_CLOSE int fd = open_regular(feed->name);
+	if (fd < 0)
+		return fail(err, -fd, "cannot open %s: %s", feed->name, file_problem(fd));
+	if (fstat(fd, &st) < 0 || !is_same_file(feed, &st))
+		return fail(err, ESTALE, "%s was replaced while it was being read", feed->name);
+	return read_from(fd, feed, err);
 }
 
 static int take_one(struct jit_feed *feed, struct symd_jit *jit, uint64_t until_ns,
@@ -109,6 +137,8 @@ static int take_one(struct jit_feed *feed, struct symd_jit *jit, uint64_t until_
 
 	struct cursor c = cursor_over(bytes_of(feed->unread.data + feed->taken, left), false);
 	if (!feed->take) {
+		if (memcmp(c.at, "\xff\xfe", 2) == 0 || memcmp(c.at, "\xfe\xff", 2) == 0)
+			return fail(err, EILSEQ, "%s is UTF-16; convert it to UTF-8", feed->name);
 		uint32_t magic = load_u32(c.at);
 		bool is_dump = magic == JITDUMP_MAGIC || bswap_32(magic) == JITDUMP_MAGIC;
 		feed->take = is_dump ? jitdump_take_header : take_perf_map_line;
@@ -133,13 +163,20 @@ int symd_jit_update(struct symd_jit *jit, uint64_t until_ns, struct symd_error *
 {
 	int failure = 0;
 	ARRAY_FOREACH(feed, &jit->feeds) {
-		int r = (*feed)->fd < 0 ? 0 : catch_up(*feed, jit, until_ns, err);
+		int r = (*feed)->has_failed ? 0 : catch_up(*feed, jit, until_ns, err);
 		if (r < 0) {
 			close_owned(&(*feed)->fd);
+			(*feed)->has_failed = true;
 			failure = r;
 		}
 	}
 	return failure;
+}
+
+void symd_jit_close_files(struct symd_jit *jit)
+{
+	ARRAY_FOREACH(feed, &jit->feeds)
+		close_owned(&(*feed)->fd);
 }
 
 /* ---- Finding files ---- */
@@ -156,7 +193,7 @@ static int follow(struct symd_jit *jit, int fd, const char *path, uid_t owner,
 	    (owner != (uid_t)-1 && st.st_uid != owner && st.st_uid != geteuid() && st.st_uid != 0))
 		return fail(err, EPERM, "%s belongs to another user than its process", path);
 	ARRAY_FOREACH(feed, &jit->feeds)
-		if ((*feed)->device == st.st_dev && (*feed)->inode == st.st_ino)
+		if (is_same_file(*feed, &st))
 			return 0;
 
 	OWNED(jit_feed) feed = calloc(1, sizeof(*feed));

@@ -5,7 +5,7 @@
 #include "libsymd/modules/procfs.h"
 
 #define SMALLEST_PAGE 4096
-#define SPACE " \t\r"
+#define SPACE " \t"
 
 void kallsyms_clear(struct kallsyms *list)
 {
@@ -85,7 +85,7 @@ int kallsyms_read(struct kallsyms *list, const char *path, struct symd_error *er
 
 	char *rest = (char *)list->text.data;
 	rest += starts_with(rest, "\ufeff") ? strlen("\ufeff") : 0;
-	for (char *line; (line = strsep(&rest, "\n"));) {
+	for (char *line; (line = strsep(&rest, "\r\n"));) {
 		struct kallsym symbol;
 		if (parse_line(line, &symbol) && !array_push(&list->symbols, symbol))
 			return fail_memory(err, "reading the kernel's symbols");

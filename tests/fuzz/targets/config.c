@@ -5,11 +5,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	FILE *file = fdopen(file_holding(bytes_of(data, size)), "r");
+	AUTO_CLOSE int fd = file_holding(bytes_of(data, size));
 	SCOPED(config) config = {0};
 	struct symd_error err;
-	if (config_read(&config, file, "name", &err) < 0)
+	if (config_read(&config, fd, "name", &err) < 0)
 		assert(strncmp(err.message, "name:", 5) == 0);
-	fclose(file);
 	return 0;
 }
