@@ -71,3 +71,12 @@ need_seaweedfs() {
 	say "installing SeaweedFS in $prefix"
 	quietly micromamba create --yes --prefix "$prefix" --channel conda-forge seaweedfs=4.18
 }
+
+# Sentry's symbolic, a peer of the benchmarks, which skip it if it is missing.
+need_symbolic() {
+	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-symbolic
+	if [[ ! -d $prefix ]] && command -v micromamba >/dev/null; then
+		say "installing symbolic in $prefix"
+		quietly micromamba create --yes --prefix "$prefix" --channel conda-forge symbolic=12.17 python=3.11
+	fi
+}

@@ -23,15 +23,3 @@ def record(*options: Arg, seconds: int = 5) -> Path:
 
     key = hashlib.sha256(repr((options, seconds, WORKLOAD.read_text())).encode()).hexdigest()[:16]
     return corpus.derived(f"perf-{PYTHON.build_id}-{key}.data", make)
-
-
-def profile_address_file() -> Path:
-    """Where the samples inside python3.11 fell, in the order of time."""
-    recording = record("-F", 20_000, seconds=10)
-
-    def make(path: Path) -> None:
-        samples = map(str.split, run("perf", "script", "-F", "ip,dso", "-i", recording).lines)
-        # It is not position-independent, so its runtime addresses are its ELF addresses.
-        path.write_text("".join(f"0x{ip}\n" for ip, dso in samples if dso == f"({PYTHON.path})"))
-
-    return corpus.derived(f"{recording.stem}.addresses", make)

@@ -19,8 +19,8 @@ from pathlib import Path
 from support import elf
 from support.process import run
 
-_CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-CORPUS = Path(os.environ.get("SYMD_CORPUS_DIR") or _CACHE_HOME / "symd-corpus")
+CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CORPUS = Path(os.environ.get("SYMD_CORPUS_DIR") or CACHE_HOME / "symd-corpus")
 UNPACKED = CORPUS / "root"
 DEBUG_DIR = UNPACKED / "usr/lib/debug"
 

@@ -88,11 +88,67 @@ static size_t peer_unwind(const struct peer *peer, const struct symd_sample *sam
 	return count;
 }
 
+struct pass {
+	uint64_t ns;
+	uint64_t peer_ns;
+	size_t frames;
+	size_t peer_frames;
+};
+
+static struct pass in_batches(const struct profile *profile, const struct peer *peer)
+{
+	struct pass pass = {0};
+	uint64_t started_ns = now_ns();
+	for (size_t first = 0; first < profile->count; first += SAMPLE_BATCH)
+		pass.frames += profile_unwind_batch(profile, first);
+	uint64_t between_ns = now_ns();
+	for (size_t i = 0; i < profile->count; i++)
+		pass.peer_frames += peer_unwind(peer, &profile->samples[i]);
+	pass.peer_ns = now_ns() - between_ns;
+	pass.ns = between_ns - started_ns;
+	return pass;
+}
+
+/* As a profiler takes a sample out of perf's ring. The copying is not timed. */
+static struct symd_sample copy_of(const struct symd_sample *sample)
+{
+	static struct symd_registers registers;
+	static uint8_t stack[1 << 16];
+	struct symd_sample copy = *sample;
+	registers = *sample->registers;
+	copy.registers = &registers;
+	copy.memory.stack = memcpy(stack, sample->memory.stack, sample->memory.stack_size);
+	return copy;
+}
+
+static struct pass one_by_one(const struct profile *profile, const struct peer *peer)
+{
+	struct pass pass = {0};
+	for (size_t i = 0; i < profile->count; i++) {
+		struct symd_sample sample = copy_of(&profile->samples[i]);
+		const struct symd_stack *stack;
+		struct symd_error error;
+		uint64_t started_ns = now_ns();
+		check(symd_unwind_stacks(profile->symd, &sample, 1, NULL, profile->result, &stack,
+					 &error),
+		      &error);
+		pass.ns += now_ns() - started_ns;
+		pass.frames += stack->frame_count;
+	}
+	for (size_t i = 0; i < profile->count; i++) {
+		struct symd_sample sample = copy_of(&profile->samples[i]);
+		uint64_t started_ns = now_ns();
+		pass.peer_frames += peer_unwind(peer, &sample);
+		pass.peer_ns += now_ns() - started_ns;
+	}
+	return pass;
+}
+
 int main(int argc, char **argv)
 {
-	if (argc != 2)
-		errx(2, "usage: unwind_mapped SAMPLE_FILE");
-	struct profile profile = profile_open(0, argv[1]);
+	if (argc != 3)
+		errx(2, "usage: unwind_mapped batches|single SAMPLE_FILE");
+	struct profile profile = profile_open(0, argv[2]);
 	struct peer peer = {0};
 	size_t mapping_count;
 	const struct symd_mapping *mappings = symd_space_mappings(profile.space, &mapping_count);
@@ -100,21 +156,16 @@ int main(int argc, char **argv)
 		add_mapping(&peer, &mappings[i]);
 
 	uint64_t best_ns = UINT64_MAX, peer_best_ns = UINT64_MAX;
-	size_t frames = 0, peer_frames = 0;
-	for (int pass = 0; pass < PASSES; pass++) {
-		frames = peer_frames = 0;
-		uint64_t started_ns = now_ns();
-		for (size_t first = 0; first < profile.count; first += SAMPLE_BATCH)
-			frames += profile_unwind_batch(&profile, first);
-		uint64_t between_ns = now_ns();
-		for (size_t i = 0; i < profile.count; i++)
-			peer_frames += peer_unwind(&peer, &profile.samples[i]);
-		peer_best_ns = MIN(peer_best_ns, now_ns() - between_ns);
-		best_ns = MIN(best_ns, between_ns - started_ns);
+	struct pass pass = {0};
+	for (int i = 0; i < PASSES; i++) {
+		pass = (strcmp(argv[1], "single") == 0 ? one_by_one : in_batches)(&profile, &peer);
+		best_ns = MIN(best_ns, pass.ns);
+		peer_best_ns = MIN(peer_best_ns, pass.peer_ns);
 	}
 	printf("{\"ns\": %.2f, \"peer_ns\": %.2f, \"frames\": %zu, \"peer_frames\": %zu, "
 	       "\"samples\": %zu}\n",
-	       (double)best_ns / (double)frames, (double)peer_best_ns / (double)peer_frames, frames,
-	       peer_frames, profile.count);
+	       (double)best_ns / (double)pass.frames,
+	       (double)peer_best_ns / (double)pass.peer_frames, pass.frames, pass.peer_frames,
+	       profile.count);
 	return 0;
 }

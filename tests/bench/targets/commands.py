@@ -39,7 +39,7 @@ def cold_symctl(*args: Arg) -> float:
 
 
 @target(
-    "T7a", "a new process, 1 address; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=200, goal=1000
+    "T7a", "a new process, 1 address; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=1000, goal=4000
 )
 def one_address(session: Session) -> Iterator[Row]:
     for binary in session.only("ceph-osd"):
@@ -48,7 +48,9 @@ def one_address(session: Session) -> Iterator[Row]:
         yield Row(binary.name, ours * 1000, peer * 1000, "ms")
 
 
-@target("T7b", "200,000 addresses as text; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=30, goal=60)
+@target(
+    "T7b", "200,000 addresses as text; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=60, goal=120
+)
 def many_addresses(session: Session) -> Iterator[Row]:
     for binary in session.only("ceph-osd"):
         ours = warm_lookup(session, binary.path, runs=5, stdin=address_file(binary))
@@ -56,7 +58,7 @@ def many_addresses(session: Session) -> Iterator[Row]:
         yield Row(binary.name, ours * 1000, peer * 1000, "ms")
 
 
-@target("T8", "cold, names only; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=1, goal=2.5)
+@target("T8", "cold, names only; llvm-symbolizer", Scale.TIMES_AS_FAST, floor=1.5, goal=3)
 def cold_names(_: Session) -> Iterator[Row]:
     (library,) = need(LIBLLVM)
     address = hex(corpus.sample_addresses(elf.symbols(library), 1, seed=1)[0])
@@ -83,7 +85,7 @@ def cold_stack_sizes(count: int) -> Callable[[], float]:
     return partial(cold_symctl, "stack-sizes", many_functions(count))
 
 
-@target("T13", "cold stack-sizes; llvm-readelf", Scale.TIMES_AS_FAST, floor=1, goal=2)
+@target("T13", "cold stack-sizes; llvm-readelf", Scale.TIMES_AS_FAST, floor=2, goal=5)
 def stack_sizes(_: Session) -> Iterator[Row]:
     need(LLVM_READELF)
     readelf = partial(seconds, LLVM_READELF, "--stack-sizes", many_functions(200_000))
@@ -91,7 +93,7 @@ def stack_sizes(_: Session) -> Iterator[Row]:
     yield Row("200,000 functions", ours * 1000, peer * 1000, "ms")
 
 
-@target("T13", "ten times the functions; symd on 200,000", Scale.SHARE, floor=12, goal=12)
+@target("T13", "ten times the functions; symd on 200,000", Scale.SHARE, floor=13, goal=10)
 def stack_sizes_growth(_: Session) -> Iterator[Row]:
     large, small = best_in_turns(10, cold_stack_sizes(2_000_000), cold_stack_sizes(200_000))
     yield Row("2,000,000 functions", large * 1000, small * 1000, "ms")

@@ -1,4 +1,4 @@
-"""From an empty cache to the first full answer: its time, its memory and what it leaves."""
+"""From an empty cache to a whole index: its time, its memory and what it leaves."""
 
 import os
 import tempfile
@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from time import perf_counter, sleep
 
 from bench.measure import PeakMemory, descendants, seconds
-from bench.session import Session, cold_sandbox, first_address
+from bench.session import Session, address_file, cold_sandbox, first_address
 from bench.target import Row, Scale, mean_row, target
 from support.corpus import Binary
 from support.paths import SYMCTL
@@ -22,25 +23,28 @@ class Cost:
     seconds: float
     memory_mb: float
     file_mb: float
-    demangled_mb: float = 0
 
 
 def convert_with_symd(binary: Binary) -> Cost:
-    lookup = ("lookup", binary.path, first_address(binary))
     others = descendants(os.getpid())
     with cold_sandbox() as sandbox:
+
+        def stored(pattern: str) -> list[Path]:
+            return list(sandbox.cache_dir.glob(f"v1/*/{binary.build_id}*/{pattern}"))
+
+        lookup = (SYMCTL, "lookup", "--no-demangle", binary.path, first_address(binary))
         with PeakMemory(others) as peak:
-            elapsed = seconds(SYMCTL, *lookup, "--no-demangle", env=sandbox.env)
-        # These build the other parts.
-        sandbox.symctl("info", binary.path)
-        sandbox.symctl(*lookup)
-
-        def megabytes(*kinds: str) -> float:
-            return sum(sandbox.part(binary.build_id, kind).stat().st_size for kind in kinds) / 1e6
-
-        demangled = sandbox.cache_dir.glob(f"v1/*/{binary.build_id}/demangled-*")
-        demangled_mb = sum(part.stat().st_size for part in demangled) / 1e6
-        return Cost(elapsed, peak.mb, megabytes("symbols", "lines", "unwind"), demangled_mb)
+            started = perf_counter()
+            seconds(*lookup, env=sandbox.env)
+            while not stored("lines"):
+                assert perf_counter() - started < 600, "the lines part was never stored"
+                sleep(0.002)
+            elapsed = perf_counter() - started
+        # A default lookup, too large for an early answer, and an unwind build the other parts.
+        seconds(SYMCTL, "lookup", binary.path, stdin=address_file(binary), env=sandbox.env)
+        sandbox.symctl("rules", binary.path, first_address(binary))
+        parts = [path for path in stored("*") if path.suffix != ".log"]
+        return Cost(elapsed, peak.mb, sum(part.stat().st_size for part in parts) / 1e6)
 
 
 def convert_with_gsymutil(binary: Binary) -> Cost:
@@ -71,19 +75,16 @@ def rows(session: Session, figure: Callable[[Cost], float], unit: str) -> Iterat
     yield from mean_row(large)
 
 
-@target("T4", "cold first answer; llvm-gsymutil", Scale.TIMES_AS_FAST, floor=1.2, goal=2)
+@target("T4", "cold, the whole lines part; llvm-gsymutil", Scale.TIMES_AS_FAST, floor=2, goal=4)
 def time(session: Session) -> Iterator[Row]:
     return rows(session, lambda cost: cost.seconds, "s")
 
 
-@target("T5", "its peak memory; llvm-gsymutil", Scale.SHARE, floor=0.6, goal=0.33)
+@target("T5", "its peak memory; llvm-gsymutil", Scale.SHARE, floor=0.25, goal=0.1)
 def memory(session: Session) -> Iterator[Row]:
     return rows(session, lambda cost: cost.memory_mb, "MB")
 
 
-@target("T6", "size of the parts; the GSYM file", Scale.SHARE, floor=1.75, goal=1.25)
+@target("T6", "size of the parts; the GSYM file", Scale.SHARE, floor=1.5, goal=1)
 def size(session: Session) -> Iterator[Row]:
-    yield from rows(session, lambda cost: cost.file_mb, "MB")
-    for binary in session.only("libjvm", "ceph-osd"):
-        ours, _ = costs(binary, session.repeats)
-        yield Row(f"{binary.name}, demangled names apart", ours.demangled_mb, None, "MB")
+    return rows(session, lambda cost: cost.file_mb, "MB")

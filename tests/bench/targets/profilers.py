@@ -41,17 +41,17 @@ def compare(session: Session, ours: tuple[str, ...], theirs: str) -> Iterator[Ro
             yield Row(f"{binary.name}, as {name}", ms, peer, "ms", judged=name == "script")
 
 
-@target("T11", "symctl perf; perf script --no-inline", Scale.TIMES_AS_FAST, floor=2, goal=5)
+@target("T11", "symctl perf; perf script --no-inline", Scale.TIMES_AS_FAST, floor=10, goal=25)
 def without_inlines(session: Session) -> Iterator[Row]:
     return compare(session, ("--no-inlines",), "--no-inline")
 
 
-@target("T11", "with inlined calls; perf script --inline", Scale.TIMES_AS_FAST, floor=15, goal=40)
+@target("T11", "with inlined calls; perf script --inline", Scale.TIMES_AS_FAST, floor=150, goal=400)
 def with_inlines(session: Session) -> Iterator[Row]:
     return compare(session, (), "--inline")
 
 
-@target("T11", "ten times the samples; symd on 5 seconds", Scale.SHARE, floor=12, goal=10)
+@target("T11", "ten times the samples; symd on 5 seconds", Scale.SHARE, floor=13, goal=10)
 def growth(session: Session) -> Iterator[Row]:
     def peak_mb(data: Path) -> float:
         (time,) = need("/usr/bin/time")
@@ -62,10 +62,10 @@ def growth(session: Session) -> Iterator[Row]:
         long, short = (recording.record(*DWARF, seconds=length) for length in (50, 5))
         times = [1000 * symctl_perf(session, data) for data in (long, short)]
         yield Row(f"{binary.name}, time", times[0], times[1], "ms")
-        yield Row(f"{binary.name}, peak memory", peak_mb(long), peak_mb(short), "MB", judged=False)
+        yield Row(f"{binary.name}, peak memory", peak_mb(long), peak_mb(short), "MB")
 
 
-@target("T12", "insert and look up in turn; a sorted array", Scale.TIMES_AS_FAST, floor=1.5, goal=4)
+@target("T12", "insert and look up in turn; a sorted array", Scale.TIMES_AS_FAST, floor=2, goal=4)
 def jit_symbols(session: Session) -> Iterator[Row]:
     ours, peer = best_in_turns(
         session.repeats,

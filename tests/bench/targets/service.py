@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from bench.measure import memory_mb
-from bench.session import Session, address_file, cold_sandbox, first_address
+from bench.session import Session, address_file, cold_sandbox
 from bench.target import Row, Scale, target
 from support.corpus import BINARIES, Binary
 from support.paths import BUILD, SYMCTL
@@ -20,7 +20,7 @@ CLIENT_COUNT = 256
 BATCH_SIZE = 4096
 
 
-@target("T14", "the daemon's RssAnon", Scale.AMOUNT, floor=64, goal=24)
+@target("T14", "the daemon's RssAnon", Scale.AMOUNT, floor=24, goal=12)
 def memory(_: Session) -> Iterator[Row]:
     """The most that it has while all the clients at once ask about all the modules."""
     modules = real_modules(MODULE_COUNT)
@@ -52,11 +52,11 @@ def p99_ns(sandbox: Sandbox, binary: Binary, *command: Arg) -> float:
     return float(json.loads(sandbox.run(*driver, *command, timeout_s=900).lines[-1])["p99_ns"])
 
 
-@target("T15", "p99 of batches of 64 while indexing; when idle", Scale.SHARE, floor=5, goal=2)
+@target("T15", "p99 of batches of 64 while indexing; when idle", Scale.SHARE, floor=2, goal=1.2)
 def latency(session: Session) -> Iterator[Row]:
     warm = BINARIES["python3.11"]
     for binary in session.only("ceph-osd"):
         with cold_sandbox() as sandbox:
             idle = p99_ns(sandbox, warm, "sleep", 3)
-            busy = p99_ns(sandbox, warm, SYMCTL, "lookup", binary.path, first_address(binary))
+            busy = p99_ns(sandbox, warm, SYMCTL, "info", binary.path)
         yield Row(f"{warm.name}, beside {binary.name}", busy / 1000, idle / 1000, "µs")

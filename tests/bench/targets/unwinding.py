@@ -57,15 +57,24 @@ def sample_file() -> Path:
     )
 
 
-@target("T9", "mapped whole stacks; libdw at each step", Scale.TIMES_AS_FAST, floor=5, goal=12)
-def mapped_stacks(session: Session) -> Iterator[Row]:
+def beside_libdw(session: Session, way: str) -> Iterator[Row]:
     for binary in session.only("python3.11"):
-        found = session.drive_beside_peer("unwind_mapped", sample_file())
+        found = session.drive_beside_peer("unwind_mapped", way, sample_file())
         assert found["frames"] >= found["peer_frames"] >= 0.9 * found["frames"], found
         yield Row(binary.name, found["ns"], found["peer_ns"], "ns a frame")
 
 
-@target("T10a", "rules over the socket; libdw in process", Scale.TIMES_AS_FAST, floor=2, goal=4)
+@target("T9", "mapped whole stacks; libdw at each step", Scale.TIMES_AS_FAST, floor=7, goal=12)
+def mapped_stacks(session: Session) -> Iterator[Row]:
+    return beside_libdw(session, "batches")
+
+
+@target("T9s", "one stack a call; libdw at each step", Scale.TIMES_AS_FAST, floor=5, goal=12)
+def one_stack_a_call(session: Session) -> Iterator[Row]:
+    return beside_libdw(session, "single")
+
+
+@target("T10a", "rules over the socket; libdw in process", Scale.TIMES_AS_FAST, floor=2, goal=5)
 def rules(session: Session) -> Iterator[Row]:
     # The kernel has no .eh_frame.
     for binary in session.only("libc", "python3.11", "libjvm", "ceph-osd"):
