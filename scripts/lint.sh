@@ -73,12 +73,30 @@ check_mypy() {
 	each '*.py' ':!tests/integration' -- "$python" -m mypy --no-error-summary
 }
 
+# The programs are inputs of tests, each on its own, so vet takes them one by one.
+check_go() {
+	local unformatted
+	! $fix || each '*.go' -- gofmt -w
+	unformatted=$(each '*.go' -- gofmt -d)
+	[[ -z $unformatted ]] || echo "$unformatted"
+	each '*.go' -- -n1 go vet && [[ -z $unformatted ]]
+}
+
+check_rust() {
+	local mode=(--check)
+	! $fix || mode=()
+	each '*.rs' -- rustfmt --edition 2021 "${mode[@]}" &&
+		each 'tests/fixtures/*.rs' -- -n1 clippy-driver --edition 2021 --emit=metadata \
+			--out-dir build/clippy -D warnings &&
+		(cd tests/bench/gimli && cargo clippy --quiet --offline --target-dir "$root/build/clippy" -- -D warnings)
+}
+
 fix=false
 if [[ ${1:-} == --fix ]]; then
 	fix=true
 	shift
 fi
-(($#)) || set -- format includes shell ruff mypy tidy
+(($#)) || set -- format includes shell ruff mypy go rust tidy
 
 failed=()
 for check; do

@@ -24,11 +24,15 @@ heavy_test_packages=(
 
 fleet_packages=(curl debuginfod haproxy iproute2)
 
-lint_packages=(clang-format-14 clang-tidy-14 git mypy shellcheck)
+gimli_packages=(cargo librust-addr2line-dev librust-memmap2-dev librust-object-dev)
+
+lint_packages=(
+	clang-format-14 clang-tidy-14 git golang-go mypy rust-clippy rustfmt shellcheck "${gimli_packages[@]}"
+)
 
 fuzz_packages=(clang-14 libclang-rt-14-dev)
 
-bench_packages=(cargo haproxy librust-addr2line-dev librust-memmap2-dev librust-object-dev linux-perf time)
+bench_packages=(haproxy linux-perf time "${gimli_packages[@]}")
 
 is_installed() {
 	[[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
