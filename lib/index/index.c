@@ -1,5 +1,7 @@
 #include "index/index.h"
 
+#include <elf.h>
+
 enum symd_status index_lacks_part(const struct symd_module *module, const char **ret_reason)
 {
 	*ret_reason = module->reason;
@@ -14,15 +16,21 @@ enum symd_status address_resolve(const struct symd_address *address, uint64_t *r
 	if (!(address->flags & SYMD_FILE_OFFSET))
 		return SYMD_OK;
 
-	const struct part *part = address->module->parts[PART_SYMBOLS];
-	if (!part)
-		return index_lacks_part(address->module, ret_reason);
-	if (!(part->header->inputs & INPUT_BINARY)) {
-		*ret_reason = "file offsets need the binary, and only its debug file is known";
-		return SYMD_NEEDS_FILE;
+	const struct symd_segment *segments = address->module->segments;
+	size_t count = address->module->segment_count;
+	if (count == 0) {
+		const struct part *part = address->module->parts[PART_SYMBOLS];
+		if (!part)
+			return index_lacks_part(address->module, ret_reason);
+		if (!(part->header->inputs & INPUT_BINARY)) {
+			*ret_reason =
+				"file offsets need the binary, and only its debug file is known";
+			return SYMD_NEEDS_FILE;
+		}
+		segments = part->symbols.segments;
+		count = part->symbols.segment_count;
 	}
-	bool is_inside = segments_offset_to_addr(
-		part->symbols.segments, part->symbols.segment_count, *ret_elf_addr, ret_elf_addr);
+	bool is_inside = segments_offset_to_addr(segments, count, *ret_elf_addr, ret_elf_addr);
 	return is_inside ? SYMD_OK : SYMD_OUTSIDE_MODULE;
 }
 
@@ -33,4 +41,30 @@ uint64_t address_to_elf_addr(const struct symd_address *address)
 	if (address_resolve(address, &elf_addr, &reason) != SYMD_OK)
 		return SYMD_NO_ADDRESS;
 	return elf_addr + !!(address->flags & SYMD_RETURN_ADDRESS);
+}
+
+/* lld packs segments without padding, so a mapping's first page often starts in the segment
+ * before its own. What counts is the executable segment that it holds most of. */
+uint64_t index_place_code(const struct symd_module *module, uint64_t file_offset, uint64_t size)
+{
+	const struct symd_segment *segments = module->segments;
+	size_t count = module->segment_count;
+	if (count == 0 && module->parts[PART_UNWIND]) {
+		segments = module->parts[PART_UNWIND]->unwind.segments;
+		count = module->parts[PART_UNWIND]->unwind.segment_count;
+	}
+
+	uint64_t elf_addr = SYMD_NO_ADDRESS;
+	uint64_t most = 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct symd_segment *segment = &segments[i];
+		uint64_t start = MAX(file_offset, segment->file_offset);
+		uint64_t end = MIN(add_saturating(file_offset, size),
+				   add_saturating(segment->file_offset, segment->file_size));
+		if ((segment->flags & PF_X) && end > start && end - start > most) {
+			most = end - start;
+			elf_addr = segment->elf_addr + file_offset - segment->file_offset;
+		}
+	}
+	return elf_addr;
 }

@@ -12,6 +12,10 @@ struct symd_module {
 	/* What an address gets, with all that is ready, when it needs a part that is missing. */
 	enum symd_status status;
 	const char *reason;
+	/* The load segments of the very file or process that file offsets come from. With none, a
+	 * part's own translate them, and those are of whichever copy it was built from. */
+	const struct symd_segment *segments;
+	size_t segment_count;
 };
 
 /* The status and reason for an address that cannot be answered at all without a missing part. */
@@ -25,7 +29,10 @@ enum symd_status address_resolve(const struct symd_address *address, uint64_t *r
 /* `address` itself as an ELF address, or SYMD_NO_ADDRESS. */
 uint64_t address_to_elf_addr(const struct symd_address *address);
 
-/* These two are for the load segments of a symbols or an unwind part. */
+/* The ELF address at which `size` bytes start that are mapped as code from `file_offset` on.
+ * SYMD_NO_ADDRESS if they hold no code, or the module has neither segments nor an unwind part. */
+uint64_t index_place_code(const struct symd_module *module, uint64_t file_offset, uint64_t size);
+
 static inline bool segments_hold(const struct symd_segment *segments, size_t count,
 				 uint64_t elf_addr)
 {

@@ -1,7 +1,5 @@
 #include "index/unwind.h"
 
-#include <elf.h>
-
 static void open_row_table(struct table *table, const struct address_map *map,
 			   struct part_reader *reader, const char *id)
 {
@@ -86,23 +84,4 @@ struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t el
 	struct unwind_row row = {.rule = unwind_part_row_rule(part, index)};
 	unwind_part_row_bounds(part, probe, index, &row.start, &row.end);
 	return row;
-}
-
-/* lld packs segments without padding, so a mapping's first page often starts in the segment
- * before its own. What counts is the executable segment that it holds most of. */
-bool unwind_part_code_shift(const struct unwind_part *part, uint64_t file_offset, uint64_t size,
-			    uint64_t *ret_shift)
-{
-	uint64_t most = 0;
-	for (size_t i = 0; i < part->segment_count; i++) {
-		const struct symd_segment *segment = &part->segments[i];
-		uint64_t start = MAX(file_offset, segment->file_offset);
-		uint64_t end = MIN(add_saturating(file_offset, size),
-				   add_saturating(segment->file_offset, segment->file_size));
-		if ((segment->flags & PF_X) && end > start && end - start > most) {
-			most = end - start;
-			*ret_shift = segment->elf_addr - segment->file_offset;
-		}
-	}
-	return most > 0;
 }

@@ -128,8 +128,3 @@ struct unwind_row {
 };
 
 struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t elf_addr);
-
-/* For `size` bytes of the binary that are mapped as code from `file_offset` on: what to add to a
- * file offset to get its ELF address. False if they hold no code. */
-bool unwind_part_code_shift(const struct unwind_part *part, uint64_t file_offset, uint64_t size,
-			    uint64_t *ret_shift);

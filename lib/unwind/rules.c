@@ -25,6 +25,12 @@ static uint64_t resolve(const struct symd_address *address, struct indexed_rule 
 	bool is_offset = address->flags & SYMD_FILE_OFFSET;
 	bool is_return_address = address->flags & SYMD_RETURN_ADDRESS;
 	uint64_t addr = address->address - is_return_address;
+	const struct symd_module *module = address->module;
+	if (is_offset && module->segment_count) {
+		if (!segments_offset_to_addr(module->segments, module->segment_count, addr, &addr))
+			return addr;
+		is_offset = false;
+	}
 	if (is_offset && !has_seen_binary(part)) {
 		*found = lacks_binary;
 		return addr;

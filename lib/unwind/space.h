@@ -1,6 +1,7 @@
 /* Where a process has its code, and the rules for it. */
 #pragma once
 
+#include "index/index.h"
 #include "unwind/arch.h"
 
 #define NO_MAPPING UINT32_MAX
@@ -19,6 +20,8 @@ struct code_mapping {
 	uint64_t bias; /* a runtime address less its ELF address */
 	const struct unwind_part *part;
 	enum mapping_kind kind;
+	bool lacks_binary; /* the part is of a debug file alone, so code without a rule may have one
+			    */
 };
 
 struct code_space {
@@ -56,16 +59,16 @@ static inline const struct code_mapping *code_space_open(const struct code_space
 	return &space->mappings[index];
 }
 
-/* Gives a mapping of code, which starts at `file_offset` of its binary, that binary's rules. It
- * becomes MAPPING_UNAVAILABLE if `part` is NULL, is another machine's or has no code there. */
+/* Gives a mapping of code, which starts at `elf_addr`, the rules of `module`. It becomes
+ * MAPPING_UNAVAILABLE if there are none, they are another machine's, or that is SYMD_NO_ADDRESS. */
 static inline void code_mapping_attach(struct code_mapping *mapping, const struct arch *arch,
-				       const struct unwind_part *part, uint64_t file_offset)
+				       const struct symd_module *module, uint64_t elf_addr)
 {
-	uint64_t shift = 0;
+	const struct part *part = module->parts[PART_UNWIND];
 	bool fits =
-		part && arch_of_target(&part->target) == arch &&
-		unwind_part_code_shift(part, file_offset, mapping->end - mapping->start, &shift);
+		part && arch_of_target(&part->unwind.target) == arch && elf_addr != SYMD_NO_ADDRESS;
 	mapping->kind = fits ? MAPPING_READY : MAPPING_UNAVAILABLE;
-	mapping->part = fits ? part : NULL;
-	mapping->bias = mapping->start - file_offset - shift;
+	mapping->part = fits ? &part->unwind : NULL;
+	mapping->lacks_binary = fits && !(part->header->inputs & INPUT_BINARY);
+	mapping->bias = mapping->start - elf_addr;
 }

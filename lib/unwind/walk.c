@@ -186,7 +186,9 @@ static enum symd_stop find_rule(const struct code_space *space, uint32_t index,
 	else if (mapping->kind != MAPPING_DEFERRED ||
 		 !space->find_rule(space->context, index, runtime_addr, ret))
 		return SYMD_NO_MODULE;
-	return ret->source == RULE_SOURCE_NONE ? SYMD_NO_RULE : SYMD_GOES_ON;
+	if (ret->source != RULE_SOURCE_NONE)
+		return SYMD_GOES_ON;
+	return mapping->lacks_binary ? SYMD_NO_MODULE : SYMD_NO_RULE;
 }
 
 /* Emulators and old kernels put the trampoline in memory of no module. */

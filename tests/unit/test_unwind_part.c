@@ -65,11 +65,10 @@ static void a_mapping_belongs_to_the_code_segment_that_it_holds(UNUSED void **st
 		{0x15d0, 0x170, 0x5d0, 0x170, PF_R | PF_X},
 		{0x2740, 0x8c0, 0x740, 0x1e0, PF_R | PF_W},
 	};
-	const struct unwind_part part = {.segments = segments, .segment_count = 3};
+	const struct symd_module module = {.segments = segments, .segment_count = 3};
+	assert_int_equal(index_place_code(&module, 0, 0x1000), 0x1000);
+	assert_int_equal(index_place_code(&module, 0x1000, 0x1000), SYMD_NO_ADDRESS);
 	uint64_t value;
-	assert_true(unwind_part_code_shift(&part, 0, 0x1000, &value));
-	assert_int_equal(value, 0x1000);
-	assert_false(unwind_part_code_shift(&part, 0x1000, 0x1000, &value));
 	assert_true(segments_offset_to_addr(segments, 3, 0x741, &value));
 	assert_int_equal(value, 0x2741);
 	assert_false(segments_offset_to_addr(segments, 3, 0x5c4, &value));

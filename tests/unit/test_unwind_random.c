@@ -165,7 +165,8 @@ static void run_round(struct world *world)
 		world->mappings[i] = (struct code_mapping){
 			.start = start, .end = start + CODE_SIZE, .kind = kinds[i]};
 	}
-	code_mapping_attach(&world->mappings[0], world->arch, &part.part, 0);
+	world->mappings[0].part = &part.part;
+	world->mappings[0].bias = CODE_START;
 	world->space =
 		(struct code_space){world->arch, world->mappings, .mapping_count = COUNT_OF(kinds)};
 	for (size_t i = 0; i < SAMPLE_COUNT; i++)

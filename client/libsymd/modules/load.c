@@ -122,6 +122,9 @@ static int add_own_file(struct loader *loader, struct symd_error *err)
 	if (r < 0)
 		return fail(err, -r, "cannot open %s: %s", module_name(module), file_problem(r));
 
+	if (!module->build_id.size && (r = module_read_segments(module, fd, err)) < 0)
+		return r;
+
 	add_file(&loader->sent, MOVE_FD(fd), ROLE_MODULE, (struct bytes){0}, module->path);
 	loader->sent.own_count = 1;
 	bool changed = module->build_id.size && !file_identity_equal(&identity, &module->identity);

@@ -303,7 +303,8 @@ static int keep_only_build_id(struct client_module *module, struct symd_error *e
 	if (!id.size)
 		return fail(err, ENOEXEC, "%s has no build id by which to ask a server",
 			    module_name(module));
-	return module_set_build_id(module, id, err);
+	int r = module_read_segments(module, fd, err);
+	return r < 0 ? r : module_set_build_id(module, id, err);
 }
 
 /* `fd` is -1 if the file is to be opened by its path. */

@@ -19,6 +19,7 @@ struct client_module {
 	int fd;           /* of the file, if the caller gave one; otherwise -1 */
 	bool has_file;    /* false once `path` leads to another module */
 	struct file_identity identity;
+	struct backing *owner; /* if it came with a space, and so is closed with it; or NULL */
 
 	struct buffer reason; /* for `index.status` */
 	uint64_t generation;
@@ -73,6 +74,13 @@ void module_forget(struct client_module *module);
 
 /* Checks a caller's enum symd_part, and adds the symbols. */
 int module_parts_of(uint32_t api_parts, uint32_t *ret, struct symd_error *err);
+
+/* ---- offsets.c ---- */
+
+/* Has its file offsets translated by `headers`, the Elf64_Phdr of each load segment, if any. */
+int module_set_segments(struct client_module *module, struct bytes headers, struct symd_error *err);
+/* Likewise, by those of the file `fd`. One that is not a binary changes nothing. */
+int module_read_segments(struct client_module *module, int fd, struct symd_error *err);
 
 /* ---- load.c ---- */
 

@@ -153,20 +153,28 @@ static bool find_other_stacks(struct symd *symd, const struct symd_snapshot *sna
 {
 	const struct symd_unwind_options options = {.size = sizeof(options),
 						    .frame_limit = PROBE_FRAME_LIMIT};
-	struct symd_result *result = symd_result_new();
-	size_t count_before = other_stacks->count;
-	for (size_t i = 0; result && i < snapshot->thread_count; i++) {
-		struct symd_sample sample = snapshot->samples[i];
-		struct watched_memory watched = {.memory = &snapshot->samples[i].memory};
-		sample.memory = (struct symd_memory){.read = read_watched, .context = &watched};
-
-		const struct symd_stack *stack;
-		if (symd_unwind_stacks(symd, &sample, 1, &options, result, &stack, NULL) == 0 &&
-		    stack->stop == SYMD_STACK_TRUNCATED &&
-		    symd_space_find(snapshot->space, watched.last_miss) &&
-		    !array_push(other_stacks, watched.last_miss))
-			break;
+	size_t count = snapshot->thread_count;
+	AUTO_FREE struct symd_sample *samples = calloc(count, sizeof(*samples));
+	AUTO_FREE struct watched_memory *watched = calloc(count, sizeof(*watched));
+	if (!samples || !watched)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		watched[i].memory = &snapshot->samples[i].memory;
+		samples[i] = snapshot->samples[i];
+		samples[i].memory =
+			(struct symd_memory){.read = read_watched, .context = &watched[i]};
 	}
+
+	struct symd_result *result = symd_result_new();
+	const struct symd_stack *stacks;
+	bool walked = result && symd_unwind_stacks(symd, samples, count, &options, result, &stacks,
+						   NULL) == 0;
+	size_t count_before = other_stacks->count;
+	for (size_t i = 0; walked && i < count; i++)
+		if (stacks[i].stop == SYMD_STACK_TRUNCATED &&
+		    symd_space_find(snapshot->space, watched[i].last_miss) &&
+		    !array_push(other_stacks, watched[i].last_miss))
+			break;
 	symd_result_free(result);
 	return other_stacks->count > count_before;
 }

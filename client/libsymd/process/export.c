@@ -65,7 +65,13 @@ static int open_module(struct symd *symd, struct snapshot *snapshot,
 
 	if (!(*ret = backing_new(found.path, found.problem.code ? found.problem.message : NULL)))
 		return fail_memory(err, "listing a process's files");
-	(*ret)->own_module = MOVE(found.module);
+	backing_adopt(*ret, MOVE(found.module));
+
+	/* The file may be another copy than the one that was mapped, or only a debug file. */
+	struct client_module *opened = client_module_of((*ret)->own_module);
+	if (opened && module->has_identity &&
+	    (r = module_set_segments(opened, buffer_bytes(&module->identity.layout), err)) < 0)
+		return r;
 	return warn_of_file(snapshot, module, &found, err);
 }
 

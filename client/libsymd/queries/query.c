@@ -49,6 +49,17 @@ bool piece_reserve_modules(struct piece *piece, size_t most, struct arena *arena
 	return piece->modules && piece->build_ids;
 }
 
+/* The daemon would translate a file offset by the copy that it has indexed. One that is in no
+ * segment becomes SYMD_NO_ADDRESS, which is in none either. */
+static struct symd_address address_for_daemon(struct symd_address address)
+{
+	if ((address.flags & SYMD_FILE_OFFSET) && address.module->segment_count) {
+		address.address = address_to_elf_addr(&address);
+		address.flags &= ~(uint32_t)SYMD_FILE_OFFSET;
+	}
+	return address;
+}
+
 Symd__Addresses *piece_encode_addresses(struct piece *piece, const struct query *query,
 					const struct symd_address *addresses, size_t most)
 {
@@ -70,10 +81,11 @@ Symd__Addresses *piece_encode_addresses(struct piece *piece, const struct query 
 	uint32_t any_flags = 0;
 	addresses += piece->first;
 	for (size_t i = 0; i < count; i++) {
-		values[i] = addresses[i].address;
-		modules[i] = piece_add_module(piece, client_module_of(addresses[i].module));
-		flags[i] = (uint8_t)addresses[i].flags;
-		any_flags |= addresses[i].flags;
+		struct symd_address address = address_for_daemon(addresses[i]);
+		values[i] = address.address;
+		modules[i] = piece_add_module(piece, client_module_of(address.module));
+		flags[i] = (uint8_t)address.flags;
+		any_flags |= address.flags;
 	}
 	*columns = (Symd__Addresses){
 		.base = PROTOBUF_C_MESSAGE_INIT(&symd__addresses__descriptor),

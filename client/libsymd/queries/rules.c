@@ -108,8 +108,8 @@ static int decode(struct query *query, struct piece *piece, const Symd__Reply *r
 		enum symd_status status = body->statuses.data[i];
 		if (rule >= body->sources.len)
 			return -EPROTO;
-		uint64_t elf_addr =
-			body->n_elf_addresses ? body->elf_addresses[i] : address->address;
+		uint64_t elf_addr = body->n_elf_addresses ? body->elf_addresses[i]
+							  : address_to_elf_addr(address);
 		q->answers[piece->first + i] = (struct symd_rule_answer){
 			.rule = rule ? &rules[rule] : NULL,
 			.start = body->starts[i],

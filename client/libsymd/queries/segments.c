@@ -56,6 +56,16 @@ int symd_list_segments(struct symd_module *module, struct symd_result *result,
 		       const struct symd_segment **ret, size_t *ret_count, struct symd_error *err)
 {
 	struct batch batch = batch_begin_one(module, result);
+	if (module->segment_count) {
+		size_t size = module->segment_count * sizeof(*module->segments);
+		struct symd_segment *copy = arena_alloc(&result->arena, size);
+		if (!copy)
+			return fail_memory(err, segments_type.doing);
+		*ret = memcpy(copy, module->segments, size);
+		*ret_count = module->segment_count;
+		return 0;
+	}
+
 	struct segments_query q = {
 		.query = {.batch = &batch, .parts = PART_BIT(PART_SYMBOLS), .item_count = 1},
 	};

@@ -43,6 +43,13 @@ void backing_unref(struct backing *backing)
 	free(backing);
 }
 
+void backing_adopt(struct backing *backing, struct symd_module *module)
+{
+	backing->own_module = module;
+	if (module)
+		client_module_of(module)->owner = backing;
+}
+
 int symd_space_new(struct symd *symd, uint32_t machine, struct symd_space **ret,
 		   struct symd_error *err)
 {

@@ -17,6 +17,9 @@ struct backing *backing_new(const char *path, const char *problem);
 void backing_unref(struct backing *backing);
 DEFINE_OWNED(backing, backing_unref);
 
+/* Takes `module`, which may be NULL. */
+void backing_adopt(struct backing *backing, struct symd_module *module);
+
 struct symd_space {
 	struct symd *symd;
 	const struct arch *arch;

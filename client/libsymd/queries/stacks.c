@@ -24,9 +24,8 @@ static int attach(struct symd_space *space, uint32_t index, struct symd_error *e
 	*attachment = (struct attachment){q->attachments, &space->code.items[index]};
 	q->attachments = attachment;
 
-	const struct part *part = mapping->module->parts[PART_UNWIND];
-	code_mapping_attach(attachment->mapping, space->arch, part ? &part->unwind : NULL,
-			    mapping->file_offset);
+	code_mapping_attach(attachment->mapping, space->arch, mapping->module,
+			    mapping_elf_addr(mapping));
 	return 0;
 }
 

@@ -27,3 +27,10 @@ int stacks_add_modules(struct stacks_query *q, struct symd_error *err);
 
 bool stacks_encode(struct query *query, struct piece *piece, Symd__Request *request);
 int stacks_decode(struct query *query, struct piece *piece, const Symd__Reply *reply);
+
+/* The ELF address at which a mapping of a module's code starts, or SYMD_NO_ADDRESS. */
+static inline uint64_t mapping_elf_addr(const struct symd_mapping *mapping)
+{
+	return index_place_code(mapping->module, mapping->file_offset,
+				mapping->end - mapping->start);
+}

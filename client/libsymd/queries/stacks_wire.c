@@ -88,6 +88,7 @@ static struct stacks_piece *allocate_piece(size_t count, size_t mapping_count, s
 	spaces->starts = arena_array(arena, mapping_count, sizeof(*spaces->starts));
 	spaces->ends = arena_array(arena, mapping_count, sizeof(*spaces->ends));
 	spaces->file_offsets = arena_array(arena, mapping_count, sizeof(*spaces->file_offsets));
+	spaces->elf_addresses = arena_array(arena, mapping_count, sizeof(*spaces->elf_addresses));
 	spaces->modules = arena_array(arena, mapping_count, sizeof(*spaces->modules));
 	own->stacks = (Symd__StackCopies)SYMD__STACK_COPIES__INIT;
 	own->stacks.addresses = arena_array(arena, count, sizeof(*own->stacks.addresses));
@@ -96,16 +97,29 @@ static struct stacks_piece *allocate_piece(size_t count, size_t mapping_count, s
 	own->asked_mappings = arena_array(arena, mapping_count, sizeof(struct symd_mapping *));
 	bool ok = own->stacks.addresses && own->stacks.contents && own->asked_spaces &&
 		  own->asked_mappings && spaces->machines && spaces->mapping_counts &&
-		  spaces->starts && spaces->ends && spaces->file_offsets && spaces->modules &&
+		  spaces->starts && spaces->ends && spaces->file_offsets && spaces->elf_addresses &&
+		  spaces->modules &&
 		  registers_reserve(&own->registers, count, SYMD_MAX_REGISTERS, arena);
 	return ok ? own : NULL;
 }
 
-static uint32_t add_module(struct piece *piece, const struct symd_mapping *mapping)
+static void add_mapping(struct piece *piece, const struct symd_mapping *mapping, size_t at)
 {
-	if (mapping->module)
-		return piece_add_module(piece, client_module_of(mapping->module));
-	return mapping->problem ? WIRE_UNKNOWN_MODULE : WIRE_ANONYMOUS_CODE;
+	struct stacks_piece *own = piece->context;
+	Symd__Spaces *spaces = &own->spaces;
+	bool is_placed_here = mapping->module && mapping->module->segment_count;
+	own->asked_mappings[at] = mapping;
+	spaces->starts[at] = mapping->start;
+	spaces->ends[at] = mapping->end;
+	spaces->file_offsets[at] = mapping->file_offset;
+	spaces->elf_addresses[at] = is_placed_here ? mapping_elf_addr(mapping) : SYMD_NO_ADDRESS;
+
+	if (!mapping->module)
+		spaces->modules[at] = mapping->problem ? WIRE_UNKNOWN_MODULE : WIRE_ANONYMOUS_CODE;
+	else if (is_placed_here && spaces->elf_addresses[at] == SYMD_NO_ADDRESS)
+		spaces->modules[at] = WIRE_UNKNOWN_MODULE;
+	else
+		spaces->modules[at] = piece_add_module(piece, client_module_of(mapping->module));
 }
 
 /* The space's index in the piece, to which it is added if it is new. */
@@ -117,20 +131,15 @@ static uint32_t add_space(struct piece *piece, struct symd_space *space)
 		return space->position;
 
 	size_t at = spaces->n_starts;
-	ARRAY_FOREACH(mapping, &space->mappings) {
-		if (!is_code(mapping))
-			continue;
-		own->asked_mappings[at] = mapping;
-		spaces->starts[at] = mapping->start;
-		spaces->ends[at] = mapping->end;
-		spaces->file_offsets[at] = mapping->file_offset;
-		spaces->modules[at++] = add_module(piece, mapping);
-	}
+	ARRAY_FOREACH(mapping, &space->mappings)
+		if (is_code(mapping))
+			add_mapping(piece, mapping, at++);
 	space->position = (uint32_t)spaces->n_machines;
 	own->asked_spaces[space->position] = space;
 	spaces->machines[spaces->n_machines++] = space->arch->machine;
 	spaces->mapping_counts[spaces->n_mapping_counts++] = (uint32_t)(at - spaces->n_starts);
 	spaces->n_starts = spaces->n_ends = spaces->n_file_offsets = spaces->n_modules = at;
+	spaces->n_elf_addresses = at;
 	return space->position;
 }
 

@@ -76,7 +76,8 @@ static int check_spaces(const Symd__Spaces *spaces, struct symd_error *err)
 			    "the spaces or mappings are past the limit of %d in a request",
 			    MAX_BATCH);
 	if (spaces->n_starts != count || spaces->n_ends != count ||
-	    spaces->n_file_offsets != count || spaces->n_modules != count)
+	    spaces->n_file_offsets != count || spaces->n_modules != count ||
+	    (spaces->n_elf_addresses && spaces->n_elf_addresses != count))
 		return fail(err, EINVAL, "each column of mappings must have %" PRIu64 " entries",
 			    count);
 
@@ -139,17 +140,31 @@ static struct symd_module *module_of(const struct walking *walking, uint32_t map
 	return module < WIRE_UNKNOWN_MODULE ? &walking->request->views[module].ready : NULL;
 }
 
+/* Of a mapping's start; SYMD_NO_ADDRESS if the client gave only its file offset. */
+static uint64_t given_elf_addr(const Symd__Spaces *spaces, uint32_t mapping)
+{
+	return spaces->n_elf_addresses ? spaces->elf_addresses[mapping] : SYMD_NO_ADDRESS;
+}
+
 static struct code_mapping decode_mapping(const struct walking *walking, const struct arch *arch,
 					  uint32_t i)
 {
 	const Symd__Spaces *spaces = walking->spaces;
 	struct code_mapping mapping = {
-		.start = spaces->starts[i], .end = spaces->ends[i], .kind = MAPPING_ANONYMOUS};
+		.start = spaces->starts[i],
+		.end = spaces->ends[i],
+		.kind = spaces->modules[i] == WIRE_ANONYMOUS_CODE ? MAPPING_ANONYMOUS
+								  : MAPPING_UNAVAILABLE,
+	};
 	struct symd_module *module = module_of(walking, i);
-	const struct part *part = module ? module->parts[PART_UNWIND] : NULL;
-	if (spaces->modules[i] != WIRE_ANONYMOUS_CODE)
-		code_mapping_attach(&mapping, arch, part ? &part->unwind : NULL,
-				    spaces->file_offsets[i]);
+	if (!module)
+		return mapping;
+
+	uint64_t elf_addr = given_elf_addr(spaces, i);
+	if (elf_addr == SYMD_NO_ADDRESS)
+		elf_addr = index_place_code(module, spaces->file_offsets[i],
+					    mapping.end - mapping.start);
+	code_mapping_attach(&mapping, arch, module, elf_addr);
 	return mapping;
 }
 
@@ -245,28 +260,35 @@ static int walk_samples(struct request *request, struct walking *walking, struct
 	return walked ? 0 : fail_reply_memory(err);
 }
 
-/* Where each frame lies in its module, or NULL when memory ran out. */
-static struct symd_address *frame_addresses(const struct walking *walking)
+static struct symd_address frame_address(const struct walking *walking,
+					 const struct indexed_frame *frame)
 {
 	static struct symd_module no_module = {.status = SYMD_UNKNOWN_MODULE};
 	const Symd__Spaces *spaces = walking->spaces;
+	struct symd_module *module = module_of(walking, frame->mapping);
+	if (!module)
+		return (struct symd_address){.module = &no_module};
+
+	uint64_t start = given_elf_addr(spaces, frame->mapping);
+	uint32_t flags = frame->is_return_address ? SYMD_RETURN_ADDRESS : 0;
+	if (start == SYMD_NO_ADDRESS) {
+		start = spaces->file_offsets[frame->mapping];
+		flags |= SYMD_FILE_OFFSET;
+	}
+	return (struct symd_address){.module = module,
+				     .address = frame->pc - spaces->starts[frame->mapping] + start,
+				     .flags = flags};
+}
+
+/* Where each frame lies in its module, or NULL when memory ran out. */
+static struct symd_address *frame_addresses(const struct walking *walking)
+{
 	const struct indexed_frame *frames = (const void *)walking->frames->data;
 	size_t count = frame_count(walking);
 	struct symd_address *addresses =
 		arena_array(&walking->request->arena, count, sizeof(*addresses));
-	for (size_t i = 0; addresses && i < count; i++) {
-		uint32_t mapping = frames[i].mapping;
-		struct symd_module *module = module_of(walking, mapping);
-		addresses[i] = (struct symd_address){.module = &no_module};
-		if (module)
-			addresses[i] = (struct symd_address){
-				.module = module,
-				.address = frames[i].pc - spaces->starts[mapping] +
-					   spaces->file_offsets[mapping],
-				.flags = SYMD_FILE_OFFSET |
-					 (frames[i].is_return_address ? SYMD_RETURN_ADDRESS : 0),
-			};
-	}
+	for (size_t i = 0; addresses && i < count; i++)
+		addresses[i] = frame_address(walking, &frames[i]);
 	return addresses;
 }
 
@@ -323,8 +345,9 @@ static int answer(struct request *request, struct symd_error *err)
 
 static void read_mapping(struct json_reader *reader, json_t *mapping, Symd__Spaces *spaces)
 {
-	read_object(reader, mapping, "a mapping", "start end offset build_id");
+	read_object(reader, mapping, "a mapping", "start end offset address build_id");
 	json_t *offset = json_object_get(mapping, "offset");
+	json_t *address = json_object_get(mapping, "address");
 	json_t *build_id = json_object_get(mapping, "build_id");
 	spaces->starts[spaces->n_starts++] =
 		read_address(reader, json_object_get(mapping, "start"), "a mapping's \"start\"");
@@ -332,6 +355,9 @@ static void read_mapping(struct json_reader *reader, json_t *mapping, Symd__Spac
 		read_address(reader, json_object_get(mapping, "end"), "a mapping's \"end\"");
 	spaces->file_offsets[spaces->n_file_offsets++] =
 		offset ? read_address(reader, offset, "a mapping's \"offset\"") : 0;
+	spaces->elf_addresses[spaces->n_elf_addresses++] =
+		address ? read_address(reader, address, "a mapping's \"address\"")
+			: SYMD_NO_ADDRESS;
 	uint32_t no_module = build_id ? WIRE_UNKNOWN_MODULE : WIRE_ANONYMOUS_CODE;
 	spaces->modules[spaces->n_modules++] =
 		!build_id || json_is_null(build_id) ? no_module : read_module(reader, build_id);
@@ -353,6 +379,7 @@ static Symd__Spaces *reserve_spaces(struct json_reader *reader, json_t *list)
 	spaces->starts = reader_alloc(reader, mapping_count, sizeof(uint64_t));
 	spaces->ends = reader_alloc(reader, mapping_count, sizeof(uint64_t));
 	spaces->file_offsets = reader_alloc(reader, mapping_count, sizeof(uint64_t));
+	spaces->elf_addresses = reader_alloc(reader, mapping_count, sizeof(uint64_t));
 	spaces->modules = reader_alloc(reader, mapping_count, sizeof(uint32_t));
 	return reader->result == 0 ? spaces : NULL;
 }
