@@ -139,7 +139,9 @@ static int start_events(struct daemon *daemon, struct symd_error *err)
 	daemon->globals.cancel_fd = eventfd(0, EFD_CLOEXEC);
 	if (daemon->signal_fd < 0 || daemon->globals.cancel_fd < 0)
 		return fail_errno(err, "cannot start the event loop");
-	int r = loop_init(&daemon->loop, daemon->globals.config, err);
+	int r = logger_open(&daemon->globals.logger, daemon->globals.config->verbose, err);
+	if (r == 0)
+		r = loop_init(&daemon->loop, daemon->globals.config, err);
 	if (r < 0)
 		return r;
 
@@ -192,7 +194,6 @@ int daemon_new(const struct config *config, const char *helper_dir, struct daemo
 	daemon->globals.config = config;
 	daemon->globals.helper_dir = helper_dir;
 	daemon->globals.cache_budget = config->cache_size;
-	logger_init(&daemon->globals.logger, config->verbose);
 	pthread_mutex_init(&daemon->globals.backoffs.mutex, NULL);
 	join_layers(daemon);
 	daemon->busy_ms = monotonic_ms();
@@ -226,6 +227,7 @@ static void await_pools(struct daemon *daemon)
 		if (monotonic_ms() > deadline_ms) {
 			log_line(&daemon->globals.logger, LOG_WARNING,
 				 "leaving a thread that is stuck");
+			logger_clear(&daemon->globals.logger);
 			_exit(EXIT_FAILURE);
 		}
 		event_base_loop(daemon->loop.base, EVLOOP_ONCE);
@@ -256,5 +258,6 @@ void daemon_free(struct daemon *daemon)
 	loop_clear(&daemon->loop);
 	close_owned(&daemon->signal_fd);
 	close_owned(&daemon->globals.cancel_fd);
+	logger_clear(&daemon->globals.logger);
 	free(daemon);
 }

@@ -49,9 +49,11 @@ static void fill_standard_streams(void)
 
 static int report(const struct symd_error *err, int status)
 {
-	struct logger logger;
-	logger_init(&logger, false);
-	log_line(&logger, LOG_ERR, "%s", err->message);
+	SCOPED(logger) logger = {0};
+	if (logger_open(&logger, false, NULL) == 0)
+		log_line(&logger, LOG_ERR, "%s", err->message);
+	else
+		fprintf(stderr, "symd: %s\n", err->message);
 	return status;
 }
 

@@ -10,9 +10,10 @@
 #define UNPACK_BASE_BYTES (64 * MIB)
 #define UNPACK_GROWTH 2
 
+/* With room for one too many, to tell that from descriptors that were lost. */
 union fd_control {
 	struct cmsghdr header;
-	char space[CMSG_SPACE(MAX_FILES * sizeof(int))];
+	char space[CMSG_SPACE((MAX_FILES + 1) * sizeof(int))];
 };
 
 int frame_append(struct buffer *out, const ProtobufCMessage *message, size_t limit,
@@ -155,8 +156,11 @@ ssize_t inbox_receive(struct inbox *inbox, int socket)
 		return -errno;
 
 	inbox->bytes.size += (size_t)size;
+	size_t fd_count = inbox->fds.count;
 	if (!inbox_keep_fds(inbox, &message))
 		return -ENOMEM;
+	if (inbox->fds.count - fd_count > MAX_FILES)
+		return -E2BIG;
 	return message.msg_flags & MSG_CTRUNC ? -EMFILE : size;
 }
 

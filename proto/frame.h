@@ -73,7 +73,8 @@ struct inbox {
 void inbox_clear(struct inbox *inbox);
 
 /* One receive, repeated after a signal; it blocks if the socket does. Returns how many bytes came,
- * 0 at the end, or a negative errno: EMFILE if descriptors were lost on the way. */
+ * 0 at the end, or a negative errno: E2BIG if more descriptors came than a frame may have, and
+ * EMFILE if some were lost on the way. */
 ssize_t inbox_receive(struct inbox *inbox, int socket);
 
 /* Takes the body of the next frame, which is valid until the next receive. Returns 1, 0 if it has

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "base/io.h"
 #include "daemon/cache/inputs.h"
 #include "daemon/cache/store.h"
 #include "daemon/common/loop.h"
@@ -51,6 +52,7 @@ struct build {
 	enum pool_id next_pool; /* after BUILD_MOVED */
 	bool in_memory;         /* the disk is full */
 	bool ran_indexer;
+	uint64_t lock_deadline_ms;
 	atomic_uint percent_done; /* the one field that the loop may read meanwhile */
 	struct symd_error error;
 };
@@ -64,6 +66,15 @@ static inline int build_move(struct build *build, enum pool_id pool)
 {
 	build->next_pool = pool;
 	return BUILD_MOVED;
+}
+
+/* Whoever holds a lock may be a stopped daemon. So a build waits for locks until --job-timeout
+ * after it asked for its first, and then does without. */
+static inline uint64_t build_lock_deadline_ms(struct build *build)
+{
+	if (!build->lock_deadline_ms)
+		build->lock_deadline_ms = monotonic_ms() + build->globals->config->job_timeout_ms;
+	return build->lock_deadline_ms;
 }
 
 /* Whether the same build might well succeed a moment later. */

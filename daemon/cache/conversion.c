@@ -5,6 +5,7 @@
 /* Inputs that take a few tenths of a second. */
 #define QUICK_INPUT_BYTES (48 * MIB)
 #define QUICK_PARENT_BYTES (8 * MIB)
+#define QUICK_LOCK_WAIT_MS 500
 
 static struct stored_part **place_of(struct build_target *target, uid_t owner)
 {
@@ -74,11 +75,19 @@ int conversion_begin(struct conversion *conversion)
 {
 	struct build *build = conversion->build;
 	/* Whoever holds the lock may take long, and the quick pool must not wait for that. */
-	bool may_wait = build->pool != POOL_QUICK;
-	int r = store_lock(build->globals, &conversion->key, may_wait, &conversion->lock,
+	uint64_t last_ms = build_lock_deadline_ms(build);
+	uint64_t until_ms = build->pool == POOL_QUICK
+				    ? MIN(last_ms, monotonic_ms() + QUICK_LOCK_WAIT_MS)
+				    : last_ms;
+	int r = store_lock(build->globals, &conversion->key, until_ms, &conversion->lock,
 			   &build->error);
-	if (r == STORE_LOCK_BUSY)
+	if (r == STORE_LOCK_BUSY && until_ms < last_ms)
 		return build_move(build, POOL_SLOW);
+	if (r == STORE_LOCK_BUSY)
+		log_line(&build->globals->logger, LOG_WARNING,
+			 "the lock of a %s part is held past --job-timeout, perhaps by a stopped "
+			 "daemon; going on without it",
+			 part_kind_name(conversion->key.kind));
 	return r < 0 ? r : target_refresh(build, conversion->target, conversion->key.owner);
 }
 
@@ -136,6 +145,9 @@ int conversion_keep(struct conversion *conversion)
 	struct build_target *target = conversion->target;
 	OWNED(stored_part) stored = NULL;
 	int r = draft_validate(&conversion->draft, &conversion->key, &stored, &build->error);
+	/* A job that gave up waiting for the lock may have saved a part meanwhile. */
+	if (r == 0)
+		r = target_refresh(build, target, conversion->key.owner);
 	if (r < 0 || !is_better(build, stored, previous_part(conversion)))
 		return r;
 

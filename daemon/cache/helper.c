@@ -12,7 +12,7 @@
 /* Returns 0 or a positive errno. A process group of its own keeps a terminal's Ctrl-C from the
  * helper: the daemon decides when it ends. */
 static int spawn(pid_t *ret_pid, const char *path, const char *const *args, const char *const *env,
-		 int channel)
+		 int channel, int log_fd)
 {
 	sigset_t none, all;
 	sigemptyset(&none);
@@ -27,8 +27,8 @@ static int spawn(pid_t *ret_pid, const char *path, const char *const *args, cons
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
 	int code = posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
-	if (code == 0)
-		code = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	for (int fd = STDOUT_FILENO; code == 0 && fd <= STDERR_FILENO; fd++)
+		code = posix_spawn_file_actions_adddup2(&actions, log_fd, fd);
 	if (code == 0)
 		code = posix_spawn(ret_pid, path, &actions, &attributes, (char *const *)args,
 				   (char *const *)env);
@@ -50,7 +50,9 @@ int helper_start(struct helper *helper, struct globals *globals, const char *con
 	SCOPED(buffer) path = {0};
 	buffer_printf(&path, "%s/%s", globals->helper_dir, args[0]);
 	pid_t pid;
-	int code = path.failed ? ENOMEM : spawn(&pid, buffer_text(&path), args, env, theirs);
+	int code = path.failed
+			   ? ENOMEM
+			   : spawn(&pid, buffer_text(&path), args, env, theirs, globals->logger.fd);
 	if (code)
 		return fail(err, code == EMFILE || code == ENFILE ? code : ECHILD,
 			    "cannot start %s: %s", buffer_text(&path), strerrordesc_np(code));

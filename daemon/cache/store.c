@@ -16,7 +16,6 @@
 #define FOLDED_ID_START_SIZE 32
 #define BLOCK_SIZE (4 * KIB)
 #define LOCK_POLL_MS 5
-#define BRIEF_LOCK_POLLS 100
 
 const char *store_root_path(const struct globals *globals, const char *below, struct buffer *out)
 {
@@ -169,7 +168,7 @@ off_t store_lock_offset(const struct part_key *key)
 	return (off_t)((uint64_t)1 << 62 | module_locks(key->owner, key->build_id, 6) | key->kind);
 }
 
-static int lock_byte(struct globals *globals, off_t offset, bool may_wait, int *ret_fd,
+static int lock_byte(struct globals *globals, off_t offset, uint64_t deadline_ms, int *ret_fd,
 		     struct symd_error *err)
 {
 	SCOPED(buffer) path = {0};
@@ -177,11 +176,10 @@ static int lock_byte(struct globals *globals, off_t offset, bool may_wait, int *
 	buffer_append_text(&path, "/lock");
 	AUTO_CLOSE int fd = open(buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	struct flock range = {.l_type = F_WRLCK, .l_start = offset, .l_len = 1};
-	unsigned polls = 0;
 
 	/* Nothing could cancel a wait inside fcntl(). */
 	while (fd >= 0 && fcntl(fd, F_OFD_SETLK, &range) < 0 && errno == EAGAIN) {
-		if (!may_wait && ++polls > BRIEF_LOCK_POLLS)
+		if (monotonic_ms() >= deadline_ms)
 			return STORE_LOCK_BUSY;
 		if (wait_unless_stopping(globals, -1, LOCK_POLL_MS, err) < 0)
 			return -ECANCELED;
@@ -190,17 +188,18 @@ static int lock_byte(struct globals *globals, off_t offset, bool may_wait, int *
 	return 0;
 }
 
-int store_lock(struct globals *globals, const struct part_key *key, bool may_wait, int *ret_fd,
-	       struct symd_error *err)
+int store_lock(struct globals *globals, const struct part_key *key, uint64_t deadline_ms,
+	       int *ret_fd, struct symd_error *err)
 {
-	return lock_byte(globals, store_lock_offset(key), may_wait, ret_fd, err);
+	return lock_byte(globals, store_lock_offset(key), deadline_ms, ret_fd, err);
 }
 
-int store_lock_downloads(struct globals *globals, struct bytes build_id, int *ret_fd,
-			 struct symd_error *err)
+int store_lock_downloads(struct globals *globals, struct bytes build_id, uint64_t deadline_ms,
+			 int *ret_fd, struct symd_error *err)
 {
 	off_t offset = (off_t)(module_locks(SHARED_OWNER, build_id, 3) | DOWNLOADS_LOCK);
-	return lock_byte(globals, offset, true, ret_fd, err);
+	int r = lock_byte(globals, offset, deadline_ms, ret_fd, err);
+	return MIN(r, 0);
 }
 
 static int draft_open_on_disk(const struct globals *globals, struct draft *draft)

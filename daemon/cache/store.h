@@ -52,14 +52,15 @@ void store_note_use(struct globals *globals, const struct part_key *key);
 #define STORE_LOCK_BUSY 1
 
 /* Claims the building of a part. `ret_fd` holds the lock until it is closed; it is -1 if the cache
- * cannot be written. Unless `may_wait`, returns STORE_LOCK_BUSY if another job holds the lock for
- * half a second. Fails with ECANCELED. */
-int store_lock(struct globals *globals, const struct part_key *key, bool may_wait, int *ret_fd,
-	       struct symd_error *err);
+ * cannot be written. Returns STORE_LOCK_BUSY if another job still holds the lock at the deadline.
+ * Fails with ECANCELED. */
+int store_lock(struct globals *globals, const struct part_key *key, uint64_t deadline_ms,
+	       int *ret_fd, struct symd_error *err);
 
-/* Likewise claims the downloading of a module's files, and waits for it. */
-int store_lock_downloads(struct globals *globals, struct bytes build_id, int *ret_fd,
-			 struct symd_error *err);
+/* Likewise claims the downloading of a module's files, but does without the lock at the deadline.
+ */
+int store_lock_downloads(struct globals *globals, struct bytes build_id, uint64_t deadline_ms,
+			 int *ret_fd, struct symd_error *err);
 
 /* The byte of the lock file that stands for a part. All releases must agree on it. */
 off_t store_lock_offset(const struct part_key *key);
@@ -82,7 +83,7 @@ void draft_clear(struct draft *draft);
 int draft_validate(struct draft *draft, const struct part_key *key, struct stored_part **ret,
 		   struct symd_error *err);
 
-/* Puts the validated draft in place of any earlier part. Hold the lock. A failure is logged, and
+/* Puts the validated draft in place of any earlier part. A failure is logged, and
  * costs only the part's survival once it is closed. */
 void draft_save(struct globals *globals, struct draft *draft, const struct part_key *key,
 		const struct stored_part *stored);

@@ -119,10 +119,13 @@ static void module_close(struct module *module)
 
 void module_forget(struct module *module)
 {
-	if (module->pins)
-		module_reset(module);
-	else
+	if (!module->pins) {
 		module_close(module);
+		return;
+	}
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (module->parts[kind].held || !module->parts[kind].job)
+			reset_part(module, kind);
 }
 
 int module_pin(struct modules *modules, struct user *user, struct bytes build_id,

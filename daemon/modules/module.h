@@ -68,7 +68,8 @@ void module_drop_if_damaged(struct module *module, enum part_kind kind);
 /* Forgets each part that is shared. */
 void module_drop_shared(struct module *module);
 
-/* Lets go of the module's parts and files, so that the next request looks at the cache again. */
+/* Lets go of the module's parts and files, so that the next request looks at the cache again.
+ * One that is in use keeps its files and its first builds, which requests in flight depend on. */
 void module_forget(struct module *module);
 
 /* Closes what was used longest ago, of the user who has most, until every budget holds. */

@@ -5,6 +5,8 @@
 
 #define RECHECK_MS 2000
 #define FAILURE_MEMORY_MS 60000
+/* A transient failure stands for this many times as long as its job took. */
+#define TRANSIENT_MEMORY_FACTOR 4
 
 static bool is_final(const struct module *module, enum part_kind kind)
 {
@@ -40,6 +42,31 @@ void update_adopt(struct module *module, struct build_target *target)
 		note_outcome(&module->parts[target->kind], 0, NULL, buffer_text(&target->sources));
 }
 
+/* A client that waits repeats its `load`, and must get to hear of a failure before that is tried
+ * again. So a failure stands for a while, and the time that other parts take does not count. */
+static void postpone_retries(struct module *module, const struct job *job, int r)
+{
+	uint64_t now_ms = monotonic_ms(), took_ms = now_ms - job->started_ms;
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		struct module_part *entry = &module->parts[kind];
+		if (kind == job->build.targets[0].kind && build_failure_is_transient(r))
+			entry->retry_ms =
+				now_ms + MIN(TRANSIENT_MEMORY_FACTOR * took_ms, FAILURE_MEMORY_MS);
+		else if (job->build.ran_indexer && entry->retry_ms > job->started_ms)
+			entry->retry_ms = MAX(entry->retry_ms, now_ms + MIN(took_ms, RECHECK_MS));
+	}
+}
+
+static bool failure_stands(const struct module *module, enum part_kind kind)
+{
+	const struct module_part *entry = &module->parts[kind];
+	uint64_t earliest_ms = monotonic_ms();
+	for (enum part_kind other = 0; other < PART_KIND_COUNT; other++)
+		if (module->parts[other].job)
+			earliest_ms = MIN(earliest_ms, module->parts[other].job->started_ms);
+	return entry->failure && earliest_ms < entry->retry_ms;
+}
+
 static void end_job(struct job *job, int r)
 {
 	struct module *module = job->context;
@@ -55,6 +82,7 @@ static void end_job(struct job *job, int r)
 		if (r < 0 || target->converted || (entry->held && !had_part))
 			note_outcome(entry, r, job->build.error.message,
 				     buffer_text(&target->sources));
+		postpone_retries(module, job, r);
 		entry->checked = entry->job_began;
 		entry->recheck_ms =
 			monotonic_ms() + (build_failure_is_transient(r) ? 0 : RECHECK_MS);
@@ -89,7 +117,7 @@ static void describe_build(struct build *build, const struct module *module, enu
 	if (entry->held)
 		stored_part_assign(entry->held->shared ? &target->shared : &target->own,
 				   entry->held);
-	if (!entry->failure || monotonic_ms() < entry->retry_ms)
+	if (!entry->failure || failure_stands(module, kind))
 		target->tried = entry->tried;
 }
 
@@ -144,6 +172,9 @@ static bool advance(struct module *module, enum part_kind kind, uint64_t since)
 {
 	struct module_part *entry = &module->parts[kind];
 	if (is_final(module, kind) || entry->checked >= MIN(entry->due, since))
+		return true;
+	/* A file that keeps changing would count as a new one each time. */
+	if (!entry->job && entry->failure == -ESTALE && failure_stands(module, kind))
 		return true;
 	if (!entry->job)
 		start_job(module, kind);

@@ -302,12 +302,14 @@ static bool has_hung_up(int fd)
 static void receive(struct socket_connection *c)
 {
 	ssize_t size = c->phase == PHASE_OPEN ? inbox_receive(&c->inbox, c->fd) : -EAGAIN;
-	if (size == -EMFILE) {
-		struct symd_error err;
-		error_set(&err, EMFILE,
-			  "descriptors were lost: a frame may have %d, if the daemon has room for "
-			  "them",
+	struct symd_error err;
+	if (size == -E2BIG) {
+		error_set(&err, E2BIG, "the descriptors are past the limit of %d in a frame",
 			  MAX_FILES);
+		refuse_rest(c, NULL, &err);
+	} else if (size == -EMFILE) {
+		error_set(&err, EMFILE,
+			  "descriptors were lost, since the daemon has no room for them");
 		refuse_rest(c, NULL, &err);
 	} else if (size == 0) {
 		c->phase = has_hung_up(c->fd) ? PHASE_DROPPED : PHASE_LAST_INPUT;

@@ -205,7 +205,7 @@ BLOATED = b"\x2a\x80\x89\x7a" + b"\x12\x00" * 1_000_000
         (frame(HELLO), 1, "no frame announced"),
         (frame(HELLO + b"\x10\x02"), 1, "announces 2 descriptors, but 1 came"),
         (frame(HELLO + b"\x10\x41"), 0, "65 descriptors are past the limit"),
-        (frame(HELLO + b"\x10\x41"), 65, "descriptors were lost"),
+        (frame(HELLO + b"\x10\x41"), 65, "past the limit of 64"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

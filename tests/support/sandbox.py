@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,7 +58,16 @@ class Daemon:
 
     @property
     def log(self) -> str:
+        wait_until(self._log_thread_sleeps, "the log to be written")
         return decode(self._log_path.read_bytes())
+
+    def _log_thread_sleeps(self) -> bool:
+        """Queuing a line wakes it, and it sleeps again once that is written."""
+        states = ""
+        with suppress(OSError):
+            for path in Path(f"/proc/{self.pid}/task").glob("*/stat"):
+                states += path.read_text()
+        return not re.search(r"\(log\) [RD]", states)
 
     @property
     def running(self) -> bool:

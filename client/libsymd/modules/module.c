@@ -133,8 +133,9 @@ static int module_update(struct client_module *module, struct load *load, struct
 /* A part can be replaced or evicted between two requests. */
 static bool missed_a_part(const struct client_module *module, const struct load *load)
 {
-	return client_maps(module->symd) && load->state->status == SYMD__STATUS__STATUS_OK &&
-	       (load->parts & ~module->mapped);
+	bool has_all = load->state->status == SYMD__STATUS__STATUS_OK;
+	uint32_t offered = has_all ? load->parts : load->parts & existing_parts(load->reply);
+	return client_maps(module->symd) && (offered & ~module->mapped);
 }
 
 static int update_parts(struct client_module *module, uint32_t parts, uint64_t deadline_ms,
@@ -142,7 +143,7 @@ static int update_parts(struct client_module *module, uint32_t parts, uint64_t d
 {
 	SCOPED(arena) arena = {0};
 	struct load load = {.parts = parts, .deadline_ms = deadline_ms, .arena = &arena};
-	for (unsigned tries = 0; tries < 4; tries++) {
+	for (unsigned tries = 0; tries < MAX_RELOADS; tries++) {
 		int r = module_update(module, &load, err);
 		if (r < 0 || !missed_a_part(module, &load))
 			return r;

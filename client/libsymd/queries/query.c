@@ -194,7 +194,8 @@ static int get_replies(struct query *query, struct round *round, struct symd_err
 {
 	struct batch *batch = query->batch;
 	int r = make_calls(batch, round, err);
-	if (r == 0 && forget_replies_of_lost_modules(round)) {
+	for (unsigned i = 0; r == 0 && i < MAX_RELOADS && forget_replies_of_lost_modules(round);
+	     i++) {
 		r = batch_prepare(batch, query->parts, err);
 		if (r == 0)
 			r = make_calls(batch, round, err);

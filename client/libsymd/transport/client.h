@@ -7,6 +7,8 @@
 #include "libsymd/transport/connection.h"
 
 #define NO_DEADLINE UINT64_MAX
+/* How often one call loads a module that the daemon loses between two requests. */
+#define MAX_RELOADS 32
 
 struct symd {
 	struct symd_options options; /* complete; its strings are absolute paths, in `strings` */
