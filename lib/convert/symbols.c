@@ -109,7 +109,7 @@ static void write_stack_sizes(struct module_files *files, const struct part *pre
 		ARRAY_FOREACH(section, &image->sections)
 			if (strcmp(section->name, STACK_SIZES) == 0 &&
 			    read_stack_sizes(image, section, &sizes, &err) < 0)
-				part_writer_note(writer, "%s", err.message);
+				part_writer_damage(writer, SOURCE_OTHER, "%s", err.message);
 	}
 	if (sizes.size == 0 && previous)
 		buffer_append(&sizes, previous->symbols.stack_sizes,

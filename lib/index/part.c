@@ -70,6 +70,47 @@ static int map_file(int fd, struct bytes *ret, struct symd_error *err)
 	return 0;
 }
 
+static bool note_has(struct bytes note, const char *words)
+{
+	return memmem(note.data, note.size, words, strlen(words));
+}
+
+/* For a part without an origin, only its notes can tell. Most of them are of damage, unless files
+ * are missing. */
+static uint64_t count_noted_damage(const struct part *part)
+{
+	uint64_t count = 0;
+	struct cursor c = cursor_over(part_notes(part), false);
+	for (const uint8_t *end; cursor_left(&c) && (end = memchr(c.at, '\n', cursor_left(&c)));) {
+		struct bytes note = cursor_bytes(&c, (size_t)(end - c.at) + 1);
+		bool is_limit = note_has(note, "to unwind from") || note_has(note, "be walked");
+		bool may_be_lack = part->header->kind == PART_LINES && part->header->wanted_count;
+		count += may_be_lack ? note_has(note, "damaged") : !is_limit;
+	}
+	return count;
+}
+
+static void read_origin(struct part *part)
+{
+	struct bytes origin = container_chunk(&part->container, CHUNK_ORIGIN);
+	if (origin.size >= sizeof(part->origin))
+		memcpy(&part->origin, origin.data, sizeof(part->origin));
+	else
+		part->origin.grades[SOURCE_MAIN].damage_count = count_noted_damage(part);
+
+	part->rank = (struct part_rank){
+		.revision = part->header->revision,
+		.inputs = part->header->inputs,
+		.wanted_count = part->header->wanted_count,
+		.checksum = part->header->checksum,
+		.is_graded = part->origin.digest != 0,
+		.grades = {part->origin.grades[SOURCE_MAIN], part->origin.grades[SOURCE_OTHER]},
+		.detail = part_item_count(part) +
+			  container_chunk(&part->container, CHUNK_STRINGS).size +
+			  container_chunk(&part->container, CHUNK_PATHS).size,
+	};
+}
+
 static int open_chunks(struct part *part, struct symd_error *err)
 {
 	int r = container_open(&part->container, part->file, err);
@@ -83,6 +124,7 @@ static int open_chunks(struct part *part, struct symd_error *err)
 
 	struct part_reader reader = {.container = &part->container, .err = err};
 	part_types[part->header->kind].open(&part->symbols, &reader);
+	read_origin(part);
 	return reader.failure;
 }
 
@@ -155,14 +197,22 @@ struct cursor part_wanted(const struct part *part)
 	return cursor_over(container_chunk(&part->container, CHUNK_WANTED), false);
 }
 
+bool part_is_damaged(const struct part *part)
+{
+	return part->origin.grades[SOURCE_MAIN].damage_count ||
+	       part->origin.grades[SOURCE_OTHER].damage_count;
+}
+
 bool part_improves_on(const struct part *part, const struct part *old)
 {
-	return !old || header_improves_on(part->header, old->header);
+	return !old || part->header->parent_checksum != old->header->parent_checksum ||
+	       rank_improves_on(&part->rank, &old->rank);
 }
 
 bool part_is_final(const struct part *part)
 {
-	return part->header->wanted_count == 0 && part->header->revision >= CONVERTER_REVISION;
+	return part->header->wanted_count == 0 && part->header->revision >= CONVERTER_REVISION &&
+	       !part_is_damaged(part);
 }
 
 bool part_accompanies(const struct part *companion, const struct part *parent)

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "index/demangled.h"
 #include "index/lines.h"
+#include "index/origin.h"
 #include "index/symbols.h"
 #include "index/unwind.h"
 
@@ -15,6 +16,8 @@ struct part {
 	struct container container;
 	/* A copy, so that parts can be compared even after a file was cut short. */
 	struct part_header header[1];
+	struct part_origin origin; /* likewise */
+	struct part_rank rank;
 	struct bytes build_id;
 	union { /* by header->kind */
 		struct symbols_part symbols;
@@ -56,10 +59,11 @@ struct bytes part_notes(const struct part *part);
 /* The files that would add to it, for wanted_decode(). */
 struct cursor part_wanted(const struct part *part);
 
-/* Whether `part` should replace `old`, which may be NULL: it has all of the other's inputs, and
- * more of them, fewer files missing or a later converter. */
+/* Whether something in its files could not be read. part_notes() says what. */
+bool part_is_damaged(const struct part *part);
+/* Whether `part` should replace `old`, which may be NULL; see rank_improves_on(). */
 bool part_improves_on(const struct part *part, const struct part *old);
-/* Whether no file and no converter of this release could improve it. */
+/* Whether it lacks nothing that it knows of. A fuller copy of its files may still improve it. */
 bool part_is_final(const struct part *part);
 /* Whether `companion` holds the demangled names of exactly `parent`. Accepts NULLs. */
 bool part_accompanies(const struct part *companion, const struct part *parent);

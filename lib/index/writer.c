@@ -87,16 +87,30 @@ void part_writer_add_buffer(struct part_writer *writer, const char *id, const st
 	part_writer_add(writer, id, buffer->data, buffer->size);
 }
 
-void part_writer_note(struct part_writer *writer, const char *format, ...)
+static void add_note(struct part_writer *writer, const char *format, va_list args)
 {
 	if (++writer->note_count > MAX_NOTES)
 		return;
+	text_vprintf_escaped(&writer->notes, format, args);
+	buffer_append_char(&writer->notes, '\n');
+}
 
+void part_writer_note(struct part_writer *writer, const char *format, ...)
+{
 	va_list args;
 	va_start(args, format);
-	text_vprintf_escaped(&writer->notes, format, args);
+	add_note(writer, format, args);
 	va_end(args);
-	buffer_append_char(&writer->notes, '\n');
+}
+
+void part_writer_damage(struct part_writer *writer, enum part_source source, const char *format,
+			...)
+{
+	writer->origin.grades[source].damage_count++;
+	va_list args;
+	va_start(args, format);
+	add_note(writer, format, args);
+	va_end(args);
 }
 
 void part_writer_want(struct part_writer *writer, const struct wanted *wanted)
@@ -110,6 +124,7 @@ int part_writer_finish(struct part_writer *writer, struct symd_error *err)
 	struct part_header *header = &writer->header;
 	if (writer->note_count > MAX_NOTES)
 		buffer_printf(&writer->notes, "and %u more\n", writer->note_count - MAX_NOTES);
+	part_writer_add(writer, CHUNK_ORIGIN, &writer->origin, sizeof(writer->origin));
 	part_writer_add_buffer(writer, CHUNK_NOTES, &writer->notes);
 	part_writer_add_buffer(writer, CHUNK_WANTED, &writer->wanted);
 	header->chunk_table_offset = align(writer);

@@ -4,13 +4,14 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "index/format.h"
+#include "index/origin.h"
 
 struct wanted;
 
 struct part_writer {
 	/* The converter sets `inputs`, and `parent_checksum` for a companion. */
 	struct part_header header;
+	struct part_origin origin; /* the converter's too, but for the counts of damage */
 	struct part_chunk chunks[PART_MAX_CHUNKS];
 	struct buffer notes;
 	struct buffer wanted;
@@ -33,9 +34,13 @@ void part_writer_add(struct part_writer *writer, const char *id, const void *dat
 void part_writer_add_buffer(struct part_writer *writer, const char *id,
 			    const struct buffer *buffer);
 
-/* Records something that could not be read. It must follow from the inputs' contents alone, and so
+/* Records something that the answers lack. It must follow from the inputs' contents alone, and so
  * names no path of this machine. Past the first hundred, notes are only counted. */
 PRINTF(2) void part_writer_note(struct part_writer *writer, const char *format, ...);
+/* A note of damage in one of the part's sources. */
+PRINTF(3)
+void part_writer_damage(struct part_writer *writer, enum part_source source, const char *format,
+			...);
 /* Records a file that would add to the part. */
 void part_writer_want(struct part_writer *writer, const struct wanted *wanted);
 

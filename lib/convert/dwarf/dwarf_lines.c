@@ -50,6 +50,7 @@ static void report(struct dwarf_worker *worker, const struct symd_error *err)
 			      name ? " (" : "", name ? name : "", name ? ")" : "");
 	buffer_append_text(&problem, err->message);
 
+	outcome->is_damaged |= err->code != ENOENT;
 	free(outcome->problem);
 	outcome->problem = strdup(buffer_text(&problem));
 	worker->emitter.problem = line_builder_string(worker->builder, outcome->problem);

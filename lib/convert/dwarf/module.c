@@ -118,8 +118,11 @@ void dwarf_module_clear(struct dwarf_module *module)
 
 void dwarf_module_report(const struct dwarf_module *module, struct part_writer *writer)
 {
-	if (module->problem.code)
+	if (module->problem.code == ENOENT)
 		part_writer_note(writer, "%s", module->problem.message);
+	else if (module->problem.code)
+		part_writer_damage(writer, module->lacks_dwz ? SOURCE_OTHER : SOURCE_MAIN, "%s",
+				   module->problem.message);
 	if (module->units.count)
 		writer->header.inputs |= INPUT_DWARF;
 	if (module->lacks_dwz)
@@ -141,7 +144,11 @@ void dwarf_module_report(const struct dwarf_module *module, struct part_writer *
 		}
 		if (outcome->is_split)
 			writer->header.inputs |= INPUT_SPLIT_DWARF;
-		if (outcome->problem)
+		bool has_side_file = outcome->is_split || outcome->wanted.size || module->lacks_dwz;
+		if (outcome->is_damaged)
+			part_writer_damage(writer, has_side_file ? SOURCE_OTHER : SOURCE_MAIN, "%s",
+					   outcome->problem);
+		else if (outcome->problem)
 			part_writer_note(writer, "%s", outcome->problem);
 	}
 }

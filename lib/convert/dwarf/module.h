@@ -7,6 +7,7 @@
 /* What came of one unit. */
 struct unit_outcome {
 	char *problem;        /* what could not be read of it, or NULL */
+	bool is_damaged;      /* the problem is not just a missing file */
 	struct buffer wanted; /* its split half, encoded, if that is missing */
 	bool is_split;        /* and was found */
 };

@@ -287,7 +287,7 @@ const struct image *files_embedded(struct module_files *files, struct part_write
 	if (r == -ENOMEM)
 		part_writer_fail(writer, r);
 	if (r < 0)
-		part_writer_note(writer, MINIDEBUGINFO ": %s", err.message);
+		part_writer_damage(writer, SOURCE_OTHER, MINIDEBUGINFO ": %s", err.message);
 	return files->embedded;
 }
 

@@ -14,14 +14,15 @@ static bool open_table(const struct convert_job *job, struct go_table *ret)
 		return false;
 	int r = go_table_open(files_binary(job->files), ret, &err);
 	if (r < 0)
-		part_writer_note(job->writer, "%s", err.message);
+		part_writer_damage(job->writer, SOURCE_MAIN, "%s", err.message);
 	return r == 0;
 }
 
 static void note_damage(struct part_writer *writer, size_t count)
 {
 	if (count)
-		part_writer_note(writer, "Go's function table has %zu damaged entries", count);
+		part_writer_damage(writer, SOURCE_MAIN,
+				   "Go's function table has %zu damaged entries", count);
 }
 
 bool go_symbols_add(const struct convert_job *job, struct symbol_list *list)

@@ -15,9 +15,10 @@ struct cfi_table {
 static void note_record(const struct rule_job *job, const struct cfi_section *section,
 			uint64_t offset, const struct symd_error *err)
 {
-	part_writer_note(job->writer, "the record at 0x%" PRIx64 " of %s: %s", offset,
-			 section->source == SYMD_FROM_EH_FRAME ? ".eh_frame" : ".debug_frame",
-			 err->message);
+	bool is_eh_frame = section->source == SYMD_FROM_EH_FRAME;
+	part_writer_damage(job->writer, is_eh_frame ? SOURCE_MAIN : SOURCE_OTHER,
+			   "the record at 0x%" PRIx64 " of %s: %s", offset,
+			   is_eh_frame ? ".eh_frame" : ".debug_frame", err->message);
 }
 
 static bool claim_fde(const struct cfi_table *table, const struct cfi_fde *fde, uint64_t offset,
@@ -120,7 +121,7 @@ static void open_debug_frame(const struct rule_job *job, void *state)
 	if (r == -ENOMEM || !image_list_code(job->layout, &table->code))
 		part_writer_fail(job->writer, -ENOMEM);
 	if (r < 0)
-		part_writer_note(job->writer, "%s", err.message);
+		part_writer_damage(job->writer, SOURCE_OTHER, "%s", err.message);
 	table->section = (struct cfi_section){
 		.bytes = table->contents.bytes,
 		.source = SYMD_FROM_DEBUG_FRAME,

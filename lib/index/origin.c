@@ -1,0 +1,83 @@
+#include "index/origin.h"
+
+static bool agree(uint64_t a, uint64_t b)
+{
+	return !a || !b || a == b;
+}
+
+/* Damage can change the symbols, so they count only where the code itself cannot be compared. */
+bool code_matches(const struct code_fingerprint *a, const struct code_fingerprint *b)
+{
+	if (a->code && b->code && (a->code != b->code || !(a->code & CODE_IS_SAMPLED)))
+		return a->code == b->code;
+	if (!(a->code && b->code) && !agree(a->segments, b->segments))
+		return false;
+	return agree(a->layout, b->layout) && agree(a->rewrite, b->rewrite) &&
+	       agree(a->symbols, b->symbols);
+}
+
+bool code_is_known(const struct code_fingerprint *code)
+{
+	return code->segments || code->layout;
+}
+
+void code_complete(struct code_fingerprint *code, const struct code_fingerprint *other)
+{
+	*code = (struct code_fingerprint){
+		.code = code->code ? code->code : other->code,
+		.segments = code->segments ? code->segments : other->segments,
+		.layout = code->layout ? code->layout : other->layout,
+		.rewrite = code->rewrite ? code->rewrite : other->rewrite,
+		.symbols = code->symbols ? code->symbols : other->symbols,
+	};
+}
+
+static int compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+int grade_compare(const struct source_grade *a, const struct source_grade *b)
+{
+	int order = compare(b->damage_count, a->damage_count);
+	return order ? order : compare(a->substance, b->substance);
+}
+
+bool inputs_cover(uint32_t inputs, uint32_t others)
+{
+	/* Go's own table says nothing that its DWARF does not. */
+	if (inputs & INPUT_DWARF)
+		inputs |= INPUT_GOPCLNTAB;
+	if (inputs & INPUT_SYMTAB)
+		inputs |= INPUT_SYMTAB_GLOBALS;
+	return (inputs & others) == others;
+}
+
+static uint64_t damage_count(const struct part_rank *rank)
+{
+	return rank->grades[SOURCE_MAIN].damage_count + rank->grades[SOURCE_OTHER].damage_count;
+}
+
+/* Damage can hide that a side file is needed, so it counts before the files that are wanted. */
+bool rank_improves_on(const struct part_rank *rank, const struct part_rank *old)
+{
+	bool covers = inputs_cover(rank->inputs, old->inputs);
+	if (!covers || !inputs_cover(old->inputs, rank->inputs))
+		return covers;
+
+	bool graded = rank->is_graded && old->is_graded;
+	const int orders[] = {
+		graded ? grade_compare(&rank->grades[SOURCE_MAIN], &old->grades[SOURCE_MAIN])
+		       : compare(damage_count(old), damage_count(rank)),
+		compare(old->wanted_count, rank->wanted_count),
+		compare(rank->revision, old->revision),
+		graded ? grade_compare(&rank->grades[SOURCE_OTHER], &old->grades[SOURCE_OTHER]) : 0,
+		compare(rank->detail, old->detail),
+		compare(rank->is_graded, old->is_graded),
+		compare(rank->checksum, old->checksum),
+	};
+	for (size_t i = 0; i < COUNT_OF(orders); i++)
+		if (orders[i])
+			return orders[i] > 0;
+	return false;
+}
