@@ -12,6 +12,23 @@ static int open_mapping(void *cli, const char *path, struct bytes build_id,
 	return r;
 }
 
+static int symbolize(struct cli *cli, struct pprof_symbolizer *p, uint32_t flags,
+		     struct symd_error *err)
+{
+	int r = pprof_begin(p, err);
+	if (r < 0 || (r = cli_connect(cli, err)) < 0)
+		return r;
+	while ((r = pprof_next_batch(p, err)) > 0) {
+		const struct symd_answer *answers;
+		r = symd_symbolize(cli->symd, p->addresses.items, p->addresses.count, flags,
+				   cli->result, &answers, err);
+		if (r < 0)
+			return r;
+		pprof_take_answers(p, answers);
+	}
+	return r;
+}
+
 static int run(struct cli *cli, struct symd_error *err)
 {
 	uint32_t flags = SYMD_DEMANGLE;
@@ -39,16 +56,15 @@ static int run(struct cli *cli, struct symd_error *err)
 
 	SCOPED(pprof_symbolizer) p = {
 		.input = buffer_bytes(&input), .name = name, .open = open_mapping, .context = cli};
-	const struct symd_answer *answers;
-	if ((r = pprof_list_addresses(&p, err)) < 0 || (r = cli_connect(cli, err)) < 0 ||
-	    (r = symd_symbolize(cli->symd, p.addresses.items, p.addresses.count, flags, cli->result,
-				&answers, err)) < 0 ||
-	    (r = pprof_write_symbolized(&p, answers, &cli->console.out, err)) < 0 ||
+	if ((r = symbolize(cli, &p, flags, err)) < 0)
+		return r;
+	buffer_clear(&input);
+	if ((r = pprof_finish(&p.writer, &cli->console.out, err)) < 0 ||
 	    (r = console_redirect(&cli->console, output, err)) < 0)
 		return r;
 	if (p.named_count < p.bare_count)
 		console_warn(&cli->console, "%zu of %zu locations have no name",
-			     p.bare_count - p.named_count, p.locations.count);
+			     p.bare_count - p.named_count, p.location_count);
 	return 0;
 }
 

@@ -1,11 +1,13 @@
 #include "pprof/pprof.h"
 
 #include <libdeflate.h>
+#include <sys/stat.h>
 
 #include "base/utf8.h"
 
 #define READ_SIZE (256 * KIB)
 #define GZIP_LEVEL 4
+#define DEFLATE_MAX_RATIO 1032
 
 enum wire_type {
 	WIRE_VARINT = 0,
@@ -43,7 +45,16 @@ static int too_large(const char *name, struct symd_error *err)
 	return fail(err, E2BIG, "%s is past the limit of %zu MiB", name, PPROF_MAX_SIZE / MIB);
 }
 
-/* gzip may have several members, and says only the size of the last. */
+/* gzip may have several members, and ends with the size of the last, modulo 4 GiB. In a file that
+ * is cut short that is garbage. */
+static size_t claimed_size(struct bytes packed)
+{
+	struct cursor c = cursor_over(packed, false);
+	cursor_skip(&c, packed.size - sizeof(uint32_t));
+	size_t size = cursor_u32(&c);
+	return size / DEFLATE_MAX_RATIO <= packed.size ? size : 0;
+}
+
 int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err)
 {
 	if (data->size < 2 || memcmp(data->data, "\x1f\x8b", 2) != 0)
@@ -53,7 +64,10 @@ int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err)
 	*data = (struct buffer){0};
 	struct bytes packed = buffer_bytes(&original);
 	OWNED(libdeflate_decompressor) inflater = libdeflate_alloc_decompressor();
-	for (size_t room = MIN(8 * packed.size, PPROF_MAX_SIZE); packed.size;) {
+	size_t claimed = claimed_size(packed);
+	size_t room = MAX(8 * packed.size, claimed <= PPROF_MAX_SIZE ? claimed : 0);
+	while (packed.size) {
+		room = MIN(room, PPROF_MAX_SIZE - data->size);
 		uint8_t *to = buffer_reserve(data, room);
 		if (!inflater || !to)
 			return fail_memory(err, "reading a profile");
@@ -68,16 +82,21 @@ int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err)
 				    name);
 		} else if (room + data->size >= PPROF_MAX_SIZE) {
 			return too_large(name, err);
+		} else if (claimed > PPROF_MAX_SIZE) {
+			return fail(err, E2BIG, "%s is past the limit of %zu MiB, or is cut short",
+				    name, PPROF_MAX_SIZE / MIB);
 		} else {
 			room *= 4;
 		}
-		room = MIN(room, PPROF_MAX_SIZE - data->size);
 	}
 	return 0;
 }
 
 int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *err)
 {
+	struct stat st;
+	if (fstat(fd, &st) == 0 && (uint64_t)st.st_size > PPROF_MAX_SIZE)
+		return too_large(name, err);
 	for (ssize_t got = 1; got; out->size += (size_t)got) {
 		if (out->size > PPROF_MAX_SIZE)
 			return too_large(name, err);
@@ -105,13 +124,20 @@ void pprof_put_number(struct buffer *out, unsigned field, uint64_t value)
 	pprof_put_varint(out, value);
 }
 
-void pprof_put_message(struct buffer *out, unsigned field, struct buffer *message)
+void pprof_put_extended(struct buffer *out, unsigned field, struct bytes old,
+			struct buffer *message)
 {
 	pprof_put_varint(out, field << 3 | WIRE_SIZED);
-	pprof_put_varint(out, message->size);
+	pprof_put_varint(out, old.size + message->size);
+	buffer_append(out, old.data, old.size);
 	buffer_append(out, message->data, message->size);
 	out->failed |= message->failed;
 	message->size = 0;
+}
+
+void pprof_put_message(struct buffer *out, unsigned field, struct buffer *message)
+{
+	pprof_put_extended(out, field, (struct bytes){0}, message);
 }
 
 void pprof_writer_clear(struct pprof_writer *writer)

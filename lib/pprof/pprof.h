@@ -84,6 +84,9 @@ void pprof_put_varint(struct buffer *out, uint64_t value);
 void pprof_put_number(struct buffer *out, unsigned field, uint64_t value);
 /* Moves the contents of `message` into a field, and passes on its failure. */
 void pprof_put_message(struct buffer *out, unsigned field, struct buffer *message);
+/* Likewise, with the fields of `old` before them. */
+void pprof_put_extended(struct buffer *out, unsigned field, struct bytes old,
+			struct buffer *message);
 
 /* New strings and functions are written to `out` as they are first used. When adding to a profile,
  * set the counts past what it has. */

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "render/print.h"
 
+#define BATCH_SIZE 16384
+
 struct pprof_mapping {
 	uint64_t fields[MAPPING_BUILD_ID + 1];
 	bool is_opened;             /* not until a location needs it */
@@ -13,10 +15,10 @@ struct pprof_mapping {
 
 void pprof_symbolizer_clear(struct pprof_symbolizer *p)
 {
-	free(p->strings.items);
+	int_map_clear(&p->texts);
 	free(p->mappings.items);
 	int_map_clear(&p->mapping_positions);
-	free(p->locations.items);
+	int_map_clear(&p->first_mappings);
 	free(p->addresses.items);
 	pprof_writer_clear(&p->writer);
 }
@@ -37,52 +39,122 @@ static bool read_fields(struct bytes message, uint64_t *fields, size_t count)
 	return !c.overrun;
 }
 
-/* ---- First pass: the tables ---- */
+/* ---- The tables ---- */
+
+static int note_mapping(struct pprof_symbolizer *p, struct bytes body, struct symd_error *err)
+{
+	struct pprof_mapping mapping = {0};
+	const uint64_t *fields = mapping.fields;
+	if (!read_fields(body, mapping.fields, COUNT_OF(mapping.fields)))
+		return not_a_profile(p, err);
+	if (p->mappings.count == PPROF_MAX_MAPPINGS)
+		return fail(err, E2BIG, "%s is past the limit of %d mappings", p->name,
+			    PPROF_MAX_MAPPINGS);
+
+	uint64_t *position =
+		int_map_at(&p->mapping_positions, add_saturating(fields[MAPPING_ID], 1));
+	if (!position || !array_push(&p->mappings, mapping) ||
+	    !int_map_at(&p->texts, add_saturating(fields[MAPPING_FILE], 1)) ||
+	    !int_map_at(&p->texts, add_saturating(fields[MAPPING_BUILD_ID], 1)))
+		return fail_memory(err, "reading a profile");
+	*position = p->mappings.count;
+	return 0;
+}
 
 static int note_table_entry(struct pprof_symbolizer *p, const struct pprof_field *field,
 			    struct symd_error *err)
 {
-	bool kept = true;
-	if (field->number == PROFILE_STRING) {
-		kept = array_push(&p->strings, field->body);
-	} else if (field->number == PROFILE_FUNCTION) {
+	if (field->number == PROFILE_MAPPING)
+		return note_mapping(p, field->body, err);
+	if (field->number == PROFILE_STRING && p->string_count++ == 0 && field->body.size)
+		return not_a_profile(p, err);
+	if (field->number == PROFILE_FUNCTION) {
 		uint64_t function[FUNCTION_ID + 1];
 		if (!read_fields(field->body, function, COUNT_OF(function)))
 			return not_a_profile(p, err);
 		p->writer.last_function_id = MAX(p->writer.last_function_id, function[FUNCTION_ID]);
-	} else if (field->number == PROFILE_MAPPING) {
-		struct pprof_mapping mapping = {0};
-		if (!read_fields(field->body, mapping.fields, COUNT_OF(mapping.fields)))
-			return not_a_profile(p, err);
-		uint64_t *position = int_map_at(&p->mapping_positions,
-						add_saturating(mapping.fields[MAPPING_ID], 1));
-		kept = position && array_push(&p->mappings, mapping);
-		if (kept)
-			*position = p->mappings.count;
 	}
-	return kept ? 0 : fail_memory(err, "reading a profile");
+	return 0;
 }
 
-/* ---- Second pass: the addresses ---- */
+/* The old strings go first, so that they keep their indexes. */
+static void copy_unchanged_fields(struct pprof_symbolizer *p)
+{
+	struct cursor c = cursor_over(p->input, false);
+	for (struct pprof_field field; pprof_next_field(&c, &field);) {
+		if (field.number != PROFILE_LOCATION && field.number != PROFILE_MAPPING)
+			buffer_append(&p->writer.out, field.whole.data, field.whole.size);
+		if (field.number != PROFILE_STRING)
+			continue;
+		uint64_t key = ++p->writer.string_count;
+		struct int_map_slot *text = p->texts.count ? int_map_probe(&p->texts, key) : NULL;
+		if (text && text->key)
+			text->value = (uint64_t)(field.whole.data - p->input.data) + 1;
+	}
+}
+
+int pprof_begin(struct pprof_symbolizer *p, struct symd_error *err)
+{
+	struct cursor c = cursor_over(p->input, false);
+	for (struct pprof_field field; pprof_next_field(&c, &field);) {
+		int r = note_table_entry(p, &field, err);
+		if (r < 0)
+			return r;
+	}
+	if (c.overrun || !p->string_count)
+		return not_a_profile(p, err);
+	copy_unchanged_fields(p);
+	p->batch = bytes_of(p->input.data, 0);
+	return 0;
+}
+
+/* ---- The addresses ---- */
+
+/* Appends a string that a mapping has. What is longer than any path is cut. */
+static void append_text(const struct pprof_symbolizer *p, uint64_t index, struct buffer *out)
+{
+	struct cursor c = cursor_over(p->input, false);
+	cursor_skip(&c, int_map_get(&p->texts, index + 1) - 1);
+	struct pprof_field field;
+	if (pprof_next_field(&c, &field))
+		buffer_append(out, field.body.data, MIN(field.body.size, PATH_MAX));
+}
+
+static int open_file(struct pprof_symbolizer *p, struct pprof_mapping *mapping,
+		     struct symd_error *err)
+{
+	if (p->first_mappings.count > PPROF_MAX_FILES)
+		return fail(err, E2BIG, "%s is past the limit of %d files to symbolize", p->name,
+			    PPROF_MAX_FILES);
+	SCOPED(buffer) path = {0};
+	SCOPED(buffer) hex = {0};
+	SCOPED(buffer) build_id = {0};
+	append_text(p, mapping->fields[MAPPING_FILE], &path);
+	append_text(p, mapping->fields[MAPPING_BUILD_ID], &hex);
+	/* Go has build ids of its own kind too. */
+	if (!text_parse_hex(buffer_text(&hex), &build_id))
+		build_id.size = 0;
+	return p->open(p->context, buffer_text(&path), buffer_bytes(&build_id), &mapping->module,
+		       err);
+}
 
 static int open_mapping(struct pprof_symbolizer *p, struct pprof_mapping *mapping,
 			struct symd_error *err)
 {
 	uint64_t file = mapping->fields[MAPPING_FILE], id = mapping->fields[MAPPING_BUILD_ID];
-	if (MAX(file, id) >= p->strings.count)
+	if (MAX(file, id) >= p->string_count)
 		return not_a_profile(p, err);
+	uint64_t *first = int_map_at(&p->first_mappings, (file << 32 | id) + 1);
+	if (!first)
+		return fail_memory(err, "reading a profile");
 
-	SCOPED(buffer) path = {0};
-	SCOPED(buffer) hex = {0};
-	SCOPED(buffer) build_id = {0};
-	buffer_append(&path, p->strings.items[file].data, p->strings.items[file].size);
-	buffer_append(&hex, p->strings.items[id].data, p->strings.items[id].size);
-	/* Go has build ids of its own kind too. */
-	if (!text_parse_hex(buffer_text(&hex), &build_id))
-		build_id.size = 0;
 	mapping->is_opened = true;
-	return p->open(p->context, buffer_text(&path), buffer_bytes(&build_id), &mapping->module,
-		       err);
+	if (*first) {
+		mapping->module = p->mappings.items[*first - 1].module;
+		return 0;
+	}
+	*first = (uint64_t)(mapping - p->mappings.items) + 1;
+	return open_file(p, mapping, err);
 }
 
 /* A mapping that has no range stands for a program at the addresses of its ELF file. */
@@ -97,43 +169,30 @@ static struct symd_address address_in(const struct pprof_mapping *mapping, uint6
 				     .flags = is_placed ? SYMD_FILE_OFFSET : 0};
 }
 
-static int note_location(struct pprof_symbolizer *p, const struct pprof_field *field,
-			 struct symd_error *err)
+/* NULL if the location with these fields has lines already, or no mapping. */
+static struct pprof_mapping *mapping_to_ask(const struct pprof_symbolizer *p,
+					    const uint64_t *fields)
 {
-	uint64_t fields[LOCATION_LINE + 1];
-	if (field->number != PROFILE_LOCATION)
-		return 0;
-	if (!read_fields(field->body, fields, COUNT_OF(fields)))
-		return not_a_profile(p, err);
-
-	p->bare_count += !fields[LOCATION_LINE];
 	uint64_t position =
 		int_map_get(&p->mapping_positions, add_saturating(fields[LOCATION_MAPPING_ID], 1));
-	struct pprof_mapping *mapping =
-		position && !fields[LOCATION_LINE] ? &p->mappings.items[position - 1] : NULL;
-	int r = mapping && !mapping->is_opened ? open_mapping(p, mapping, err) : 0;
-	if (r < 0)
-		return r;
-
-	bool is_asked = mapping && mapping->module;
-	if (!array_push(&p->locations, is_asked ? mapping : NULL) ||
-	    (is_asked && !array_push(&p->addresses, address_in(mapping, fields[LOCATION_ADDRESS]))))
-		return fail_memory(err, "reading a profile");
-	return 0;
+	return position && !fields[LOCATION_LINE] ? &p->mappings.items[position - 1] : NULL;
 }
 
-static int scan(struct pprof_symbolizer *p,
-		int (*note)(struct pprof_symbolizer *, const struct pprof_field *,
-			    struct symd_error *),
-		struct symd_error *err)
+static int note_location(struct pprof_symbolizer *p, struct bytes body, struct symd_error *err)
 {
-	struct cursor c = cursor_over(p->input, false);
-	int r = 0;
-	for (struct pprof_field field; r == 0 && pprof_next_field(&c, &field);)
-		r = note(p, &field, err);
-	if (r == 0 && (c.overrun || !p->strings.count || p->strings.items->size))
+	uint64_t fields[LOCATION_LINE + 1];
+	if (!read_fields(body, fields, COUNT_OF(fields)))
 		return not_a_profile(p, err);
-	return r;
+
+	p->location_count++;
+	p->bare_count += !fields[LOCATION_LINE];
+	struct pprof_mapping *mapping = mapping_to_ask(p, fields);
+	int r = mapping && !mapping->is_opened ? open_mapping(p, mapping, err) : 0;
+	if (r < 0 || !mapping || !mapping->module)
+		return r;
+	if (!array_push(&p->addresses, address_in(mapping, fields[LOCATION_ADDRESS])))
+		return fail_memory(err, "reading a profile");
+	return 0;
 }
 
 /* ---- Writing ---- */
@@ -151,42 +210,56 @@ static void add_lines(struct pprof_symbolizer *p, struct pprof_mapping *mapping,
 	p->named_count += answer->frame_count > 0;
 }
 
-/* Copies the fields of one number, in their order, with what we have to add to each. */
-static void write_fields(struct pprof_symbolizer *p, unsigned number,
-			 const struct symd_answer *answers)
+void pprof_take_answers(struct pprof_symbolizer *p, const struct symd_answer *answers)
 {
-	SCOPED(buffer) message = {0};
-	struct cursor c = cursor_over(p->input, false);
-	size_t i = 0;
+	SCOPED(buffer) lines = {0};
+	struct cursor c = cursor_over(p->batch, false);
 	for (struct pprof_field field; pprof_next_field(&c, &field);) {
-		if (field.number != number)
+		if (field.number != PROFILE_LOCATION)
 			continue;
-		buffer_append(&message, field.body.data, field.body.size);
-		if (number == PROFILE_LOCATION && p->locations.items[i])
-			add_lines(p, p->locations.items[i], answers++, &message);
-		if (number == PROFILE_MAPPING && p->mappings.items[i].has_names)
-			pprof_put_symbolized(&message, p->mappings.items[i].has_lines);
-		pprof_put_message(&p->writer.out, number, &message);
-		i++;
+		uint64_t fields[LOCATION_LINE + 1];
+		read_fields(field.body, fields, COUNT_OF(fields));
+		struct pprof_mapping *mapping = mapping_to_ask(p, fields);
+		if (mapping && mapping->module)
+			add_lines(p, mapping, answers++, &lines);
+		pprof_put_extended(&p->writer.out, PROFILE_LOCATION, field.body, &lines);
 	}
 }
 
-int pprof_list_addresses(struct pprof_symbolizer *p, struct symd_error *err)
+static void write_mappings(struct pprof_symbolizer *p)
 {
-	int r = scan(p, note_table_entry, err);
-	return r < 0 ? r : scan(p, note_location, err);
+	SCOPED(buffer) flags = {0};
+	const struct pprof_mapping *mapping = p->mappings.items;
+	struct cursor c = cursor_over(p->input, false);
+	for (struct pprof_field field; pprof_next_field(&c, &field);) {
+		if (field.number != PROFILE_MAPPING)
+			continue;
+		if (mapping->has_names)
+			pprof_put_symbolized(&flags, mapping->has_lines);
+		pprof_put_extended(&p->writer.out, PROFILE_MAPPING, field.body, &flags);
+		mapping++;
+	}
 }
 
-/* The old strings go first, so that they keep their indexes. */
-int pprof_write_symbolized(struct pprof_symbolizer *p, const struct symd_answer *answers,
-			   struct buffer *out, struct symd_error *err)
+int pprof_next_batch(struct pprof_symbolizer *p, struct symd_error *err)
 {
-	struct cursor c = cursor_over(p->input, false);
-	for (struct pprof_field field; pprof_next_field(&c, &field);)
-		if (field.number != PROFILE_LOCATION && field.number != PROFILE_MAPPING)
-			buffer_append(&p->writer.out, field.whole.data, field.whole.size);
-	p->writer.string_count = p->strings.count;
-	write_fields(p, PROFILE_LOCATION, answers);
-	write_fields(p, PROFILE_MAPPING, NULL);
-	return pprof_finish(&p->writer, out, err);
+	if (p->writer.out.size >= 2 * PPROF_MAX_SIZE)
+		return fail(err, E2BIG, "with its names, %s is past the limit of %zu MiB", p->name,
+			    2 * PPROF_MAX_SIZE / MIB);
+	const uint8_t *start = p->batch.data + p->batch.size, *end = p->input.data + p->input.size;
+	if (start == end) {
+		write_mappings(p);
+		return 0;
+	}
+
+	p->addresses.count = 0;
+	struct cursor c = cursor_over(bytes_of(start, (size_t)(end - start)), false);
+	struct pprof_field field;
+	while (p->addresses.count < BATCH_SIZE && pprof_next_field(&c, &field)) {
+		int r = field.number == PROFILE_LOCATION ? note_location(p, field.body, err) : 0;
+		if (r < 0)
+			return r;
+	}
+	p->batch = bytes_of(start, (size_t)(c.at - start));
+	return 1;
 }

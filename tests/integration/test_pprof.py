@@ -8,7 +8,9 @@ import pytest
 
 from support import known
 from support.inputs import compile_program
+from support.paths import SYMCTL
 from support.pprof import go_pprof, new_profile, unsymbolized
+from support.process import need
 
 
 @pytest.fixture(scope="module", params=["gcc", "clang-22 -fuse-ld=lld"])
@@ -115,3 +117,50 @@ def test_a_file_that_is_no_profile_is_named_and_nothing_is_written(sandbox, data
     assert "standard input" in error
     assert cause in error
     assert not (sandbox.dir / "out").exists()
+
+
+def test_locations_in_several_batches_keep_their_order(symctl, program):
+    marks = list(known.marks(program))
+    few, many = (
+        new_profile(symctl("pprof", "-", stdin=profile.SerializeToString()).raw)
+        for profile in (unsymbolized(program, marks * copies) for copies in (1, 3000))
+    )
+    assert len(many.location) > 16384
+    assert chains(many) == chains(few) * 3000
+
+
+@pytest.mark.parametrize(
+    "field",
+    [b"\x12\x00", b"\x22\x00", b"\x2a\x00", b"\x32\x00", b"\x22\x04\x10\x07\x18\x01"],
+    ids=["samples", "locations", "functions", "strings", "addresses"],
+)
+def test_memory_is_a_small_multiple_of_any_shape(sandbox, daemon, program, field):
+    need("/usr/bin/time")
+    if b"__asan_init" in SYMCTL.read_bytes() or b"__tsan_init" in SYMCTL.read_bytes():
+        pytest.skip("a sanitizer has memory of its own")
+    size = 24_000_000
+    data = unsymbolized(program, []).SerializeToString() + field * (size // len(field))
+    output = sandbox.run("/usr/bin/time", "-f%M", SYMCTL, "pprof", "-", stdin=data)
+    assert len(gzip.decompress(output.raw)) == len(data)
+    assert int(output.stderr.split()[-1]) * 1024 < 2 * size + 16_000_000
+
+
+def test_a_profile_past_a_limit_is_refused(sandbox, symctl):
+    def refusal(*args, **options):
+        return symctl("pprof", *args, status=1, **options).stderr
+
+    assert "limit of 262144 mappings" in refusal("-", stdin=b"\x32\x00" + b"\x1a\x00" * 262145)
+
+    profile = new_profile()
+    profile.string_table.extend(["", *["/missing"] * 32769])
+    for number in range(1, 32770):
+        profile.mapping.add(id=number, filename=number)
+        profile.location.add(id=number, mapping_id=number)
+    assert "limit of 32768 files" in refusal("-", stdin=profile.SerializeToString())
+
+    with (sandbox.dir / "sparse").open("wb") as file:
+        file.truncate(2**30 + 1)
+    assert "limit of 1024 MiB" in refusal(sandbox.dir / "sparse")
+
+    packed = gzip.compress(bytes(2**28), 1)[:-4] + (2**30 + 1).to_bytes(4, "little")
+    assert "limit of 1024 MiB" in refusal("-", stdin=packed)
