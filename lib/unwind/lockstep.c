@@ -220,7 +220,7 @@ static struct rule_search begin_search(const struct lane *lane)
 	uint64_t addr = lookup_addr_of(lane);
 	struct rule_search search = {.mapping = code_space_find(lane->space, addr)};
 	const struct code_mapping *mapping =
-		search.mapping == NO_MAPPING ? NULL : code_space_open(lane->space, search.mapping);
+		search.mapping == NO_MAPPING ? NULL : &lane->space->mappings[search.mapping];
 	if (mapping && mapping->kind == MAPPING_READY) {
 		search.part = mapping->part;
 		search.probe = address_map_begin(&search.part->map, addr - mapping->bias);

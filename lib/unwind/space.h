@@ -7,7 +7,6 @@
 #define NO_MAPPING UINT32_MAX
 
 enum mapping_kind {
-	MAPPING_DATA,        /* not executable: to a walk, as if nothing were mapped */
 	MAPPING_ANONYMOUS,   /* code of no module, such as a JIT compiler's */
 	MAPPING_UNAVAILABLE, /* code of a module whose rules cannot be had */
 	MAPPING_DEFERRED,    /* code for whose rules the space is asked */
@@ -26,37 +25,36 @@ struct code_mapping {
 
 struct code_space {
 	const struct arch *arch;
-	const struct code_mapping *mappings; /* ascending and disjoint */
+	const struct code_mapping *mappings; /* ascending and disjoint, unless... */
 	size_t mapping_count;
+	/* ...this stands for code_space_find(). It may add mappings, but changes none. */
+	uint32_t (*find_mapping)(void *context, uint64_t runtime_addr);
+	uint64_t code_end; /* with `find_mapping`: where the highest code ends, or 0 */
 
-	/* These two are for a MAPPING_DEFERRED. The first may settle it with code_mapping_attach().
-	 * If it does not, the second gives each rule, which must last until the next call; or false
-	 * if the module's rules cannot be had. */
-	void (*attach)(void *context, uint32_t mapping);
+	/* For a MAPPING_DEFERRED. The rule must last until the next call. False if the module's
+	 * rules cannot be had. */
 	bool (*find_rule)(void *context, uint32_t mapping, uint64_t runtime_addr,
 			  struct symd_rule *ret);
 	void *context;
 };
 
-/* The index of the mapping of code that holds the address, or NO_MAPPING. */
+/* The index of the mapping that holds the address, or NO_MAPPING. */
 static inline uint32_t code_space_find(const struct code_space *space, uint64_t runtime_addr)
 {
+	if (space->find_mapping)
+		return space->find_mapping(space->context, runtime_addr);
 	size_t count = count_keys_up_to(space->mappings, space->mapping_count,
 					sizeof(*space->mappings), runtime_addr);
-	if (count == 0)
-		return NO_MAPPING;
-	const struct code_mapping *mapping = &space->mappings[count - 1];
-	bool is_code = runtime_addr < mapping->end && mapping->kind != MAPPING_DATA;
-	return is_code ? (uint32_t)count - 1 : NO_MAPPING;
+	return count && runtime_addr < space->mappings[count - 1].end ? (uint32_t)count - 1
+								      : NO_MAPPING;
 }
 
-/* The mapping of that index, with its rules if they can be had. */
-static inline const struct code_mapping *code_space_open(const struct code_space *space,
-							 uint32_t index)
+/* Where the highest code ends, or 0. */
+static inline uint64_t code_space_end(const struct code_space *space)
 {
-	if (UNLIKELY(space->mappings[index].kind == MAPPING_DEFERRED))
-		space->attach(space->context, index);
-	return &space->mappings[index];
+	if (space->find_mapping)
+		return space->code_end;
+	return space->mapping_count ? space->mappings[space->mapping_count - 1].end : 0;
 }
 
 /* Gives a mapping of code, which starts at `elf_addr`, the rules of `module`. It becomes

@@ -2,8 +2,6 @@
 
 /* The fewest bits that Linux gives AArch64's virtual addresses, short of expert options. */
 #define MIN_ADDRESS_BITS 39
-/* Go's, which is a multiple of other compilers'. */
-#define FUNCTION_ALIGNMENT 32
 /* A frame pointer further than this above the stack pointer is more likely some other value. */
 #define PLAUSIBLE_FRAME_SIZE MIB
 
@@ -17,11 +15,7 @@ uint64_t sample_signature_mask(const struct code_sample *sample)
 
 	const struct symd_registers *registers = sample->registers;
 	uint64_t used = registers->known & REGISTER_BIT(arch->sp) ? registers->values[arch->sp] : 0;
-	size_t count = space->mapping_count;
-	while (count && space->mappings[count - 1].kind == MAPPING_DATA)
-		count--;
-	if (count)
-		used |= space->mappings[count - 1].end - 1;
+	used |= MAX(code_space_end(space), 1) - 1;
 	return signature_mask_for(arch, used >> 55 ? 0 : MAX(bit_width(used), MIN_ADDRESS_BITS));
 }
 
@@ -176,7 +170,7 @@ static enum symd_stop find_rule(const struct code_space *space, uint32_t index,
 	if (index == NO_MAPPING)
 		return SYMD_NO_MODULE;
 
-	const struct code_mapping *mapping = code_space_open(space, index);
+	const struct code_mapping *mapping = &space->mappings[index];
 	if (mapping->kind == MAPPING_ANONYMOUS)
 		return SYMD_NO_RULE;
 	if (mapping->kind == MAPPING_READY)

@@ -4,6 +4,10 @@
 #include "unwind/space.h"
 #include "unwind/step.h"
 
+/* Go's, which is a multiple of other compilers'. Where the byte before a return address has no
+ * rule, a walk also looks at the address itself, and this far before it. */
+#define FUNCTION_ALIGNMENT 32
+
 /* A symd_sample whose space is only its code, which is all that the daemon has. */
 struct code_sample {
 	const struct code_space *space;

@@ -158,7 +158,7 @@ static bool check_stack(void *context, size_t sample, const struct walked_stack 
 static void run_round(struct world *world)
 {
 	static const enum mapping_kind kinds[] = {MAPPING_READY, MAPPING_ANONYMOUS,
-						  MAPPING_UNAVAILABLE, MAPPING_DATA};
+						  MAPPING_UNAVAILABLE};
 	SCOPED(test_part) part = random_part(world);
 	for (size_t i = 0; i < COUNT_OF(kinds); i++) {
 		uint64_t start = CODE_START + i * CODE_SIZE;

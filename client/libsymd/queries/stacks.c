@@ -2,125 +2,10 @@
 
 #include "unwind/lockstep.h"
 
-/* A mapping that has been given its part for the length of a call. */
-struct attachment {
-	struct attachment *next;
-	struct code_mapping *mapping;
-};
-
-static int attach(struct symd_space *space, uint32_t index, struct symd_error *err)
-{
-	struct stacks_query *q = space->query;
-	const struct symd_mapping *mapping = &space->mappings.items[index];
-	int r = module_prepare(client_module_of(mapping->module), PART_BIT(PART_UNWIND),
-			       q->query.batch->deadline_ms, err);
-	if (r < 0 || !client_maps(space->symd))
-		return r;
-
-	struct symd_result *result = q->query.batch->result;
-	struct attachment *attachment = arena_alloc(&result->arena, sizeof(*attachment));
-	if (!attachment || !module_lend(client_module_of(mapping->module), result))
-		return fail_memory(err, "holding a module's index");
-	*attachment = (struct attachment){q->attachments, &space->code.items[index]};
-	q->attachments = attachment;
-
-	code_mapping_attach(attachment->mapping, space->arch, mapping->module,
-			    mapping_elf_addr(mapping));
-	return 0;
-}
-
-/* Returns 1 if the module has rules. */
-static int fetch_rule(struct symd_space *space, uint32_t index, uint64_t runtime_addr,
-		      struct symd_rule *ret, struct symd_error *err)
-{
-	struct symd_address address =
-		symd_mapping_address(&space->mappings.items[index], runtime_addr, 0);
-	const struct symd_rule_answer *answer;
-	batch_forget_modules(space->query->query.batch);
-	int r = batch_find_rules(space->query->query.batch, &address, 1, &answer, err);
-	if (r < 0)
-		return r;
-
-	*ret = answer->rule ? *answer->rule : (struct symd_rule){0};
-	if (answer->rule)
-		return ret->machine == space->arch->machine;
-	return answer->status == SYMD_OK || answer->status == SYMD_OUTSIDE_MODULE;
-}
-
-/* A module's rules are built and mapped only once a stack leads into it. */
-static void on_attach(void *context, uint32_t index)
-{
-	struct symd_space *space = context;
-	if (!space->query->failure)
-		space->query->failure = attach(space, index, space->query->err);
-}
-
-static bool on_find_rule(void *context, uint32_t index, uint64_t runtime_addr,
-			 struct symd_rule *ret)
-{
-	struct symd_space *space = context;
-	struct stacks_query *q = space->query;
-	int r = q->failure ? q->failure : fetch_rule(space, index, runtime_addr, ret, q->err);
-	q->failure = MIN(r, 0);
-	return r > 0;
-}
-
-static bool take_stack(void *context, size_t sample, const struct walked_stack *walked)
-{
-	struct stacks_query *q = context;
-	struct symd_stack_frame *frames =
-		arena_alloc(query_arena(&q->query), walked->frame_count * sizeof(*frames));
-	if (!frames || q->failure)
-		return false;
-
-	const struct symd_mapping *mappings = q->samples[sample].space->mappings.items;
-	for (size_t i = 0; i < walked->frame_count; i++) {
-		const struct indexed_frame *frame = &walked->frames[i];
-		frames[i] = (struct symd_stack_frame){
-			.pc = frame->pc,
-			.mapping = frame->mapping == NO_MAPPING ? NULL : &mappings[frame->mapping],
-			.found_by = frame->found_by,
-			.flags = frame->is_return_address * SYMD_RETURN_ADDRESS,
-		};
-	}
-	q->stacks[sample] = (struct symd_stack){
-		.frames = frames, .frame_count = walked->frame_count, .stop = walked->stop};
-	return true;
-}
-
-static int walk_here(struct query *query, struct symd_error *err)
-{
-	struct stacks_query *q = CONTAINER_OF(query, struct stacks_query, query);
-	struct arena *arena = query_arena(&q->query);
-	struct code_sample *samples = arena_array(arena, q->query.item_count, sizeof(*samples));
-	if (!samples)
-		return fail_memory(err, "unwinding");
-	for (size_t i = 0; i < q->query.item_count; i++) {
-		const struct symd_sample *given = &q->samples[i];
-		samples[i] = (struct code_sample){.space = &given->space->view,
-						  .registers = given->registers,
-						  .memory = given->memory};
-	}
-
-	struct stack_batch batch = {
-		.samples = samples,
-		.sample_count = query->item_count,
-		.frame_limit = q->frame_limit,
-		.sink = take_stack,
-		.context = q,
-	};
-	bool walked = lockstep_walk(&batch, arena);
-	for (const struct attachment *at = q->attachments; at; at = at->next)
-		at->mapping->kind = MAPPING_DEFERRED;
-	if (q->failure)
-		return q->failure;
-	return walked ? 0 : fail_memory(err, "unwinding");
-}
-
 static const struct query_type stacks_type = {
 	.body = SYMD__REQUEST__BODY_UNWIND_STACKS,
 	.doing = "decoding stacks",
-	.answer = walk_here,
+	.answer = stacks_walk,
 	.encode = stacks_encode,
 	.decode = stacks_decode,
 };
@@ -136,16 +21,7 @@ static int list_spaces(struct stacks_query *q, struct symd_error *err)
 		if (space->batch_serial == symd->batch_serial)
 			continue;
 
-		space->query = q;
 		space->batch_serial = symd->batch_serial;
-		space->view = (struct code_space){
-			.arch = space->arch,
-			.mappings = space->code.items,
-			.mapping_count = space->code.count,
-			.attach = on_attach,
-			.find_rule = on_find_rule,
-			.context = space,
-		};
 		q->spaces[q->space_count++] = space;
 	}
 	return 0;
@@ -239,7 +115,7 @@ static int unwind_stacks(struct stacks_query *q, const struct symd_unwind_option
 		return r;
 	/* A walk in this process prepares each module only when a stack leads into it. */
 	if (client_maps(query->batch->symd) || !stacks_fit_requests(q))
-		return walk_here(query, err);
+		return stacks_walk(query, err);
 	r = stacks_add_modules(q, err);
 	return r < 0 ? r : query_run(&stacks_type, query, err);
 }

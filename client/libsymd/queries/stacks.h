@@ -1,9 +1,20 @@
-/* One symd_unwind_stacks(). stacks.c walks in this process; stacks_wire.c makes the requests that
- * have the daemon do so, and reads their replies. */
+/* One symd_unwind_stacks(). stacks_walk.c walks in this process, if need be by rules that
+ * stacks_fetch.c has fetched. stacks_wire.c makes the requests that have the daemon walk, and reads
+ * their replies. */
 #pragma once
 
+#include "base/hash.h"
 #include "libsymd/queries/query.h"
 #include "libsymd/queries/space.h"
+#include "unwind/walk.h"
+
+/* The rules that a client that does not map has asked the daemon for. */
+struct rule_cache {
+	ARRAY(struct cached_rule) rules;
+	struct int_map positions; /* a hash of module and file offset to a position + 1 */
+	size_t fetched_count;     /* the rules after so many are still to be fetched */
+	bool missed;              /* a walk has needed one of those */
+};
 
 struct stacks_query {
 	struct query query; /* its items are the samples */
@@ -11,14 +22,44 @@ struct stacks_query {
 	uint32_t frame_limit;
 	struct symd_stack *stacks; /* to fill in, one for each sample */
 
-	/* The distinct spaces, each of which points back to this query. */
-	struct symd_space **spaces;
+	struct symd_space **spaces; /* the distinct ones */
 	size_t space_count;
 
-	struct attachment *attachments;
-	int failure; /* in a callback of the walk */
+	/* Of a walk in this process. */
+	struct rule_cache fetched;
+	int failure; /* in a callback */
 	struct symd_error *err;
 };
+
+/* A space as one walk sees it: only those mappings of code that stacks have led into, so that a
+ * call costs nothing for the others, and builds and maps no rules for them. */
+struct space_walk {
+	struct code_space view; /* its context is this struct */
+	struct stacks_query *query;
+	const struct symd_space *space;
+
+	/* These two run in parallel, in the order in which the mappings were met. */
+	struct code_mapping *code;
+	const struct symd_mapping **met;
+	size_t capacity;
+	struct int_map later_indexes; /* of all but the first few, by where they end */
+};
+
+/* ---- stacks_walk.c ---- */
+
+int stacks_walk(struct query *query, struct symd_error *err);
+
+/* ---- stacks_fetch.c ---- */
+
+void rule_cache_clear(struct rule_cache *cache);
+/* Fills `q->fetched` with every rule that the samples' walks need, in a few round trips. */
+int stacks_fetch_rules(struct stacks_query *q, const struct code_sample *samples,
+		       struct symd_error *err);
+/* A code_space's `find_rule`. */
+bool stacks_find_rule(void *context, uint32_t mapping, uint64_t runtime_addr,
+		      struct symd_rule *ret);
+
+/* ---- stacks_wire.c ---- */
 
 /* Whether requests can hold the samples. None can hold a callback. */
 bool stacks_fit_requests(const struct stacks_query *q);

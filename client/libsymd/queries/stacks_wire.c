@@ -15,19 +15,6 @@ struct stacks_piece {
 	const struct symd_mapping **asked_mappings; /* one for each of its mappings */
 };
 
-static bool is_code(const struct symd_mapping *mapping)
-{
-	return !(mapping->flags & SYMD_NOT_EXECUTABLE);
-}
-
-static size_t count_code(const struct symd_space *space)
-{
-	size_t count = 0;
-	ARRAY_FOREACH(mapping, &space->mappings)
-		count += is_code(mapping);
-	return count;
-}
-
 /* A piece ends with the sample that takes it past half of a limit, so none may be over half. */
 bool stacks_fit_requests(const struct stacks_query *q)
 {
@@ -38,7 +25,7 @@ bool stacks_fit_requests(const struct stacks_query *q)
 			return false;
 	}
 	for (size_t i = 0; i < q->space_count; i++)
-		if (count_code(q->spaces[i]) > limits->max_modules / 2)
+		if (q->spaces[i]->code.count > limits->max_modules / 2)
 			return false;
 	return true;
 }
@@ -47,10 +34,9 @@ int stacks_add_modules(struct stacks_query *q, struct symd_error *err)
 {
 	int r = 0;
 	for (size_t i = 0; i < q->space_count; i++)
-		ARRAY_FOREACH(mapping, &q->spaces[i]->mappings)
-			if (r == 0 && is_code(mapping) && mapping->module)
-				r = batch_add(q->query.batch, client_module_of(mapping->module),
-					      err);
+		MAPPING_TREE_FOREACH(shared, &q->spaces[i]->code, 0)
+	if (r == 0 && shared->api.module)
+		r = batch_add(q->query.batch, client_module_of(shared->api.module), err);
 	return r;
 }
 
@@ -65,7 +51,7 @@ static size_t fit_piece(const struct stacks_query *q, struct piece *piece)
 	size_t i = 0;
 	for (; i < most_samples && bytes < PIECE_BYTES && mapping_count <= most_mappings; i++) {
 		bool repeats_space = i > 0 && samples[i].space == samples[i - 1].space;
-		size_t mappings = repeats_space ? 0 : count_code(samples[i].space);
+		size_t mappings = repeats_space ? 0 : samples[i].space->code.count;
 		mapping_count += mappings;
 		bytes += samples[i].memory.stack_size + sizeof(struct symd_registers) +
 			 mappings * MAPPING_BYTES;
@@ -131,9 +117,8 @@ static uint32_t add_space(struct piece *piece, struct symd_space *space)
 		return space->position;
 
 	size_t at = spaces->n_starts;
-	ARRAY_FOREACH(mapping, &space->mappings)
-		if (is_code(mapping))
-			add_mapping(piece, mapping, at++);
+	MAPPING_TREE_FOREACH(shared, &space->code, 0)
+	add_mapping(piece, space_hand_out(space, &shared->api), at++);
 	space->position = (uint32_t)spaces->n_machines;
 	own->asked_spaces[space->position] = space;
 	spaces->machines[spaces->n_machines++] = space->arch->machine;
