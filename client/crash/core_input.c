@@ -1,11 +1,11 @@
 #include "crash/core_input.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <zstd.h>
 
 #include "base/buffer.h"
 #include "base/io.h"
+#include "elf/header.h"
 
 #define PIECE_SIZE (128 * KIB)
 #define PAGE_BYTES 4096
@@ -15,6 +15,7 @@ struct core_copy {
 	int from;
 	int to;
 	uint64_t size;
+	uint64_t end;       /* of the core, as far as what has been copied tells */
 	ZSTD_DStream *zstd; /* NULL for plain input */
 	bool done;
 	uint8_t input[PIECE_SIZE];
@@ -43,12 +44,22 @@ static bool page_is_zero(const uint8_t *page, size_t left)
 	return page[0] == 0 && memcmp(page, page + 1, MIN(left, PAGE_BYTES) - 1) == 0;
 }
 
+/* There is no use in copying what follows the core, or the rest of something else. */
+static int find_end(struct core_copy *copy, struct symd_error *err)
+{
+	if (ftruncate(copy->to, (off_t)copy->size) < 0)
+		return fail_errno(err, "cannot keep a copy of it");
+	struct elf_file elf;
+	int r = elf_read_header(memory_of_file(&copy->to), 0, &elf);
+	if (r == 0 && elf.header.e_type == ET_CORE)
+		copy->end = elf_extent(&elf);
+	copy->done = r != -ENODATA && copy->size >= copy->end;
+	return 0;
+}
+
 /* Most of a core is zeros, which become holes. */
 static int append(struct core_copy *copy, const uint8_t *data, size_t size, struct symd_error *err)
 {
-	/* There is no use in copying the rest of something else. */
-	copy->done = copy->size == 0 && size >= SELFMAG && memcmp(data, ELFMAG, SELFMAG) != 0;
-
 	for (size_t start = 0, end; start < size; start = end + PAGE_BYTES) {
 		for (end = start; end < size && !page_is_zero(data + end, size - end);)
 			end = MIN(end + PAGE_BYTES, size);
@@ -57,7 +68,7 @@ static int append(struct core_copy *copy, const uint8_t *data, size_t size, stru
 			return fail_errno(err, "cannot keep a copy of it; try another TMPDIR");
 	}
 	copy->size += size;
-	return 0;
+	return copy->size < copy->end ? 0 : find_end(copy, err);
 }
 
 static int inflate_piece(struct core_copy *copy, size_t size, struct symd_error *err)

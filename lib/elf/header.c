@@ -151,3 +151,16 @@ bool elf_read_section(const struct elf_file *elf, uint64_t index, Elf64_Shdr *re
 	ret->sh_entsize = cursor_uint(&c, elf->word_size);
 	return !c.overrun;
 }
+
+uint64_t elf_extent(const struct elf_file *elf)
+{
+	uint64_t segments_size = elf->segment_count * elf_segment_size(elf);
+	uint64_t sections_size = MIN(elf->section_count, UINT32_MAX) * elf_section_size(elf);
+	uint64_t end = MAX(add_saturating(elf->header.e_phoff, segments_size),
+			   add_saturating(elf->header.e_shoff, sections_size));
+	Elf64_Phdr segment;
+	for (uint32_t i = 0; i < elf->segment_count && elf_read_segment(elf, i, &segment); i++)
+		if (segment.p_filesz)
+			end = MAX(end, add_saturating(segment.p_offset, segment.p_filesz));
+	return end;
+}

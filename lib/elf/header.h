@@ -39,6 +39,9 @@ size_t elf_section_size(const struct elf_file *elf);
 bool elf_read_segment(const struct elf_file *elf, uint64_t index, Elf64_Phdr *ret);
 bool elf_read_section(const struct elf_file *elf, uint64_t index, Elf64_Shdr *ret);
 
+/* Where the file ends, by its headers. If it is not all there yet, the rest may put that later. */
+uint64_t elf_extent(const struct elf_file *elf);
+
 /* A cursor over `size` bytes of the file, which has overrun if they cannot be read. It points into
  * the memory if that is at hand. Otherwise the first `limit` of them replace what `copy` holds; so
  * `copy` may be NULL with memory_of_bytes(). */

@@ -4,6 +4,7 @@
 
 /* Room for the longest build id and the notes beside it. */
 #define MAX_NOTES_COPY ((size_t)2 * BUILD_ID_MAX_SIZE)
+#define NOTE_GO_BUILD_ID 4
 #define DEBUG_LINK_SECTION ".gnu_debuglink"
 /* objcopy adds the debug link last, or just before the symbol and string tables. */
 #define LAST_SECTIONS 16
@@ -65,6 +66,24 @@ struct bytes elf_build_id_in_segments(const struct elf_file *elf, struct buffer 
 				elf_read_notes(elf, segment.p_offset, segment.p_filesz, copy),
 				segment.p_align);
 	return id;
+}
+
+struct bytes elf_go_build_id_in_notes(struct cursor notes)
+{
+	/* Go pads its name to four bytes. Its ids are hashes with slashes between them. */
+	for (struct elf_note note; elf_next_note(&notes, 4, &note);)
+		if (note.type == NOTE_GO_BUILD_ID && bytes_equal(note.name, bytes_of("Go\0", 4)) &&
+		    note.body.size && memchr(note.body.data, '/', note.body.size))
+			return note.body;
+	return (struct bytes){0};
+}
+
+struct bytes elf_build_id_at(const struct elf_file *elf, uint64_t offset, struct buffer *copy)
+{
+	struct cursor header = elf_read_notes(elf, offset, sizeof(Elf64_Nhdr), copy);
+	uint64_t name_size = cursor_u32(&header);
+	uint64_t size = sizeof(Elf64_Nhdr) + align_up(name_size, 4) + cursor_u32(&header);
+	return elf_build_id_in_notes(elf_read_notes(elf, offset, size, copy), 4);
 }
 
 struct elf_debug_link elf_parse_debug_link(struct cursor contents)

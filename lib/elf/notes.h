@@ -29,6 +29,13 @@ struct bytes elf_build_id_in_notes(struct cursor notes, uint64_t alignment);
 struct bytes elf_build_id_in_sections(const struct elf_file *elf, struct buffer *copy);
 struct bytes elf_build_id_in_segments(const struct elf_file *elf, struct buffer *copy);
 
+/* The Go build id, which is text; or no bytes. A constant that a build system has put in its place,
+ * such as Bazel's "redacted", does not count. */
+struct bytes elf_go_build_id_in_notes(struct cursor notes);
+/* The GNU build id in the one note at `offset`, or no bytes. Go's linker leaves that of its -B flag
+ * out of PT_NOTE, and puts it right behind. */
+struct bytes elf_build_id_at(const struct elf_file *elf, uint64_t offset, struct buffer *copy);
+
 /* What .gnu_debuglink says of the debug file. */
 struct elf_debug_link {
 	const char *name; /* empty if there is no link */

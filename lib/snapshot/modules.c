@@ -104,7 +104,7 @@ static bool identify(struct snapshot_module *module, struct symd_memory memory)
 {
 	if (!module->has_code || !module->header)
 		return true;
-	int r = elf_identify(memory, module->header->start, &module->identity);
+	int r = elf_identify_loaded(memory, module->header->start, &module->identity);
 	module->has_identity = r == 0;
 	/* JIT compilers map code from files too. */
 	module->has_code = r != -ENOEXEC;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "libsymd/modules/search.h"
 
 /* perf has room for only so much of a build id, and used to pad a shorter one with zeros. */
 #define PERF_BUILD_ID_SIZE 20
@@ -25,8 +26,9 @@ struct file_search {
 	struct symd *symd;
 	const struct locate_request *request;
 	const struct loaded_file *loaded;
-	struct bytes build_id; /* from the request, or else from the process's memory */
-	bool met_other_format; /* a file in a likely place is not ELF */
+	struct bytes build_id;    /* from the request, or else from the process's memory */
+	struct bytes go_build_id; /* from the process's memory */
+	bool met_other_format;    /* a file in a likely place is not ELF */
 	struct locate_result *located;
 	int failure; /* it sticks */
 	struct symd_error *err;
@@ -88,9 +90,7 @@ static bool is_same_inode(const struct symd_mapped_file *file, int fd)
 	if (file->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
 	    (uint32_t)generation != (uint32_t)file->inode_generation)
 		return false;
-	uint64_t modified_ns =
-		(uint64_t)MAX(st.st_mtim.tv_sec, 0) * 1000000000 + (uint64_t)st.st_mtim.tv_nsec;
-	return !file->recorded_unix_ns || modified_ns <= file->recorded_unix_ns;
+	return !file->recorded_unix_ns || unix_ns_of(st.st_mtim) <= file->recorded_unix_ns;
 }
 
 static int check_recorded_file(const struct symd_mapped_file *file, int fd, const char *path,
@@ -101,12 +101,20 @@ static int check_recorded_file(const struct symd_mapped_file *file, int fd, cons
 	return fail(problem, ESTALE, "%s was replaced since the recording", path);
 }
 
+static int check_go_build_id(struct bytes mapped, struct bytes found, const char *path,
+			     struct symd_error *problem)
+{
+	if (bytes_equal(mapped, found))
+		return 0;
+	return fail(problem, ESTALE, "%s was replaced: it has another Go build id", path);
+}
+
 /* With no build id to go by, the segments and the inode are the next best evidence. */
 static int check_loaded_file(struct file_search *s, int fd, const char *path,
 			     struct symd_error *problem)
 {
 	SCOPED(elf_identity) found = {0};
-	int r = elf_identify(memory_of_file(&fd), 0, &found);
+	int r = elf_identify_file(fd, &found);
 	if (r == -ENOMEM)
 		return fail_memory(problem, "looking for a mapped file");
 	if (r < 0) {
@@ -115,6 +123,9 @@ static int check_loaded_file(struct file_search *s, int fd, const char *path,
 	}
 
 	const struct elf_identity *mapped = s->loaded->identity;
+	if (s->go_build_id.size && (found.go_build_id.size || !s->build_id.size))
+		return check_go_build_id(s->go_build_id, buffer_bytes(&found.go_build_id), path,
+					 problem);
 	if (s->build_id.size || (mapped && mapped->has_all_notes && found.build_id.size))
 		return check_build_id(s->build_id, buffer_bytes(&found.build_id), path, problem);
 
@@ -230,12 +241,17 @@ static void try_file(struct file_search *s, enum likelihood likelihood, const ch
 
 /* ---- The places ---- */
 
+static bool has_id(const struct file_search *s)
+{
+	return s->build_id.size || s->go_build_id.size;
+}
+
 /* With a build id to tell them apart, their names do not matter. */
 static void try_named_binaries(struct file_search *s)
 {
 	for (const char *const *path = s->symd->options.binaries; *path; path++) {
 		bool same_name = strcmp(basename(*path), basename(s->request->file.path)) == 0;
-		if (same_name || s->build_id.size)
+		if (same_name || has_id(s))
 			try_file(s, same_name ? LIKELY_PLACE : UNLIKELY_PLACE, NULL, "%s", *path);
 	}
 }
@@ -275,7 +291,7 @@ static void try_path(struct file_search *s, const char *path)
 		try_file(s, LIKELY_PLACE, NULL, "%s", path);
 		if (pid && *path == '/')
 			try_file(s, FALLBACK_PLACE, NULL, "/proc/%u/root%s", pid, path);
-	} else if (s->build_id.size) {
+	} else if (has_id(s)) {
 		try_file(s, FALLBACK_PLACE, NULL, "%s", path);
 	}
 }
@@ -341,6 +357,16 @@ static void try_vdso(struct file_search *s)
 		note_problem(s, LIKELY_PLACE, &problem);
 }
 
+static void try_debug_dirs(struct file_search *s)
+{
+	SCOPED(buffer) path = {0};
+	for (const char *const *dir = s->symd->options.debug_dirs; *dir; dir++) {
+		path.size = 0;
+		append_store_path(&path, *dir, ROLE_MODULE, s->build_id);
+		try_file(s, UNLIKELY_PLACE, NULL, "%s", path_text(s, &path));
+	}
+}
+
 void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
 			    const char *name)
 {
@@ -389,16 +415,19 @@ int locate(struct symd *symd, const struct locate_request *request, struct locat
 		.err = err,
 	};
 	const struct elf_identity *mapped = s.loaded ? s.loaded->identity : NULL;
-	if (mapped)
+	if (mapped) {
 		s.build_id = buffer_bytes(&mapped->build_id);
+		s.go_build_id = buffer_bytes(&mapped->go_build_id);
+	}
 
-	bool uses_cache = s.build_id.size && !(symd->options.flags & SYMD_NO_SIDE_FILES);
-	if (uses_cache)
+	bool uses_stores = s.build_id.size && !(symd->options.flags & SYMD_NO_SIDE_FILES);
+	if (uses_stores)
 		load_cached_debug_file(&s);
 	try_named_binaries(&s);
 	try_paths(&s);
 	try_vdso(&s);
-	if (uses_cache) {
+	if (uses_stores) {
+		try_debug_dirs(&s);
 		try_perf_cache(&s, "elf");
 		try_perf_cache(&s, "vdso");
 	}

@@ -93,12 +93,19 @@ static void try_absolute(struct side_search *search, const char *directory, cons
 	try_place(search, "%s%s", directory, name);
 }
 
+void append_store_path(struct buffer *out, const char *dir, enum file_role role, struct bytes id)
+{
+	build_id_path(out, dir, id);
+	if (role == ROLE_MODULE && !out->failed)
+		out->size -= strlen(".debug");
+}
+
 static void try_build_id_trees(struct side_search *search)
 {
 	SCOPED(buffer) path = {0};
 	for (const char **dir = search->debug_dirs; *dir && search->wanted->id.size > 1; dir++) {
 		path.size = 0;
-		build_id_path(&path, *dir, search->wanted->id);
+		append_store_path(&path, *dir, search->wanted->role, search->wanted->id);
 		try_path(search, buffer_text(&path));
 	}
 }
@@ -129,9 +136,22 @@ static void try_debug_link(struct side_search *search, const char *name)
 	try_debug_dirs(search, name);
 }
 
+/* Of a module that is known only by its build id. It may hold the debug information itself. */
+static void find_lost_binary(struct side_search *search)
+{
+	const struct wanted *wanted = search->wanted;
+	struct wanted binary = {
+		.role = ROLE_MODULE, .id = search->module->build_id, .name = "", .directory = ""};
+	search->wanted = &binary;
+	try_build_id_trees(search);
+	search->wanted = wanted;
+}
+
 static void find_debug_file(struct side_search *search)
 {
 	search->debug_file_sought = true;
+	if (search->own_fd < 0)
+		find_lost_binary(search);
 	try_build_id_trees(search);
 	if (*search->wanted->name)
 		try_debug_link(search, search->wanted->name);
@@ -194,6 +214,13 @@ static void find_dwz(struct side_search *search)
 	try_debug_dirs(search, basename(name));
 }
 
+static void try_working_directory(struct side_search *search, const char *prefix, const char *name)
+{
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	if (here)
+		try_place(search, "%s/%s%s", here, prefix, name);
+}
+
 static void find_dwo(struct side_search *search)
 {
 	const char *name = search->wanted->name;
@@ -212,6 +239,9 @@ static void find_dwo(struct side_search *search)
 	if (*name != '/') {
 		try_beside_owners(search, "", name);
 		try_debug_dirs(search, name);
+		if (*directory != '/' && strcmp(directory, "./") != 0)
+			try_working_directory(search, directory, name);
+		try_working_directory(search, "", name);
 	}
 	try_beside_owners(search, "", basename(name));
 	try_debug_dirs(search, basename(name));
@@ -281,6 +311,7 @@ static bool list_module_paths(struct side_search *search)
 int side_search_run(struct side_search *search, const struct wanted *wanted, struct symd_error *err)
 {
 	static void (*const finders[ROLE_COUNT])(struct side_search *) = {
+		[ROLE_MODULE] = try_build_id_trees,
 		[ROLE_DEBUG] = find_debug_file,
 		[ROLE_DWZ] = find_dwz,
 		[ROLE_DWO] = find_dwo,

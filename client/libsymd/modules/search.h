@@ -38,3 +38,7 @@ void side_search_clear(struct side_search *search);
 /* Calls `found` for every candidate that this search has not given yet. */
 int side_search_run(struct side_search *search, const struct wanted *wanted,
 		    struct symd_error *err);
+
+/* Appends where a symbol store keeps a file: "DIR/.build-id/ab/cdef", with ".debug" after it for
+ * any but the binary. */
+void append_store_path(struct buffer *out, const char *dir, enum file_role role, struct bytes id);

@@ -1,5 +1,7 @@
 #include "libsymd/process/process.h"
 
+#include <sys/stat.h>
+
 #include "libsymd/modules/locate.h"
 #include "libsymd/queries/space.h"
 #include "snapshot/core.h"
@@ -14,15 +16,39 @@ DEFINE_OWNED(symd_snapshot, symd_snapshot_free);
 
 /* ---- The space ---- */
 
+static bool is_newer_than_dump(const struct snapshot *snapshot, struct symd_module *module)
+{
+	struct stat st;
+	if (fstat(snapshot->dump_fd, &st) < 0)
+		return false;
+	const struct symd_mapped_file file = {.size = sizeof(file),
+					      .recorded_unix_ns = unix_ns_of(st.st_mtim)};
+	return symd_module_check(module, &file, NULL) == -ESTALE;
+}
+
+/* Why the file that was found may not be the one that was mapped; or NULL. */
+static const char *reason_to_doubt(const struct snapshot *snapshot,
+				   const struct snapshot_module *module, struct symd_module *found)
+{
+	if (elf_identity_has_id(&module->identity) || module->first->inode ||
+	    strcmp(module->path, VDSO_PATH) == 0)
+		return NULL;
+	if (!module->has_identity || !module->identity.has_all_notes)
+		return "its build id is not in the core, so the file is used unchecked";
+	if (is_newer_than_dump(snapshot, found))
+		return "it has no build id and is newer than the core, so it may be another build";
+	return NULL;
+}
+
 static int warn_of_file(struct snapshot *snapshot, const struct snapshot_module *module,
 			const struct locate_result *found, struct symd_error *err)
 {
+	const char *doubt =
+		found->has_file ? reason_to_doubt(snapshot, module, found->module) : NULL;
+	if (doubt)
+		return snapshot_warn(snapshot, err, "%s: %s", found->path, doubt);
+
 	bool lacks_headers = !module->has_identity && strcmp(module->path, VDSO_PATH) != 0;
-	if (found->has_file && lacks_headers && !module->first->inode)
-		return snapshot_warn(
-			snapshot, err,
-			"%s: its build id is not in the core, so the file is used unchecked",
-			found->path);
 	/* gdb's cores do not tell data from code, and few will miss a locale or a JIT's memfd. */
 	if (!found->problem.code || (lacks_headers && snapshot->has_elf_headers))
 		return 0;
@@ -60,7 +86,7 @@ static int open_module(struct symd *symd, struct snapshot *snapshot,
 	SCOPED(locate_result) found = {.path = module->path};
 	bool is_file = *module->path != '[' || strcmp(module->path, VDSO_PATH) == 0;
 	int r = module->has_code && is_file ? locate(symd, &request, &found, err) : 0;
-	if (r < 0)
+	if (r < 0 || (r = warn_of_file(snapshot, module, &found, err)) < 0)
 		return r;
 
 	if (!(*ret = backing_new(found.path, found.problem.code ? found.problem.message : NULL)))
@@ -69,10 +95,9 @@ static int open_module(struct symd *symd, struct snapshot *snapshot,
 
 	/* The file may be another copy than the one that was mapped, or only a debug file. */
 	struct client_module *opened = client_module_of((*ret)->own_module);
-	if (opened && module->has_identity &&
-	    (r = module_set_segments(opened, buffer_bytes(&module->identity.layout), err)) < 0)
-		return r;
-	return warn_of_file(snapshot, module, &found, err);
+	if (!opened || !module->has_identity)
+		return 0;
+	return module_set_segments(opened, buffer_bytes(&module->identity.layout), err);
 }
 
 static int map_region(struct symd_space *space, const struct region *region,
