@@ -70,6 +70,12 @@ static bool is_the_binary(struct placement *placement, const struct perf_mapping
 	bool is_meant = strcmp(basename(mapping->path), basename(placement->name)) == 0;
 	if (!is_meant && !mapping->build_id.size)
 		return false;
+	if (mapping->was_replaced) {
+		if (is_meant)
+			error_set(&placement->near_miss, ESTALE,
+				  "its %s was replaced during the recording", mapping->path);
+		return false;
+	}
 
 	/* The time of a copy says nothing of when it was built. */
 	bool is_original = !input->name && strcmp(mapping->path, placement->name) == 0;

@@ -6,17 +6,18 @@
 struct kernel_lookup {
 	struct cli *cli;
 	struct symd_kernel *kernel;
+	struct kernel_names names;
 	bool json;
 	uint32_t symbolize_flags;
 	uint32_t address_flags; /* SYMD_RETURN_ADDRESS or 0 */
 };
 
 /* The module of a symbol goes after it, as the kernel prints it. */
-static void print_origin(struct kernel_lookup *k, uint64_t address)
+static void print_origin(struct kernel_lookup *k, const struct symd_address *address)
 {
 	struct buffer *out = &k->cli->console.out;
 	const struct symd_jit_symbol *symbol =
-		symd_jit_find(k->kernel->symbols, address - !!k->address_flags);
+		symd_jit_find(k->kernel->symbols, address->address - !!address->flags);
 	if (!symbol || !symbol->origin || out->failed)
 		return;
 
@@ -38,13 +39,13 @@ static int answer_line(void *context, const char *line, struct symd_error *err)
 			continue;
 		struct symd_address address = {.flags = k->address_flags};
 		const struct symd_answer *answer;
-		int r = parse_kernel_word(k->kernel, word, k->cli->result, &address.address, err);
+		int r = parse_kernel_word(&k->names, word, k->cli->result, &address, err);
 		if (r < 0 || (r = symd_kernel_symbolize(k->kernel, &address, 1, k->symbolize_flags,
 							k->cli->result, &answer, err)) < 0)
 			return r;
 		(k->json ? print_answer_json : print_answer)(&k->cli->console.out, &address,
 							     answer);
-		print_origin(k, address.address);
+		print_origin(k, &address);
 	}
 	return 0;
 }
@@ -73,7 +74,9 @@ static int run(struct cli *cli, struct symd_error *err)
 	if (k.kernel->vmlinux_problem && !(k.symbolize_flags & SYMD_NO_LINES))
 		console_warn(&cli->console, "the kernel has no source lines: %s",
 			     k.kernel->vmlinux_problem);
+	k.names.kernel = k.kernel;
 	r = answer_queries(cli, answer_line, &k, err);
+	kernel_names_clear(&k.names);
 	symd_kernel_close(k.kernel);
 	return r;
 }

@@ -48,7 +48,7 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 		{"buildid-dir", "DIR", "perf's cache of binaries; by default ~/.debug",
 		 .text = &perf->build_id_dir},
 		{"force", NULL, "use files whose inode, time or owner is not the recorded one", 'f',
-		 .flag = &perf->trusts_files},
+		 .flag = &perf->forces},
 		{"quiet", NULL, "print warnings, but no summary", 'q', .flag = &perf->quiet},
 		{0},
 	};
@@ -56,7 +56,7 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 	perf->format = format < 0 ? format_for(path) : formats[format].format;
 	perf->weighs_periods = weight;
 	perf->sysroot = cli->options.sysroot ? cli->options.sysroot : "";
-	perf->trusts_files |= cli->options.sysroot != NULL;
+	perf->trusts_files = perf->forces || cli->options.sysroot;
 	if (!perf->title)
 		perf->title = cli_input_name(basename(cli->args[0]));
 	if (perf->format == &pprof_format && !path && isatty(STDOUT_FILENO))

@@ -1,10 +1,16 @@
 #include "logs/addresses.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
+#include "base/hash.h"
+#include "base/sort.h"
 #include "base/text.h"
 
 #define SPACED_PLUS " + "
+/* Between one function and the next. */
+#define MAX_PADDING 64
+#define SMALLEST_PAGE 4096
 
 /* The length of the separator at `at`. Web pages and word processors add the non-ASCII ones. */
 static ALWAYS_INLINE size_t separator_length(const char *at)
@@ -96,51 +102,144 @@ static bool cut_number(char *word, char mark, uint64_t *ret)
 	return true;
 }
 
-struct name_suffix {
+/* ---- Names ---- */
+
+/* How a symbol agrees with the SIZE of "NAME+OFFSET/SIZE". Higher is better. */
+enum size_fit {
+	SIZE_DIFFERS,
+	SIZE_POSSIBLE,
+	SIZE_EXACT,
+};
+
+/* A word that is a name, and the symbols that it fits best. */
+struct name_search {
+	char *name;
 	uint64_t offset;
 	uint64_t size;
 	bool has_size;
+
+	size_t namesake_count;
+	enum size_fit best_fit;
+	uint64_t best_start;
+	bool is_tied;
 };
 
-/* Cuts "+0x1a", "+26" or "+0x1a/0x40" off `word`. */
-static struct name_suffix cut_name_suffix(char *word)
+static void name_search_clear(struct name_search *search)
 {
-	struct name_suffix suffix = {0};
-	suffix.has_size = strchr(word, '+') && cut_number(word, '/', &suffix.size);
-	cut_number(word, '+', &suffix.offset);
-	return suffix;
+	free(search->name);
+}
+
+/* Cuts "+0x1a", "+26" or "+0x1a/0x40" off `word`. */
+static int name_search_begin(struct name_search *search, struct bytes word, struct symd_error *err)
+{
+	char *name = search->name = strndup((const char *)word.data, word.size);
+	if (!name)
+		return fail_memory(err, "reading an address");
+	search->has_size = strchr(name, '+') && cut_number(name, '/', &search->size);
+	cut_number(name, '+', &search->offset);
+	if (search->has_size && search->offset > search->size)
+		return fail(err, ENXIO, "the offset into '%.200s' is past its size", name);
+	return 0;
+}
+
+static void consider(struct name_search *search, uint64_t start, enum size_fit fit)
+{
+	search->namesake_count++;
+	if (fit == search->best_fit)
+		search->is_tied |= start != search->best_start;
+	if (fit > search->best_fit) {
+		search->best_fit = fit;
+		search->best_start = start;
+		search->is_tied = false;
+	}
+}
+
+static int fail_size(const struct name_search *search, struct symd_error *err)
+{
+	return fail(err, ENXIO,
+		    "no symbol named '%.200s' has the size %#" PRIx64
+		    ", so the frame is of another build",
+		    search->name, search->size);
+}
+
+/* The kernel prints an offset that equals the size only for a call that never returns. */
+static void take_best(const struct name_search *search, struct symd_address *address)
+{
+	address->address = search->best_start + search->offset;
+	if (search->has_size && search->size && search->offset == search->size &&
+	    !(address->flags & SYMD_DATA))
+		address->flags |= SYMD_RETURN_ADDRESS;
+}
+
+/* The kernel's size reaches to the next symbol, so it includes padding. Gives an enum size_fit. */
+static int fit_size(struct symd_module *module, const struct symd_match *match, uint64_t size,
+		    struct symd_result *result, struct symd_error *err)
+{
+	uint64_t reach = add_saturating(MAX(size, match->size), MAX_PADDING);
+	struct symd_range after = {add_saturating(match->elf_addr, 1),
+				   add_saturating(match->elf_addr, reach)};
+	const struct symd_symbol *next;
+	size_t count;
+	int r = symd_list_symbols(module, &after, 1, 0, result, &next, &count, err);
+	if (r < 0)
+		return r;
+	if (count && next->elf_addr - match->elf_addr == size)
+		return SIZE_EXACT;
+	bool may_be_padded = !count && size - match->size < MAX_PADDING;
+	return size == match->size || may_be_padded ? SIZE_POSSIBLE : SIZE_DIFFERS;
+}
+
+static int search_module(struct name_search *search, struct symd_module *module,
+			 struct symd_result *result, struct symd_error *err)
+{
+	const struct symd_match *found;
+	size_t count;
+	int r = symd_find(module, &(const char *){search->name}, 1, result, &found, &count, err);
+	if (r < 0)
+		return r;
+	AUTO_FREE struct symd_match *matches = calloc(count + 1, sizeof(*matches));
+	if (!matches)
+		return fail_memory(err, "reading an address");
+	memcpy(matches, found, count * sizeof(*matches));
+
+	for (size_t i = 0; i < count; i++) {
+		int fit = search->has_size
+				  ? fit_size(module, &matches[i], search->size, result, err)
+				  : SIZE_EXACT;
+		if (fit < 0)
+			return fit;
+		consider(search, matches[i].elf_addr, (enum size_fit)fit);
+	}
+	return 0;
+}
+
+int parse_name_word(struct bytes word, struct symd_result *result, struct symd_address *address,
+		    struct symd_error *err)
+{
+	SCOPED(name_search) search = {0};
+	int r = name_search_begin(&search, word, err);
+	if (r < 0 || (r = search_module(&search, address->module, result, err)) < 0)
+		return r;
+	if (!search.namesake_count)
+		return fail(err, ENXIO,
+			    "'%.*s' is neither a 64-bit hex address nor a name in the module",
+			    (int)MIN(word.size, 200), word.data);
+	if (search.best_fit == SIZE_DIFFERS)
+		return fail_size(&search, err);
+	if (search.is_tied)
+		return fail(err, ENOTUNIQ, "%zu symbols are named '%s'; 'symctl find' lists them",
+			    search.namesake_count, search.name);
+	take_best(&search, address);
+	return 0;
 }
 
 int resolve_name(struct symd_module *module, struct bytes word, struct symd_result *result,
 		 uint64_t *ret, struct symd_error *err)
 {
-	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
-	if (!name)
-		return fail_memory(err, "reading an address");
-	struct name_suffix suffix = cut_name_suffix(name);
-
-	const struct symd_match *matches, *chosen = NULL;
-	size_t count;
-	int r = symd_find(module, &(const char *){name}, 1, result, &matches, &count, err);
-	if (r < 0)
-		return r;
-
-	for (size_t i = 0; i < count; i++) {
-		/* The kernel's size reaches to the next symbol, so it includes padding. */
-		if (suffix.has_size && count > 1 && suffix.size - matches[i].size >= 64)
-			continue;
-		if (chosen && chosen->elf_addr != matches[i].elf_addr)
-			return fail(err, ENOTUNIQ,
-				    "%zu symbols are named '%s'; 'symctl find' lists them", count,
-				    name);
-		chosen = &matches[i];
-	}
-	if (!chosen)
-		return fail(err, ENXIO,
-			    "'%.*s' is neither a 64-bit hex address nor a name in the module",
-			    (int)MIN(word.size, 200), word.data);
-	*ret = chosen->elf_addr + suffix.offset;
-	return 0;
+	struct symd_address address = {.module = module};
+	int r = parse_name_word(word, result, &address, err);
+	*ret = address.address;
+	return r;
 }
 
 int parse_address_word(struct bytes word, uint64_t origin, struct symd_result *result,
@@ -151,53 +250,82 @@ int parse_address_word(struct bytes word, uint64_t origin, struct symd_result *r
 		return 0;
 	}
 	address->flags &= ~(uint32_t)SYMD_FILE_OFFSET;
-	return resolve_name(address->module, word, result, &address->address, err);
+	return parse_name_word(word, result, address, err);
 }
 
 /* ---- The kernel's ---- */
 
-/* Returns how many listed symbols `word` may mean. The kernel takes its sizes from this same list,
- * so one that agrees tells namesakes apart. */
-static size_t find_listed(const struct symd_jit *symbols, char *word, uint64_t *ret)
+void kernel_names_clear(struct kernel_names *names)
 {
-	struct name_suffix suffix = cut_name_suffix(word);
-	size_t named_count = 0, sized_count = 0;
-	struct symd_range range = {0};
-	for (const struct symd_jit_symbol *symbol; (symbol = symd_jit_next(symbols, &range));) {
-		if (strcmp(symbol->name, word) != 0)
-			continue;
-		bool is_sized = suffix.has_size && symbol->size == suffix.size;
-		if (is_sized || !sized_count)
-			*ret = symbol->start + suffix.offset;
-		named_count++;
-		sized_count += is_sized;
-	}
-	return sized_count ? sized_count : named_count;
+	free(names->by_hash.items);
 }
 
-int parse_kernel_word(const struct symd_kernel *kernel, struct bytes word,
-		      struct symd_result *result, uint64_t *ret, struct symd_error *err)
+static bool sort_names(struct kernel_names *names)
 {
-	if (text_parse_address((const char *)word.data, word.size, ret))
+	struct symd_range range = {0};
+	for (const struct symd_jit_symbol *symbol;
+	     (symbol = symd_jit_next(names->kernel->symbols, &range));) {
+		struct hashed_symbol entry = {hash_bytes(symbol->name, strlen(symbol->name)),
+					      symbol};
+		if (!array_push(&names->by_hash, entry))
+			return false;
+	}
+	return sort_by_key(names->by_hash.items, names->by_hash.count,
+			   sizeof(struct hashed_symbol));
+}
+
+/* The kernel takes its sizes from this same list. But the list does not tell where a BPF program
+ * ends, or a module, whose last symbol is taken to fill its page. */
+static enum size_fit fit_listed(const struct name_search *search,
+				const struct symd_jit_symbol *symbol)
+{
+	if (!search->has_size || symbol->size == search->size)
+		return SIZE_EXACT;
+	bool is_estimate = symbol->origin && (strcmp(symbol->origin, "[bpf]") == 0 ||
+					      (symbol->start + symbol->size) % SMALLEST_PAGE == 0);
+	return is_estimate && search->offset < symbol->size ? SIZE_POSSIBLE : SIZE_DIFFERS;
+}
+
+static void search_list(struct name_search *search, const struct kernel_names *names)
+{
+	const struct hashed_symbol *entries = names->by_hash.items;
+	uint64_t hash = hash_bytes(search->name, strlen(search->name));
+	for (size_t i = count_keys_up_to(entries, names->by_hash.count, sizeof(*entries), hash);
+	     i-- && entries[i].hash == hash;)
+		if (strcmp(entries[i].symbol->name, search->name) == 0)
+			consider(search, entries[i].symbol->start,
+				 fit_listed(search, entries[i].symbol));
+}
+
+int parse_kernel_word(struct kernel_names *names, struct bytes word, struct symd_result *result,
+		      struct symd_address *address, struct symd_error *err)
+{
+	if (text_parse_address((const char *)word.data, word.size, &address->address))
 		return 0;
-	AUTO_FREE char *name = strndup((const char *)word.data, word.size);
-	if (!name)
-		return fail_memory(err, "reading an address");
-	size_t count = find_listed(kernel->symbols, name, ret);
-	if (count > 1)
-		return fail(err, ENOTUNIQ, "%zu functions of the kernel are named '%s'", count,
-			    name);
-	if (count == 1)
+	if (!names->by_hash.count && !sort_names(names))
+		return fail_memory(err, "sorting the kernel's names");
+
+	SCOPED(name_search) search = {0};
+	int r = name_search_begin(&search, word, err);
+	if (r < 0)
+		return r;
+	search_list(&search, names);
+	if (search.best_fit != SIZE_DIFFERS && search.is_tied)
+		return fail(err, ENOTUNIQ, "%zu functions of the kernel are named '%s'",
+			    search.namesake_count, search.name);
+	if (search.best_fit != SIZE_DIFFERS) {
+		take_best(&search, address);
 		return 0;
+	}
 
 	/* vmlinux also knows aliases. */
-	if (!kernel->vmlinux)
-		return fail(err, ENXIO,
-			    "'%.200s' is neither a hex address nor a function of the kernel", name);
-	int r = resolve_name(kernel->vmlinux, word, result, ret, err);
-	if (r == 0)
-		*ret += kernel->kaslr_offset;
-	return r;
+	address->module = names->kernel->vmlinux;
+	r = address->module ? parse_name_word(word, result, address, err)
+			    : fail(err, ENXIO,
+				   "'%.200s' is neither a hex address nor a function of the kernel",
+				   search.name);
+	address->address += names->kernel->kaslr_offset;
+	return r == -ENXIO && search.namesake_count ? fail_size(&search, err) : r;
 }
 
 bool is_kernel_remark(const char *line, struct bytes word)

@@ -3,6 +3,7 @@
 
 #include <symd.h>
 
+#include "base/array.h"
 #include "base/bytes.h"
 #include "base/error.h"
 
@@ -12,8 +13,8 @@
 bool next_address_word(const char **at, struct bytes *ret);
 
 /* The ELF address that `word` names: "NAME", "NAME+0x1a", "NAME+26", or the kernel's
- * "NAME+0x1a/0x40", whose size picks among symbols of one name. NAME may be a section's. Fails with
- * ENXIO if there is no such name, and with ENOTUNIQ if there are several. Overwrites `result`. */
+ * "NAME+0x1a/0x40", whose size must be the symbol's. NAME may be a section's. Fails with
+ * ENXIO if there is no such symbol, and with ENOTUNIQ if there are several. Overwrites `result`. */
 int resolve_name(struct symd_module *module, struct bytes word, struct symd_result *result,
 		 uint64_t *ret, struct symd_error *err);
 
@@ -23,14 +24,30 @@ static inline bool is_bad_word(int r)
 	return r == -ENXIO || r == -ENOTUNIQ;
 }
 
-/* Completes `address`, whose module and flags are set. A number counts from `origin`. A name is
- * resolved as above, and is no file offset whatever the flags said. */
+/* Like resolve_name(), for `address`, whose module and flags are set. The end of a symbol, as in
+ * "NAME+0x40/0x40", is a return address. */
+int parse_name_word(struct bytes word, struct symd_result *result, struct symd_address *address,
+		    struct symd_error *err);
+/* Also takes a number, which counts from `origin`. A name is no file offset, whatever the flags. */
 int parse_address_word(struct bytes word, uint64_t origin, struct symd_result *result,
 		       struct symd_address *address, struct symd_error *err);
 
-/* The runtime address that a word of a kernel's call trace names. Fails as resolve_name() does. */
-int parse_kernel_word(const struct symd_kernel *kernel, struct bytes word,
-		      struct symd_result *result, uint64_t *ret, struct symd_error *err);
+struct hashed_symbol {
+	uint64_t hash; /* of its name */
+	const struct symd_jit_symbol *symbol;
+};
+
+/* Finds a kernel's symbols by name. They must not change meanwhile. */
+struct kernel_names {
+	const struct symd_kernel *kernel;
+	ARRAY(struct hashed_symbol) by_hash; /* filled when it is first needed */
+};
+
+void kernel_names_clear(struct kernel_names *names);
+
+/* Like parse_address_word(), for the runtime address that a word of a kernel's call trace names. */
+int parse_kernel_word(struct kernel_names *names, struct bytes word, struct symd_result *result,
+		      struct symd_address *address, struct symd_error *err);
 
 /* Whether `word` of `line` is the "?" before a guessed frame, or the "[ext4]" after a module's. */
 bool is_kernel_remark(const char *line, struct bytes word);

@@ -22,5 +22,6 @@ struct perf_options {
 	const char *build_id_dir; /* perf's cache of binaries */
 	const char *kallsyms;
 	const char *vmlinux;
+	bool forces;       /* uses even a file that was replaced during the recording */
 	bool trusts_files; /* whatever their inode, time or owner */
 };

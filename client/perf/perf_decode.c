@@ -160,7 +160,7 @@ static void decode_file_identity(struct decoding *d, struct perf_mapping *mappin
 		struct bytes room = cursor_bytes(d->c, BUILD_ID_ROOM);
 		mapping->build_id = keep(d, bytes_of(room.data, MIN(size, room.size)));
 	} else {
-		cursor_skip(d->c, 8); /* the device */
+		mapping->device = cursor_u64(d->c);
 		mapping->inode = cursor_u64(d->c);
 		mapping->inode_generation = cursor_u64(d->c);
 	}
@@ -265,26 +265,40 @@ static void enqueue_counts(const struct decoding *d, struct perf_record *record)
 	}
 }
 
+/* False for a record that is of no interest. */
+static bool decode(struct decoding *d, uint32_t type, struct perf_record *record)
+{
+	bool is_sample = type == PERF_RECORD_SAMPLE;
+	uint32_t event = find_event(d->data, is_sample, *d->c);
+	d->attr = &d->data->facts.events.items[event].attr;
+	memset(record, 0, sizeof(*record));
+	if (is_sample)
+		record->sample.event = event;
+	else
+		record->time_ns = time_at_end(d);
+	return decode_body(d, type, record);
+}
+
+bool perf_peek(struct perf_data *data, const struct perf_event_header *header, struct cursor body,
+	       struct perf_record *ret)
+{
+	struct decoding d = {.data = data, .misc = header->misc, .c = &body};
+	return decode(&d, header->type, ret) && !body.overrun && !data->out_of_memory;
+}
+
 int perf_decode(struct perf_data *data, const struct perf_event_header *header, struct cursor *body,
 		struct symd_error *err)
 {
 	if (data->facts.events.count == 0)
 		return fail_damaged(data, err, "a record comes before any event is described");
 
-	bool is_sample = header->type == PERF_RECORD_SAMPLE;
-	uint32_t event = find_event(data, is_sample, *body);
-	const struct perf_event_attr *attr = &data->facts.events.items[event].attr;
-	struct decoding d = {.data = data, .attr = attr, .misc = header->misc, .c = body};
+	struct decoding d = {.data = data, .misc = header->misc, .c = body};
 	struct perf_record record;
-	memset(&record, 0, sizeof(record));
-	if (is_sample)
-		record.sample.event = event;
-	else
-		record.time_ns = time_at_end(&d);
-
-	bool known = decode_body(&d, header->type, &record);
+	bool known = decode(&d, header->type, &record);
 	if (body->overrun)
 		return fail_damaged(data, err, "a record is too short for its fields");
+	if (known && record.kind == PERF_IS_MAPPING && !data->out_of_memory)
+		record.mapping.was_replaced = perf_was_replaced(data, &record);
 	if (d.counts.size)
 		enqueue_counts(&d, &record);
 	else if (known)

@@ -1,7 +1,9 @@
 /* The events of a recording, and its "features": facts about the machine and its binaries. */
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "base/text.h"
 #include "perf/perf_internal.h"
 
@@ -258,16 +260,24 @@ static int read_file_header(struct perf_data *data, struct symd_error *err)
 	data->facts.position = start;
 	data->facts.cut_short = size == 0;
 	data->end = size ? add_saturating(start, size) : UINT64_MAX;
+	perf_find_last_files(data);
 	return size ? read_features(data, features, err) : 0;
+}
+
+static uint64_t statx_ns(struct statx_timestamp time)
+{
+	return timespec_ns((struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec});
 }
 
 int perf_read_header(struct perf_data *data, struct symd_error *err)
 {
-	struct stat st;
-	if (fstat(data->fd, &st) == 0 && S_ISREG(st.st_mode)) {
-		data->facts.size = (uint64_t)st.st_size;
-		data->facts.modified_unix_ns =
-			(uint64_t)st.st_mtim.tv_sec * 1000000000 + (uint64_t)st.st_mtim.tv_nsec;
+	struct statx st;
+	if (statx(data->fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &st) == 0 &&
+	    S_ISREG(st.stx_mode)) {
+		data->facts.size = st.stx_size;
+		data->facts.modified_unix_ns = statx_ns(st.stx_mtime);
+		data->facts.created_unix_ns =
+			st.stx_mask & STATX_BTIME ? statx_ns(st.stx_btime) : 0;
 	}
 
 	uint8_t start[PIPE_HEADER_SIZE] = {0};

@@ -22,6 +22,7 @@ struct perf_facts {
 	const char *release;       /* of the kernel; or NULL */
 	uint64_t size;             /* of the file; 0 for a pipe */
 	uint64_t modified_unix_ns; /* likewise */
+	uint64_t created_unix_ns;  /* likewise; 0 also if the file system does not tell */
 	uint64_t position;         /* how much of it has been read */
 	bool cut_short;            /* it ended within a record, or before its stated end */
 };
@@ -47,9 +48,12 @@ struct perf_mapping {
 	uint64_t file_offset;
 	const char *path;
 	bool executable;
-	uint64_t inode; /* these two are 0 if unknown */
+	uint64_t device; /* these three are 0 if unknown */
+	uint64_t inode;
 	uint64_t inode_generation;
 	struct bytes build_id; /* from the record or the file's header; may be empty */
+	/* Another file took its place while perf was recording. A build id is then that file's. */
+	bool was_replaced;
 };
 
 enum perf_record_kind {

@@ -187,6 +187,16 @@ static int name_binary(struct tasks *tasks, const struct perf_record *record,
 		file.inode_generation = recorded->inode_generation;
 		file.recorded_unix_ns = tasks->facts->modified_unix_ns;
 	}
+	if (recorded->was_replaced && !tasks->options->forces) {
+		/* Only a file that is older than the recording can be the one. */
+		const struct perf_facts *facts = tasks->facts;
+		file.build_id_size = 0;
+		file.inode = recorded->inode;
+		file.inode_generation = recorded->inode_generation;
+		file.recorded_unix_ns = facts->created_unix_ns ? MIN(facts->created_unix_ns,
+								     facts->modified_unix_ns)
+							       : facts->modified_unix_ns;
+	}
 	const struct symd_binary *binary = NULL;
 	int r = symd_locator_add(tasks->locator, &file, &binary, err);
 	mapping->context = (void *)binary;
@@ -227,7 +237,9 @@ static int apply_mapping(struct tasks *tasks, const struct perf_record *record,
 		jit_code_follow_jitdump(process->jit, &tasks->jit_files, recorded->path);
 	if (!recorded->executable || is_jitdump(recorded->path))
 		return symd_space_unmap(process->space, mapping.start, mapping.end, err);
-	if (!is_anonymous(recorded->path) && (r = name_binary(tasks, record, &mapping, err)) < 0)
+	/* A library may be loaded from a memfd. */
+	bool is_binary = recorded->build_id.size || !is_anonymous(recorded->path);
+	if (is_binary && (r = name_binary(tasks, record, &mapping, err)) < 0)
 		return r;
 	return map(process, &mapping, err);
 }

@@ -69,8 +69,7 @@ int file_identify(int fd, struct file_identity *ret)
 		.device = st.st_dev,
 		.inode = st.st_ino,
 		.size = (uint64_t)st.st_size,
-		.changed_ns =
-			(uint64_t)st.st_ctim.tv_sec * 1000000000 + (uint64_t)st.st_ctim.tv_nsec,
+		.changed_ns = timespec_ns(st.st_ctim),
 	};
 	return require_regular(&st);
 }
@@ -109,5 +108,5 @@ uint64_t monotonic_ns(void)
 {
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+	return timespec_ns(now);
 }

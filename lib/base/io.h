@@ -1,6 +1,8 @@
 /* Files and time. */
 #pragma once
 
+#include <time.h>
+
 #include "base/bytes.h"
 
 /* These return 0 or a negative errno, and leave errno set. */
@@ -35,6 +37,11 @@ const char *file_problem(int r);
 
 /* Frees the whole pages within `bytes`. Those of a file come back when read; others as zeros. */
 void drop_pages(struct bytes bytes);
+
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)MAX(time.tv_sec, 0) * 1000000000 + (uint64_t)time.tv_nsec;
+}
 
 uint64_t monotonic_ns(void);
 

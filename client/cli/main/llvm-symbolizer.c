@@ -213,8 +213,7 @@ static int look_up(struct symbolizer *s, struct llvm_query *query, const char *w
 				       .address = query->address - s->adjustment,
 				       .flags = query->verb == VERB_DATA ? SYMD_DATA : 0};
 	if (!query->has_address)
-		r = resolve_name(binary->module, bytes_of(word, strlen(word)), s->cli->result,
-				 &address.address, err);
+		r = parse_name_word(bytes_of(word, strlen(word)), s->cli->result, &address, err);
 	if (r < 0)
 		return is_bad_word(r) ? 0 : r;
 	return symd_symbolize(s->cli->symd, &address, 1, s->demangle ? SYMD_DEMANGLE : 0,

@@ -90,7 +90,7 @@ static bool is_same_inode(const struct symd_mapped_file *file, int fd)
 	if (file->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
 	    (uint32_t)generation != (uint32_t)file->inode_generation)
 		return false;
-	return !file->recorded_unix_ns || unix_ns_of(st.st_mtim) <= file->recorded_unix_ns;
+	return !file->recorded_unix_ns || timespec_ns(st.st_mtim) <= file->recorded_unix_ns;
 }
 
 static int check_recorded_file(const struct symd_mapped_file *file, int fd, const char *path,
@@ -98,7 +98,7 @@ static int check_recorded_file(const struct symd_mapped_file *file, int fd, cons
 {
 	if (file->build_id_size || is_same_inode(file, fd))
 		return 0;
-	return fail(problem, ESTALE, "%s was replaced since the recording", path);
+	return fail(problem, ESTALE, "%s was replaced since the recording began", path);
 }
 
 static int check_go_build_id(struct bytes mapped, struct bytes found, const char *path,

@@ -44,11 +44,6 @@ int locate(struct symd *symd, const struct locate_request *request, struct locat
 int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file *from,
 		     struct symd_error *err);
 
-static inline uint64_t unix_ns_of(struct timespec time)
-{
-	return (uint64_t)MAX(time.tv_sec, 0) * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
 /* Appends the path of the file `name` that perf keeps for a build id. `dir` may be NULL. */
 void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
 			    const char *name);

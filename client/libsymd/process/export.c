@@ -22,7 +22,7 @@ static bool is_newer_than_dump(const struct snapshot *snapshot, struct symd_modu
 	if (fstat(snapshot->dump_fd, &st) < 0)
 		return false;
 	const struct symd_mapped_file file = {.size = sizeof(file),
-					      .recorded_unix_ns = unix_ns_of(st.st_mtim)};
+					      .recorded_unix_ns = timespec_ns(st.st_mtim)};
 	return symd_module_check(module, &file, NULL) == -ESTALE;
 }
 
