@@ -25,6 +25,7 @@
 	ROW(evict, EVICT, NULL)                                                                    \
 	ROW(list_cache, LIST_CACHE, NULL)                                                          \
 	ROW(publish, PUBLISH, NULL)                                                                \
+	ROW(withdraw, WITHDRAW, NULL)                                                              \
 	ROW(stop, STOP, NULL)
 
 /* The NAME of POST /v1/NAME and /v1/modules/BUILD_ID/NAME; NULL if only the socket serves it. */

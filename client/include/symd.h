@@ -48,6 +48,21 @@ enum symd_flag {
 	SYMD_NO_SIDE_FILES = 1 << 2,
 };
 
+enum symd_side_role {
+	SYMD_SIDE_DEBUG = 1,
+	SYMD_SIDE_DWZ,
+	SYMD_SIDE_DWO,
+	SYMD_SIDE_DWP,
+};
+
+/* A file that a module's index lacks. */
+struct symd_side_file {
+	enum symd_side_role role;
+	const char *name;  /* as the module records it; may be empty */
+	const uint8_t *id; /* the module's build id, the dwz file's, or a split unit's id */
+	size_t id_size;
+};
+
 struct symd_options {
 	size_t size;    /* sizeof(struct symd_options) */
 	uint32_t flags; /* enum symd_flag */
@@ -77,6 +92,11 @@ struct symd_options {
 	/* Files to try first for whatever a process, core or recording had mapped, ending with
 	 * NULL. Each is matched by its build id, or else by its name. */
 	const char *const *binaries;
+	/* Asked for a side file before the usual places are tried, with `index` counting from 0
+	 * until it returns NULL. The path need last only until the next call. A wrong file does no
+	 * harm, since the indexer checks each one. */
+	const char *(*side_file)(void *context, const struct symd_side_file *wanted, size_t index);
+	void *side_file_context;
 };
 
 /* Connects to the daemon, starting one if need be. The options are copied. A connection that is
@@ -171,8 +191,11 @@ SYMD_API int symd_module_evict(struct symd_module *module, uint32_t flags, struc
 enum symd_publish_flag {
 	/* In the daemon's state directory, even if it has a bucket. */
 	SYMD_PUBLISH_LOCAL = 1 << 0,
-	/* Even if the binary, its debug file or another side file is missing. */
+	/* Even if the binary, its debug file or another side file is missing or damaged. */
 	SYMD_PUBLISH_INCOMPLETE = 1 << 1,
+	/* Build from the files alone, and put that in place of what is published, even if poorer.
+	 */
+	SYMD_PUBLISH_REPLACE = 1 << 2,
 };
 
 struct symd_publication {
@@ -181,11 +204,19 @@ struct symd_publication {
 };
 
 /* Builds every part, whatever the timeout, and has the daemon store them for good and for all
- * users. Fails with EPERM unless the caller is root or runs the daemon, and with ENODATA if a file
- * is missing. `flags` are enum symd_publish_flag. */
+ * users. Fails with EPERM unless the caller is root or runs the daemon, with ENODATA if a file
+ * is missing, and with EUCLEAN if one is damaged. Success means that the parts were read back.
+ * `flags` are enum symd_publish_flag. */
 SYMD_API int symd_module_publish(struct symd_module *module, uint32_t flags,
 				 struct symd_result *result, const struct symd_publication **ret,
 				 struct symd_error *err);
+
+/* Deletes the module's publication from the daemon's bucket and state directory, and its cached
+ * parts. `flags` may be SYMD_PUBLISH_LOCAL, which leaves the bucket alone. It takes the same rights
+ * as publishing, and fails with ENOENT if nothing was published. `ret` gets a size of 0. */
+SYMD_API int symd_module_withdraw(struct symd_module *module, uint32_t flags,
+				  struct symd_result *result, const struct symd_publication **ret,
+				  struct symd_error *err);
 
 /* ---- Finding the file that was mapped ---- */
 

@@ -1,6 +1,7 @@
 #include "daemon/cache/bucket.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 
 #include "base/hash.h"
 #include "daemon/cache/conversion.h"
@@ -9,7 +10,7 @@
 #define READ_OUTAGE 1
 #define WRITE_OUTAGE 2
 
-#define MAX_CANDIDATES_TRIED 4
+#define MAX_CANDIDATES_TRIED 8
 
 struct bucket_object {
 	const char *area;          /* NULL once it has been tried */
@@ -112,21 +113,39 @@ static int list_area(struct bucket_search *search, const char *area)
 	return r;
 }
 
-static bool would_help(const struct bucket_search *search, const struct part_header *header)
+/* A name tells neither damage nor thinning, so it can only rule an object out. */
+static bool may_help(const struct bucket_search *search, const struct part_header *header)
 {
 	const struct stored_part *best = target_best(search->target),
 				 *parent = search->build->parent;
 	if (parent)
 		return !best && header->parent_checksum == parent->part->header->checksum;
-	return !best || header_improves_on(header, best->part->header);
+	if (!best)
+		return true;
+
+	const struct part_header *held = best->part->header;
+	if (header->checksum == held->checksum || !inputs_cover(header->inputs, held->inputs))
+		return false;
+	return !inputs_cover(held->inputs, header->inputs) || part_is_damaged(best->part) ||
+	       header->revision >= held->revision || header->wanted_count < held->wanted_count;
+}
+
+static bool seems_better(const struct part_header *header, const struct part_header *other)
+{
+	return rank_improves_on(&(struct part_rank){.revision = header->revision,
+						    .inputs = header->inputs,
+						    .wanted_count = header->wanted_count},
+				&(struct part_rank){.revision = other->revision,
+						    .inputs = other->inputs,
+						    .wanted_count = other->wanted_count});
 }
 
 static struct bucket_object *best_candidate(const struct bucket_search *search)
 {
 	struct bucket_object *best = NULL;
 	ARRAY_FOREACH(candidate, &search->candidates)
-		if (candidate->area && would_help(search, &candidate->header) &&
-		    (!best || header_improves_on(&candidate->header, &best->header)))
+		if (candidate->area && may_help(search, &candidate->header) &&
+		    (!best || seems_better(&candidate->header, &best->header)))
 			best = candidate;
 	return best;
 }
@@ -137,7 +156,7 @@ static int take_object(struct bucket_search *search, struct buffer *key)
 	struct build *build = search->build;
 	SCOPED(conversion) conversion = conversion_of(build, search->target, SHARED_OWNER);
 	int r = conversion_begin(&conversion);
-	if (r != 0 || target_is_final(build, search->target))
+	if (r != 0 || (!build->remote.took_part && target_is_final(build, search->target)))
 		return r;
 	r = draft_open(build->globals, build->in_memory, &conversion.draft, &build->error);
 	if (r < 0)
@@ -148,7 +167,7 @@ static int take_object(struct bucket_search *search, struct buffer *key)
 	if (r == 0)
 		r = conversion_keep(&conversion);
 	buffer_clear(&search->target->sources);
-	build->remote.took_part = conversion.kept;
+	build->remote.took_part |= conversion.kept;
 	return r;
 }
 
@@ -182,7 +201,7 @@ static int take_best(struct bucket_search *search)
 
 	for (unsigned i = 0; r == 0 && i < MAX_CANDIDATES_TRIED; i++) {
 		struct bucket_object *best = best_candidate(search);
-		if (!best || search->build->remote.took_part)
+		if (!best)
 			break;
 		r = try_candidate(search, best);
 	}
@@ -202,8 +221,8 @@ int bucket_consult(struct build *build)
 	struct globals *globals = build->globals;
 	struct build_target *target = &build->targets[0];
 	uint64_t key = miss_key(buffer_bytes(&build->build_id), target->kind, build->parent);
-	if (!globals->config->bucket || build->remote.consulted || target_is_final(build, target) ||
-	    (build->parent && !build->parent->shared) ||
+	if (!globals->config->bucket || build->uid == STAGING_OWNER || build->remote.consulted ||
+	    target_is_final(build, target) || (build->parent && !build->parent->shared) ||
 	    backoff_check(&globals->backoffs, key, NULL) < 0 ||
 	    backoff_check(&globals->backoffs, READ_OUTAGE, &build->remote.outage) < 0)
 		return 0;
@@ -234,17 +253,13 @@ int bucket_consult(struct build *build)
 
 /* ---- Writing ---- */
 
-static int upload(struct globals *globals, const char *area, struct stored_part *const *parts,
-		  size_t count, struct symd_error *err)
+static int upload(struct helper *fetcher, struct globals *globals, const char *area,
+		  const struct stored_part *stored, struct symd_error *err)
 {
-	SCOPED(helper) fetcher = {0};
-	int r = fetcher_start_bucket(&fetcher, globals, err);
-	for (size_t i = 0; r == 0 && i < count; i++) {
-		SCOPED(buffer) key = {0};
-		append_key(&key, area, parts[i]->part->build_id, parts[i]->part->header);
-		r = ask(&fetcher, PACKET_PUT, &key, parts[i]->fd, NULL, err);
-		counter_add(globals, COUNTER_BUCKET_UPLOADS, r == 0);
-	}
+	SCOPED(buffer) key = {0};
+	append_key(&key, area, stored->part->build_id, stored->part->header);
+	int r = ask(fetcher, PACKET_PUT, &key, stored->fd, NULL, err);
+	counter_add(globals, COUNTER_BUCKET_UPLOADS, r == 0);
 	return r;
 }
 
@@ -261,23 +276,173 @@ int bucket_contribute(struct build *build)
 
 	struct symd_error err;
 	uint64_t asked_ms = monotonic_ms();
-	int r = upload(globals, BUCKET_CACHE, &target->shared, 1, &err);
+	SCOPED(helper) fetcher = {0};
+	int r = fetcher_start_bucket(&fetcher, globals, &err);
+	if (r == 0)
+		r = upload(&fetcher, globals, BUCKET_CACHE, target->shared, &err);
 	if (r < 0 && r != -ECANCELED)
 		note_outage(globals, WRITE_OUTAGE, asked_ms, &err);
 	return 0;
 }
 
-int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
-		   struct symd_error *err)
+/* ---- Publishing and withdrawing ---- */
+
+struct bucket_edit {
+	struct globals *globals;
+	struct bytes build_id;
+	struct helper fetcher;
+	struct buffer listed; /* keys, each with its NUL */
+	struct buffer kept;   /* likewise, of the parts that are being published */
+	struct symd_error *err;
+};
+
+static void bucket_edit_clear(struct bucket_edit *edit)
 {
-	int r = upload(globals, BUCKET_PUBLISHED, parts, count, err);
+	helper_clear(&edit->fetcher);
+	buffer_clear(&edit->listed);
+	buffer_clear(&edit->kept);
+}
+
+static bool has_key(const struct buffer *keys, const char *key)
+{
+	for (struct cursor at = cursor_over(buffer_bytes(keys), false); cursor_left(&at);)
+		if (strcmp(cursor_string(&at), key) == 0)
+			return true;
+	return false;
+}
+
+/* Adds the module's objects to `listed`, and returns their number. */
+static int list_module(struct bucket_edit *edit, const char *area)
+{
+	int count = 0;
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		SCOPED(buffer) folder = {0};
+		SCOPED(buffer) names = {0};
+		append_folder(&folder, area, edit->build_id, kind);
+		int r = ask(&edit->fetcher, PACKET_LIST, &folder, -1, &names, edit->err);
+		if (r < 0)
+			return r;
+		for (struct cursor at = cursor_over(buffer_bytes(&names), false);
+		     cursor_left(&at);) {
+			const char *name = cursor_string(&at);
+			if (!parse_name(name, kind, &(struct part_header){0}))
+				continue;
+			buffer_printf(&edit->listed, "%s%s%c", buffer_text(&folder), name, '\0');
+			count++;
+		}
+	}
+	return edit->listed.failed ? fail_memory(edit->err, "listing the bucket") : count;
+}
+
+/* Lists anew, and returns the number of published objects. */
+static int list_objects(struct bucket_edit *edit, bool with_cache)
+{
+	buffer_clear(&edit->listed);
+	int r = with_cache ? list_module(edit, BUCKET_CACHE) : 0;
+	return r < 0 ? r : list_module(edit, BUCKET_PUBLISHED);
+}
+
+/* Fails unless the object is the part, byte for byte. */
+static int read_back(struct bucket_edit *edit, struct buffer *key, const struct part *part)
+{
+	AUTO_CLOSE int fd = memfd_create("symd-object", MFD_CLOEXEC);
+	if (fd < 0)
+		return fail_errno(edit->err, "cannot make a file in memory");
+	int r = ask(&edit->fetcher, PACKET_GET, key, fd, NULL, edit->err);
 	if (r < 0)
-		return fail_within(err, r, "cannot write to the bucket");
-	for (size_t i = 0; i < count; i++) {
-		const struct part *part = parts[i]->part;
-		backoff_start(&globals->backoffs,
-			      miss_key(part->build_id, part->header->kind, NULL),
-			      &(struct symd_error){0}, 0);
+		return fail_within(edit->err, r, "cannot read back %s", buffer_text(key));
+
+	OWNED(part) copy = NULL;
+	r = part_open(fd, &copy, edit->err);
+	if (is_shortage(r) || (r == 0 && bytes_equal(copy->file, part->file)))
+		return r;
+	return fail(edit->err, EIO, "it stored other bytes than were sent, as %s",
+		    buffer_text(key));
+}
+
+/* An object that is right already is not put at risk by another upload. */
+static int publish_part(struct bucket_edit *edit, const struct stored_part *stored)
+{
+	SCOPED(buffer) key = {0};
+	append_key(&key, BUCKET_PUBLISHED, edit->build_id, stored->part->header);
+	buffer_append_string(&edit->kept, buffer_text(&key), key.size);
+	if (edit->kept.failed)
+		return fail_memory(edit->err, "naming an object");
+
+	if (has_key(&edit->listed, buffer_text(&key)) && read_back(edit, &key, stored->part) == 0)
+		return 0;
+	int r = upload(&edit->fetcher, edit->globals, BUCKET_PUBLISHED, stored, edit->err);
+	return r < 0 ? r : read_back(edit, &key, stored->part);
+}
+
+/* Deletes all that is listed and not kept, and sees that it is gone. */
+static int delete_listed(struct bucket_edit *edit)
+{
+	SCOPED(buffer) deleted = {0};
+	for (struct cursor at = cursor_over(buffer_bytes(&edit->listed), false);
+	     cursor_left(&at);) {
+		SCOPED(buffer) key = {0};
+		buffer_append_text(&key, cursor_string(&at));
+		if (has_key(&edit->kept, buffer_text(&key)))
+			continue;
+		int r = ask(&edit->fetcher, PACKET_DELETE, &key, -1, NULL, edit->err);
+		if (r < 0)
+			return fail_within(edit->err, r, "cannot delete %s (s3:DeleteObject)",
+					   buffer_text(&key));
+		buffer_append_string(&deleted, buffer_text(&key), key.size);
+	}
+
+	int r = deleted.failed ? fail_memory(edit->err, "deleting objects")
+			       : list_objects(edit, true);
+	for (struct cursor at = cursor_over(buffer_bytes(&deleted), false);
+	     r >= 0 && cursor_left(&at);) {
+		const char *key = cursor_string(&at);
+		if (has_key(&edit->listed, key))
+			return fail(edit->err, EIO, "it still lists %s, which was deleted", key);
+	}
+	return r;
+}
+
+/* Replicas find only what is listed. */
+static int check_kept_are_listed(struct bucket_edit *edit)
+{
+	for (struct cursor at = cursor_over(buffer_bytes(&edit->kept), false); cursor_left(&at);) {
+		const char *key = cursor_string(&at);
+		if (!has_key(&edit->listed, key))
+			return fail(edit->err, EIO, "it does not list %s, which was stored", key);
 	}
 	return 0;
+}
+
+/* What is to go is listed before anything is stored, so that two writers cannot each delete what
+ * the other has uploaded. */
+int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
+		   bool replace, struct symd_error *err)
+{
+	SCOPED(bucket_edit) edit = {
+		.globals = globals, .build_id = parts[0]->part->build_id, .err = err};
+	int r = fetcher_start_bucket(&edit.fetcher, globals, err);
+	if (r == 0)
+		r = list_objects(&edit, replace);
+	for (size_t i = 0; r >= 0 && i < count; i++)
+		r = publish_part(&edit, parts[i]);
+	if (r >= 0)
+		r = replace ? delete_listed(&edit) : list_objects(&edit, false);
+	if (r < 0 || (r = check_kept_are_listed(&edit)) < 0)
+		return fail_within(err, r, "cannot write to the bucket");
+
+	for (size_t i = 0; i < count; i++)
+		backoff_start(&globals->backoffs,
+			      miss_key(edit.build_id, parts[i]->part->header->kind, NULL),
+			      &(struct symd_error){0}, 0);
+	return 0;
+}
+
+int bucket_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err)
+{
+	SCOPED(bucket_edit) edit = {.globals = globals, .build_id = build_id, .err = err};
+	int r = fetcher_start_bucket(&edit.fetcher, globals, err);
+	int count = r < 0 ? r : list_objects(&edit, true);
+	r = count < 0 ? count : delete_listed(&edit);
+	return r < 0 ? fail_within(err, r, "cannot write to the bucket") : count;
 }

@@ -2,8 +2,8 @@
  *
  *   AREA/v1/BUILD_ID/KIND/rREVISION-iINPUTS-wWANTED-CHECKSUM
  *
- * A name says enough to choose the best part without reading any, and stands for one content, so
- * writers need no lock. The checksum of a companion's name is its parent's. */
+ * A name says enough to pass over most poorer parts without reading them, and stands for one
+ * content, so writers need no lock. The checksum of a companion's name is its parent's. */
 #pragma once
 
 #include "daemon/cache/build.h"
@@ -19,6 +19,10 @@ int bucket_consult(struct build *build);
 /* Uploads the shared part, if this build has made it. */
 int bucket_contribute(struct build *build);
 
-/* Uploads `count` parts to the published area, in order. */
+/* Uploads `count` parts of a module to the published area, in order, and reads them back. If they
+ * `replace`, the module's other objects are then deleted, in both areas. */
 int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
-		   struct symd_error *err);
+		   bool replace, struct symd_error *err);
+
+/* Deletes a module's objects in both areas. Returns how many of them were published. */
+int bucket_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err);

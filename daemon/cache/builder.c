@@ -76,7 +76,8 @@ static int look_in_cache(struct build *build, struct build_target *target)
 	if (build->parent)
 		return target_refresh(build, target, companion_owner(build));
 	int r = target_refresh(build, target, build->uid);
-	if (r < 0 || build->uid == SHARED_OWNER || target_is_final(build, target))
+	if (r < 0 || build->uid == SHARED_OWNER || build->uid == STAGING_OWNER ||
+	    target_is_final(build, target))
 		return r;
 	return target_refresh(build, target, SHARED_OWNER);
 }
@@ -104,7 +105,8 @@ static int convert(struct build *build, struct build_target *target, struct fing
 	bool local_files_are_new =
 		now.local && (now.local != target->tried.local || !target->shared);
 	int r = 0;
-	if (local_files_are_new && (target->kind == PART_LINES || !has_own_inputs))
+	if (local_files_are_new && build->uid != STAGING_OWNER &&
+	    (target->kind == PART_LINES || !has_own_inputs))
 		r = run_with_retries(build, SHARED_OWNER, convert_for);
 	if (r == BUILD_MOVED || r == -ECANCELED || !has_own_inputs ||
 	    target_is_final(build, target))

@@ -76,7 +76,14 @@ static int write_durably(int folder, const struct part *part, struct symd_error 
 	return r;
 }
 
-static int store_part(int folder, const struct part *part, struct symd_error *err)
+/* A new time tells every daemon that has the file open to let go of it. */
+static void retire(int fd)
+{
+	if (fd >= 0)
+		futimens(fd, NULL);
+}
+
+static int store_part(int folder, const struct part *part, bool replace, struct symd_error *err)
 {
 	enum part_kind kind = part->header->kind, parent_kind = part_kind_parent(kind);
 	OWNED(stored_part) present = NULL;
@@ -84,26 +91,71 @@ static int store_part(int folder, const struct part *part, struct symd_error *er
 	int r = open_present(folder, part, kind, &present, err);
 	if (r == 0 && parent_kind != kind)
 		r = open_present(folder, part, parent_kind, &parent, err);
-	if (r < 0 || !part_improves_on(part, part_of(present)) ||
-	    (parent_kind != kind && !part_accompanies(part, part_of(parent))))
+	if (r < 0 || (present && bytes_equal(present->part->file, part->file)))
 		return r;
-	return write_durably(folder, part, err);
+
+	bool is_wanted = parent_kind != kind ? part_accompanies(part, part_of(parent))
+					     : replace || part_improves_on(part, part_of(present));
+	if (is_wanted && (r = write_durably(folder, part, err)) == 0 && present && replace)
+		retire(present->fd);
+	return r;
 }
 
-/* Any of the folders above may be new too. */
+/* From the disk, and not from what the kernel remembers having been told to write. */
+static int read_back(int folder, const struct part *part, struct symd_error *err)
+{
+	enum part_kind kind = part->header->kind;
+	const char *name = part_kind_name(kind);
+	AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+	/* It was not written, since it belongs to a poorer parent than the one that is there. */
+	if (fd < 0 && errno == ENOENT && part_kind_is_companion(kind))
+		return 0;
+	if (fd < 0 || fsync(fd) < 0)
+		return fail_errno(err, "cannot read back %s", name);
+	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+
+	OWNED(stored_part) stored = NULL;
+	struct part_key key = {.owner = SHARED_OWNER, .build_id = part->build_id, .kind = kind};
+	int r = stored_part_open(MOVE_FD(fd), &key, &stored, err);
+	if (r < 0)
+		return fail_within(err, r, "cannot read back %s", name);
+	if (part_kind_is_companion(kind) || bytes_equal(stored->part->file, part->file) ||
+	    part_improves_on(stored->part, part))
+		return 0;
+	return fail(
+		err, EEXIST,
+		"other %s are published there, neither better nor worse; withdraw or replace them",
+		name);
+}
+
+/* Any of the folders above may be new too. Those that cannot be opened are not ours, and so not
+ * new. */
 static int sync_folders(int folder)
 {
-	static const char *const names[] = {".", "..", "../.."};
-	for (size_t i = 0; i < COUNT_OF(names); i++) {
-		AUTO_CLOSE int fd = openat(folder, names[i], O_RDONLY | O_CLOEXEC);
-		if (fd < 0 || fsync(fd) < 0)
+	struct stat below = {0}, st;
+	AUTO_CLOSE int fd = fcntl(folder, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return -1;
+	while (fd >= 0 && fstat(fd, &st) == 0 &&
+	       (!below.st_ino || (st.st_dev == below.st_dev && st.st_ino != below.st_ino))) {
+		if (fsync(fd) < 0)
 			return -1;
+		below = st;
+		AUTO_CLOSE int child = fd;
+		fd = openat(child, "..", O_RDONLY | O_CLOEXEC);
 	}
 	return 0;
 }
 
+/* Returns a descriptor, or -1. */
+static int lock_folder(const char *path)
+{
+	AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return folder < 0 || flock(folder, LOCK_EX) < 0 ? -1 : MOVE_FD(folder);
+}
+
 int published_store(struct globals *globals, struct stored_part *const *parts, size_t count,
-		    struct symd_error *err)
+		    bool replace, struct symd_error *err)
 {
 	if (!globals->config->state_dir)
 		return fail(err, ENOENT, "the daemon has no state directory; see --state-dir");
@@ -111,15 +163,40 @@ int published_store(struct globals *globals, struct stored_part *const *parts, s
 	SCOPED(buffer) path = {0};
 	published_module_path(globals->config, parts[0]->part->build_id, &path);
 	const char *name = buffer_text(&path);
-	AUTO_CLOSE int folder =
-		make_directories(name) < 0 ? -1 : open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (folder < 0 || flock(folder, LOCK_EX) < 0)
+	AUTO_CLOSE int folder = make_directories(name) < 0 ? -1 : lock_folder(name);
+	if (folder < 0)
 		return fail_errno(err, "cannot write to %s", name);
 
 	for (size_t i = 0; i < count; i++) {
-		int r = store_part(folder, parts[i]->part, err);
-		if (r < 0)
+		int r = store_part(folder, parts[i]->part, replace, err);
+		if (r < 0 || (r = read_back(folder, parts[i]->part, err)) < 0)
 			return fail_within(err, r, "%s", name);
 	}
 	return sync_folders(folder) < 0 ? fail_errno(err, "cannot write to %s", name) : 0;
+}
+
+int published_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err)
+{
+	if (!globals->config->state_dir)
+		return 0;
+	SCOPED(buffer) path = {0};
+	published_module_path(globals->config, build_id, &path);
+	const char *name = buffer_text(&path);
+	AUTO_CLOSE int folder = lock_folder(name);
+	if (folder < 0)
+		return errno == ENOENT ? 0 : fail_errno(err, "cannot write to %s", name);
+
+	int count = 0;
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		AUTO_CLOSE int fd = openat(folder, part_kind_name(kind), O_RDONLY | O_CLOEXEC);
+		if (unlinkat(folder, part_kind_name(kind), 0) == 0)
+			count++;
+		else if (errno != ENOENT)
+			return fail_errno(err, "cannot delete %s/%s", name, part_kind_name(kind));
+		retire(fd);
+	}
+	if (fsync(folder) < 0)
+		return fail_errno(err, "cannot write to %s", name);
+	rmdir(name);
+	return count;
 }

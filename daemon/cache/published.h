@@ -1,5 +1,6 @@
 /* Published parts in the state directory: STATE/v1/BUILD_ID/KIND. Their debug files may be gone, so
- * they are written durably and never deleted, not even when damaged. These functions block. */
+ * they are written durably, and deleted only on request, not when damaged. These functions block.
+ */
 #pragma once
 
 #include "daemon/cache/store.h"
@@ -10,7 +11,11 @@ int published_open(struct globals *globals, const struct part_key *key,
 		   const struct stored_part *known, struct stored_part **ret,
 		   struct symd_error *err);
 
-/* Stores those of a module's `count` parts that improve on what is there. A companion must follow
- * its parent. Any number of daemons may do this at once. */
+/* Stores those of a module's `count` parts that improve on what is there, or all if they `replace`
+ * it, and reads them back. A companion must follow its parent. Any number of daemons may do this at
+ * once. Fails with EEXIST if a part is there that has both more and less than the new one. */
 int published_store(struct globals *globals, struct stored_part *const *parts, size_t count,
-		    struct symd_error *err);
+		    bool replace, struct symd_error *err);
+
+/* Deletes a module's parts, and returns how many there were. */
+int published_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err);

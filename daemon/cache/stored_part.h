@@ -8,6 +8,9 @@
 
 /* The owner of what came of the daemon's own sources. No process has this uid. */
 #define SHARED_OWNER ((uid_t)-1)
+/* The owner of parts that are to replace a publication, and so are built on no shared part. This
+ * uid is reserved too, for NFS's anonymous user. */
+#define STAGING_OWNER ((uid_t)-2)
 
 struct part_key {
 	uid_t owner;

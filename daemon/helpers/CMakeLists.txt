@@ -10,7 +10,7 @@ target_link_libraries(symd-index PRIVATE symd_channel symd_convert symd_sandbox)
 
 file(GLOB sources CONFIGURE_DEPENDS fetch/*.c)
 add_executable(symd-fetch ${sources} ../common/secret.c)
-target_link_libraries(symd-fetch PRIVATE symd_channel PkgConfig::libcurl PkgConfig::libdebuginfod)
+target_link_libraries(symd-fetch PRIVATE symd_channel PkgConfig::libcurl PkgConfig::libdebuginfod PkgConfig::nettle)
 
 set_target_properties(symd-index symd-fetch PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SYMD_HELPER_DIR})

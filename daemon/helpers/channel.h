@@ -23,6 +23,7 @@ enum packet_type {
 	PACKET_LIST,     /* a folder of the bucket as text; gives its names, each with a NUL */
 	PACKET_GET,      /* a key as text, and the output */
 	PACKET_PUT,      /* a key as text, and the input */
+	PACKET_DELETE,   /* a key as text */
 
 	/* From the helper, while it works on a command. */
 	PACKET_DONE,     /* the result; or a negative errno, and the message as text */

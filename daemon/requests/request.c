@@ -235,11 +235,30 @@ static void advance(struct request *request)
 		request_refuse(request, &err);
 }
 
+/* Moves the request to a user whose modules and parts nobody is answered from. */
+static int stage(struct request *request, struct symd_error *err)
+{
+	if (!user_is_administrator(request->user))
+		return fail(err, EPERM,
+			    "only root and the daemon's own user may replace a publication");
+	struct user *staging = user_get(request->user->users, STAGING_OWNER);
+	if (!staging)
+		return fail_memory(err, "accepting a request");
+	user_charge(request->user, RESOURCE_REQUESTS, -1);
+	user_charge(staging, RESOURCE_REQUESTS, 1);
+	request->user = staging;
+	return 0;
+}
+
 void request_start(struct request *request, const struct handler *handler)
 {
 	counter_add(request->globals, COUNTER_REQUESTS, 1);
 	request->handler = handler;
-	advance(request);
+	struct symd_error err;
+	if (handler && request->message->staged && stage(request, &err) < 0)
+		request_refuse(request, &err);
+	else
+		advance(request);
 }
 
 int request_use_modules(struct request *request, const ProtobufCBinaryData *build_ids, size_t count,

@@ -414,6 +414,8 @@ static struct socket_connection *connection_new(struct connections *connections,
 
 static int check_admission(const struct user *user, struct symd_error *err)
 {
+	if (user->uid == STAGING_OWNER)
+		return fail(err, EPERM, "uid %u is reserved", user->uid);
 	if (user_exceeds(user, RESOURCE_CONNECTIONS))
 		return fail(err, EUSERS,
 			    "a user may have %" PRIu64 " connections; see --user-connections",

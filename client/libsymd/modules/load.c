@@ -73,6 +73,7 @@ static int send_load(struct loader *loader, struct bytes build_id, uint32_t part
 
 	struct load *load = loader->load;
 	struct client_call call = CALL(LOAD, .load = &request, .timeout_ms = timeout_ms);
+	call.request.staged = load->staged;
 	call.offered = &loader->sent.fds;
 	int r = connection_call(&loader->module->symd->connection, &call, 1, load->arena, err);
 	if (r < 0)

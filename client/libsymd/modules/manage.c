@@ -96,25 +96,55 @@ int symd_module_describe(struct symd_module *handle, uint32_t parts, struct symd
 	return 0;
 }
 
+static int evict(struct client_module *module, bool shared, bool staged, struct symd_error *err)
+{
+	Symd__EvictRequest request = SYMD__EVICT_REQUEST__INIT;
+	request.build_id = bytes_to_wire(module->build_id);
+	request.shared = shared;
+	SCOPED(arena) arena = {0};
+	struct client_call call = CALL(EVICT, .evict = &request, .staged = staged);
+	return connection_call(&module->symd->connection, &call, 1, &arena, err);
+}
+
 int symd_module_evict(struct symd_module *handle, uint32_t flags, struct symd_error *err)
 {
 	struct client_module *module = client_module_of(handle);
 	if (flags & ~(uint32_t)SYMD_EVICT_SHARED)
 		return fail(err, EINVAL, "unknown evict flags in %#x", flags);
-
-	Symd__EvictRequest request = SYMD__EVICT_REQUEST__INIT;
-	request.build_id = bytes_to_wire(module->build_id);
-	request.shared = flags & SYMD_EVICT_SHARED;
-	SCOPED(arena) arena = {0};
-	struct client_call call = CALL(EVICT, .evict = &request);
 	module_forget(module);
-	return connection_call(&module->symd->connection, &call, 1, &arena, err);
+	return evict(module, flags & SYMD_EVICT_SHARED, false, err);
+}
+
+/* A file that the indexer was given and would not use is not missing, so this says why instead. */
+static void explain_refusal(const Symd__LoadReply *reply, struct symd_error *err)
+{
+	SCOPED(buffer) role = {0};
+	Symd__FileRole lacking = reply->wanted[reply->n_wanted - 1]->role;
+	buffer_printf(&role, " as the %s: ",
+		      (unsigned)lacking < ROLE_COUNT ? file_role_name((enum file_role)lacking)
+						     : "file");
+	for (size_t i = 0; err && i < reply->n_parts; i++) {
+		SCOPED(buffer) lines = {0};
+		buffer_append(&lines, reply->parts[i]->sources.data, reply->parts[i]->sources.len);
+		for (const char *at = buffer_text(&lines); *at; at += *at == '\n') {
+			const char *line = at;
+			at = strchrnul(line, '\n');
+			if (starts_with(line, "refused ") &&
+			    memmem(line, (size_t)(at - line), buffer_text(&role), role.size)) {
+				fail(err, ENODATA, "%.*s", (int)(at - line), line);
+				return;
+			}
+		}
+	}
 }
 
 static int publish(struct client_module *module, uint32_t flags, struct arena *arena,
 		   const Symd__Reply **ret, struct symd_error *err)
 {
-	struct load load = {.parts = ALL_PARTS, .deadline_ms = NO_DEADLINE, .arena = arena};
+	struct load load = {.parts = ALL_PARTS,
+			    .deadline_ms = NO_DEADLINE,
+			    .arena = arena,
+			    .staged = flags & SYMD_PUBLISH_REPLACE};
 	int r = module_load(module, &load, err);
 	if (r < 0)
 		return r;
@@ -123,35 +153,82 @@ static int publish(struct client_module *module, uint32_t flags, struct arena *a
 	request.build_id = bytes_to_wire(module->build_id);
 	request.local = !!(flags & SYMD_PUBLISH_LOCAL);
 	request.allow_incomplete = !!(flags & SYMD_PUBLISH_INCOMPLETE);
-	struct client_call call = CALL(PUBLISH, .publish = &request, .timeout_ms = LONGEST_WAIT_MS);
+	struct client_call call = CALL(PUBLISH, .publish = &request, .timeout_ms = LONGEST_WAIT_MS,
+				       .staged = load.staged);
 	call.may_take_long = true;
 	r = connection_call(&module->symd->connection, &call, 1, arena, err);
+	if (r == -ENODATA && load.reply->n_wanted)
+		explain_refusal(load.reply, err);
 	if (r < 0)
 		return fail_within(err, r, "cannot publish %s", module_name(module));
 	*ret = call.reply;
-	return call.reply->n_modules == 1 ? 0 : fail_reply(err, "publish");
+	if (call.reply->n_modules != 1)
+		return fail_reply(err, "publish");
+	if (load.staged && call.reply->modules[0]->status != SYMD__STATUS__STATUS_PENDING &&
+	    !call.reply->publish->replaced)
+		return fail(err, EOPNOTSUPP,
+			    "the daemon is too old to replace a publication; restart it");
+	return 0;
+}
+
+static int give_publication(ProtobufCBinaryData location, uint64_t size, struct symd_result *result,
+			    const struct symd_publication **ret, struct symd_error *err)
+{
+	struct symd_publication *publication = arena_alloc(&result->arena, sizeof(*publication));
+	const char *text = result_text(result, location);
+	if (!publication || !text)
+		return fail_memory(err, "describing a publication");
+	*publication = (struct symd_publication){.location = text, .size = size};
+	*ret = publication;
+	return 0;
 }
 
 int symd_module_publish(struct symd_module *handle, uint32_t flags, struct symd_result *result,
 			const struct symd_publication **ret, struct symd_error *err)
 {
 	struct client_module *module = client_module_of(handle);
-	if (flags & ~(uint32_t)(SYMD_PUBLISH_LOCAL | SYMD_PUBLISH_INCOMPLETE))
+	if (flags &
+	    ~(uint32_t)(SYMD_PUBLISH_LOCAL | SYMD_PUBLISH_INCOMPLETE | SYMD_PUBLISH_REPLACE))
 		return fail(err, EINVAL, "unknown publish flags in %#x", flags);
+
+	/* An earlier try may have left parts of other files on the stage. */
+	bool replace = flags & SYMD_PUBLISH_REPLACE;
+	int r = replace ? evict(module, false, true, err) : 0;
+	if (r < 0)
+		return r;
 
 	const Symd__Reply *reply;
 	do {
 		result_reset(result);
-		int r = publish(module, flags, &result->arena, &reply, err);
-		if (r < 0)
-			return r;
-	} while (reply->modules[0]->status == SYMD__STATUS__STATUS_PENDING);
+		r = publish(module, flags, &result->arena, &reply, err);
+	} while (r == 0 && reply->modules[0]->status == SYMD__STATUS__STATUS_PENDING);
+	if (r < 0 && replace)
+		evict(module, false, true, NULL);
+	if (r < 0)
+		return r;
+	if (replace)
+		module_forget(module);
+	return give_publication(reply->publish->location, reply->publish->size, result, ret, err);
+}
 
-	struct symd_publication *publication = arena_alloc(&result->arena, sizeof(*publication));
-	const char *location = result_text(result, reply->publish->location);
-	if (!publication || !location)
-		return fail_memory(err, "publishing a module");
-	*publication = (struct symd_publication){location, reply->publish->size};
-	*ret = publication;
-	return 0;
+int symd_module_withdraw(struct symd_module *handle, uint32_t flags, struct symd_result *result,
+			 const struct symd_publication **ret, struct symd_error *err)
+{
+	struct client_module *module = client_module_of(handle);
+	if (flags & ~(uint32_t)SYMD_PUBLISH_LOCAL)
+		return fail(err, EINVAL, "unknown withdraw flags in %#x", flags);
+
+	result_reset(result);
+	module_forget(module);
+	Symd__WithdrawRequest request = SYMD__WITHDRAW_REQUEST__INIT;
+	request.build_id = bytes_to_wire(module->build_id);
+	request.local = !!(flags & SYMD_PUBLISH_LOCAL);
+	struct client_call call = CALL(WITHDRAW, .withdraw = &request);
+	call.may_take_long = true;
+	int r = connection_call(&module->symd->connection, &call, 1, &result->arena, err);
+	if (r == 0 && !call.reply->withdraw->location.len)
+		r = fail(err, ENOENT, "it is not published");
+	if (r < 0)
+		return fail_within(err, r, "cannot withdraw %s", module_name(module));
+	return give_publication(call.reply->withdraw->location, 0, result, ret, err);
 }

@@ -86,6 +86,7 @@ int module_read_segments(struct client_module *module, int fd, struct symd_error
 
 /* The arguments of module_load(), and then its results. */
 struct load {
+	bool staged; /* see Request in symd.proto */
 	uint32_t parts;
 	uint64_t deadline_ms;
 	struct arena *arena;

@@ -50,9 +50,11 @@ static int run_command(struct s3 *s3, uint64_t max_bytes, const struct packet *c
 	case PACKET_LIST:
 		return s3_list(s3, key, text, err);
 	case PACKET_GET:
-		return s3_transfer(s3, key, -1, command->fds[0], err);
+		return s3_get(s3, key, command->fds[0], err);
 	case PACKET_PUT:
-		return s3_transfer(s3, key, command->fds[0], -1, err);
+		return s3_put(s3, key, command->fds[0], err);
+	case PACKET_DELETE:
+		return s3_delete(s3, key, err);
 	default:
 		return fail(err, EPROTO, "symd-fetch is of another release than the daemon");
 	}

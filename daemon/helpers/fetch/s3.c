@@ -1,6 +1,7 @@
 #include "daemon/helpers/fetch/s3.h"
 
-#include <sys/stat.h>
+#include <nettle/base64.h>
+#include <nettle/md5.h>
 
 #include "base/io.h"
 #include "daemon/common/secret.h"
@@ -9,8 +10,10 @@
 #define STALL_TIMEOUT_S 15L
 #define STALL_BYTES_A_SECOND 1024L
 #define MAX_TRIES 3
+#define MAX_PAGES 100
 #define RETRY_PAUSE_US 100000
 #define MAX_DOCUMENT_BYTES (2 * MIB)
+#define MD5_HEADER "Content-MD5: "
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 void s3_clear(struct s3 *s3)
@@ -73,7 +76,7 @@ static int set_credentials(struct s3 *s3, struct symd_error *err)
 	if (!id || !key)
 		return fail(err, EINVAL, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY go together");
 
-	/* S3 needs this header, and curl 7.88 does not add it. A part has its own checksum. */
+	/* S3 needs this header, and curl 7.88 does not add it. Uploads have Content-MD5. */
 	const char *scope = arena_printf(&s3->strings, "aws:amz:%s:s3", getenv("AWS_REGION"));
 	if (!scope || !add_header(s3, "x-amz-content-sha256", "UNSIGNED-PAYLOAD") ||
 	    (token && !add_header(s3, "x-amz-security-token", token)))
@@ -144,10 +147,12 @@ static int explain_status(struct s3 *s3, long status, struct symd_error *err)
 		    status == 401 || status == 403 ? "; check the credentials and the region" : "");
 }
 
-static bool is_worth_repeating(CURLcode code, long status)
+static bool is_worth_repeating(struct s3 *s3, CURLcode code)
 {
+	long status = status_of(s3);
 	if (code == CURLE_OK)
-		return status >= 500 || status == 429;
+		return status >= 500 || status == 429 ||
+		       strstr(buffer_text(&s3->document), "<Code>BadDigest<");
 	return code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR || code == CURLE_GOT_NOTHING ||
 	       code == CURLE_PARTIAL_FILE || code == CURLE_SEND_FAIL_REWIND;
 }
@@ -174,8 +179,7 @@ static int perform(struct s3 *s3, const char *url, int source, int sink, struct 
 	s3->sink = sink;
 
 	CURLcode code = try_once(s3);
-	for (unsigned tries = 1; tries < MAX_TRIES && is_worth_repeating(code, status_of(s3));
-	     tries++) {
+	for (unsigned tries = 1; tries < MAX_TRIES && is_worth_repeating(s3, code); tries++) {
 		usleep(tries * RETRY_PAUSE_US);
 		code = try_once(s3);
 	}
@@ -184,51 +188,118 @@ static int perform(struct s3 *s3, const char *url, int source, int sink, struct 
 			    strerror(s3->file_error));
 	if (code != CURLE_OK)
 		return fail(err, EIO, "%s", *s3->problem ? s3->problem : curl_easy_strerror(code));
-	return status_of(s3) == 200 ? 0 : explain_status(s3, status_of(s3), err);
+	long status = status_of(s3);
+	bool is_done = status == 200 || (status == 204 && sink < 0);
+	return is_done ? 0 : explain_status(s3, status, err);
 }
 
-/* curl 7.88 signs a query as it stands, so it is written in canonical form: sorted and escaped. */
-static const char *listing_url(struct s3 *s3, const char *folder)
+static const char *escape(struct s3 *s3, const char *text, size_t length)
 {
-	const char *prefix = arena_printf(&s3->strings, "%s%s", s3->prefix, folder);
-	char *escaped = prefix ? curl_easy_escape(s3->curl, prefix, 0) : NULL;
-	const char *url = escaped ? arena_printf(&s3->strings, "%s?list-type=2&prefix=%s",
-						 s3->bucket_url, escaped)
-				  : NULL;
+	char *escaped = text ? curl_easy_escape(s3->curl, text, (int)length) : NULL;
+	const char *copy = escaped ? arena_string(&s3->strings, escaped, strlen(escaped)) : NULL;
 	curl_free(escaped);
-	return url;
+	return copy;
+}
+
+/* `token` leads to a later page, and ends at a tag. curl 7.88 signs a query as it stands,
+ * so it is written in canonical form: sorted and escaped. */
+static const char *listing_url(struct s3 *s3, const char *folder, const char *token)
+{
+	const char *prefix = escape(s3, arena_printf(&s3->strings, "%s%s", s3->prefix, folder), 0);
+	if (!prefix)
+		return NULL;
+	if (!token)
+		return arena_printf(&s3->strings, "%s?list-type=2&prefix=%s", s3->bucket_url,
+				    prefix);
+	token = escape(s3, token, strcspn(token, "<"));
+	return token ? arena_printf(&s3->strings, "%s?continuation-token=%s&list-type=2&prefix=%s",
+				    s3->bucket_url, token, prefix)
+		     : NULL;
+}
+
+/* What follows the tag in `text`, or NULL. */
+static const char *after_tag(const char *text, const char *tag)
+{
+	const char *at = strstr(text, tag);
+	return at ? at + strlen(tag) : NULL;
 }
 
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err)
 {
+	const char *token = NULL;
 	int r = start(s3, err);
-	if (r == 0)
-		r = perform(s3, listing_url(s3, folder), -1, -1, err);
-	if (r < 0)
-		return r;
+	for (unsigned page = 0; r == 0 && (page == 0 || token); page++) {
+		if (page == MAX_PAGES)
+			return fail(err, EIO, "the server's listing does not end");
+		if ((r = perform(s3, listing_url(s3, folder, token), -1, -1, err)) < 0)
+			return r;
 
-	const char *at = strstr(buffer_text(&s3->document), "<ListBucketResult");
-	if (!at)
-		return fail(err, EIO, "the server's answer is not a listing of a bucket");
-	while ((at = strstr(at, "<Key>"))) {
-		const char *end = strchrnul(++at, '<');
-		const char *slash = memrchr(at, '/', (size_t)(end - at));
-		if (slash)
-			buffer_append_string(names, slash + 1, (size_t)(end - slash - 1));
+		const char *at = after_tag(buffer_text(&s3->document), "<ListBucketResult");
+		if (!at)
+			return fail(err, EIO, "the server's answer is not a listing of a bucket");
+		token = strstr(at, "<IsTruncated>true<") ? after_tag(at, "<NextContinuationToken>")
+							 : NULL;
+		while ((at = after_tag(at, "<Key>"))) {
+			const char *end = strchrnul(at, '<');
+			const char *slash = memrchr(at, '/', (size_t)(end - at));
+			if (slash)
+				buffer_append_string(names, slash + 1, (size_t)(end - slash - 1));
+		}
 	}
-	return names->failed ? fail_memory(err, "listing the bucket") : 0;
+	return names->failed ? fail_memory(err, "listing the bucket") : r;
 }
 
-int s3_transfer(struct s3 *s3, const char *key, int source, int sink, struct symd_error *err)
+static const char *object_url(struct s3 *s3, const char *key)
 {
-	struct stat st = {0};
-	if (source >= 0 && fstat(source, &st) < 0)
-		return fail_errno(err, "cannot examine a part");
+	return arena_printf(&s3->strings, "%s/%s%s", s3->bucket_url, s3->prefix, key);
+}
+
+int s3_get(struct s3 *s3, const char *key, int sink, struct symd_error *err)
+{
 	int r = start(s3, err);
+	return r < 0 ? r : perform(s3, object_url(s3, key), -1, sink, err);
+}
+
+/* Writes it in base 64, with no NUL. Returns the file's size, or -1. */
+static off_t compute_md5(int fd, char *ret)
+{
+	struct md5_ctx md5;
+	md5_init(&md5);
+	uint8_t block[64 * KIB];
+	off_t offset = 0;
+	ssize_t size;
+	for (; (size = pread(fd, block, sizeof(block), offset)) > 0; offset += size)
+		md5_update(&md5, (size_t)size, block);
+	md5_digest(&md5, MD5_DIGEST_SIZE, block);
+	base64_encode_raw(ret, MD5_DIGEST_SIZE, block);
+	return size < 0 ? -1 : offset;
+}
+
+/* Of S3's checksums, MD5 is the one that its imitations know too. */
+int s3_put(struct s3 *s3, const char *key, int source, struct symd_error *err)
+{
+	char header[sizeof(MD5_HEADER) + BASE64_ENCODE_RAW_LENGTH((size_t)MD5_DIGEST_SIZE)] =
+		MD5_HEADER;
+	off_t size = compute_md5(source, header + strlen(MD5_HEADER));
+	int r = size < 0 ? fail_errno(err, "cannot read a part") : start(s3, err);
 	if (r < 0)
 		return r;
 
-	curl_easy_setopt(s3->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)st.st_size);
-	const char *url = arena_printf(&s3->strings, "%s/%s%s", s3->bucket_url, s3->prefix, key);
-	return perform(s3, url, source, sink, err);
+	struct curl_slist headers = {.data = header, .next = s3->headers};
+	curl_easy_setopt(s3->curl, CURLOPT_HTTPHEADER, &headers);
+	curl_easy_setopt(s3->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)size);
+	r = perform(s3, object_url(s3, key), source, -1, err);
+	curl_easy_setopt(s3->curl, CURLOPT_HTTPHEADER, s3->headers);
+	return r;
+}
+
+int s3_delete(struct s3 *s3, const char *key, struct symd_error *err)
+{
+	int r = start(s3, err);
+	if (r < 0)
+		return r;
+	curl_easy_setopt(s3->curl, CURLOPT_CUSTOMREQUEST, "DELETE");
+	r = perform(s3, object_url(s3, key), -1, -1, err);
+	curl_easy_setopt(s3->curl, CURLOPT_CUSTOMREQUEST, NULL);
+	return status_of(s3) == 404 ? 0 : r;
 }

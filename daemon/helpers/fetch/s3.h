@@ -29,6 +29,8 @@ void s3_clear(struct s3 *s3);
 
 /* Appends the name of each object in `folder`, which ends with a slash, and a NUL after each. */
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err);
-/* Uploads `source`, whose offset stays as it is, or replaces the contents of `sink`; the other is
- * -1. A download fails with ENOENT if there is no such object. */
-int s3_transfer(struct s3 *s3, const char *key, int source, int sink, struct symd_error *err);
+/* Replaces the contents of `sink`. Fails with ENOENT if there is no such object. */
+int s3_get(struct s3 *s3, const char *key, int sink, struct symd_error *err);
+/* Uploads `source`, whose offset stays as it is, with a checksum for the server to verify. */
+int s3_put(struct s3 *s3, const char *key, int source, struct symd_error *err);
+int s3_delete(struct s3 *s3, const char *key, struct symd_error *err);

@@ -1,9 +1,57 @@
+/* `publish`, and `withdraw`, which undoes it. */
+#include <dirent.h>
+
 #include "daemon/cache/bucket.h"
 #include "daemon/cache/published.h"
 #include "daemon/modules/update.h"
 #include "daemon/requests/request.h"
 
 #define ALL_KINDS (PART_BIT(PART_KIND_COUNT) - 1)
+
+/* Deletes all owners' cached parts, once no shared one is being downloaded or built. */
+static int purge_cache(struct globals *globals, struct bytes build_id, struct symd_error *err)
+{
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		AUTO_CLOSE int lock = -1;
+		struct part_key key = {.owner = SHARED_OWNER, .build_id = build_id, .kind = kind};
+		int r = store_lock(globals, &key, true, &lock, err);
+		if (r < 0)
+			return r;
+	}
+
+	SCOPED(buffer) path = {0};
+	DIR *root = opendir(store_root_path(globals, "", &path));
+	if (!root)
+		return errno == ENOENT || errno == ENOTDIR
+			       ? 0
+			       : fail_errno(err, "cannot read %s", buffer_text(&path));
+	int r = 0;
+	uid_t owner;
+	for (struct dirent *entry; r == 0 && (entry = readdir(root));) {
+		if (!store_parse_owner(entry->d_name, &owner))
+			continue;
+		path.size = 0;
+		store_module_path(globals->config, owner, build_id, &path);
+		r = path.failed ? fail_memory(err, "evicting a module")
+				: store_remove_folder(buffer_text(&path), err);
+	}
+	closedir(root);
+	return r;
+}
+
+/* The disk goes first, or a request in between would open the parts again. */
+static void forget_for_all(struct request *request, struct bytes build_id)
+{
+	struct user *user;
+	LIST_FOREACH(user, &request->user->users->list, link) {
+		struct module *module = module_find(user, build_id);
+		if (module)
+			module_forget(module);
+	}
+	sweeper_sweep(request->dispatcher->sweeper);
+}
+
+/* ---- Publishing ---- */
 
 static int prepare(struct request *request, struct symd_error *err)
 {
@@ -13,6 +61,27 @@ static int prepare(struct request *request, struct symd_error *err)
 	request->pool = POOL_BUCKET;
 	return request_use_modules(request, &request->message->publish->build_id, 1, ALL_KINDS,
 				   err);
+}
+
+static int check_whole(const struct part *part, struct symd_error *err)
+{
+	if (part_is_damaged(part)) {
+		struct bytes notes = part_notes(part);
+		const uint8_t *end = notes.size ? memchr(notes.data, '\n', notes.size) : NULL;
+		return fail(err, EUCLEAN, "its %s came of a damaged file: %.*s",
+			    part_kind_name(part->header->kind), end ? (int)(end - notes.data) : 0,
+			    end ? (const char *)notes.data : "");
+	}
+
+	/* A package is wanted only as one way to have the .dwo files, which are named after it. */
+	struct cursor c = part_wanted(part);
+	struct wanted wanted, next;
+	if (!wanted_decode(&c, &wanted))
+		return 0;
+	if (wanted.role == ROLE_DWP && wanted_decode(&c, &next))
+		wanted = next;
+	return fail(err, ENODATA, "its %s%s%s is missing", file_role_name(wanted.role),
+		    *wanted.name ? " " : "", wanted.name);
 }
 
 static int check_parts(const struct module_view *view, bool allow_incomplete,
@@ -25,14 +94,26 @@ static int check_parts(const struct module_view *view, bool allow_incomplete,
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
 		if (!view->stored[kind])
 			return fail(err, EIO, "its %s could not be built", part_kind_name(kind));
-		struct cursor c = part_wanted(view->stored[kind]->part);
-		struct wanted wanted;
-		if (!allow_incomplete && wanted_decode(&c, &wanted))
-			return fail(err, ENODATA, "its %s%s%s is missing",
-				    file_role_name(wanted.role), *wanted.name ? " " : "",
-				    wanted.name);
+		int r = allow_incomplete ? 0 : check_whole(view->stored[kind]->part, err);
+		if (r < 0)
+			return r;
 	}
 	return 0;
+}
+
+/* The old parts go from everywhere else only once the new ones are safe. */
+static int store(struct request *request, bool to_bucket, struct symd_error *err)
+{
+	struct globals *globals = request->globals;
+	struct stored_part *const *parts = request->views[0].stored;
+	struct bytes build_id = parts[0]->part->build_id;
+	bool replace = request->message->staged;
+	int r = (to_bucket ? bucket_publish : published_store)(globals, parts, PART_KIND_COUNT,
+							       replace, err);
+	if (r < 0 || !replace ||
+	    (to_bucket && (r = published_withdraw(globals, build_id, err)) < 0))
+		return r;
+	return purge_cache(globals, build_id, err);
 }
 
 static int answer(struct request *request, struct symd_error *err)
@@ -45,14 +126,11 @@ static int answer(struct request *request, struct symd_error *err)
 	const struct config *config = request->globals->config;
 	bool to_bucket = config->bucket && !request->message->publish->local;
 	int r = check_parts(view, request->message->publish->allow_incomplete, err);
-	if (r == 0 && to_bucket)
-		r = bucket_publish(request->globals, view->stored, PART_KIND_COUNT, err);
-	else if (r == 0)
-		r = published_store(request->globals, view->stored, PART_KIND_COUNT, err);
-	if (r < 0)
+	if (r < 0 || (r = store(request, to_bucket, err)) < 0)
 		return r;
 
 	reply->location = text_to_wire(to_bucket ? config->bucket : config->state_dir);
+	reply->replaced = request->message->staged;
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		reply->size += view->stored[kind]->part->header->size;
 	counter_add(request->globals, COUNTER_MODULES_PUBLISHED, 1);
@@ -61,10 +139,17 @@ static int answer(struct request *request, struct symd_error *err)
 
 static void conclude(struct request *request)
 {
+	struct bytes build_id = bytes_from_wire(request->message->publish->build_id);
+	if (request->views[0].ready.status == SYMD_PENDING)
+		return;
+	if (request->message->staged) {
+		forget_for_all(request, build_id);
+		return;
+	}
+
 	struct user *user;
 	LIST_FOREACH(user, &request->user->users->list, link) {
-		struct module *module =
-			module_find(user, bytes_from_wire(request->message->publish->build_id));
+		struct module *module = module_find(user, build_id);
 		if (module && user != request->user)
 			update_request(module);
 	}
@@ -74,4 +159,47 @@ const struct handler publish_handler = {
 	.prepare = prepare,
 	.answer = answer,
 	.conclude = conclude,
+};
+
+/* ---- Withdrawing ---- */
+
+static int prepare_withdrawal(struct request *request, struct symd_error *err)
+{
+	if (!user_is_administrator(request->user))
+		return fail(err, EPERM,
+			    "only root and the daemon's own user may withdraw through it");
+	request->pool = POOL_BUCKET;
+	return check_build_id(bytes_from_wire(request->message->withdraw->build_id), err);
+}
+
+static int answer_withdrawal(struct request *request, struct symd_error *err)
+{
+	struct globals *globals = request->globals;
+	const struct config *config = globals->config;
+	const Symd__WithdrawRequest *args = request->message->withdraw;
+	struct bytes build_id = bytes_from_wire(args->build_id);
+
+	int in_bucket =
+		config->bucket && !args->local ? bucket_withdraw(globals, build_id, err) : 0;
+	if (in_bucket < 0)
+		return in_bucket;
+	int on_disk = published_withdraw(globals, build_id, err);
+	if (on_disk < 0)
+		return on_disk;
+	if (in_bucket || on_disk)
+		request->reply.withdraw->location =
+			text_to_wire(in_bucket ? config->bucket : config->state_dir);
+	/* Even if nothing was published: another daemon may have withdrawn it from the bucket. */
+	return purge_cache(globals, build_id, err);
+}
+
+static void conclude_withdrawal(struct request *request)
+{
+	forget_for_all(request, bytes_from_wire(request->message->withdraw->build_id));
+}
+
+const struct handler withdraw_handler = {
+	.prepare = prepare_withdrawal,
+	.answer = answer_withdrawal,
+	.conclude = conclude_withdrawal,
 };
