@@ -1,17 +1,19 @@
-/* usage: spaces model | wrong-calls | outlasts PID ADDRESS
+/* usage: spaces model | large-model | forks | wrong-calls | outlasts PID ADDRESS
  * Address spaces, through libsymd's API. */
 #include <elf.h>
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "checks.h"
 
-#define PAGES 64
+#define PAGES 16384
 #define PAGE 4096
 
 /* The naive model: what each page holds. */
 struct model {
+	unsigned page_count; /* that are in use */
 	struct page {
 		unsigned file; /* 0 if it is not mapped */
 		uint64_t file_offset;
@@ -26,7 +28,7 @@ static unsigned draw(uint64_t *state, unsigned limit)
 
 static void expect_like_model(const struct symd_space *space, const struct model *model)
 {
-	for (uint64_t i = 0; i < PAGES; i++) {
+	for (uint64_t i = 0; i < model->page_count; i++) {
 		const struct symd_mapping *mapping = symd_space_find(space, i * PAGE + 5);
 		EXPECT((mapping ? strtoul(mapping->path, NULL, 10) : 0) == model->pages[i].file);
 		EXPECT(!mapping || symd_mapping_address(mapping, i * PAGE + 5, 0).address ==
@@ -34,8 +36,16 @@ static void expect_like_model(const struct symd_space *space, const struct model
 	}
 	size_t count;
 	const struct symd_mapping *all = symd_space_mappings(space, &count);
-	for (size_t i = 0; i < count; i++)
+	uint64_t page = 0;
+	for (size_t i = 0; i < count; i++) {
 		EXPECT(all[i].start < all[i].end && (i == 0 || all[i - 1].end <= all[i].start));
+		EXPECT(symd_space_find(space, all[i].start) == &all[i]);
+		for (; page < all[i].end / PAGE; page++)
+			EXPECT(model->pages[page].file ==
+			       (page < all[i].start / PAGE ? 0 : strtoul(all[i].path, NULL, 10)));
+	}
+	for (; page < model->page_count; page++)
+		EXPECT(!model->pages[page].file);
 }
 
 static void change(struct symd_space *space, struct model *model, unsigned file, uint64_t *seed)
@@ -43,36 +53,89 @@ static void change(struct symd_space *space, struct model *model, unsigned file,
 	struct symd_error err;
 	char path[16];
 	snprintf(path, sizeof(path), "%u", file);
-	uint64_t first = draw(seed, PAGES);
-	uint64_t end = first + 1 + draw(seed, PAGES - (unsigned)first) / (1 + draw(seed, 8));
-	struct symd_mapping mapping = {first * PAGE, end * PAGE, (uint64_t)draw(seed, 99) * PAGE,
-				       .path = path};
+	unsigned first = draw(seed, model->page_count);
+	unsigned longest = model->page_count - first;
+	/* In a large space most changes are small, so that it fills up. */
+	if (model->page_count == PAGES && longest > 2 && draw(seed, 8192))
+		longest = 2;
+	uint64_t end = first + 1 + draw(seed, longest) / (1 + draw(seed, 8));
+	struct symd_mapping mapping = {.start = (uint64_t)first * PAGE,
+				       .end = end * PAGE,
+				       .file_offset = (uint64_t)draw(seed, 99) * PAGE,
+				       .path = path,
+				       .flags = draw(seed, 4) ? 0 : SYMD_NOT_EXECUTABLE};
 	MUST(file ? symd_space_map(space, &mapping, &err)
 		  : symd_space_unmap(space, mapping.start, mapping.end, &err));
 	for (uint64_t i = first; i < end; i++)
 		model->pages[i] = (struct page){file, mapping.file_offset + (i - first) * PAGE};
 }
 
-static void agrees_with_a_model(struct symd *symd)
+static void agrees_with_a_model(struct symd *symd, unsigned page_count, unsigned rounds,
+				unsigned changes)
 {
 	struct symd_error err;
 	struct symd_space *spaces[2] = {0};
-	struct model models[2] = {0};
+	static struct model models[2];
+	models[0].page_count = page_count;
 	uint64_t seed = 4;
 	MUST(symd_space_new(symd, 0, &spaces[0], &err));
-	for (unsigned round = 0; round < 3000; round++) {
+	for (unsigned round = 0; round < rounds; round++) {
 		unsigned which = round ? draw(&seed, 2) : 1;
-		if (round % 50 == 0) {
+		if (round % (rounds / 8) == 0) {
 			symd_space_free(spaces[which]);
 			MUST(symd_space_copy(spaces[!which], &spaces[which], &err));
 			models[which] = models[!which];
 		}
-		change(spaces[which], &models[which], draw(&seed, 4) ? round + 1 : 0, &seed);
+		for (unsigned i = 1; i <= changes; i++)
+			change(spaces[which], &models[which],
+			       draw(&seed, 4) ? round * changes + i : 0, &seed);
 		expect_like_model(spaces[0], &models[0]);
 		expect_like_model(spaces[1], &models[1]);
 	}
 	symd_space_free(spaces[0]);
 	symd_space_free(spaces[1]);
+}
+
+static size_t heap_in_use(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+	return heap.uordblks + heap.hblkhd;
+}
+
+/* 200 children that each map a page and are unwound take less memory than their parent. */
+static void forks_share_their_mappings(struct symd *symd)
+{
+	struct symd_error err;
+	struct symd_space *parent, *children[200];
+	struct symd_result *result = symd_result_new();
+	size_t at_start = heap_in_use();
+	MUST(symd_space_new(symd, 0, &parent, &err));
+	for (uint64_t page = 100000; page; page -= 2)
+		MUST(symd_space_map(
+			parent,
+			&(struct symd_mapping){.start = page * PAGE, .end = (page + 1) * PAGE},
+			&err));
+
+	size_t with_parent = heap_in_use();
+	for (uint64_t i = 0; i < 200; i++) {
+		struct symd_mapping own = {.start = (500 * i + 1) * PAGE,
+					   .end = (500 * i + 2) * PAGE};
+		MUST(symd_space_copy(parent, &children[i], &err));
+		MUST(symd_space_map(children[i], &own, &err));
+		EXPECT(!symd_space_find(parent, own.start));
+
+		const struct symd_stack *stack;
+		struct symd_sample sample = {.space = children[i],
+					     .registers =
+						     &(struct symd_registers){.pc = own.start}};
+		MUST(symd_unwind_stacks(symd, &sample, 1, NULL, result, &stack, &err));
+		EXPECT(stack->frames->mapping->start == own.start);
+	}
+	EXPECT(heap_in_use() - with_parent <= with_parent - at_start);
+	for (size_t i = 0; i < 200; i++)
+		symd_space_free(children[i]);
+	symd_space_free(parent);
+	symd_result_free(result);
 }
 
 static void refuses_wrong_calls(struct symd *symd)
@@ -137,7 +200,11 @@ int main(int argc, char **argv)
 	EXPECT(argc >= 2);
 	struct symd *symd = open_client(0);
 	if (strcmp(argv[1], "model") == 0)
-		agrees_with_a_model(symd);
+		agrees_with_a_model(symd, 64, 3000, 1);
+	else if (strcmp(argv[1], "large-model") == 0)
+		agrees_with_a_model(symd, PAGES, 80, 1000);
+	else if (strcmp(argv[1], "forks") == 0)
+		forks_share_their_mappings(symd);
 	else if (strcmp(argv[1], "wrong-calls") == 0)
 		refuses_wrong_calls(symd);
 	else if (argc == 4)
