@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "cli/commands.h"
+#include "cli/file_set.h"
 #include "render/json.h"
 #include "render/print.h"
 
@@ -97,132 +98,218 @@ static void private_daemon_clear(struct private_daemon *daemon)
 struct publishing {
 	struct cli *cli;
 	bool json;
+	bool withdraws;
 	uint32_t flags;
-	struct symd_module **modules; /* one for each file; NULL once it is done with */
+	struct file_set set;
 	size_t failure_count;
 };
 
-static void print_publication(struct publishing *p, size_t file,
-			      const struct symd_publication *publication)
+static void publishing_clear(struct publishing *p)
+{
+	file_set_clear(&p->set);
+}
+
+static void print_publication(struct publishing *p, const struct symd_module *module,
+			      const char *path, const struct symd_publication *publication)
 {
 	struct buffer *out = &p->cli->console.out;
 	if (p->json) {
 		json_open(out, NULL, '{');
-		json_hex(out, "build_id", build_id_of(p->modules[file]));
-		json_string(out, "file", p->cli->args[file]);
+		json_hex(out, "build_id", build_id_of(module));
+		json_string(out, "file", path);
 		json_string(out, "location", publication->location);
-		json_number(out, "size", publication->size);
+		if (!p->withdraws)
+			json_number(out, "size", publication->size);
 		json_close(out, "}\n");
 		return;
 	}
 	SCOPED(buffer) size = {0};
 	print_size(&size, publication->size);
-	text_append_hex(out, build_id_of(p->modules[file]));
-	print_line(out, "  %s  %s in %s", p->cli->args[file], buffer_text(&size),
-		   publication->location);
+	text_append_hex(out, build_id_of(module));
+	if (p->withdraws)
+		print_line(out, "  withdrawn from %s", publication->location);
+	else
+		print_line(out, "  %s  %s in %s", path, buffer_text(&size), publication->location);
 }
 
 static void note_failure(struct publishing *p, const struct symd_error *err)
 {
 	console_warn(&p->cli->console, "%s%s", err->message,
-		     err->code == ENODATA ? "; name that file too, or give --incomplete" : "");
+		     err->code == ENODATA
+			     ? "; name a file that has what it lacks, or give --incomplete"
+		     : err->code == EUCLEAN ? "; name an intact file, or give --incomplete"
+					    : "");
 	p->failure_count++;
 }
 
-/* The daemon lets go of idle files, so all those of the module are offered again first. */
-static int publish_module(struct publishing *p, size_t first, struct symd_error *err)
+/* The daemon knows only that it found no DWARF, and would ask for a file that may have been named.
+ */
+static void explain_lack(const given_array *files, struct symd_error *err)
+{
+	const struct given_file *binary = files->items[0], *debug = NULL;
+	ARRAY_FOREACH(file, files) {
+		if ((*file)->has_dwarf)
+			return;
+		if ((*file)->kind == GIVEN_DEBUG)
+			debug = *file;
+	}
+	if (debug)
+		fail(err, ENODATA, "cannot publish %s: %s has no DWARF", binary->path, debug->path);
+	else if (binary->has_symtab && !*binary->debug_link)
+		fail(err, ENODATA, "cannot publish %s: it has no DWARF, and links to no debug file",
+		     binary->path);
+}
+
+/* The first is the module. The daemon gets the others too, in case they hold more. */
+static int publish_module(struct publishing *p, const given_array *files, struct symd_error *err)
 {
 	struct cli *cli = p->cli;
-	int r = 0;
-	for (size_t i = first + 1; i < cli->arg_count; i++) {
-		if (!p->modules[i] ||
-		    !bytes_equal(build_id_of(p->modules[i]), build_id_of(p->modules[first])))
-			continue;
-		const struct symd_module_info *info;
-		if (r == 0)
-			r = symd_module_describe(p->modules[i], 0, cli->result, &info, err);
-		symd_module_close(MOVE(p->modules[i]));
+	p->set.subject = files->items[0];
+	OWNED(symd_module) module = NULL;
+	int r = cli_open_module(cli, files->items[0]->path, 0, &module, err);
+	for (size_t i = 1; r == 0 && !p->withdraws && i < files->count; i++) {
+		OWNED(symd_module) other = NULL;
+		if (files->items[i]->build_id.size)
+			r = cli_open_module(cli, files->items[i]->path, 0, &other, err);
 	}
+	if (r < 0)
+		return r;
 
 	const struct symd_publication *publication;
+	r = (p->withdraws ? symd_module_withdraw
+			  : symd_module_publish)(module, p->flags, cli->result, &publication, err);
+	if (r == -ENODATA)
+		explain_lack(files, err);
 	if (r == 0)
-		r = symd_module_publish(p->modules[first], p->flags, cli->result, &publication,
-					err);
-	if (r == 0)
-		print_publication(p, first, publication);
-	symd_module_close(MOVE(p->modules[first]));
+		print_publication(p, module, files->items[0]->path, publication);
 	return r;
 }
 
-static int publish_files(struct publishing *p, struct symd_error *err)
+static int publish_with_relatives(struct publishing *p, struct given_file *file,
+				  struct symd_error *err)
 {
-	struct cli *cli = p->cli;
-	AUTO_FREE struct symd_module **modules = calloc(cli->arg_count, sizeof(void *));
-	p->modules = modules;
-	if (!modules)
+	AUTO_FREE given_array files = {0};
+	if (!file_set_relatives(&p->set, file, &files))
 		return fail_memory(err, "publishing");
-	for (size_t i = 0; i < cli->arg_count; i++)
-		if (cli_open_module(cli, cli->args[i], 0, &modules[i], err) < 0)
+	ARRAY_FOREACH(relative, &files)
+		(*relative)->is_done = true;
+	if (publish_module(p, &files, err) < 0)
+		note_failure(p, err);
+	return console_flush(&p->cli->console, err);
+}
+
+/* Files that hold more come first. A debug file leads only if no binary has claimed it. */
+static int publish_modules(struct publishing *p, struct symd_error *err)
+{
+	int r = 0;
+	for (enum given_kind kind = GIVEN_BINARY; kind <= GIVEN_DEBUG; kind++)
+		for (int has_dwarf = 1; has_dwarf >= 0; has_dwarf--)
+			ARRAY_FOREACH(file, &p->set.files)
+				if (r == 0 && (*file)->kind == kind &&
+				    (*file)->has_dwarf == has_dwarf && !(*file)->is_done)
+					r = publish_with_relatives(p, *file, err);
+	return r;
+}
+
+static int require_module(const struct file_set *set, struct symd_error *err)
+{
+	static const char *const kinds[] = {
+		[GIVEN_DWZ] = "a dwz file",
+		[GIVEN_DWO] = "a .dwo file",
+		[GIVEN_DWP] = "a .dwp file",
+		[GIVEN_OBJECT] = "an object with no build id",
+	};
+	ARRAY_FOREACH(file, &set->files)
+		if ((*file)->kind <= GIVEN_DEBUG)
+			return 0;
+	const struct given_file *first = set->files.items[0];
+	return fail(err, ENOEXEC, "%s is %s, and not a module; name the binary that it belongs to",
+		    first->path, kinds[first->kind]);
+}
+
+static int publish_operands(struct publishing *p, struct symd_error *err)
+{
+	for (size_t i = 0; i < p->cli->arg_count; i++)
+		if (file_set_add(&p->set, p->cli->args[i], err) < 0)
 			note_failure(p, err);
 
-	int r = 0;
-	for (size_t i = 0; r == 0 && i < cli->arg_count; i++) {
-		if (modules[i] && publish_module(p, i, err) < 0)
-			note_failure(p, err);
-		r = console_flush(&cli->console, err);
-	}
-	if (r == 0 && p->failure_count)
-		return fail(err, EIO, "%zu not published: keep the debug files", p->failure_count);
-	return r;
+	int r = p->set.files.count ? require_module(&p->set, err) : 0;
+	if (r < 0 || (r = publish_modules(p, err)) < 0 || !p->failure_count)
+		return r;
+	return fail(err, EIO, "%zu not %s", p->failure_count,
+		    p->withdraws ? "withdrawn" : "published: keep the debug files");
+}
+
+/* Whoever asks a server would not see what is written to this host. */
+static int refuse_server(const struct cli *cli, struct symd_error *err)
+{
+	const char *url = cli->options.server_url ? cli->options.server_url : getenv("SYMD_SERVER");
+	if (!url || !*url)
+		return 0;
+	return fail(err, EOPNOTSUPP,
+		    "%s names a server, which takes no uploads; give its --bucket, or else "
+		    "--state-dir or --local for this host",
+		    cli->options.server_url ? "--server" : "SYMD_SERVER");
 }
 
 static int run(struct cli *cli, struct symd_error *err)
 {
-	struct publishing publishing = {.cli = cli};
+	SCOPED(publishing) p = {.cli = cli};
 	const char *bucket = NULL, *state_dir = NULL;
 	const struct cli_option options[] = {
 		{"bucket", "URL", "store in this bucket, with the AWS_* variables' credentials",
 		 .text = &bucket},
 		{"state-dir", "DIR", "store in this state directory", .text = &state_dir},
 		{"local", NULL, "store in the daemon's state directory even if it has a bucket",
-		 .bits = &publishing.flags, .bit = SYMD_PUBLISH_LOCAL},
-		{"incomplete", NULL, "store a module even if one of its files is missing",
-		 .bits = &publishing.flags, .bit = SYMD_PUBLISH_INCOMPLETE},
-		{"json", NULL, "print one line of JSON for each module", .flag = &publishing.json},
+		 .bits = &p.flags, .bit = SYMD_PUBLISH_LOCAL},
+		{"incomplete", NULL, "store a module even if a file of it is missing or damaged",
+		 .bits = &p.flags, .bit = SYMD_PUBLISH_INCOMPLETE},
+		{"replace", NULL, "put these files' index in place of what is published",
+		 .bits = &p.flags, .bit = SYMD_PUBLISH_REPLACE},
+		{"withdraw", NULL, "delete what is published of these files or build ids",
+		 .flag = &p.withdraws},
+		{"json", NULL, "print one line of JSON for each module", .flag = &p.json},
 		{0},
 	};
 	cli_parse(cli, options);
-	if (!!bucket + !!state_dir + !!(publishing.flags & SYMD_PUBLISH_LOCAL) > 1)
+	bool local = p.flags & SYMD_PUBLISH_LOCAL;
+	if (!!bucket + !!state_dir + local > 1)
 		cli_usage_error(cli, "--bucket, --state-dir and --local exclude each other");
+	if (p.withdraws && (p.flags & ~(uint32_t)SYMD_PUBLISH_LOCAL))
+		cli_usage_error(cli, "--withdraw goes with neither --replace nor --incomplete");
 	const char *option = bucket ? "--bucket" : "--state-dir";
 	const char *place = bucket ? bucket : state_dir;
 	if (place && !*place)
 		cli_usage_error(cli, "%s is empty", option);
+	int r = place || local ? 0 : refuse_server(cli, err);
+	if (r < 0)
+		return r;
+
 	cli->options.flags |= SYMD_NO_MAP;
 	cli->options.server_url = "";
-
+	cli->options.side_file = file_set_side_file;
+	cli->options.side_file_context = &p.set;
 	SCOPED(private_daemon) daemon = {0};
-	int r = place ? private_daemon_start(&daemon, cli, option, place, err)
-		      : cli_connect(cli, err);
-	return r < 0 ? r : publish_files(&publishing, err);
+	r = place ? private_daemon_start(&daemon, cli, option, place, err) : cli_connect(cli, err);
+	return r < 0 ? r : publish_operands(&p, err);
 }
 
 const struct command publish_command = {
 	.name = "publish",
-	.operands = "FILE...",
+	.operands = "FILE|FOLDER...",
 	.summary = "store whole indexes for good, so that debug files can go",
-	.details = "Indexes each binary and stores all its parts for every user: in the daemon's "
-		   "bucket, or\n"
-		   "else in its state directory. Name a separate debug file too, in any order. "
-		   "With --bucket\n"
-		   "or --state-dir it needs no daemon. It is safe to repeat, and to run twice at "
-		   "once. If it\n"
-		   "exits with 0, the files are no longer needed.\n",
-	.examples =
-		"  symctl publish ./app ./app.debug\n"
-		"  symctl publish --bucket https://s3.eu-west-1.amazonaws.com/symbols out/bin/*\n",
+	.details =
+		"Indexes each binary and stores all its parts for every user: in the daemon's\n"
+		"bucket, or else in its state directory. Name its debug, dwz, .dwo and .dwp files\n"
+		"too, in any order, or the folders that hold them. With --bucket or --state-dir "
+		"it\n"
+		"needs no daemon. It is safe to repeat, and to run twice at once. If it exits\n"
+		"with 0, it has read back what it stored, and the files are no longer needed.\n",
+	.examples = "  symctl publish ./app ./app.debug\n"
+		    "  symctl publish --bucket https://s3.eu-west-1.amazonaws.com/symbols out/\n"
+		    "  symctl publish --withdraw 5f3a9c01d2e4b687\n",
 	.min_operands = 1,
 	.max_operands = ANY_NUMBER,
-	.shared_options = TAKES_SEARCH_PATHS,
+	.shared_options = TAKES_SEARCH_PATHS | TAKES_SERVER,
 	.run = run,
 };

@@ -135,6 +135,22 @@ def test_a_published_module_is_served_after_its_files_are_deleted(
     assert (found["rule"]["cfa"], fleet.total("jobs_total")) == ("rsp+8", 0)
 
 
+def test_a_publication_in_a_real_bucket_is_replaced_and_withdrawn(sandbox, s3, prefix):
+    module = sample("published")
+
+    def publish(*args):
+        sandbox.symctl(
+            "publish", "--bucket", f"{s3.bucket_url}/{prefix}", *args, env=s3.credentials
+        )
+        return set(s3.list(prefix))
+
+    whole = publish(module.path)
+    poor = publish("--replace", "--incomplete", module.stripped)
+    assert len(whole) == len(poor) == 5
+    assert not any("/lines/" in key for key in whole & poor)
+    assert not publish("--withdraw", module.build_id.hex())
+
+
 def test_killing_a_replica_under_load_loses_nothing_and_moves_only_its_modules(
     sandbox, fleet, modules
 ):

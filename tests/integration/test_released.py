@@ -56,7 +56,10 @@ def test_recorded_http_requests_get_their_recorded_replies():
 
 
 # The fields that options structs, which start with their size, have gained since the release.
-ADDED_FIELDS = {"symd_options": ["binaries"], "symd_kernel_options": ["locator"]}
+ADDED_FIELDS = {
+    "symd_options": ["binaries", "side_file", "side_file_context"],
+    "symd_kernel_options": ["locator"],
+}
 
 
 def without_added_fields(description):

@@ -21,7 +21,10 @@ void side_search_clear(struct side_search *search)
 
 static bool is_first_time(struct side_search *search, const void *key, size_t size)
 {
-	uint64_t *tries = int_map_at(&search->tried, hash_bytes(key, size) | 1);
+	/* A .dwo file is offered for one unit, and units in several folders may share a name. */
+	struct bytes unit = search->wanted->role == ROLE_DWO ? search->wanted->id : bytes_of("", 0);
+	uint64_t hash = hash_bytes(key, size) ^ hash_bytes(unit.data, unit.size);
+	uint64_t *tries = int_map_at(&search->tried, hash | 1);
 	if (!tries)
 		search->failure = fail_memory(search->err, "looking for side files");
 	return tries && (*tries)++ == 0;
@@ -85,6 +88,28 @@ PRINTF(2) static void try_place(struct side_search *search, const char *format, 
 }
 
 /* ---- The places ---- */
+
+_Static_assert((int)SYMD_SIDE_DEBUG == ROLE_DEBUG && (int)SYMD_SIDE_DWP == ROLE_DWP,
+	       "the same roles");
+
+static void ask_caller(struct side_search *search)
+{
+	const struct symd_options *options = &search->module->symd->options;
+	const struct symd_side_file wanted = {
+		.role = (enum symd_side_role)search->wanted->role,
+		.name = search->wanted->name,
+		.id = search->wanted->id.data,
+		.id_size = search->wanted->id.size,
+	};
+	const char *path;
+	for (size_t i = 0; options->side_file &&
+			   (path = options->side_file(options->side_file_context, &wanted, i));
+	     i++) {
+		const char *absolute = absolute_path(&search->arena, path);
+		if (absolute)
+			try_path(search, absolute);
+	}
+}
 
 /* A file of the profiled system may lie under its root, or have been built on this one. */
 static void try_absolute(struct side_search *search, const char *directory, const char *name)
@@ -150,6 +175,7 @@ static void find_lost_binary(struct side_search *search)
 static void find_debug_file(struct side_search *search)
 {
 	search->debug_file_sought = true;
+	ask_caller(search);
 	if (search->own_fd < 0)
 		find_lost_binary(search);
 	try_build_id_trees(search);
@@ -199,6 +225,7 @@ static void find_dwz(struct side_search *search)
 {
 	const char *name = search->wanted->name;
 	find_debug_file_again(search);
+	ask_caller(search);
 	try_build_id_trees(search);
 	if (!*name)
 		return;
@@ -231,6 +258,7 @@ static void find_dwo(struct side_search *search)
 		snprintf(directory, sizeof(directory), "%s/", search->wanted->directory);
 
 	find_debug_file_again(search);
+	ask_caller(search);
 	/* -fdebug-prefix-map can leave the compilation directory relative. */
 	if (*name == '/' || *directory == '/')
 		try_absolute(search, directory, name);
@@ -250,6 +278,7 @@ static void find_dwo(struct side_search *search)
 static void find_dwp(struct side_search *search)
 {
 	find_debug_file_again(search);
+	ask_caller(search);
 	for (const char **own = search->module_paths; *own; own++) {
 		try_place(search, "%s.dwp", *own);
 		for (const char **dir = search->debug_dirs; *dir; dir++) {
