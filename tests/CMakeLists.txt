@@ -1,4 +1,5 @@
 add_subdirectory(unit)
 add_subdirectory(integration)
 add_subdirectory(bench)
+add_subdirectory(early)
 add_subdirectory(fuzz)

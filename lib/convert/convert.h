@@ -1,6 +1,7 @@
 /* ELF files in, parts out. This is all that a program needs to include. */
 #pragma once
 
+#include "convert/excerpt.h"
 #include "convert/files/host.h"
 #include "convert/names/demangle.h"
 

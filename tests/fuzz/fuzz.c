@@ -37,7 +37,10 @@ static void ignore_progress(UNUSED void *context, UNUSED unsigned percent_done)
 {
 }
 
-const struct convert_host lone_host = {have_no_file, ignore_line, ignore_progress, NULL, 1};
+const struct convert_host lone_host = {.open_file = have_no_file,
+				       .log = ignore_line,
+				       .progress = ignore_progress,
+				       .thread_count = 1};
 
 static struct part *convert_one(struct module_files *files, enum part_kind kind)
 {

@@ -83,3 +83,7 @@ void line_builder_truncate(struct line_builder *builder, size_t piece_count);
 /* Writes the chunks of a lines part. */
 void line_builders_write(const struct line_builder *builders, size_t count,
 			 struct part_writer *writer);
+/* Likewise, but with rows only for these addresses, which ascend. */
+void line_builders_write_at(const struct line_builder *builders, size_t count,
+			    const uint64_t *elf_addrs, size_t addr_count,
+			    struct part_writer *writer);

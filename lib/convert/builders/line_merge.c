@@ -13,6 +13,8 @@ struct merge_input {
 };
 
 struct merge {
+	const uint64_t *only; /* the addresses to keep, or NULL for all */
+	size_t only_count;
 	struct merge_input *inputs;
 	size_t input_count;
 	struct line_builder merged; /* its records alone */
@@ -128,6 +130,24 @@ static bool add_span(struct merge *merge, const struct span *span)
 	return true;
 }
 
+/* Adds the piece's span, or one for each address of it that is to be kept. */
+static bool add_piece(const struct merge *merge, struct span piece, span_array *spans)
+{
+	if (!merge->only)
+		return array_push(spans, piece);
+
+	size_t i =
+		count_keys_up_to(merge->only, merge->only_count, sizeof(uint64_t), piece.end - 1);
+	for (struct span span = piece; piece.end && i > 0 && merge->only[i - 1] >= piece.start;
+	     i--) {
+		span.start = merge->only[i - 1];
+		span.end = span.start + 1;
+		if (!array_push(spans, span))
+			return false;
+	}
+	return true;
+}
+
 static bool add_input(struct merge *merge, size_t index, const struct line_builder *builder,
 		      span_array *spans)
 {
@@ -137,7 +157,7 @@ static bool add_input(struct merge *merge, size_t index, const struct line_build
 
 	size_t count = builder->scopes.count + builder->functions.count + builder->positions.count;
 	input->scopes = calloc(count, sizeof(uint32_t));
-	if (!input->scopes || !array_reserve(spans, builder->pieces.count))
+	if (!input->scopes || !array_reserve(spans, merge->only ? 1 : builder->pieces.count))
 		return false;
 	input->functions = input->scopes + builder->scopes.count;
 	input->positions = input->functions + builder->functions.count;
@@ -145,8 +165,10 @@ static bool add_input(struct merge *merge, size_t index, const struct line_build
 
 	for (size_t i = 0; i < builder->pieces.count; i++) {
 		const struct built_piece *piece = &builder->pieces.items[i];
-		spans->items[spans->count++] = (struct span){piece->start, piece->end, piece->rank,
-							     i * merge->input_count + index};
+		struct span span = {piece->start, piece->end, piece->rank,
+				    i * merge->input_count + index};
+		if (!add_piece(merge, span, spans))
+			return false;
 	}
 	return true;
 }
@@ -174,10 +196,11 @@ static bool merge_builders(struct merge *merge, const struct line_builder *build
 	return !line_builder_failed(&merge->merged);
 }
 
-void line_builders_write(const struct line_builder *builders, size_t count,
-			 struct part_writer *writer)
+void line_builders_write_at(const struct line_builder *builders, size_t count,
+			    const uint64_t *elf_addrs, size_t addr_count,
+			    struct part_writer *writer)
 {
-	SCOPED(merge) merge = {0};
+	SCOPED(merge) merge = {.only = elf_addrs, .only_count = addr_count};
 	if (!merge_builders(&merge, builders, count)) {
 		part_writer_fail(writer, -ENOMEM);
 		return;
@@ -194,4 +217,10 @@ void line_builders_write(const struct line_builder *builders, size_t count,
 		      POSITION_FIELD_COUNT);
 	part_writer_add_buffer(writer, CHUNK_PATHS, &merged->paths.data);
 	part_writer_add_buffer(writer, CHUNK_STRINGS, &merged->strings.data);
+}
+
+void line_builders_write(const struct line_builder *builders, size_t count,
+			 struct part_writer *writer)
+{
+	line_builders_write_at(builders, count, NULL, 0, writer);
 }

@@ -19,6 +19,7 @@ static const char *const section_names[DEBUG_SECTION_COUNT] = {
 	[DEBUG_STR_OFFSETS] = ".debug_str_offsets",
 	[DEBUG_ADDR] = ".debug_addr",
 	[DEBUG_LINE_STR] = ".debug_line_str",
+	[DEBUG_ARANGES] = ".debug_aranges",
 	[DEBUG_CU_INDEX] = ".debug_cu_index",
 };
 
@@ -185,7 +186,8 @@ int debug_data_open(const struct image *image, const char *suffix, unsigned thre
 		const struct symd_error *error = &loader.errors[i];
 		if (error->code && (i == DEBUG_INFO || i == DEBUG_ABBREV || error->code == ENOMEM))
 			return fail(err, error->code, "%s", error->message);
-		if (error->code && !data->problem.code)
+		/* Each unit's first entry can stand in for .debug_aranges. */
+		if (error->code && i != DEBUG_ARANGES && !data->problem.code)
 			data->problem = *error;
 	}
 	write_wrapper(data);

@@ -2,10 +2,6 @@
 
 #include "base/text.h"
 
-/* A rank is the evidence, above a count that falls with each unit and each piece of it. */
-#define EVIDENCE_SHIFT 60
-#define UNIT_SHIFT 32
-
 void emitter_clear(struct emitter *emitter)
 {
 	free(emitter->lines.rows.items);
@@ -57,18 +53,25 @@ void emitter_begin_unit(struct emitter *emitter, struct unit *unit, size_t unit_
 	doubt_sequences_at_zero(emitter);
 	emitter->unit = unit;
 	emitter->compiler = compiler_of(unit);
-	emitter->next_rank =
-		((uint64_t)1 << EVIDENCE_SHIFT) - 1 - ((uint64_t)unit_index << UNIT_SHIFT);
+	emitter->next_rank = unit_rank(unit_index) + UINT32_MAX;
 	int_map_clear(&emitter->functions);
 	int_map_clear(&emitter->emitted_at);
 	emitter->emitted.count = 0;
 }
 
+static bool unit_claims(const struct emitter *emitter, uint64_t start, uint64_t end)
+{
+	const struct span *claim = spans_find(&emitter->claims, start);
+	return claim && claim->end >= end;
+}
+
 static void begin_piece(struct emitter *emitter, uint64_t start, uint64_t end,
 			enum evidence evidence)
 {
-	line_builder_piece(emitter->builder, start, end,
-			   (uint64_t)evidence << EVIDENCE_SHIFT | emitter->next_rank--);
+	uint64_t rank = (uint64_t)evidence << RANK_EVIDENCE_SHIFT | emitter->next_rank--;
+	if (evidence >= EVIDENCE_SYMBOL && unit_claims(emitter, start, end))
+		rank |= RANK_IS_CLAIMED;
+	line_builder_piece(emitter->builder, start, end, rank);
 }
 
 static void add_row(struct emitter *emitter, uint64_t start, uint32_t scope,
@@ -306,9 +309,12 @@ static int emit_stretch(struct emitter *emitter, uint64_t at, uint64_t end, stru
 	return 0;
 }
 
+/* A function is not believed where both its unit's claims and its unit's lines leave it out. */
 static int emit_range(struct emitter *emitter, uint64_t start, uint64_t end, struct symd_error *err)
 {
-	begin_piece(emitter, start, end, emitter->evidence);
+	bool needs_lines = emitter_is_bounded(emitter) && !unit_claims(emitter, start, end);
+	if (!needs_lines)
+		begin_piece(emitter, start, end, emitter->evidence);
 	for (uint64_t at = start, stop; at < end; at = stop) {
 		const struct sequence *sequence = choose_sequence(emitter, at, false, &stop);
 		struct line_row *row =
@@ -323,6 +329,10 @@ static int emit_range(struct emitter *emitter, uint64_t start, uint64_t end, str
 			row = NULL;
 		}
 		stop = MIN(stop, end);
+		if (needs_lines && !sequence)
+			continue;
+		if (needs_lines)
+			begin_piece(emitter, at, stop, emitter->evidence);
 		int r = emit_stretch(emitter, at, stop, row, err);
 		if (r < 0)
 			return r;

@@ -11,6 +11,23 @@ struct code_map {
 	bool has_all_symbols; /* so that what they leave out is padding */
 };
 
+/* A piece's rank. From the top: whether a symbol confirms it and its unit claims it, its evidence,
+ * and a count that falls with each unit and each piece of it. */
+#define RANK_IS_CLAIMED ((uint64_t)1 << 62)
+#define RANK_EVIDENCE_SHIFT 60
+#define RANK_UNIT_SHIFT 32
+
+static inline uint64_t unit_rank(size_t unit_index)
+{
+	return ((uint64_t)1 << RANK_EVIDENCE_SHIFT) -
+	       ((uint64_t)(unit_index + 1) << RANK_UNIT_SHIFT);
+}
+
+static inline uint64_t lowest_claimed_rank(enum evidence evidence, size_t unit_index)
+{
+	return RANK_IS_CLAIMED | (uint64_t)evidence << RANK_EVIDENCE_SHIFT | unit_rank(unit_index);
+}
+
 /* A function, or a call that was inlined into it. Number 0 is the function. */
 struct instance {
 	Dwarf_Die origin;
@@ -33,6 +50,7 @@ struct emitter {
 	/* The unit. */
 	struct unit *unit;
 	struct line_table lines;
+	span_array claims; /* borrowed */
 	uint64_t next_rank;
 	enum symd_compiler compiler;
 	uint32_t problem;         /* a string of the builder: what its answers lack */
@@ -50,6 +68,12 @@ struct emitter {
 };
 
 void emitter_clear(struct emitter *emitter);
+
+/* Whether the unit's functions are kept within its claims and its line sequences. */
+static inline bool emitter_is_bounded(const struct emitter *emitter)
+{
+	return emitter->claims.count && emitter->lines.sequences.count;
+}
 
 /* Starts, or starts over, on a unit whose lines have been read. */
 void emitter_begin_unit(struct emitter *emitter, struct unit *unit, size_t unit_index);

@@ -1,18 +1,7 @@
 #include "convert/dwarf/module.h"
 
+#include "convert/dwarf/parallel.h"
 #include "convert/elf/elf_symbols.h"
-
-static bool read_code_map(struct module_files *files, const struct image *debug,
-			  struct code_map *code)
-{
-	const struct image *full = files_symtab(files);
-	const struct image *binary =
-		debug->header.e_machine == EM_PPC64 ? files_binary(files) : NULL;
-	return image_list_code(debug, &code->sections) &&
-	       elf_symbols_add(full ? full : debug, full ? &full->symtab : &debug->dynsym, binary,
-			       &code->symbols) &&
-	       symbol_list_finish(&code->symbols);
-}
 
 /* Stripping can leave some symbols and not others; then they leave much of the code bare. */
 static bool symbols_cover_code(const struct code_map *code)
@@ -29,6 +18,52 @@ static bool symbols_cover_code(const struct code_map *code)
 			     SYMBOL_IS_CODE;
 	}
 	return has_local && covered >= code_size / 2;
+}
+
+/* The two halves of opening a module, which need nothing of each other. */
+struct module_opening {
+	struct dwarf_module *module;
+	const struct image *debug;
+	const struct image *full;   /* with the longest .symtab, or NULL */
+	const struct image *binary; /* if symbols cannot be read without it */
+	struct task_queue halves;
+	bool has_code_map;
+	int data_result;
+};
+
+static bool read_code_map(const struct module_opening *opening)
+{
+	const struct image *full = opening->full, *debug = opening->debug;
+	struct code_map *code = &opening->module->code;
+	if (!image_list_code(debug, &code->sections) ||
+	    !elf_symbols_add(full ? full : debug, full ? &full->symtab : &debug->dynsym,
+			     opening->binary, &code->symbols) ||
+	    !symbol_list_finish(&code->symbols))
+		return false;
+	code->has_all_symbols = symbols_cover_code(code);
+	return true;
+}
+
+static int read_data(struct dwarf_module *module, const struct image *debug)
+{
+	int r = debug_data_open(debug, "", module->files->host->thread_count, &module->data,
+				&module->problem);
+	if (r < 0)
+		return r;
+	if (unit_list_read(&module->data, &module->units))
+		module->outcomes = calloc(module->units.count + 1, sizeof(*module->outcomes));
+	return module->outcomes ? 0 : fail_memory(&module->problem, "listing the units");
+}
+
+static void open_halves(void *context, UNUSED unsigned thread)
+{
+	struct module_opening *opening = context;
+	for (size_t half; task_queue_take(&opening->halves, &half);) {
+		if (half == 0)
+			opening->data_result = read_data(opening->module, opening->debug);
+		else
+			opening->has_code_map = read_code_map(opening);
+	}
 }
 
 static int open_dwz(struct dwarf_module *module, const struct image *debug, struct symd_error *err)
@@ -79,22 +114,20 @@ int dwarf_module_open(struct dwarf_module *module, struct module_files *files,
 {
 	const struct image *debug = files_debug(files);
 	module->files = files;
-	if (!read_code_map(files, debug, &module->code))
+	struct module_opening opening = {.module = module, .debug = debug, .halves.count = 2};
+	opening.full = files_symtab(files);
+	opening.binary = debug->header.e_machine == EM_PPC64 ? files_binary(files) : NULL;
+	run_in_parallel(MIN(files->host->thread_count, 2), open_halves, &opening);
+	if (!opening.has_code_map)
 		return fail_memory(err, "reading the symbols");
-	module->code.has_all_symbols = symbols_cover_code(&module->code);
 
-	int r = debug_data_open(debug, "", files->host->thread_count, &module->data,
-				&module->problem);
+	int r = opening.data_result;
 	if (r < 0) {
 		debug_data_clear(&module->data);
 		return r == -ENOMEM ? fail(err, ENOMEM, "%s", module->problem.message) : 0;
 	}
 	module->problem = module->data.problem;
 
-	if (unit_list_read(&module->data, &module->units))
-		module->outcomes = calloc(module->units.count + 1, sizeof(*module->outcomes));
-	if (!module->outcomes)
-		return fail_memory(err, "listing the units");
 	struct symd_error cause;
 	r = open_dwz(module, debug, &cause);
 	return r < 0 ? fail(err, -r, "%s", cause.message) : open_package(module, err);
@@ -108,6 +141,7 @@ void dwarf_module_clear(struct dwarf_module *module)
 	}
 	free(module->outcomes);
 	free(module->units.items);
+	claims_clear(&module->claims);
 	package_clear(&module->package);
 	debug_data_clear(&module->dwz_data);
 	image_close(module->dwz_image);

@@ -1,6 +1,7 @@
 /* The DWARF of a whole module, and the files that it is spread over. */
 #pragma once
 
+#include "convert/dwarf/claims.h"
 #include "convert/dwarf/emitter.h"
 #include "convert/dwarf/split.h"
 
@@ -10,6 +11,7 @@ struct unit_outcome {
 	bool is_damaged;      /* the problem is not just a missing file */
 	struct buffer wanted; /* its split half, encoded, if that is missing */
 	bool is_split;        /* and was found */
+	bool is_done;
 };
 
 /* Threads only read it, apart from their own units' outcomes. Zero is closed. */
@@ -26,6 +28,7 @@ struct dwarf_module {
 	struct package package;
 
 	unit_list units;
+	struct claims claims; /* crew_init() reads them */
 	struct unit_outcome *outcomes;
 };
 
@@ -41,6 +44,7 @@ void dwarf_module_report(const struct dwarf_module *module, struct part_writer *
 bool dwarf_side_file_has_come(struct module_files *files, const struct part *part);
 
 /* Converts all of a module's units; each thread fills one of the builders. A unit that cannot be
- * read costs only itself, and leaves a note; so this fails only when memory runs out. */
+ * read costs only itself, and leaves a note; so this fails only when memory runs out. On the way
+ * it answers the host's questions. */
 int dwarf_lines_add(const struct convert_job *job, struct line_builder *builders,
 		    unsigned builder_count, struct symd_error *err);

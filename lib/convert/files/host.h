@@ -4,6 +4,13 @@
 #include "index/part.h"
 #include "index/wanted.h"
 
+/* Addresses whose lines are wanted before the whole part is built. */
+struct question {
+	const uint64_t *elf_addrs; /* ascending, each once */
+	size_t count;
+	int fd; /* an empty file, for a lines part that answers for these addresses alone */
+};
+
 /* The callbacks may come on any thread, but one at a time. */
 struct convert_host {
 	/* Candidate number `index` for a wanted file, counting from 0: a descriptor, which becomes
@@ -15,6 +22,11 @@ struct convert_host {
 	/* A line, without its newline, about a file that was used or refused. */
 	void (*log)(void *context, const char *line);
 	void (*progress)(void *context, unsigned percent_done);
+	/* Called now and then while lines are built, unless it is NULL. False if there is no
+	 * question. A question stays the host's, and must last until `end_question`. */
+	bool (*take_question)(void *context, struct question *ret);
+	/* If `is_answered`, the part has been written, and says just what the whole part will. */
+	void (*end_question)(void *context, bool is_answered);
 	void *context;
 	unsigned thread_count;
 };

@@ -1,0 +1,3 @@
+add_executable(early_answers early_answers.c)
+target_link_libraries(early_answers PRIVATE symd_convert)
+set_target_properties(early_answers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
