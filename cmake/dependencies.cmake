@@ -6,5 +6,6 @@ foreach(package jansson libcurl libdebuginfod libdeflate libdw libelf libevent_c
   pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET ${package})
 endforeach()
 
+find_library(LIBCXXABI libc++abi.a REQUIRED)
 find_library(LIBIBERTY iberty REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)

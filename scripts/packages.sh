@@ -5,7 +5,7 @@ build_packages=(
 	gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler
 	libdeflate-dev libdw-dev libelf-dev libevent-dev libiberty-dev libjansson-dev liblzma-dev
 	libprotobuf-c-dev libseccomp-dev libsystemd-dev libxxhash-dev libzstd-dev
-	libcurl4-openssl-dev libdebuginfod-dev nettle-dev
+	libc++abi-22-dev libcurl4-openssl-dev libdebuginfod-dev nettle-dev
 )
 
 test_packages=(
@@ -16,7 +16,7 @@ test_packages=(
 
 # Not gcc-multilib, which would remove the cross compilers.
 heavy_test_packages=(
-	golang-go rustc
+	gdc gfortran gnat golang-go libc++-22-dev ocaml rustc
 	chromium golang-github-google-pprof-dev libclang-rt-22-dev linux-perf nodejs time
 	gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
 	gcc-riscv64-linux-gnu libc6-dev-arm64-cross libc6-dev-i386-cross libc6-dev-riscv64-cross qemu-user

@@ -70,7 +70,8 @@ static int write_part(struct session *session, const struct packet *command, str
 		return convert_part(session->files, (enum part_kind)command->value, given,
 				    command->fds[0], err);
 
-	r = convert_demangled(&session->host, given, command->fds[0], err);
+	r = convert_demangled(&session->host, given, (enum part_kind)command->value,
+			      command->fds[0], err);
 	return r < 0 ? r : 1;
 }
 

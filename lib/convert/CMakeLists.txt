@@ -1,6 +1,8 @@
 folder_sources(builders elf files unwind go dwarf names)
-add_library(symd_convert STATIC ${sources})
+include(${PROJECT_SOURCE_DIR}/cmake/demanglers.cmake)
+add_demanglers(demanglers.o)
+add_library(symd_convert STATIC ${sources} demanglers.o)
 target_link_libraries(symd_convert
   PUBLIC symd_elf symd_index symd_unwind PkgConfig::libelf
   PRIVATE PkgConfig::libdw PkgConfig::libdeflate PkgConfig::liblzma PkgConfig::libzstd
-          ${LIBIBERTY} Threads::Threads)
+          Threads::Threads)

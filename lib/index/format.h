@@ -7,7 +7,7 @@
 /* Rises when an older reader could not use a new part. */
 #define PART_FORMAT 1
 /* Rises when the converter would give better answers from the same inputs. */
-#define CONVERTER_REVISION 1
+#define CONVERTER_REVISION 2
 
 #define PART_MAX_CHUNKS 64
 #define PART_CHUNK_ALIGNMENT 64

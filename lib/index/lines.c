@@ -50,6 +50,8 @@ int lines_part_validate(const void *contents, struct symd_error *err)
 		return fail_damaged(err, CHUNK_FUNCTIONS, "a name lies outside the strings");
 	if (!table_all_below(&part->functions, FUNCTION_FILE, part->paths.size))
 		return fail_damaged(err, CHUNK_FUNCTIONS, "a file lies outside the paths");
+	if (!table_all_below(&part->functions, FUNCTION_QUALIFIER, part->functions.count))
+		return fail_damaged(err, CHUNK_FUNCTIONS, "a qualifier does not exist");
 	if (!table_all_below(&part->positions, POSITION_FILE, part->paths.size + 1))
 		return fail_damaged(err, CHUNK_POSITIONS, "a file lies outside the paths");
 

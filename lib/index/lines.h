@@ -16,6 +16,7 @@
 #define CHUNK_PATHS "paths"
 
 #define LINES_MAX_DEPTH 1023
+#define LINES_MAX_QUALIFIERS 256
 
 enum row_field {
 	ROW_SCOPE,
@@ -37,7 +38,21 @@ enum function_field {
 	FUNCTION_LINE,
 	FUNCTION_COMPILER,
 	FUNCTION_PROBLEM, /* a string: what the answers in it lack */
+	/* The rest is for demangling alone. */
+	FUNCTION_LANGUAGE,
+	FUNCTION_QUALIFIER,    /* the record of what it is declared in, if its name does not say */
+	FUNCTION_IS_QUALIFIER, /* it is such a record: a namespace, a class or an outer function */
 	FUNCTION_FIELD_COUNT,
+};
+
+/* Those that decide how a name is read. */
+enum language {
+	LANGUAGE_OTHER,
+	LANGUAGE_C,
+	LANGUAGE_CXX,
+	LANGUAGE_FORTRAN,
+	LANGUAGE_ADA,
+	LANGUAGE_COUNT,
 };
 
 /* Most positions are told relative to their function's declaration, so that few are distinct. */
@@ -62,3 +77,9 @@ struct lines_part {
 /* For its row in part.c. */
 void lines_part_open(void *contents, struct part_reader *reader);
 int lines_part_validate(const void *contents, struct symd_error *err);
+
+static inline enum language function_language(const struct lines_part *part, uint32_t function)
+{
+	uint64_t language = table_get(&part->functions, function, FUNCTION_LANGUAGE);
+	return language < LANGUAGE_COUNT ? (enum language)language : LANGUAGE_OTHER;
+}

@@ -31,7 +31,7 @@ static int make_part(const struct convert_host *host, struct module_files *files
 	AUTO_CLOSE int fd = file_holding((struct bytes){0});
 	enum part_kind parent = part_kind_parent(kind);
 	int r = parent == kind ? convert_part(files, kind, NULL, fd, err)
-			       : convert_demangled(host, index->parts[parent], fd, err);
+			       : convert_demangled(host, index->parts[parent], kind, fd, err);
 	if (r >= 0)
 		r = part_open(fd, &index->parts[kind], err);
 	return r < 0 ? r : part_validate(index->parts[kind], err);

@@ -110,6 +110,24 @@ def _go_table() -> Iterable[bytes]:
 
 
 @_seeds
+def _names() -> Iterable[bytes]:
+    """One of each scheme, with its `enum language`, in the full form and the short one."""
+    names = {
+        "_ZZN1a1bIiEEPFivET_ENKUliE_clEi.cold@plt": 0,
+        "_Z5fifthIiET_S0_Q5SmallIS0_E": 0,
+        "_RINvNtCs1234_7mycrate6shapes4areahE": 0,
+        "_D4shop__T4ringTiZQiFiZi": 0,
+        "__till_MOD_ring": 0,
+        "_QMtillFringPinner": 0,
+        "camlShop__$3e$3e_12": 0,
+        "operator< <main()::<lambda(int)>, '<'>": 2,
+        "ring_": 3,
+        "shop__Oadd__2": 4,
+    }
+    return [bytes([code | short]) + n.encode() for n, code in names.items() for short in (0, 8)]
+
+
+@_seeds
 def _config() -> Iterable[bytes]:
     example = (ROOT / "systemd/symd.conf").read_text().splitlines()
     return ["\n".join(line[1:] if " = " in line else line for line in example).encode()]

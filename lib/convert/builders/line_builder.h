@@ -22,6 +22,9 @@ struct source_function {
 	uint32_t line;
 	uint32_t compiler; /* enum symd_compiler */
 	uint32_t problem;
+	uint32_t language; /* enum language */
+	uint32_t qualifier;
+	uint32_t is_qualifier;
 };
 
 /* Laid out by enum scope_field. */

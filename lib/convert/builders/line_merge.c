@@ -1,8 +1,11 @@
 /* Merges builders into the lines part. Everything is numbered in the order in which the rows first
  * use it. That drops what no visible row uses, keeps neighbours in one cache line, and gives the
  * same bytes whichever thread read what. */
+#include "base/hash.h"
 #include "base/spans.h"
 #include "convert/builders/line_builder.h"
+
+#define RECENT_SCOPES 4096
 
 /* A builder, and the final number of each of its records; 0 until it has one. */
 struct merge_input {
@@ -17,7 +20,8 @@ struct merge {
 	size_t only_count;
 	struct merge_input *inputs;
 	size_t input_count;
-	struct line_builder merged; /* its records alone */
+	struct line_builder merged;            /* its records alone */
+	uint32_t recent_scopes[RECENT_SCOPES]; /* by hash */
 	ARRAY(uint64_t) starts;
 	ARRAY(struct final_row {
 		uint32_t scope;
@@ -51,6 +55,7 @@ static uint32_t move_function(struct line_builder *to, struct merge_input *from,
 		function.name = move_string(&to->strings, &builder->strings, function.name);
 		function.problem = move_string(&to->strings, &builder->strings, function.problem);
 		function.path = move_string(&to->paths, &builder->paths, function.path);
+		function.qualifier = move_function(to, from, function.qualifier);
 		from->functions[index] = line_builder_function(to, &function);
 	}
 	return from->functions[index];
@@ -71,15 +76,27 @@ static uint32_t move_position(struct line_builder *to, struct merge_input *from,
 	return from->positions[index];
 }
 
-static uint32_t move_scope(struct line_builder *to, struct merge_input *from, uint32_t index)
+/* A compiler copies an inlined call, as for each path of an exception. The copies lie in one
+ * function, so a small cache finds nearly all. */
+static uint32_t add_scope(struct merge *merge, struct built_scope scope)
 {
+	struct line_builder *to = &merge->merged;
+	uint32_t *recent = &merge->recent_scopes[hash_bytes(&scope, sizeof(scope)) % RECENT_SCOPES];
+	if (*recent && memcmp(&to->scopes.items[*recent], &scope, sizeof(scope)) == 0)
+		return *recent;
+	to->failed |= !array_push(&to->scopes, scope);
+	return *recent = to->failed ? 0 : (uint32_t)to->scopes.count - 1;
+}
+
+static uint32_t move_scope(struct merge *merge, struct merge_input *from, uint32_t index)
+{
+	struct line_builder *to = &merge->merged;
 	if (index && !from->scopes[index]) {
 		struct built_scope scope = from->builder->scopes.items[index];
-		scope.parent = move_scope(to, from, scope.parent);
+		scope.parent = move_scope(merge, from, scope.parent);
 		scope.call = move_position(to, from, scope.call);
 		scope.function = move_function(to, from, scope.function);
-		from->scopes[index] = (uint32_t)to->scopes.count;
-		to->failed |= !array_push(&to->scopes, scope);
+		from->scopes[index] = add_scope(merge, scope);
 	}
 	return from->scopes[index];
 }
@@ -122,7 +139,7 @@ static bool add_span(struct merge *merge, const struct span *span)
 	if (!reserve_rows(merge, end - first + 1))
 		return false;
 	for (size_t i = first; i < end; i++) {
-		struct final_row row = {.scope = move_scope(&merge->merged, from, rows[i].scope)};
+		struct final_row row = {.scope = move_scope(merge, from, rows[i].scope)};
 		row.position = move_position(&merge->merged, from, rows[i].position);
 		add_row(merge, MAX(rows[i].start, span->start), row);
 	}

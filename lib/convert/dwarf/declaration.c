@@ -76,6 +76,8 @@ int declaration_follow(const struct declaration_reader *reader, const struct uni
 static void gather(struct declaration_reader *reader, struct unit *unit,
 		   const struct entry_attributes *entry, struct declaration *declaration)
 {
+	declaration->unit = unit;
+	declaration->language = unit_language(unit, declaration->language);
 	if (!declaration->name)
 		declaration->name = unit_text(unit, entry, AT_NAME);
 	if (!declaration->linkage_name)
@@ -90,7 +92,7 @@ static void gather(struct declaration_reader *reader, struct unit *unit,
 int declaration_read(struct declaration_reader *reader, struct unit *home, Dwarf_Die die,
 		     struct declaration *ret, struct symd_error *err)
 {
-	*ret = (struct declaration){0};
+	*ret = (struct declaration){.language = unit_language(home, LANGUAGE_OTHER)};
 	for (unsigned i = 0; i < MAX_REFERENCES && die.addr; i++) {
 		struct unit *unit;
 		struct entry_attributes entry;
@@ -100,6 +102,7 @@ int declaration_read(struct declaration_reader *reader, struct unit *home, Dwarf
 		if (r < 0)
 			return r;
 
+		ret->entry = die;
 		gather(reader, unit, &entry, ret);
 		enum attribute next = entry_has(&entry, AT_ORIGIN) ? AT_ORIGIN : AT_SPECIFICATION;
 		if (!entry_has(&entry, next) || (ret->linkage_name && ret->path && ret->line))

@@ -11,6 +11,10 @@ struct declaration {
 	const char *linkage_name;
 	uint32_t path; /* in the builder */
 	uint32_t line;
+	enum language language;
+	/* The last entry that was read. Without a linkage name, that is the end of the chain. */
+	Dwarf_Die entry;
+	struct unit *unit;
 };
 
 /* For one thread. The caller sets `files`, `shared_entries` and `builder`. */

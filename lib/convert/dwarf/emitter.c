@@ -1,6 +1,7 @@
 #include "convert/dwarf/emitter.h"
 
 #include "base/text.h"
+#include "convert/dwarf/qualifier.h"
 
 void emitter_clear(struct emitter *emitter)
 {
@@ -171,6 +172,21 @@ static bool is_visible(struct emitter *emitter)
 	return true;
 }
 
+/* For a function that goes by its declaration's plain name. LLVM gives a linkage name wherever that
+ * differs, and its entries are slow to search. */
+static int qualify(struct emitter *emitter, const struct declaration *declaration,
+		   struct source_function *function, struct symd_error *err)
+{
+	enum language language = declaration->language;
+	/* A plain name that ends in an underscore must keep it. */
+	if (language == LANGUAGE_FORTRAN)
+		function->language = LANGUAGE_C;
+	if ((language != LANGUAGE_CXX && language != LANGUAGE_FORTRAN) ||
+	    emitter->compiler == SYMD_COMPILER_LLVM)
+		return 0;
+	return qualifier_find(emitter->declarations, declaration, &function->qualifier, err);
+}
+
 int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die, struct symd_error *err)
 {
 	struct entry_attributes entry;
@@ -197,9 +213,13 @@ int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die, struct symd_
 		.line = declaration.line,
 		.compiler = emitter->compiler,
 		.problem = emitter->problem,
+		.language = declaration.language,
 	};
 	if (!is_visible(emitter))
 		return 0;
+	if (name.size && (const char *)name.data == declaration.name &&
+	    (r = qualify(emitter, &declaration, &emitter->function, err)) < 0)
+		return r;
 
 	uint32_t function = line_builder_function(emitter->builder, &emitter->function);
 	struct instance whole = {.scope = line_builder_scope(emitter->builder, function, 0, NULL)};
@@ -260,7 +280,11 @@ static int find_function(struct emitter *emitter, Dwarf_Die *origin, uint32_t *r
 			.path = declaration.path,
 			.line = declaration.line,
 			.compiler = emitter->compiler,
+			.language = declaration.language,
 		};
+		if (declaration.name && !declaration.linkage_name &&
+		    (r = qualify(emitter, &declaration, &function, err)) < 0)
+			return r;
 		*known = (uint64_t)line_builder_function(emitter->builder, &function) + 1;
 	}
 	*ret = (uint32_t)(*known - 1);

@@ -195,9 +195,52 @@ void unit_join(struct unit *unit, struct unit *skeleton)
 	}
 }
 
+/* Codes that elfutils 0.188 has no names for. */
+enum {
+	LANG_CXX_17 = 0x2a,
+	LANG_CXX_20 = 0x2b,
+	LANG_C17 = 0x2c,
+	LANG_FORTRAN_18 = 0x2d,
+	LANG_ADA_2005 = 0x2e,
+	LANG_ADA_2012 = 0x2f,
+};
+
+enum language unit_language(const struct unit *unit, enum language fallback)
+{
+	static const uint8_t languages[] = {
+		[DW_LANG_C89] = LANGUAGE_C,
+		[DW_LANG_C] = LANGUAGE_C,
+		[DW_LANG_C99] = LANGUAGE_C,
+		[DW_LANG_C11] = LANGUAGE_C,
+		[LANG_C17] = LANGUAGE_C,
+		[DW_LANG_C_plus_plus] = LANGUAGE_CXX,
+		[DW_LANG_C_plus_plus_03] = LANGUAGE_CXX,
+		[DW_LANG_C_plus_plus_11] = LANGUAGE_CXX,
+		[DW_LANG_C_plus_plus_14] = LANGUAGE_CXX,
+		[LANG_CXX_17] = LANGUAGE_CXX,
+		[LANG_CXX_20] = LANGUAGE_CXX,
+		[DW_LANG_Fortran77] = LANGUAGE_FORTRAN,
+		[DW_LANG_Fortran90] = LANGUAGE_FORTRAN,
+		[DW_LANG_Fortran95] = LANGUAGE_FORTRAN,
+		[DW_LANG_Fortran03] = LANGUAGE_FORTRAN,
+		[DW_LANG_Fortran08] = LANGUAGE_FORTRAN,
+		[LANG_FORTRAN_18] = LANGUAGE_FORTRAN,
+		[DW_LANG_Ada83] = LANGUAGE_ADA,
+		[DW_LANG_Ada95] = LANGUAGE_ADA,
+		[LANG_ADA_2005] = LANGUAGE_ADA,
+		[LANG_ADA_2012] = LANGUAGE_ADA,
+	};
+	uint64_t code = unit_number(unit, &unit->root, AT_LANGUAGE);
+	if (!code)
+		return fallback;
+	return code < COUNT_OF(languages) ? languages[code] : LANGUAGE_OTHER;
+}
+
 void unit_clear(struct unit *unit)
 {
 	free(unit->line_header.directories.items);
 	free(unit->line_header.files.items);
 	unit->line_header = (struct line_header){0};
+	free(MOVE(unit->outline.items));
+	unit->outline.count = unit->outline.capacity = 0;
 }

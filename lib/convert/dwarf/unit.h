@@ -53,6 +53,15 @@ struct line_header {
 	}) files;
 };
 
+/* An entry that has children. Offsets count from the unit's first entry. */
+struct outline_node {
+	uint64_t start;
+	uint64_t end;
+	uint32_t first_child; /* 0 until they have been listed */
+	uint32_t child_count;
+	uint32_t qualifier; /* in the builder, once it has been asked for */
+};
+
 struct unit {
 	struct unit_files files;
 	Dwarf_Die die;
@@ -68,6 +77,7 @@ struct unit {
 
 	struct unit *skeleton; /* of a split unit; it has the lines */
 	struct line_header line_header;
+	ARRAY(struct outline_node) outline; /* qualifier_find() fills it */
 };
 
 /* `die` is the unit's first entry. */
@@ -95,6 +105,9 @@ static inline const char *unit_text(const struct unit *unit, const struct entry_
 	return entry_has(entry, attribute) ? unit_string(unit, unit_value(unit, entry, attribute))
 					   : NULL;
 }
+
+/* That of the unit, or `fallback` if it states none, as dwz's partial units do not. */
+enum language unit_language(const struct unit *unit, enum language fallback);
 
 /* Entry `index` of .debug_addr. False if there is none. */
 bool unit_indexed_address(const struct unit *unit, uint64_t index, uint64_t *ret);

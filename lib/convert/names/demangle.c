@@ -1,178 +1,186 @@
-/* libiberty can be made to print gigabytes, to recurse deeply or to spin, so it runs on a large
- * stack, under a cap on output and a timer. A name that trips one of them stays mangled, and costs
- * only itself. */
+/* Threads demangle the names in batches. The batches are then written in order, each distinct name
+ * once: a constructor's variants and a static function's copies all read alike. */
 #include "convert/names/demangle.h"
 
-#include <libiberty/demangle.h>
-#include <pthread.h>
-#include <setjmp.h>
-#include <signal.h>
-#include <time.h>
+#include "base/hash.h"
+#include "convert/dwarf/parallel.h"
+#include "convert/names/guard.h"
+#include "convert/names/source_name.h"
 
-#define MAX_MANGLED_SIZE (64 * KIB)
-#define MAX_DEMANGLED_SIZE (256 * KIB)
-#define STACK_SIZE (64 * MIB)
-#define TICK_NS 50000000
-/* One of the few that ThreadSanitizer delivers at once, even into a loop that it cannot see. */
-#define TICK_SIGNAL SIGPIPE
+#define BATCH_SIZE 256
+#define WRITE_SIZE (256 * KIB)
+/* Fewer do not repay the start of a thread. */
+#define BATCHES_PER_THREAD 16
+
+/* The source name of a symbol or a function. */
+struct source_name {
+	size_t start; /* in its batch */
+	size_t size;  /* with the NUL; 0 if the name stays as it is */
+	uint64_t hash;
+};
 
 struct demangler {
 	const struct part *parent;
-	uint32_t *offsets;
-	struct buffer strings;
-	int failure; /* a positive errno */
-
-	char mangled[MAX_MANGLED_SIZE + 1];
-	char output[MAX_DEMANGLED_SIZE];
-	size_t output_size;
-
-	sigjmp_buf give_up;
-	volatile sig_atomic_t is_busy;
-	volatile sig_atomic_t has_ticked; /* during this name */
+	bool is_short;
+	uint32_t count;
+	struct source_name *names;
+	struct buffer *batches;
+	struct task_queue queue; /* of the batches */
 };
 
-static void on_tick(UNUSED int signal, siginfo_t *info, UNUSED void *context)
+static void demangler_clear(struct demangler *demangler)
 {
-	struct demangler *demangler = info->si_value.sival_ptr;
-	if (info->si_code != SI_TIMER)
-		return;
-	if (demangler->is_busy && demangler->has_ticked)
-		siglongjmp(demangler->give_up, 1);
-	demangler->has_ticked = true;
+	for (size_t i = 0; demangler->batches && i < demangler->queue.count; i++)
+		buffer_clear(&demangler->batches[i]);
+	free(demangler->batches);
+	free(demangler->names);
 }
 
-static void on_output(const char *text, size_t size, void *context)
-{
-	struct demangler *demangler = context;
-	if (size > MAX_DEMANGLED_SIZE - demangler->output_size)
-		siglongjmp(demangler->give_up, 1);
-	memcpy(demangler->output + demangler->output_size, text, size);
-	demangler->output_size += size;
-}
+/* ---- Demangling ---- */
 
-/* Rust comes first, since its legacy names are also valid C++ names, hash and all. */
-static bool try_demanglers(struct demangler *demangler)
+/* Appends the function's name, mangled if need be, after those of all that it is declared in. */
+static void append_function(const struct demangler *demangler, uint32_t function,
+			    struct buffer *out)
 {
-	demangler->output_size = 0;
-	if (rust_demangle_callback(demangler->mangled, 0, on_output, demangler))
-		return true;
-	demangler->output_size = 0;
-	return cplus_demangle_v3_callback(demangler->mangled,
-					  DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
-					  on_output, demangler);
-}
-
-static bool demangle_guarded(struct demangler *demangler)
-{
-	if (sigsetjmp(demangler->give_up, false)) {
-		demangler->is_busy = false;
-		return false;
+	const struct lines_part *lines = &demangler->parent->lines;
+	uint32_t chain[LINES_MAX_QUALIFIERS + 1];
+	size_t count = 0, start = out->size;
+	for (; function && count < COUNT_OF(chain); count++) {
+		chain[count] = function;
+		function = table_get32(&lines->functions, function, FUNCTION_QUALIFIER);
 	}
-	demangler->has_ticked = false;
-	demangler->is_busy = true;
-	bool ok = try_demanglers(demangler);
-	demangler->is_busy = false;
-	return ok;
+
+	while (count-- && out->size - start <= MAX_SOURCE_NAME_SIZE) {
+		struct name_request request = {
+			.name = (const char *)lines->strings.data +
+				table_get(&lines->functions, chain[count], FUNCTION_NAME),
+			.language = count ? LANGUAGE_CXX : function_language(lines, chain[count]),
+			.is_short = demangler->is_short,
+			.is_qualifier = count > 0,
+		};
+		if (!source_name_append(&request, out))
+			buffer_append_text(out, request.name);
+		buffer_append_text(out, count ? "::" : "");
+	}
 }
 
-/* Returns the offset of the source name, or 0. A suffix such as "@plt" is kept. */
-static uint32_t add_name(struct demangler *demangler, const char *name)
+/* Returns the item's own name, or NULL if it needs no other. */
+static const char *append_item(const struct demangler *demangler, uint32_t index,
+			       struct buffer *out)
 {
-	if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
-		return 0;
-	const char *suffix = strchrnul(name, '@');
-	size_t offset = demangler->strings.size;
-	if ((size_t)(suffix - name) > MAX_MANGLED_SIZE || offset > UINT32_MAX)
-		return 0;
+	const struct part *parent = demangler->parent;
+	if (parent->header->kind == PART_SYMBOLS) {
+		struct name_request request = {
+			.name = symbol_string(&parent->symbols, index, SYMBOL_NAME),
+			.is_short = demangler->is_short,
+		};
+		return request.name && source_name_append(&request, out) ? request.name : NULL;
+	}
 
-	*(char *)mempcpy(demangler->mangled, name, suffix - name) = '\0';
-	if (!demangle_guarded(demangler) || memchr(demangler->output, 0, demangler->output_size))
-		return 0;
-	buffer_append(&demangler->strings, demangler->output, demangler->output_size);
-	buffer_append_string(&demangler->strings, suffix, strlen(suffix));
-	return (uint32_t)offset;
-}
-
-static const struct table *named_items(const struct part *part)
-{
-	return part->header->kind == PART_SYMBOLS ? &part->symbols.symbols : &part->lines.functions;
-}
-
-static const char *item_name(const struct part *part, uint32_t index)
-{
-	if (part->header->kind == PART_SYMBOLS)
-		return symbol_string(&part->symbols, index, SYMBOL_NAME);
-	return string_or_null(part->lines.strings,
-			      table_get(&part->lines.functions, index, FUNCTION_NAME));
-}
-
-static void *add_names(void *context)
-{
-	struct demangler *demangler = context;
-	struct sigevent event = {
-		.sigev_notify = SIGEV_THREAD_ID,
-		.sigev_signo = TICK_SIGNAL,
-		.sigev_value.sival_ptr = demangler,
-		._sigev_un._tid = gettid(),
-	};
-	timer_t timer;
-	if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) < 0) {
-		demangler->failure = errno;
+	const struct table *functions = &parent->lines.functions;
+	if (table_get(functions, index, FUNCTION_IS_QUALIFIER))
 		return NULL;
+	append_function(demangler, index, out);
+	return string_or_null(parent->lines.strings, table_get(functions, index, FUNCTION_NAME));
+}
+
+static struct source_name demangle_item(const struct demangler *demangler, uint32_t index,
+					struct buffer *batch)
+{
+	size_t start = batch->size;
+	const char *own = append_item(demangler, index, batch);
+	buffer_append_char(batch, '\0');
+	size_t size = batch->size - start;
+	if (!own || batch->failed || size > MAX_SOURCE_NAME_SIZE + 1 ||
+	    strcmp((const char *)batch->data + start, own) == 0) {
+		batch->size = start;
+		return (struct source_name){0};
 	}
-
-	sigset_t ticks;
-	sigemptyset(&ticks);
-	sigaddset(&ticks, TICK_SIGNAL);
-	pthread_sigmask(SIG_UNBLOCK, &ticks, NULL);
-	timer_settime(timer, 0, &(struct itimerspec){{0, TICK_NS}, {0, TICK_NS}}, NULL);
-	for (uint32_t i = 0; i < named_items(demangler->parent)->count; i++)
-		demangler->offsets[i] = add_name(demangler, item_name(demangler->parent, i));
-	timer_delete(timer);
-	return NULL;
+	return (struct source_name){
+		.start = start, .size = size, .hash = hash_bytes(batch->data + start, size)};
 }
 
-static int run_demangler(struct demangler *demangler, struct symd_error *err)
+static void demangle_batches(void *context)
 {
-	struct sigaction previous;
-	struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_NODEFER};
-	sigaction(TICK_SIGNAL, &action, &previous);
-
-	pthread_t thread;
-	pthread_attr_t attributes;
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	int failure = pthread_create(&thread, &attributes, add_names, demangler);
-	pthread_attr_destroy(&attributes);
-	if (!failure)
-		pthread_join(thread, NULL);
-	sigaction(TICK_SIGNAL, &previous, NULL);
-
-	errno = failure ? failure : demangler->failure;
-	return errno ? fail_errno(err, "cannot start the demangler") : 0;
+	struct demangler *demangler = context;
+	for (size_t number; task_queue_take(&demangler->queue, &number);) {
+		struct buffer batch = {0};
+		size_t end = MIN((number + 1) * BATCH_SIZE, demangler->count);
+		for (size_t i = number * BATCH_SIZE; i < end; i++)
+			demangler->names[i] = demangle_item(demangler, (uint32_t)i, &batch);
+		demangler->batches[number] = batch;
+	}
 }
 
-int convert_demangled(UNUSED const struct convert_host *host, const struct part *parent, int fd,
-		      struct symd_error *err)
+/* ---- Writing ---- */
+
+static struct bytes name_bytes(const struct demangler *demangler, size_t index)
 {
-	uint32_t count = named_items(parent)->count;
-	AUTO_FREE struct demangler *demangler = calloc(1, sizeof(*demangler));
-	AUTO_FREE uint32_t *offsets = calloc((size_t)count + 1, sizeof(*offsets));
-	if (!demangler || !offsets)
+	const struct source_name *name = &demangler->names[index];
+	return bytes_of(demangler->batches[index / BATCH_SIZE].data + name->start, name->size);
+}
+
+/* Fills in each name's offset in the chunk. False when memory ran out. */
+static bool write_strings(const struct demangler *demangler, uint64_t *offsets,
+			  struct part_writer *writer)
+{
+	SCOPED(int_map) first_with_hash = {0};
+	SCOPED(buffer) unwritten = {0};
+	buffer_append_char(&unwritten, '\0');
+	part_writer_begin(writer, CHUNK_STRINGS);
+	for (uint64_t i = 0, size = 1; i < demangler->count; i++) {
+		if (demangler->batches[i / BATCH_SIZE].failed)
+			return false;
+		if (!demangler->names[i].size)
+			continue;
+		uint64_t *first = int_map_at(&first_with_hash, demangler->names[i].hash | 1);
+		if (!first)
+			return false;
+
+		struct bytes name = name_bytes(demangler, i);
+		if (*first && bytes_equal(name, name_bytes(demangler, *first - 1))) {
+			offsets[i] = offsets[*first - 1];
+			continue;
+		}
+		*first = i + 1;
+		offsets[i] = size;
+		size += name.size;
+		buffer_append(&unwritten, name.data, name.size);
+		if (unwritten.size >= WRITE_SIZE) {
+			part_writer_append(writer, unwritten.data, unwritten.size);
+			unwritten.size = 0;
+		}
+	}
+	part_writer_append(writer, unwritten.data, unwritten.size);
+	return !unwritten.failed;
+}
+
+int convert_demangled(const struct convert_host *host, const struct part *parent,
+		      enum part_kind kind, int fd, struct symd_error *err)
+{
+	uint32_t count = parent->header->kind == PART_SYMBOLS ? parent->symbols.symbols.count
+							      : parent->lines.functions.count;
+	size_t batch_count = count / BATCH_SIZE + 1;
+	SCOPED(demangler) demangler = {
+		.parent = parent,
+		.count = count,
+		.names = calloc((size_t)count + 1, sizeof(*demangler.names)),
+		.batches = calloc(batch_count, sizeof(*demangler.batches)),
+		.queue.count = batch_count,
+	};
+	AUTO_FREE uint64_t *offsets = calloc((size_t)count + 1, sizeof(*offsets));
+	if (!demangler.names || !demangler.batches || !offsets)
 		return fail_memory(err, "demangling names");
 
-	demangler->parent = parent;
-	demangler->offsets = offsets;
-	buffer_append_char(&demangler->strings, '\0');
-	int r = run_demangler(demangler, err);
-	SCOPED(buffer) strings = demangler->strings;
+	unsigned thread_count = (unsigned)MIN(host->thread_count, batch_count / BATCHES_PER_THREAD);
+	int r = guard_run(thread_count, demangle_batches, &demangler, err);
 	if (r < 0)
 		return r;
 
-	SCOPED(part_writer) writer =
-		part_writer_start(fd, part_kind_companion(parent->header->kind), parent->build_id);
+	SCOPED(part_writer) writer = part_writer_start(fd, kind, parent->build_id);
 	writer.header.parent_checksum = parent->header->checksum;
-	table_write32(&writer, CHUNK_DEMANGLED_NAMES, offsets, count, 1);
-	part_writer_add_buffer(&writer, CHUNK_STRINGS, &strings);
+	if (!write_strings(&demangler, offsets, &writer))
+		return fail_memory(err, "demangling names");
+	table_write64(&writer, CHUNK_DEMANGLED_NAMES, offsets, count, 1);
 	return part_writer_finish(&writer, err);
 }
