@@ -10,7 +10,6 @@
 #define ANY_NUMBER SIZE_MAX
 
 DEFINE_OWNED(symd_jit, symd_jit_free);
-DEFINE_OWNED(symd_module, symd_module_close);
 DEFINE_OWNED(symd_result, symd_result_free);
 
 struct cli;

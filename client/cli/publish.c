@@ -160,28 +160,52 @@ static void explain_lack(const given_array *files, struct symd_error *err)
 		     binary->path);
 }
 
-/* The first is the module. The daemon gets the others too, in case they hold more. */
+/* Each file is offered before any is published, in case it holds more than the first. */
+static int open_modules(struct publishing *p, const given_array *files,
+			struct symd_module **modules, struct symd_error *err)
+{
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < files->count; i++)
+		if (i == 0 || files->items[i]->build_id.size)
+			r = cli_open_module(p->cli, files->items[i]->path, 0, &modules[i], err);
+	return r;
+}
+
+static bool repeats_earlier(struct symd_module *const *modules, size_t index)
+{
+	for (size_t i = 0; i < index; i++)
+		if (modules[i] && bytes_equal(build_id_of(modules[i]), build_id_of(modules[index])))
+			return true;
+	return false;
+}
+
+/* Every binary is published, since one build id does not show that they have the same code. */
 static int publish_module(struct publishing *p, const given_array *files, struct symd_error *err)
 {
-	struct cli *cli = p->cli;
+	AUTO_FREE struct symd_module **modules = calloc(files->count, sizeof(void *));
+	if (!modules)
+		return fail_memory(err, "publishing");
 	p->set.subject = files->items[0];
-	OWNED(symd_module) module = NULL;
-	int r = cli_open_module(cli, files->items[0]->path, 0, &module, err);
-	for (size_t i = 1; r == 0 && !p->withdraws && i < files->count; i++) {
-		OWNED(symd_module) other = NULL;
-		if (files->items[i]->build_id.size)
-			r = cli_open_module(cli, files->items[i]->path, 0, &other, err);
+	int r = open_modules(p, files, modules, err);
+	for (size_t i = 0; r == 0 && i < files->count; i++) {
+		if (i > 0 && files->items[i]->kind != GIVEN_BINARY)
+			continue;
+		bool repeats = repeats_earlier(modules, i);
+		uint32_t flags = p->flags & ~(uint32_t)(repeats ? SYMD_PUBLISH_REPLACE : 0);
+		const struct symd_publication *publication = NULL;
+		if (!p->withdraws)
+			r = symd_module_publish(modules[i], flags, p->cli->result, &publication,
+						err);
+		else if (!repeats)
+			r = symd_module_withdraw(modules[i], flags, p->cli->result, &publication,
+						 err);
+		if (r == 0 && !repeats)
+			print_publication(p, modules[i], files->items[i]->path, publication);
 	}
-	if (r < 0)
-		return r;
-
-	const struct symd_publication *publication;
-	r = (p->withdraws ? symd_module_withdraw
-			  : symd_module_publish)(module, p->flags, cli->result, &publication, err);
 	if (r == -ENODATA)
 		explain_lack(files, err);
-	if (r == 0)
-		print_publication(p, module, files->items[0]->path, publication);
+	for (size_t i = 0; i < files->count; i++)
+		symd_module_close(modules[i]);
 	return r;
 }
 

@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "daemon/cache/conversion.h"
+#include "daemon/cache/published.h"
 
 /* Backoff keys for the whole bucket: two, since credentials may allow only reading. */
 #define READ_OUTAGE 1
@@ -342,8 +344,8 @@ static int list_objects(struct bucket_edit *edit, bool with_cache)
 	return r < 0 ? r : list_module(edit, BUCKET_PUBLISHED);
 }
 
-/* Fails unless the object is the part, byte for byte. */
-static int read_back(struct bucket_edit *edit, struct buffer *key, const struct part *part)
+/* Gives NULL if the object is not a part. */
+static int download(struct bucket_edit *edit, struct buffer *key, struct part **ret)
 {
 	AUTO_CLOSE int fd = memfd_create("symd-object", MFD_CLOEXEC);
 	if (fd < 0)
@@ -351,13 +353,38 @@ static int read_back(struct bucket_edit *edit, struct buffer *key, const struct 
 	int r = ask(&edit->fetcher, PACKET_GET, key, fd, NULL, edit->err);
 	if (r < 0)
 		return fail_within(edit->err, r, "cannot read back %s", buffer_text(key));
+	r = part_open(fd, ret, edit->err);
+	return is_shortage(r) ? r : 0;
+}
 
+/* Fails unless the object is the part, byte for byte. */
+static int read_back(struct bucket_edit *edit, struct buffer *key, const struct part *part)
+{
 	OWNED(part) copy = NULL;
-	r = part_open(fd, &copy, edit->err);
-	if (is_shortage(r) || (r == 0 && bytes_equal(copy->file, part->file)))
+	int r = download(edit, key, &copy);
+	if (r < 0 || (copy && bytes_equal(copy->file, part->file)))
 		return r;
 	return fail(edit->err, EIO, "it stored other bytes than were sent, as %s",
 		    buffer_text(key));
+}
+
+/* Compares `symbols` with each intact part of that kind that is listed. */
+static int check_same_code(struct bucket_edit *edit, const struct part *symbols)
+{
+	SCOPED(buffer) folder = {0};
+	append_folder(&folder, BUCKET_PUBLISHED, edit->build_id, PART_SYMBOLS);
+	int r = 0;
+	for (struct cursor at = cursor_over(buffer_bytes(&edit->listed), false);
+	     r == 0 && cursor_left(&at);) {
+		SCOPED(buffer) key = {0};
+		buffer_append_text(&key, cursor_string(&at));
+		OWNED(part) other = NULL;
+		if (starts_with(buffer_text(&key), buffer_text(&folder)))
+			r = download(edit, &key, &other);
+		if (other && part_validate(other, NULL) == 0)
+			r = published_check_code(other, symbols, edit->err);
+	}
+	return r;
 }
 
 /* An object that is right already is not put at risk by another upload. */
@@ -424,6 +451,8 @@ int bucket_publish(struct globals *globals, struct stored_part *const *parts, si
 	int r = fetcher_start_bucket(&edit.fetcher, globals, err);
 	if (r == 0)
 		r = list_objects(&edit, replace);
+	if (r > 0 && !replace)
+		r = check_same_code(&edit, parts[PART_SYMBOLS]->part);
 	for (size_t i = 0; r >= 0 && i < count; i++)
 		r = publish_part(&edit, parts[i]);
 	if (r >= 0)

@@ -19,8 +19,8 @@ int bucket_consult(struct build *build);
 /* Uploads the shared part, if this build has made it. */
 int bucket_contribute(struct build *build);
 
-/* Uploads `count` parts of a module to the published area, in order, and reads them back. If they
- * `replace`, the module's other objects are then deleted, in both areas. */
+/* Uploads a module's `count` parts, given by kind, to the published area, and reads them back. If
+ * they `replace`, the module's other objects are then deleted, in both areas. */
 int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
 		   bool replace, struct symd_error *err);
 

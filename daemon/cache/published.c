@@ -76,6 +76,15 @@ static int write_durably(int folder, const struct part *part, struct symd_error 
 	return r;
 }
 
+int published_check_code(const struct part *published, const struct part *part,
+			 struct symd_error *err)
+{
+	if (code_matches(&published->origin.code, &part->origin.code))
+		return 0;
+	return fail(err, EEXIST,
+		    "other code is published under this build id; withdraw or replace it");
+}
+
 /* A new time tells every daemon that has the file open to let go of it. */
 static void retire(int fd)
 {
@@ -91,6 +100,8 @@ static int store_part(int folder, const struct part *part, bool replace, struct 
 	int r = open_present(folder, part, kind, &present, err);
 	if (r == 0 && parent_kind != kind)
 		r = open_present(folder, part, parent_kind, &parent, err);
+	if (r == 0 && present && !replace)
+		r = published_check_code(present->part, part, err);
 	if (r < 0 || (present && bytes_equal(present->part->file, part->file)))
 		return r;
 

@@ -11,6 +11,10 @@ int published_open(struct globals *globals, const struct part_key *key,
 		   const struct stored_part *known, struct stored_part **ret,
 		   struct symd_error *err);
 
+/* Fails with EEXIST if `published` describes other code than `part`, which may then not join it. */
+int published_check_code(const struct part *published, const struct part *part,
+			 struct symd_error *err);
+
 /* Stores those of a module's `count` parts that improve on what is there, or all if they `replace`
  * it, and reads them back. A companion must follow its parent. Any number of daemons may do this at
  * once. Fails with EEXIST if a part is there that has both more and less than the new one. */

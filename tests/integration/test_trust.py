@@ -143,7 +143,12 @@ def test_a_user_cannot_evict_or_stop_what_is_anothers(host, users):
     module.load_and_check(alice)
 
     mallory.call(evict={"build_id": module.build_id})
-    for request in ({"evict": {"build_id": module.build_id, "shared": True}}, {"stop": {}}):
+    for request in (
+        {"evict": {"build_id": module.build_id, "shared": True}},
+        {"withdraw": {"build_id": module.build_id}},
+        {"load": {"build_id": module.build_id}, "staged": True},
+        {"stop": {}},
+    ):
         with pytest.raises(RefusedError, match="only root and the daemon's own user"):
             mallory.call(**request)
     module.check(module.ask(alice))
