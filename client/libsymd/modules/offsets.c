@@ -38,7 +38,7 @@ static bool is_debug_file(struct elf_file elf, const int *fd)
 int module_set_segments(struct client_module *module, struct bytes headers, struct symd_error *err)
 {
 	size_t count = headers.size / sizeof(Elf64_Phdr);
-	if (count == 0)
+	if (!headers.data || count == 0)
 		return 0;
 	struct symd_segment *segments = arena_calloc(&module->strings, count, sizeof(*segments));
 	if (!segments)

@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 
-#define NODE_WIDTH 32
+#define NODE_WIDTH 64
 
 /* No node is empty. Thin ones are not joined: the height depends only on how much was ever added.
  */
