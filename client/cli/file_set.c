@@ -119,7 +119,8 @@ static int add_file(struct file_set *set, const char *path, int fd, bool in_fold
 	if (!file)
 		return fail_memory(err, "listing files");
 	*file = (struct given_file){.path = arena_string(&set->arena, path, strlen(path)),
-				    .debug_link = ""};
+				    .debug_link = "",
+				    .in_folder = in_folder};
 	if (!file->path || (is_elf && !read_headers(set, &elf, file)))
 		return fail_memory(err, "listing files");
 	if (is_elf && in_folder && elf.header.e_type == ET_REL && !file->build_id.size &&

@@ -20,6 +20,7 @@ struct given_file {
 	enum given_kind kind;
 	struct bytes build_id;  /* may be empty */
 	const char *debug_link; /* may be empty */
+	bool in_folder;         /* and not named itself */
 	bool has_dwarf;
 	bool has_symtab;
 	bool is_done; /* for the caller */

@@ -102,6 +102,8 @@ struct publishing {
 	uint32_t flags;
 	struct file_set set;
 	size_t failure_count;
+	bool used_dwz; /* by some module that was published */
+	bool used_split_dwarf;
 };
 
 static void publishing_clear(struct publishing *p)
@@ -147,6 +149,12 @@ static void note_failure(struct publishing *p, const struct symd_error *err)
 static void explain_lack(const given_array *files, struct symd_error *err)
 {
 	const struct given_file *binary = files->items[0], *debug = NULL;
+	if (binary->kind == GIVEN_DEBUG) {
+		fail(err, ENODATA,
+		     "cannot publish %s: it is a debug file, and no binary that was named %s",
+		     binary->path, binary->build_id.size ? "has its build id" : "links to it");
+		return;
+	}
 	ARRAY_FOREACH(file, files) {
 		if ((*file)->has_dwarf)
 			return;
@@ -169,6 +177,21 @@ static int open_modules(struct publishing *p, const given_array *files,
 		if (i == 0 || files->items[i]->build_id.size)
 			r = cli_open_module(p->cli, files->items[i]->path, 0, &modules[i], err);
 	return r;
+}
+
+static int note_inputs(struct publishing *p, struct symd_module *module, struct symd_error *err)
+{
+	const struct symd_module_info *info;
+	int r = symd_module_describe(module, SYMD_PART_LINES, p->cli->result, &info, err);
+	if (r < 0)
+		return r;
+	for (const struct symd_part_info *const *part = info->parts; *part; part++) {
+		for (const char *const *input = (*part)->inputs; *input; input++) {
+			p->used_dwz |= strcmp(*input, "dwz") == 0;
+			p->used_split_dwarf |= strcmp(*input, "split-dwarf") == 0;
+		}
+	}
+	return 0;
 }
 
 static bool repeats_earlier(struct symd_module *const *modules, size_t index)
@@ -202,6 +225,8 @@ static int publish_module(struct publishing *p, const given_array *files, struct
 		if (r == 0 && !repeats)
 			print_publication(p, modules[i], files->items[i]->path, publication);
 	}
+	if (r == 0 && !p->withdraws)
+		r = note_inputs(p, modules[0], err);
 	if (r == -ENODATA)
 		explain_lack(files, err);
 	for (size_t i = 0; i < files->count; i++)
@@ -235,7 +260,10 @@ static int publish_modules(struct publishing *p, struct symd_error *err)
 	return r;
 }
 
-static int require_module(const struct file_set *set, struct symd_error *err)
+/* Which of several side files were read is not known of a module that was indexed earlier. So they
+ * are reported only if no module has any of their kind. A folder may hold strays beside its
+ * modules. */
+static void report_unused(struct publishing *p)
 {
 	static const char *const kinds[] = {
 		[GIVEN_DWZ] = "a dwz file",
@@ -243,12 +271,20 @@ static int require_module(const struct file_set *set, struct symd_error *err)
 		[GIVEN_DWP] = "a .dwp file",
 		[GIVEN_OBJECT] = "an object with no build id",
 	};
-	ARRAY_FOREACH(file, &set->files)
-		if ((*file)->kind <= GIVEN_DEBUG)
-			return 0;
-	const struct given_file *first = set->files.items[0];
-	return fail(err, ENOEXEC, "%s is %s, and not a module; name the binary that it belongs to",
-		    first->path, kinds[first->kind]);
+	bool has_module = false;
+	ARRAY_FOREACH(file, &p->set.files)
+		has_module |= (*file)->kind <= GIVEN_DEBUG;
+
+	ARRAY_FOREACH(item, &p->set.files) {
+		const struct given_file *file = *item;
+		bool used = file->kind == GIVEN_DWZ ? p->used_dwz : p->used_split_dwarf;
+		if (file->kind <= GIVEN_DEBUG || used ||
+		    (has_module && (file->in_folder || p->withdraws)))
+			continue;
+		console_warn(&p->cli->console, "%s is %s, and of no binary that was named",
+			     file->path, kinds[file->kind]);
+		p->failure_count++;
+	}
 }
 
 static int publish_operands(struct publishing *p, struct symd_error *err)
@@ -257,8 +293,10 @@ static int publish_operands(struct publishing *p, struct symd_error *err)
 		if (file_set_add(&p->set, p->cli->args[i], err) < 0)
 			note_failure(p, err);
 
-	int r = p->set.files.count ? require_module(&p->set, err) : 0;
-	if (r < 0 || (r = publish_modules(p, err)) < 0 || !p->failure_count)
+	int r = publish_modules(p, err);
+	if (r == 0 && !p->failure_count)
+		report_unused(p);
+	if (r < 0 || !p->failure_count)
 		return r;
 	return fail(err, EIO, "%zu not %s", p->failure_count,
 		    p->withdraws ? "withdrawn" : "published: keep the debug files");

@@ -208,12 +208,15 @@ def test_a_folder_with_nothing_to_publish_is_an_error(symctl, tmp_path):
         ("bare", "it has no DWARF"),
         ("stripped bare.debug", "bare.debug has no DWARF"),
         ("stale/unit.dwo", "is a .dwo file"),
+        ("whole stale/unit.dwo", "is a .dwo file"),
+        ("whole bare.debug", "no binary that was named has its build id"),
         ("split stale/unit.dwo", "stale/unit.dwo as the"),
     ],
 )
 def test_a_named_file_that_does_not_help_is_not_called_missing(symctl, files, words):
     script = """
-        gcc -shared unit.c -o bare; strip bare -o stripped; objcopy --only-keep-debug bare bare.debug
+        gcc -g -shared unit.c -o whole; gcc -shared unit.c -o bare; strip bare -o stripped
+        objcopy --only-keep-debug bare bare.debug
         gcc -g -gsplit-dwarf -c unit.c; gcc -shared unit.o -o split; rm unit.dwo
         mkdir stale; cd stale; echo 'long g;' >unit.c; gcc -g -gsplit-dwarf -c unit.c"""
     folder = build(script, {"unit.c": "int f(void) { return 1; }\n"}, tools=["gcc"])
