@@ -7,6 +7,7 @@ import pytest
 
 from support import elf, pprof
 from support.inputs import build
+from support.paths import BUILD
 from support.perf import Synthetic, parse_folded
 from support.stacks import FLAGS, TAIL, core_of, functions, waiting
 from support.web import Replica
@@ -53,6 +54,16 @@ def test_lookups_and_rules_take_the_offsets_of_the_given_file(way):
 
         found = symctl.json_lines("rules", "--offset", *flags, program, *map(hex, offsets(program)))
         assert [rule | {"address": 0} for rule in found] == [r | {"address": 0} for r in rules]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("how", ["mapped", "rpc"])
+def test_each_copy_in_one_client_has_its_own_segments_and_stacks(sandbox, daemon, how, step):
+    programs = copies()[::step]
+    args = [arg for program in programs for arg in (program, *offsets(program)[:2])]
+    lines = [line.split() for line in sandbox.run(BUILD / "tests/copies", how, *args).lines]
+    assert lines[::2] == [[str(s.offset) for s in elf.load_segments(p)] for p in programs]
+    assert lines[1::2] == [["leaf", "registers", "take_route", "cfi"]] * 2
 
 
 def test_one_recording_holds_both_copies(way, tmp_path):
