@@ -4,12 +4,17 @@
 
 #include "base/buffer.h"
 #include "daemon/daemon.h"
+#include "daemon/inheritance.h"
+#include "proto/allowance.h"
 #include "proto/paths.h"
 
 #define EXIT_USAGE 2
 
 /* Threads seldom allocate at once, and each further arena would keep memory of its own. */
 #define MALLOC_ARENA_COUNT 2
+
+/* For a daemon whose starter's limits would fail the next client too. */
+#define CRIPPLED_IDLE_EXIT_MS 500
 
 static int serve(struct config *config, struct symd_error *err)
 {
@@ -61,11 +66,16 @@ int main(int argc, char **argv)
 {
 	fill_standard_streams();
 	mallopt(M_ARENA_MAX, MALLOC_ARENA_COUNT);
+	bool on_demand = getenv(ON_DEMAND_VARIABLE);
+	if (on_demand)
+		inheritance_shed();
 
 	SCOPED(config) config = {0};
 	struct symd_error err;
 	if (config_load(&config, argc, argv, &err) < 0)
 		return report(&err, EXIT_USAGE);
+	if (on_demand && inheritance_is_crippling())
+		config.idle_exit_ms = CRIPPLED_IDLE_EXIT_MS;
 
 	if (config.help)
 		config_print_help(stdout);

@@ -30,7 +30,10 @@ int cli_connect(struct cli *cli, struct symd_error *err)
 	cli->options.binaries = cli->binaries.items;
 	cli->options.progress = show_indexing;
 	cli->options.progress_context = &cli->console;
-	return symd_open(&cli->options, &cli->symd, err);
+	int r = symd_open(&cli->options, &cli->symd, err);
+	if (r == 0 && symd_warning(cli->symd))
+		console_warn(&cli->console, "%s", symd_warning(cli->symd));
+	return r;
 }
 
 static void warn_of_binary(void *console, const struct symd_binary *binary)

@@ -106,6 +106,10 @@ SYMD_API int symd_open(const struct symd_options *options, struct symd **ret,
 		       struct symd_error *err);
 /* Also closes the modules that are still open. Accepts NULL. */
 SYMD_API void symd_close(struct symd *symd);
+/* What the user has asked for that the daemon will not do, with the remedy; or NULL. That is so
+ * when $DEBUGINFOD_URLS names a server that it did not when the daemon was started on demand. This
+ * sends no request, and the text is never freed. */
+SYMD_API const char *symd_warning(const struct symd *symd);
 
 /* ---- Results ---- */
 

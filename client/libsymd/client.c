@@ -76,6 +76,15 @@ int symd_open(const struct symd_options *options, struct symd **ret, struct symd
 	return 0;
 }
 
+const char *symd_warning(const struct symd *symd)
+{
+	if (!symd->connection.greeting.lacks_debuginfod)
+		return NULL;
+	return "DEBUGINFOD_URLS is ignored, since the daemon was started without these servers; "
+	       "run "
+	       "`symctl stop`, and the next command starts one that has them";
+}
+
 void symd_close(struct symd *symd)
 {
 	if (!symd)

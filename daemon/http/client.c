@@ -75,15 +75,20 @@ void http_client_end_exchange(struct http_client *client)
 }
 
 /* evhttp lets a chunk's size line grow without end, so the bytes are counted here too. */
-static void on_input(UNUSED struct evbuffer *input, const struct evbuffer_cb_info *change,
-		     void *context)
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
 	struct http_client *client = context;
-	if (!change->n_added || client->exchange.started_us)
+	if (!change->n_added)
 		return;
+	/* evhttp reads on while it sends a reply, to learn of a close, and keeps all that comes. */
+	if (client->exchange.started_us) {
+		if (evbuffer_get_length(input) > SMALL_REQUEST_BYTES)
+			bufferevent_disable(client->stream, EV_READ);
+		return;
+	}
 	if (!client->received)
 		http_client_start_clock(client);
-	client->received += change->n_added;
+	client->received = MAX(client->received + change->n_added, evbuffer_get_length(input));
 	user_set_queued(client->user, &client->charged, client->received);
 
 	uint64_t most = 2 * client->server->globals->config->http_body + SMALL_REQUEST_BYTES;

@@ -60,7 +60,7 @@ static void send_reply(struct http_client *client, int status, const char *media
 	metrics_count(&client->server->metrics, x->route, status,
 		      monotonic_ns() / 1000 - x->started_us);
 	user_set_queued(client->user, &client->charged,
-			body.size + (x->request ? x->request->arena.allocated : 0));
+			(lasting ? 0 : body.size) + (x->request ? request_size(x->request) : 0));
 	http_client_start_clock(client);
 	evhttp_request_set_on_complete_cb(x->incoming, on_sent, client);
 	evhttp_send_reply(MOVE(x->incoming), status, NULL, NULL);
@@ -92,9 +92,25 @@ void reply_with_error(struct http_client *client, const struct symd_error *err)
 	send_encoded(client, err->code, &encoded, false);
 }
 
+/* Admission could only guess the size of a reply. One that is past the budget by itself would never
+ * find room, so it may go when little else is queued. */
+static bool has_room_for(const struct http_client *client, size_t size)
+{
+	uint64_t budget = client->user->users->limits[RESOURCE_QUEUED_BYTES];
+	uint64_t others = client->user->used[RESOURCE_QUEUED_BYTES] - client->charged;
+	return size <= client->charged || others + size <= budget || others <= budget / 16;
+}
+
 void reply_deliver(struct request *request)
 {
 	struct http_client *client = request->context;
 	client->exchange.is_started = false;
+	if (!has_room_for(client, request_size(request)))
+		request_shrink(request);
+	if (!has_room_for(client, request_size(request))) {
+		struct symd_error err;
+		error_set(&err, EBUSY, "too many bytes are queued; see --user-bytes");
+		request_replace_reply(request, &err);
+	}
 	send_encoded(client, request->error_code, &request->output, true);
 }

@@ -43,7 +43,6 @@ static void release_inputs(struct request *request)
 		client_file_unref(request->files[--request->file_count]);
 	while (request->view_count && !request->reply.fd_count)
 		view_close(&request->views[--request->view_count]);
-	workspace_give_back(&request->dispatcher->workspaces, MOVE(request->workspace));
 }
 
 static void destroy(struct request *request)
@@ -60,7 +59,11 @@ void request_free(struct request *request)
 	request->reply.fd_count = 0;
 	release_inputs(request);
 	user_charge(request->user, RESOURCE_REQUESTS, -1);
-	if (dispatcher->spare_count == MAX_SPARE) {
+	/* Memory is kept for speed, and not by a user who is short of it. */
+	const struct user *user = request->user;
+	uint64_t wanted = user->used[RESOURCE_QUEUED_BYTES] + request_size(request);
+	if (dispatcher->spare_count == MAX_SPARE || request->abandoned ||
+	    wanted > user->users->limits[RESOURCE_QUEUED_BYTES] / 2) {
 		destroy(request);
 		return;
 	}
@@ -70,8 +73,27 @@ void request_free(struct request *request)
 
 void request_shrink(struct request *request)
 {
-	if (!request->view_count)
+	if (!request->view_count) {
+		request->message = NULL;
 		arena_clear(&request->arena);
+	}
+
+	/* A copy leaves a hole that the next reply fits, as shrinking in place would not. */
+	struct buffer *output = &request->output;
+	bool is_roomy = output->capacity - output->size > output->size / 8;
+	uint8_t *data = is_roomy ? malloc(output->size + 1) : NULL;
+	if (!data)
+		return;
+	if (output->size)
+		memcpy(data, output->data, output->size);
+	free(output->data);
+	output->data = data;
+	output->capacity = output->size + 1;
+}
+
+size_t request_size(const struct request *request)
+{
+	return sizeof(*request) + request->arena.allocated + request->output.capacity;
 }
 
 void request_abandon(struct request *request)
@@ -148,10 +170,15 @@ static void answer(struct task *task)
 {
 	struct request *request = CONTAINER_OF(task, struct request, task);
 	struct symd_error err;
-	if (request->abandoned)
+	if (request->abandoned) {
 		request->error_code = ECANCELED;
-	else if (compose_reply(request, &err) < 0)
+		return;
+	}
+	struct workspaces *workspaces = &request->dispatcher->workspaces;
+	request->workspace = workspace_borrow(workspaces, request->pool != POOL_NONE);
+	if (compose_reply(request, &err) < 0)
 		request_replace_reply(request, &err);
+	workspace_give_back(workspaces, MOVE(request->workspace));
 }
 
 static void conclude(struct task *task)
@@ -167,8 +194,6 @@ static void conclude(struct task *task)
 static void dispatch(struct request *request)
 {
 	event_clear(&request->deadline);
-	request->workspace =
-		workspace_borrow(&request->dispatcher->workspaces, request->pool != POOL_NONE);
 	/* Workers are shared out among connections, and the other pools among users. */
 	uint64_t owner =
 		request->pool == POOL_WORKERS ? (uintptr_t)request->context : request->user->uid;
@@ -340,6 +365,7 @@ void dispatcher_expire(struct dispatcher *dispatcher)
 int dispatcher_init(struct dispatcher *dispatcher, struct symd_error *err)
 {
 	TAILQ_INIT(&dispatcher->parked);
+	pthread_mutex_init(&dispatcher->workspaces.mutex, NULL);
 	dispatcher->wake = evtimer_new(dispatcher->loop->base, on_wake, dispatcher);
 	return dispatcher->wake ? 0 : fail_memory(err, "starting");
 }

@@ -135,6 +135,9 @@ void request_replace_reply(struct request *request, const struct symd_error *err
 /* For one that was delivered, and whose output must wait: frees what else it can. */
 void request_shrink(struct request *request);
 
+/* The memory that it holds. */
+size_t request_size(const struct request *request);
+
 /* Each leads to one delivery, unless the request is abandoned first. `handler` may be NULL. */
 void request_start(struct request *request, const struct handler *handler);
 void request_refuse(struct request *request, const struct symd_error *err);

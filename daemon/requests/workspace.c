@@ -10,11 +10,20 @@ static void workspace_free(struct workspace *workspace)
 	free(workspace);
 }
 
+static struct workspace *take_spare(struct workspaces *workspaces, bool large)
+{
+	pthread_mutex_lock(&workspaces->mutex);
+	size_t *count = &workspaces->spare_counts[large];
+	struct workspace *workspace = *count ? workspaces->spare[large][--*count] : NULL;
+	pthread_mutex_unlock(&workspaces->mutex);
+	return workspace;
+}
+
 struct workspace *workspace_borrow(struct workspaces *workspaces, bool large)
 {
-	if (workspaces->spare_counts[large])
-		return workspaces->spare[large][--workspaces->spare_counts[large]];
-	struct workspace *workspace = calloc(1, sizeof(*workspace));
+	struct workspace *workspace = take_spare(workspaces, large);
+	if (!workspace)
+		workspace = calloc(1, sizeof(*workspace));
 	if (workspace)
 		workspace->large = large;
 	return workspace;
@@ -24,26 +33,28 @@ void workspace_give_back(struct workspaces *workspaces, struct workspace *worksp
 {
 	if (!workspace)
 		return;
-	size_t *count = &workspaces->spare_counts[workspace->large];
-	if (*count == MAX_SPARE) {
-		workspace_free(workspace);
-		return;
-	}
-
 	for (size_t i = 0; i < WORKSPACE_COLUMN_COUNT; i++) {
 		workspace->columns[i].size = 0;
 		workspace->columns[i].failed = false;
 	}
 	interner_reset(&workspace->strings);
 	int_map_reset(&workspace->string_offsets);
-	workspaces->spare[workspace->large][(*count)++] = workspace;
+
+	pthread_mutex_lock(&workspaces->mutex);
+	size_t *count = &workspaces->spare_counts[workspace->large];
+	struct workspace **spare = workspaces->spare[workspace->large];
+	if (*count < MAX_SPARE)
+		spare[(*count)++] = MOVE(workspace);
+	pthread_mutex_unlock(&workspaces->mutex);
+	if (workspace)
+		workspace_free(workspace);
 }
 
 void workspaces_clear(struct workspaces *workspaces)
 {
 	for (size_t large = 0; large < COUNT_OF(workspaces->spare); large++)
-		while (workspaces->spare_counts[large])
-			workspace_free(workspace_borrow(workspaces, large));
+		for (struct workspace *spare; (spare = take_spare(workspaces, large));)
+			workspace_free(spare);
 }
 
 uint32_t workspace_add_string(struct workspace *workspace, const char *text)

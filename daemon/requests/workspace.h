@@ -1,6 +1,8 @@
 /* Memory for composing one reply. It is reused, so that similar requests allocate nothing. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/hash.h"
 #include "base/intern.h"
 #include "index/symbolize.h"
@@ -19,8 +21,10 @@ struct workspace {
 };
 
 /* Emptying one takes time in proportion to the largest reply that it has seen, so small replies
- * have their own. Zero is empty. */
+ * have their own. For any thread: one is borrowed only while a reply is being composed, so there
+ * are no more of them than threads that compose. */
 struct workspaces {
+	pthread_mutex_t mutex;
 	struct workspace *spare[2][MAX_SPARE];
 	size_t spare_counts[2];
 };

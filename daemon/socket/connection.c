@@ -104,7 +104,7 @@ static void deliver(struct request *request)
 	struct socket_connection *c = request->context;
 	TAILQ_REMOVE(&c->working, request, transport_link);
 	outbox_add(&c->outbox, request);
-	charge_request(c, request, request->output.size + request->arena.allocated, 0);
+	charge_request(c, request, request_size(request), 0);
 	if (request->output.size == 0)
 		c->phase = PHASE_DROPPED;
 	if (!c->serving)
@@ -261,22 +261,25 @@ static void send_replies(struct socket_connection *c)
 		c->phase = PHASE_DROPPED;
 }
 
-/* A user past the budget loses the connection that holds most. */
-static void enforce_byte_budget(struct connections *connections, struct user *user)
+/* Returns false if no connection of the user holds anything. */
+static bool drop_largest(struct connections *connections, struct user *user)
 {
 	struct globals *globals = connections->dispatcher->globals;
 	struct socket_connection *c, *largest = NULL;
 	LIST_FOREACH(c, &connections->list, link)
 		if (c->user == user && (!largest || c->charged > largest->charged))
 			largest = c;
-	if (!largest)
-		return;
+	if (!largest || !largest->charged)
+		return false;
 
 	log_line(&globals->logger, LOG_WARNING,
 		 "dropped a connection of uid %u that had %zu bytes queued; see --user-bytes",
 		 user->uid, largest->charged);
 	counter_add(globals, COUNTER_CONNECTIONS_DROPPED, 1);
+	/* Its turn comes only after all the others have had theirs, and have queued more. */
+	outbox_clear(&largest->outbox);
 	drop_later(largest);
+	return true;
 }
 
 static void await_events(struct socket_connection *c, bool needs_input, bool needs_turn)
@@ -367,8 +370,9 @@ static void serve(struct socket_connection *c)
 	await_events(c, wait_for == WAIT_FOR_INPUT, wait_for == WAIT_FOR_TURN);
 	user_set_queued(c->user, &c->charged,
 			done ? 0 : c->inbox.bytes.capacity + c->request_bytes);
-	if (user_exceeds(c->user, RESOURCE_QUEUED_BYTES))
-		enforce_byte_budget(c->connections, c->user);
+	while (user_exceeds(c->user, RESOURCE_QUEUED_BYTES) &&
+	       drop_largest(c->connections, c->user))
+		continue;
 }
 
 static void on_readable(UNUSED int fd, UNUSED short what, void *context)

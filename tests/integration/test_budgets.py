@@ -3,12 +3,15 @@
 import errno
 import mmap
 import os
+import re
+import socket
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 from support.faults import Saboteur, children, descriptor_count, disk_use, jobs_held_up, with_mounts
+from support.paths import SANITIZE
 from support.samples import sample
 from support.sandbox import wait_until
 from support.wire import Connection, RefusedError, answers, frame, pb
@@ -197,6 +200,49 @@ def test_a_user_past_the_byte_budget_loses_the_fattest_connection(sandbox):
         wait_until(lambda: wire.counters()["connections_dropped_total"] == 1, "the drop")
         module.check(module.ask(wire))
     assert "--user-bytes" in daemon.log
+
+
+def peak_bytes(daemon):
+    status = Path(f"/proc/{daemon.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
+
+
+@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer keeps freed memory")
+@pytest.mark.parametrize("count", [400, 4000])
+def test_many_clients_that_never_read_keep_the_daemon_near_its_budget(sandbox, count):
+    budget = 16 << 20
+    daemon = sandbox.start_daemon("--user-bytes", budget, "--threads", 1)
+    module = sample()
+    data = frame(pb.Request(id=1, symbolize=module.request(count)).SerializeToString()) * 64
+    with ExitStack() as stack:
+        wire, *crowd = (stack.enter_context(Connection(sandbox.socket)) for _ in range(101))
+        module.load_and_check(wire)
+        before = peak_bytes(daemon)
+        sent = dict.fromkeys(crowd, 0)
+
+        def send_more():
+            for client in crowd:
+                client.socket.setblocking(False)
+                with suppress(BlockingIOError, ConnectionError):
+                    sent[client] += client.socket.send(data[sent[client] % len(data) :])
+            return wire.counters()["connections_dropped_total"] >= 50
+
+        wait_until(send_more, "half of them to be dropped")
+        assert peak_bytes(daemon) - before < budget * 3 // 2
+
+
+def connect_over_http(daemon):
+    port = int(re.search(r"http://127.0.0.1:(\d+)", daemon.log)[1])
+    return socket.create_connection(("127.0.0.1", port))
+
+
+def test_an_http_client_that_never_reads_is_not_read_either(sandbox):
+    daemon = sandbox.start_daemon("--http", "127.0.0.1:0")
+    wait_until(lambda: "http://" in daemon.log, "the port")
+    with connect_over_http(daemon) as deaf:
+        deaf.settimeout(1)
+        with pytest.raises((TimeoutError, ConnectionError)):
+            deaf.sendall(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * (3 << 20))
 
 
 def test_a_long_job_holds_up_no_quick_one(sandbox):

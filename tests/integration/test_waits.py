@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import termios
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,7 @@ from threading import Event
 import pytest
 
 from support.faults import INDEXER, Saboteur, children, jobs_held_up, symd_with_indexer
-from support.paths import SYMD
+from support.paths import BUILD, SANITIZE, SYMD
 from support.samples import sample
 from support.sandbox import is_listening, wait_until
 from support.wire import Connection, RefusedError, answers, pb
@@ -58,6 +59,29 @@ def test_a_stopped_daemon_holds_up_another_only_until_the_job_timeout(sandbox):
             os.kill(stopped.pid, signal.SIGCONT)
             os.kill(indexer, signal.SIGCONT)
         module.check(answers([module.address], first.receive().symbolize)[0])
+
+
+# A profiler's timer interrupts each wait of libsymd many times.
+INTERRUPTED_CLIENT = """
+import ctypes, signal, struct, sys
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+options = struct.pack("NII", struct.calcsize("NII"), 0, 1)  # size, flags, timeout_ms
+code = ctypes.CDLL(sys.argv[1]).symd_open(options, ctypes.byref(ctypes.c_void_p()), None)
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(-code)
+"""
+
+
+@pytest.mark.skipif(bool(SANITIZE), reason="Python cannot load a sanitized library")
+def test_signals_do_not_prolong_the_wait_for_a_stopped_daemon(sandbox, daemon):
+    library = BUILD / "lib/libsymd.so.1"
+    os.kill(daemon.pid, signal.SIGSTOP)
+    try:
+        output = sandbox.run(sys.executable, "-c", INTERRUPTED_CLIENT, library, timeout_s=60)
+    finally:
+        os.kill(daemon.pid, signal.SIGCONT)
+    assert int(output.stdout) == errno.ETIMEDOUT
 
 
 def test_an_eviction_spares_the_request_that_waits_for_a_build(sandbox, wire):

@@ -20,7 +20,7 @@ struct client_call {
 	Symd__Request request;         /* its id and fd_count are filled in */
 	const struct fd_list *offered; /* or NULL */
 	struct fd_list *received;      /* NULL if the reply brings no descriptors */
-	bool may_take_long;            /* the daemon bounds its time, and silence is no failure */
+	bool may_take_long;            /* silence is no failure while the daemon answers others */
 	const Symd__Reply *reply;      /* has the body that belongs to the request's */
 };
 

@@ -6,12 +6,16 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "index/format.h"
 #include "libsymd/transport/server.h"
 #include "proto/paths.h"
 
 /* A daemon that is leaving, and one that was killed, each cost a try. */
 #define MAX_TRIES 5
+/* Two clients that are each allowed more in some respect must not take turns for ever. */
+#define MAX_REPLACEMENTS 3
+#define CONNECT_PAUSE_US 10000
 #define PATIENCE_MS 60000
 /* For a caller that has set a timeout of its own. */
 #define GRACE_MS 10000
@@ -52,10 +56,24 @@ static int check_peer(int fd, const char *path, struct symd_error *err)
 /* A program that has closed a standard stream would otherwise print into our socket. */
 static int new_socket(void)
 {
-	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || fd > STDERR_FILENO)
 		return MOVE_FD(fd);
 	return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
+/* A full backlog gives EAGAIN, and nothing tells when it has room again. */
+static int connect_within(int fd, const struct sockaddr_un *address, uint32_t wait_ms)
+{
+	uint64_t deadline_ms = monotonic_ms() + wait_ms;
+	while (connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0) {
+		if (errno != EAGAIN)
+			return -errno;
+		if (monotonic_ms() >= deadline_ms)
+			return -ETIMEDOUT;
+		usleep(CONNECT_PAUSE_US);
+	}
+	return 0;
 }
 
 static int connect_to(struct connection *connection, const char *path, struct symd_error *err)
@@ -65,18 +83,16 @@ static int connect_to(struct connection *connection, const char *path, struct sy
 	if (r < 0)
 		return r;
 
-	struct timeval patience = {.tv_sec = connection->patience_ms / 1000};
 	struct stat st;
 	AUTO_CLOSE int fd = new_socket();
-	if (fd < 0 || fstat(fd, &st) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
+	if (fd < 0 || fstat(fd, &st) < 0)
 		return fail_errno(err, "cannot make a socket");
 
-	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
-		return errno == ENOENT || errno == ECONNREFUSED
-			       ? fail(err, ECONNREFUSED, "no daemon is listening at %s", path)
-			       : fail_errno(err, "cannot connect to %s", path);
+	r = connect_within(fd, &address, connection->patience_ms);
+	if (r == -ENOENT || r == -ECONNREFUSED)
+		return fail(err, ECONNREFUSED, "no daemon is listening at %s", path);
+	if (r < 0)
+		return fail(err, -r, "cannot connect to %s: %s", path, strerrordesc_np(-r));
 	if ((r = check_peer(fd, path, err)) < 0)
 		return r;
 
@@ -111,6 +127,27 @@ static size_t within(uint32_t stated, size_t ours)
 	return stated ? MIN(stated, ours) : ours;
 }
 
+static bool has_word(struct bytes text, struct bytes word)
+{
+	for (size_t start = 0, end; start < text.size; start = end + 1) {
+		for (end = start; end < text.size && text.data[end] != ' ';)
+			end++;
+		if (bytes_equal(bytes_of(text.data + start, end - start), word))
+			return true;
+	}
+	return false;
+}
+
+static bool lacks_any_url(struct bytes theirs, const char *ours)
+{
+	for (size_t length; ours && *(ours += strspn(ours, " ")); ours += length) {
+		length = strcspn(ours, " ");
+		if (!has_word(theirs, bytes_of(ours, length)))
+			return true;
+	}
+	return false;
+}
+
 static int greet(struct connection *connection, struct symd_error *err)
 {
 	Symd__HelloRequest hello = SYMD__HELLO_REQUEST__INIT;
@@ -136,16 +173,56 @@ static int greet(struct connection *connection, struct symd_error *err)
 		.max_modules = within(reply->max_modules, MAX_MODULES),
 		.max_files = within(reply->max_files, MAX_FILES),
 	};
+	const Symd__OnDemand *kept = reply->on_demand;
+	if (kept && connection->may_start && !connection->server) {
+		connection->greeting.is_restricted = starter_can_do_better(
+			&connection->starter, kept->allowances, kept->n_allowances);
+		connection->greeting.lacks_debuginfod = lacks_any_url(
+			bytes_from_wire(kept->debuginfod_urls), secure_getenv("DEBUGINFOD_URLS"));
+	}
 	return 0;
+}
+
+/* The daemon gives up its socket before it replies, and still answers the requests that it has. */
+static int ask_to_stop(struct connection *connection, struct symd_error *err)
+{
+	SCOPED(arena) arena = {0};
+	Symd__StopRequest stop = SYMD__STOP_REQUEST__INIT;
+	struct client_call call = CALL(STOP, .stop = &stop);
+	int r = exchange(connection, &call, 1, &arena, &(bool){0}, err);
+	return r == -ECONNRESET ? 0 : r;
 }
 
 static int ensure_connected(struct connection *connection, struct symd_error *err)
 {
 	if (connection->fd >= 0 && connection->owner == getpid())
 		return 0;
-	disconnect(connection);
-	int r = connect_or_start(connection, err);
-	return r < 0 ? r : greet(connection, err);
+	for (;; connection->replacement_count++) {
+		disconnect(connection);
+		int r = connect_or_start(connection, err);
+		if (r < 0 || (r = greet(connection, err)) < 0)
+			return r;
+		if (!connection->greeting.is_restricted ||
+		    connection->replacement_count == MAX_REPLACEMENTS)
+			return 0;
+		if ((r = ask_to_stop(connection, err)) < 0)
+			return r;
+	}
+}
+
+bool connection_is_alive(const struct connection *connection)
+{
+	SCOPED(connection) probe = {
+		.patience_ms = connection->patience_ms,
+		.fd = -1,
+		.greeting = {.max_request_bytes = MAX_REQUEST_BYTES},
+		.next_id = 1,
+	};
+	int r = connect_to(&probe, connection->path, NULL);
+	if (r == 0)
+		r = greet(&probe, NULL);
+	/* One that refuses is alive, and one that is leaving ends the first connection too. */
+	return r != -ETIMEDOUT;
 }
 
 int connection_call(struct connection *connection, struct client_call *calls, size_t count,
@@ -231,13 +308,11 @@ int connection_stop_daemon(struct connection *connection, struct symd_error *err
 	/* The peer is another process under socket activation, and hidden in a container. */
 	bool is_daemon = (uint32_t)peer.pid == call.reply->status->pid;
 	AUTO_CLOSE int process = is_daemon ? pidfd_open(peer.pid, 0) : -1;
-	Symd__StopRequest stop = SYMD__STOP_REQUEST__INIT;
-	call = CALL(STOP, .stop = &stop);
-	r = exchange(connection, &call, 1, &arena, &(bool){0}, err);
-	struct pollfd end = {process >= 0 ? process : connection->fd, POLLIN, 0};
-	if (r == 0 || r == -ECONNRESET)
-		TEMP_FAILURE_RETRY(poll(&end, 1, PATIENCE_MS));
+	r = ask_to_stop(connection, err);
+	if (r == 0 &&
+	    wait_for_events(process >= 0 ? process : connection->fd, POLLIN, PATIENCE_MS) < 0)
+		r = fail(err, ETIMEDOUT, "the daemon at %s does not end", connection->path);
 	disconnect(connection);
 	starter_reap(&connection->starter);
-	return r == -ECONNRESET ? 0 : r;
+	return r;
 }

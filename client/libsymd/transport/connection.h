@@ -15,6 +15,8 @@ struct greeting {
 	size_t max_batch;
 	size_t max_modules;
 	size_t max_files;
+	bool is_restricted;    /* by its starter's limits, and we could start a better one */
+	bool lacks_debuginfod; /* its starter did not name all the servers that we do */
 };
 
 struct connection {
@@ -22,7 +24,8 @@ struct connection {
 	struct starter starter;
 	char *service_path; /* a socket to try before the starter's, or NULL */
 	bool may_start;
-	uint32_t patience_ms; /* how long the daemon may stay silent */
+	unsigned replacement_count; /* of restricted daemons */
+	uint32_t patience_ms;       /* how long the daemon may stay silent */
 
 	int fd;           /* -1 when there is none */
 	const char *path; /* of the socket that was last connected to */
@@ -48,10 +51,16 @@ void connection_clear(struct connection *connection);
 int connection_call(struct connection *connection, struct client_call *calls, size_t count,
 		    struct arena *arena, struct symd_error *err);
 
+/* Whether the daemon answers on a second connection, however busy the first one is. */
+bool connection_is_alive(const struct connection *connection);
+
 /* Asks the daemon to end, and waits until it has. */
 int connection_stop_daemon(struct connection *connection, struct symd_error *err);
 
 /* ---- exchange.c, for connection.c ---- */
+
+/* Waits up to `wait_ms` in all, however many signals come. Fails with -EAGAIN after that. */
+int wait_for_events(int fd, short events, uint32_t wait_ms);
 
 /* Like connection_call(), for those calls that have no reply yet, on the socket as it is. Fails
  * with ECONNRESET if that is lost. Sets `ret_in_step` if it can be used again after a failure. */

@@ -1,7 +1,7 @@
 /* Moves requests and replies over a socket that is connected. */
-#include <fcntl.h>
 #include <poll.h>
 
+#include "base/io.h"
 #include "libsymd/transport/connection.h"
 
 /* Enough to keep the daemon's workers busy while replies are being read. */
@@ -61,7 +61,7 @@ static int write_requests(struct pipeline *p, struct symd_error *err)
 			sender->sent ? NULL : p->calls[p->packed - 1].offered;
 		r = sender_send(sender, p->connection->fd, offered ? offered->fds : NULL,
 				offered ? offered->count : 0);
-		if (r == -EAGAIN && p->count > 1)
+		if (r == -EAGAIN)
 			return 0;
 		if (r < 0)
 			return transfer_failure(p->connection, r, err);
@@ -97,15 +97,18 @@ static int take_reply(struct pipeline *p, struct bytes frame, struct symd_error 
 	return r;
 }
 
-/* The daemon stops reading from a client that does not read, so wait for either direction. */
-static ssize_t wait_for_socket(const struct connection *connection)
+int wait_for_events(int fd, short events, uint32_t wait_ms)
 {
-	short events = sender_is_busy(&connection->sender) ? POLLIN | POLLOUT : POLLIN;
-	struct pollfd waiting = {connection->fd, events, 0};
-	int ready = poll(&waiting, 1, (int)connection->patience_ms);
-	if (ready < 0 && errno != EINTR)
-		return -errno;
-	return ready == 0 ? -EAGAIN : 1;
+	uint64_t deadline_ms = monotonic_ms() + wait_ms;
+	for (uint64_t now_ms; (now_ms = monotonic_ms()) < deadline_ms;) {
+		int ready = poll(&(struct pollfd){fd, events, 0}, 1, (int)(deadline_ms - now_ms));
+		if (ready > 0)
+			return 0;
+		if (ready < 0 && errno != EINTR)
+			return -errno;
+	}
+	/* This process may itself have been stopped meanwhile. */
+	return poll(&(struct pollfd){fd, events, 0}, 1, 0) > 0 ? 0 : -EAGAIN;
 }
 
 static bool is_readable(void *context)
@@ -114,21 +117,35 @@ static bool is_readable(void *context)
 	return poll(&(struct pollfd){connection->fd, POLLIN, 0}, 1, 0) > 0;
 }
 
+/* The daemon stops reading from a client that does not read, so wait for either direction. */
+static int wait_for_socket(struct pipeline *p)
+{
+	struct connection *connection = p->connection;
+	bool is_sending = sender_is_busy(&connection->sender);
+	if (p->count == 1 && !is_sending &&
+	    spin_until(&connection->spinner, is_readable, connection))
+		return 0;
+	int r;
+	do
+		r = wait_for_events(connection->fd, is_sending ? POLLIN | POLLOUT : POLLIN,
+				    connection->patience_ms);
+	while (r == -EAGAIN && p->calls->may_take_long && connection_is_alive(connection));
+	return r;
+}
+
 static int read_replies(struct pipeline *p, struct symd_error *err)
 {
 	struct connection *connection = p->connection;
-	if (p->count == 1)
-		spin_until(&connection->spinner, is_readable, connection);
+	int r = wait_for_socket(p);
+	if (r < 0)
+		return transfer_failure(connection, r, err);
 	ssize_t got = inbox_receive(&connection->inbox, connection->fd);
-	if (got == -EAGAIN && p->count > 1)
-		got = wait_for_socket(connection);
-	if (got == -EAGAIN && p->calls->may_take_long)
+	if (got == -EAGAIN)
 		return 0;
 	if (got <= 0)
 		return transfer_failure(connection, got, err);
 
 	struct bytes frame;
-	int r;
 	while ((r = inbox_take_frame(&connection->inbox, MAX_REPLY_BYTES, &frame, err)) > 0)
 		if ((r = take_reply(p, frame, err)) < 0)
 			break;
@@ -148,15 +165,10 @@ int exchange(struct connection *connection, struct client_call *calls, size_t co
 	connection->next_id += count;
 	sender_cancel(&connection->sender);
 
-	/* A single call blocks, which spares it these system calls. */
-	if (count > 1)
-		fcntl(connection->fd, F_SETFL, O_NONBLOCK);
 	int r;
 	while ((r = write_requests(&p, err)) == 0 && p.in_flight)
 		if ((r = read_replies(&p, err)) < 0)
 			break;
-	if (count > 1)
-		fcntl(connection->fd, F_SETFL, 0);
 
 	*ret_in_step = r == 0 || (p.refused && p.in_flight == 1);
 	return r;

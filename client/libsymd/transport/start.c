@@ -12,6 +12,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "proto/allowance.h"
 #include "proto/paths.h"
 
 #define IDLE_EXIT_SECONDS "600"
@@ -124,8 +125,9 @@ static int find_daemon(char **ret, struct symd_error *err)
 	return *ret ? 0 : fail_errno(err, "cannot start %s", path);
 }
 
-static void pick_environment(char *picked[COUNT_OF(inherited_variables) + 1])
+static void pick_environment(char *picked[COUNT_OF(inherited_variables) + 2])
 {
+	*picked++ = (char *)ON_DEMAND_VARIABLE "=1";
 	for (size_t i = 0; i < COUNT_OF(inherited_variables); i++)
 		for (char **entry = environ; entry && *entry; entry++)
 			if (starts_with(*entry, inherited_variables[i])) {
@@ -157,7 +159,7 @@ static int spawn(struct starter *starter)
 	const char *argv[] = {
 		starter->daemon_path, "--socket",    starter->socket_path, "--cache-dir",
 		starter->cache_dir,   "--idle-exit", IDLE_EXIT_SECONDS,    NULL};
-	char *environment[COUNT_OF(inherited_variables) + 1];
+	char *environment[COUNT_OF(inherited_variables) + 2];
 	pick_environment(environment);
 
 	posix_spawnattr_t attributes;
@@ -173,7 +175,7 @@ static int spawn(struct starter *starter)
 	return code;
 }
 
-static int start(struct starter *starter, struct symd_error *err)
+static int prepare_start(struct starter *starter, struct symd_error *err)
 {
 	int r = starter_check(starter, err);
 	if (r < 0)
@@ -182,7 +184,23 @@ static int start(struct starter *starter, struct symd_error *err)
 		return fail(err, EPERM,
 			    "no daemon is listening at %s, and a set-id program does not start one",
 			    starter->socket_path);
-	if (!starter->daemon_path && (r = find_daemon(&starter->daemon_path, err)) < 0)
+	return starter->daemon_path ? 0 : find_daemon(&starter->daemon_path, err);
+}
+
+bool starter_can_do_better(struct starter *starter, const uint64_t *allowances, size_t count)
+{
+	uint64_t ours[ALLOWANCE_COUNT];
+	allowances_measure(ours);
+	for (size_t i = 0; i < MIN(count, ALLOWANCE_COUNT); i++)
+		if (ours[i] > allowances[i])
+			return prepare_start(starter, NULL) == 0;
+	return false;
+}
+
+static int start(struct starter *starter, struct symd_error *err)
+{
+	int r = prepare_start(starter, err);
+	if (r < 0)
 		return r;
 	int code = spawn(starter);
 	if (code)

@@ -22,6 +22,9 @@ int starter_init(struct starter *starter, const struct symd_options *options,
 int starter_check(const struct starter *starter, struct symd_error *err);
 void starter_clear(struct starter *starter);
 
+/* Whether a daemon of ours would be allowed more, in any respect, than one with `allowances`. */
+bool starter_can_do_better(struct starter *starter, const uint64_t *allowances, size_t count);
+
 /* One effort to get a daemon listening. It starts as zero. */
 struct start_attempt {
 	uint64_t deadline_ms;

@@ -1,4 +1,5 @@
 #include "daemon/requests/request.h"
+#include "proto/allowance.h"
 
 static int prepare(struct request *request, struct symd_error *err)
 {
@@ -16,7 +17,18 @@ static int prepare(struct request *request, struct symd_error *err)
 	return 0;
 }
 
-static int answer(struct request *request, UNUSED struct symd_error *err)
+static int describe_inheritance(struct request *request, struct symd_error *err)
+{
+	Symd__OnDemand *kept = message_new(&request->arena, &symd__on_demand__descriptor);
+	if (!kept || !ADD_COLUMN(&request->arena, kept, allowances, ALLOWANCE_COUNT))
+		return fail_reply_memory(err);
+	allowances_measure(kept->allowances);
+	kept->debuginfod_urls = text_to_wire(getenv("DEBUGINFOD_URLS"));
+	request->reply.hello->on_demand = kept;
+	return 0;
+}
+
+static int answer(struct request *request, struct symd_error *err)
 {
 	Symd__HelloReply *reply = request->reply.hello;
 	reply->version = PROTOCOL_VERSION;
@@ -27,7 +39,8 @@ static int answer(struct request *request, UNUSED struct symd_error *err)
 	reply->max_modules =
 		(uint32_t)MIN(MAX_MODULES, request->user->users->limits[RESOURCE_MODULES]);
 	reply->max_files = MAX_FILES;
-	return 0;
+	bool tells = getenv(ON_DEMAND_VARIABLE) && user_is_administrator(request->user);
+	return tells ? describe_inheritance(request, err) : 0;
 }
 
 static int write_json(struct request *request, struct buffer *out, struct symd_error *err)
