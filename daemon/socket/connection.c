@@ -15,6 +15,9 @@
 #define MAX_FRAMES_A_TURN MAX_IN_FLIGHT
 #define MAX_DECODED_ON_LOOP (256 * KIB)
 #define MAX_SMALL_FRAME (4 * KIB)
+/* Once workers have this many of a user's requests, all but the smallest frames count as large. */
+#define LONG_BACKLOG (2 * MAX_IN_FLIGHT)
+#define MAX_SMALL_FRAME_IN_BACKLOG 256
 #define MAX_IDLE_INBOX (16 * KIB)
 
 enum phase {
@@ -333,7 +336,10 @@ static enum wait_for take_requests(struct socket_connection *c)
 	bool has_read_more = false;
 	for (size_t taken = 0; takes_requests(c); taken++) {
 		size_t size = inbox_next_frame_size(&c->inbox);
-		bool is_large = size > MAX_SMALL_FRAME && size <= MAX_REQUEST_BYTES;
+		bool in_backlog = c->user->used[RESOURCE_BATCHES] >= LONG_BACKLOG;
+		bool is_large =
+			size > (in_backlog ? MAX_SMALL_FRAME_IN_BACKLOG : MAX_SMALL_FRAME) &&
+			size <= MAX_REQUEST_BYTES;
 		if (taken == MAX_FRAMES_A_TURN)
 			return WAIT_FOR_TURN;
 		if (is_large && !throttle_admit(c->user, &c->ticket))
