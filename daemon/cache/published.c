@@ -7,6 +7,7 @@
 
 /* The folder's lock makes one name enough, and the next writer clears away what a crash left. */
 #define DRAFT_NAME ".draft"
+#define LOCK_POLL_MS 5
 
 static void published_module_path(const struct config *config, struct bytes build_id,
 				  struct buffer *out)
@@ -158,11 +159,22 @@ static int sync_folders(int folder)
 	return 0;
 }
 
-/* Returns a descriptor, or -1. */
-static int lock_folder(const char *path)
+/* Returns a descriptor. The holder may be a stopped daemon, so the wait ends at --job-timeout. */
+static int lock_folder(const struct globals *globals, const char *path, struct symd_error *err)
 {
+	uint64_t deadline_ms = monotonic_ms() + globals->config->job_timeout_ms;
 	AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return folder < 0 || flock(folder, LOCK_EX) < 0 ? -1 : MOVE_FD(folder);
+	while (folder < 0 || flock(folder, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK)
+			return fail_errno(err, "cannot write to %s", path);
+		if (monotonic_ms() >= deadline_ms)
+			return fail(err, ETIMEDOUT,
+				    "%s is locked past --job-timeout, perhaps by a stopped daemon",
+				    path);
+		if (wait_unless_stopping(globals, -1, LOCK_POLL_MS, err) < 0)
+			return -ECANCELED;
+	}
+	return MOVE_FD(folder);
 }
 
 int published_store(struct globals *globals, struct stored_part *const *parts, size_t count,
@@ -174,9 +186,11 @@ int published_store(struct globals *globals, struct stored_part *const *parts, s
 	SCOPED(buffer) path = {0};
 	published_module_path(globals->config, parts[0]->part->build_id, &path);
 	const char *name = buffer_text(&path);
-	AUTO_CLOSE int folder = make_directories(name) < 0 ? -1 : lock_folder(name);
-	if (folder < 0)
+	if (make_directories(name) < 0)
 		return fail_errno(err, "cannot write to %s", name);
+	AUTO_CLOSE int folder = lock_folder(globals, name, err);
+	if (folder < 0)
+		return folder;
 
 	for (size_t i = 0; i < count; i++) {
 		int r = store_part(folder, parts[i]->part, replace, err);
@@ -193,9 +207,9 @@ int published_withdraw(struct globals *globals, struct bytes build_id, struct sy
 	SCOPED(buffer) path = {0};
 	published_module_path(globals->config, build_id, &path);
 	const char *name = buffer_text(&path);
-	AUTO_CLOSE int folder = lock_folder(name);
+	AUTO_CLOSE int folder = lock_folder(globals, name, err);
 	if (folder < 0)
-		return errno == ENOENT ? 0 : fail_errno(err, "cannot write to %s", name);
+		return folder == -ENOENT ? 0 : folder;
 
 	int count = 0;
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {

@@ -61,6 +61,18 @@ def test_a_stopped_daemon_holds_up_another_only_until_the_job_timeout(sandbox):
         module.check(answers([module.address], first.receive().symbolize)[0])
 
 
+def test_a_locked_publication_is_waited_for_only_until_the_job_timeout(sandbox):
+    sandbox.start_daemon("--job-timeout", 1)
+    module = sample()
+    (folder := sandbox.state_dir / "v1" / module.build_id.hex()).mkdir(parents=True)
+    lock = os.open(folder, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    error = sandbox.symctl("publish", module.path, status=1).stderr
+    os.close(lock)
+    assert "locked past --job-timeout" in error
+    sandbox.symctl("publish", module.path)
+
+
 # A profiler's timer interrupts each wait of libsymd many times.
 INTERRUPTED_CLIENT = """
 import ctypes, signal, struct, sys
