@@ -354,7 +354,9 @@ SYMD_API int symd_list_stack_sizes(struct symd_module *module, uint32_t flags,
 				   struct symd_result *result, const struct symd_stack_size **ret,
 				   size_t *ret_count, struct symd_error *err);
 
-/* Lists the load segments, which turn file offsets into ELF addresses. */
+/* Lists the load segments, which turn file offsets into ELF addresses. They are those of the
+ * module's own file or process. One that was opened by a build id or a debug file has those of the
+ * copy that was indexed. */
 SYMD_API int symd_list_segments(struct symd_module *module, struct symd_result *result,
 				const struct symd_segment **ret, size_t *ret_count,
 				struct symd_error *err);
@@ -428,7 +430,7 @@ SYMD_API int symd_space_new(struct symd *symd, uint32_t machine, struct symd_spa
  * space and its copies. */
 SYMD_API int symd_space_of_process(struct symd *symd, uint32_t pid, struct symd_space **ret,
 				   struct symd_error *err);
-/* As fork() does. Changes to one do not show in the other. */
+/* As fork() does, in constant time. Changes to one do not show in the other. */
 SYMD_API int symd_space_copy(const struct symd_space *space, struct symd_space **ret,
 			     struct symd_error *err);
 /* Accepts NULL. */
@@ -446,7 +448,8 @@ SYMD_API uint32_t symd_space_machine(const struct symd_space *space);
 
 /* Mappings that a space hands out, here or in frames, are valid until it is changed or freed. */
 
-/* All of them, in ascending order. */
+/* All of them, in ascending order; or NULL and 0 when memory ran out. Those that are handed out
+ * afterwards point into this array. */
 SYMD_API const struct symd_mapping *symd_space_mappings(const struct symd_space *space,
 							size_t *ret_count);
 /* NULL if nothing is mapped there. */
