@@ -47,13 +47,18 @@ bool name_file(struct filter *filter, struct bytes path, struct bytes hex_id,
 	return true;
 }
 
+int filter_connect(struct filter *filter)
+{
+	const struct filter_options *options = filter->options;
+	if (filter->locator)
+		return 0;
+	return options->connect(options->context, &filter->symd, &filter->locator, filter->err);
+}
+
 int filter_locate(struct filter *filter, const struct symd_mapped_file *file,
 		  const struct symd_binary **ret)
 {
-	const struct filter_options *options = filter->options;
-	int r = filter->locator ? 0
-				: options->connect(options->context, &filter->symd,
-						   &filter->locator, filter->err);
+	int r = filter_connect(filter);
 	if (r < 0 || (r = symd_locator_add(filter->locator, file, ret, filter->err)) < 0)
 		return r;
 	return symd_locator_find(filter->locator, *ret, SYMD_LOCATE_IF_CHANGED, filter->err);
@@ -69,9 +74,11 @@ static void filter_clear(struct filter *filter)
 {
 	symd_result_free(filter->result);
 	buffer_clear(&filter->text);
-	arena_clear(&filter->module_names);
+	arena_clear(&filter->module_memory);
 	free(filter->modules.items);
-	free(filter->mappings.items);
+	int_map_clear(&filter->module_positions);
+	free(filter->new_mappings.items);
+	symd_space_free(filter->space);
 }
 
 /* The log may be a crash's only trace, so after a failure the rest of it is copied as it is. */

@@ -3,19 +3,8 @@
 
 #include "base/arena.h"
 #include "base/array.h"
+#include "base/hash.h"
 #include "logs/filter.h"
-
-struct markup_module {
-	uint64_t id;
-	struct symd_mapped_file file;
-};
-
-struct markup_mapping {
-	uint64_t start;
-	uint64_t size;
-	uint64_t elf_addr;
-	size_t module; /* an index in the filter's `modules` */
-};
 
 struct filter {
 	const struct filter_options *options;
@@ -28,9 +17,14 @@ struct filter {
 	int failure; /* 0 until a line fails; `err` then has the words */
 
 	uint64_t frames_added; /* inlined frames so far in the sanitizer's current stack */
-	struct arena module_names;
-	ARRAY(struct markup_module) modules;
-	ARRAY(struct markup_mapping) mappings;
+
+	/* What markup has said of the process. A mapping's `context` is one of `modules`, and its
+	 * `file_offset` is an ELF address. */
+	struct arena module_memory;
+	ARRAY(struct symd_mapped_file *) modules;
+	struct int_map module_positions;         /* an id + 1 to a position + 1 */
+	ARRAY(struct symd_mapping) new_mappings; /* not yet in `space`, which needs a client */
+	struct symd_space *space;
 };
 
 /* A line of the log, which may hold any bytes. */
@@ -70,6 +64,9 @@ static inline void copy_text(struct filter *filter, const char *start, const cha
  * call. False if the id is not hex. */
 bool name_file(struct filter *filter, struct bytes path, struct bytes hex_id,
 	       struct symd_mapped_file *ret);
+
+/* Sets `symd` and `locator`, unless that has been done. */
+int filter_connect(struct filter *filter);
 
 /* Its module is NULL if the file is not to be had. A file that was rebuilt is opened anew. */
 int filter_locate(struct filter *filter, const struct symd_mapped_file *file,

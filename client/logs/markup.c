@@ -1,5 +1,6 @@
 /* LLVM's symbolizer markup: elements such as {{{bt:0:0x55d0c0de124a}}} anywhere in a line. Those
  * that describe the process stay in the log, and so does any that has no answer. */
+#include <elf.h>
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -29,41 +30,66 @@ static bool field_number(const struct markup_element *element, size_t i, uint64_
 
 static int on_reset(struct filter *filter, UNUSED const struct markup_element *element)
 {
-	arena_reset(&filter->module_names);
-	filter->modules.count = filter->mappings.count = 0;
+	symd_space_free(MOVE(filter->space));
+	arena_reset(&filter->module_memory);
+	int_map_clear(&filter->module_positions);
+	filter->modules.count = filter->new_mappings.count = 0;
 	return 0;
 }
 
 /* module:ID:NAME:elf:BUILD_ID */
 static int on_module(struct filter *filter, const struct markup_element *element)
 {
-	struct markup_module module;
-	struct symd_mapped_file *file = &module.file;
-	if (!field_number(element, 1, &module.id) || !field_is(element, 3, "elf") ||
-	    !name_file(filter, element->fields[2], element->fields[4], file))
+	uint64_t id;
+	struct symd_mapped_file file;
+	if (!field_number(element, 1, &id) || !field_is(element, 3, "elf") ||
+	    !name_file(filter, element->fields[2], element->fields[4], &file))
 		return 0;
-	file->path = arena_string(&filter->module_names, file->path, strlen(file->path));
-	file->build_id = arena_string(&filter->module_names, file->build_id, file->build_id_size);
-	if (!file->path || !file->build_id || !array_push(&filter->modules, module))
+
+	struct arena *arena = &filter->module_memory;
+	file.path = arena_string(arena, file.path, strlen(file.path));
+	file.build_id = arena_string(arena, file.build_id, file.build_id_size);
+	struct symd_mapped_file *kept = arena_calloc(arena, 1, sizeof(*kept));
+	uint64_t *position = int_map_at(&filter->module_positions, add_saturating(id, 1));
+	if (!file.path || !file.build_id || !kept || !position ||
+	    !array_push(&filter->modules, kept))
 		return fail_memory(filter->err, "reading markup");
+	*kept = file;
+	*position = filter->modules.count;
 	return 0;
 }
 
 /* mmap:START:SIZE:load:MODULE_ID:FLAGS:ELF_ADDRESS */
 static int on_mmap(struct filter *filter, const struct markup_element *element)
 {
-	struct markup_mapping mapping = {0};
-	uint64_t id;
-	if (!field_number(element, 1, &mapping.start) || !field_number(element, 2, &mapping.size) ||
+	struct symd_mapping mapping = {0};
+	uint64_t size, id;
+	if (!field_number(element, 1, &mapping.start) || !field_number(element, 2, &size) ||
 	    !field_is(element, 3, "load") || !field_number(element, 4, &id) ||
-	    !field_number(element, 6, &mapping.elf_addr))
+	    !field_number(element, 6, &mapping.file_offset))
 		return 0;
-	for (mapping.module = filter->modules.count; mapping.module--;)
-		if (filter->modules.items[mapping.module].id == id)
-			return array_push(&filter->mappings, mapping)
-				       ? 0
-				       : fail_memory(filter->err, "reading markup");
-	return 0;
+	mapping.end = add_saturating(mapping.start, size);
+	uint64_t position = int_map_get(&filter->module_positions, add_saturating(id, 1));
+	if (!position || mapping.start == mapping.end)
+		return 0;
+	mapping.context = filter->modules.items[position - 1];
+	return array_push(&filter->new_mappings, mapping)
+		       ? 0
+		       : fail_memory(filter->err, "reading markup");
+}
+
+/* Nothing is unwound in the space, so any machine will do. */
+static int update_space(struct filter *filter)
+{
+	if (filter->new_mappings.count == 0)
+		return 0;
+	int r = filter_connect(filter);
+	if (r == 0 && !filter->space)
+		r = symd_space_new(filter->symd, EM_X86_64, &filter->space, filter->err);
+	for (size_t i = 0; r == 0 && i < filter->new_mappings.count; i++)
+		r = symd_space_map(filter->space, &filter->new_mappings.items[i], filter->err);
+	filter->new_mappings.count = 0;
+	return r;
 }
 
 struct markup_answer {
@@ -80,18 +106,18 @@ static int look_up(struct filter *filter, const struct markup_element *element, 
 	*ret = (struct markup_answer){.address = {.flags = flags}};
 	if (!field_number(element, i, &ret->runtime_addr))
 		return 0;
-	const struct markup_mapping *latest = NULL;
-	ARRAY_FOREACH(mapping, &filter->mappings)
-		if (ret->runtime_addr - mapping->start < mapping->size)
-			latest = mapping;
-	if (!latest)
+	int r = update_space(filter);
+	if (r < 0 || !filter->space)
+		return r;
+	const struct symd_mapping *mapping = symd_space_find(filter->space, ret->runtime_addr);
+	if (!mapping)
 		return 0;
 
-	int r = filter_locate(filter, &filter->modules.items[latest->module].file, &ret->binary);
+	r = filter_locate(filter, mapping->context, &ret->binary);
 	if (r < 0 || !ret->binary->module)
 		return r;
 	ret->address.module = ret->binary->module;
-	ret->address.address = ret->runtime_addr - latest->start + latest->elf_addr;
+	ret->address.address = ret->runtime_addr - mapping->start + mapping->file_offset;
 	r = filter_symbolize(filter, ret->address, filter->options->symbolize_flags, &ret->answer);
 	return r < 0 ? r : ret->answer->frame_count || ret->answer->symbol_name;
 }
@@ -182,7 +208,7 @@ static int on_symbol(struct filter *filter, const struct markup_element *element
 		strndup((const char *)element->fields[1].data, element->fields[1].size);
 	int r = name ? 0 : fail_memory(filter->err, "reading markup");
 	for (size_t i = 0; r == 0 && i < filter->modules.count; i++)
-		r = print_symbol_of(filter, &filter->modules.items[i].file, name);
+		r = print_symbol_of(filter, filter->modules.items[i], name);
 	if (r == 0)
 		buffer_append_text(filter->out, name);
 	return r < 0 ? r : 1;

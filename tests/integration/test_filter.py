@@ -154,3 +154,23 @@ def test_other_bytes_pass_through(symctl):
     ]
     log = b"\xef\xbb\xbf" + b"".join(random.Random(1).choices(pieces, k=40_000)) + b"x" * (17 << 20)
     assert symctl("filter", stdin=log).raw == log
+
+
+def test_markup_goes_by_the_latest_mapping_until_a_reset(symctl):
+    program = compile_program({"a.c": "int first, second; int main() {}"})
+    first, second = (
+        next(s.address for s in elf.symbols(program) if s.name == name)
+        for name in ("first", "second")
+    )
+    elements = [
+        f"module:9:{program}:elf:{elf.build_id(program)}",
+        f"mmap:0x1000:0x100:load:9:rw:{first:#x}",
+        "data:0x1000",
+        f"mmap:0x1000:0x4:load:9:rw:{second:#x}",
+        "mmap:0x1000:0x4:load:8:rw:0x0",
+        "data:0x1000",
+        "reset",
+        "data:0x1000",
+    ]
+    lines = symctl("filter", stdin="".join("{{{" + text + "}}}\n" for text in elements)).lines
+    assert [lines[2], lines[5], lines[7]] == ["first", "second", "{{{data:0x1000}}}"]

@@ -304,7 +304,7 @@ def test_symctl_takes_a_url_and_a_token_as_files_hold_them(sandbox, http):
 
 def test_tokens_come_from_a_file_or_a_credential(tmp_path):
     (tmp_path / "symd-token").write_text("from-systemd\n")
-    (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbfold \r\n\r\n# until May\r\nnew\r\n")
+    (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbfold \r\n\r\n# until May\rnew\r")
     for args, right in (
         (["--http-token-file", tmp_path / "tokens"], {"old", "new"}),
         ([], {"from-systemd"}),

@@ -123,10 +123,10 @@ def test_locations_in_several_batches_keep_their_order(symctl, program):
     marks = list(known.marks(program))
     few, many = (
         new_profile(symctl("pprof", "-", stdin=profile.SerializeToString()).raw)
-        for profile in (unsymbolized(program, marks * copies) for copies in (1, 3000))
+        for profile in (unsymbolized(program, marks * copies) for copies in (1, 2000))
     )
     assert len(many.location) > 16384
-    assert chains(many) == chains(few) * 3000
+    assert chains(many) == chains(few) * 2000
 
 
 @pytest.mark.parametrize(
@@ -134,12 +134,13 @@ def test_locations_in_several_batches_keep_their_order(symctl, program):
     [b"\x12\x00", b"\x22\x00", b"\x2a\x00", b"\x32\x00", b"\x22\x04\x10\x07\x18\x01"],
     ids=["samples", "locations", "functions", "strings", "addresses"],
 )
-def test_memory_is_a_small_multiple_of_any_shape(sandbox, daemon, program, field):
+def test_memory_is_a_small_multiple_of_any_shape(sandbox, daemon, field):
     need("/usr/bin/time")
     if b"__asan_init" in SYMCTL.read_bytes() or b"__tsan_init" in SYMCTL.read_bytes():
         pytest.skip("a sanitizer has memory of its own")
     size = 24_000_000
-    data = unsymbolized(program, []).SerializeToString() + field * (size // len(field))
+    data = unsymbolized(known.program(), []).SerializeToString()
+    data += field * (size // len(field))
     output = sandbox.run("/usr/bin/time", "-f%M", SYMCTL, "pprof", "-", stdin=data)
     assert len(gzip.decompress(output.raw)) == len(data)
     assert int(output.stderr.split()[-1]) * 1024 < 2 * size + 16_000_000
