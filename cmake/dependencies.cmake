@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 foreach(package jansson libcurl libdebuginfod libdeflate libdw libelf libevent_core libevent_extra
-                liblzma libprotobuf-c libseccomp libsystemd libxxhash libzstd nettle)
+                libisal liblzma libprotobuf-c libseccomp libsystemd libxxhash libzstd nettle)
   pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET ${package})
 endforeach()
 

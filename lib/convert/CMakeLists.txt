@@ -4,5 +4,5 @@ add_demanglers(demanglers.o)
 add_library(symd_convert STATIC ${sources} demanglers.o)
 target_link_libraries(symd_convert
   PUBLIC symd_elf symd_index symd_unwind PkgConfig::libelf
-  PRIVATE PkgConfig::libdw PkgConfig::libdeflate PkgConfig::liblzma PkgConfig::libzstd
-          Threads::Threads)
+  PRIVATE PkgConfig::libdw PkgConfig::libdeflate PkgConfig::libisal PkgConfig::liblzma
+          PkgConfig::libzstd Threads::Threads)

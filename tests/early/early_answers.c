@@ -159,6 +159,7 @@ int main(int argc, char **argv)
 	trial.whole.parts[PART_SYMBOLS] = convert(files, PART_SYMBOLS);
 	trial.whole.parts[PART_LINES] = convert(files, PART_LINES);
 
+	host.thread_count = 1; /* or a thread would convert units while another inflates */
 	host.take_question = take_question;
 	host.end_question = end_question;
 	convert(files, PART_LINES);

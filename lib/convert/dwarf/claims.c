@@ -2,16 +2,7 @@
 
 #include <dwarf.h>
 
-/* One set of .debug_aranges (DWARF 5, 6.1.2). */
-struct arange_set {
-	uint64_t unit_offset; /* first, as the key */
-	struct cursor tuples;
-	uint8_t address_size;
-};
-
-typedef ARRAY(struct arange_set) arange_sets;
-
-static bool list_sets(const struct debug_data *data, arange_sets *sets)
+static bool list_sets(const struct debug_data *data, struct claims *claims)
 {
 	struct cursor rest = cursor_over(data->sections[DEBUG_ARANGES], data->big_endian);
 	while (cursor_left(&rest)) {
@@ -29,10 +20,10 @@ static bool list_sets(const struct debug_data *data, arange_sets *sets)
 
 		size_t header_size = c->at - start;
 		cursor_skip(c, align_up(header_size, 2 * (size_t)set.address_size) - header_size);
-		if (!array_push(sets, set))
+		if (!array_push(&claims->sets, set))
 			return false;
 	}
-	return sort_by_key(sets->items, sets->count, sizeof(*sets->items));
+	return sort_by_key(claims->sets.items, claims->sets.count, sizeof(struct arange_set));
 }
 
 /* A pair of zeros should end the set, but dropped code can leave one in the middle. */
@@ -77,30 +68,39 @@ static bool join_spans(span_array *spans, size_t first, size_t unit_index)
 	return true;
 }
 
-bool claims_read(struct claims *claims, struct unit_files files, const unit_list *units,
-		 Dwarf *entries)
+static bool add_listed_ranges(struct claims *claims, uint64_t unit_offset)
 {
-	AUTO_FREE arange_sets sets = {0};
-	span_array *spans = &claims->spans;
-	claims->firsts = calloc(units->count + 1, sizeof(*claims->firsts));
-	bool ok = claims->firsts && array_reserve(spans, 1) && list_sets(files.own, &sets);
-
-	for (size_t i = 0, set = 0; ok && i < units->count; i++) {
-		const struct unit_extent *extent = &units->items[i];
-		for (; ok && set < sets.count && sets.items[set].unit_offset <= extent->offset;
-		     set++)
-			if (sets.items[set].unit_offset == extent->offset)
-				ok = add_tuples(sets.items[set], spans);
-		if (ok && spans->count == claims->firsts[i])
-			ok = add_root_ranges(files, extent, entries, spans);
-		ok = ok && join_spans(spans, claims->firsts[i], i);
-		claims->firsts[i + 1] = spans->count;
+	for (; claims->next_set < claims->sets.count; claims->next_set++) {
+		const struct arange_set *set = &claims->sets.items[claims->next_set];
+		if (set->unit_offset > unit_offset)
+			break;
+		if (set->unit_offset == unit_offset && !add_tuples(*set, &claims->spans))
+			return false;
 	}
-	return ok;
+	return true;
+}
+
+bool claims_read(struct claims *claims, struct unit_files files, const struct unit_extent *units,
+		 size_t count, Dwarf *entries)
+{
+	span_array *spans = &claims->spans;
+	if (!claims->firsts.count && !(list_sets(files.own, claims) && array_reserve(spans, 1) &&
+				       array_push(&claims->firsts, 0)))
+		return false;
+
+	for (size_t i = claims->firsts.count - 1; i < count; i++) {
+		size_t first = spans->count;
+		if (!add_listed_ranges(claims, units[i].offset) ||
+		    (spans->count == first && !add_root_ranges(files, &units[i], entries, spans)) ||
+		    !join_spans(spans, first, i) || !array_push(&claims->firsts, spans->count))
+			return false;
+	}
+	return true;
 }
 
 void claims_clear(struct claims *claims)
 {
 	free(claims->spans.items);
-	free(claims->firsts);
+	free(claims->firsts.items);
+	free(claims->sets.items);
 }

@@ -5,6 +5,8 @@
 
 #include "base/io.h"
 
+#define KEPT_SIZE KIB
+
 static void dwarf_worker_clear(struct dwarf_worker *worker)
 {
 	emitter_clear(&worker->emitter);
@@ -16,7 +18,7 @@ static void dwarf_worker_clear(struct dwarf_worker *worker)
 /* Tells of a problem in the part's notes, and in the unit's answers from here on. */
 static void report(struct dwarf_worker *worker, const struct symd_error *err)
 {
-	struct unit_outcome *outcome = &worker->module->outcomes[worker->unit_index];
+	struct unit_outcome *outcome = &worker->module->outcomes.items[worker->unit_index];
 	const struct unit *unit = &worker->unit;
 	const char *name = unit->files.own ? unit_text(unit, &unit->root, AT_NAME) : NULL;
 	SCOPED(buffer) problem = {0};
@@ -55,7 +57,7 @@ static void read_lines(struct dwarf_worker *worker)
 static int walk_split_half(struct dwarf_worker *worker, struct symd_error *err)
 {
 	struct dwarf_module *module = worker->module;
-	struct unit_outcome *outcome = &module->outcomes[worker->unit_index];
+	struct unit_outcome *outcome = &module->outcomes.items[worker->unit_index];
 	SCOPED(split_unit) split = {0};
 	struct wanted wanted = split_unit_wanted(&worker->unit);
 	int r = split_unit_open(&split, module->files, &module->package, &wanted, err);
@@ -137,10 +139,20 @@ static void take_unit(struct dwarf_worker *worker, size_t unit_index)
 	worker->emitter.problem = worker->module_problem;
 }
 
+/* Mapped pages come back if another unit refers to them, but inflated ones are lost. Each thread's
+ * libdw still reads the header and first entry of every unit that it passes. */
+static void release_entries(const struct dwarf_module *module, struct bytes entries)
+{
+	if (module->has_independent_units && entries.size > KEPT_SIZE)
+		drop_pages(bytes_of(entries.data + KEPT_SIZE, entries.size - KEPT_SIZE));
+	else if (module->data.info_is_mapped)
+		drop_pages(entries);
+}
+
 void worker_convert(struct dwarf_worker *worker, size_t unit_index)
 {
 	const struct dwarf_module *module = worker->module;
-	if (module->outcomes[unit_index].is_done || line_builder_failed(worker->builder))
+	if (module->outcomes.items[unit_index].is_done || line_builder_failed(worker->builder))
 		return;
 
 	const struct unit_extent *extent = &module->units.items[unit_index];
@@ -151,10 +163,9 @@ void worker_convert(struct dwarf_worker *worker, size_t unit_index)
 	take_unit(worker, unit_index);
 	if (read_unit(worker, entries, &err) < 0)
 		give_up_unit(worker, piece_count, &err);
-	else if (module->data.info_is_mapped)
-		drop_pages(entries); /* they are unlikely to be read again */
+	release_entries(module, entries);
 	unit_clear(&worker->unit);
-	module->outcomes[unit_index].is_done = true;
+	module->outcomes.items[unit_index].is_done = true;
 }
 
 /* The ranges of the first entry count, because the problem of a damaged unit goes there. */
@@ -213,15 +224,26 @@ bool crew_init(struct crew *crew, struct dwarf_module *module, struct line_build
 	for (unsigned i = 0; i < count; i++)
 		if (!worker_init(&crew->workers[i], module, &builders[i]))
 			return false;
+	return true;
+}
 
+void crew_read_claims(struct crew *crew, size_t unit_count)
+{
 	struct dwarf_worker *first = &crew->workers[0];
-	if (first->module_problem) {
-		first->emitter.problem = first->module_problem;
-		emitter_begin_unit(&first->emitter, NULL, module->units.count);
-		emitter_add_problem(&first->emitter, &module->code.sections);
-	}
-	return claims_read(&module->claims, first->declarations.files, &module->units,
-			   first->entries.dwarf);
+	first->builder->failed |=
+		!claims_read(&crew->module->claims, first->declarations.files,
+			     crew->module->units.items, unit_count, first->entries.dwarf);
+}
+
+void crew_add_problem(struct crew *crew)
+{
+	const struct dwarf_module *module = crew->module;
+	struct emitter *emitter = &crew->workers[0].emitter;
+	if (!module->problem.code)
+		return;
+	emitter->problem = line_builder_string(emitter->builder, module->problem.message);
+	emitter_begin_unit(emitter, NULL, module->units.count);
+	emitter_add_problem(emitter, &module->code.sections);
 }
 
 void crew_clear(struct crew *crew)

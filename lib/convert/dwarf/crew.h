@@ -29,6 +29,10 @@ struct crew {
 bool crew_init(struct crew *crew, struct dwarf_module *module, struct line_builder *builders,
 	       unsigned count);
 void crew_clear(struct crew *crew);
+/* Those of the first `unit_count` units. A unit's must be read before it is converted. */
+void crew_read_claims(struct crew *crew, size_t unit_count);
+/* Gives the module's problem, if it has one, to all code that no unit describes. */
+void crew_add_problem(struct crew *crew);
 /* Whether memory has run out for any builder. */
 bool crew_failed(const struct crew *crew);
 

@@ -167,8 +167,19 @@ static void unpack_sections(void *context, UNUSED unsigned thread)
 	}
 }
 
-int debug_data_open(const struct image *image, const char *suffix, unsigned thread_count,
-		    struct debug_data *data, struct symd_error *err)
+static void start_stream(struct section_loader *loader)
+{
+	const struct packed_section *packed = &loader->packed[DEBUG_INFO];
+	struct debug_data *data = loader->data;
+	if (packed->size < MIN_LARGE_SIZE || packed->compression != COMPRESSION_ZLIB ||
+	    packed->section->relocations)
+		return;
+	data->stream = section_stream_start(packed, (uint8_t *)data->sections[DEBUG_INFO].data);
+	loader->needs_unpacking[DEBUG_INFO] = !data->stream;
+}
+
+static int load_sections(const struct image *image, const char *suffix, unsigned thread_count,
+			 bool may_stream, struct debug_data *data, struct symd_error *err)
 {
 	struct section_loader loader = {.data = data, .queue.count = DEBUG_SECTION_COUNT};
 	data->big_endian = image->big_endian;
@@ -179,6 +190,9 @@ int debug_data_open(const struct image *image, const char *suffix, unsigned thre
 	if (r < 0)
 		return r;
 
+	if (may_stream)
+		start_stream(&loader);
+	thread_count -= data->stream != NULL;
 	run_in_parallel(data->memory.size < MIN_LARGE_SIZE ? 1
 							   : MIN(thread_count, DEBUG_SECTION_COUNT),
 			unpack_sections, &loader);
@@ -192,6 +206,18 @@ int debug_data_open(const struct image *image, const char *suffix, unsigned thre
 	}
 	write_wrapper(data);
 	return 0;
+}
+
+int debug_data_open(const struct image *image, const char *suffix, unsigned thread_count,
+		    struct debug_data *data, struct symd_error *err)
+{
+	return load_sections(image, suffix, thread_count, false, data, err);
+}
+
+int debug_data_start(const struct image *image, unsigned thread_count, struct debug_data *data,
+		     struct symd_error *err)
+{
+	return load_sections(image, "", thread_count, thread_count > 1, data, err);
 }
 
 int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool big_endian,
@@ -214,6 +240,7 @@ int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool 
 
 void debug_data_clear(struct debug_data *data)
 {
+	section_stream_finish(data->stream, NULL);
 	if (data->memory.data)
 		munmap((void *)data->memory.data, data->memory.size);
 	*data = (struct debug_data){0};

@@ -4,7 +4,7 @@
  * shown a made-up ELF file in memory that holds only the entries and their abbreviations. */
 #pragma once
 
-#include "convert/elf/image.h"
+#include "convert/elf/stream.h"
 
 /* Roughly from the largest down, which is the order in which they are inflated. */
 enum debug_section {
@@ -28,13 +28,17 @@ struct debug_data {
 	bool big_endian;
 	struct bytes memory; /* the made-up file, with whatever else had to be inflated */
 	bool info_is_mapped;
-	struct symd_error problem; /* if its code is not 0: why some section was left empty */
+	struct section_stream *stream; /* that is still filling DEBUG_INFO, or NULL */
+	struct symd_error problem;     /* if its code is not 0: why some section was left empty */
 };
 
 /* `suffix` ends the names of the sections: "", or ".dwo". The image must outlive the data. Fails
  * if the entries or their abbreviations cannot be read. */
 int debug_data_open(const struct image *image, const char *suffix, unsigned thread_count,
 		    struct debug_data *data, struct symd_error *err);
+/* Likewise with no suffix, but large entries may be left to `data->stream`. */
+int debug_data_start(const struct image *image, unsigned thread_count, struct debug_data *data,
+		     struct symd_error *err);
 /* One unit's share of a package, which must outlive it. */
 int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool big_endian,
 			   struct debug_data *data, struct symd_error *err);
@@ -50,5 +54,11 @@ typedef ARRAY(struct unit_extent) unit_list;
 
 /* Finds the units of .debug_info. libdw goes from one header to the next, and would lose every unit
  * after a damaged one. So this also overwrites damaged headers, with ones that lead to the next
- * sound unit. False when memory ran out. */
+ * sound unit. It goes on from the units that are listed. False when memory ran out. */
 bool unit_list_read(struct debug_data *data, unit_list *units);
+/* Adds the next unit as soon as `data->stream` has inflated it. False if the stream has ended, if
+ * the unit is damaged, or if memory ran out. */
+bool unit_list_await(const struct debug_data *data, unit_list *units);
+
+/* Whether the abbreviations show that no entry refers to another unit of its file. */
+bool units_are_independent(const struct debug_data *data);

@@ -78,6 +78,25 @@ static void convert_units(struct dwarf_job *job)
 	}
 }
 
+/* Inflating the entries keeps only one core busy, so this thread converts them as they come. No
+ * question is taken: any later unit may claim its addresses, and the checksum is still to come. */
+static int convert_while_inflating(struct dwarf_job *job, struct symd_error *err)
+{
+	struct crew *crew = &job->crew;
+	struct dwarf_module *module = crew->module;
+	while (!crew_failed(crew) && dwarf_module_await_unit(module)) {
+		size_t sound_count = module->units.count - 1;
+		crew_read_claims(crew, sound_count);
+		if (sound_count && !crew_failed(crew))
+			worker_convert(&crew->workers[0], sound_count - 1);
+	}
+
+	int r = dwarf_module_finish(module, err);
+	if (!module->units.count)
+		line_builder_truncate(&crew->builders[0], 0);
+	return r;
+}
+
 /* A problem of the whole module may be mended by another file. And the new part is thrown away if
  * it lacks a side file that the old one had, which shows only at the end. */
 static bool can_answer_early(const struct convert_job *job, const struct dwarf_module *module)
@@ -99,12 +118,18 @@ int dwarf_lines_add(const struct convert_job *job, struct line_builder *builders
 	if (r < 0)
 		return r;
 
-	SCOPED(dwarf_job) units = {.units.count = module.units.count,
-				   .takes_questions = can_answer_early(job, &module)};
-	unsigned thread_count = (unsigned)MAX(MIN(builder_count, module.units.count), 1);
-	if (!crew_init(&units.crew, &module, builders, thread_count))
+	SCOPED(dwarf_job) units = {0};
+	size_t most_threads = module.data.stream ? builder_count : MAX(module.units.count, 1);
+	if (!crew_init(&units.crew, &module, builders, (unsigned)MIN(builder_count, most_threads)))
 		return fail_memory(err, "converting DWARF");
-	if (module.units.count)
+	if (module.data.stream && (r = convert_while_inflating(&units, err)) < 0)
+		return r;
+
+	crew_add_problem(&units.crew);
+	crew_read_claims(&units.crew, module.units.count);
+	units.units.count = module.units.count;
+	units.takes_questions = can_answer_early(job, &module);
+	if (module.units.count && !crew_failed(&units.crew))
 		convert_units(&units);
 	if (crew_failed(&units.crew))
 		return fail_memory(err, "converting DWARF");

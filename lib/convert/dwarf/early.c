@@ -87,7 +87,7 @@ static bool convert_chosen(struct inquiry *inquiry)
 
 	bool is_sound = !crew_failed(inquiry->crew);
 	ARRAY_FOREACH(unit, &inquiry->chosen)
-		is_sound &= !inquiry->crew->module->outcomes[*unit].problem;
+		is_sound &= !inquiry->crew->module->outcomes.items[*unit].problem;
 	inquiry->chosen.count = 0;
 	return is_sound;
 }
@@ -131,7 +131,7 @@ static void survey_some(void *context, unsigned thread)
 {
 	struct inquiry *inquiry = context;
 	for (size_t i; task_queue_take(&inquiry->queue, &i);)
-		if (!inquiry->crew->module->outcomes[i].is_done)
+		if (!inquiry->crew->module->outcomes.items[i].is_done)
 			worker_survey(&inquiry->crew->workers[thread], i,
 				      &inquiry->surveyed[thread]);
 }
@@ -141,7 +141,7 @@ static bool take_survey(struct inquiry *inquiry, struct survey *survey)
 {
 	const struct crew *crew = inquiry->crew;
 	for (size_t i = 0; i < crew->module->units.count; i++)
-		if (crew->module->outcomes[i].problem)
+		if (crew->module->outcomes.items[i].problem)
 			return false;
 
 	inquiry->queue = (struct task_queue){.count = crew->module->units.count};

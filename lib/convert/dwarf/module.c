@@ -44,15 +44,45 @@ static bool read_code_map(const struct module_opening *opening)
 	return true;
 }
 
+static bool add_outcomes(struct dwarf_module *module)
+{
+	while (module->outcomes.count < module->units.count)
+		if (!array_push(&module->outcomes, (struct unit_outcome){0}))
+			return false;
+	return true;
+}
+
+static void clear_outcomes(struct dwarf_module *module)
+{
+	ARRAY_FOREACH(outcome, &module->outcomes) {
+		free(outcome->problem);
+		buffer_clear(&outcome->wanted);
+	}
+	module->outcomes.count = 0;
+}
+
+static int list_units(struct dwarf_module *module)
+{
+	int r = section_stream_finish(MOVE(module->data.stream), &module->problem);
+	if (r >= 0 && !(unit_list_read(&module->data, &module->units) && add_outcomes(module)))
+		return fail_memory(&module->problem, "listing the units");
+	return r;
+}
+
+/* A unit can be read before the rest have come if it needs none of them. With .debug_addr it may be
+ * split, and a package is sought for all such units at once. */
 static int read_data(struct dwarf_module *module, const struct image *debug)
 {
-	int r = debug_data_open(debug, "", module->files->host->thread_count, &module->data,
-				&module->problem);
+	struct debug_data *data = &module->data;
+	int r = debug_data_start(debug, module->files->host->thread_count, data, &module->problem);
 	if (r < 0)
 		return r;
-	if (unit_list_read(&module->data, &module->units))
-		module->outcomes = calloc(module->units.count + 1, sizeof(*module->outcomes));
-	return module->outcomes ? 0 : fail_memory(&module->problem, "listing the units");
+	module->problem = data->problem;
+	module->has_independent_units = !data->info_is_mapped && units_are_independent(data);
+	if (data->stream && module->has_independent_units && !data->sections[DEBUG_ADDR].size &&
+	    !find_dwz_link(debug, &(struct wanted){0}) && !module->problem.code)
+		return 0;
+	return list_units(module);
 }
 
 static void open_halves(void *context, UNUSED unsigned thread)
@@ -126,20 +156,31 @@ int dwarf_module_open(struct dwarf_module *module, struct module_files *files,
 		debug_data_clear(&module->data);
 		return r == -ENOMEM ? fail(err, ENOMEM, "%s", module->problem.message) : 0;
 	}
-	module->problem = module->data.problem;
 
 	struct symd_error cause;
 	r = open_dwz(module, debug, &cause);
 	return r < 0 ? fail(err, -r, "%s", cause.message) : open_package(module, err);
 }
 
+bool dwarf_module_await_unit(struct dwarf_module *module)
+{
+	return unit_list_await(&module->data, &module->units) && add_outcomes(module);
+}
+
+int dwarf_module_finish(struct dwarf_module *module, struct symd_error *err)
+{
+	int r = list_units(module);
+	if (r < 0) {
+		clear_outcomes(module);
+		module->units.count = 0;
+	}
+	return r == -ENOMEM ? fail(err, ENOMEM, "%s", module->problem.message) : 0;
+}
+
 void dwarf_module_clear(struct dwarf_module *module)
 {
-	for (size_t i = 0; module->outcomes && i < module->units.count; i++) {
-		free(module->outcomes[i].problem);
-		buffer_clear(&module->outcomes[i].wanted);
-	}
-	free(module->outcomes);
+	clear_outcomes(module);
+	free(module->outcomes.items);
 	free(module->units.items);
 	claims_clear(&module->claims);
 	package_clear(&module->package);
@@ -166,7 +207,7 @@ void dwarf_module_report(const struct dwarf_module *module, struct part_writer *
 
 	bool lacks_split_unit = false;
 	for (size_t i = 0; i < module->units.count; i++) {
-		const struct unit_outcome *outcome = &module->outcomes[i];
+		const struct unit_outcome *outcome = &module->outcomes.items[i];
 		struct cursor c = cursor_over(buffer_bytes(&outcome->wanted), false);
 		struct wanted wanted;
 		if (wanted_decode(&c, &wanted)) {

@@ -28,13 +28,19 @@ struct dwarf_module {
 	struct package package;
 
 	unit_list units;
-	struct claims claims; /* crew_init() reads them */
-	struct unit_outcome *outcomes;
+	bool has_independent_units;
+	struct claims claims;                /* see crew_read_claims() */
+	ARRAY(struct unit_outcome) outcomes; /* one for each unit */
 };
 
-/* Fails only when memory runs out. DWARF that cannot be read leaves a problem and no units. */
+/* Fails only when memory runs out. DWARF that cannot be read leaves a problem and no units.
+ * If `data.stream` is then set, no units are listed yet, and the next two list them. */
 int dwarf_module_open(struct dwarf_module *module, struct module_files *files,
 		      struct symd_error *err);
+/* Lists one more unit, as unit_list_await() does. The last one listed may yet prove damaged. */
+bool dwarf_module_await_unit(struct dwarf_module *module);
+/* Lists the rest. If the stream was damaged, it leaves a problem and takes back every unit. */
+int dwarf_module_finish(struct dwarf_module *module, struct symd_error *err);
 void dwarf_module_clear(struct dwarf_module *module);
 
 /* Says in the part what went into it, what could not be read, and which files are missing. */

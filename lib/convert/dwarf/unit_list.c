@@ -6,6 +6,7 @@
 
 /* That of DWARF 4, which is the shortest. */
 #define MIN_HEADER_SIZE 11
+#define MAX_HEADER_SIZE 40
 
 static bool read_header(const struct debug_data *data, uint64_t offset, struct unit_extent *ret)
 {
@@ -74,10 +75,15 @@ static struct unit_extent find_damage(const struct debug_data *data, uint64_t of
 	return (struct unit_extent){.offset = offset, .size = next - offset};
 }
 
+static uint64_t end_of_list(const unit_list *units)
+{
+	return units->count ? array_last(units)->offset + array_last(units)->size : 0;
+}
+
 bool unit_list_read(struct debug_data *data, unit_list *units)
 {
 	struct bytes info = data->sections[DEBUG_INFO];
-	for (uint64_t offset = 0; !is_padding(info, offset);) {
+	for (uint64_t offset = end_of_list(units); !is_padding(info, offset);) {
 		struct unit_extent unit;
 		if (!read_header(data, offset, &unit)) {
 			unit = find_damage(data, offset, units);
@@ -88,4 +94,38 @@ bool unit_list_read(struct debug_data *data, unit_list *units)
 		offset = unit.offset + unit.size;
 	}
 	return true;
+}
+
+bool unit_list_await(const struct debug_data *data, unit_list *units)
+{
+	uint64_t offset = end_of_list(units);
+	struct unit_extent unit;
+	return section_stream_wait(data->stream, offset + MAX_HEADER_SIZE) &&
+	       read_header(data, offset, &unit) &&
+	       section_stream_wait(data->stream, offset + unit.size) && array_push(units, unit);
+}
+
+static bool may_refer_to_other_unit(uint64_t form)
+{
+	return form == DW_FORM_ref_addr || form == DW_FORM_ref_sig8 || form == DW_FORM_indirect;
+}
+
+bool units_are_independent(const struct debug_data *data)
+{
+	struct cursor c = cursor_over(data->sections[DEBUG_ABBREV], data->big_endian);
+	while (cursor_left(&c)) {
+		if (cursor_uleb(&c) == 0) /* the code; 0 ends a unit's table */
+			continue;
+		cursor_uleb(&c); /* the tag */
+		cursor_u8(&c);   /* whether it has children */
+		for (uint64_t name = 1, form = 0; name || form;) {
+			name = cursor_uleb(&c);
+			form = cursor_uleb(&c);
+			if (form == DW_FORM_implicit_const)
+				cursor_sleb(&c);
+			if (may_refer_to_other_unit(form))
+				return false;
+		}
+	}
+	return !c.overrun;
 }
