@@ -105,6 +105,7 @@ def test_a_name_that_only_llvm_reads_is_also_bounded(symctl):
 
 
 def modern_program():
+    need("/usr/lib/llvm-22/lib/libc++.so")
     return compile_program(
         "names/modern.cc", flags="-std=c++23 -stdlib=libc++ -g", compiler="clang++-22"
     )

@@ -30,14 +30,14 @@ static bool is_quoted_char(const char *at)
 	return at[0] == '\'' && at[1] && at[2] == '\'';
 }
 
-static const char *skip_parentheses(const char *at)
+static const char *skip_group(const char *at, const char brackets[2])
 {
 	for (size_t depth = 0; *at; at++) {
 		if (is_quoted_char(at))
 			at += 2;
-		else if (*at == '(')
+		else if (*at == brackets[0])
 			depth++;
-		else if (*at == ')' && --depth == 0)
+		else if (*at == brackets[1] && --depth == 0)
 			return at + 1;
 	}
 	return NULL;
@@ -74,7 +74,9 @@ static size_t comparison_length(const char *at)
 		return is_spaced || at[-1] == ')' || at[1] == '=' || at[1] == '<' ? length : 0;
 	if (at[-1] == '-' || at[1] == '=')
 		return 1;
-	return starts_with(at - 1, ")>>(") && length == 2 ? length : 0;
+	/* What follows a shift is still a template's argument, and not a list of parameters. */
+	const char *after = starts_with(at - 1, ")>>(") ? skip_group(at, "()") : NULL;
+	return after && (*after == '>' || *after == ',') ? length : 0;
 }
 
 static size_t false_bracket_length(const char *at)
@@ -96,7 +98,7 @@ static const char *skip_template_arguments(const char *at)
 		if (length) {
 			at += length;
 		} else if (*at == '(') {
-			at = skip_parentheses(at);
+			at = skip_group(at, "()");
 		} else {
 			depth += *at == '<';
 			depth -= *at == '>';
@@ -116,7 +118,7 @@ static void keep(struct shortener *s, size_t length)
 
 static bool skip_word(struct shortener *s, const char *word)
 {
-	bool is_there = starts_with(s->at, word);
+	bool is_there = starts_with(s->at, word) && !is_word_char(s->at[strlen(word)]);
 	s->at += is_there ? strlen(word) : 0;
 	return is_there;
 }
@@ -132,34 +134,42 @@ static void skip_constraint(struct shortener *s)
 {
 	const char *at = s->at;
 	while (at && *at && !starts_with(at, "::'lambda") && !starts_with(at, "::$_")) {
-		if (*at == '(' && is_word_char(at[-1]) &&
-		    !starts_with(at - strlen("sizeof"), "sizeof"))
-			at = NULL; /* the parameters of a local class's function */
-		else if (*at == '(')
-			at = skip_parentheses(at);
+		bool follows_word = is_word_char(at[-1]);
+		if (*at == '(' && follows_word)
+			at = NULL; /* perhaps the parameters of a local class's function */
+		else if (*at == '(' || *at == '{')
+			at = skip_group(at, *at == '(' ? "()" : "{}");
+		else if (*at == '<' && follows_word)
+			at = skip_template_arguments(at);
 		else
-			at = *at == '<' && is_word_char(at[-1]) ? skip_template_arguments(at)
-								: at + 1;
+			at++;
 	}
 	s->at = at;
+}
+
+/* Whether what looked like parameters was part of a type, as in "decltype(x) f()". */
+static bool type_goes_on(const struct shortener *s)
+{
+	const char *after = s->at + strspn(s->at, " *&");
+	return s->may_be_in_return_type && after > s->at && *after && *after != '[' &&
+	       !starts_with(after, "(.");
 }
 
 /* The name ends with them, unless it goes on to something that is local to the function. */
 static void skip_parameters(struct shortener *s)
 {
-	bool is_type = output_ends_with(s, "decltype");
 	if (output_ends_with(s, "!") && !output_ends_with(s, "operator!"))
 		s->out--; /* they are the arguments of a D template */
-	s->at = skip_parentheses(s->at);
-	if (!s->at || is_type || s->is_in_braces)
+	s->at = skip_group(s->at, "()");
+	if (!s->at || s->is_in_braces)
 		return;
 
 	while (skip_word(s, " const") || skip_word(s, " volatile") || skip_word(s, " restrict") ||
 	       skip_word(s, " &&") || skip_word(s, " &"))
 		continue;
-	if (skip_word(s, " requires "))
+	if (skip_word(s, " requires"))
 		skip_constraint(s);
-	else if (*s->at != ':' && *s->at != '.')
+	else if (*s->at != ':' && *s->at != '.' && !type_goes_on(s))
 		s->at += strlen(s->at);
 }
 

@@ -54,7 +54,8 @@ static bool decode_rust(struct name_decoding *d)
 static bool decode_cxx_as_gnu(struct name_decoding *d)
 {
 	int options = DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
-	if (d->request->is_short || d->request->is_qualifier)
+	/* The type that a typeinfo is for must stay whole. */
+	if ((d->request->is_short || d->request->is_qualifier) && !starts_with(d->mangled, "_ZT"))
 		options |= DMGL_RET_DROP;
 	return cplus_demangle_v3_callback(d->mangled, options, on_output, d);
 }
