@@ -42,6 +42,7 @@ void perf_data_close(struct perf_data *data)
 	int_map_clear(&data->build_ids);
 	free(data->id_list.items);
 	int_map_clear(&data->last_counts);
+	int_map_clear(&data->untouched);
 	int_map_clear(&data->last_file_positions);
 	free(data->last_files.items);
 	buffer_clear(&data->input.bytes);

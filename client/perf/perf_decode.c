@@ -11,6 +11,7 @@ struct decoding {
 	const struct perf_event_attr *attr;
 	uint16_t misc;
 	struct cursor *c;
+	struct arena *arena; /* for what the record points to */
 	struct bytes counts; /* those that a sample of "-e '{a,b}:S'" has read; or empty */
 	size_t count_size;   /* of each, which starts with its value */
 	size_t id_offset;
@@ -29,7 +30,7 @@ static uint64_t field(struct decoding *d, uint64_t bit)
 
 static struct bytes keep(struct decoding *d, struct bytes bytes)
 {
-	void *copy = bytes.size ? arena_alloc(&d->data->rounds[d->data->round], bytes.size) : NULL;
+	void *copy = bytes.size ? arena_alloc(d->arena, bytes.size) : NULL;
 	d->data->out_of_memory |= bytes.size && !copy;
 	return copy ? bytes_of(memcpy(copy, bytes.data, bytes.size), bytes.size)
 		    : (struct bytes){0};
@@ -280,9 +281,9 @@ static bool decode(struct decoding *d, uint32_t type, struct perf_record *record
 }
 
 bool perf_peek(struct perf_data *data, const struct perf_event_header *header, struct cursor body,
-	       struct perf_record *ret)
+	       struct arena *arena, struct perf_record *ret)
 {
-	struct decoding d = {.data = data, .misc = header->misc, .c = &body};
+	struct decoding d = {.data = data, .misc = header->misc, .c = &body, .arena = arena};
 	return decode(&d, header->type, ret) && !body.overrun && !data->out_of_memory;
 }
 
@@ -292,7 +293,8 @@ int perf_decode(struct perf_data *data, const struct perf_event_header *header, 
 	if (data->facts.events.count == 0)
 		return fail_damaged(data, err, "a record comes before any event is described");
 
-	struct decoding d = {.data = data, .misc = header->misc, .c = body};
+	struct decoding d = {
+		.data = data, .misc = header->misc, .c = body, .arena = &data->rounds[data->round]};
 	struct perf_record record;
 	bool known = decode(&d, header->type, &record);
 	if (body->overrun)

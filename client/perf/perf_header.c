@@ -260,7 +260,7 @@ static int read_file_header(struct perf_data *data, struct symd_error *err)
 	data->facts.position = start;
 	data->facts.cut_short = size == 0;
 	data->end = size ? add_saturating(start, size) : UINT64_MAX;
-	perf_find_last_files(data);
+	data->unscanned_start = start;
 	return size ? read_features(data, features, err) : 0;
 }
 

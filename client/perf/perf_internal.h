@@ -56,6 +56,8 @@ struct perf_data {
 	struct int_map last_counts; /* a counter's id + 1 to its last value */
 
 	/* See perf_replaced.c. */
+	struct int_map untouched; /* hashes of the files that are known to be */
+	uint64_t unscanned_start; /* of the records; 0 in a pipe, and once they are scanned */
 	struct int_map last_file_positions; /* the hash of a device and a path to a position + 1 */
 	ARRAY(struct perf_last_file) last_files;
 	uint64_t last_seen_ns; /* the time of the last mapping or exit */
@@ -97,13 +99,11 @@ struct bytes perf_build_id_of(const struct perf_data *data, const char *path);
 /* Adds a record of the kernel's to the queue, unless it is of no interest. */
 int perf_decode(struct perf_data *data, const struct perf_event_header *header, struct cursor *body,
 		struct symd_error *err);
-/* Only decodes it, into the arena of this round. False if it is damaged or of no interest. */
+/* Only decodes it, into `arena`. False if it is damaged or of no interest. */
 bool perf_peek(struct perf_data *data, const struct perf_event_header *header, struct cursor body,
-	       struct perf_record *ret);
+	       struct arena *arena, struct perf_record *ret);
 
 /* ---- perf_replaced.c ---- */
 
-/* Looks ahead through a file's records, once its header has been read. */
-void perf_find_last_files(struct perf_data *data);
 /* Whether the file of a mapping was replaced while perf was recording, as far as can be told. */
-bool perf_was_replaced(const struct perf_data *data, const struct perf_record *record);
+bool perf_was_replaced(struct perf_data *data, const struct perf_record *record);

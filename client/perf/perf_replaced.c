@@ -1,6 +1,8 @@
 /* perf reads build ids when it stops, from the files that then lie at the recorded paths. If a
  * program was rebuilt meanwhile, its earlier runs would get the id, and the names, of the last
  * build. Two things show that: later mappings of the same path, and the times of the file. */
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -33,6 +35,7 @@ static bool note_mapping(struct perf_data *data, const struct perf_record *recor
 
 static void scan_records(struct perf_data *data, struct cursor c)
 {
+	SCOPED(arena) arena = {0};
 	while (cursor_left(&c) && !data->out_of_memory) {
 		struct perf_event_header header;
 		header.type = cursor_u32(&c);
@@ -44,22 +47,24 @@ static void scan_records(struct perf_data *data, struct cursor c)
 
 		struct perf_record record;
 		if ((header.type != PERF_RECORD_MMAP2 && header.type != PERF_RECORD_EXIT) ||
-		    !perf_peek(data, &header, body, &record))
+		    !perf_peek(data, &header, body, &arena, &record))
 			continue;
 		data->last_seen_ns = MAX(data->last_seen_ns, record.time_ns);
 		if (record.kind == PERF_IS_MAPPING && record.mapping.inode)
 			data->out_of_memory |= !note_mapping(data, &record);
-		arena_reset(&data->rounds[data->round]);
+		arena_reset(&arena);
 	}
 }
 
-void perf_find_last_files(struct perf_data *data)
+static void find_last_files(struct perf_data *data)
 {
+	uint64_t start = data->unscanned_start;
+	data->unscanned_start = 0;
 	size_t size = MIN(data->end, data->facts.size);
 	void *file = mmap(NULL, size, PROT_READ, MAP_PRIVATE, data->fd, 0);
 	if (file == MAP_FAILED)
 		return;
-	scan_records(data, cursor_from(bytes_of(file, size), data->facts.position, false));
+	scan_records(data, cursor_from(bytes_of(file, size), start, false));
 	munmap(file, size);
 }
 
@@ -95,8 +100,34 @@ static bool changed_while_recording(const struct perf_data *data, const struct p
 	return timespec_ns(st.st_mtim) + rest_ns > facts->modified_unix_ns + CLOCK_SLACK_NS;
 }
 
-bool perf_was_replaced(const struct perf_data *data, const struct perf_record *record)
+/* Whether the mapped file has lain at its path since before the recording. Most have, which spares
+ * the scan. */
+static bool is_untouched(struct perf_data *data, const struct perf_mapping *mapping)
 {
-	return record->mapping.inode && record->mapping.executable &&
+	const uint64_t facts[] = {place_key(mapping), mapping->inode, mapping->inode_generation};
+	uint64_t *known = int_map_at(&data->untouched, hash_bytes(facts, sizeof(facts)) | 1);
+	if (!known || *known)
+		return known;
+
+	struct stat st;
+	long generation = 0;
+	AUTO_CLOSE int fd = open_regular(mapping->path);
+	if (fd < 0 || fstat(fd, &st) < 0 ||
+	    (mapping->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
+	     (uint32_t)generation != (uint32_t)mapping->inode_generation))
+		return false;
+	*known = st.st_ino == mapping->inode &&
+		 timespec_ns(st.st_ctim) <= data->facts.created_unix_ns;
+	return *known;
+}
+
+bool perf_was_replaced(struct perf_data *data, const struct perf_record *record)
+{
+	const struct perf_mapping *mapping = &record->mapping;
+	if (!mapping->inode || !mapping->executable)
+		return false;
+	if (data->unscanned_start && !is_untouched(data, mapping))
+		find_last_files(data);
+	return data->last_files.count &&
 	       (has_successor(data, record) || changed_while_recording(data, record));
 }
