@@ -5,9 +5,16 @@ bool build_failure_is_transient(int r)
 	return r == -EINTR || r == -ESTALE || r == -ENOSPC || r == -ECHILD || is_shortage(r);
 }
 
+bool part_refutes(const struct stored_part *own, const struct stored_part *shared)
+{
+	return own && shared && !own->shared && shared->shared &&
+	       !code_matches(&own->part->origin.code, &shared->part->origin.code);
+}
+
 struct stored_part *target_best(const struct build_target *target)
 {
-	if (target->shared && part_improves_on(target->shared->part, part_of(target->own)))
+	if (target->shared && !part_refutes(target->own, target->shared) &&
+	    part_improves_on(target->shared->part, part_of(target->own)))
 		return target->shared;
 	return target->own;
 }

@@ -22,6 +22,7 @@ struct build_target {
 	struct fingerprints tried;  /* the last conversion, by this build or before it */
 	bool converted;             /* this build has run a conversion */
 	bool complete;              /* of a new file: the part needs no build of its own */
+	bool has_local_files;       /* which may be replaced at any time */
 	bool made_shared;           /* this build has converted `shared` */
 	struct buffer sources;      /* of a conversion that gave no part */
 };
@@ -41,6 +42,10 @@ struct build {
 	struct globals *globals;
 	uid_t uid;
 	struct buffer build_id;
+	struct code_fingerprint code; /* as far as it is known; parts and files must match it */
+	bool has_rivals;              /* other code has the build id too */
+	bool is_ambiguous;            /* and nothing says which is meant */
+	bool is_routine;              /* only the daemon's own files can have changed */
 	struct offered_files offered;
 	struct stored_part *parent; /* when the target is a companion */
 	struct build_target targets[MAX_TARGETS];
@@ -80,10 +85,14 @@ static inline uint64_t build_lock_deadline_ms(struct build *build)
 /* Whether the same build might well succeed a moment later. */
 bool build_failure_is_transient(int r);
 
+/* Whether `shared` is a shared part of other code than the user's `own`. A debug file alone does
+ * not always tell, so this may come out only when the user's binary is converted. Accepts NULLs. */
+bool part_refutes(const struct stored_part *own, const struct stored_part *shared);
+
 /* The better of the user's part and the shared one, or NULL. */
 struct stored_part *target_best(const struct build_target *target);
 
-/* Whether nothing could improve the target. */
+/* Whether the target lacks nothing that it knows of. */
 bool target_is_final(const struct build *build, const struct build_target *target);
 
 /* Empties the targets, which keep their kinds. */

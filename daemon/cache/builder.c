@@ -2,6 +2,8 @@
 
 #include "daemon/cache/bucket.h"
 #include "daemon/cache/conversion.h"
+#include "daemon/cache/published.h"
+#include "daemon/cache/seen.h"
 
 #define QUICK_TIMEOUT_MS 5000
 #define QUICK_NICENESS 2
@@ -45,18 +47,43 @@ static int run_with_retries(struct build *build, uid_t owner, int (*step)(struct
 	}
 }
 
+static uint64_t local_files(const struct build *build, const struct build_target *target)
+{
+	return fingerprint_local(build->globals->config, buffer_bytes(&build->build_id),
+				 part_of(target_best(target)));
+}
+
+/* Damage can go unnoticed, so a part is the last word only on the files that it was weighed
+ * against. */
+static bool is_settled(const struct build *build, const struct build_target *target)
+{
+	return target_is_final(build, target) &&
+	       (build->parent ||
+		seen_has_all(build, target_best(target)->part, local_files(build, target)));
+}
+
+static void settle(const struct build *build, const struct build_target *target)
+{
+	if (!build->parent && target_is_final(build, target))
+		seen_add_all(build, target_best(target)->part, target->tried.local);
+}
+
 static int convert_for(struct build *build, uid_t owner)
 {
 	struct build_target *target = &build->targets[0];
 	SCOPED(conversion) conversion = conversion_of(build, target, owner);
 	int r = conversion_begin(&conversion);
-	if (r != 0 || target_is_final(build, target))
+	if (r != 0 || is_settled(build, target))
 		return r;
 
+	SCOPED(buffer) key = {0};
+	module_key_append(&key, buffer_bytes(&build->build_id), &build->code);
+	if (key.failed)
+		return fail_memory(&build->error, "starting a conversion");
 	buffer_clear(&target->sources);
 	SCOPED(indexer) indexer = {.sources = &target->sources};
 	r = start_indexer(build, owner, &indexer);
-	struct packet open = {.type = PACKET_OPEN_BUILD_ID, .text = buffer_bytes(&build->build_id)};
+	struct packet open = {.type = PACKET_OPEN_BUILD_ID, .text = buffer_bytes(&key)};
 	if (r == 0 && !build->parent)
 		r = indexer_ask(&indexer, &open, NULL, NULL, &build->error);
 	if (r == 0)
@@ -76,8 +103,7 @@ static int look_in_cache(struct build *build, struct build_target *target)
 	if (build->parent)
 		return target_refresh(build, target, companion_owner(build));
 	int r = target_refresh(build, target, build->uid);
-	if (r < 0 || build->uid == SHARED_OWNER || build->uid == STAGING_OWNER ||
-	    target_is_final(build, target))
+	if (r < 0 || build->uid == SHARED_OWNER || build->uid == STAGING_OWNER)
 		return r;
 	return target_refresh(build, target, SHARED_OWNER);
 }
@@ -89,8 +115,7 @@ static struct fingerprints take_fingerprints(const struct build *build,
 		return (struct fingerprints){.local = build->parent->part->header->checksum | 1};
 	return (struct fingerprints){
 		.offered = fingerprint_offered(build->offered),
-		.local = fingerprint_local(build->globals->config, buffer_bytes(&build->build_id),
-					   part_of(target_best(target))),
+		.local = local_files(build, target),
 	};
 }
 
@@ -108,8 +133,7 @@ static int convert(struct build *build, struct build_target *target, struct fing
 	if (local_files_are_new && build->uid != STAGING_OWNER &&
 	    (target->kind == PART_LINES || !has_own_inputs))
 		r = run_with_retries(build, SHARED_OWNER, convert_for);
-	if (r == BUILD_MOVED || r == -ECANCELED || !has_own_inputs ||
-	    target_is_final(build, target))
+	if (r == BUILD_MOVED || r == -ECANCELED || !has_own_inputs || is_settled(build, target))
 		return r;
 	return run_with_retries(build, build->uid, convert_for);
 }
@@ -117,10 +141,13 @@ static int convert(struct build *build, struct build_target *target, struct fing
 /* Converts if there are files that have not been tried. */
 static int convert_new_files(struct build *build, struct build_target *target)
 {
-	if (target_is_final(build, target))
-		return 0;
-
 	struct fingerprints now = take_fingerprints(build, target);
+	target->has_local_files = now.local && !build->parent;
+	if (is_settled(build, target)) {
+		target->tried = now;
+		return 0;
+	}
+
 	bool has_new_files = (now.offered && now.offered != target->tried.offered) ||
 			     (now.local && now.local != target->tried.local);
 	bool has_nothing_to_try =
@@ -137,16 +164,73 @@ static int convert_new_files(struct build *build, struct build_target *target)
 		target->tried = now;
 		target->converted = true;
 	}
+	if (r == 0 || r == -ENOENT)
+		settle(build, target);
 	return r;
+}
+
+static struct variant find_cached(const struct build *build, uid_t owner,
+				  const struct code_fingerprint *code)
+{
+	SCOPED(buffer) folder = {0};
+	store_module_path(build->globals->config, owner, buffer_bytes(&build->build_id), &folder);
+	return variant_find(buffer_text(&folder), PART_SYMBOLS, code);
+}
+
+/* Learns whether other code has the build id. A bare one stands for the code that is published
+ * under it, or else for the only code that is cached. */
+static void survey_variants(struct build *build)
+{
+	bool is_bare = !code_is_known(&build->code);
+	if (build->parent || build->uid == STAGING_OWNER ||
+	    (!is_bare && build->targets[0].kind != PART_SYMBOLS))
+		return;
+
+	struct part_key key = {.build_id = buffer_bytes(&build->build_id), .code = build->code};
+	struct variant published = published_find(build->globals, &key);
+	if (is_bare)
+		key.code = published.code;
+	struct variant own = find_cached(build, build->uid, &key.code);
+	if (!code_is_known(&key.code))
+		key.code = own.code;
+	struct variant shared = find_cached(build, SHARED_OWNER, &key.code);
+	if (!code_is_known(&key.code))
+		key.code = shared.code;
+
+	build->has_rivals |= published.has_rivals || own.has_rivals || shared.has_rivals;
+	build->is_ambiguous = is_bare && !published.exists && build->has_rivals;
+	if (!build->is_ambiguous)
+		build->code = key.code;
+}
+
+static int consult_bucket(struct build *build)
+{
+	int r = bucket_consult(build);
+	if (r != 0 || !build->is_ambiguous)
+		return r;
+	if (!build->remote.took_part)
+		return fail(
+			&build->error, ENOTUNIQ,
+			"several files with different code have this build id; give the file, or "
+			"publish one of them");
+	build->code = build->targets[0].shared->part->origin.code;
+	build->is_ambiguous = false;
+	return 0;
 }
 
 /* Each step does nothing if it has been done, so the build can start over in any pool. */
 int build_part(struct build *build)
 {
 	struct build_target *target = &build->targets[0];
+	target->has_local_files = build->is_routine;
+	if (build->is_routine && target_best(target) &&
+	    local_files(build, target) == target->tried.local)
+		return 0;
+
+	survey_variants(build);
 	int r = look_in_cache(build, target);
 	if (r == 0)
-		r = bucket_consult(build);
+		r = consult_bucket(build);
 	if (r == 0)
 		r = convert_new_files(build, target);
 	/* A download may yet bring the file that is lacking. */
@@ -181,6 +265,7 @@ static int open_file(struct build *build, struct indexer *indexer)
 
 	if (build->build_id.failed)
 		return fail_memory(&build->error, "identifying a file");
+	build->build_id.size = module_key_split(buffer_bytes(&build->build_id), &build->code).size;
 	if (build->build_id.size == 0 || build->build_id.size > BUILD_ID_MAX_SIZE)
 		return fail(&build->error, ENOEXEC, "%s has a build id of %zu bytes", file->name,
 			    build->build_id.size);
@@ -192,14 +277,14 @@ static int write_target(struct conversion *conversion, struct indexer *indexer)
 	struct build *build = conversion->build;
 	struct build_target *target = conversion->target;
 	int r = look_in_cache(build, target);
-	if (r < 0 || target_is_final(build, target))
+	if (r < 0 || is_settled(build, target))
 		return r;
 
 	target->tried = take_fingerprints(build, target);
 	target->converted = true;
 	indexer->sources = &target->sources;
 	r = conversion_begin(conversion);
-	if (r != 0 || target_is_final(build, target))
+	if (r != 0 || is_settled(build, target))
 		return r;
 	return conversion_write(conversion, indexer);
 }
@@ -218,6 +303,8 @@ static int make_targets(struct build *build, struct indexer *indexer)
 	for (size_t i = 0; i < count; i++) {
 		build->targets[i].complete =
 			r == 0 && i < written && conversion_commit(&conversions[i]) == 0;
+		if (build->targets[i].complete && build->targets[i].converted)
+			settle(build, &build->targets[i]);
 		conversion_clear(&conversions[i]);
 	}
 	return r;

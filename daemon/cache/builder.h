@@ -8,8 +8,9 @@
  * make one from. Any part that it found is in the target even after a failure. */
 int build_part(struct build *build);
 
-/* Sets the empty build id from the one offered file, and in the same run of the indexer makes those
- * targets that are quick to make. Fails only if the file cannot be identified. */
+/* Sets the empty build id, and the code, from the one offered file, and in the same run of the
+ * indexer makes those targets that are quick to make. Fails only if the file cannot be identified.
+ */
 int build_identify(struct build *build);
 
 /* A step of build_part(), in downloads.c: downloads what the target lacks. Returns 0 if there is

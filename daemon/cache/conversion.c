@@ -17,7 +17,8 @@ static bool is_better(const struct build *build, const struct stored_part *store
 {
 	if (build->parent)
 		return !old && part_accompanies(stored->part, build->parent->part);
-	return part_improves_on(stored->part, part_of(old));
+	return code_matches(&build->code, &stored->part->origin.code) &&
+	       part_improves_on(stored->part, part_of(old));
 }
 
 static void consider(struct build *build, const struct part_key *key, struct stored_part *found,
@@ -32,6 +33,8 @@ static void consider(struct build *build, const struct part_key *key, struct sto
 
 int target_refresh(struct build *build, struct build_target *target, uid_t owner)
 {
+	if (build->is_ambiguous)
+		return 0;
 	/* A build can wait a long time for its pool or its lock. */
 	if (target->own && !stored_part_is_intact(target->own))
 		stored_part_unref(MOVE(target->own));
@@ -59,6 +62,7 @@ struct conversion conversion_of(struct build *build, struct build_target *target
 		.target = target,
 		.key = {.owner = owner,
 			.build_id = buffer_bytes(&build->build_id),
+			.code = build->parent ? build->parent->part->origin.code : build->code,
 			.kind = target->kind},
 		.lock = -1,
 		.draft = DRAFT_NONE,
@@ -98,10 +102,19 @@ static struct stored_part *previous_part(const struct conversion *conversion)
 						     : target_best(conversion->target);
 }
 
-/* The part that the indexer builds on, or NULL. */
+/* The part that the indexer builds on, or NULL. If the user's and the shared one each lack
+ * something of the other, it is the shared one: the user's files may still be at hand. */
 static const struct stored_part *given_part(const struct conversion *conversion)
 {
-	return conversion->build->parent ? conversion->build->parent : previous_part(conversion);
+	const struct stored_part *previous = previous_part(conversion);
+	const struct stored_part *shared = conversion->target->shared;
+	if (conversion->build->parent)
+		return conversion->build->parent;
+	return shared && !part_refutes(previous, shared) &&
+			       !inputs_cover(previous->part->header->inputs,
+					     shared->part->header->inputs)
+		       ? shared
+		       : previous;
 }
 
 static int check_size(struct conversion *conversion, struct indexer *indexer)
@@ -148,12 +161,15 @@ int conversion_keep(struct conversion *conversion)
 	/* A job that gave up waiting for the lock may have saved a part meanwhile. */
 	if (r == 0)
 		r = target_refresh(build, target, conversion->key.owner);
-	if (r < 0 || !is_better(build, stored, previous_part(conversion)))
+	const struct stored_part *previous = previous_part(conversion);
+	if (r < 0 ||
+	    !is_better(build, stored, part_refutes(stored, previous) ? target->own : previous))
 		return r;
 
 	if (target->sources.size)
 		stored->sources = strdup(buffer_text(&target->sources));
 	buffer_clear(&target->sources);
+	code_complete(&conversion->key.code, &stored->part->origin.code);
 	draft_save(build->globals, &conversion->draft, &conversion->key, stored);
 	stored_part_assign(place_of(target, conversion->key.owner), stored);
 	conversion->kept = true;

@@ -99,7 +99,8 @@ static int inspect(struct download *d)
 			      &d->error);
 	if (r == 0)
 		r = indexer_ask(&indexer, &open, NULL, &id, &d->error);
-	if (r == 0 && !bytes_equal(buffer_bytes(&id), d->wanted.id))
+	struct code_fingerprint code;
+	if (r == 0 && !bytes_equal(module_key_split(buffer_bytes(&id), &code), d->wanted.id))
 		return fail(&d->error, ENOEXEC, "the server sent a file of another build id");
 	if (r == 0)
 		r = indexer_ask(&indexer, &(struct packet){.type = PACKET_LACKS}, NULL, &d->lacks,

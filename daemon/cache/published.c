@@ -16,6 +16,15 @@ static void published_module_path(const struct config *config, struct bytes buil
 	store_append_id(out, build_id);
 }
 
+struct variant published_find(const struct globals *globals, const struct part_key *key)
+{
+	if (!globals->config->state_dir)
+		return (struct variant){0};
+	SCOPED(buffer) path = {0};
+	published_module_path(globals->config, key->build_id, &path);
+	return variant_find(buffer_text(&path), key->kind, &key->code);
+}
+
 int published_open(struct globals *globals, const struct part_key *key,
 		   const struct stored_part *known, struct stored_part **ret,
 		   struct symd_error *err)
@@ -30,9 +39,10 @@ int published_open(struct globals *globals, const struct part_key *key,
 	if (fd == -ENOENT)
 		return 0;
 	/* This spares validating it each time that a module which lacks a file is looked at. */
-	struct part_header header;
-	if (fd >= 0 && known && pread(fd, &header, sizeof(header), 0) == sizeof(header) &&
-	    !header_improves_on(&header, known->part->header))
+	OWNED(part) part = NULL;
+	if (fd >= 0 && part_open(fd, &part, NULL) == 0 &&
+	    !(code_matches(&key->code, &part->origin.code) &&
+	      part_improves_on(part, part_of(known))))
 		return 0;
 
 	int r = fd < 0 ? fail(err, -fd, "cannot open it: %s", file_problem(fd))

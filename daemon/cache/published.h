@@ -4,6 +4,10 @@
 #pragma once
 
 #include "daemon/cache/store.h"
+#include "daemon/cache/variants.h"
+
+/* What is published under the key's build id, which is never more than one variant. */
+struct variant published_find(const struct globals *globals, const struct part_key *key);
 
 /* Gives the part, or NULL if there is none that could improve on `known`, which may be NULL. Fails
  * only for lack of descriptors or memory. */

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "daemon/cache/variants.h"
 
 #define SHARED_NAME "shared"
 #define USER_PREFIX "uid-"
@@ -81,13 +82,13 @@ bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out)
 	return !out->failed;
 }
 
-/* Puts in `out` the part's path, followed by `suffix`. It is empty if memory ran out. */
+/* Puts in `out` the part's path. It is empty if memory ran out. */
 static const char *part_path(const struct globals *globals, const struct part_key *key,
-			     const char *suffix, struct buffer *out)
+			     struct buffer *out)
 {
-	out->size = 0;
 	store_module_path(globals->config, key->owner, key->build_id, out);
-	buffer_printf(out, "/%s%s", part_kind_name(key->kind), suffix);
+	struct variant variant = variant_find(buffer_text(out), key->kind, &key->code);
+	buffer_printf(out, "/%s", variant.name);
 	return buffer_text(out);
 }
 
@@ -99,15 +100,15 @@ static char *read_sources(const char *path)
 	return size > 0 ? strndup(text, (size_t)size) : NULL;
 }
 
-static void set_aside(struct globals *globals, const struct part_key *key, const char *path,
-		      const struct symd_error *err)
+static void set_aside(struct globals *globals, const char *path, const struct symd_error *err)
 {
 	SCOPED(buffer) aside = {0};
 	log_line(&globals->logger, LOG_WARNING, "%s is damaged, and was set aside: %s", path,
 		 err->message);
 	/* A new time tells whoever has it open, in this daemon or another. */
 	utimensat(AT_FDCWD, path, NULL, 0);
-	rename(path, part_path(globals, key, ".damaged", &aside));
+	buffer_printf(&aside, "%s.damaged", path);
+	rename(path, buffer_text(&aside));
 	counter_add(globals, COUNTER_PARTS_DAMAGED, 1);
 }
 
@@ -116,7 +117,7 @@ int store_open(struct globals *globals, const struct part_key *key, struct store
 {
 	*ret = NULL;
 	SCOPED(buffer) path = {0};
-	AUTO_CLOSE int fd = open_regular(part_path(globals, key, "", &path));
+	AUTO_CLOSE int fd = open_regular(part_path(globals, key, &path));
 	if (is_shortage(fd))
 		return fail(err, -fd, "cannot open the cache: %s", file_problem(fd));
 	if (fd < 0)
@@ -132,11 +133,12 @@ int store_open(struct globals *globals, const struct part_key *key, struct store
 	if (is_shortage(r))
 		return r;
 	if (r < 0) {
-		set_aside(globals, key, buffer_text(&path), err);
+		set_aside(globals, buffer_text(&path), err);
 		return STORE_FOUND_DAMAGE;
 	}
 
-	(*ret)->sources = read_sources(part_path(globals, key, ".log", &path));
+	buffer_append_text(&path, ".log");
+	(*ret)->sources = read_sources(buffer_text(&path));
 	return 0;
 }
 
@@ -280,7 +282,7 @@ void draft_save(struct globals *globals, struct draft *draft, const struct part_
 	SCOPED(buffer) folder = {0};
 	SCOPED(buffer) path = {0};
 	store_module_path(globals->config, key->owner, key->build_id, &folder);
-	part_path(globals, key, "", &path);
+	part_path(globals, key, &path);
 	if (make_directories(buffer_text(&folder)) < 0 ||
 	    rename(buffer_text(&draft->path), buffer_text(&path)) < 0) {
 		log_line(&globals->logger, LOG_WARNING, "cannot save %s: %s", buffer_text(&path),
@@ -289,7 +291,8 @@ void draft_save(struct globals *globals, struct draft *draft, const struct part_
 		return;
 	}
 	buffer_clear(&draft->path);
-	write_sources(part_path(globals, key, ".log", &path), stored->sources);
+	buffer_append_text(&path, ".log");
+	write_sources(buffer_text(&path), stored->sources);
 	/* A block for the folder and one for the sources, at a guess, until the next sweep. */
 	globals->cache_bytes += align_up(stored->part->header->size, BLOCK_SIZE) + 2 * BLOCK_SIZE;
 }

@@ -1,6 +1,7 @@
 /* The cache on disk, which several daemons may share. These functions block.
  *
  *   CACHE/v1/OWNER/BUILD_ID/KIND      a part; OWNER is "shared" or "uid-N"
+ *   CACHE/v1/OWNER/BUILD_ID/KIND-HASH one of other code; see variants.h
  *   CACHE/v1/OWNER/BUILD_ID/KIND.log  which files went into it
  *   CACHE/v1/shared/BUILD_ID/debuginfo, executable: downloaded files
  *   CACHE/v1/tmp/                     drafts

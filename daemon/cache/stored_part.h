@@ -15,6 +15,7 @@
 struct part_key {
 	uid_t owner;
 	struct bytes build_id;
+	struct code_fingerprint code; /* as far as it is known */
 	enum part_kind kind;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/sort.h"
+#include "daemon/cache/variants.h"
 
 /* The cache leaves a twentieth of its disk free, or this much if that is less. */
 #define MOST_RESERVED_BYTES (1024 * MIB)
@@ -34,7 +35,7 @@ static bool add_module(struct cache_listing *listing, const FTSENT *entry, uid_t
 static void add_file(struct cached_module *module, const FTSENT *entry)
 {
 	module->size += (uint64_t)entry->fts_statp->st_blocks * STAT_BLOCK_SIZE;
-	enum part_kind kind = part_kind_named(entry->fts_name);
+	enum part_kind kind = variant_kind(entry->fts_name);
 	if (kind != PART_KIND_COUNT)
 		module->kinds |= PART_BIT(kind);
 }

@@ -11,8 +11,8 @@
 enum packet_type {
 	/* Commands for symd-index, each answered by PACKET_DONE. One of the first two comes before
 	 * the others. */
-	PACKET_OPEN_FILE,     /* a descriptor and its name; gives the build id as text */
-	PACKET_OPEN_BUILD_ID, /* the build id as text */
+	PACKET_OPEN_FILE,     /* a descriptor and its name; gives the module's key as text */
+	PACKET_OPEN_BUILD_ID, /* the module's key as text */
 	PACKET_COST,          /* a part kind; gives convert_cost() */
 	PACKET_CONVERT,       /* a part kind, the output, any previous part; gives 1 if it wrote */
 	PACKET_DEMANGLE,      /* the output and the parent part; needs no open; gives 1 */

@@ -75,6 +75,13 @@ static int write_part(struct session *session, const struct packet *command, str
 	return r < 0 ? r : 1;
 }
 
+static int open_module(struct session *session, struct bytes key, struct symd_error *err)
+{
+	struct code_fingerprint code;
+	struct bytes build_id = module_key_split(key, &code);
+	return files_open_build_id(&session->host, build_id, &code, &session->files, err);
+}
+
 static int64_t run_command(struct session *session, const struct packet *command,
 			   struct symd_error *err)
 {
@@ -83,7 +90,7 @@ static int64_t run_command(struct session *session, const struct packet *command
 		return files_open(&session->host, command->fds[0], (const char *)command->text.data,
 				  &session->files, err);
 	case PACKET_OPEN_BUILD_ID:
-		return files_open_build_id(&session->host, command->text, &session->files, err);
+		return open_module(session, command->text, err);
 	case PACKET_COST: {
 		uint64_t cost = convert_cost(session->files, (enum part_kind)command->value);
 		return (int64_t)MIN(cost, INT64_MAX);
@@ -113,11 +120,15 @@ static _Noreturn void serve(unsigned thread_count)
 		struct symd_error err = {0};
 		int64_t result = run_command(&session, &command, &err);
 
+		SCOPED(buffer) key = {0};
+		if (result >= 0 && command.type == PACKET_OPEN_FILE)
+			module_key_append(&key, files_build_id(session.files),
+					  files_code(session.files));
 		struct bytes text = {0};
 		if (result < 0)
 			text = bytes_of(err.message, strlen(err.message));
 		else if (command.type == PACKET_OPEN_FILE)
-			text = files_build_id(session.files);
+			text = buffer_bytes(&key);
 		else if (command.type == PACKET_LACKS)
 			text = buffer_bytes(&session.lacks);
 		send_packet(PACKET_DONE, result, text);

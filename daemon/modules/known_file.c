@@ -16,7 +16,7 @@ struct known_file {
 	int failure;
 	bool reason_follows_name;
 	uint64_t retry_ms;
-	struct buffer result; /* the build id, or the failure's message */
+	struct buffer result; /* the module's key, or the failure's message */
 	TAILQ_ENTRY(known_file) link;
 };
 
@@ -47,11 +47,11 @@ static bool forget_oldest(struct user *user)
 }
 
 /* If this fails, the module's own jobs find the parts in the cache. */
-static void hand_over_targets(struct modules *modules, struct job *job)
+static void hand_over_targets(struct modules *modules, struct job *job, struct bytes key)
 {
 	struct build *build = &job->build;
 	struct module *module;
-	if (module_pin(modules, job->user, buffer_bytes(&build->build_id), &module, NULL) < 0)
+	if (module_pin(modules, job->user, key, &module, NULL) < 0)
 		return;
 	for (size_t i = 0; i < build->target_count; i++)
 		if (build->targets[i].complete)
@@ -87,9 +87,11 @@ static void end_job(struct job *job, int r)
 			(build_failure_is_transient(r) ? TRANSIENT_MEMORY_MS : FAILURE_MEMORY_MS);
 		return;
 	}
-	hand_over_targets(known->modules, job);
-	known->result = job->build.build_id;
-	job->build.build_id = (struct buffer){0};
+	module_key_append(&known->result, buffer_bytes(&job->build.build_id), &job->build.code);
+	if (known->result.failed)
+		known->failure = -ENOMEM;
+	else
+		hand_over_targets(known->modules, job, buffer_bytes(&known->result));
 }
 
 static bool start_job(struct known_file *known, struct client_file *file, uint32_t kinds)

@@ -19,10 +19,47 @@ int check_build_id(struct bytes build_id, struct symd_error *err)
 	return 0;
 }
 
-struct module *module_find(struct user *user, struct bytes build_id)
+static struct module *first_variant(struct user *user, struct bytes build_id)
 {
 	struct module **found = tfind(&build_id, &user->module_tree, compare_ids);
 	return found ? *found : NULL;
+}
+
+void modules_visit(struct user *user, struct bytes build_id, void (*visit)(struct module *))
+{
+	for (struct module *module = first_variant(user, build_id), *next; module; module = next) {
+		next = module->next_variant;
+		visit(module);
+	}
+}
+
+const struct code_fingerprint *module_code(const struct module *module)
+{
+	const struct stored_part *symbols = module->parts[PART_SYMBOLS].held;
+	return symbols && !code_is_known(&module->code) ? &symbols->part->origin.code
+							: &module->code;
+}
+
+/* Its parts may know more than it does, having been made with a debug file. */
+static bool may_be_of(const struct module *module, const struct code_fingerprint *code)
+{
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		if (module->parts[kind].held &&
+		    !code_matches(&module->parts[kind].held->part->origin.code, code))
+			return false;
+	return code_matches(&module->code, code);
+}
+
+/* A bare build id shares the module of the only code that has it. Once there are several it has
+ * one of its own, whose jobs decide what it stands for. */
+static struct module *find_variant(struct module *first, const struct code_fingerprint *code)
+{
+	if (first && !first->next_variant && !first->has_rivals)
+		return may_be_of(first, code) ? first : NULL;
+	for (struct module *module = first; module; module = module->next_variant)
+		if (code_is_known(&module->code) == code_is_known(code) && may_be_of(module, code))
+			return module;
+	return NULL;
 }
 
 static void charge_part(struct user *user, const struct stored_part *stored, int64_t sign)
@@ -32,8 +69,6 @@ static void charge_part(struct user *user, const struct stored_part *stored, int
 		user_charge(user, RESOURCE_MAPPED_BYTES, sign * (int64_t)stored->part->file.size);
 	}
 }
-
-static void reset_part(struct module *module, enum part_kind kind);
 
 void module_hold(struct module *module, enum part_kind kind, struct stored_part *stored)
 {
@@ -47,10 +82,10 @@ void module_hold(struct module *module, enum part_kind kind, struct stored_part 
 	module->generation = ++module->modules->last_generation;
 	enum part_kind companion = part_kind_companion(kind);
 	if (companion != PART_KIND_COUNT)
-		reset_part(module, companion);
+		module_reset_part(module, companion);
 }
 
-static void reset_part(struct module *module, enum part_kind kind)
+void module_reset_part(struct module *module, enum part_kind kind)
 {
 	struct module_part *entry = &module->parts[kind];
 	module_hold(module, kind, NULL);
@@ -63,13 +98,13 @@ void module_drop_shared(struct module *module)
 {
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		if (module->parts[kind].held && module->parts[kind].held->shared)
-			reset_part(module, kind);
+			module_reset_part(module, kind);
 }
 
 void module_drop_if_damaged(struct module *module, enum part_kind kind)
 {
 	if (module->parts[kind].held && !stored_part_is_intact(module->parts[kind].held))
-		reset_part(module, kind);
+		module_reset_part(module, kind);
 }
 
 static void release_files(struct module *module)
@@ -85,7 +120,7 @@ static void module_reset(struct module *module)
 {
 	release_files(module);
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
-		reset_part(module, kind);
+		module_reset_part(module, kind);
 }
 
 static struct module *module_new(struct modules *modules, struct user *user, struct bytes build_id)
@@ -95,8 +130,13 @@ static struct module *module_new(struct modules *modules, struct user *user, str
 		return NULL;
 	module->build_id =
 		bytes_of(memcpy(module + 1, build_id.data, build_id.size), build_id.size);
-	if (!tsearch(module, &user->module_tree, compare_ids))
+	struct module **first = tsearch(module, &user->module_tree, compare_ids);
+	if (!first)
 		return NULL;
+	if (*first != module) {
+		module->next_variant = *first;
+		*first = module;
+	}
 
 	module->modules = modules;
 	module->user = user;
@@ -110,7 +150,14 @@ static void module_close(struct module *module)
 {
 	struct user *user = module->user;
 	module_reset(module);
-	tdelete(module, &user->module_tree, compare_ids);
+	struct module **link = tfind(module, &user->module_tree, compare_ids);
+	if (*link == module && !module->next_variant) {
+		tdelete(module, &user->module_tree, compare_ids);
+	} else {
+		while (*link != module)
+			link = &(*link)->next_variant;
+		*link = module->next_variant;
+	}
 	TAILQ_REMOVE(&user->modules, module, link);
 	user_charge(user, RESOURCE_MODULES, -1);
 	counter_add(module->modules->globals, COUNTER_MODULES_CLOSED, 1);
@@ -125,23 +172,38 @@ void module_forget(struct module *module)
 	}
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		if (module->parts[kind].held || !module->parts[kind].job)
-			reset_part(module, kind);
+			module_reset_part(module, kind);
 }
 
-int module_pin(struct modules *modules, struct user *user, struct bytes build_id,
-	       struct module **ret, struct symd_error *err)
+static void reset_if_bare(struct module *module)
 {
+	for (enum part_kind kind = 0; !code_is_known(&module->code) && kind < PART_KIND_COUNT;
+	     kind++)
+		module_reset_part(module, kind);
+}
+
+int module_pin(struct modules *modules, struct user *user, struct bytes key, struct module **ret,
+	       struct symd_error *err)
+{
+	struct code_fingerprint code;
+	struct bytes build_id = module_key_split(key, &code);
 	int r = check_build_id(build_id, err);
 	if (r < 0)
 		return r;
 
-	struct module *module = module_find(user, build_id);
+	struct module *module = find_variant(first_variant(user, build_id), &code);
 	bool is_new = !module;
-	if (is_new)
+	if (is_new) {
+		modules_visit(user, build_id, reset_if_bare);
 		module = module_new(modules, user, build_id);
+	}
 	if (!module)
 		return fail_memory(err, "opening a module");
 
+	if (code_is_known(&code) && !code_is_known(&module->code))
+		module->code = code;
+	else if (code_is_known(&code))
+		code_complete(&module->code, &code);
 	module->pins++;
 	module->used_ms = monotonic_ms();
 	TAILQ_REMOVE(&user->modules, module, link);
@@ -178,6 +240,8 @@ int module_add_file(struct module *module, struct client_file *file, struct symd
 	ARRAY_FOREACH(held, &module->files) {
 		if (is_same_file(&(*held)->offered, &file->offered)) {
 			struct client_file *old = *held;
+			if (!file_identity_equal(&old->offered.identity, &file->offered.identity))
+				module->news = ++module->clock;
 			*held = client_file_ref(file);
 			client_file_unref(old);
 			return 0;
@@ -192,6 +256,7 @@ int module_add_file(struct module *module, struct client_file *file, struct symd
 			    module->files.count);
 	if (!array_push(&module->files, file))
 		return fail_memory(err, "accepting a file");
+	module->news = ++module->clock;
 	client_file_ref(file);
 	user_charge(user, RESOURCE_HELD_FILES, 1);
 	modules_trim(user->users);

@@ -8,10 +8,20 @@
 /* A transient failure stands for this many times as long as its job took. */
 #define TRANSIENT_MEMORY_FACTOR 4
 
+/* Whether it lacks nothing, and was weighed against all the files that the module has got. */
+static bool is_up_to_date(const struct module *module, enum part_kind kind)
+{
+	const struct module_part *entry = &module->parts[kind];
+	return entry->held && part_is_final(entry->held->part) && entry->checked &&
+	       entry->checked >= module->news;
+}
+
 static bool is_final(const struct module *module, enum part_kind kind)
 {
-	const struct stored_part *held = module->parts[kind].held;
-	return held && (part_kind_is_companion(kind) || part_is_final(held->part));
+	const struct module_part *entry = &module->parts[kind];
+	return part_kind_is_companion(kind)
+		       ? entry->held != NULL
+		       : is_up_to_date(module, kind) && !entry->has_local_files;
 }
 
 static void note_outcome(struct module_part *entry, int r, const char *reason, const char *sources)
@@ -28,10 +38,22 @@ static void take_target(struct module *module, struct build_target *target)
 {
 	struct module_part *entry = &module->parts[target->kind];
 	struct stored_part *best = target_best(target);
-	if (best && (!entry->held || part_improves_on(best->part, entry->held->part)))
+	if (best &&
+	    (part_refutes(best, entry->held) || part_improves_on(best->part, part_of(entry->held))))
 		module_hold(module, target->kind, best);
-	if (target->converted)
+	if (target->converted || (best && part_is_final(best->part)))
 		entry->tried = target->tried;
+	entry->has_local_files = target->has_local_files;
+}
+
+/* A job may have begun before the module's code was known. */
+static void drop_other_code(struct module *module)
+{
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		const struct stored_part *held = module->parts[kind].held;
+		if (held && !code_matches(module_code(module), &held->part->origin.code))
+			module_reset_part(module, kind);
+	}
 }
 
 void update_adopt(struct module *module, struct build_target *target)
@@ -86,6 +108,8 @@ static void end_job(struct job *job, int r)
 		entry->checked = entry->job_began;
 		entry->recheck_ms =
 			monotonic_ms() + (build_failure_is_transient(r) ? 0 : RECHECK_MS);
+		module->has_rivals |= job->build.has_rivals;
+		drop_other_code(module);
 	}
 	modules_trim(module->user->users);
 	module_unpin(module);
@@ -109,6 +133,8 @@ static void describe_build(struct build *build, const struct module *module, enu
 {
 	const struct module_part *entry = &module->parts[kind];
 	buffer_append(&build->build_id, module->build_id.data, module->build_id.size);
+	build->code = *module_code(module);
+	build->is_routine = !part_kind_is_companion(kind) && is_up_to_date(module, kind);
 	if (part_kind_is_companion(kind))
 		build->parent = stored_part_ref(module->parts[part_kind_parent(kind)].held);
 
@@ -166,6 +192,12 @@ void update_request(struct module *module)
 	module->clock++;
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		module->parts[kind].due = module->clock;
+}
+
+void update_demand(struct module *module)
+{
+	module->news = ++module->clock;
+	update_request(module);
 }
 
 static bool advance(struct module *module, enum part_kind kind, uint64_t since)

@@ -15,6 +15,9 @@ void update_review(struct module *module, uint32_t kinds);
 /* Makes later requests wait for a new look at the parts that could be better. */
 void update_request(struct module *module);
 
+/* Likewise, even for those that lack nothing: another user has published the module. */
+void update_demand(struct module *module);
+
 /* Starts the jobs for a request that came when the clock read `since`. Returns the kinds for which
  * it must still wait. */
 uint32_t update_advance(struct module *module, uint32_t kinds, uint64_t since);

@@ -296,9 +296,10 @@ int request_use_modules(struct request *request, const ProtobufCBinaryData *buil
 		return fail_memory(err, "accepting a request");
 
 	for (; request->view_count < count; request->view_count++) {
+		struct bytes key = loaded_files_key(
+			&request->peer->loaded, bytes_from_wire(build_ids[request->view_count]));
 		int r = view_open(&request->views[request->view_count],
-				  request->dispatcher->modules, request->user,
-				  bytes_from_wire(build_ids[request->view_count]), kinds, err);
+				  request->dispatcher->modules, request->user, key, kinds, err);
 		if (r < 0)
 			return r;
 	}

@@ -8,6 +8,7 @@
 #include "daemon/modules/sweeper.h"
 #include "daemon/requests/encode.h"
 #include "daemon/requests/json_reader.h"
+#include "daemon/requests/loaded_files.h"
 #include "daemon/requests/workspace.h"
 
 struct request;
@@ -17,6 +18,7 @@ struct peer {
 	size_t max_request_bytes; /* of its transport */
 	bool serves_side_files;
 	bool cannot_map;
+	struct loaded_files loaded;
 	bool awaits_exit; /* it asked the daemon to stop */
 };
 

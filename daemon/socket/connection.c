@@ -82,6 +82,7 @@ static void close_connection(struct socket_connection *c)
 		client_file_unref(
 			client_file_new(c->user, c->inbox.fds.items[--c->inbox.fds.count]));
 	inbox_clear(&c->inbox);
+	loaded_files_clear(&c->peer.loaded);
 
 	throttle_leave(c->user, &c->ticket);
 	event_free(c->readable);

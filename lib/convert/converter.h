@@ -4,13 +4,17 @@
 #include "convert/files/files.h"
 
 struct part_converter {
-	/* The INPUT_ bits that these files would give. With it, `write` runs only if the part will
+	/* The INPUT_ bits that these files would give. With it, `write` runs only if the part may
 	 * improve, and gets `previous` only if that has something to keep. Without it, `write`
-	 * decides. */
+	 * decides and grades. */
 	uint32_t (*inputs)(struct module_files *files);
+	/* With `inputs`: which of them make up each source, and its substance in these files. */
+	uint32_t source_inputs[SOURCE_COUNT];
+	void (*grade)(struct module_files *files, struct part_writer *writer);
 	/* Adds the part's chunks. Returns 1, or 0 if it cannot improve on `previous`. */
 	int (*write)(const struct convert_job *job, struct symd_error *err);
-	/* Those whose sizes tell the cost, without their ".". NULL ends them. */
+	/* Those that it reads, without their ".". They tell the cost and make up the digest. NULL
+	 * ends them. */
 	const char *const *sections;
 };
 

@@ -68,18 +68,31 @@ static bool loses_side_file(const struct part_writer *writer, const struct part 
 }
 
 /* Reading DWARF takes seconds, so a part that has it is built again only for a reason. */
-static bool may_improve_on_dwarf(struct module_files *files, const struct part *previous)
+static bool may_improve_on_dwarf(const struct convert_job *job)
 {
-	return image_has_dwarf(files_debug(files)) &&
-	       (previous->header->revision < CONVERTER_REVISION ||
-		dwarf_side_file_has_come(files, previous));
+	return image_has_dwarf(files_debug(job->files)) &&
+	       (job->previous->origin.digest != job->writer->origin.digest ||
+		job->previous->header->revision < CONVERTER_REVISION ||
+		dwarf_side_file_has_come(job->files, job->previous));
+}
+
+/* Damage can hide units, and with them the files that they want. */
+static bool is_worse(const struct part_writer *writer, const struct part *previous)
+{
+	if (!inputs_cover(writer->header.inputs, previous->header->inputs))
+		return true;
+	bool mends = previous->rank.is_graded
+			     ? grade_compare(&writer->origin.grades[SOURCE_MAIN],
+					     &previous->origin.grades[SOURCE_MAIN]) > 0
+			     : part_is_damaged(previous);
+	return (previous->header->inputs & INPUT_DWARF) && !mends &&
+	       loses_side_file(writer, previous);
 }
 
 static int write_lines(const struct convert_job *job, struct symd_error *err)
 {
 	const struct part *previous = job->previous;
-	bool had_dwarf = previous && (previous->header->inputs & INPUT_DWARF);
-	if (had_dwarf && !may_improve_on_dwarf(job->files, previous))
+	if (previous && (previous->header->inputs & INPUT_DWARF) && !may_improve_on_dwarf(job))
 		return 0;
 
 	unsigned thread_count = job->files->host->thread_count;
@@ -89,9 +102,7 @@ static int write_lines(const struct convert_job *job, struct symd_error *err)
 	int r = gather(job, &builders, err);
 	if (r < 0)
 		return r;
-	if (previous && !header_improves_on(&job->writer->header, previous->header))
-		return 0;
-	if (had_dwarf && loses_side_file(job->writer, previous))
+	if (previous && is_worse(job->writer, previous))
 		return 0;
 
 	line_builders_write(builders.items, builders.count, job->writer);
@@ -101,5 +112,7 @@ static int write_lines(const struct convert_job *job, struct symd_error *err)
 const struct part_converter lines_converter = {
 	.write = write_lines,
 	.sections = (const char *const[]){"debug_info", "debug_str", "debug_line", "debug_ranges",
-					  "debug_rnglists", "gopclntab", NULL},
+					  "debug_rnglists", "debug_abbrev", "debug_str_offsets",
+					  "debug_addr", "debug_aranges", "debug_line_str",
+					  "gopclntab", "symtab", "strtab", NULL},
 };

@@ -1,10 +1,14 @@
 /* Builds the symbols part. */
+#include <inttypes.h>
+
 #include "convert/converter.h"
 #include "convert/elf/elf_symbols.h"
 #include "convert/elf/section.h"
+#include "convert/elf/substance.h"
 #include "convert/go/go.h"
 
 #define STACK_SIZES ".stack_sizes"
+#define SYMTAB_INPUTS (INPUT_SYMTAB | INPUT_SYMTAB_GLOBALS)
 
 static uint32_t elf_inputs(struct module_files *files)
 {
@@ -23,7 +27,8 @@ static uint32_t elf_inputs(struct module_files *files)
 static bool add_elf_tables(const struct convert_job *job, struct symbol_list *list)
 {
 	const struct image *binary = files_binary(job->files);
-	const struct image *full = files_symtab(job->files);
+	const struct image *full =
+		job->kept_inputs & SYMTAB_INPUTS ? NULL : files_symtab(job->files);
 	const struct image *embedded = files_embedded(job->files, job->writer);
 	return (!full || elf_symbols_add(full, &full->symtab, binary, list)) &&
 	       (!embedded || elf_symbols_add(embedded, &embedded->symtab, binary, list)) &&
@@ -32,7 +37,9 @@ static bool add_elf_tables(const struct convert_job *job, struct symbol_list *li
 
 static bool add_previous(const struct convert_job *job, struct symbol_list *list)
 {
-	return !job->previous || symbol_list_add_part(list, &job->previous->symbols);
+	bool has_own_symtab = !(job->kept_inputs & SYMTAB_INPUTS) && files_symtab(job->files);
+	return !job->kept_inputs ||
+	       symbol_list_add_part(list, &job->previous->symbols, !has_own_symtab);
 }
 
 static bool add_plt(const struct convert_job *job, struct symbol_list *list)
@@ -59,6 +66,19 @@ static uint32_t symbols_inputs(struct module_files *files)
 		if (symbol_sources[i].inputs)
 			inputs |= symbol_sources[i].inputs(files);
 	return inputs;
+}
+
+static void grade_symbols(struct module_files *files, struct part_writer *writer)
+{
+	const struct image *full = files_symtab(files), *binary = files_binary(files);
+	struct source_grade *grades = writer->origin.grades;
+	if (full)
+		grades[SOURCE_MAIN] = symbols_grade(full, &full->symtab);
+	if (grades[SOURCE_MAIN].damage_count)
+		part_writer_note(writer, "the symbol table has %" PRIu64 " damaged entries",
+				 grades[SOURCE_MAIN].damage_count);
+	if (binary)
+		grades[SOURCE_OTHER].substance = binary->dynsym.count;
 }
 
 static void write_sections(const struct image *image, struct interner *strings,
@@ -104,8 +124,9 @@ static void write_stack_sizes(struct module_files *files, const struct part *pre
 {
 	SCOPED(buffer) sizes = {0};
 	struct symd_error err;
-	for (size_t i = 0; i < files->images.count && sizes.size == 0; i++) {
-		const struct image *image = files->images.items[i];
+	for (size_t i = 0; i < files->own.count && sizes.size == 0; i++) {
+		const struct image *image =
+			files->own.items[(files->preferred + i) % files->own.count].image;
 		ARRAY_FOREACH(section, &image->sections)
 			if (strcmp(section->name, STACK_SIZES) == 0 &&
 			    read_stack_sizes(image, section, &sizes, &err) < 0)
@@ -150,7 +171,9 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 
 const struct part_converter symbols_converter = {
 	.inputs = symbols_inputs,
+	.source_inputs = {SYMTAB_INPUTS, INPUT_DYNSYM | INPUT_MINIDEBUGINFO},
+	.grade = grade_symbols,
 	.write = write_symbols,
 	.sections = (const char *const[]){"symtab", "dynsym", "strtab", "dynstr", "gnu_debugdata",
-					  NULL},
+					  "stack_sizes", NULL},
 };

@@ -1,7 +1,10 @@
 #include "convert/unwind.h"
 
 #include "convert/converter.h"
+#include "convert/elf/section.h"
+#include "convert/elf/substance.h"
 #include "convert/go/go.h"
+#include "convert/unwind/cfi.h"
 
 static bool list_previous(const struct rule_job *job, UNUSED void *state, span_array *spans)
 {
@@ -13,13 +16,13 @@ static bool list_previous(const struct rule_job *job, UNUSED void *state, span_a
 		[SYMD_FROM_DEBUG_FRAME] = {INPUT_DEBUG_FRAME, RANK_DEBUG_FRAME},
 		[SYMD_FROM_CODE] = {INPUT_BINARY, RANK_STUB},
 	};
-	for (uint64_t at = 0; job->lacking_inputs && at < UINT64_MAX;) {
+	for (uint64_t at = 0; job->kept_inputs && at < UINT64_MAX;) {
 		struct unwind_row row = unwind_part_row_at(job->previous, at);
 		const struct stored_rule *rule = &job->previous->rules[row.rule];
 		enum rule_rank rank = by_source[rule->source].rank;
 		if (rank == RANK_STUB && rule->flags & SYMD_SIGNAL_FRAME)
 			rank = stubs_sigreturn_rank(job->arch);
-		if ((by_source[rule->source].input & job->lacking_inputs) &&
+		if ((by_source[rule->source].input & job->kept_inputs) &&
 		    !claim_range(spans, at, row.end, rank, row.rule))
 			return false;
 		at = row.end > at ? row.end : UINT64_MAX;
@@ -34,7 +37,7 @@ static void add_previous_row(const struct rule_job *job, UNUSED void *state,
 	unwind_builder_add(builder, span->start, &rule);
 }
 
-/* Keeps the rows that came from files that are gone. */
+/* Keeps the rows that came from files that are gone, or were better. */
 static const struct rule_source previous_rules = {.list = list_previous,
 						  .add_rows = add_previous_row};
 
@@ -80,6 +83,9 @@ static bool list_visible(const struct rule_job *job, struct rule_states *states,
 	AUTO_FREE span_array spans = {0};
 	for (uint64_t source = 0; source < COUNT_OF(rule_sources); source++) {
 		size_t first = spans.count;
+		if (rule_sources[source]->inputs &&
+		    (rule_sources[source]->inputs(job) & job->kept_inputs))
+			continue;
 		if (!rule_sources[source]->list(job, states->of[source], &spans))
 			return false;
 		for (size_t i = first; i < spans.count; i++)
@@ -140,7 +146,7 @@ uint32_t unwind_inputs(const struct image *binary, const struct image *debug)
 }
 
 int convert_unwind(const struct image *binary, const struct image *debug,
-		   const struct unwind_part *previous, uint32_t previous_inputs,
+		   const struct unwind_part *previous, uint32_t kept_inputs,
 		   struct part_writer *writer, struct symd_error *err)
 {
 	struct rule_job job = job_of(binary, debug);
@@ -155,9 +161,9 @@ int convert_unwind(const struct image *binary, const struct image *debug,
 
 	uint32_t inputs = unwind_inputs(binary, debug);
 	job.previous = previous;
-	job.lacking_inputs = previous ? previous_inputs & ~inputs : 0;
+	job.kept_inputs = kept_inputs;
 	job.writer = writer;
-	writer->header.inputs = inputs | job.lacking_inputs;
+	writer->header.inputs = inputs | job.kept_inputs;
 	return write_part(&job, err);
 }
 
@@ -167,17 +173,45 @@ static uint32_t module_inputs(struct module_files *files)
 	return unwind_inputs(binary, files_debug(files));
 }
 
+/* Without section headers, only a terminator says where the records end. */
+static uint64_t eh_frame_substance(const struct rule_job *job)
+{
+	struct cfi_section section = {.target = job->target};
+	if (!job->binary || !cfi_find_eh_frame(job->binary, &section))
+		return 0;
+	uint64_t substance = 0;
+	struct cursor c = cursor_over(section.bytes, job->target.big_endian);
+	for (uint32_t size; (size = cursor_u32(&c));)
+		substance += bytes_substance(cursor_bytes(&c, size));
+	return substance;
+}
+
+static void grade_unwind(struct module_files *files, struct part_writer *writer)
+{
+	struct rule_job job = job_of(files_binary(files), files_debug(files));
+	writer->origin.grades[SOURCE_MAIN].substance = eh_frame_substance(&job);
+
+	const struct image *image = file_with_debug_frame(&job);
+	AUTO_FREE struct section_contents contents = {0};
+	if (image && section_read(image, image_find_section(image, ".debug_frame"), &contents,
+				  NULL) == -ENOMEM)
+		part_writer_fail(writer, -ENOMEM);
+	writer->origin.grades[SOURCE_OTHER].substance = bytes_substance(contents.bytes);
+}
+
 static int write_unwind(const struct convert_job *job, struct symd_error *err)
 {
 	const struct part *previous = job->previous;
 	int r = convert_unwind(files_binary(job->files), files_debug(job->files),
-			       previous ? &previous->unwind : NULL,
-			       previous ? previous->header->inputs : 0, job->writer, err);
+			       previous ? &previous->unwind : NULL, job->kept_inputs, job->writer,
+			       err);
 	return r < 0 ? r : 1;
 }
 
 const struct part_converter unwind_converter = {
 	.inputs = module_inputs,
+	.source_inputs = {INPUT_EH_FRAME, INPUT_DEBUG_FRAME},
+	.grade = grade_unwind,
 	.write = write_unwind,
 	.sections = (const char *const[]){"eh_frame", "debug_frame", NULL},
 };

@@ -8,8 +8,8 @@
 uint32_t unwind_inputs(const struct image *binary, const struct image *debug);
 
 /* Adds the part's chunks and sets the header's `inputs`; the caller starts and finishes the writer.
- * `previous` is the module's validated part, or NULL: its rows are carried over for each input that
- * these files lack. CFI that cannot be read costs only itself, and leaves a note. */
+ * `previous` is the module's validated part, or NULL: its rows are carried over for the kept
+ * inputs. CFI that cannot be read costs only itself, and leaves a note. */
 int convert_unwind(const struct image *binary, const struct image *debug,
-		   const struct unwind_part *previous, uint32_t previous_inputs,
+		   const struct unwind_part *previous, uint32_t kept_inputs,
 		   struct part_writer *writer, struct symd_error *err);

@@ -61,23 +61,6 @@ struct part_chunk {
 
 _Static_assert(sizeof(struct part_header) == 64 && sizeof(struct part_chunk) == 24, "on disk");
 
-/* A part only ever gets better. Split units come one by one, so with the same kinds of input it
- * is the count of those still wanted that tells. */
-static inline bool header_improves_on(const struct part_header *part, const struct part_header *old)
-{
-	if (part->parent_checksum != old->parent_checksum)
-		return true;
-	/* Go's own table says nothing that its DWARF does not. */
-	uint32_t covered = part->inputs | (part->inputs & INPUT_DWARF ? INPUT_GOPCLNTAB : 0);
-	if ((covered & old->inputs) != old->inputs)
-		return false;
-	if (part->inputs != old->inputs)
-		return true;
-	if (part->wanted_count != old->wanted_count)
-		return part->wanted_count < old->wanted_count;
-	return part->revision > old->revision;
-}
-
 #define CHUNK_BUILD_ID "buildid"
 #define CHUNK_SEGMENTS "segments"
 #define CHUNK_STRINGS "strings"

@@ -28,8 +28,31 @@ void code_complete(struct code_fingerprint *code, const struct code_fingerprint 
 		.segments = code->segments ? code->segments : other->segments,
 		.layout = code->layout ? code->layout : other->layout,
 		.rewrite = code->rewrite ? code->rewrite : other->rewrite,
-		.symbols = code->symbols ? code->symbols : other->symbols,
+		.symbols = code->symbols || code->segments ? code->symbols : other->symbols,
 	};
+}
+
+#define KEY_MARK "\377symd-k"
+
+void module_key_append(struct buffer *out, struct bytes build_id,
+		       const struct code_fingerprint *code)
+{
+	buffer_append(out, build_id.data, build_id.size);
+	if (code_is_known(code)) {
+		buffer_append(out, code, sizeof(*code));
+		buffer_append(out, KEY_MARK, sizeof(KEY_MARK));
+	}
+}
+
+struct bytes module_key_split(struct bytes key, struct code_fingerprint *ret_code)
+{
+	*ret_code = (struct code_fingerprint){0};
+	if (key.size <= sizeof(*ret_code) + sizeof(KEY_MARK) ||
+	    memcmp(key.data + key.size - sizeof(KEY_MARK), KEY_MARK, sizeof(KEY_MARK)) != 0)
+		return key;
+	key.size -= sizeof(*ret_code) + sizeof(KEY_MARK);
+	memcpy(ret_code, key.data + key.size, sizeof(*ret_code));
+	return key;
 }
 
 static int compare(uint64_t a, uint64_t b)
@@ -51,6 +74,24 @@ bool inputs_cover(uint32_t inputs, uint32_t others)
 	if (inputs & INPUT_SYMTAB)
 		inputs |= INPUT_SYMTAB_GLOBALS;
 	return (inputs & others) == others;
+}
+
+struct part_rank rank_of(const struct part_header *header, const struct part_chunk *chunks,
+			 const struct part_origin *origin)
+{
+	struct part_rank rank = {
+		.revision = header->revision,
+		.inputs = header->inputs,
+		.wanted_count = header->wanted_count,
+		.checksum = header->checksum,
+		.is_graded = origin->digest != 0,
+		.grades = {origin->grades[SOURCE_MAIN], origin->grades[SOURCE_OTHER]},
+	};
+	for (const struct part_chunk *c = chunks; c < chunks + header->chunk_count; c++)
+		if (strncmp(c->id, CHUNK_ORIGIN, sizeof(c->id)) != 0 &&
+		    strncmp(c->id, CHUNK_NOTES, sizeof(c->id)) != 0)
+			rank.detail += c->size;
+	return rank;
 }
 
 static uint64_t damage_count(const struct part_rank *rank)

@@ -21,8 +21,15 @@ struct code_fingerprint {
 /* Whether nothing shows that the two are of different code. */
 bool code_matches(const struct code_fingerprint *a, const struct code_fingerprint *b);
 bool code_is_known(const struct code_fingerprint *code);
-/* Adds to `code` what only `other`, which matches it, knows. */
+/* Adds to `code` what only `other`, which matches it, knows. The symbols are left out once the code
+ * is known: they may be those of a damaged copy, and would then shut out the intact one. */
 void code_complete(struct code_fingerprint *code, const struct code_fingerprint *other);
+
+/* A module's key names it among all with its build id: it is that id, and then the fingerprint if
+ * that is known. Splitting a key gives the build id. */
+void module_key_append(struct buffer *out, struct bytes build_id,
+		       const struct code_fingerprint *code);
+struct bytes module_key_split(struct bytes key, struct code_fingerprint *ret_code);
 
 /* A part has up to two sources, which may come from different files. */
 enum part_source {
@@ -59,8 +66,11 @@ struct part_rank {
 	uint64_t checksum;
 	bool is_graded; /* if not, the substance is unknown */
 	struct source_grade grades[SOURCE_COUNT];
-	uint64_t detail; /* the part's own rows and bytes of names */
+	uint64_t detail; /* the size of the part's tables and strings */
 };
+
+struct part_rank rank_of(const struct part_header *header, const struct part_chunk *chunks,
+			 const struct part_origin *origin);
 
 /* Whether `inputs` has all of `others`, or what makes them needless. */
 bool inputs_cover(uint32_t inputs, uint32_t others);

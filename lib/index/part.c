@@ -97,18 +97,7 @@ static void read_origin(struct part *part)
 		memcpy(&part->origin, origin.data, sizeof(part->origin));
 	else
 		part->origin.grades[SOURCE_MAIN].damage_count = count_noted_damage(part);
-
-	part->rank = (struct part_rank){
-		.revision = part->header->revision,
-		.inputs = part->header->inputs,
-		.wanted_count = part->header->wanted_count,
-		.checksum = part->header->checksum,
-		.is_graded = part->origin.digest != 0,
-		.grades = {part->origin.grades[SOURCE_MAIN], part->origin.grades[SOURCE_OTHER]},
-		.detail = part_item_count(part) +
-			  container_chunk(&part->container, CHUNK_STRINGS).size +
-			  container_chunk(&part->container, CHUNK_PATHS).size,
-	};
+	part->rank = rank_of(part->header, part->container.chunks, &part->origin);
 }
 
 static int open_chunks(struct part *part, struct symd_error *err)

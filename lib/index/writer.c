@@ -21,7 +21,8 @@ static void emit(struct part_writer *writer, const void *data, size_t size)
 	for (size_t done = 0; done < size && !writer->failure; done += MIB) {
 		const uint8_t *piece = (const uint8_t *)data + done;
 		hasher_add(writer->hasher, piece, MIN(size - done, MIB));
-		writer->failure = write_all(writer->fd, piece, MIN(size - done, MIB));
+		if (writer->fd >= 0)
+			writer->failure = write_all(writer->fd, piece, MIN(size - done, MIB));
 	}
 	writer->header.size += size;
 }
@@ -46,7 +47,7 @@ struct part_writer part_writer_start(int fd, enum part_kind kind, struct bytes b
 	memcpy(writer.header.magic, PART_MAGIC, sizeof(writer.header.magic));
 	if (!writer.hasher)
 		writer.failure = -ENOMEM;
-	else if (lseek(fd, sizeof(writer.header), SEEK_SET) < 0)
+	else if (fd >= 0 && lseek(fd, sizeof(writer.header), SEEK_SET) < 0)
 		writer.failure = -errno;
 	part_writer_add(&writer, CHUNK_BUILD_ID, build_id.data, build_id.size);
 	return writer;
@@ -133,6 +134,8 @@ int part_writer_finish(struct part_writer *writer, struct symd_error *err)
 	if (!writer->failure) {
 		hasher_add(writer->hasher, header, offsetof(struct part_header, checksum));
 		header->checksum = hasher_digest(writer->hasher);
+	}
+	if (!writer->failure && writer->fd >= 0) {
 		writer->failure = lseek(writer->fd, 0, SEEK_SET) < 0
 					  ? -errno
 					  : write_all(writer->fd, header, sizeof(*header));

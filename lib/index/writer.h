@@ -21,7 +21,8 @@ struct part_writer {
 	int failure;
 };
 
-/* `fd` is an empty file, and stays the caller's. */
+/* `fd` is an empty file, and stays the caller's. With -1 nothing is written, and the finished
+ * writer tells how the part would rank. */
 struct part_writer part_writer_start(int fd, enum part_kind kind, struct bytes build_id);
 void part_writer_clear(struct part_writer *writer);
 

@@ -66,6 +66,9 @@ static int send_load(struct loader *loader, struct bytes build_id, uint32_t part
 	Symd__PartKind kinds[PART_KIND_COUNT];
 	Symd__LoadRequest request = SYMD__LOAD_REQUEST__INIT;
 	request.build_id = bytes_to_wire(build_id);
+	request.uses_key = true;
+	if (build_id.size && !bytes_equal(loader->module->key, build_id))
+		request.module_key = bytes_to_wire(loader->module->key);
 	request.files = loader->sent.pointers;
 	request.n_files = loader->sent.fds.count;
 	request.parts = kinds;
@@ -104,8 +107,12 @@ static int check_same_module(struct loader *loader, struct symd_error *err)
 		return r;
 
 	struct client_module *module = loader->module;
-	module->has_file =
-		r == 0 && bytes_equal(bytes_from_wire(load->reply->build_id), module->build_id);
+	struct code_fingerprint before, now = {0};
+	module_key_split(module->key, &before);
+	if (r == 0)
+		module_key_split(bytes_from_wire(load->reply->module_key), &now);
+	module->has_file = r == 0 && code_matches(&before, &now) &&
+			   bytes_equal(bytes_from_wire(load->reply->build_id), module->build_id);
 	loader->sent.own_count = module->has_file;
 	keep_first_files(&loader->sent, loader->sent.own_count);
 	return 0;
@@ -200,7 +207,15 @@ static int find_wanted(struct loader *loader, struct symd_error *err)
 		if (r < 0)
 			return r;
 	}
-	return search->found_count > 0;
+
+	/* Even an index that lacks nothing may have come of a poorer copy of the debug file. */
+	struct client_module *module = loader->module;
+	int r = 0;
+	if (!module->debug_file_was_sought && reply->n_parts) {
+		module->debug_file_was_sought = true;
+		r = side_search_recheck(search, err);
+	}
+	return r < 0 ? r : search->found_count > 0;
 }
 
 /* ---- The loop ---- */
@@ -217,6 +232,17 @@ static int take_build_id(struct client_module *module, const struct load *load,
 	return module_set_build_id(module, bytes_from_wire(id), err);
 }
 
+/* An older daemon and a server give none. */
+static int take_key(struct client_module *module, const struct load *load, struct symd_error *err)
+{
+	struct bytes key = bytes_from_wire(load->reply->module_key);
+	if (!load->reply->build_id.len || bytes_equal(key, module->key))
+		return 0;
+	const char *copy = key.size ? arena_string(&module->strings, key.data, key.size) : NULL;
+	module->key = copy ? bytes_of(copy, key.size) : module->build_id;
+	return copy || !key.size ? 0 : fail_memory(err, "opening a module");
+}
+
 static int ask(struct loader *loader, struct symd_error *err)
 {
 	struct client_module *module = loader->module;
@@ -224,7 +250,9 @@ static int ask(struct loader *loader, struct symd_error *err)
 	if (module->symd->options.progress)
 		wait_ms = MIN(wait_ms, PROGRESS_INTERVAL_MS);
 	int r = send_load(loader, module->build_id, loader->load->parts, wait_ms, err);
-	return r < 0 ? r : take_build_id(module, loader->load, err);
+	if (r == 0)
+		r = take_build_id(module, loader->load, err);
+	return r < 0 ? r : take_key(module, loader->load, err);
 }
 
 static bool keeps_waiting(struct loader *loader)

@@ -150,7 +150,7 @@ static int publish(struct client_module *module, uint32_t flags, struct arena *a
 		return r;
 
 	Symd__PublishRequest request = SYMD__PUBLISH_REQUEST__INIT;
-	request.build_id = bytes_to_wire(module->build_id);
+	request.build_id = bytes_to_wire(module->key);
 	request.local = !!(flags & SYMD_PUBLISH_LOCAL);
 	request.allow_incomplete = !!(flags & SYMD_PUBLISH_INCOMPLETE);
 	struct client_call call = CALL(PUBLISH, .publish = &request, .timeout_ms = LONGEST_WAIT_MS,

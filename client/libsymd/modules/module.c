@@ -69,7 +69,7 @@ static int map_parts(struct client_module *module, uint32_t parts, struct arena 
 {
 	Symd__PartKind kinds[PART_KIND_COUNT];
 	Symd__MapRequest request = SYMD__MAP_REQUEST__INIT;
-	request.build_id = bytes_to_wire(module->build_id);
+	request.build_id = bytes_to_wire(module->key);
 	request.parts = kinds;
 	request.n_parts = list_part_kinds(parts, kinds);
 
@@ -209,6 +209,7 @@ void symd_module_refresh(struct symd_module *handle)
 {
 	struct client_module *module = client_module_of(handle);
 	module->up_to_date = module->backoff_ms = 0;
+	module->debug_file_was_sought = false;
 	module->recheck_ms = 0;
 }
 
@@ -246,7 +247,7 @@ int module_set_build_id(struct client_module *module, struct bytes id, struct sy
 	const char *copy = arena_string(&module->strings, id.data, id.size);
 	if (!copy)
 		return fail_memory(err, "opening a module");
-	module->build_id = bytes_of(copy, id.size);
+	module->build_id = module->key = bytes_of(copy, id.size);
 	return 0;
 }
 

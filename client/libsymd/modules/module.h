@@ -13,6 +13,7 @@ struct client_module {
 	LIST_ENTRY(client_module) link;
 	struct arena strings;
 	struct bytes build_id; /* empty only while the module is being opened */
+	struct bytes key; /* what names it to the daemon; the build id, unless that gave another */
 
 	const char *path; /* absolute; NULL if it has none */
 	const char *name; /* see module_name() */
@@ -27,6 +28,7 @@ struct client_module {
 	uint32_t up_to_date; /* parts that need no request... */
 	uint64_t recheck_ms; /* ...before this time; 0 if they cannot get better */
 	uint32_t backoff_ms;
+	bool debug_file_was_sought;
 
 	/* See struct batch. */
 	uint64_t batch_serial;

@@ -53,7 +53,8 @@ static const char *reason_to_skip(struct side_search *search, int fd)
 
 static void try_path(struct side_search *search, const char *path)
 {
-	if (search->failure || !is_first_time(search, path, strlen(path)))
+	if (search->failure || (search->is_recheck && starts_with(path, SYSTEM_DEBUG_DIR "/")) ||
+	    !is_first_time(search, path, strlen(path)))
 		return;
 
 	const struct wanted *wanted = search->wanted;
@@ -183,9 +184,8 @@ static void find_debug_file(struct side_search *search)
 		try_debug_link(search, search->wanted->name);
 }
 
-/* A part that wants a dwz or dwo file no longer wants its debug file, but cannot be built again
- * without it. */
-static void find_debug_file_again(struct side_search *search)
+/* For a part that does not say that it wants it. */
+static void find_own_debug_file(struct side_search *search)
 {
 	if (search->debug_file_sought)
 		return;
@@ -200,12 +200,19 @@ static void find_debug_file_again(struct side_search *search)
 	if (link.failed)
 		search->failure = fail_memory(search->err, "looking for side files");
 	search->wanted = &debug_file;
-	size_t found_count = search->found_count;
 	struct buffer *log = MOVE(search->log);
 	find_debug_file(search);
 	search->log = log;
-	search->found_count = found_count;
 	search->wanted = wanted;
+}
+
+/* A part that wants a dwz or dwo file no longer wants its debug file, but cannot be built again
+ * without it. */
+static void find_debug_file_again(struct side_search *search)
+{
+	size_t found_count = search->found_count;
+	find_own_debug_file(search);
+	search->found_count = found_count;
 }
 
 /* `prefix` is "" or a directory with its last slash. A debug file is often reached by a link. */
@@ -337,6 +344,26 @@ static bool list_module_paths(struct side_search *search)
 	return !real || search->module_paths[1];
 }
 
+static int start(struct side_search *search, struct symd_error *err)
+{
+	search->err = err;
+	if (!search->root && !((search->root = find_root(search)) && list_debug_dirs(search) &&
+			       list_module_paths(search)))
+		return fail_memory(err, "looking for side files");
+	return 0;
+}
+
+int side_search_recheck(struct side_search *search, struct symd_error *err)
+{
+	int r = start(search, err);
+	if (r < 0)
+		return r;
+	search->is_recheck = true;
+	find_own_debug_file(search);
+	search->is_recheck = false;
+	return search->failure;
+}
+
 int side_search_run(struct side_search *search, const struct wanted *wanted, struct symd_error *err)
 {
 	static void (*const finders[ROLE_COUNT])(struct side_search *) = {
@@ -346,12 +373,11 @@ int side_search_run(struct side_search *search, const struct wanted *wanted, str
 		[ROLE_DWO] = find_dwo,
 		[ROLE_DWP] = find_dwp,
 	};
-	if (!search->root && !((search->root = find_root(search)) && list_debug_dirs(search) &&
-			       list_module_paths(search)))
-		return fail_memory(err, "looking for side files");
+	int r = start(search, err);
+	if (r < 0)
+		return r;
 
 	search->wanted = wanted;
-	search->err = err;
 	if (wanted->role < ROLE_COUNT && finders[wanted->role])
 		finders[wanted->role](search);
 	return search->failure;

@@ -23,6 +23,7 @@ struct side_search {
 	const char *root;            /* what absolute names are relative to; "" for our own */
 	const char **debug_dirs;     /* ends with NULL */
 	const char *module_paths[3]; /* as given, then as resolved; ends with NULL */
+	bool is_recheck;
 	bool debug_file_sought;
 	ARRAY(const char *) debug_files; /* the candidates so far */
 	struct int_map tried;            /* hashes of paths and of inodes */
@@ -38,6 +39,10 @@ void side_search_clear(struct side_search *search);
 /* Calls `found` for every candidate that this search has not given yet. */
 int side_search_run(struct side_search *search, const struct wanted *wanted,
 		    struct symd_error *err);
+
+/* Likewise for the debug file, though it is not wanted, unless it has been sought already. The
+ * system's own directory is left to the daemon, which watches it. */
+int side_search_recheck(struct side_search *search, struct symd_error *err);
 
 /* Appends where a symbol store keeps a file: "DIR/.build-id/ab/cdef", with ".debug" after it for
  * any but the binary. */

@@ -136,7 +136,7 @@ static inline uint32_t piece_add_module(struct piece *piece, struct client_modul
 
 	at = module->batch_position = (uint32_t)piece->module_count++;
 	piece->modules[at] = module;
-	piece->build_ids[at] = bytes_to_wire(module->build_id);
+	piece->build_ids[at] = bytes_to_wire(module->key);
 	return at;
 }
 

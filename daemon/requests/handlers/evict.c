@@ -33,11 +33,10 @@ static void conclude(struct request *request)
 	const Symd__EvictRequest *args = request->message->evict;
 	struct user *user;
 	LIST_FOREACH(user, &request->user->users->list, link) {
-		struct module *module = module_find(user, bytes_from_wire(args->build_id));
-		if (module && user == request->user)
-			module_forget(module);
-		else if (module && args->shared)
-			module_drop_shared(module);
+		if (user == request->user)
+			modules_visit(user, bytes_from_wire(args->build_id), module_forget);
+		else if (args->shared)
+			modules_visit(user, bytes_from_wire(args->build_id), module_drop_shared);
 	}
 	sweeper_sweep(request->dispatcher->sweeper);
 }

@@ -45,18 +45,19 @@ static int check_files(const struct request *request, struct symd_error *err)
 	return 0;
 }
 
-static int load_module(struct request *request, struct bytes build_id, uint32_t kinds,
+static int load_module(struct request *request, struct bytes key, uint32_t kinds,
 		       struct symd_error *err)
 {
 	struct module *module;
-	int r = module_pin(request->dispatcher->modules, request->user, build_id, &module, err);
+	key = loaded_files_key(&request->peer->loaded, key);
+	int r = module_pin(request->dispatcher->modules, request->user, key, &module, err);
 	if (r < 0)
 		return r;
 
 	for (size_t i = 0; r == 0 && i < request->file_count; i++)
 		r = module_add_file(module, request->files[i], err);
 	update_request(module);
-	ProtobufCBinaryData id = bytes_to_wire(module->build_id);
+	ProtobufCBinaryData id = bytes_to_wire(key);
 	if (r == 0)
 		r = request_use_modules(request, &id, 1, kinds, err);
 	module_unpin(module);
@@ -68,6 +69,34 @@ static int give_up_waiting(struct request *request, struct symd_error *err)
 	request->views = arena_calloc(&request->arena, 1, sizeof(*request->views));
 	request->view_count = request->views != NULL;
 	return request->views ? 0 : fail_reply_memory(err);
+}
+
+/* Gives the key of the first file, or none while that is being identified. Beside a build id, a
+ * file that turns out to be of another module only gets refused. */
+static int identify(struct request *request, uint32_t kinds, struct bytes *ret,
+		    struct symd_error *err)
+{
+	struct bytes build_id = bytes_from_wire(request->message->load->build_id);
+	*ret = build_id;
+	if (build_id.size &&
+	    (!request->file_count || request->files[0]->offered.role != ROLE_MODULE))
+		return 0;
+
+	struct bytes key;
+	struct code_fingerprint code;
+	int r = known_file_identify(request->dispatcher->modules, request->files[0], kinds, &key,
+				    err);
+	if (build_id.size &&
+	    (r < 0 || (key.size && !bytes_equal(module_key_split(key, &code), build_id))))
+		return 0;
+	if (r < 0)
+		return r;
+
+	*ret = bytes_of(arena_string(&request->arena, key.data, key.size), key.size);
+	if (!ret->data || (key.size && !request->message->load->uses_key &&
+			   !loaded_files_add(&request->peer->loaded, key)))
+		return fail_memory(err, "accepting a file");
+	return 0;
 }
 
 static int prepare(struct request *request, struct symd_error *err)
@@ -83,15 +112,13 @@ static int prepare(struct request *request, struct symd_error *err)
 	if (r != 0)
 		return r;
 
-	struct bytes build_id = bytes_from_wire(args->build_id);
-	if (!build_id.size)
-		r = known_file_identify(request->dispatcher->modules, request->files[0], kinds,
-					&build_id, err);
-	if (r < 0)
+	struct bytes key = bytes_from_wire(args->module_key);
+	if (!key.size && (r = identify(request, kinds, &key, err)) < 0)
 		return r;
-	if (!build_id.size)
+	if (!key.size)
 		return request->expired ? give_up_waiting(request, err) : REQUEST_NOT_YET;
-	return load_module(request, build_id, kinds, err);
+	request->message->load->module_key = bytes_to_wire(key);
+	return load_module(request, key, kinds, err);
 }
 
 /* ---- The reply ---- */
@@ -184,6 +211,8 @@ static int answer(struct request *request, struct symd_error *err)
 	if (!module)
 		return 0;
 	reply->build_id = bytes_to_wire(module->build_id);
+	if (request->message->load->uses_key)
+		reply->module_key = request->message->load->module_key;
 	reply->parts = messages_new(&request->arena, &symd__part_info__descriptor, PART_KIND_COUNT);
 	if (!reply->parts)
 		return fail_reply_memory(err);

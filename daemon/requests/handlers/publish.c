@@ -43,11 +43,8 @@ static int purge_cache(struct globals *globals, struct bytes build_id, struct sy
 static void forget_for_all(struct request *request, struct bytes build_id)
 {
 	struct user *user;
-	LIST_FOREACH(user, &request->user->users->list, link) {
-		struct module *module = module_find(user, build_id);
-		if (module)
-			module_forget(module);
-	}
+	LIST_FOREACH(user, &request->user->users->list, link)
+		modules_visit(user, build_id, module_forget);
 	sweeper_sweep(request->dispatcher->sweeper);
 }
 
@@ -139,7 +136,7 @@ static int answer(struct request *request, struct symd_error *err)
 
 static void conclude(struct request *request)
 {
-	struct bytes build_id = bytes_from_wire(request->message->publish->build_id);
+	struct bytes build_id = request->views[0].module->build_id;
 	if (request->views[0].ready.status == SYMD_PENDING)
 		return;
 	if (request->message->staged) {
@@ -148,11 +145,8 @@ static void conclude(struct request *request)
 	}
 
 	struct user *user;
-	LIST_FOREACH(user, &request->user->users->list, link) {
-		struct module *module = module_find(user, build_id);
-		if (module && user != request->user)
-			update_request(module);
-	}
+	LIST_FOREACH(user, &request->user->users->list, link)
+		modules_visit(user, build_id, update_demand);
 }
 
 const struct handler publish_handler = {

@@ -125,7 +125,8 @@ void symbol_list_write(const struct symbol_list *list, struct interner *strings,
 		part_writer_fail(writer, -ENOMEM);
 }
 
-bool symbol_list_add_part(struct symbol_list *list, const struct symbols_part *part)
+bool symbol_list_add_part(struct symbol_list *list, const struct symbols_part *part,
+			  bool with_symtab)
 {
 	for (uint32_t i = 1; i < part->symbols.count; i++) {
 		struct symbol symbol = {
@@ -135,7 +136,8 @@ bool symbol_list_add_part(struct symbol_list *list, const struct symbols_part *p
 			.version = symbol_string(part, i, SYMBOL_VERSION),
 			.flags = table_get32(&part->symbols, i, SYMBOL_FLAGS),
 		};
-		if (!symbol.name)
+		uint32_t tables = symbol.flags & (SYMBOL_IN_SYMTAB | SYMBOL_IN_DYNSYM);
+		if (!symbol.name || (tables == SYMBOL_IN_SYMTAB && !with_symtab))
 			continue;
 		symbol.name_length = (uint32_t)strlen(symbol.name);
 		if ((symbol.flags & SYMBOL_IS_SIZELESS) && !(symbol.flags & SYMBOL_IN_SYMTAB))

@@ -36,5 +36,7 @@ const struct symbol *symbol_list_aliases(const struct symbol_list *list, uint64_
 /* Writes the chunks of a finished list. The part's strings are `strings` and then the names. */
 void symbol_list_write(const struct symbol_list *list, struct interner *strings,
 		       struct part_writer *writer);
-/* Adds the symbols of a part. False when memory ran out. */
-bool symbol_list_add_part(struct symbol_list *list, const struct symbols_part *part);
+/* Adds the symbols of a part; unless `with_symtab`, not those that only .symtab had. False when
+ * memory ran out. */
+bool symbol_list_add_part(struct symbol_list *list, const struct symbols_part *part,
+			  bool with_symtab);

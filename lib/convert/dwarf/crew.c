@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/io.h"
+#include "convert/elf/substance.h"
 
 #define KEPT_SIZE KIB
 
@@ -67,6 +68,7 @@ static int walk_split_half(struct dwarf_worker *worker, struct symd_error *err)
 		return r;
 	}
 	outcome->is_split = true;
+	outcome->substance[SOURCE_OTHER] = bytes_substance(split.data.sections[DEBUG_INFO]);
 	unit_join(&split.unit, &worker->unit);
 	return walk_unit(&worker->emitter, &split.unit, worker->unit_index, split.end, err);
 }
@@ -161,6 +163,7 @@ void worker_convert(struct dwarf_worker *worker, size_t unit_index)
 	size_t piece_count = worker->builder->pieces.count;
 	struct symd_error err;
 	take_unit(worker, unit_index);
+	module->outcomes.items[unit_index].substance[SOURCE_MAIN] = bytes_substance(entries);
 	if (read_unit(worker, entries, &err) < 0)
 		give_up_unit(worker, piece_count, &err);
 	release_entries(module, entries);

@@ -4,6 +4,7 @@
 
 #include "convert/dwarf/parallel.h"
 #include "convert/elf/section.h"
+#include "convert/elf/substance.h"
 
 /* Below these sizes a copy is cheaper than a mapping, and a thread or a huge page than its cost. */
 #define MIN_MAPPED_SIZE MIB
@@ -236,6 +237,16 @@ int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool 
 			memcpy((void *)data->sections[i].data, slices[i].data, slices[i].size);
 	write_wrapper(data);
 	return 0;
+}
+
+uint64_t debug_data_substance(const struct debug_data *data)
+{
+	uint64_t substance = 0;
+	for (unsigned i = DEBUG_INFO + 1; i < DEBUG_SECTION_COUNT; i++)
+		substance += i == DEBUG_STR || i == DEBUG_LINE_STR
+				     ? text_substance(data->sections[i])
+				     : bytes_substance(data->sections[i]);
+	return substance;
 }
 
 void debug_data_clear(struct debug_data *data)

@@ -44,6 +44,9 @@ int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool 
 			   struct debug_data *data, struct symd_error *err);
 void debug_data_clear(struct debug_data *data);
 
+/* Of all sections but the entries; see substance.h. */
+uint64_t debug_data_substance(const struct debug_data *data);
+
 struct unit_extent {
 	uint64_t offset;
 	uint64_t size;

@@ -2,6 +2,7 @@
 
 #include "convert/dwarf/parallel.h"
 #include "convert/elf/elf_symbols.h"
+#include "convert/elf/substance.h"
 
 /* Stripping can leave some symbols and not others; then they leave much of the code bare. */
 static bool symbols_cover_code(const struct code_map *code)
@@ -191,8 +192,24 @@ void dwarf_module_clear(struct dwarf_module *module)
 	free(module->code.sections.items);
 }
 
+/* The symbols count too, since they decide which functions a linker has dropped. */
+static void measure(const struct dwarf_module *module, struct source_grade *grades)
+{
+	if (!module->units.count)
+		return;
+	const struct image *debug = files_debug(module->files);
+	grades[SOURCE_MAIN].substance = debug_data_substance(&module->data) +
+					symbols_grade(debug, &debug->symtab).substance;
+	grades[SOURCE_OTHER].substance = debug_data_substance(&module->dwz_data) +
+					 bytes_substance(module->dwz_data.sections[DEBUG_INFO]);
+	for (size_t i = 0; i < module->units.count; i++)
+		for (enum part_source source = 0; source < SOURCE_COUNT; source++)
+			grades[source].substance += module->outcomes.items[i].substance[source];
+}
+
 void dwarf_module_report(const struct dwarf_module *module, struct part_writer *writer)
 {
+	measure(module, writer->origin.grades);
 	if (module->problem.code == ENOENT)
 		part_writer_note(writer, "%s", module->problem.message);
 	else if (module->problem.code)

@@ -7,10 +7,11 @@
 
 /* What came of one unit. */
 struct unit_outcome {
-	char *problem;        /* what could not be read of it, or NULL */
-	bool is_damaged;      /* the problem is not just a missing file */
-	struct buffer wanted; /* its split half, encoded, if that is missing */
-	bool is_split;        /* and was found */
+	char *problem;                    /* what could not be read of it, or NULL */
+	bool is_damaged;                  /* the problem is not just a missing file */
+	uint64_t substance[SOURCE_COUNT]; /* of its entries, and of its split half */
+	struct buffer wanted;             /* its split half, encoded, if that is missing */
+	bool is_split;                    /* and was found */
 	bool is_done;
 };
 

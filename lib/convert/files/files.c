@@ -1,9 +1,12 @@
 #include "convert/files/files.h"
 
 #include <libdeflate.h>
+#include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "convert/elf/fingerprint.h"
+#include "convert/elf/substance.h"
 #include "elf/notes.h"
 
 /* A host that never runs out of candidates must not keep a job busy. */
@@ -34,81 +37,76 @@ void files_progress(struct module_files *files, unsigned percent_done)
 	pthread_mutex_unlock(&files->host_lock);
 }
 
-static const struct image *known_binary(const struct module_files *files)
+/* The preferred file if it passes the test, and otherwise the first that does. */
+static const struct image *choose(const struct module_files *files,
+				  bool (*test)(const struct image *))
 {
-	ARRAY_FOREACH(image, &files->images)
-		if ((*image)->is_binary)
-			return *image;
+	if (files->own.count && test(files->own.items[files->preferred].image))
+		return files->own.items[files->preferred].image;
+	ARRAY_FOREACH(file, &files->own)
+		if (test(file->image))
+			return file->image;
 	return NULL;
 }
 
-static const struct image *known_debug(const struct module_files *files)
+static bool is_binary(const struct image *image)
 {
-	const struct image *debug_only = NULL;
-	ARRAY_FOREACH(image, &files->images) {
-		if (!(*image)->is_binary && !debug_only)
-			debug_only = *image;
-		if (image_has_dwarf(*image))
-			return *image;
-	}
-	return debug_only;
+	return image->is_binary;
 }
 
-static bool is_own_file(enum file_role role)
+static bool is_debug_only(const struct image *image)
 {
-	return role == ROLE_MODULE || role == ROLE_DEBUG;
+	return !image->is_binary;
 }
 
-/* The same file often comes under several roles. */
-static bool adds_something(const struct module_files *files, const struct image *candidate)
+static const struct image *known_binary(const struct module_files *files)
 {
-	const struct image *debug = known_debug(files);
-	if ((candidate->is_binary && !known_binary(files)) || (!candidate->is_binary && !debug) ||
-	    (image_has_dwarf(candidate) && !image_has_dwarf(debug)))
-		return true;
-	ARRAY_FOREACH(image, &files->images)
-		if ((*image)->symtab.count >= candidate->symtab.count)
-			return false;
-	return true;
+	return choose(files, is_binary);
 }
 
-/* A file of the module itself is what its contents make it, whatever it was offered as. */
-static void log_use(struct module_files *files, const struct image *image, enum file_role role,
-		    const char *name)
+/* False after the last. */
+static bool ask_host(struct module_files *files, const struct wanted *wanted, unsigned index,
+		     int *ret_fd, struct buffer *name)
 {
-	if (is_own_file(role))
-		role = image->is_binary && !known_binary(files) ? ROLE_MODULE : ROLE_DEBUG;
-	files_log(files, "used %s as the %s", name, file_role_name(role));
+	pthread_mutex_lock(&files->host_lock);
+	*ret_fd = index < MAX_CANDIDATES
+			  ? files->host->open_file(files->host->context, wanted, index, name)
+			  : -ENOENT;
+	pthread_mutex_unlock(&files->host_lock);
+	return *ret_fd >= 0;
+}
+
+static void refuse(struct module_files *files, const char *name, enum file_role role,
+		   const struct symd_error *err)
+{
+	if (err->code == ENOMEM)
+		files->ran_out_of_memory = true;
+	files_log(files, "refused %s as the %s: %s", name, file_role_name(role), err->message);
+}
+
+static void log_use(struct module_files *files, const char *name, enum file_role role)
+{
+	if (*name)
+		files_log(files, "used %s as the %s", name, file_role_name(role));
 }
 
 struct image *files_seek(struct module_files *files, const struct wanted *wanted,
 			 side_file_check *check, void *context)
 {
-	for (unsigned index = 0; index < MAX_CANDIDATES; index++) {
+	for (unsigned index = 0;; index++) {
 		SCOPED(buffer) name = {0};
-		pthread_mutex_lock(&files->host_lock);
-		AUTO_CLOSE int fd =
-			files->host->open_file(files->host->context, wanted, index, &name);
-		pthread_mutex_unlock(&files->host_lock);
-		if (fd < 0)
-			break;
+		AUTO_CLOSE int fd = -1;
+		if (!ask_host(files, wanted, index, &fd, &name))
+			return NULL;
 
 		OWNED(image) image = NULL;
 		struct symd_error err;
-		int r = image_open(fd, &image, &err);
-		if (r >= 0)
-			r = check(image, wanted, context, &err);
-		if (r == -ENOMEM)
-			files->ran_out_of_memory = true;
-		if (r < 0) {
-			files_log(files, "refused %s as the %s: %s", buffer_text(&name),
-				  file_role_name(wanted->role), err.message);
-		} else if (!is_own_file(wanted->role) || adds_something(files, image)) {
-			log_use(files, image, wanted->role, buffer_text(&name));
+		if (image_open(fd, &image, &err) >= 0 && check(image, wanted, context, &err) >= 0) {
+			log_use(files, buffer_text(&name), wanted->role);
 			return MOVE(image);
 		}
+		refuse(files, buffer_text(&name), wanted->role, &err);
 	}
-	return NULL;
 }
 
 static struct elf_debug_link find_debug_link(const struct image *binary)
@@ -187,15 +185,15 @@ struct image *files_seek_dwz(struct module_files *files, const struct wanted *wa
 }
 
 static int check_module(const struct image *candidate, const struct wanted *wanted,
-			UNUSED void *context, struct symd_error *err)
+			struct symd_error *err)
 {
 	uint8_t digest[HASH_WIDE_SIZE];
 	return require_id("build id", identify(candidate, digest), wanted->id, err);
 }
 
 /* The build id decides if both files have one, since dwz and compression change the CRC. */
-static int check_debug(const struct image *candidate, const struct wanted *wanted, void *files,
-		       struct symd_error *err)
+static int check_debug(const struct image *candidate, const struct wanted *wanted,
+		       const struct module_files *files, struct symd_error *err)
 {
 	const struct image *binary = known_binary(files);
 	struct elf_debug_link link = find_debug_link(binary);
@@ -214,48 +212,83 @@ static struct wanted describe(const struct module_files *files, enum file_role r
 	return (struct wanted){role, files_build_id(files), name, ""};
 }
 
-static bool has_all(const struct module_files *files, enum file_role role)
+/* Takes the image if it succeeds. */
+static int add_own_file(struct module_files *files, struct image **owned, const char *name,
+			struct symd_error *err)
 {
-	return image_has_dwarf(known_debug(files)) && (role == ROLE_DEBUG || known_binary(files));
+	const struct image *image = *owned;
+	struct own_file file = {.code = image_fingerprint(image)};
+	const struct image *binary = known_binary(files);
+	bool matches = code_matches(&files->code, &file.code);
+	bool is_refuted =
+		matches && binary && !image->is_binary && image_contradicts(binary, image);
+	if (is_refuted)
+		files->refused_symbols = file.code.symbols;
+	if (!matches || is_refuted)
+		return fail(err, ESTALE, "it has the build id, but is of other code");
+
+	if (!array_reserve(&files->own, 1) || !(file.name = strdup(name)))
+		return fail_memory(err, "opening a file");
+	file.image = MOVE(*owned);
+	files->own.items[files->own.count++] = file;
+	code_complete(&files->code, &file.code);
+	return 0;
 }
 
+/* The same file often comes under both roles. */
+static bool is_open(const struct module_files *files, int fd)
+{
+	struct stat st, known;
+	if (fstat(fd, &st) < 0)
+		return false;
+	ARRAY_FOREACH(file, &files->own)
+		if (fstat(file->image->fd, &known) == 0 && known.st_dev == st.st_dev &&
+		    known.st_ino == st.st_ino)
+			return true;
+	return false;
+}
+
+/* Any copy may be the only intact one, so all are opened. A debug-only file waits for its own turn,
+ * by when the binary is there to check it against. */
 static void seek_own_files(struct module_files *files, enum file_role role)
 {
-	while (!has_all(files, role)) {
+	for (unsigned index = 0;; index++) {
 		struct wanted wanted = describe(files, role);
-		struct image *image = files_seek(
-			files, &wanted, role == ROLE_DEBUG ? check_debug : check_module, files);
-		if (!image)
+		SCOPED(buffer) name = {0};
+		AUTO_CLOSE int fd = -1;
+		if (!ask_host(files, &wanted, index, &fd, &name))
 			return;
-		if (!array_push(&files->images, image)) {
-			image_close(image);
-			files->ran_out_of_memory = true;
-			return;
-		}
+		if (is_open(files, fd))
+			continue;
+
+		OWNED(image) image = NULL;
+		struct symd_error err;
+		int r = image_open(fd, &image, &err);
+		if (r >= 0 && role == ROLE_MODULE && !image->is_binary)
+			continue;
+		if (r >= 0)
+			r = role == ROLE_DEBUG ? check_debug(image, &wanted, files, &err)
+					       : check_module(image, &wanted, &err);
+		if (r < 0 || add_own_file(files, &image, buffer_text(&name), &err) < 0)
+			refuse(files, buffer_text(&name), role, &err);
 	}
 }
 
 const struct image *files_binary(struct module_files *files)
 {
-	if (!known_binary(files) && !files->sought_module) {
-		files->sought_module = true;
+	if (!files->sought) {
+		files->sought = true;
 		seek_own_files(files, ROLE_MODULE);
+		seek_own_files(files, ROLE_DEBUG);
 	}
 	return known_binary(files);
 }
 
 const struct image *files_debug(struct module_files *files)
 {
-	if (has_all(files, ROLE_DEBUG) || files->sought_debug)
-		return known_debug(files);
-
-	/* The binary comes first: it may have the DWARF itself, or a link to it. */
-	if (!files->sought_module)
-		seek_own_files(files, ROLE_MODULE);
-	seek_own_files(files, ROLE_DEBUG);
-	files->sought_module = true;
-	files->sought_debug = true;
-	return known_debug(files);
+	files_binary(files);
+	const struct image *debug = choose(files, image_has_dwarf);
+	return debug ? debug : choose(files, is_debug_only);
 }
 
 const struct image *files_best(struct module_files *files)
@@ -264,14 +297,52 @@ const struct image *files_best(struct module_files *files)
 	return debug ? debug : files_binary(files);
 }
 
+static bool has_better_symtab(const struct image *image, const struct image *other)
+{
+	struct source_grade grade = symbols_grade(image, &image->symtab);
+	struct source_grade other_grade = symbols_grade(other, &other->symtab);
+	return grade_compare(&grade, &other_grade) > 0;
+}
+
+static bool has_symtab(const struct image *image)
+{
+	return image->symtab.count;
+}
+
 const struct image *files_symtab(struct module_files *files)
 {
-	const struct image *best = NULL;
-	files_debug(files);
-	ARRAY_FOREACH(image, &files->images)
-		if ((*image)->symtab.count > (best ? best->symtab.count : 0))
-			best = *image;
+	files_binary(files);
+	const struct image *first = choose(files, has_symtab), *best = first;
+	ARRAY_FOREACH(file, &files->own)
+		if (file->image != first && has_symtab(file->image) &&
+		    has_better_symtab(file->image, best))
+			best = file->image;
 	return best;
+}
+
+struct code_fingerprint files_used_code(struct module_files *files)
+{
+	const struct image *binary = files_binary(files), *debug = files_debug(files);
+	/* So that it matches no part that was made from the refused file alone. */
+	struct code_fingerprint code = {.symbols = -files->refused_symbols};
+	ARRAY_FOREACH(file, &files->own)
+		if (file->image == debug)
+			code = file->code;
+	ARRAY_FOREACH(file, &files->own)
+		if (file->image == binary)
+			code_complete(&code, &file->code);
+	return code;
+}
+
+/* A file is what its contents make it, whatever it was offered as. */
+void files_log_use(struct module_files *files)
+{
+	const struct image *binary = files_binary(files), *debug = files_debug(files);
+	const struct image *symtab = files_symtab(files);
+	ARRAY_FOREACH(file, &files->own)
+		if (file->image == binary || file->image == debug || file->image == symtab)
+			log_use(files, file->name,
+				file->image == binary ? ROLE_MODULE : ROLE_DEBUG);
 }
 
 const struct image *files_embedded(struct module_files *files, struct part_writer *writer)
@@ -312,7 +383,7 @@ void files_want(struct module_files *files, enum file_role role, const struct pa
 
 void files_list_lacks(const struct module_files *files, struct buffer *out)
 {
-	const struct image *image = files->images.items[0];
+	const struct image *image = files->own.items[0].image;
 	struct wanted wanted = describe(files, image->is_binary ? ROLE_DEBUG : ROLE_MODULE);
 	if (!image->is_binary || !image_has_dwarf(image))
 		wanted_encode(out, &wanted);
@@ -321,16 +392,18 @@ void files_list_lacks(const struct module_files *files, struct buffer *out)
 }
 
 int files_open_build_id(const struct convert_host *host, struct bytes build_id,
-			struct module_files **ret, struct symd_error *err)
+			const struct code_fingerprint *code, struct module_files **ret,
+			struct symd_error *err)
 {
 	OWNED(module_files) files = calloc(1, sizeof(*files));
 	if (!files)
 		return fail_memory(err, "starting a conversion");
 
 	files->host = host;
+	files->code = *code;
 	pthread_mutex_init(&files->host_lock, NULL);
 	buffer_append(&files->build_id, build_id.data, build_id.size);
-	if (files->build_id.failed || !array_reserve(&files->images, 1))
+	if (files->build_id.failed)
 		return fail_memory(err, "starting a conversion");
 
 	*ret = MOVE(files);
@@ -345,24 +418,26 @@ int files_open(const struct convert_host *host, int fd, const char *name, struct
 	int r = image_open(fd, &image, err);
 	if (r < 0)
 		return *name ? fail_within(err, r, "%s", name) : r;
-	r = files_open_build_id(host, identify(image, digest), ret, err);
-	if (r < 0)
-		return r;
 
-	if (*name)
-		log_use(*ret, image, ROLE_MODULE, name);
-	(*ret)->images.items[0] = MOVE(image);
-	(*ret)->images.count = 1;
-	return 0;
+	OWNED(module_files) files = NULL;
+	r = files_open_build_id(host, identify(image, digest), &(struct code_fingerprint){0},
+				&files, err);
+	if (r >= 0)
+		r = add_own_file(files, &image, name, err);
+	if (r >= 0)
+		*ret = MOVE(files);
+	return r;
 }
 
 void files_close(struct module_files *files)
 {
 	if (!files)
 		return;
-	ARRAY_FOREACH(image, &files->images)
-		image_close(*image);
-	free(files->images.items);
+	ARRAY_FOREACH(file, &files->own) {
+		image_close(file->image);
+		free(file->name);
+	}
+	free(files->own.items);
 	image_close(files->embedded);
 	buffer_clear(&files->build_id);
 	interner_clear(&files->logged);
@@ -373,4 +448,9 @@ void files_close(struct module_files *files)
 struct bytes files_build_id(const struct module_files *files)
 {
 	return buffer_bytes(&files->build_id);
+}
+
+const struct code_fingerprint *files_code(const struct module_files *files)
+{
+	return &files->code;
 }

@@ -9,15 +9,25 @@
 
 #define MINIDEBUGINFO ".gnu_debugdata"
 
+/* A binary or a debug file of the module. There may be several copies of each. */
+struct own_file {
+	struct image *image;
+	char *name;
+	struct code_fingerprint code;
+};
+
 struct module_files {
 	const struct convert_host *host;
 	pthread_mutex_t host_lock;
 	struct interner logged; /* each line is told once */
 	struct buffer build_id;
-	ARRAY(struct image *) images; /* those of the module itself, in the order they came */
+	struct code_fingerprint code; /* that its files must match */
+	ARRAY(struct own_file) own;   /* in the order they came */
+	size_t preferred;             /* the one of them that is used for all that it has */
 	struct image *embedded;       /* MiniDebugInfo, once it has been opened */
-	bool sought_module;
-	bool sought_debug;
+	uint64_t refused_symbols; /* of a debug file that only the binary showed to be of other code
+				   */
+	bool sought;
 	atomic_bool ran_out_of_memory; /* so a file that seems to be missing may not be */
 };
 
@@ -25,6 +35,8 @@ struct module_files {
 struct convert_job {
 	struct module_files *files;
 	const struct part *previous; /* the module's present part of this kind, or NULL */
+	uint32_t kept_inputs;        /* to take from `previous`, and not from the files */
+	bool has_rivals;             /* a part from another copy of the files may win */
 	struct part_writer *writer;
 };
 
@@ -36,8 +48,13 @@ const struct image *files_binary(struct module_files *files);
 const struct image *files_debug(struct module_files *files);
 /* The debug file if there is one, and otherwise the binary. */
 const struct image *files_best(struct module_files *files);
-/* The file with the longest .symtab, since a binary may keep a few symbols when stripped. */
+/* The file with the best .symtab, since a binary may keep a few symbols when stripped. */
 const struct image *files_symtab(struct module_files *files);
+
+/* What those files tell of their code. */
+struct code_fingerprint files_used_code(struct module_files *files);
+/* Tells the host which they are. */
+void files_log_use(struct module_files *files);
 
 /* The ELF file that MiniDebugInfo packs into the binary, or NULL. If it is damaged, `writer` gets a
  * note. */

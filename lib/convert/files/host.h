@@ -38,14 +38,16 @@ struct module_files;
  * usable ELF. The host must outlive the files. */
 int files_open(const struct convert_host *host, int fd, const char *name, struct module_files **ret,
 	       struct symd_error *err);
-/* Starts from nothing but a build id. */
+/* Starts from nothing but a build id, and what is known of the code. */
 int files_open_build_id(const struct convert_host *host, struct bytes build_id,
-			struct module_files **ret, struct symd_error *err);
+			const struct code_fingerprint *code, struct module_files **ret,
+			struct symd_error *err);
 void files_close(struct module_files *files);
 DEFINE_OWNED(module_files, files_close);
 
 /* The GNU build id, or a hash of the file if it has none. */
 struct bytes files_build_id(const struct module_files *files);
+const struct code_fingerprint *files_code(const struct module_files *files);
 
 /* Appends, by wanted_encode(), what the one file of files_open() needs beside it: the binary, the
  * debug file, the dwz file. It asks the host for nothing. */

@@ -96,7 +96,7 @@ const struct rule_source eh_frame_rules = {
 	.add_rows = add_fde_rows,
 };
 
-static const struct image *file_with_debug_frame(const struct rule_job *job)
+const struct image *file_with_debug_frame(const struct rule_job *job)
 {
 	if (job->debug && image_find_section(job->debug, ".debug_frame"))
 		return job->debug;

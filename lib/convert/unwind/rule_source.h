@@ -22,7 +22,7 @@ struct rule_job {
 	struct unwind_target target;
 	const struct arch *arch; /* NULL if stacks of this machine cannot be walked */
 	const struct unwind_part *previous;
-	uint32_t lacking_inputs; /* that `previous` had, and these files do not */
+	uint32_t kept_inputs; /* to take from `previous`, and not from these files */
 	struct part_writer *writer;
 };
 
@@ -39,6 +39,9 @@ struct rule_source {
 			 struct unwind_builder *builder);
 	void (*clear)(void *state);
 };
+
+/* NULL if neither of the job's files has that section. */
+const struct image *file_with_debug_frame(const struct rule_job *job);
 
 extern const struct rule_source eh_frame_rules;
 extern const struct rule_source debug_frame_rules;
