@@ -20,6 +20,7 @@
 	ROW(list_rows, LIST_ROWS, "list-rows")                                                     \
 	ROW(list_stack_sizes, LIST_STACK_SIZES, "list-stack-sizes")                                \
 	ROW(list_segments, LIST_SEGMENTS, "list-segments")                                         \
+	ROW(resolve, RESOLVE, "resolve")                                                           \
 	ROW(status, STATUS, "status")                                                              \
 	ROW(map, MAP, NULL)                                                                        \
 	ROW(evict, EVICT, NULL)                                                                    \

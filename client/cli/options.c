@@ -107,7 +107,7 @@ static const struct {
 	struct cli_option option;
 } shared_options[] = {
 	{TAKES_SEARCH_PATHS,
-	 {"debug-dir", "DIR", "also look here for debug files; may be repeated",
+	 {"debug-dir", "DIR", "also look here for debug files and binaries; may be repeated",
 	  .take = cli_take_debug_dir}},
 	{TAKES_SEARCH_PATHS,
 	 {"sysroot", "DIR", "where the files of the profiled system are", .take = take_sysroot}},

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "daemon/cache/aliases.h"
 #include "daemon/cache/conversion.h"
 #include "daemon/cache/published.h"
 
@@ -75,6 +76,20 @@ static bool parse_name(const char *name, enum part_kind kind, struct part_header
 	else
 		ret->checksum = fields[3];
 	return !*name;
+}
+
+static void append_alias_folder(struct buffer *out, const char *area, const char *alias)
+{
+	buffer_printf(out, "%s/v%d/", area, PART_FORMAT);
+	alias_append_folder(out, alias);
+}
+
+static bool has_key(const struct buffer *keys, const char *key)
+{
+	for (struct cursor at = cursor_over(buffer_bytes(keys), false); cursor_left(&at);)
+		if (strcmp(cursor_string(&at), key) == 0)
+			return true;
+	return false;
 }
 
 static int ask(struct helper *fetcher, enum packet_type type, const struct buffer *key, int fd,
@@ -253,7 +268,56 @@ int bucket_consult(struct build *build)
 	return 0;
 }
 
+void bucket_list_alias(struct globals *globals, const char *alias, struct buffer *names)
+{
+	static const char *const areas[] = {BUCKET_PUBLISHED, BUCKET_CACHE};
+	if (!globals->config->bucket || backoff_check(&globals->backoffs, READ_OUTAGE, NULL) < 0)
+		return;
+
+	struct symd_error err;
+	uint64_t asked_ms = monotonic_ms();
+	SCOPED(helper) fetcher = {0};
+	int r = fetcher_start_bucket(&fetcher, globals, &err);
+	for (size_t i = 0; r == 0 && i < COUNT_OF(areas); i++) {
+		SCOPED(buffer) folder = {0};
+		append_alias_folder(&folder, areas[i], alias);
+		r = ask(&fetcher, PACKET_LIST, &folder, -1, names, &err);
+	}
+	if (r < 0 && r != -ECANCELED)
+		note_outage(globals, READ_OUTAGE, asked_ms, &err);
+}
+
 /* ---- Writing ---- */
+
+/* An alias is an empty object, so it is whole if it is listed. */
+static int upload_alias(struct helper *fetcher, const char *area, const char *alias,
+			struct bytes build_id, struct symd_error *err)
+{
+	AUTO_CLOSE int empty = memfd_create("symd-alias", MFD_CLOEXEC);
+	if (empty < 0)
+		return fail_errno(err, "cannot make a file in memory");
+	SCOPED(buffer) folder = {0};
+	SCOPED(buffer) key = {0};
+	SCOPED(buffer) names = {0};
+	append_alias_folder(&folder, area, alias);
+	append_alias_folder(&key, area, alias);
+	store_append_id(&key, build_id);
+	int r = ask(fetcher, PACKET_PUT, &key, empty, NULL, err);
+	if (r < 0 || (r = ask(fetcher, PACKET_LIST, &folder, -1, &names, err)) < 0)
+		return r;
+	if (!has_key(&names, buffer_text(&key) + folder.size))
+		return fail(err, EIO, "it does not list %s, which was stored", buffer_text(&key));
+	return 0;
+}
+
+static int upload_aliases(struct helper *fetcher, const char *area, const struct part *part,
+			  struct symd_error *err)
+{
+	int r = 0;
+	for (struct cursor c = part_aliases(part); r == 0 && cursor_left(&c);)
+		r = upload_alias(fetcher, area, cursor_string(&c), part->build_id, err);
+	return r;
+}
 
 static int upload(struct helper *fetcher, struct globals *globals, const char *area,
 		  const struct stored_part *stored, struct symd_error *err)
@@ -282,6 +346,8 @@ int bucket_contribute(struct build *build)
 	int r = fetcher_start_bucket(&fetcher, globals, &err);
 	if (r == 0)
 		r = upload(&fetcher, globals, BUCKET_CACHE, target->shared, &err);
+	if (r == 0)
+		r = upload_aliases(&fetcher, BUCKET_CACHE, target->shared->part, &err);
 	if (r < 0 && r != -ECANCELED)
 		note_outage(globals, WRITE_OUTAGE, asked_ms, &err);
 	return 0;
@@ -303,14 +369,6 @@ static void bucket_edit_clear(struct bucket_edit *edit)
 	helper_clear(&edit->fetcher);
 	buffer_clear(&edit->listed);
 	buffer_clear(&edit->kept);
-}
-
-static bool has_key(const struct buffer *keys, const char *key)
-{
-	for (struct cursor at = cursor_over(buffer_bytes(keys), false); cursor_left(&at);)
-		if (strcmp(cursor_string(&at), key) == 0)
-			return true;
-	return false;
 }
 
 /* Adds the module's objects to `listed`, and returns their number. */
@@ -455,6 +513,8 @@ int bucket_publish(struct globals *globals, struct stored_part *const *parts, si
 		r = check_same_code(&edit, parts[PART_SYMBOLS]->part);
 	for (size_t i = 0; r >= 0 && i < count; i++)
 		r = publish_part(&edit, parts[i]);
+	if (r >= 0)
+		r = upload_aliases(&edit.fetcher, BUCKET_PUBLISHED, parts[PART_SYMBOLS]->part, err);
 	if (r >= 0)
 		r = replace ? delete_listed(&edit) : list_objects(&edit, false);
 	if (r < 0 || (r = check_kept_are_listed(&edit)) < 0)

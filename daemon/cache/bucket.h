@@ -16,6 +16,9 @@
 
 /* Puts the bucket's best part in the target, if that is better. */
 int bucket_consult(struct build *build);
+/* Like aliases_list(). A bucket that cannot be asked adds nothing. */
+void bucket_list_alias(struct globals *globals, const char *alias, struct buffer *names);
+
 /* Uploads the shared part, if this build has made it. */
 int bucket_contribute(struct build *build);
 

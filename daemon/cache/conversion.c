@@ -1,5 +1,6 @@
 #include "daemon/cache/conversion.h"
 
+#include "daemon/cache/aliases.h"
 #include "daemon/cache/published.h"
 
 /* Inputs that take a few tenths of a second. */
@@ -27,6 +28,7 @@ static void consider(struct build *build, const struct part_key *key, struct sto
 	if (found && is_better(build, found, *place)) {
 		stored_part_assign(place, found);
 		store_note_use(build->globals, key);
+		aliases_save(build->globals, key->owner, found->part);
 		counter_add(build->globals, COUNTER_PARTS_OPENED, 1);
 	}
 }
@@ -171,6 +173,7 @@ int conversion_keep(struct conversion *conversion)
 	buffer_clear(&target->sources);
 	code_complete(&conversion->key.code, &stored->part->origin.code);
 	draft_save(build->globals, &conversion->draft, &conversion->key, stored);
+	aliases_save(build->globals, conversion->key.owner, stored->part);
 	stored_part_assign(place_of(target, conversion->key.owner), stored);
 	conversion->kept = true;
 	return 0;

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "base/io.h"
+#include "daemon/cache/aliases.h"
 
 /* The folder's lock makes one name enough, and the next writer clears away what a crash left. */
 #define DRAFT_NAME ".draft"
@@ -207,7 +208,9 @@ int published_store(struct globals *globals, struct stored_part *const *parts, s
 		if (r < 0 || (r = read_back(folder, parts[i]->part, err)) < 0)
 			return fail_within(err, r, "%s", name);
 	}
-	return sync_folders(folder) < 0 ? fail_errno(err, "cannot write to %s", name) : 0;
+	if (sync_folders(folder) < 0)
+		return fail_errno(err, "cannot write to %s", name);
+	return aliases_publish(globals, parts[PART_SYMBOLS]->part, err);
 }
 
 int published_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err)

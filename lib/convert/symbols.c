@@ -6,6 +6,8 @@
 #include "convert/elf/section.h"
 #include "convert/elf/substance.h"
 #include "convert/go/go.h"
+#include "elf/loaded.h"
+#include "index/alias.h"
 
 #define STACK_SIZES ".stack_sizes"
 #define SYMTAB_INPUTS (INPUT_SYMTAB | INPUT_SYMTAB_GLOBALS)
@@ -138,6 +140,19 @@ static void write_stack_sizes(struct module_files *files, const struct part *pre
 	part_writer_add_buffer(writer, CHUNK_STACK_SIZES, &sizes);
 }
 
+/* With a GNU build id, a core names the module by that. */
+static void write_aliases(const struct image *image, struct part_writer *writer)
+{
+	SCOPED(elf_identity) identity = {0};
+	if (!image->build_id.size && elf_identify_bytes(image->file, &identity) == -ENOMEM)
+		part_writer_fail(writer, -ENOMEM);
+	if (!identity.go_build_id.size)
+		return;
+	part_writer_add(writer, CHUNK_ALIASES, ALIAS_GO, strlen(ALIAS_GO));
+	part_writer_append(writer, identity.go_build_id.data, identity.go_build_id.size);
+	part_writer_append(writer, "", 1);
+}
+
 static int write_symbols(const struct convert_job *job, struct symd_error *err)
 {
 	SCOPED(symbol_list) list = {0};
@@ -163,6 +178,7 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 				previous->segment_count * sizeof(*previous->segments));
 	else
 		converter_write_segments(binary ? binary : best, job->writer);
+	write_aliases(binary ? binary : best, job->writer);
 	write_sections(best, &strings, job->writer);
 	write_stack_sizes(job->files, job->previous, job->writer);
 	symbol_list_write(&list, &strings, job->writer);

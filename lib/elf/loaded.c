@@ -70,6 +70,11 @@ int elf_identify_file(int fd, struct elf_identity *ret)
 	return identify(memory_of_file(&fd), 0, false, ret);
 }
 
+int elf_identify_bytes(struct bytes file, struct elf_identity *ret)
+{
+	return identify(memory_of_bytes(file), 0, false, ret);
+}
+
 int elf_identify_loaded(struct symd_memory memory, uint64_t base, struct elf_identity *ret)
 {
 	return identify(memory, base, true, ret);

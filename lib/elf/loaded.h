@@ -19,6 +19,7 @@ void elf_identity_clear(struct elf_identity *identity);
 /* Of a file, and of the module that is loaded at `base`. They fail as elf_read_header() does, or
  * with ENOMEM. Clear `ret` in any case. */
 int elf_identify_file(int fd, struct elf_identity *ret);
+int elf_identify_bytes(struct bytes file, struct elf_identity *ret);
 int elf_identify_loaded(struct symd_memory memory, uint64_t base, struct elf_identity *ret);
 
 static inline bool elf_identity_has_id(const struct elf_identity *identity)

@@ -6,10 +6,12 @@ import shutil
 import pytest
 
 from support import elf, perf
+from support.fleet import S3
 from support.inputs import CACHE, build
 from support.paths import SYMCTL
 from support.process import need, run
 from support.stacks import TAIL, chain_program, core_of, functions, gdb_core, waiting
+from support.web import Replica
 
 CHAIN = ["leaf", *TAIL]
 
@@ -84,6 +86,46 @@ def test_a_rebuilt_go_program_is_not_the_one_that_crashed(symctl, tmp_path, ldfl
 
     report = symctl.json("core", "--binary", programs / "new", "--binary", programs / "old", core)
     assert (go_frames(report), report.get("warnings")) == (GO_FRAMES, None)
+
+
+def test_an_indexed_go_program_is_found_from_its_core(symctl, tmp_path):
+    core = go_core(tmp_path, go_programs("") / "old")
+    run("strip", tmp_path / "app", "-o", tmp_path / "stripped")
+    for name in ("app", "stripped"):
+        symctl("info", tmp_path / name)
+        (tmp_path / name).unlink()
+    symctl("info", go_programs("") / "new")
+    assert go_frames(symctl.json("core", core)) == GO_FRAMES
+
+
+def test_only_a_published_alias_serves_others(sandbox, tmp_path):
+    """An HTTP client sees what is shared, as another user does."""
+    program = go_programs("") / "old"
+    core = go_core(tmp_path, program)
+    (tmp_path / "app").unlink()
+    alias = "go:" + run("go", "tool", "buildid", program).stdout.strip()
+    with Replica() as replica:
+        hex_id = replica.sandbox.symctl.json("info", program)["build_id"]
+        assert replica.http.post("/v1/resolve", alias=alias)["results"] == []
+
+        replica.sandbox.symctl("publish", program)
+        replica.sandbox.symctl("cache", "evict", "--shared", hex_id)
+        shutil.rmtree(replica.sandbox.cache_dir)
+        assert replica.http.post("/v1/resolve", alias=alias)["results"] == [hex_id]
+        report = sandbox.symctl.json("core", "--server", replica.http.url, core)
+        assert go_frames(report) == GO_FRAMES
+
+
+def test_a_go_program_in_the_bucket_is_found_by_another_replica(tmp_path):
+    program = go_programs("") / "old"
+    core = go_core(tmp_path, program)
+    (tmp_path / "app").unlink()
+    with S3() as s3:
+        s3.await_ready()
+        with Replica("--bucket", s3.bucket_url, env=s3.credentials) as writer:
+            writer.sandbox.symctl("publish", program)
+        with Replica("--bucket", s3.bucket_url, env=s3.credentials) as reader:
+            assert go_frames(reader.sandbox.symctl.json("core", core)) == GO_FRAMES
 
 
 def test_the_id_of_gos_b_flag_is_read_from_a_core(symctl, tmp_path):

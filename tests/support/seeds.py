@@ -170,6 +170,7 @@ def _requests() -> dict[str, Any]:
         "load": {"build_id": build_id, "parts": [1, 2]},
         "symbolize": {"batch": batch, "demangle": True},
         "find": {"build_id": build_id, "names": [b"outer"]},
+        "resolve": {"alias": b"go:a/b"},
         "unwind_rules": {"batch": batch},
         "unwind_steps": {"batch": {"build_ids": [build_id], "addresses": [address]}, **sample},
         "unwind_stacks": {"spaces": spaces, "sample_spaces": [0], "symbolize": True, **sample},

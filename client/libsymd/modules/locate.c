@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "index/alias.h"
 #include "libsymd/modules/search.h"
 
 /* perf has room for only so much of a build id, and used to pad a shorter one with zeros. */
@@ -401,6 +402,15 @@ static void load_cached_debug_file(struct file_search *s)
 		note_problem(s, UNLIKELY_PLACE, &problem);
 }
 
+/* An older daemon knows no aliases, which is no failure. */
+static int open_by_go_build_id(struct file_search *s)
+{
+	struct symd_error problem;
+	if (module_open_alias(s->symd, ALIAS_GO, s->go_build_id, &s->located->module, &problem) < 0)
+		note_problem(s, UNLIKELY_PLACE, &problem);
+	return s->failure;
+}
+
 int locate(struct symd *symd, const struct locate_request *request, struct locate_result *ret,
 	   struct symd_error *err)
 {
@@ -438,6 +448,8 @@ int locate(struct symd *symd, const struct locate_request *request, struct locat
 	ret->has_file = ret->module != NULL;
 	if (ret->has_file || (!mapped && s.met_other_format))
 		ret->problem.code = 0;
+	if (!ret->has_file && !s.build_id.size && s.go_build_id.size)
+		return open_by_go_build_id(&s);
 	if (ret->has_file || !s.build_id.size || s.build_id.size > BUILD_ID_MAX_SIZE)
 		return 0;
 	return symd_module_open_build_id(symd, s.build_id.data, s.build_id.size, &ret->module, err);

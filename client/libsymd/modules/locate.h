@@ -25,8 +25,8 @@ struct locate_request {
 };
 
 struct locate_result {
-	/* With no file, it is opened by its build id, which the daemon may not know. NULL if there
-	 * is no build id either, or if what was mapped is not ELF. */
+	/* With no file, it is opened by its build id, which the daemon may not know, or by its Go
+	 * build id. NULL if neither leads to one, or if what was mapped is not ELF. */
 	struct symd_module *module;
 	bool has_file;
 	const char *path; /* the request's path, or its other reading if that led to the file */
@@ -47,6 +47,16 @@ int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file 
 /* Appends the path of the file `name` that perf keeps for a build id. `dir` may be NULL. */
 void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
 			    const char *name);
+
+/* ---- alias.c ---- */
+
+/* Opens the module with that alias, whose `kind` is such as ALIAS_GO; or gives NULL. */
+int module_open_alias(struct symd *symd, const char *kind, struct bytes name,
+		      struct symd_module **ret, struct symd_error *err);
+/* Gives the size of the module's symbols part, or 0 if the daemon has none. */
+int module_symbols_size(struct client_module *module, uint64_t *ret, struct symd_error *err);
+
+/* ---- locator.c ---- */
 
 /* The `perf_cache_dir` of its options. */
 const char *locator_perf_cache_dir(const struct symd_locator *locator);

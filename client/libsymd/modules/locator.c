@@ -112,13 +112,9 @@ const struct symd_binary *symd_locator_binary(const struct symd_locator *locator
 /* Closes a module that was opened by its build id, unless the daemon has a part of it. */
 static int drop_if_unknown(struct locate_result *located, struct symd_error *err)
 {
-	struct client_module *module = client_module_of(located->module);
-	SCOPED(arena) arena = {0};
-	struct load load = {.parts = SYMD_PART_SYMBOLS,
-			    .deadline_ms = client_deadline(module->symd),
-			    .arena = &arena};
-	int r = module_load(module, &load, err);
-	if (r == 0 && !load.reply->n_parts)
+	uint64_t size;
+	int r = module_symbols_size(client_module_of(located->module), &size, err);
+	if (r == 0 && !size)
 		symd_module_close(MOVE(located->module));
 	return r;
 }

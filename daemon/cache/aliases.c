@@ -1,0 +1,96 @@
+#include "daemon/cache/aliases.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include "base/hash.h"
+#include "base/io.h"
+#include "base/text.h"
+
+void alias_append_folder(struct buffer *out, const char *alias)
+{
+	uint8_t digest[HASH_WIDE_SIZE];
+	hash_bytes_wide(bytes_of(alias, strlen(alias)), digest);
+	buffer_append_text(out, "alias-");
+	text_append_hex(out, bytes_of(digest, sizeof(digest)));
+	buffer_append_char(out, '/');
+}
+
+static const char *cached_folder(const struct config *config, uid_t owner, const char *alias,
+				 struct buffer *out)
+{
+	out->size = 0;
+	store_module_path(config, owner, (struct bytes){0}, out);
+	alias_append_folder(out, alias);
+	return buffer_text(out);
+}
+
+static const char *published_folder(const struct config *config, const char *alias,
+				    struct buffer *out)
+{
+	out->size = 0;
+	buffer_printf(out, "%s/v%d/", config->state_dir, PART_FORMAT);
+	alias_append_folder(out, alias);
+	return buffer_text(out);
+}
+
+/* Returns a descriptor of the folder, or -1. */
+static int add_record(const char *path, struct bytes build_id)
+{
+	SCOPED(buffer) name = {0};
+	store_append_id(&name, build_id);
+	AUTO_CLOSE int folder =
+		make_directories(path) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return -1;
+	AUTO_CLOSE int fd =
+		openat(folder, buffer_text(&name), O_RDONLY | O_CREAT | O_CLOEXEC, 0644);
+	return fd < 0 ? -1 : MOVE_FD(folder);
+}
+
+void aliases_save(struct globals *globals, uid_t owner, const struct part *part)
+{
+	SCOPED(buffer) path = {0};
+	for (struct cursor c = part_aliases(part); cursor_left(&c);) {
+		AUTO_CLOSE int folder =
+			add_record(cached_folder(globals->config, owner, cursor_string(&c), &path),
+				   part->build_id);
+		if (folder >= 0)
+			futimens(folder, NULL);
+	}
+}
+
+int aliases_publish(struct globals *globals, const struct part *part, struct symd_error *err)
+{
+	SCOPED(buffer) text = {0};
+	for (struct cursor c = part_aliases(part); cursor_left(&c);) {
+		const char *path = published_folder(globals->config, cursor_string(&c), &text);
+		AUTO_CLOSE int folder = add_record(path, part->build_id);
+		AUTO_CLOSE int parent =
+			folder < 0 ? -1 : openat(folder, "..", O_RDONLY | O_CLOEXEC);
+		if (parent < 0 || fsync(folder) < 0 || fsync(parent) < 0)
+			return fail_errno(err, "cannot write to %s", path);
+	}
+	return 0;
+}
+
+static void list_folder(const char *path, struct buffer *names)
+{
+	DIR *folder = opendir(path);
+	if (!folder)
+		return;
+	for (struct dirent *entry; (entry = readdir(folder));)
+		if (entry->d_name[0] != '.')
+			buffer_append_string(names, entry->d_name, strlen(entry->d_name));
+	closedir(folder);
+}
+
+void aliases_list(struct globals *globals, uid_t uid, const char *alias, struct buffer *names)
+{
+	const struct config *config = globals->config;
+	SCOPED(buffer) path = {0};
+	if (config->state_dir)
+		list_folder(published_folder(config, alias, &path), names);
+	list_folder(cached_folder(config, SHARED_OWNER, alias, &path), names);
+	list_folder(cached_folder(config, uid, alias, &path), names);
+}
