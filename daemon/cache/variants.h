@@ -14,9 +14,9 @@ struct variant {
 	bool has_rivals;              /* the folder has a part of other code */
 };
 
-/* The best part of `kind` in the folder that matches `code`. A companion is named after its
- * parent, and the other fields are the parent's. */
-struct variant variant_find(const char *folder, enum part_kind kind,
+/* The best part of `kind` in the folder at `path` that matches `code`. A companion is named after
+ * its parent, and the other fields are the parent's. */
+struct variant variant_find(const char *path, enum part_kind kind,
 			    const struct code_fingerprint *code);
 
 /* The kind of part in a file of that name, or PART_KIND_COUNT. */

@@ -1,5 +1,6 @@
 #include "convert/convert.h"
 
+#include "base/text.h"
 #include "convert/converter.h"
 #include "convert/elf/fingerprint.h"
 #include "convert/elf/section.h"
@@ -145,7 +146,8 @@ static int write_contents(const struct part_converter *converter, struct convert
 
 /* ---- Choosing among copies ---- */
 
-/* Of the sections that the converter would read of the preferred files. Never 0. */
+/* Of the sections that the converter would read of the preferred files. Never 0. No tool thins the
+ * dynamic symbols, and in a stripped library they would be most of the work. */
 static uint64_t take_digest(const struct part_converter *converter, struct module_files *files)
 {
 	const struct image *binary = files_binary(files), *debug = files_debug(files);
@@ -153,7 +155,7 @@ static uint64_t take_digest(const struct part_converter *converter, struct modul
 	ARRAY_FOREACH(file, &files->own)
 		ARRAY_FOREACH(section, &file->image->sections)
 			if ((file->image == binary || file->image == debug) &&
-			    is_read_by(converter, section))
+			    is_read_by(converter, section) && !starts_with(section->name, ".dyn"))
 				sum += section_digest(file->image, section);
 	return sum | 1;
 }

@@ -99,8 +99,10 @@ struct elf_debug_link elf_read_debug_link(const struct elf_file *elf, struct buf
 	Elf64_Shdr names;
 	Elf64_Shdr section;
 	uint64_t count = elf_read_section(elf, elf->names_index, &names) ? elf->section_count : 0;
-	for (uint64_t i = count - MIN(count, LAST_SECTIONS);
-	     i < count && elf_read_section(elf, i, &section); i++) {
+	for (uint64_t i = count;
+	     i > count - MIN(count, LAST_SECTIONS) && elf_read_section(elf, --i, &section);) {
+		if (section.sh_type != SHT_PROGBITS || (section.sh_flags & SHF_ALLOC))
+			continue;
 		struct cursor name = elf_read_range(elf, names.sh_offset + section.sh_name,
 						    sizeof(DEBUG_LINK_SECTION), PATH_MAX, copy);
 		if (strcmp(cursor_string(&name), DEBUG_LINK_SECTION) == 0)

@@ -207,3 +207,8 @@ def test_a_new_daemon_converts_no_file_that_it_has_weighed(sandbox, copies):
     counters = sandbox.symctl.counters()
     # Each file is identified.
     assert (counters["jobs_total"], counters["parts_built_total"]) == (len(files), 0)
+
+
+def test_a_debug_file_without_a_build_id_is_a_module_of_its_own(symctl, copies, tmp_path):
+    run("objcopy", "-R", ".note.gnu.build-id", copies.get("debug"), tmp_path / "debug")
+    assert known.look_up(symctl, tmp_path / "debug", copies.marks) == known.expected()

@@ -8,8 +8,8 @@
 /* Every new file pays for these hashes, so larger code is sampled, evenly. Another layout moves
  * nearly every byte, and a patch that misses the samples moves no symbol or line. */
 #define MOST_CODE_BYTES (2 * MIB)
-#define MOST_SEGMENT_BYTES (128 * KIB)
-#define SAMPLE_BYTES (64 * KIB)
+#define SAMPLE_COUNT 32
+#define SAMPLE_BYTES (4 * KIB)
 
 #define MOST_FUNCTIONS_COMPARED 1024
 
@@ -25,8 +25,8 @@ static uint64_t hash_samples(struct bytes bytes, size_t most)
 		return hash_bytes(bytes.data, bytes.size);
 
 	uint64_t hash = 0;
-	size_t count = most / SAMPLE_BYTES, step = bytes.size / count;
-	for (size_t i = 0; i < count; i++)
+	size_t step = bytes.size / SAMPLE_COUNT;
+	for (size_t i = 0; i < SAMPLE_COUNT; i++)
 		hash = mix(hash, hash_bytes(bytes.data + i * step, SAMPLE_BYTES), bytes.size);
 	return hash;
 }
@@ -62,7 +62,7 @@ static uint64_t hash_segments(const struct image *image)
 		    segment->p_filesz > skip)
 			sum += hash_samples(bytes_of(image->file.data + segment->p_offset + skip,
 						     segment->p_filesz - skip),
-					    MOST_SEGMENT_BYTES);
+					    SAMPLE_COUNT * SAMPLE_BYTES);
 	}
 	return sum;
 }

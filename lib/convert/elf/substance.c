@@ -24,9 +24,20 @@ uint64_t bytes_substance(struct bytes bytes)
 	return count_between(bytes, 0x01, 0xfe);
 }
 
+/* A 0xff is in no text, and may have taken the place of a NUL, which counts for nothing. */
 uint64_t text_substance(struct bytes bytes)
 {
-	return count_between(bytes, ' ', '~');
+	uint64_t printable = count_between(bytes, ' ', '~');
+	bool is_erased = bytes.size && memchr(bytes.data, 0xff, bytes.size);
+	return printable - (printable && is_erased);
+}
+
+static unsigned value_substance(uint64_t value)
+{
+	unsigned count = 0;
+	for (; value; value >>= 8)
+		count += (uint8_t)value != 0 && (uint8_t)value != 0xff;
+	return count;
 }
 
 /* Where a name and a section lie changes from copy to copy, so those count only for being there. */
@@ -36,11 +47,12 @@ struct source_grade symbols_grade(const struct image *image, const struct image_
 	GElf_Sym symbol;
 	const struct image_section *home;
 	for (size_t i = 0; image_read_symbol(image, table, i, &symbol, &home); i++) {
-		const uint64_t fields[] = {symbol.st_value, symbol.st_size, symbol.st_info};
 		if (symbol.st_name && symbol.st_name >= table->strings.size)
 			grade.damage_count++;
 		else if (home && symbol.st_name)
-			grade.substance += 1 + bytes_substance(bytes_of(fields, sizeof(fields)));
+			grade.substance += 1 + value_substance(symbol.st_value) +
+					   value_substance(symbol.st_size) +
+					   value_substance(symbol.st_info);
 	}
 	return grade;
 }

@@ -249,7 +249,8 @@ static bool is_open(const struct module_files *files, int fd)
 }
 
 /* Any copy may be the only intact one, so all are opened. A debug-only file waits for its own turn,
- * by when the binary is there to check it against. */
+ * by when the binary is there to check it against; unless it is known by its hash, and so has none.
+ */
 static void seek_own_files(struct module_files *files, enum file_role role)
 {
 	for (unsigned index = 0;; index++) {
@@ -264,7 +265,7 @@ static void seek_own_files(struct module_files *files, enum file_role role)
 		OWNED(image) image = NULL;
 		struct symd_error err;
 		int r = image_open(fd, &image, &err);
-		if (r >= 0 && role == ROLE_MODULE && !image->is_binary)
+		if (r >= 0 && role == ROLE_MODULE && !image->is_binary && image->build_id.size)
 			continue;
 		if (r >= 0)
 			r = role == ROLE_DEBUG ? check_debug(image, &wanted, files, &err)
