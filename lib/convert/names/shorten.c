@@ -272,10 +272,9 @@ char *shorten_name(const char *name, enum name_syntax syntax, char *out)
 	struct shortener s = {
 		.name = name,
 		.at = name,
-		.out = out,
-		.start = out,
 		.may_be_in_return_type = syntax == SYNTAX_CXX_WITH_RETURN_TYPE,
 	};
+	s.start = s.out = out;
 	if (syntax == SYNTAX_PLAIN)
 		keep(&s, strlen(name));
 	if (s.may_be_in_return_type)
