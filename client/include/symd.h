@@ -327,8 +327,8 @@ SYMD_API int symd_find(struct symd_module *module, const char *const *names, siz
 /* ---- Listing ---- */
 
 /* These calls wait for the index whatever the timeout. They fail with ENOENT if the module is
- * unknown, and with ENODATA if a part cannot be built. `flags` is 0 or SYMD_DEMANGLE. Items come in
- * the order of the ranges, and then of their addresses. */
+ * unknown, and with ENODATA if a part cannot be built. `flags` may have SYMD_DEMANGLE and
+ * SYMD_SHORT_NAMES. Items come in the order of the ranges, and then of their addresses. */
 
 /* Lists the symbols that start in each range: {a, a + 1} gives the aliases at a, and
  * {0, UINT64_MAX} all. Of aliases, the one that symd_symbolize() gives comes first. */

@@ -80,9 +80,9 @@ void module_hold(struct module *module, enum part_kind kind, struct stored_part 
 	charge_part(module->user, stored, 1);
 	stored_part_assign(&entry->held, stored);
 	module->generation = ++module->modules->last_generation;
-	enum part_kind companion = part_kind_companion(kind);
-	if (companion != PART_KIND_COUNT)
-		module_reset_part(module, companion);
+	for (enum part_kind other = kind + 1; other < PART_KIND_COUNT; other++)
+		if (part_kind_parent(other) == kind)
+			module_reset_part(module, other);
 }
 
 void module_reset_part(struct module *module, enum part_kind kind)

@@ -67,7 +67,7 @@ const struct code_fingerprint *module_code(const struct module *module);
 /* Keeps an inspected file for the module's jobs, in place of any other state of the same file. */
 int module_add_file(struct module *module, struct client_file *file, struct symd_error *err);
 
-/* Replaces a part with `stored`, which may be NULL, and resets its companion. */
+/* Replaces a part with `stored`, which may be NULL, and resets its companions. */
 void module_hold(struct module *module, enum part_kind kind, struct stored_part *stored);
 
 /* Forgets a part and how it came about, so that the next request looks for it afresh. */

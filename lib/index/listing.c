@@ -59,9 +59,10 @@ static struct symd_symbol describe_symbol(const struct symd_module *module,
 					  const struct listing *listing, uint32_t symbol)
 {
 	const struct symbols_part *part = &module->parts[PART_SYMBOLS]->symbols;
-	const struct part *companion = module->parts[PART_DEMANGLED_SYMBOLS];
+	const struct part *companion =
+		module->parts[part_kind_of_names(PART_SYMBOLS, listing->name_flags)];
 	const char *name = symbol_string(part, symbol, SYMBOL_NAME);
-	if (listing->demangle && companion)
+	if (listing->name_flags && companion)
 		name = demangled_name(&companion->demangled, symbol, name);
 	return (struct symd_symbol){
 		.range_index = listing->next_range,

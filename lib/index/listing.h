@@ -6,7 +6,7 @@
 struct listing {
 	const struct symd_range *ranges;
 	size_t range_count;
-	bool demangle;
+	uint32_t name_flags; /* of NAME_FLAGS */
 
 	/* The rest starts as zero. The listing goes on at `next_range`, from `next_addr` if that is
 	 * past the range's start. */

@@ -27,6 +27,12 @@ static const struct part_type {
 	[PART_DEMANGLED_LINES] = {"demangled-lines", PART_LINES, demangled_part_open,
 				  demangled_part_validate,
 				  offsetof(struct part, demangled.names.count)},
+	[PART_SHORT_SYMBOLS] = {"short-symbols", PART_SYMBOLS, demangled_part_open,
+				demangled_part_validate,
+				offsetof(struct part, demangled.names.count)},
+	[PART_SHORT_LINES] = {"short-lines", PART_LINES, demangled_part_open,
+			      demangled_part_validate,
+			      offsetof(struct part, demangled.names.count)},
 };
 
 const char *part_kind_name(enum part_kind kind)
@@ -43,14 +49,6 @@ enum part_kind part_kind_named(const char *name)
 {
 	enum part_kind kind = 0;
 	while (kind < PART_KIND_COUNT && strcmp(name, part_kind_name(kind)) != 0)
-		kind++;
-	return kind;
-}
-
-enum part_kind part_kind_companion(enum part_kind parent)
-{
-	enum part_kind kind = 0;
-	while (kind < PART_KIND_COUNT && (kind == parent || part_kind_parent(kind) != parent))
 		kind++;
 	return kind;
 }

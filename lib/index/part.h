@@ -31,13 +31,25 @@ struct part {
 const char *part_kind_name(enum part_kind kind);
 /* The kind that a companion belongs to; any other is its own. */
 enum part_kind part_kind_parent(enum part_kind kind);
-/* These give PART_KIND_COUNT if there is none. */
+/* PART_KIND_COUNT if there is none. */
 enum part_kind part_kind_named(const char *name);
-enum part_kind part_kind_companion(enum part_kind parent);
 
 static inline bool part_kind_is_companion(enum part_kind kind)
 {
 	return part_kind_parent(kind) != kind;
+}
+
+#define NAME_FLAGS (SYMD_DEMANGLE | SYMD_SHORT_NAMES)
+
+/* The companion of a symbols or lines part that has the names which `flags` of symd_symbolize() ask
+ * for; or `parent` itself, if its own will do. */
+static inline enum part_kind part_kind_of_names(enum part_kind parent, uint32_t flags)
+{
+	if (flags & SYMD_SHORT_NAMES)
+		return parent == PART_SYMBOLS ? PART_SHORT_SYMBOLS : PART_SHORT_LINES;
+	if (flags & SYMD_DEMANGLE)
+		return parent == PART_SYMBOLS ? PART_DEMANGLED_SYMBOLS : PART_DEMANGLED_LINES;
+	return parent;
 }
 
 /* Maps the file in constant time; `fd` stays the caller's. Fails with EPROTONOSUPPORT for a format

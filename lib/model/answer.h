@@ -7,10 +7,12 @@
 enum symd_symbolize_flag {
 	/* Only what the symbol tables give, which is ready in milliseconds. */
 	SYMD_NO_LINES = 1 << 0,
-	/* Turn C++ and Rust linkage names into source names. */
+	/* Turn linkage names into source names: of C++, Rust, D, Fortran, Ada and OCaml. */
 	SYMD_DEMANGLE = 1 << 1,
 	/* Keep each answer's ELF address, for symd_result_elf_addrs(). */
 	SYMD_ELF_ADDRESSES = 1 << 2,
+	/* Demangle, and leave out parameters, template arguments and return types. */
+	SYMD_SHORT_NAMES = 1 << 3,
 };
 
 /* In place of an address that is not known. */

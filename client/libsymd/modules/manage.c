@@ -3,8 +3,6 @@
 #include "index/wanted.h"
 #include "libsymd/modules/module.h"
 
-#define ALL_PARTS (PART_BIT(PART_KIND_COUNT) - 1)
-
 static const struct symd_part_info *describe_part(const Symd__PartInfo *part,
 						  struct symd_result *result)
 {
@@ -141,7 +139,7 @@ static void explain_refusal(const Symd__LoadReply *reply, struct symd_error *err
 static int publish(struct client_module *module, uint32_t flags, struct arena *arena,
 		   const Symd__Reply **ret, struct symd_error *err)
 {
-	struct load load = {.parts = ALL_PARTS,
+	struct load load = {.parts = PUBLISHED_PARTS,
 			    .deadline_ms = NO_DEADLINE,
 			    .arena = arena,
 			    .staged = flags & SYMD_PUBLISH_REPLACE};

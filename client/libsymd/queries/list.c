@@ -48,13 +48,15 @@ static int turn_page(struct listing *listing, struct piece *piece, size_t finish
 static int list(const struct query_type *type, struct batch *batch, const struct symd_range *ranges,
 		size_t count, uint32_t flags, uint32_t parts, struct symd_error *err)
 {
-	if (flags & ~(uint32_t)SYMD_DEMANGLE)
-		return fail(err, EINVAL, "a listing takes no flag but SYMD_DEMANGLE: %#x", flags);
+	if (flags & ~(uint32_t)NAME_FLAGS)
+		return fail(err, EINVAL,
+			    "a listing takes no flag but SYMD_DEMANGLE and SYMD_SHORT_NAMES: %#x",
+			    flags);
 
 	struct listing *listing = &batch->result->listing;
 	listing->ranges = ranges;
 	listing->range_count = count;
-	listing->demangle = flags & SYMD_DEMANGLE;
+	listing->name_flags = flags;
 	listing->next_range = listing->next_addr = 0;
 	listing->symbols.count = listing->rows.count = 0;
 	if (!array_reserve(&listing->symbols, 1) || !array_reserve(&listing->rows, 1))
@@ -74,7 +76,8 @@ static int answer_symbols(struct query *query, struct symd_error *err)
 
 static bool encode_symbols(struct query *query, struct piece *piece, Symd__Request *request)
 {
-	request->list_symbols->demangle = listing_of(query)->demangle;
+	request->list_symbols->demangle = !!(listing_of(query)->name_flags & SYMD_DEMANGLE);
+	request->list_symbols->short_names = !!(listing_of(query)->name_flags & SYMD_SHORT_NAMES);
 	request->list_symbols->ranges = encode_ranges(query, piece);
 	return request->list_symbols->ranges;
 }

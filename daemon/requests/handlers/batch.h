@@ -19,9 +19,11 @@ struct symd_address *batch_addresses(struct request *request, const Symd__Addres
 /* So many answers are written out while they are still in the processor's cache. */
 #define SYMBOLIZE_SLICE_SIZE 512
 
+/* Those of NAME_FLAGS that a request sets. */
+#define NAME_FLAGS_OF(args)                                                                        \
+	(((args)->demangle ? SYMD_DEMANGLE : 0) | ((args)->short_names ? SYMD_SHORT_NAMES : 0))
 /* The flags of symd_symbolize() for a SymbolizeRequest or an UnwindStacksRequest. */
-#define SYMBOLIZE_FLAGS(args)                                                                      \
-	(((args)->no_lines ? SYMD_NO_LINES : 0) | ((args)->demangle ? SYMD_DEMANGLE : 0))
+#define SYMBOLIZE_FLAGS(args) (((args)->no_lines ? SYMD_NO_LINES : 0) | NAME_FLAGS_OF(args))
 
 /* For `answer`, once a request: looks up the addresses, with `flags` of symd_symbolize(), and fills
  * an empty reply. Its strings are all those of the workspace. */

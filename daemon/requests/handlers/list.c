@@ -1,5 +1,5 @@
 /* The requests that list what lies in ranges of addresses, a page at a time. */
-#include "daemon/requests/request.h"
+#include "daemon/requests/handlers/batch.h"
 #include "index/listing.h"
 
 static int use_module(struct request *request, const Symd__Ranges *ranges, uint32_t parts,
@@ -36,14 +36,14 @@ static int prepare_symbols(struct request *request, struct symd_error *err)
 {
 	const Symd__ListSymbolsRequest *args = request->message->list_symbols;
 	return use_module(request, args->ranges,
-			  args->demangle ? PART_BIT(PART_DEMANGLED_SYMBOLS) : 0, err);
+			  PART_BIT(part_kind_of_names(PART_SYMBOLS, NAME_FLAGS_OF(args))), err);
 }
 
 static int answer_symbols(struct request *request, struct symd_error *err)
 {
 	const Symd__ListSymbolsRequest *args = request->message->list_symbols;
 	Symd__ListSymbolsReply *reply = request->reply.list_symbols;
-	SCOPED(listing) listing = {.demangle = args->demangle};
+	SCOPED(listing) listing = {.name_flags = NAME_FLAGS_OF(args)};
 	if (!list_page(request, args->ranges, &listing, index_list_symbols) ||
 	    !ADD_COLUMN(&request->arena, reply, range_indexes, listing.symbols.count) ||
 	    !ADD_COLUMN(&request->arena, reply, names, listing.symbols.count) ||
@@ -126,6 +126,7 @@ static void read_symbols(struct json_reader *reader, json_t *object, Symd__Reque
 {
 	message->list_symbols->ranges = read_range(reader, object);
 	message->list_symbols->demangle = read_switch(reader, object, "demangle", true);
+	message->list_symbols->short_names = read_switch(reader, object, "short", false);
 }
 
 static int write_symbols(struct request *request, struct buffer *out, struct symd_error *err)
@@ -133,7 +134,7 @@ static int write_symbols(struct request *request, struct buffer *out, struct sym
 	static const char *const kinds[] = {"label", "function", "object", "function"};
 	static const char *const bindings[] = {"local", "global", "weak", "weak"};
 	const Symd__ListSymbolsRequest *args = request->message->list_symbols;
-	SCOPED(listing) listing = {.demangle = args->demangle};
+	SCOPED(listing) listing = {.name_flags = NAME_FLAGS_OF(args)};
 	if (!list_page(request, args->ranges, &listing, index_list_symbols))
 		return fail_reply_memory(err);
 
@@ -181,7 +182,7 @@ static int write_rows(struct request *request, struct buffer *out, struct symd_e
 const struct handler list_symbols_handler = {
 	.prepare = prepare_symbols,
 	.answer = answer_symbols,
-	.json_members = "start end demangle",
+	.json_members = "start end demangle short",
 	.read_json = read_symbols,
 	.write_json = write_symbols,
 };

@@ -6,8 +6,6 @@
 #include "daemon/modules/update.h"
 #include "daemon/requests/request.h"
 
-#define ALL_KINDS (PART_BIT(PART_KIND_COUNT) - 1)
-
 /* Deletes all owners' cached parts, once no shared one is being downloaded or built. */
 static int purge_cache(struct globals *globals, struct bytes build_id, struct symd_error *err)
 {
@@ -56,8 +54,8 @@ static int prepare(struct request *request, struct symd_error *err)
 		return fail(err, EPERM,
 			    "only root and the daemon's own user may publish through it");
 	request->pool = POOL_BUCKET;
-	return request_use_modules(request, &request->message->publish->build_id, 1, ALL_KINDS,
-				   err);
+	return request_use_modules(request, &request->message->publish->build_id, 1,
+				   PUBLISHED_PARTS, err);
 }
 
 static int check_whole(const struct part *part, struct symd_error *err)
@@ -88,7 +86,7 @@ static int check_parts(const struct module_view *view, bool allow_incomplete,
 		return fail(err, ENOENT, "%s",
 			    view->ready.reason ? view->ready.reason : "it has no index");
 
-	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+	for (enum part_kind kind = 0; kind < PUBLISHED_KIND_COUNT; kind++) {
 		if (!view->stored[kind])
 			return fail(err, EIO, "its %s could not be built", part_kind_name(kind));
 		int r = allow_incomplete ? 0 : check_whole(view->stored[kind]->part, err);
@@ -105,7 +103,7 @@ static int store(struct request *request, bool to_bucket, struct symd_error *err
 	struct stored_part *const *parts = request->views[0].stored;
 	struct bytes build_id = parts[0]->part->build_id;
 	bool replace = request->message->staged;
-	int r = (to_bucket ? bucket_publish : published_store)(globals, parts, PART_KIND_COUNT,
+	int r = (to_bucket ? bucket_publish : published_store)(globals, parts, PUBLISHED_KIND_COUNT,
 							       replace, err);
 	if (r < 0 || !replace ||
 	    (to_bucket && (r = published_withdraw(globals, build_id, err)) < 0))
@@ -128,7 +126,7 @@ static int answer(struct request *request, struct symd_error *err)
 
 	reply->location = text_to_wire(to_bucket ? config->bucket : config->state_dir);
 	reply->replaced = request->message->staged;
-	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+	for (enum part_kind kind = 0; kind < PUBLISHED_KIND_COUNT; kind++)
 		reply->size += view->stored[kind]->part->header->size;
 	counter_add(request->globals, COUNTER_MODULES_PUBLISHED, 1);
 	return 0;

@@ -133,6 +133,7 @@ static void read_json(struct json_reader *reader, json_t *object, Symd__Request 
 {
 	message->symbolize->batch = batch_read_json(reader, object);
 	message->symbolize->demangle = read_switch(reader, object, "demangle", true);
+	message->symbolize->short_names = read_switch(reader, object, "short", false);
 	message->symbolize->no_lines = !read_switch(reader, object, "lines", true) ||
 				       read_switch(reader, object, "data", false);
 }
@@ -162,7 +163,7 @@ static int write_json(struct request *request, struct buffer *out, struct symd_e
 const struct handler symbolize_handler = {
 	.prepare = prepare,
 	.answer = answer,
-	.json_members = BATCH_MEMBERS " data lines demangle",
+	.json_members = BATCH_MEMBERS " data lines demangle short",
 	.read_json = read_json,
 	.write_json = write_json,
 };

@@ -425,6 +425,7 @@ static void read_json(struct json_reader *reader, json_t *object, Symd__Request 
 	stacks->symbolize = read_switch(reader, object, "symbolize", true);
 	stacks->no_lines = !read_switch(reader, object, "lines", true);
 	stacks->demangle = read_switch(reader, object, "demangle", true);
+	stacks->short_names = read_switch(reader, object, "short", false);
 	stacks->spaces = read_spaces(reader, json_object_get(object, "spaces"));
 
 	json_t *samples = json_object_get(object, "samples");
@@ -493,7 +494,7 @@ static int write_json(struct request *request, struct buffer *out, struct symd_e
 const struct handler unwind_stacks_handler = {
 	.prepare = prepare,
 	.answer = answer,
-	.json_members = "spaces samples frame_limit symbolize lines demangle",
+	.json_members = "spaces samples frame_limit symbolize lines demangle short",
 	.read_json = read_json,
 	.write_json = write_json,
 };

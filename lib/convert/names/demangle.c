@@ -163,6 +163,7 @@ int convert_demangled(const struct convert_host *host, const struct part *parent
 	size_t batch_count = count / BATCH_SIZE + 1;
 	SCOPED(demangler) demangler = {
 		.parent = parent,
+		.is_short = PART_BIT(kind) & SHORT_PARTS,
 		.count = count,
 		.names = calloc((size_t)count + 1, sizeof(*demangler.names)),
 		.batches = calloc(batch_count, sizeof(*demangler.batches)),
