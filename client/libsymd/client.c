@@ -1,5 +1,6 @@
 /* Opening and closing a client, and the names of things. */
 #include "libsymd/modules/module.h"
+#include "libsymd/queries/answer_memo.h"
 
 #define ALL_FLAGS (SYMD_NO_START | SYMD_NO_MAP | SYMD_NO_SIDE_FILES)
 
@@ -68,6 +69,8 @@ int symd_open(const struct symd_options *options, struct symd **ret, struct symd
 	symd->options = given;
 	if ((r = connection_open(&symd->connection, &given, err)) < 0)
 		return r;
+	if (!(symd->answer_memo = answer_memo_new()))
+		return fail_memory(err, "opening a client");
 	if (symd->connection.server)
 		symd->options.flags |= SYMD_NO_MAP;
 	if (!keep_paths(symd))
@@ -91,6 +94,8 @@ void symd_close(struct symd *symd)
 		return;
 	while (!LIST_EMPTY(&symd->modules))
 		symd_module_close(&LIST_FIRST(&symd->modules)->index);
+	answer_memo_free(symd->answer_memo);
+	free(symd->shortcut_memo);
 	connection_clear(&symd->connection);
 	arena_clear(&symd->strings);
 	free(symd);

@@ -94,9 +94,9 @@ static bool index_has_parts(const struct symd_module *module, uint32_t parts)
 	return true;
 }
 
-/* Chooses the parts and the address to look up, for any address, and sets the answer's status. */
-static void prepare(struct address_lookup *lookup, const struct symd_address *address,
-		    uint32_t flags, struct symd_answer *answer)
+/* For an address whose module lacks a part, or that is in no segment. Sets the answer's status. */
+static void choose_parts_rarely(struct address_lookup *lookup, const struct symd_address *address,
+				uint32_t flags, struct symd_answer *answer)
 {
 	const struct symd_module *module = address->module;
 	lookup->symbols = &no_symbols;
@@ -116,24 +116,34 @@ static void prepare(struct address_lookup *lookup, const struct symd_address *ad
 		answer->status = index_lacks_part(module, &answer->reason);
 }
 
+/* Chooses the parts and the ELF address to look up. False leaves that to choose_parts_rarely(). */
+static ALWAYS_INLINE bool choose_parts(struct address_lookup *lookup,
+				       const struct symd_address *address, uint32_t flags)
+{
+	const struct symd_module *module = address->module;
+	if (module->status != SYMD_OK || !module->parts[PART_SYMBOLS])
+		return false;
+
+	bool has_lines = module->parts[PART_LINES] && !(flags & SYMD_NO_LINES) &&
+			 !(address->flags & SYMD_DATA);
+	lookup->symbols = &module->parts[PART_SYMBOLS]->symbols;
+	lookup->lines = has_lines ? &module->parts[PART_LINES]->lines : &no_lines;
+	lookup->elf_addr = address->address - !!(address->flags & SYMD_RETURN_ADDRESS);
+	return !(address->flags & SYMD_FILE_OFFSET) ||
+	       segments_offset_to_addr(module->segments, module->segment_count, lookup->elf_addr,
+				       &lookup->elf_addr);
+}
+
 static void begin_searches(struct address_block *block)
 {
 	for (size_t i = 0; i < block->count; i++) {
 		const struct symd_address *address = &block->addresses[i];
-		struct part *const *parts = address->module->parts;
 		struct address_lookup *lookup = &block->lookups[i];
 		struct symd_answer *answer = &block->answers[i];
-
-		if (LIKELY(address->flags == 0 && block->flags == 0 && parts[PART_SYMBOLS] &&
-			   parts[PART_LINES])) {
-			lookup->symbols = &parts[PART_SYMBOLS]->symbols;
-			lookup->lines = &parts[PART_LINES]->lines;
-			lookup->elf_addr = address->address;
-			answer->status = SYMD_OK;
-			answer->reason = NULL;
-		} else {
-			prepare(lookup, address, block->flags, answer);
-		}
+		answer->status = SYMD_OK;
+		answer->reason = NULL;
+		if (UNLIKELY(!choose_parts(lookup, address, block->flags)))
+			choose_parts_rarely(lookup, address, block->flags, answer);
 		lookup->symbol_probe = address_map_begin(&lookup->symbols->map, lookup->elf_addr);
 		lookup->line_probe = address_map_begin(&lookup->lines->map, lookup->elf_addr);
 	}
@@ -320,32 +330,43 @@ static bool symbolize_block(struct address_block *block, struct answers *out)
 	return true;
 }
 
-int index_symbolize(const struct symd_address *addresses, size_t count, uint32_t flags,
-		    struct answers *out, struct symd_error *err)
+bool answers_append(struct answers *out, const struct symd_address *addresses, size_t count,
+		    uint32_t flags)
 {
-	out->answers.count = 0;
-	out->frames.count = 0;
 	if (!array_reserve(&out->answers, count))
-		return fail_memory(err, "symbolizing");
+		return false;
 
-	size_t capacity = out->frames.capacity;
 	struct address_block block;
 	block.flags = flags;
 	for (size_t done = 0; done < count; done += block.count) {
 		block.addresses = addresses + done;
-		block.answers = out->answers.items + done;
+		block.answers = out->answers.items + out->answers.count + done;
 		block.count = MIN(count - done, BLOCK_SIZE);
 		if (!symbolize_block(&block, out))
-			return fail_memory(err, "symbolizing");
+			return false;
 	}
-	out->answers.count = count;
+	out->answers.count += count;
+	return true;
+}
 
-	/* Frames that moved as their array grew have left the answers behind. */
-	const struct symd_frame *frames = out->frames.items;
-	for (size_t i = 0; i < count && out->frames.capacity != capacity; i++) {
-		out->answers.items[i].frames = frames;
-		frames += out->answers.items[i].frame_count;
+void answers_find_frames(struct answers *answers)
+{
+	const struct symd_frame *frames = answers->frames.items;
+	ARRAY_FOREACH(answer, &answers->answers) {
+		answer->frames = frames;
+		frames += answer->frame_count;
 	}
+}
+
+int index_symbolize(const struct symd_address *addresses, size_t count, uint32_t flags,
+		    struct answers *out, struct symd_error *err)
+{
+	size_t capacity = out->frames.capacity;
+	out->answers.count = out->frames.count = 0;
+	if (!answers_append(out, addresses, count, flags))
+		return fail_memory(err, "symbolizing");
+	if (out->frames.capacity != capacity)
+		answers_find_frames(out);
 	return 0;
 }
 

@@ -19,3 +19,9 @@ uint32_t symbolize_parts(uint32_t flags);
 /* Replaces the contents of `out` with an answer for each address. Fails only with ENOMEM. */
 int index_symbolize(const struct symd_address *addresses, size_t count, uint32_t flags,
 		    struct answers *out, struct symd_error *err);
+
+/* The same in steps. False when memory ran out. Whenever `frames` has grown, the answers are left
+ * pointing where it was, until answers_find_frames(). */
+bool answers_append(struct answers *out, const struct symd_address *addresses, size_t count,
+		    uint32_t flags);
+void answers_find_frames(struct answers *answers);

@@ -7,13 +7,25 @@
 #define LINES_AHEAD 6
 #define MEMO_SLOTS_PER_SAMPLE 16
 #define MAX_MEMO_BITS 11
+#define LASTING_MEMO_BITS 13
 
-/* What an address of code leads to. */
-struct memo {
+/* What an address of code leads to: its mapping, and its shortcut laid out for the fewest
+ * instructions. One that gives no caller has zeros, which lead nowhere. */
+struct memo_slot {
 	uint64_t lookup_addr;
-	const struct code_space *space; /* NULL in an empty slot */
-	struct rule_shortcut shortcut;
-	uint64_t mapping;
+	uint64_t space_key; /* 0 in an empty slot */
+	uint32_t mapping;
+	uint16_t cfa_offset;
+	uint16_t return_depth;
+	uint16_t fp_depth; /* `return_depth` unless `saves_fp`, and so as safe to load from */
+	int8_t is_from_fp; /* these two are masks for choose() */
+	int8_t saves_fp;
+	bool signed_return;
+	bool is_outermost;
+};
+
+struct shortcut_memo {
+	struct memo_slot slots[1 << LASTING_MEMO_BITS];
 };
 
 /* A stack in progress. A step takes two rounds: one plans it and prefetches, the next arrives. */
@@ -21,16 +33,18 @@ struct lane {
 	uint64_t pc;
 	uint64_t sp;
 	uint64_t fp;
+	uint64_t is_caller; /* 1 unless the frame that it arrives at next is the first */
 
-	/* Where the planned step leads. */
+	/* Where the planned step leads. Planning moves `sp` there already. */
 	const void *next_pc;
 	const void *next_fp;
-	uint64_t next_sp;
+	int8_t next_saves_fp;
 	bool next_is_signed;
 
 	bool has_walk; /* its walk has been started, and lags behind */
 	enum symd_stop stop;
 	const struct code_space *space;
+	uint64_t space_key;
 	const uint8_t *stack;
 	uint64_t stack_addr;
 	uint64_t load_limit; /* 8 bytes can be loaded at every offset below this */
@@ -44,8 +58,9 @@ struct lane {
 };
 
 struct lockstep {
-	struct memo *memos;
+	struct memo_slot *memos;
 	unsigned memo_shift;
+	bool memo_lasts;
 	struct lane *lanes;
 };
 
@@ -55,9 +70,9 @@ struct lane_list {
 };
 
 /* Without a branch: which way a rule goes is nothing that a predictor could learn. */
-static ALWAYS_INLINE uint64_t choose(bool condition, uint64_t if_true, uint64_t if_false)
+static ALWAYS_INLINE uint64_t choose(int64_t mask, uint64_t if_ones, uint64_t if_zeros)
 {
-	return if_false ^ ((if_true ^ if_false) & (0 - (uint64_t)condition));
+	return if_zeros ^ ((if_ones ^ if_zeros) & (uint64_t)mask);
 }
 
 /* Any other frame of a lane was found by CFI. */
@@ -68,22 +83,30 @@ static ALWAYS_INLINE bool is_at_first_frame(const struct lane *lane)
 
 static ALWAYS_INLINE uint64_t lookup_addr_of(const struct lane *lane)
 {
-	return lane->pc - !is_at_first_frame(lane);
+	return lane->pc - lane->is_caller;
 }
 
 /* Puts the lane at a frame, with a plan to stay there. */
-static void place(struct lane *lane, const struct symd_registers *registers)
+static void stand_at(struct lane *lane, uint64_t pc, uint64_t sp, uint64_t fp)
 {
-	const struct arch *arch = lane->space->arch;
-	lane->pc = registers->pc;
-	lane->sp = lane->next_sp = registers->values[arch->sp];
-	lane->fp = registers->values[arch->fp];
+	lane->pc = pc;
+	lane->sp = sp;
+	lane->fp = fp;
+	lane->is_caller = !is_at_first_frame(lane);
 	lane->next_pc = &lane->pc;
 	lane->next_fp = &lane->fp;
+	lane->next_saves_fp = 0;
 	lane->next_is_signed = false;
 }
 
-static bool suits_a_lane(const struct arch *arch, const struct symd_registers *registers)
+static void place(struct lane *lane, const struct symd_registers *registers)
+{
+	const struct arch *arch = lane->space->arch;
+	stand_at(lane, registers->pc, registers->values[arch->sp], registers->values[arch->fp]);
+}
+
+static ALWAYS_INLINE bool suits_a_lane(const struct arch *arch,
+				       const struct symd_registers *registers)
 {
 	uint64_t needed = REGISTER_BIT(arch->sp) | REGISTER_BIT(arch->fp);
 	if ((registers->known & needed) != needed || registers->pc == 0)
@@ -142,69 +165,83 @@ static bool step_generally(struct lane *lane)
 
 /* ---- Stepping. Each of these returns false if the stack has ended. ---- */
 
-static ALWAYS_INLINE void record(struct lane *lane, const struct memo *memo)
+/* As if it were a caller. A stack's first frame is put right at the end. */
+static ALWAYS_INLINE struct indexed_frame frame_of(uint64_t pc, const struct memo_slot *memo)
 {
-	bool is_caller = !is_at_first_frame(lane);
-	*lane->next_frame++ =
-		(struct indexed_frame){lane->pc, (uint32_t)memo->mapping,
-				       is_caller ? SYMD_BY_CFI : SYMD_BY_REGISTERS, is_caller};
+	return (struct indexed_frame){.pc = pc,
+				      .mapping = memo->mapping,
+				      .found_by = SYMD_BY_CFI,
+				      .is_return_address = true};
 }
 
-static bool plan_rarely(struct lane *lane, const struct memo *memo)
+/* A caller's stack pointer, and where in the copy of the stack its other registers are. */
+struct caller_place {
+	uint64_t sp;
+	uint64_t pc_at;
+	uint64_t fp_at;
+};
+
+/* False unless the shortcut leads upwards, and stays within the copy. */
+static ALWAYS_INLINE bool locate_caller(const struct lane *lane, uint64_t sp, uint64_t fp,
+					const struct memo_slot *memo, struct caller_place *ret)
 {
-	if (memo->shortcut.kind != SHORTCUT_OUTERMOST || lane->next_frame == lane->frames_end)
+	ret->sp = (choose(memo->is_from_fp, fp, sp) + memo->cfa_offset) & lane->word_mask;
+	ret->pc_at = ret->sp - lane->stack_addr - memo->return_depth;
+	ret->fp_at = ret->sp - lane->stack_addr - memo->fp_depth;
+	return ret->sp > sp && ret->pc_at < lane->load_limit && ret->fp_at < lane->load_limit;
+}
+
+static bool plan_rarely(struct lane *lane, const struct memo_slot *memo)
+{
+	if (!memo->is_outermost || lane->next_frame == lane->frames_end)
 		return step_generally(lane);
-	record(lane, memo);
+	*lane->next_frame++ = frame_of(lane->pc, memo);
 	lane->stop = SYMD_END_OF_STACK;
 	return false;
 }
 
 /* Records the lane's frame, and works out where its caller's registers are. */
-static ALWAYS_INLINE bool plan(struct lane *lane, const struct memo *memo)
+static ALWAYS_INLINE bool plan(struct lane *lane, const struct memo_slot *memo)
 {
-	const struct rule_shortcut shortcut = memo->shortcut;
-	uint64_t base = choose(shortcut.kind == SHORTCUT_FROM_FP, lane->fp, lane->sp);
-	uint64_t cfa = (base + shortcut.cfa_offset) & lane->word_mask;
-	uint64_t pc_at = cfa - shortcut.return_depth - lane->stack_addr;
-	uint64_t fp_at =
-		choose(shortcut.fp_depth, cfa - shortcut.fp_depth - lane->stack_addr, pc_at);
-	if (UNLIKELY((shortcut.kind != SHORTCUT_FROM_SP && shortcut.kind != SHORTCUT_FROM_FP) ||
-		     cfa <= lane->sp || pc_at >= lane->load_limit || fp_at >= lane->load_limit ||
+	struct caller_place caller;
+	if (UNLIKELY(!locate_caller(lane, lane->sp, lane->fp, memo, &caller) ||
 		     lane->next_frame == lane->frames_end))
 		return plan_rarely(lane, memo);
 
-	record(lane, memo);
-	const void *fp_sources[] = {&lane->fp, lane->stack + fp_at};
-	lane->next_pc = lane->stack + pc_at;
-	lane->next_fp = fp_sources[shortcut.fp_depth != 0];
-	lane->next_sp = cfa;
-	lane->next_is_signed = shortcut.signed_return;
-	PREFETCH(lane->next_pc);
-	PREFETCH(lane->next_fp);
+	const uint8_t *pc_slot = lane->stack + caller.pc_at;
+	const uint8_t *fp_slot = lane->stack + caller.fp_at;
+	PREFETCH(pc_slot);
+	PREFETCH(fp_slot);
+	lane->next_pc = pc_slot;
+	lane->next_fp = fp_slot;
+	lane->next_saves_fp = memo->saves_fp;
+	lane->next_is_signed = memo->signed_return;
+	lane->sp = caller.sp;
+	lane->is_caller = 1;
+	*lane->next_frame++ = frame_of(lane->pc, memo);
 	return true;
 }
 
 static ALWAYS_INLINE bool arrive(struct lane *lane)
 {
 	uint64_t pc = load_u64(lane->next_pc) & lane->word_mask;
-	if (lane->next_is_signed)
+	if (UNLIKELY(lane->next_is_signed))
 		pc = strip_signature(pc, lane->signature_mask);
 	if (UNLIKELY(pc == 0)) {
 		lane->stop = SYMD_END_OF_STACK;
 		return false;
 	}
 	lane->pc = pc;
-	lane->sp = lane->next_sp;
-	lane->fp = load_u64(lane->next_fp) & lane->word_mask;
+	lane->fp = choose(lane->next_saves_fp, load_u64(lane->next_fp) & lane->word_mask, lane->fp);
 	return true;
 }
 
 /* ---- Rounds ---- */
 
-static ALWAYS_INLINE struct memo *memo_slot(const struct lockstep *lockstep,
-					    const struct lane *lane)
+static ALWAYS_INLINE struct memo_slot *slot_of(const struct lockstep *lockstep, uint64_t space_key,
+					       uint64_t lookup_addr)
 {
-	uint64_t key = lookup_addr_of(lane) ^ (uintptr_t)lane->space;
+	uint64_t key = lookup_addr ^ space_key;
 	return &lockstep->memos[key * 0x9e3779b97f4a7c15 >> lockstep->memo_shift];
 }
 
@@ -228,8 +265,21 @@ static struct rule_search begin_search(const struct lane *lane)
 	return search;
 }
 
+static void fill_slot(struct memo_slot *memo, struct rule_shortcut shortcut)
+{
+	memo->is_outermost = shortcut.kind == SHORTCUT_OUTERMOST;
+	if (shortcut.kind != SHORTCUT_FROM_SP && shortcut.kind != SHORTCUT_FROM_FP)
+		return;
+	memo->cfa_offset = shortcut.cfa_offset;
+	memo->return_depth = shortcut.return_depth;
+	memo->fp_depth = shortcut.fp_depth ? shortcut.fp_depth : shortcut.return_depth;
+	memo->is_from_fp = shortcut.kind == SHORTCUT_FROM_FP ? -1 : 0;
+	memo->saves_fp = shortcut.fp_depth ? -1 : 0;
+	memo->signed_return = shortcut.signed_return;
+}
+
 /* Looks up the shortcuts of these lanes, in passes that each prefetch for the next, and plans. */
-static void plan_unremembered(struct lockstep *lockstep, const struct lane_list *lanes,
+static void plan_unremembered(const struct lockstep *lockstep, const struct lane_list *lanes,
 			      struct lane_list *going)
 {
 	struct rule_search searches[LANE_COUNT];
@@ -249,12 +299,13 @@ static void plan_unremembered(struct lockstep *lockstep, const struct lane_list 
 	for (size_t i = 0; i < lanes->count; i++) {
 		const struct unwind_part *part = searches[i].part;
 		struct lane *lane = lanes->items[i];
-		struct memo memo = {lookup_addr_of(lane), lane->space,
-				    .mapping = searches[i].mapping};
+		struct memo_slot memo = {.lookup_addr = lookup_addr_of(lane),
+					 .space_key = lane->space_key,
+					 .mapping = searches[i].mapping};
 		if (part) {
-			memo.shortcut =
-				part->shortcuts[unwind_part_row_rule(part, searches[i].row)];
-			*memo_slot(lockstep, lane) = memo;
+			fill_slot(&memo,
+				  part->shortcuts[unwind_part_row_rule(part, searches[i].row)]);
+			*slot_of(lockstep, memo.space_key, memo.lookup_addr) = memo;
 		}
 		if (plan(lane, &memo))
 			going->items[going->count++] = lane;
@@ -262,8 +313,10 @@ static void plan_unremembered(struct lockstep *lockstep, const struct lane_list 
 }
 
 /* Takes each lane one frame further, and drops those that have ended. */
-static void run_round(struct lockstep *lockstep, struct lane_list *going)
+static __attribute__((noinline)) void run_round(const struct lockstep *shared,
+						struct lane_list *going)
 {
+	const struct lockstep lockstep = *shared;
 	struct lane_list unremembered;
 	size_t missed = 0;
 	size_t kept = 0;
@@ -271,9 +324,10 @@ static void run_round(struct lockstep *lockstep, struct lane_list *going)
 		struct lane *lane = going->items[i];
 		if (!arrive(lane))
 			continue;
-		const struct memo *memo = memo_slot(lockstep, lane);
+		const struct memo_slot *memo =
+			slot_of(&lockstep, lane->space_key, lookup_addr_of(lane));
 		if (UNLIKELY(memo->lookup_addr != lookup_addr_of(lane) ||
-			     memo->space != lane->space))
+			     memo->space_key != lane->space_key))
 			unremembered.items[missed++] = lane;
 		else if (LIKELY(plan(lane, memo)))
 			going->items[kept++] = lane;
@@ -281,7 +335,41 @@ static void run_round(struct lockstep *lockstep, struct lane_list *going)
 	going->count = kept;
 	unremembered.count = missed;
 	if (missed)
-		plan_unremembered(lockstep, &unremembered, going);
+		plan_unremembered(shared, &unremembered, going);
+}
+
+/* A lane on its own has no others to take turns with. This takes its steps for as long as they are
+ * common and remembered, without going through the lane, and leaves the next one to a round. */
+static __attribute__((noinline)) bool sprint(const struct lockstep *shared, struct lane *lane)
+{
+	if (!arrive(lane))
+		return false;
+
+	const struct lockstep lockstep = *shared;
+	uint64_t pc = lane->pc, sp = lane->sp, fp = lane->fp, lookup_addr = lookup_addr_of(lane);
+	struct indexed_frame *frame = lane->next_frame;
+	while (frame < lane->frames_end) {
+		const struct memo_slot *memo = slot_of(&lockstep, lane->space_key, lookup_addr);
+		struct caller_place caller;
+		if (memo->lookup_addr != lookup_addr || memo->space_key != lane->space_key ||
+		    !locate_caller(lane, sp, fp, memo, &caller))
+			break;
+		uint64_t next_pc = load_u64(lane->stack + caller.pc_at) & lane->word_mask;
+		if (UNLIKELY(memo->signed_return))
+			next_pc = strip_signature(next_pc, lane->signature_mask);
+		if (next_pc == 0)
+			break;
+
+		fp = choose(memo->saves_fp, load_u64(lane->stack + caller.fp_at) & lane->word_mask,
+			    fp);
+		sp = caller.sp;
+		*frame++ = frame_of(pc, memo);
+		pc = next_pc;
+		lookup_addr = pc - 1;
+	}
+	lane->next_frame = frame;
+	stand_at(lane, pc, sp, fp);
+	return true;
 }
 
 /* The last few stacks have too few others to hide their cache misses behind. */
@@ -289,14 +377,15 @@ static void fetch_ahead(const struct lane_list *going)
 {
 	for (size_t i = 0; i < going->count; i++) {
 		const struct lane *lane = going->items[i];
-		uint64_t at = lane->next_sp - lane->stack_addr;
+		uint64_t at = lane->sp - lane->stack_addr;
 		for (size_t line = 0; line < LINES_AHEAD && at < lane->load_limit;
 		     line++, at += CACHE_LINE)
 			PREFETCH(lane->stack + at);
 	}
 }
 
-static bool start_lane(struct lane *lane, const struct code_sample *sample)
+static bool start_lane(const struct lockstep *lockstep, struct lane *lane,
+		       const struct code_sample *sample)
 {
 	const struct symd_memory *memory = &sample->memory;
 	const struct arch *arch = sample->space->arch;
@@ -306,6 +395,8 @@ static bool start_lane(struct lane *lane, const struct code_sample *sample)
 
 	lane->has_walk = false;
 	lane->space = sample->space;
+	lane->space_key = lockstep->memo_lasts ? sample->space->serial * 0x9e3779b97f4a7c15
+					       : (uintptr_t)sample->space;
 	lane->stack = memory->stack;
 	lane->stack_addr = memory->stack_addr;
 	lane->load_limit = loadable ? memory->stack_size - 7 : 0;
@@ -331,16 +422,20 @@ static bool walk_group(struct lockstep *lockstep, const struct stack_batch *batc
 	struct lane_list going;
 	going.count = 0;
 	for (size_t i = 0; i < count; i++)
-		if (start_lane(&lockstep->lanes[i], &samples[i]))
+		if (start_lane(lockstep, &lockstep->lanes[i], &samples[i]))
 			going.items[going.count++] = &lockstep->lanes[i];
 	while (going.count) {
+		if (going.count == 1 && !sprint(lockstep, going.items[0]))
+			break;
 		run_round(lockstep, &going);
-		if (going.count < FEW_LANES)
+		if (going.count < FEW_LANES && count > 1)
 			fetch_ahead(&going);
 	}
 
 	for (size_t i = 0; i < count; i++) {
 		const struct lane *lane = &lockstep->lanes[i];
+		lane->frames[0].found_by = SYMD_BY_REGISTERS;
+		lane->frames[0].is_return_address = false;
 		struct walked_stack stack = {
 			lane->frames, (uint32_t)(lane->next_frame - lane->frames), lane->stop};
 		if (!batch->sink(batch->context, first + i, &stack))
@@ -367,6 +462,11 @@ static struct lane *make_lanes(size_t count, uint32_t frame_limit, struct arena 
 	return lanes;
 }
 
+struct shortcut_memo *shortcut_memo_new(void)
+{
+	return calloc(1, sizeof(struct shortcut_memo));
+}
+
 bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch)
 {
 	size_t count = batch->sample_count;
@@ -374,10 +474,15 @@ bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch)
 		return true;
 
 	size_t lane_count = MIN(MIN(count, LANE_COUNT), MAX_FRAME_LIMIT / batch->frame_limit);
-	unsigned memo_bits = MIN(bit_width(count * MEMO_SLOTS_PER_SAMPLE - 1), MAX_MEMO_BITS);
+	unsigned memo_bits =
+		batch->memo ? LASTING_MEMO_BITS
+			    : MIN(bit_width(count * MEMO_SLOTS_PER_SAMPLE - 1), MAX_MEMO_BITS);
 	struct lockstep lockstep = {
-		.memos = arena_calloc(scratch, (size_t)1 << memo_bits, sizeof(struct memo)),
+		.memos = batch->memo ? batch->memo->slots
+				     : arena_calloc(scratch, (size_t)1 << memo_bits,
+						    sizeof(struct memo_slot)),
 		.memo_shift = 64 - memo_bits,
+		.memo_lasts = batch->memo != NULL,
 		.lanes = make_lanes(lane_count, batch->frame_limit, scratch),
 	};
 	bool ok = lockstep.memos && lockstep.lanes;

@@ -2,7 +2,7 @@
  *
  * Most frames need only the stack pointer, the frame pointer and a rule's shortcut. Several stacks
  * take such steps in turn, so that their cache misses overlap; any other frame goes to the general
- * walk. Return addresses recur, so a batch remembers the shortcuts that it has looked up. */
+ * walk. Return addresses recur, so the shortcuts that were looked up are remembered. */
 #pragma once
 
 #include "base/arena.h"
@@ -17,6 +17,10 @@ struct walked_stack {
 	enum symd_stop stop;
 };
 
+/* Serves any number of batches, and tells their spaces apart by `serial`. Release it with free().
+ * NULL when memory ran out. */
+struct shortcut_memo *shortcut_memo_new(void);
+
 struct stack_batch {
 	const struct code_sample *samples;
 	size_t sample_count;
@@ -25,6 +29,8 @@ struct stack_batch {
 	/* Gets each sample's stack, in order. False ends the batch. */
 	bool (*sink)(void *context, size_t sample, const struct walked_stack *stack);
 	void *context;
+
+	struct shortcut_memo *memo; /* NULL to remember only within the batch */
 };
 
 /* False if the sink ended it, or `scratch` ran out of memory. */

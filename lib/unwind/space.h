@@ -36,6 +36,9 @@ struct code_space {
 	bool (*find_rule)(void *context, uint32_t mapping, uint64_t runtime_addr,
 			  struct symd_rule *ret);
 	void *context;
+
+	/* For a shortcut_memo that outlasts a batch: not 0, and never that of another space. */
+	uint64_t serial;
 };
 
 /* The index of the mapping that holds the address, or NO_MAPPING. */

@@ -23,6 +23,9 @@ struct world {
 	struct symd_registers registers[SAMPLE_COUNT];
 	uint8_t stacks[SAMPLE_COUNT][STACK_SIZE];
 	struct code_sample samples[SAMPLE_COUNT];
+	size_t first; /* of the batch that is being walked */
+	struct shortcut_memo *memo;
+	uint64_t space_count;
 
 	size_t stops[STOP_COUNT];
 	size_t found_by[FOUND_BY_COUNT];
@@ -141,7 +144,7 @@ static bool check_stack(void *context, size_t sample, const struct walked_stack 
 	struct world *world = context;
 	struct indexed_frame frames[FRAME_LIMIT];
 	struct walk walk;
-	walk_start(&walk, &world->samples[sample], frames, FRAME_LIMIT);
+	walk_start(&walk, &world->samples[world->first + sample], frames, FRAME_LIMIT);
 
 	assert_int_equal(stack->stop, walk_to_end(&walk));
 	assert_in_range(stack->stop, SYMD_GOES_ON + 1, STOP_COUNT - 1);
@@ -173,8 +176,25 @@ static void run_round(struct world *world)
 		make_sample(world, i);
 
 	SCOPED(arena) scratch = {0};
-	struct stack_batch batch = {world->samples, SAMPLE_COUNT, FRAME_LIMIT, check_stack, world};
+	struct stack_batch batch = {.samples = world->samples,
+				    .sample_count = SAMPLE_COUNT,
+				    .frame_limit = FRAME_LIMIT,
+				    .sink = check_stack,
+				    .context = world};
 	assert_true(lockstep_walk(&batch, &scratch));
+
+	/* Again in small batches, with a memo that has seen other rules at these addresses. */
+	world->space.serial = ++world->space_count;
+	batch.memo = world->memo;
+	for (world->first = 0; world->first < SAMPLE_COUNT; world->first += batch.sample_count) {
+		size_t count = one_in(world, 4) ? 1 + random_below(&world->seed, 8) : 1;
+		batch.samples = world->samples + world->first;
+		batch.sample_count = MIN(count, SAMPLE_COUNT - world->first);
+		assert_true(lockstep_walk(&batch, &scratch));
+		assert_true(lockstep_walk(&batch, &scratch));
+		arena_reset(&scratch);
+	}
+	world->first = 0;
 }
 
 static void the_two_walks_agree(void **state)
@@ -183,6 +203,8 @@ static void the_two_walks_agree(void **state)
 	assert_non_null(world);
 	world->arch = arch_find(*(const uint32_t *)*state);
 	world->seed = world->arch->machine;
+	AUTO_FREE struct shortcut_memo *memo = world->memo = shortcut_memo_new();
+	assert_non_null(memo);
 	for (int round = 0; round < 20; round++)
 		run_round(world);
 

@@ -175,6 +175,7 @@ int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadli
 {
 	if (module_is_prepared(module, parts))
 		return 0;
+	module->symd->epoch++;
 	bool is_due = module->recheck_ms && monotonic_ms() >= module->recheck_ms;
 	return is_due ? recheck(module, parts, deadline_ms, err)
 		      : update_parts(module, parts, deadline_ms, err);
@@ -183,11 +184,9 @@ int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadli
 bool module_lend(struct client_module *module, struct symd_result *result)
 {
 	struct symd_module *index = &module->index;
-	if (!array_reserve(&result->parts, PART_KIND_COUNT))
-		return false;
 	for (size_t kind = 0; kind < PART_KIND_COUNT; kind++)
-		if (index->parts[kind])
-			result->parts.items[result->parts.count++] = part_ref(index->parts[kind]);
+		if (index->parts[kind] && !result_hold(result, index->parts[kind]))
+			return false;
 
 	const struct buffer *reason = &module->reason;
 	index->reason =
@@ -208,6 +207,7 @@ bool module_was_lost(struct client_module *module, const Symd__ModuleState *stat
 void symd_module_refresh(struct symd_module *handle)
 {
 	struct client_module *module = client_module_of(handle);
+	module->symd->epoch++;
 	module->up_to_date = module->backoff_ms = 0;
 	module->debug_file_was_sought = false;
 	module->recheck_ms = 0;

@@ -32,9 +32,7 @@ int batch_add_addresses(struct batch *batch, const struct symd_address *addresse
 {
 	uint32_t of_any = 0, of_all = UINT32_MAX;
 	for (size_t i = 0; i < count; i++) {
-		int r = i && addresses[i].module == addresses[i - 1].module
-				? 0
-				: batch_add(batch, client_module_of(addresses[i].module), err);
+		int r = batch_add(batch, client_module_of(addresses[i].module), err);
 		if (r < 0)
 			return r;
 		of_any |= addresses[i].flags;

@@ -16,7 +16,7 @@ struct batch {
 /* Also resets the result. */
 static inline struct batch batch_begin(struct symd *symd, struct symd_result *result)
 {
-	result_reset(result);
+	result_reset_for(result, symd);
 	symd->batch_serial++;
 	return (struct batch){.symd = symd, .result = result, .deadline_ms = client_deadline(symd)};
 }

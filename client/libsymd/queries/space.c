@@ -42,6 +42,8 @@ void symd_space_free(struct symd_space *space)
 		return;
 	mapping_tree_clear(&space->code);
 	mapping_tree_clear(&space->data);
+	arena_clear(&space->view.arena);
+	int_map_clear(&space->view.later_indexes);
 	free(space->listed.items);
 	free(space);
 }
@@ -111,6 +113,7 @@ static int replace(struct symd_space *space, const struct replacement *with, str
 		return fail(err, EINVAL, "the range 0x%" PRIx64 "-0x%" PRIx64 " is empty", start,
 			    end);
 
+	space->view.is_current = false;
 	bool is_taken = overlaps(&space->code, start, end) || overlaps(&space->data, start, end);
 	bool done = is_taken ? replace_overlapped(space, with)
 			     : add_replacement(&space->code, &space->data, with);
@@ -170,9 +173,13 @@ static const struct symd_mapping *first_from(const struct symd_space *space, uin
 
 const struct symd_mapping *symd_space_mappings(const struct symd_space *space, size_t *ret_count)
 {
-	/* The list is only a cache, so completing it does not change the space. */
-	mapping_array *listed = (mapping_array *)&space->listed;
+	/* The list is only a cache, so completing it does not change the space. But frames are to
+	 * point into it from then on. */
+	struct symd_space *caches = (struct symd_space *)space;
+	mapping_array *listed = &caches->listed;
 	size_t count = space->code.count + space->data.count;
+	if (listed->count < count)
+		caches->view.is_current = false;
 	*ret_count = 0;
 	if (!array_reserve(listed, count - listed->count))
 		return NULL;

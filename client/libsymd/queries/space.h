@@ -1,10 +1,29 @@
 /* What lies behind `struct symd_space`. */
 #pragma once
 
+#include "base/hash.h"
 #include "libsymd/queries/mapping_tree.h"
 #include "unwind/space.h"
 
 typedef ARRAY(struct symd_mapping) mapping_array;
+
+/* A space as walks see it: only those mappings of code that stacks have led into, so that a call
+ * costs nothing for the others, and builds and maps no rules for them. It borrows from the space
+ * and the modules, so stacks_walk.c starts it afresh when either may have changed. */
+struct space_view {
+	struct code_space code; /* its context is the space */
+	bool is_current;        /* false after a change to the space */
+	bool has_parts;         /* the client maps */
+	uint64_t epoch;         /* the client's, when it was started */
+	uint64_t recheck_ms;    /* the earliest of its modules'; or 0 */
+
+	/* These two run in parallel, in the order in which the mappings were met. */
+	struct code_mapping *mappings;
+	const struct symd_mapping **met;
+	size_t capacity;
+	struct arena arena;           /* holds them */
+	struct int_map later_indexes; /* of all but the first few, by where they end */
+};
 
 struct symd_space {
 	struct symd *symd;
@@ -20,9 +39,10 @@ struct symd_space {
 	/* The lowest of all those, as far as no change has touched them since they were asked for.
 	 */
 	mapping_array listed;
+	struct space_view view;
 
 	/* For the call that is running; see stacks.h. */
-	struct space_walk *walk;
+	struct stacks_query *query;
 	uint64_t batch_serial;
 	uint32_t position; /* in the last request that named it */
 };

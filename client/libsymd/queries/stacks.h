@@ -27,22 +27,9 @@ struct stacks_query {
 
 	/* Of a walk in this process. */
 	struct rule_cache fetched;
-	int failure; /* in a callback */
+	bool holds_views; /* the result has a reference on each part in the spaces' views */
+	int failure;      /* in a callback */
 	struct symd_error *err;
-};
-
-/* A space as one walk sees it: only those mappings of code that stacks have led into, so that a
- * call costs nothing for the others, and builds and maps no rules for them. */
-struct space_walk {
-	struct code_space view; /* its context is this struct */
-	struct stacks_query *query;
-	const struct symd_space *space;
-
-	/* These two run in parallel, in the order in which the mappings were met. */
-	struct code_mapping *code;
-	const struct symd_mapping **met;
-	size_t capacity;
-	struct int_map later_indexes; /* of all but the first few, by where they end */
 };
 
 /* ---- stacks_walk.c ---- */

@@ -47,16 +47,16 @@ want_rule(struct stacks_query *q, const struct symd_mapping *mapping, uint64_t r
 
 bool stacks_find_rule(void *context, uint32_t mapping, uint64_t runtime_addr, struct symd_rule *ret)
 {
-	struct space_walk *walk = context;
+	const struct symd_space *space = context;
 	const struct symd_rule_answer *answer =
-		want_rule(walk->query, walk->met[mapping], runtime_addr);
+		want_rule(space->query, space->view.met[mapping], runtime_addr);
 	if (!answer) {
-		walk->query->fetched.missed = true;
+		space->query->fetched.missed = true;
 		return false;
 	}
 	*ret = answer->rule ? *answer->rule : (struct symd_rule){0};
 	if (answer->rule)
-		return ret->machine == walk->view.arch->machine;
+		return ret->machine == space->arch->machine;
 	return answer->status == SYMD_OK || answer->status == SYMD_OUTSIDE_MODULE;
 }
 

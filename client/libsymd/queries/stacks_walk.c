@@ -12,103 +12,143 @@ static enum mapping_kind kind_of(const struct symd_mapping *mapping)
 	return mapping->problem ? MAPPING_UNAVAILABLE : MAPPING_ANONYMOUS;
 }
 
-static int attach(struct space_walk *walk, const struct symd_mapping *mapping,
+/* Preparing a module can drop a part that a view has borrowed in an earlier call. */
+static bool hold_views(struct stacks_query *q)
+{
+	for (size_t i = 0; i < q->space_count && !q->holds_views; i++) {
+		const struct space_view *view = &q->spaces[i]->view;
+		for (size_t m = 0; m < view->code.mapping_count; m++)
+			if (view->met[m]->module &&
+			    !module_lend(client_module_of(view->met[m]->module),
+					 q->query.batch->result))
+				return false;
+	}
+	q->holds_views = true;
+	return true;
+}
+
+static int attach(struct symd_space *space, const struct symd_mapping *mapping,
 		  struct code_mapping *code, struct symd_error *err)
 {
-	struct batch *batch = walk->query->query.batch;
+	struct batch *batch = space->query->query.batch;
 	struct client_module *module = client_module_of(mapping->module);
-	int r = module_prepare(module, PART_BIT(PART_UNWIND), batch->deadline_ms, err);
-	if (r < 0)
-		return r;
+	if (!module_is_prepared(module, PART_BIT(PART_UNWIND))) {
+		if (!hold_views(space->query))
+			return fail_memory(err, "holding a module's index");
+		int r = module_prepare(module, PART_BIT(PART_UNWIND), batch->deadline_ms, err);
+		if (r < 0)
+			return r;
+	}
 	if (!module_lend(module, batch->result))
 		return fail_memory(err, "holding a module's index");
 
+	struct space_view *view = &space->view;
+	if (module->recheck_ms && (!view->recheck_ms || module->recheck_ms < view->recheck_ms))
+		view->recheck_ms = module->recheck_ms;
+
 	uint64_t elf_addr = mapping_elf_addr(mapping);
 	if (client_maps(batch->symd))
-		code_mapping_attach(code, walk->view.arch, mapping->module, elf_addr);
+		code_mapping_attach(code, space->arch, mapping->module, elf_addr);
 	else if (mapping->module->segment_count && elf_addr == SYMD_NO_ADDRESS)
 		code->kind = MAPPING_UNAVAILABLE;
 	return 0;
 }
 
 /* The old arrays stay in the arena, since the walk may point into them. */
-static bool make_room(struct space_walk *walk)
+static bool make_room(struct space_view *view)
 {
-	size_t count = walk->view.mapping_count;
-	if (count < walk->capacity)
+	size_t count = view->code.mapping_count;
+	if (count < view->capacity)
 		return true;
 
-	struct arena *arena = query_arena(&walk->query->query);
 	size_t capacity = MAX(2 * count, FIRST_MAPPINGS);
-	struct code_mapping *code = arena_array(arena, capacity, sizeof(*code));
+	struct code_mapping *mappings = arena_array(&view->arena, capacity, sizeof(*mappings));
 	const struct symd_mapping **met =
-		arena_array(arena, capacity, sizeof(struct symd_mapping *));
-	if (!code || !met)
+		arena_array(&view->arena, capacity, sizeof(struct symd_mapping *));
+	if (!mappings || !met)
 		return false;
 	for (size_t i = 0; i < count; i++) {
-		code[i] = walk->code[i];
-		met[i] = walk->met[i];
+		mappings[i] = view->mappings[i];
+		met[i] = view->met[i];
 	}
-	walk->view.mappings = walk->code = code;
-	walk->met = met;
-	walk->capacity = capacity;
+	view->code.mappings = view->mappings = mappings;
+	view->met = met;
+	view->capacity = capacity;
 	return true;
 }
 
 /* Gives the mapping the next index. */
-static int meet(struct space_walk *walk, const struct symd_mapping *mapping, struct symd_error *err)
+static int meet(struct symd_space *space, const struct symd_mapping *mapping,
+		struct symd_error *err)
 {
+	struct space_view *view = &space->view;
 	struct code_mapping code = {
 		.start = mapping->start, .end = mapping->end, .kind = kind_of(mapping)};
-	int r = mapping->module ? attach(walk, mapping, &code, err) : 0;
+	int r = mapping->module ? attach(space, mapping, &code, err) : 0;
 	if (r < 0)
 		return r;
-	if (!make_room(walk))
+	if (!make_room(view))
 		return fail_memory(err, "unwinding");
-	walk->code[walk->view.mapping_count] = code;
-	walk->met[walk->view.mapping_count++] = space_hand_out(walk->space, mapping);
+	view->mappings[view->code.mapping_count] = code;
+	view->met[view->code.mapping_count++] = space_hand_out(space, mapping);
 	return 0;
 }
 
 static uint32_t find_mapping(void *context, uint64_t runtime_addr)
 {
-	struct space_walk *walk = context;
-	struct stacks_query *q = walk->query;
-	size_t count = walk->view.mapping_count;
+	struct symd_space *space = context;
+	struct space_view *view = &space->view;
+	struct stacks_query *q = space->query;
+	size_t count = view->code.mapping_count;
 	for (size_t i = 0; i < MIN(count, FIRST_MAPPINGS); i++)
-		if (runtime_addr - walk->code[i].start < walk->code[i].end - walk->code[i].start)
+		if (runtime_addr - view->mappings[i].start <
+		    view->mappings[i].end - view->mappings[i].start)
 			return (uint32_t)i;
 
-	const struct shared_mapping *shared = mapping_tree_from(&walk->space->code, runtime_addr);
+	const struct shared_mapping *shared = mapping_tree_from(&space->code, runtime_addr);
 	if (!shared || runtime_addr < shared->api.start || q->failure)
 		return NO_MAPPING;
 	if (count < FIRST_MAPPINGS) {
-		q->failure = meet(walk, &shared->api, q->err);
+		q->failure = meet(space, &shared->api, q->err);
 		return q->failure ? NO_MAPPING : (uint32_t)count;
 	}
 
-	uint64_t *index = int_map_at(&walk->later_indexes, shared->api.end);
+	uint64_t *index = int_map_at(&view->later_indexes, shared->api.end);
 	if (index && *index)
 		return (uint32_t)*index;
-	q->failure = index ? meet(walk, &shared->api, q->err) : fail_memory(q->err, "unwinding");
+	q->failure = index ? meet(space, &shared->api, q->err) : fail_memory(q->err, "unwinding");
 	if (!index || q->failure)
 		return NO_MAPPING;
 	*index = count;
 	return (uint32_t)count;
 }
 
-static void begin_walk(struct stacks_query *q, struct symd_space *space, struct space_walk *walk)
+static bool view_still_holds(const struct symd_space *space)
 {
-	*walk = (struct space_walk){
-		.view = {.arch = space->arch,
+	const struct space_view *view = &space->view;
+	return view->is_current && view->epoch == space->symd->epoch &&
+	       view->has_parts == client_maps(space->symd) &&
+	       (!view->recheck_ms || monotonic_ms() < view->recheck_ms);
+}
+
+/* Its new serial leaves behind all that the memo has of the old view. */
+static void start_view(struct symd_space *space)
+{
+	struct space_view *view = &space->view;
+	arena_reset(&view->arena);
+	int_map_clear(&view->later_indexes);
+	*view = (struct space_view){
+		.code = {.arch = space->arch,
 			 .find_mapping = find_mapping,
 			 .code_end = mapping_tree_end(&space->code),
 			 .find_rule = stacks_find_rule,
-			 .context = walk},
-		.query = q,
-		.space = space,
+			 .context = space,
+			 .serial = ++space->symd->view_count},
+		.is_current = true,
+		.has_parts = client_maps(space->symd),
+		.epoch = space->symd->epoch,
+		.arena = view->arena,
 	};
-	space->walk = walk;
 }
 
 static bool take_stack(void *context, size_t sample, const struct walked_stack *walked)
@@ -119,7 +159,7 @@ static bool take_stack(void *context, size_t sample, const struct walked_stack *
 	if (!frames || q->failure)
 		return false;
 
-	const struct symd_mapping **met = q->samples[sample].space->walk->met;
+	const struct symd_mapping **met = q->samples[sample].space->view.met;
 	for (size_t i = 0; i < walked->frame_count; i++) {
 		const struct indexed_frame *frame = &walked->frames[i];
 		frames[i] = (struct symd_stack_frame){
@@ -142,7 +182,7 @@ static int walk_samples(struct stacks_query *q, struct symd_error *err)
 		return fail_memory(err, "unwinding");
 	for (size_t i = 0; i < q->query.item_count; i++) {
 		const struct symd_sample *given = &q->samples[i];
-		samples[i] = (struct code_sample){.space = &given->space->walk->view,
+		samples[i] = (struct code_sample){.space = &given->space->view.code,
 						  .registers = given->registers,
 						  .memory = given->memory};
 	}
@@ -156,6 +196,7 @@ static int walk_samples(struct stacks_query *q, struct symd_error *err)
 		.frame_limit = q->frame_limit,
 		.sink = take_stack,
 		.context = q,
+		.memo = q->query.batch->symd->shortcut_memo,
 	};
 	bool walked = lockstep_walk(&batch, arena);
 	if (q->failure)
@@ -166,11 +207,14 @@ static int walk_samples(struct stacks_query *q, struct symd_error *err)
 int stacks_walk(struct query *query, struct symd_error *err)
 {
 	struct stacks_query *q = CONTAINER_OF(query, struct stacks_query, query);
-	struct space_walk *walks = arena_array(query_arena(query), q->space_count, sizeof(*walks));
-	if (!walks)
+	struct symd *symd = query->batch->symd;
+	if (!symd->shortcut_memo && !(symd->shortcut_memo = shortcut_memo_new()))
 		return fail_memory(err, "unwinding");
-	for (size_t i = 0; i < q->space_count; i++)
-		begin_walk(q, q->spaces[i], &walks[i]);
+	for (size_t i = 0; i < q->space_count; i++) {
+		q->spaces[i]->query = q;
+		if (!view_still_holds(q->spaces[i]))
+			start_view(q->spaces[i]);
+	}
 
 	int r = walk_samples(q, err);
 	/* The client stops mapping if the daemon's parts turn out to be of another format. */
@@ -178,7 +222,5 @@ int stacks_walk(struct query *query, struct symd_error *err)
 		r = walk_samples(q, err);
 
 	rule_cache_clear(&q->fetched);
-	for (size_t i = 0; i < q->space_count; i++)
-		int_map_clear(&walks[i].later_indexes);
 	return r;
 }

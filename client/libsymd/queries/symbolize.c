@@ -1,3 +1,4 @@
+#include "libsymd/queries/answer_memo.h"
 #include "libsymd/queries/query.h"
 
 /* Small enough that the daemon's workers share a batch of a few thousand. */
@@ -15,10 +16,12 @@ struct symbolize_query {
 static inline int answer(struct query *query, struct symd_error *err)
 {
 	const struct symbolize_query *q = CONTAINER_OF(query, struct symbolize_query, query);
+	struct symd *symd = query->batch->symd;
 	struct symd_result *result = query->batch->result;
 	for (size_t i = 0; result->elf_addrs && i < query->item_count; i++)
 		result->elf_addrs[i] = address_to_elf_addr(&q->addresses[i]);
-	return index_symbolize(q->addresses, query->item_count, q->flags, &result->answers, err);
+	return answer_memo_symbolize(symd->answer_memo, symd->epoch, q->addresses,
+				     query->item_count, q->flags, &result->answers, err);
 }
 
 static bool encode(struct query *query, struct piece *piece, Symd__Request *request)

@@ -17,6 +17,13 @@ struct symd {
 	LIST_HEAD(, client_module) modules;
 	bool met_other_format; /* the daemon has parts that this library cannot read */
 	uint64_t batch_serial; /* of the running batch, which marks its modules and spaces */
+
+	/* What mapped lookups remember from call to call holds only within one epoch. The next
+	 * begins whenever a module is closed, or may get other parts or another status. */
+	uint64_t epoch;
+	struct answer_memo *answer_memo;
+	struct shortcut_memo *shortcut_memo; /* NULL until a stack is walked */
+	uint64_t view_count;                 /* of spaces, so far; it numbers them */
 };
 
 /* Whether lookups run in this process. Ask after preparing the modules, which can change it. */
