@@ -30,6 +30,7 @@ static int run(struct cli *cli, struct symd_error *err)
 	uint32_t flags = SYMD_DEMANGLE;
 	const struct cli_option options[] = {
 		OPTION_NO_DEMANGLE(flags),
+		OPTION_SHORT(flags),
 		{0},
 	};
 	cli_parse(cli, options);

@@ -24,8 +24,11 @@ struct cli_option {
 /* Options that several commands list among their own. Each changes one bit of `flags`. */
 // clang-format off
 #define OPTION_NO_DEMANGLE(flags) {"no-demangle", NULL, \
-	"leave C++ and Rust names as they are linked", .bits = &(flags), .bit = SYMD_DEMANGLE, \
+	"leave names as they are linked", .bits = &(flags), .bit = SYMD_DEMANGLE, \
 	.inverted = true}
+#define OPTION_SHORT(flags) {"short", NULL, \
+	"give names without parameters and template arguments", .bits = &(flags), \
+	.bit = SYMD_SHORT_NAMES}
 #define OPTION_NO_LINES(name, flags) {name, NULL, \
 	"give symbols only, without reading DWARF", .bits = &(flags), .bit = SYMD_NO_LINES}
 #define OPTION_OFFSET(flags) {"offset", NULL, \

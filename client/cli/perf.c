@@ -37,6 +37,7 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 		{"output", "OUT", "write here rather than to standard output", 'o', .text = &path},
 		OPTION_NO_LINES("no-inlines", perf->symbolize_flags),
 		OPTION_NO_DEMANGLE(perf->symbolize_flags),
+		OPTION_SHORT(perf->symbolize_flags),
 		{"event", "NAME", "take only this event; folded and svg take the first", 'e',
 		 .text = &perf->event_name},
 		{"weight", "samples|period",

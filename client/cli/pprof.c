@@ -36,6 +36,7 @@ static int run(struct cli *cli, struct symd_error *err)
 	const struct cli_option options[] = {
 		{"output", "OUT", "write here, which may be FILE itself", 'o', .text = &output},
 		OPTION_NO_DEMANGLE(flags),
+		OPTION_SHORT(flags),
 		{0},
 	};
 	cli_parse(cli, options);

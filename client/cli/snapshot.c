@@ -32,6 +32,7 @@ static struct report_request parse_options(struct cli *cli, struct cli_option ow
 	const struct cli_option options[] = {
 		{"json", NULL, "print one JSON object", .flag = &request.report.json},
 		OPTION_NO_DEMANGLE(request.report.symbolize_flags),
+		OPTION_SHORT(request.report.symbolize_flags),
 		OPTION_NO_LINES("no-lines", request.report.symbolize_flags),
 		{"max-frames", "N", "follow a stack for N frames at most (1024)",
 		 .text = &max_frames},

@@ -52,8 +52,9 @@ static int run(struct cli *cli, struct symd_error *err)
 	uint32_t flags = 0;
 	const struct cli_option options[] = {
 		{"sort", NULL, "put the largest frames first", .flag = &sort},
-		{"demangle", NULL, "print C++ and Rust names as in the source", 'C', .bits = &flags,
+		{"demangle", NULL, "print names as in the source", 'C', .bits = &flags,
 		 .bit = SYMD_DEMANGLE},
+		OPTION_SHORT(flags),
 		{"json", NULL, "print one line of JSON for each function", .flag = &json},
 		{0},
 	};

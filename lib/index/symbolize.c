@@ -76,13 +76,9 @@ static const struct lines_part no_lines = {
 
 uint32_t symbolize_parts(uint32_t flags)
 {
-	uint32_t parts = PART_BIT(PART_SYMBOLS);
-	if (flags & SYMD_DEMANGLE)
-		parts |= PART_BIT(PART_DEMANGLED_SYMBOLS);
+	uint32_t parts = PART_BIT(PART_SYMBOLS) | PART_BIT(part_kind_of_names(PART_SYMBOLS, flags));
 	if (!(flags & SYMD_NO_LINES))
-		parts |= PART_BIT(PART_LINES);
-	if (!(flags & SYMD_NO_LINES) && (flags & SYMD_DEMANGLE))
-		parts |= PART_BIT(PART_DEMANGLED_LINES);
+		parts |= PART_BIT(PART_LINES) | PART_BIT(part_kind_of_names(PART_LINES, flags));
 	return parts;
 }
 
@@ -272,11 +268,12 @@ static ALWAYS_INLINE struct symd_frame follow_link(struct frame_link link)
 static void demangle(const struct address_block *block, const struct frame_link *link,
 		     struct symd_frame *frame)
 {
+	enum part_kind symbol_names = part_kind_of_names(PART_SYMBOLS, block->flags);
+	enum part_kind function_names = part_kind_of_names(PART_LINES, block->flags);
 	for (size_t i = 0; i < block->count; i++) {
 		struct symd_answer *answer = &block->answers[i];
-		const struct part *symbols =
-			block->addresses[i].module->parts[PART_DEMANGLED_SYMBOLS];
-		const struct part *lines = block->addresses[i].module->parts[PART_DEMANGLED_LINES];
+		const struct part *symbols = block->addresses[i].module->parts[symbol_names];
+		const struct part *lines = block->addresses[i].module->parts[function_names];
 		if (symbols)
 			answer->symbol_name = demangled_name(
 				&symbols->demangled, block->lookups[i].symbol, answer->symbol_name);
@@ -324,7 +321,7 @@ static bool symbolize_block(struct address_block *block, struct answers *out)
 	walk_chains(block, links);
 	for (size_t i = 0; i < block->frame_count; i++)
 		frames[i] = follow_link(links[i]);
-	if (block->flags & SYMD_DEMANGLE)
+	if (block->flags & NAME_FLAGS)
 		demangle(block, links, frames);
 	finish_answers(block, links, frames);
 	return true;
