@@ -1,7 +1,7 @@
 /* Builds the lines part. */
 #include "convert/converter.h"
 #include "convert/dwarf/module.h"
-#include "convert/dwarf/parallel.h"
+#include "convert/dwarf/reader/parallel.h"
 #include "convert/go/go.h"
 
 /* Best first. The first source that sets its `input` in the part's header is the only one used. It

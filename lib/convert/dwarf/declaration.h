@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "convert/builders/symbol_list.h"
-#include "convert/dwarf/unit.h"
+#include "convert/dwarf/reader/unit.h"
 
 struct declaration {
 	const char *name;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convert/dwarf/declaration.h"
-#include "convert/dwarf/line_table.h"
+#include "convert/dwarf/reader/line_table.h"
 
 /* What the ELF file says of the code, against which the DWARF is checked. */
 struct code_map {

@@ -1,9 +1,9 @@
 /* The DWARF of a whole module, and the files that it is spread over. */
 #pragma once
 
-#include "convert/dwarf/claims.h"
 #include "convert/dwarf/emitter.h"
-#include "convert/dwarf/split.h"
+#include "convert/dwarf/reader/claims.h"
+#include "convert/dwarf/reader/split.h"
 
 /* What came of one unit. */
 struct unit_outcome {

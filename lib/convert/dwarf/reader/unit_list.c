@@ -1,4 +1,4 @@
-#include "convert/dwarf/data.h"
+#include "convert/dwarf/reader/data.h"
 
 #include <dwarf.h>
 

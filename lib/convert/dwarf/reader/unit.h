@@ -5,7 +5,7 @@
 
 #include "base/cursor.h"
 #include "convert/builders/line_builder.h"
-#include "convert/dwarf/entry.h"
+#include "convert/dwarf/reader/entry.h"
 
 struct encoding {
 	uint16_t version;

@@ -1,4 +1,4 @@
-#include "convert/dwarf/split.h"
+#include "convert/dwarf/reader/split.h"
 
 #include <dwarf.h>
 #include <inttypes.h>

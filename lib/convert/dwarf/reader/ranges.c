@@ -1,5 +1,5 @@
 /* The addresses that an entry covers (DWARF 5, 2.17). */
-#include "convert/dwarf/unit.h"
+#include "convert/dwarf/reader/unit.h"
 
 #include <dwarf.h>
 

@@ -1,4 +1,4 @@
-#include "convert/dwarf/line_table.h"
+#include "convert/dwarf/reader/line_table.h"
 
 #include <dwarf.h>
 

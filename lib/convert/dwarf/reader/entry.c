@@ -1,4 +1,4 @@
-#include "convert/dwarf/entry.h"
+#include "convert/dwarf/reader/entry.h"
 
 #include <dwarf.h>
 

@@ -2,7 +2,7 @@
  * .dwo file or in a package of them. */
 #pragma once
 
-#include "convert/dwarf/unit.h"
+#include "convert/dwarf/reader/unit.h"
 #include "convert/files/files.h"
 
 typedef ARRAY(uint64_t) dwo_id_array;

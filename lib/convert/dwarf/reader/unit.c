@@ -1,4 +1,4 @@
-#include "convert/dwarf/unit.h"
+#include "convert/dwarf/reader/unit.h"
 
 #include <dwarf.h>
 

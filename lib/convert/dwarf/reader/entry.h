@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "convert/dwarf/data.h"
+#include "convert/dwarf/reader/data.h"
 
 /* One thread's view of the entries of one file. Zero is closed. */
 struct entry_reader {

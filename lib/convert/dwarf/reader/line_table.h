@@ -4,7 +4,7 @@
  * address 0 or near it, and gives those of folded functions the same address. libdw mixes them. */
 #pragma once
 
-#include "convert/dwarf/unit.h"
+#include "convert/dwarf/reader/unit.h"
 
 /* Of several rows at one address only the last covers any code. The first, where a function
  * starts, is on its opening line. */

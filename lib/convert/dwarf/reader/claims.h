@@ -1,7 +1,7 @@
 /* The code that each unit says it describes: in .debug_aranges, or else in its first entry. */
 #pragma once
 
-#include "convert/dwarf/unit.h"
+#include "convert/dwarf/reader/unit.h"
 
 /* One set of .debug_aranges (DWARF 5, 6.1.2). */
 struct arange_set {

@@ -1,8 +1,8 @@
-#include "convert/dwarf/data.h"
+#include "convert/dwarf/reader/data.h"
 
 #include <sys/mman.h>
 
-#include "convert/dwarf/parallel.h"
+#include "convert/dwarf/reader/parallel.h"
 #include "convert/elf/section.h"
 #include "convert/elf/substance.h"
 

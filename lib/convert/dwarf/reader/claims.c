@@ -1,4 +1,4 @@
-#include "convert/dwarf/claims.h"
+#include "convert/dwarf/reader/claims.h"
 
 #include <dwarf.h>
 

@@ -1,5 +1,5 @@
 /* The header of a unit's line program, which also lists its source files (DWARF 5, 6.2.4). */
-#include "convert/dwarf/unit.h"
+#include "convert/dwarf/reader/unit.h"
 
 #include <dwarf.h>
 
