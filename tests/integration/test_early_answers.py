@@ -3,10 +3,10 @@
 import struct
 
 import pytest
+
 import test_address_cases as cases
 import test_dwarf_quirks as quirks
 import test_matrix as matrix
-
 from support import early, elf
 from support.inputs import build, compile_program
 from support.paths import CASES

@@ -9,7 +9,7 @@ from support.inputs import build
 SCRIPT = """
     for i in $(seq 3000); do echo "struct s$i { int a; } ;"; done > types.h
     for i in $(seq 40); do
-        printf '#include "types.h"\\n#line %d\\nint f%d(int n) { return n * %d; }\\n' $i $i $i > $i.c
+        printf '#include "types.h"\\n#line %d\\nint f%d(int n) { return n * %d; }\\n' $i $i $i >$i.c
     done
     gcc -O1 -g -fno-eliminate-unused-debug-types -shared -fPIC *.c -o plain
     objcopy --compress-debug-sections=zlib plain packed

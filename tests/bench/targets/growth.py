@@ -149,8 +149,7 @@ def deaf_clients(_: Session, count: int) -> Cost:
             with suppress(ConnectionError):
                 stack.enter_context(Connection(sandbox.socket)).send_bytes(requests)
         wait_until(is_idle, "the daemon to rest")
-        cost = busy_ms() - started_ms, memory_mb(pid, "VmHWM")
-    return cost
+        return busy_ms() - started_ms, memory_mb(pid, "VmHWM")
 
 
 def clients(_: Session, count: int) -> Cost:
