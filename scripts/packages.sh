@@ -84,3 +84,17 @@ need_symbolic() {
 		quietly micromamba create --yes --prefix "$prefix" --channel conda-forge symbolic=12.17 python=3.11
 	fi
 }
+
+# Breakpad's dump_syms and minidump_stackwalk. Debian has neither, and Electron publishes them on npm.
+need_breakpad() {
+	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-breakpad version=0.26.0
+	if [[ -x $prefix/minidump_stackwalk ]]; then
+		return
+	fi
+	command -v npm >/dev/null || need_packages npm
+	say "installing Breakpad's tools in $prefix"
+	mkdir -p "$prefix"
+	quietly npm pack --pack-destination "$prefix" "minidump@$version"
+	tar -xzf "$prefix/minidump-$version.tgz" -C "$prefix" --strip-components=3 package/bin/linux-x64
+	rm "$prefix/minidump-$version.tgz"
+}
