@@ -29,14 +29,34 @@ static bool has_clients(const struct daemon *daemon)
 	return daemon->users.used[RESOURCE_CONNECTIONS] > 0;
 }
 
+static void leave_if_done(struct daemon *daemon)
+{
+	daemon->loop.over = daemon->loop.stopping && !has_clients(daemon) &&
+			    (daemon->grace_is_over || !jobs_any_is_owed(&daemon->modules.jobs));
+}
+
+static void on_progress(void *context)
+{
+	struct daemon *daemon = context;
+	dispatcher_wake(&daemon->dispatcher);
+	leave_if_done(daemon);
+}
+
+static void on_wake(int fd, UNUSED short what, void *daemon)
+{
+	eventfd_read(fd, &(eventfd_t){0});
+	on_progress(daemon);
+}
+
 static void on_disconnect(void *context)
 {
 	struct daemon *daemon = context;
 	daemon->busy_ms = monotonic_ms();
-	daemon->loop.over = daemon->loop.stopping && !has_clients(daemon);
+	leave_if_done(daemon);
 }
 
-/* Stops listening, and leaves once the requests in flight are answered. */
+/* Stops listening, and leaves once the requests in flight are answered and the parts that are owed
+ * are stored. */
 static void daemon_stop(struct daemon *daemon, const char *why)
 {
 	if (daemon->loop.stopping)
@@ -103,6 +123,7 @@ static void on_grace_end(UNUSED int fd, UNUSED short what, void *context)
 	daemon->grace_is_over = true;
 	timer_start(daemon->grace, READER_GRACE_MS);
 	dispatcher_expire(&daemon->dispatcher);
+	leave_if_done(daemon);
 }
 
 /* A second signal cuts the wait short. */
@@ -137,7 +158,8 @@ static int start_events(struct daemon *daemon, struct symd_error *err)
 {
 	daemon->signal_fd = take_signals();
 	daemon->globals.cancel_fd = eventfd(0, EFD_CLOEXEC);
-	if (daemon->signal_fd < 0 || daemon->globals.cancel_fd < 0)
+	daemon->globals.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (daemon->signal_fd < 0 || daemon->globals.cancel_fd < 0 || daemon->globals.wake_fd < 0)
 		return fail_errno(err, "cannot start the event loop");
 	int r = logger_open(&daemon->globals.logger, daemon->globals.config->verbose, err);
 	if (r == 0)
@@ -149,8 +171,10 @@ static int start_events(struct daemon *daemon, struct symd_error *err)
 	daemon->grace = evtimer_new(daemon->loop.base, on_grace_end, daemon);
 	daemon->signal = event_new(daemon->loop.base, daemon->signal_fd, EV_READ | EV_PERSIST,
 				   on_signal, daemon);
-	if (!daemon->tick || !daemon->grace || !daemon->signal ||
-	    event_add(daemon->signal, NULL) < 0 ||
+	daemon->wake = event_new(daemon->loop.base, daemon->globals.wake_fd, EV_READ | EV_PERSIST,
+				 on_wake, daemon);
+	if (!daemon->tick || !daemon->grace || !daemon->signal || !daemon->wake ||
+	    event_add(daemon->wake, NULL) < 0 || event_add(daemon->signal, NULL) < 0 ||
 	    timer_start(daemon->tick, tick_interval_ms(daemon)) < 0)
 		return fail_memory(err, "starting");
 	return dispatcher_init(&daemon->dispatcher, err);
@@ -161,7 +185,7 @@ static void join_layers(struct daemon *daemon)
 {
 	daemon->users = (struct users){
 		.loop = &daemon->loop,
-		.on_progress = {.run = dispatcher_wake, .context = &daemon->dispatcher},
+		.on_progress = {.run = on_progress, .context = daemon},
 		.on_disconnect = {.run = on_disconnect, .context = daemon},
 	};
 	daemon->modules = (struct modules){
@@ -255,9 +279,11 @@ void daemon_free(struct daemon *daemon)
 	event_clear(&daemon->tick);
 	event_clear(&daemon->grace);
 	event_clear(&daemon->signal);
+	event_clear(&daemon->wake);
 	loop_clear(&daemon->loop);
 	close_owned(&daemon->signal_fd);
 	close_owned(&daemon->globals.cancel_fd);
+	close_owned(&daemon->globals.wake_fd);
 	logger_clear(&daemon->globals.logger);
 	free(daemon);
 }

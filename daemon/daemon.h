@@ -18,6 +18,7 @@ struct daemon {
 	struct event *tick;
 	struct event *grace;
 	struct event *signal;
+	struct event *wake;
 	int signal_fd;
 	uint64_t busy_ms; /* when it last had a client or a job */
 	uint64_t requests_at_tick;

@@ -14,10 +14,11 @@
 
 #define MAX_REQUEST_BYTES (32 * MIB)
 #define MAX_REPLY_BYTES (256 * MIB)
-#define MAX_BATCH 131072 /* addresses, names or samples in a request */
-#define MAX_MODULES 4096 /* build ids in a request */
-#define MAX_FILES 64     /* descriptors in a frame */
-#define MAX_IN_FLIGHT 64 /* requests of a connection that the daemon works on at once */
+#define MAX_BATCH 131072         /* addresses, names or samples in a request */
+#define MAX_MODULES 4096         /* build ids in a request */
+#define MAX_EARLY_ADDRESSES 1024 /* in a batch that need not wait for the whole index */
+#define MAX_FILES 64             /* descriptors in a frame */
+#define MAX_IN_FLIGHT 64         /* requests of a connection that the daemon works on at once */
 #define DEFAULT_TIMEOUT_MS 60000
 
 static inline struct bytes bytes_from_wire(ProtobufCBinaryData field)

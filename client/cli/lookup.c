@@ -64,9 +64,7 @@ static int run(struct cli *cli, struct symd_error *err)
 				      .answer = answer_batch,
 				      .context = &lookup};
 
-	bool lines_now = !(lookup.symbolize_flags & SYMD_NO_LINES) && !cli->options.timeout_ms;
-	int r = cli_open_module(cli, cli->args[0], lines_now ? SYMD_PART_LINES : 0,
-				&input.like.module, err);
+	int r = cli_open_module(cli, cli->args[0], 0, &input.like.module, err);
 	if (r == 0 && section)
 		r = resolve_name(input.like.module, bytes_of(section, strlen(section)), cli->result,
 				 &input.origin, err);

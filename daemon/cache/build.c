@@ -40,5 +40,6 @@ void build_clear(struct build *build)
 {
 	build_clear_targets(build);
 	stored_part_unref(build->parent);
+	early_queue_clear(&build->early);
 	buffer_clear(&build->build_id);
 }

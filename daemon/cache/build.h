@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/io.h"
+#include "daemon/cache/early.h"
 #include "daemon/cache/inputs.h"
 #include "daemon/cache/store.h"
 #include "daemon/common/loop.h"
@@ -57,8 +58,10 @@ struct build {
 	enum pool_id next_pool; /* after BUILD_MOVED */
 	bool in_memory;         /* the disk is full */
 	bool ran_indexer;
+	bool lacks_dwarf; /* the file that was identified does */
 	uint64_t lock_deadline_ms;
-	atomic_uint percent_done; /* the one field that the loop may read meanwhile */
+	atomic_uint percent_done; /* the loop may use this and the next meanwhile */
+	struct early_queue early;
 	struct symd_error error;
 };
 

@@ -257,12 +257,14 @@ static int open_file(struct build *build, struct indexer *indexer)
 		.fds = {file->fd},
 		.fd_count = 1,
 	};
+	int64_t has_dwarf = true;
 	int r = indexer_lend(indexer, file->fd, false, &build->error);
 	if (r == 0)
-		r = indexer_ask(indexer, &open, NULL, &build->build_id, &build->error);
+		r = indexer_ask(indexer, &open, &has_dwarf, &build->build_id, &build->error);
 	if (r < 0)
 		return r;
 
+	build->lacks_dwarf = !has_dwarf;
 	if (build->build_id.failed)
 		return fail_memory(&build->error, "identifying a file");
 	build->build_id.size = module_key_split(buffer_bytes(&build->build_id), &build->code).size;

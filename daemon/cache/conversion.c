@@ -122,17 +122,41 @@ static const struct stored_part *given_part(const struct conversion *conversion)
 static int check_size(struct conversion *conversion, struct indexer *indexer)
 {
 	struct build *build = conversion->build;
-	if (build->pool == POOL_SLOW)
-		return 0;
+	bool is_quick = build->pool != POOL_SLOW;
 	if (build->parent)
-		return build->parent->part->header->size > QUICK_PARENT_BYTES
+		return is_quick && build->parent->part->header->size > QUICK_PARENT_BYTES
 			       ? build_move(build, POOL_SLOW)
 			       : 0;
 
 	struct packet command = {.type = PACKET_COST, .value = conversion->key.kind};
 	int64_t cost = 0;
 	int r = indexer_ask(indexer, &command, &cost, NULL, &build->error);
-	return (uint64_t)cost > QUICK_INPUT_BYTES ? build_move(build, POOL_SLOW) : r;
+	return is_quick && (uint64_t)cost > QUICK_INPUT_BYTES ? build_move(build, POOL_SLOW) : r;
+}
+
+/* Whether no other lines could prove better than these. The indexer weighs the files that it gets,
+ * but for a shared part it gets none of the user's. */
+static bool is_last_word(const struct conversion *conversion, const struct indexer *indexer)
+{
+	struct offered_files offered = conversion->build->offered;
+	if (conversion->key.owner != SHARED_OWNER)
+		return true;
+	const struct part *own = part_of(conversion->target->own);
+	if (own && (own->header->inputs & INPUT_DWARF))
+		return false;
+	for (size_t i = 0; i < offered.count; i++)
+		if (offered.items[i]->role <= ROLE_DEBUG && !offered.items[i]->lacks_dwarf &&
+		    !indexer_has_file(indexer, offered.items[i]))
+			return false;
+	return true;
+}
+
+/* The indexer has the module's files once it has told their cost. */
+static void allow_questions(struct conversion *conversion, struct indexer *indexer)
+{
+	if (conversion->key.kind == PART_LINES && is_last_word(conversion, indexer))
+		indexer->early = (struct early_exchange){.queue = &conversion->build->early,
+							 .key = conversion->key};
 }
 
 int conversion_write(struct conversion *conversion, struct indexer *indexer)
@@ -144,6 +168,7 @@ int conversion_write(struct conversion *conversion, struct indexer *indexer)
 	if (r != 0)
 		return r;
 
+	allow_questions(conversion, indexer);
 	const struct stored_part *given = given_part(conversion);
 	struct packet command = {
 		.type = build->parent ? PACKET_DEMANGLE : PACKET_CONVERT,

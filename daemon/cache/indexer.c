@@ -39,6 +39,24 @@ static bool was_written(const struct lent_file *file)
 	       (now.change != file->change && now.link_count == file->link_count);
 }
 
+static bool any_was_written(const struct indexer *indexer)
+{
+	ARRAY_FOREACH(file, &indexer->lent)
+		if (was_written(file))
+			return true;
+	return false;
+}
+
+bool indexer_has_file(const struct indexer *indexer, const struct offered_file *file)
+{
+	struct file_identity identity;
+	ARRAY_FOREACH(lent, &indexer->lent)
+		if (file_identify(lent->fd, &identity) >= 0 &&
+		    file_identity_equal(&identity, &file->identity))
+			return true;
+	return false;
+}
+
 int indexer_lend(struct indexer *indexer, int fd, bool owned, struct symd_error *err)
 {
 	size_t own_count = 0;
@@ -141,6 +159,12 @@ static int handle_packet(struct indexer *indexer, const struct packet *packet,
 	case PACKET_PROGRESS:
 		*indexer->percent_done = (unsigned)MIN((uint64_t)packet->value, 100);
 		return 0;
+	case PACKET_READY:
+		return early_exchange_ask(&indexer->early, &indexer->helper, err);
+	case PACKET_ANSWERED:
+		if (!any_was_written(indexer))
+			early_exchange_accept(&indexer->early, indexer->helper.globals);
+		return 0;
 	default:
 		return fail(err, EPROTO, "symd-index sent a packet of unknown type");
 	}
@@ -210,9 +234,8 @@ int indexer_ask(struct indexer *indexer, const struct packet *command, int64_t *
 int indexer_stop(struct indexer *indexer, int r, struct symd_error *err)
 {
 	helper_clear(&indexer->helper);
-	ARRAY_FOREACH(file, &indexer->lent)
-		if (was_written(file))
-			return fail(err, ESTALE, "a file kept changing while it was being read");
+	if (any_was_written(indexer))
+		return fail(err, ESTALE, "a file kept changing while it was being read");
 	return r;
 }
 
@@ -223,4 +246,5 @@ void indexer_clear(struct indexer *indexer)
 		if (file->owned)
 			close(file->fd);
 	free(indexer->lent.items);
+	early_exchange_clear(&indexer->early);
 }

@@ -14,6 +14,7 @@ struct offered_file {
 	struct bytes id; /* may be empty */
 	const char *name;
 	struct file_identity identity;
+	bool lacks_dwarf; /* as the indexer found when it identified the file */
 };
 
 /* Oldest first. */

@@ -15,6 +15,7 @@
 	ROW(COUNTER_REQUESTS, "requests_total")                                                    \
 	ROW(COUNTER_REQUESTS_REFUSED, "requests_refused_total")                                    \
 	ROW(COUNTER_ADDRESSES, "addresses_total")                                                  \
+	ROW(COUNTER_EARLY_ANSWERS, "early_answers_total")                                          \
 	ROW(COUNTER_MODULE_HITS, "module_hits_total")                                              \
 	ROW(COUNTER_MODULE_MISSES, "module_misses_total")                                          \
 	ROW(COUNTER_MODULES_CLOSED, "modules_closed_total")                                        \
@@ -46,6 +47,7 @@ struct globals {
 	struct logger logger;
 	struct backoffs backoffs;
 	int cancel_fd; /* becomes readable, for good, when all jobs are to end */
+	int wake_fd;   /* an eventfd that has the waiting requests look again */
 	_Atomic uint64_t counters[COUNTER_COUNT];
 	_Atomic uint64_t cache_bytes;  /* as the last sweep found it, and what was added since */
 	_Atomic uint64_t cache_budget; /* that the last sweep held it to */

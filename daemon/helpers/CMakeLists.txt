@@ -5,7 +5,7 @@ add_library(symd_sandbox STATIC sandbox.c)
 target_include_directories(symd_sandbox PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(symd_sandbox PUBLIC symd_base PRIVATE PkgConfig::libseccomp)
 
-add_executable(symd-index index.c)
+add_executable(symd-index index.c question.c)
 target_link_libraries(symd-index PRIVATE symd_channel symd_convert symd_sandbox)
 
 file(GLOB sources CONFIGURE_DEPENDS fetch/*.c)

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 
 #define PACKET_MAX_TEXT (16 * KIB)
-#define PACKET_MAX_FDS 2
+#define PACKET_MAX_FDS 8
 #define DOWNLOAD_NAME "download"
 
 enum packet_type {
@@ -30,9 +30,14 @@ enum packet_type {
 	PACKET_WANT,     /* a candidate's number, and wanted_encode() as text */
 	PACKET_LOG,      /* a line */
 	PACKET_PROGRESS, /* a percentage */
+	PACKET_READY,    /* it could take a question now */
+	PACKET_ANSWERED, /* it has written the parts for the last question */
 
 	/* The answer to PACKET_WANT: a descriptor and its name, or neither after the last. */
 	PACKET_FILE,
+	/* The answer to PACKET_READY: PART_BITs; ELF addresses as text; the whole symbols part, and
+	 * then an output for each of the kinds. With no descriptors, there is no question. */
+	PACKET_QUESTION,
 };
 
 struct packet {

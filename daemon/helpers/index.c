@@ -4,16 +4,21 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "convert/convert.h"
-#include "daemon/helpers/channel.h"
+#include "daemon/helpers/question.h"
 #include "daemon/helpers/sandbox.h"
 
 #define CHANNEL STDIN_FILENO
+
+/* From less, the whole part is built in about the time of an early answer. */
+#define MIN_EARLY_COST (2 * MIB)
+/* A guess, since split files are not opened to learn the cost. */
+#define SIDE_FILE_COST (64 * KIB)
 
 struct session {
 	struct convert_host host;
 	struct module_files *files;
 	struct buffer lacks;
+	struct open_question open;
 };
 
 /* Without its job, the helper has nobody to work for. */
@@ -59,6 +64,36 @@ static void pass_on_progress(UNUSED void *context, unsigned percent_done)
 	send_packet(PACKET_PROGRESS, percent_done, (struct bytes){0});
 }
 
+static bool take_question(void *context, struct question *ret)
+{
+	struct session *session = context;
+	struct packet_buffer buffer;
+	send_packet(PACKET_READY, 0, (struct bytes){0});
+	struct packet packet = receive_packet(&buffer);
+	if (!question_open(&session->open, &packet))
+		return false;
+	*ret = session->open.question;
+	return true;
+}
+
+static void end_question(void *context, bool is_answered)
+{
+	struct session *session = context;
+	struct symd_error err;
+	if (is_answered && question_complete(&session->open, &session->host, &err) >= 0)
+		send_packet(PACKET_ANSWERED, 0, (struct bytes){0});
+	question_close(&session->open);
+}
+
+static int convert(struct session *session, enum part_kind kind, const struct part *previous,
+		   int fd, struct symd_error *err)
+{
+	uint64_t cost = convert_cost(session->files, kind) +
+			(previous ? previous->header->wanted_count * (uint64_t)SIDE_FILE_COST : 0);
+	session->host.take_question = cost >= MIN_EARLY_COST ? take_question : NULL;
+	return convert_part(session->files, kind, previous, fd, err);
+}
+
 /* The daemon has validated the part that comes with the command. */
 static int write_part(struct session *session, const struct packet *command, struct symd_error *err)
 {
@@ -67,12 +102,19 @@ static int write_part(struct session *session, const struct packet *command, str
 	if (r < 0)
 		return r;
 	if (command->type == PACKET_CONVERT)
-		return convert_part(session->files, (enum part_kind)command->value, given,
-				    command->fds[0], err);
+		return convert(session, (enum part_kind)command->value, given, command->fds[0],
+			       err);
 
 	r = convert_demangled(&session->host, given, (enum part_kind)command->value,
 			      command->fds[0], err);
 	return r < 0 ? r : 1;
+}
+
+static int open_file(struct session *session, const struct packet *command, struct symd_error *err)
+{
+	int r = files_open(&session->host, command->fds[0], (const char *)command->text.data,
+			   &session->files, err);
+	return r < 0 ? r : files_first_has_dwarf(session->files);
 }
 
 static int open_module(struct session *session, struct bytes key, struct symd_error *err)
@@ -87,8 +129,7 @@ static int64_t run_command(struct session *session, const struct packet *command
 {
 	switch (command->type) {
 	case PACKET_OPEN_FILE:
-		return files_open(&session->host, command->fds[0], (const char *)command->text.data,
-				  &session->files, err);
+		return open_file(session, command, err);
 	case PACKET_OPEN_BUILD_ID:
 		return open_module(session, command->text, err);
 	case PACKET_COST: {
@@ -112,6 +153,8 @@ static _Noreturn void serve(unsigned thread_count)
 		.host = {.open_file = ask_for_file,
 			 .log = pass_on_line,
 			 .progress = pass_on_progress,
+			 .end_question = end_question,
+			 .context = &session,
 			 .thread_count = thread_count},
 	};
 	for (;;) {

@@ -88,6 +88,7 @@ static void end_build(struct task *task)
 		log_line(&jobs->globals->logger, LOG_DEBUG, "%s, for uid %d: %" PRIu64 " ms",
 			 job->subject, (int)job->user->uid, monotonic_ms() - job->started_ms);
 
+	job->is_owed = false;
 	job->finished(job, r);
 	if (job->cache_is_full)
 		callback_run(jobs->on_cache_full);
@@ -100,6 +101,15 @@ void job_start(struct job *job, enum pool_id pool)
 	job->build.pool = pool;
 	job->task = (struct task){.run = run_build, .done = end_build};
 	user_submit(job->user, pool, &job->task);
+}
+
+bool jobs_any_is_owed(const struct jobs *jobs)
+{
+	const struct job *job;
+	TAILQ_FOREACH(job, &jobs->running, link)
+		if (job->is_owed)
+			return true;
+	return false;
 }
 
 void jobs_clear(struct jobs *jobs)

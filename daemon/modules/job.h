@@ -19,6 +19,7 @@ struct job {
 	uint64_t started_ms;
 	int result;
 	bool cache_is_full;
+	bool is_owed; /* a client was answered early, and counts on this part being stored */
 	struct task task;
 	TAILQ_ENTRY(job) link;
 };
@@ -44,4 +45,5 @@ struct job *job_new(struct jobs *jobs, struct user *user, struct client_file *co
 		    size_t file_count, const char *subject);
 void job_start(struct job *job, enum pool_id pool);
 
+bool jobs_any_is_owed(const struct jobs *jobs);
 void jobs_clear(struct jobs *jobs);

@@ -13,6 +13,7 @@ struct known_file {
 	struct file_identity identity; /* first, as the key of the user's tree */
 	struct modules *modules;
 	bool pending;
+	bool lacks_dwarf;
 	int failure;
 	bool reason_follows_name;
 	uint64_t retry_ms;
@@ -80,6 +81,7 @@ static void end_job(struct job *job, int r)
 	struct known_file *known = job->context;
 	known->pending = false;
 	known->failure = r;
+	known->lacks_dwarf = job->build.lacks_dwarf;
 	if (r < 0) {
 		note_reason(known, job->build.error.message, job->build.offered.items[0]->name);
 		known->retry_ms =
@@ -155,6 +157,7 @@ int known_file_identify(struct modules *modules, struct client_file *file, uint3
 
 	TAILQ_REMOVE(&user->known_files, known, link);
 	TAILQ_INSERT_TAIL(&user->known_files, known, link);
+	file->offered.lacks_dwarf = known->lacks_dwarf;
 	if (!known->pending)
 		*ret = buffer_bytes(&known->result);
 	return 0;

@@ -170,6 +170,7 @@ void module_forget(struct module *module)
 		module_close(module);
 		return;
 	}
+	module->owed_kinds = 0;
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		if (module->parts[kind].held || !module->parts[kind].job)
 			module_reset_part(module, kind);
@@ -242,6 +243,8 @@ int module_add_file(struct module *module, struct client_file *file, struct symd
 			struct client_file *old = *held;
 			if (!file_identity_equal(&old->offered.identity, &file->offered.identity))
 				module->news = ++module->clock;
+			else
+				file->offered.lacks_dwarf |= old->offered.lacks_dwarf;
 			*held = client_file_ref(file);
 			client_file_unref(old);
 			return 0;

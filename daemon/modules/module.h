@@ -41,8 +41,9 @@ struct module {
 	unsigned pins; /* of requests and jobs; a pinned module stays open */
 	uint64_t used_ms;
 	uint64_t generation;
-	uint64_t clock; /* counts the requests for an update; see update.h */
-	uint64_t news;  /* when it last got a file, or was published */
+	uint64_t clock;      /* counts the requests for an update; see update.h */
+	uint64_t news;       /* when it last got a file, or was published */
+	uint32_t owed_kinds; /* to be built although no request waits for them */
 	struct module_part parts[PART_KIND_COUNT];
 	ARRAY(struct client_file *) files; /* oldest first */
 	TAILQ_ENTRY(module) link;

@@ -89,6 +89,15 @@ static bool failure_stands(const struct module *module, enum part_kind kind)
 	return entry->failure && earliest_ms < entry->retry_ms;
 }
 
+static void advance_owed(struct module *module)
+{
+	if (!update_advance(module, module->owed_kinds, module->clock))
+		module->owed_kinds = 0;
+	for (uint32_t kinds = module->owed_kinds; kinds; kinds &= kinds - 1)
+		if (module->parts[trailing_zeros(kinds)].job)
+			module->parts[trailing_zeros(kinds)].job->is_owed = true;
+}
+
 static void end_job(struct job *job, int r)
 {
 	struct module *module = job->context;
@@ -111,6 +120,7 @@ static void end_job(struct job *job, int r)
 		module->has_rivals |= job->build.has_rivals;
 		drop_other_code(module);
 	}
+	advance_owed(module);
 	modules_trim(module->user->users);
 	module_unpin(module);
 }
@@ -224,6 +234,18 @@ uint32_t update_advance(struct module *module, uint32_t kinds, uint64_t since)
 			pending |= PART_BIT(kind);
 	}
 	return pending;
+}
+
+struct job *update_lines_job(const struct module *module)
+{
+	const struct module_part *entry = &module->parts[PART_LINES];
+	return entry->job_began && entry->job_began >= module->news ? entry->job : NULL;
+}
+
+void update_owe(struct module *module, uint32_t kinds)
+{
+	module->owed_kinds |= kinds;
+	advance_owed(module);
 }
 
 static bool holds_any_part(const struct module *module)

@@ -22,6 +22,12 @@ void update_demand(struct module *module);
  * it must still wait. */
 uint32_t update_advance(struct module *module, uint32_t kinds, uint64_t since);
 
+/* The job that is building the lines from the files that the module has now, or NULL. */
+struct job *update_lines_job(const struct module *module);
+
+/* Has `kinds` built to the end, now that a request which would have waited for them has not. */
+void update_owe(struct module *module, uint32_t kinds);
+
 /* Takes a part that was made while its file was being identified. */
 void update_adopt(struct module *module, struct build_target *target);
 

@@ -24,6 +24,7 @@ void view_close(struct module_view *view)
 {
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		stored_part_unref(view->stored[kind]);
+	early_lookup_unref(view->early);
 	module_unpin(view->module);
 }
 
@@ -33,9 +34,63 @@ void view_review(struct module_view *view)
 		module_drop_if_damaged(view->module, trailing_zeros(kinds));
 }
 
+_Static_assert(MAX_EARLY_ADDRESSES * sizeof(uint64_t) <= PACKET_MAX_TEXT, "a packet holds them");
+
+static struct early_lookup *new_early_lookup(const struct module_view *view)
+{
+	struct stored_part *symbols = view->module->parts[PART_SYMBOLS].held;
+	struct symd_module module = view->ready;
+	module.parts[PART_SYMBOLS] = symbols->part;
+
+	uint64_t elf_addrs[MAX_EARLY_ADDRESSES];
+	size_t count = 0;
+	for (size_t i = 0; i < view->address_count; i++) {
+		struct symd_address address = view->addresses[i];
+		const char *reason;
+		if (address.module != &view->ready)
+			continue;
+		address.module = &module;
+		count += address_resolve(&address, &elf_addrs[count], &reason) == SYMD_OK;
+	}
+	return early_lookup_new(symbols, view->kinds, elf_addrs, count);
+}
+
+/* Each job is asked once, when the symbols are known: file offsets are translated by them. */
+static void ask_early(struct module_view *view, uint32_t pending)
+{
+	struct module *module = view->module;
+	struct job *job = update_lines_job(module);
+	if (!job || view->early_job == module->parts[PART_LINES].job_began ||
+	    (pending & PART_BIT(PART_SYMBOLS)) || !module->parts[PART_SYMBOLS].held)
+		return;
+
+	early_lookup_unref(view->early);
+	view->early = new_early_lookup(view);
+	view->early_job = module->parts[PART_LINES].job_began;
+	if (view->early)
+		early_queue_add(&job->build.early, view->early);
+}
+
+static bool has_early_answer(const struct module_view *view)
+{
+	return view->early && view->early->is_answered;
+}
+
 bool view_is_settled(struct module_view *view)
 {
-	return !view->module || !update_advance(view->module, view->kinds, view->since);
+	if (!view->module || has_early_answer(view))
+		return true;
+	uint32_t pending = update_advance(view->module, view->kinds, view->since);
+	if (view->address_count && (pending & PART_BIT(PART_LINES)))
+		ask_early(view, pending);
+	return !pending;
+}
+
+void view_allow_early(struct module_view *view, const struct symd_address *addresses, size_t count)
+{
+	view->addresses = addresses;
+	view->address_count = count;
+	view_is_settled(view);
 }
 
 /* Of the build that has come least far. */
@@ -68,11 +123,26 @@ static enum symd_status take_parts(struct module_view *view, const char **ret_re
 	return update_status(module, view->kinds, pending, ret_reason);
 }
 
+static enum symd_status take_early_parts(struct module_view *view, const char **ret_reason)
+{
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+		view->ready.parts[kind] = part_of(view->early->parts[kind]);
+	view->state.generation = view->module->generation;
+	view->state.early = true;
+	counter_add(view->module->modules->globals, COUNTER_EARLY_ANSWERS, 1);
+	update_owe(view->module, view->kinds);
+	*ret_reason = NULL;
+	return SYMD_OK;
+}
+
 void view_take(struct module_view *view, struct arena *arena)
 {
 	view->state = (Symd__ModuleState)SYMD__MODULE_STATE__INIT;
 	const char *reason = "the file is still being identified";
-	view->ready.status = view->module ? take_parts(view, &reason) : SYMD_PENDING;
+	if (has_early_answer(view))
+		view->ready.status = take_early_parts(view, &reason);
+	else
+		view->ready.status = view->module ? take_parts(view, &reason) : SYMD_PENDING;
 	view->ready.reason = reason ? arena_string(arena, reason, strlen(reason)) : NULL;
 	view->state.status = (Symd__Status)view->ready.status;
 	view->state.reason = text_to_wire(view->ready.reason);

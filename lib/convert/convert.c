@@ -227,7 +227,8 @@ static int make_best_part(enum part_kind kind, struct convert_job job, int fd,
 		return fail_memory(err, "comparing the module's files");
 	list_attempts(converters[kind], &job, &attempts);
 	job.has_rivals = attempts.count > 1 ||
-			 (job.previous && (job.previous->header->inputs & INPUT_DWARF));
+			 (job.previous && (job.previous->header->inputs & INPUT_DWARF) &&
+			  job.previous->origin.digest != attempts.items[0].digest);
 
 	/* The newest file comes first, and needs no trial if no other is of any use. */
 	struct attempt *best = NULL;

@@ -128,7 +128,7 @@ static int run(struct cli *cli, struct symd_error *err)
 	a.demangle = style >= 0;
 	a.address_digits = a.addresses ? address_digits(path) : 0;
 
-	int r = cli_open_module(cli, path, SYMD_PART_LINES, &a.module, err);
+	int r = cli_open_module(cli, path, 0, &a.module, err);
 	if (r < 0 || (section && (r = find_section(&a, section, err)) < 0))
 		return r;
 	return answer_queries(cli, answer_query, &a, err);

@@ -2,8 +2,6 @@
  * the side files that the reply wants, and repeats until the parts are built. */
 #include "libsymd/modules/search.h"
 
-#define PROGRESS_INTERVAL_MS 200
-
 /* The files of one `load`. The module's own comes first, in every one: the daemon may have let go
  * of it since the last. */
 struct request_files {
@@ -246,9 +244,7 @@ static int take_key(struct client_module *module, const struct load *load, struc
 static int ask(struct loader *loader, struct symd_error *err)
 {
 	struct client_module *module = loader->module;
-	uint32_t wait_ms = client_wait_ms(loader->load->deadline_ms);
-	if (module->symd->options.progress)
-		wait_ms = MIN(wait_ms, PROGRESS_INTERVAL_MS);
+	uint32_t wait_ms = client_step_ms(module->symd, loader->load->deadline_ms);
 	int r = send_load(loader, module->build_id, loader->load->parts, wait_ms, err);
 	if (r == 0)
 		r = take_build_id(module, loader->load, err);

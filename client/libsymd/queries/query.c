@@ -210,6 +210,15 @@ static int get_replies(struct query *query, struct round *round, struct symd_err
 	return status == SYMD_OK ? 0 : fail_without_part(batch->only_module, status, err);
 }
 
+static int decode_piece(const struct query_type *type, struct query *query, struct piece *piece,
+			const Symd__Reply *reply, struct symd_error *err)
+{
+	int r = type->decode(query, piece, reply);
+	if (r == -ENOMEM)
+		return fail_memory(err, type->doing);
+	return r < 0 ? fail_reply(err, body_field(type)->name) : 0;
+}
+
 int query_ask_daemon(const struct query_type *type, struct query *query, struct symd_error *err)
 {
 	SCOPED(round) round = {0};
@@ -222,12 +231,121 @@ int query_ask_daemon(const struct query_type *type, struct query *query, struct 
 
 		for (size_t i = 0; i < round.pieces.count; i++) {
 			struct piece *piece = &round.pieces.items[i];
-			r = type->decode(query, piece, round.calls.items[i].reply);
+			r = decode_piece(type, query, piece, round.calls.items[i].reply, err);
 			if (r < 0)
-				return r == -ENOMEM ? fail_memory(err, type->doing)
-						    : fail_reply(err, body_field(type)->name);
+				return r;
 			done += piece->count;
 		}
 	}
 	return 0;
+}
+
+/* ---- Early answers ---- */
+
+/* A part may want a debug file, the next one a dwz file, and the next split units. */
+#define MAX_EARLY_SEARCHES 3
+
+/* A reply counts as the last of these that holds for any of its modules. */
+enum early_outcome {
+	EARLY_NEEDLESS, /* the parts are built */
+	EARLY_ANSWERED,
+	EARLY_PENDING,
+	EARLY_LACKING, /* in files that the client may find */
+};
+
+static enum early_outcome judge_state(const struct client_module *module, uint32_t parts,
+				      const Symd__ModuleState *state)
+{
+	enum symd_status status = (enum symd_status)state->status;
+	if (state->early)
+		return EARLY_ANSWERED;
+	if (status == SYMD_PENDING)
+		return EARLY_PENDING;
+	if (!(parts & ~module->up_to_date))
+		return status == module->index.status ? EARLY_NEEDLESS : EARLY_LACKING;
+	return status == SYMD_OK && !state->wanted_count ? EARLY_NEEDLESS : EARLY_LACKING;
+}
+
+/* Starts the builds, and sends the side files that they are known to want. Returns whether any
+ * goes on. */
+static int start_builds(const struct query *query, struct symd_error *err)
+{
+	bool goes_on = false;
+	ARRAY_FOREACH(module, &query->batch->result->modules) {
+		int r = module_prepare(*module, query->parts, 0, err);
+		if (r < 0)
+			return r;
+		goes_on |= (query->parts & ~(*module)->up_to_date) != 0;
+	}
+	return goes_on;
+}
+
+static int try_early(const struct query_type *type, struct query *query, struct round *round,
+		     enum early_outcome *ret, struct symd_error *err)
+{
+	struct batch *batch = query->batch;
+	*ret = EARLY_NEEDLESS;
+	int r = start_builds(query, err);
+	if (r <= 0)
+		return r;
+	if (!cut(type, query, 0, round))
+		return fail_memory(err, "making requests");
+	if (round->calls.count > 1)
+		return 0;
+
+	struct client_call *call = round->calls.items;
+	const struct piece *piece = round->pieces.items;
+	call->request.timeout_ms = client_step_ms(batch->symd, batch->deadline_ms);
+	r = connection_call(&batch->symd->connection, call, 1, query_arena(query), err);
+	if (r < 0)
+		return r;
+	if (call->reply->n_modules != piece->module_count)
+		return fail_reply(err, body_field(type)->name);
+	for (size_t m = 0; m < piece->module_count; m++) {
+		enum early_outcome outcome =
+			judge_state(piece->modules[m], query->parts, call->reply->modules[m]);
+		*ret = MAX(*ret, outcome);
+	}
+	return 0;
+}
+
+/* Returns the module whose progress is now on show, if any. */
+static struct client_module *show_progress(const struct batch *batch, const struct round *round)
+{
+	const struct symd_options *options = &batch->symd->options;
+	const struct piece *piece = round->pieces.items;
+	for (size_t m = 0; options->progress && m < piece->module_count; m++) {
+		const Symd__ModuleState *state = round->calls.items->reply->modules[m];
+		if (state->status == SYMD__STATUS__STATUS_PENDING) {
+			options->progress(options->progress_context, module_name(piece->modules[m]),
+					  MIN(state->percent_done, 99));
+			return piece->modules[m];
+		}
+	}
+	return NULL;
+}
+
+int query_ask_early(const struct query_type *type, struct query *query, struct symd_error *err)
+{
+	const struct batch *batch = query->batch;
+	SCOPED(round) round = {0};
+	struct client_module *shown = NULL;
+	enum early_outcome outcome;
+	unsigned searches = 0;
+	int r;
+	do {
+		r = try_early(type, query, &round, &outcome, err);
+		searches += outcome == EARLY_LACKING;
+		if (outcome == EARLY_PENDING)
+			shown = show_progress(batch, &round);
+	} while (r == 0 && outcome > EARLY_ANSWERED && searches <= MAX_EARLY_SEARCHES &&
+		 monotonic_ms() < batch->deadline_ms);
+
+	const struct symd_options *options = &batch->symd->options;
+	if (shown)
+		options->progress(options->progress_context, module_name(shown), 100);
+	if (r < 0 || outcome != EARLY_ANSWERED)
+		return r;
+	r = decode_piece(type, query, round.pieces.items, round.calls.items->reply, err);
+	return r < 0 ? r : 1;
 }

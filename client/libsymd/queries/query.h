@@ -108,6 +108,10 @@ static inline struct symd_module *query_module(const struct query *query)
 int query_prepare_one(struct query *query, struct symd_error *err);
 int query_ask_daemon(const struct query_type *type, struct query *query, struct symd_error *err);
 
+/* For a few addresses whose lines may not be built yet: asks the daemon, which can answer for them
+ * early. Returns 1 if it did, or 0 if query_run() is to answer after all. */
+int query_ask_early(const struct query_type *type, struct query *query, struct symd_error *err);
+
 /* Inline, so that a mapped client calls `answer` directly. */
 static ALWAYS_INLINE int query_run(const struct query_type *type, struct query *query,
 				   struct symd_error *err)

@@ -109,6 +109,23 @@ static const struct query_type symbolize_type = {
 	.decode = decode,
 };
 
+static bool lacks_lines(const struct batch *batch)
+{
+	ARRAY_FOREACH(module, &batch->result->modules)
+		if (UNLIKELY(!((*module)->up_to_date & PART_BIT(PART_LINES))))
+			return true;
+	return false;
+}
+
+static int run(struct query *query, struct symd_error *err)
+{
+	int r = 0;
+	if ((query->parts & PART_BIT(PART_LINES)) && lacks_lines(query->batch) &&
+	    query->item_count <= MAX_EARLY_ADDRESSES && !query->batch->only_module)
+		r = query_ask_early(&symbolize_type, query, err);
+	return r == 0 ? query_run(&symbolize_type, query, err) : MIN(r, 0);
+}
+
 int batch_symbolize(struct batch *batch, const struct symd_address *addresses, size_t count,
 		    uint32_t flags, const struct symd_answer **ret, struct symd_error *err)
 {
@@ -133,7 +150,7 @@ int batch_symbolize(struct batch *batch, const struct symd_address *addresses, s
 		.addresses = addresses,
 		.flags = flags,
 	};
-	r = count ? query_run(&symbolize_type, &q.query, err) : answer(&q.query, err);
+	r = count ? run(&q.query, err) : answer(&q.query, err);
 	*ret = result->first_answer = result->answers.answers.items;
 	return r;
 }

@@ -2,6 +2,8 @@
 
 #include "base/io.h"
 
+#define PROGRESS_INTERVAL_MS 200
+
 uint64_t client_deadline(const struct symd *symd)
 {
 	return symd->options.timeout_ms ? monotonic_ms() + symd->options.timeout_ms : NO_DEADLINE;
@@ -13,6 +15,12 @@ uint32_t client_wait_ms(uint64_t deadline_ms)
 		return LONGEST_WAIT_MS;
 	uint64_t now_ms = monotonic_ms();
 	return deadline_ms > now_ms ? (uint32_t)MIN(deadline_ms - now_ms, LONGEST_WAIT_MS) : 1;
+}
+
+uint32_t client_step_ms(const struct symd *symd, uint64_t deadline_ms)
+{
+	uint32_t wait_ms = client_wait_ms(deadline_ms);
+	return symd->options.progress ? MIN(wait_ms, PROGRESS_INTERVAL_MS) : wait_ms;
 }
 
 const char *absolute_path(struct arena *arena, const char *path)

@@ -42,6 +42,8 @@ static inline bool client_sends_side_files(const struct symd *symd)
 uint64_t client_deadline(const struct symd *symd);
 /* The `timeout_ms` of a request that is to be answered by then. */
 uint32_t client_wait_ms(uint64_t deadline_ms);
+/* Likewise, but no longer than a caller who shows progress should go without news. */
+uint32_t client_step_ms(const struct symd *symd, uint64_t deadline_ms);
 
 /* `path` made absolute but not resolved, in `arena`; or NULL, with errno set. */
 const char *absolute_path(struct arena *arena, const char *path);

@@ -108,7 +108,21 @@ int symbolize_into_reply(struct request *request, const struct symd_address *add
 static int prepare(struct request *request, struct symd_error *err)
 {
 	const Symd__SymbolizeRequest *args = request->message->symbolize;
-	return batch_prepare(request, args->batch, symbolize_parts(SYMBOLIZE_FLAGS(args)), err);
+	int r = batch_prepare(request, args->batch, symbolize_parts(SYMBOLIZE_FLAGS(args)), err);
+	if (r < 0 || batch_size(args->batch) > MAX_EARLY_ADDRESSES)
+		return r;
+
+	/* Most requests find their parts ready, and are spared the copy. */
+	const struct symd_address *addresses = NULL;
+	for (size_t i = 0; i < request->view_count; i++) {
+		struct module_view *view = &request->views[i];
+		if (!view->module->parts[PART_LINES].job)
+			continue;
+		if (!addresses && !(addresses = batch_addresses(request, args->batch)))
+			return fail_reply_memory(err);
+		view_allow_early(view, addresses, batch_size(args->batch));
+	}
+	return 0;
 }
 
 static int answer(struct request *request, struct symd_error *err)

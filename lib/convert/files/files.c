@@ -382,6 +382,11 @@ void files_want(struct module_files *files, enum file_role role, const struct pa
 			part_writer_want(writer, *wanted.name ? &wanted : &before);
 }
 
+bool files_first_has_dwarf(const struct module_files *files)
+{
+	return image_has_dwarf(files->own.items[0].image);
+}
+
 void files_list_lacks(const struct module_files *files, struct buffer *out)
 {
 	const struct image *image = files->own.items[0].image;

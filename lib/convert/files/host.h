@@ -49,6 +49,9 @@ DEFINE_OWNED(module_files, files_close);
 struct bytes files_build_id(const struct module_files *files);
 const struct code_fingerprint *files_code(const struct module_files *files);
 
+/* Of the one file of files_open(). */
+bool files_first_has_dwarf(const struct module_files *files);
+
 /* Appends, by wanted_encode(), what the one file of files_open() needs beside it: the binary, the
  * debug file, the dwz file. It asks the host for nothing. */
 void files_list_lacks(const struct module_files *files, struct buffer *out);

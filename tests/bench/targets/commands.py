@@ -28,8 +28,11 @@ def llvm_symbolizer(module: Path, *addresses: str, runs: int, stdin: Path | None
     return min(llvm_symbolizer_once(module, *addresses, stdin=stdin) for _ in range(runs))
 
 
-def warm_lookup(session: Session, *args: Arg, runs: int, stdin: Path | None = None) -> float:
-    argv: tuple[Arg, ...] = (SYMCTL, "lookup", "--no-demangle", *args)
+def warm_lookup(
+    session: Session, module: Path, *args: Arg, runs: int, stdin: Path | None = None
+) -> float:
+    session.warm.symctl("info", module, timeout_s=600)  # a lookup need not wait for the index
+    argv: tuple[Arg, ...] = (SYMCTL, "lookup", "--no-demangle", module, *args)
     return min(seconds(*argv, stdin=stdin, env=session.warm.env) for _ in range(1 + runs))
 
 

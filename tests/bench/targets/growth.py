@@ -46,7 +46,8 @@ def conversion(_: Session, count: int) -> Cost:
     address = hex(elf.sections(module)[".text"].address)
     others = descendants(os.getpid())
     with cold_sandbox() as sandbox, PeakMemory(others) as peak:
-        elapsed = seconds(SYMCTL, "lookup", "--no-demangle", module, address, env=sandbox.env)
+        batch = [address] * 2048  # too many for an early answer
+        elapsed = seconds(SYMCTL, "lookup", "--no-demangle", module, *batch, env=sandbox.env)
     return elapsed * 1000, peak.mb
 
 
