@@ -186,7 +186,7 @@ def test_unread_descriptors_keep_no_other_user_from_answers(host):
         wait_until(lambda: alice.counters()["module_hits_total"] == before + 60, "the requests")
 
     ask_and_never_read()
-    assert alice.call(map=request).fd_count == 5
+    assert alice.call(map=request).fd_count == len(pb.PartKind.values())
     for _ in range(10):
         ask_and_never_read()
     with pytest.raises(RefusedError, match="descriptors unread"):
