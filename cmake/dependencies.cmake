@@ -1,8 +1,8 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-foreach(package jansson libcurl libdebuginfod libdeflate libdw libelf libevent_core libevent_extra
-                libisal liblzma libprotobuf-c libseccomp libsystemd libxxhash libzstd nettle)
+foreach(package jansson libcurl libdebuginfod libdeflate libdw libelf libevent_core
+                libisal liblzma libmicrohttpd libprotobuf-c libseccomp libsystemd libxxhash libzstd nettle)
   pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET ${package})
 endforeach()
 

@@ -6,7 +6,7 @@ add_subdirectory(cache)
 file(GLOB sources CONFIGURE_DEPENDS *.c http/*.c modules/*.c requests/*.c requests/handlers/*.c socket/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(symd_daemon STATIC ${sources})
-target_link_libraries(symd_daemon PUBLIC symd_cache symd_render PkgConfig::jansson PkgConfig::libevent_extra
+target_link_libraries(symd_daemon PUBLIC symd_cache symd_render PkgConfig::jansson PkgConfig::libmicrohttpd
                       PkgConfig::libevent_core PkgConfig::libsystemd)
 
 add_executable(symd main.c)

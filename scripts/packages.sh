@@ -5,7 +5,7 @@ build_packages=(
 	gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler
 	libdeflate-dev libdw-dev libelf-dev libevent-dev libiberty-dev libisal-dev
 	libjansson-dev liblzma-dev libprotobuf-c-dev libseccomp-dev libsystemd-dev libxxhash-dev
-	libzstd-dev libc++abi-22-dev libcurl4-openssl-dev libdebuginfod-dev nettle-dev
+	libmicrohttpd-dev libzstd-dev libc++abi-22-dev libcurl4-openssl-dev libdebuginfod-dev nettle-dev
 )
 
 test_packages=(

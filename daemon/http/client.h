@@ -1,70 +1,45 @@
-/* One HTTP connection, and the limits that evhttp lacks: on connections, on their memory, and on
- * the whole time that a request takes to arrive or a reply to be read. */
+/* One HTTP connection. It counts against the limit on connections, and has a clock for the whole
+ * time that a request takes to arrive or a reply to be read. */
 #pragma once
-
-#include <event2/bufferevent.h>
 
 #include "daemon/http/server.h"
 
-/* The request that a connection is at. It has one at a time. */
-struct http_exchange {
-	struct evhttp_request *incoming; /* until it is answered */
-	uint64_t started_us;
-	Symd__Request__BodyCase route;
-	bool is_get;
-	bool in_protobuf;
-	struct request *request; /* until the reply has been sent */
-	bool is_started;         /* and not yet delivered */
-
-	/* A worker has these, and the request, while `decoding`. */
-	bool decoding;
-	struct bytes build_id; /* of the path; may be empty */
-	struct bytes body;
-	int result;
-	struct symd_error error;
-	struct task task;
-};
-
 struct http_client {
-	struct evhttp_connection *connection; /* first, as the key of the server's tree */
 	struct http_server *server;
+	struct MHD_Connection *connection;
 	struct user *user;
-	struct bufferevent *stream; /* a reference; NULL once the connection is closed */
-	struct event *timer;
+	struct event *clock;
+	enum {
+		STAGE_IDLE,
+		STAGE_HEADERS,
+		STAGE_BODY,
+		STAGE_ANSWERING,
+		STAGE_REPLYING,
+	} stage;
+	struct peer peer;
 	bool is_surplus; /* it came past the limit on connections, and gets one answer */
 	bool is_dropped;
-	int final_status; /* the status to send when it is dropped, or 0 */
-	size_t received;  /* of the next request */
-	size_t charged;
-
-	struct peer peer;
-	struct evbuffer *body;
-	struct http_exchange exchange;
+	bool is_suspended;
+	bool has_task; /* a thread works for it, so it must stay suspended */
 	LIST_ENTRY(http_client) link;
 };
 
-/* For evhttp_set_bevcb(). */
-struct bufferevent *http_client_accept(struct event_base *base, void *server);
-/* NULL for a connection that could not be taken on. */
-struct http_client *http_client_of(struct http_server *server, struct evhttp_request *incoming);
+/* For the listener, whose context is the server, and for MHD_OPTION_NOTIFY_CONNECTION. */
+void http_client_accept(struct evconnlistener *listener, int fd, struct sockaddr *address,
+			int address_size, void *context);
+void http_client_notify(void *server, struct MHD_Connection *connection, void **client,
+			enum MHD_ConnectionNotificationCode code);
 
-bool http_client_is_idle(const struct http_client *client);
-/* Closes the connection in the loop's next turn, after sending `status` unless that is 0. */
-void http_client_drop(struct http_client *client, int status);
+/* NULL for a connection that could not be taken on. */
+struct http_client *http_client_of(struct MHD_Connection *connection);
+
+/* Has the connection closed, after a reply of `status` and no body unless that is 0. */
+void http_client_drop(struct http_client *client, unsigned status);
+
+/* libmicrohttpd neither reads from a suspended connection nor closes it. */
+void http_client_suspend(struct http_client *client);
+void http_client_resume(struct http_client *client);
 
 /* The clock runs while it is for the client to send or to read. */
 void http_client_start_clock(struct http_client *client);
 void http_client_stop_clock(struct http_client *client);
-
-/* Lets go of all that the exchange holds. If the connection is closed, this frees the client. */
-void http_client_end_exchange(struct http_client *client);
-
-/* For evhttp_set_gencb(): routes a request, decodes its body and starts it. */
-void exchange_begin(struct evhttp_request *incoming, void *server);
-
-/* Each exchange gets one reply. This is the `deliver` of a request whose context is its client. */
-void reply_deliver(struct request *request);
-void reply_with_text(struct http_client *client, const char *media_type, const char *text);
-/* The status follows from the error's code. */
-void reply_with_error(struct http_client *client, const struct symd_error *err);
-void reply_add_header(struct http_client *client, const char *name, const char *value);

@@ -1,11 +1,12 @@
 /* Starting and stopping the HTTP server. */
-#include <event2/listener.h>
+#include <limits.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 
-#include "daemon/http/client.h"
+#include "daemon/http/stages.h"
 
-#define MAX_HEADER_BYTES (16 * KIB)
+/* Each connection's buffer. It holds the headers, and a second copy of their cookies. */
+#define CONNECTION_BYTES (40 * KIB)
 #define BACKOFF_US 100000
 
 /* A name would need a resolver, and could stand for several addresses. */
@@ -64,7 +65,7 @@ static void resume_accepting(UNUSED int fd, UNUSED short what, void *listener)
 }
 
 /* Out of descriptors, the socket stays readable, so without a pause the loop would spin. */
-static void pause_accepting(struct evconnlistener *listener, UNUSED void *evhttp)
+static void pause_accepting(struct evconnlistener *listener, UNUSED void *server)
 {
 	if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting,
 			    listener, &(struct timeval){.tv_usec = BACKOFF_US}) == 0)
@@ -89,17 +90,13 @@ static int start_listening(struct http_server *server, const struct addrinfo *ad
 			   struct symd_error *err)
 {
 	struct evconnlistener *listener = evconnlistener_new_bind(
-		server->loop->base, NULL, NULL,
+		server->loop->base, http_client_accept, server,
 		LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, SOMAXCONN,
 		address->ai_addr, (int)address->ai_addrlen);
 	/* Not EADDRINUSE, which says that another daemon has the Unix socket. */
 	if (!listener)
 		return fail(err, EADDRNOTAVAIL, "cannot listen on %s: %s",
 			    server->globals->config->http, strerrordesc_np(errno));
-	if (!evhttp_bind_listener(server->evhttp, listener)) {
-		evconnlistener_free(listener);
-		return fail_memory(err, "starting");
-	}
 
 	server->listener = listener;
 	evconnlistener_set_error_cb(listener, pause_accepting);
@@ -110,18 +107,40 @@ static int start_listening(struct http_server *server, const struct addrinfo *ad
 	return 0;
 }
 
-static int start_evhttp(struct http_server *server, struct symd_error *err)
+/* libmicrohttpd does a little for each ready connection, and says whether more is left. */
+static void run_mhd(UNUSED int fd, UNUSED short what, void *context)
 {
-	struct evhttp *evhttp = evhttp_new(server->loop->base);
-	server->evhttp = evhttp;
-	if (!evhttp)
+	struct http_server *server = context;
+	MHD_UNSIGNED_LONG_LONG delay_ms;
+	MHD_run(server->mhd);
+	if (MHD_get_timeout(server->mhd, &delay_ms) == MHD_YES)
+		timer_start(server->mhd_again, delay_ms);
+}
+
+/* Its own listener would spin when descriptors run out, so it is handed each connection. */
+static int start_mhd(struct http_server *server, struct symd_error *err)
+{
+	server->mhd = MHD_start_daemon(
+		MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+		/* clang-format off */
+		stages_advance, server,
+		MHD_OPTION_URI_LOG_CALLBACK, stages_begin, server,
+		MHD_OPTION_NOTIFY_COMPLETED, stages_end, server,
+		MHD_OPTION_NOTIFY_CONNECTION, http_client_notify, server,
+		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+		MHD_OPTION_CONNECTION_LIMIT, UINT_MAX,
+		MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+		/* clang-format on */
+		MHD_OPTION_END);
+	if (!server->mhd)
+		return fail_errno(err, "cannot start the HTTP server");
+
+	int fd = MHD_get_daemon_info(server->mhd, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+	struct event_base *base = server->loop->base;
+	server->mhd_ready = event_new(base, fd, EV_READ | EV_PERSIST, run_mhd, server);
+	server->mhd_again = evtimer_new(base, run_mhd, server);
+	if (!server->mhd_ready || !server->mhd_again || event_add(server->mhd_ready, NULL) < 0)
 		return fail_memory(err, "starting");
-	evhttp_set_max_headers_size(evhttp, MAX_HEADER_BYTES);
-	evhttp_set_max_body_size(evhttp, (ev_ssize_t)server->globals->config->http_body);
-	/* The routes refuse a wrong method themselves, and say which is right. */
-	evhttp_set_allowed_methods(evhttp, UINT16_MAX & ~EVHTTP_REQ_CONNECT);
-	evhttp_set_bevcb(evhttp, http_client_accept, server);
-	evhttp_set_gencb(evhttp, exchange_begin, server);
 	return 0;
 }
 
@@ -142,7 +161,7 @@ int http_server_open(struct dispatcher *dispatcher, struct http_server **ret,
 	if (r == 0)
 		r = load_tokens(server, address, err);
 	if (r == 0)
-		r = start_evhttp(server, err);
+		r = start_mhd(server, err);
 	if (r == 0)
 		r = start_listening(server, address, err);
 	if (r == 0)
@@ -156,7 +175,7 @@ void http_server_drain(struct http_server *server)
 		return;
 	struct http_client *client;
 	LIST_FOREACH(client, &server->clients, link)
-		if (http_client_is_idle(client))
+		if (client->stage == STAGE_IDLE)
 			http_client_drop(client, 0);
 }
 
@@ -168,14 +187,18 @@ void http_server_drop(struct http_server *server)
 	struct http_client *client;
 	LIST_FOREACH(client, &server->clients, link)
 		http_client_drop(client, 0);
+	run_mhd(-1, 0, server);
 }
 
 void http_server_free(struct http_server *server)
 {
 	if (!server)
 		return;
-	if (server->evhttp)
-		evhttp_free(server->evhttp);
+	if (server->listener)
+		evconnlistener_free(server->listener);
+	event_clear(&server->mhd_ready);
+	event_clear(&server->mhd_again);
+	MHD_stop_daemon(server->mhd);
 	tokens_clear(&server->tokens);
 	free(server);
 }

@@ -1,11 +1,10 @@
-#include <event2/buffer.h>
+#include "daemon/http/reply.h"
 
-#include "daemon/http/client.h"
 #include "proto/routes.h"
 
 #define JSON_MEDIA_TYPE "application/json"
 
-static int status_for(int code)
+static unsigned status_for(int code)
 {
 	static const int statuses[][2] = {
 		{0, 200},      {EINVAL, 400},      {EBADMSG, 400}, {EPROTONOSUPPORT, 400},
@@ -15,102 +14,97 @@ static int status_for(int code)
 	};
 	for (size_t i = 0; i < COUNT_OF(statuses); i++)
 		if (statuses[i][0] == code)
-			return statuses[i][1];
-	return HTTP_INTERNAL;
+			return (unsigned)statuses[i][1];
+	return MHD_HTTP_INTERNAL_SERVER_ERROR;
 }
 
-void reply_add_header(struct http_client *client, const char *name, const char *value)
+static bool add_headers(const struct exchange *x, struct MHD_Response *response, unsigned status,
+			const char *media_type)
 {
-	evhttp_add_header(evhttp_request_get_output_headers(client->exchange.incoming), name,
-			  value);
+	bool is_last = x->client->is_surplus || x->server->loop->stopping;
+	const char *headers[][2] = {
+		{"Content-Type", media_type},
+		{"X-Content-Type-Options", "nosniff"},
+		{"Allow", x->allowed_methods},
+		{"Retry-After", status == MHD_HTTP_SERVICE_UNAVAILABLE ? "1" : NULL},
+		{"WWW-Authenticate",
+		 status == MHD_HTTP_UNAUTHORIZED ? "Bearer realm=\"symd\"" : NULL},
+		{"Connection", is_last ? "close" : NULL},
+	};
+	for (size_t i = 0; i < COUNT_OF(headers); i++)
+		if (headers[i][1] &&
+		    MHD_add_response_header(response, headers[i][0], headers[i][1]) == MHD_NO)
+			return false;
+	return true;
 }
 
-static void on_sent(UNUSED struct evhttp_request *incoming, void *context)
+/* Takes `response`, which is NULL if memory ran out. */
+static void send_reply(struct exchange *x, unsigned status, const char *media_type,
+		       struct MHD_Response *response)
 {
-	struct http_client *client = context;
-	http_client_end_exchange(client);
-	http_client_start_clock(client);
-	if (client->server->loop->stopping)
-		http_client_drop(client, 0);
+	if (!response || !add_headers(x, response, status, media_type) ||
+	    MHD_queue_response(x->client->connection, status, response) == MHD_NO)
+		http_client_drop(x->client, MHD_HTTP_SERVICE_UNAVAILABLE);
+	else
+		metrics_count(&x->server->metrics, x->label, status,
+			      x->arrived_us ? monotonic_ns() / 1000 - x->arrived_us : 0);
+	MHD_destroy_response(response);
+	x->client->stage = STAGE_REPLYING;
+	http_client_start_clock(x->client);
+	http_client_resume(x->client);
 }
 
-/* A body that is `lasting` stays as it is until the exchange ends, and is not copied. */
-static void send_reply(struct http_client *client, int status, const char *media_type,
-		       struct bytes body, bool lasting)
+/* A body that could not be made is empty. */
+static struct MHD_Response *response_of(struct bytes body, enum MHD_ResponseMemoryMode mode)
 {
-	struct http_exchange *x = &client->exchange;
-	struct evbuffer *output = evhttp_request_get_output_buffer(x->incoming);
-	int r = body.size ? 0 : -1;
-	/* evhttp would send a body after HEAD too. */
-	if (r == 0 && evhttp_request_get_command(x->incoming) != EVHTTP_REQ_HEAD)
-		r = lasting ? evbuffer_add_reference(output, body.data, body.size, NULL, NULL)
-			    : evbuffer_add(output, body.data, body.size);
-	if (r < 0)
-		status = HTTP_SERVUNAVAIL;
-
-	reply_add_header(client, "Content-Type", media_type);
-	reply_add_header(client, "X-Content-Type-Options", "nosniff");
-	if (status == HTTP_SERVUNAVAIL)
-		reply_add_header(client, "Retry-After", "1");
-	if (status == 401)
-		reply_add_header(client, "WWW-Authenticate", "Bearer realm=\"symd\"");
-	if (client->is_surplus || client->server->loop->stopping)
-		reply_add_header(client, "Connection", "close");
-
-	metrics_count(&client->server->metrics, x->route, status,
-		      monotonic_ns() / 1000 - x->started_us);
-	user_set_queued(client->user, &client->charged,
-			(lasting ? 0 : body.size) + (x->request ? request_size(x->request) : 0));
-	http_client_start_clock(client);
-	evhttp_request_set_on_complete_cb(x->incoming, on_sent, client);
-	evhttp_send_reply(MOVE(x->incoming), status, NULL, NULL);
+	return body.size ? MHD_create_response_from_buffer(body.size, (void *)body.data, mode)
+			 : NULL;
 }
 
-/* An encoding that failed is empty. */
-static void send_encoded(struct http_client *client, int code, const struct buffer *encoded,
-			 bool lasting)
+static void send_encoded(struct exchange *x, int code, const struct buffer *encoded,
+			 enum MHD_ResponseMemoryMode mode)
 {
-	bool in_protobuf = client->exchange.in_protobuf;
-	size_t skipped = in_protobuf ? FRAME_PREFIX_SIZE : 0;
+	size_t skipped = x->in_protobuf ? FRAME_PREFIX_SIZE : 0;
 	struct bytes body = {0};
 	if (encoded->size)
 		body = bytes_of(encoded->data + skipped, encoded->size - skipped);
-	send_reply(client, status_for(code), in_protobuf ? PROTOBUF_MEDIA_TYPE : JSON_MEDIA_TYPE,
-		   body, lasting);
+	send_reply(x, status_for(code), x->in_protobuf ? PROTOBUF_MEDIA_TYPE : JSON_MEDIA_TYPE,
+		   response_of(body, mode));
 }
 
-void reply_with_text(struct http_client *client, const char *media_type, const char *text)
+void reply_with_text(struct exchange *x, const char *media_type, const char *text)
 {
-	send_reply(client, HTTP_OK, media_type, bytes_of(text, strlen(text)), false);
+	exchange_charge(x, strlen(text));
+	send_reply(x, MHD_HTTP_OK, media_type,
+		   response_of(bytes_of(text, strlen(text)), MHD_RESPMEM_MUST_COPY));
 }
 
-void reply_with_error(struct http_client *client, const struct symd_error *err)
+void reply_with_error(struct exchange *x, const struct symd_error *err)
 {
 	SCOPED(buffer) encoded = {0};
-	encode_error(&encoded, !client->exchange.in_protobuf, 0, err);
-	counter_add(client->server->globals, COUNTER_REQUESTS_REFUSED, 1);
-	send_encoded(client, err->code, &encoded, false);
+	encode_error(&encoded, !x->in_protobuf, 0, err);
+	counter_add(x->server->globals, COUNTER_REQUESTS_REFUSED, 1);
+	send_encoded(x, err->code, &encoded, MHD_RESPMEM_MUST_COPY);
 }
 
 /* Admission could only guess the size of a reply. One that is past the budget by itself would never
  * find room, so it may go when little else is queued. */
-static bool has_room_for(const struct http_client *client, size_t size)
+static bool has_room_for(const struct exchange *x, size_t size)
 {
-	uint64_t budget = client->user->users->limits[RESOURCE_QUEUED_BYTES];
-	uint64_t others = client->user->used[RESOURCE_QUEUED_BYTES] - client->charged;
-	return size <= client->charged || others + size <= budget || others <= budget / 16;
+	uint64_t budget = x->user->users->limits[RESOURCE_QUEUED_BYTES];
+	uint64_t others = x->user->used[RESOURCE_QUEUED_BYTES] - x->charged;
+	return size <= x->charged || others + size <= budget || others <= budget / 16;
 }
 
-void reply_deliver(struct request *request)
+void reply_with_output(struct exchange *x, struct request *request)
 {
-	struct http_client *client = request->context;
-	client->exchange.is_started = false;
-	if (!has_room_for(client, request_size(request)))
+	if (!has_room_for(x, request_size(request)))
 		request_shrink(request);
-	if (!has_room_for(client, request_size(request))) {
+	if (!has_room_for(x, request_size(request))) {
 		struct symd_error err;
 		error_set(&err, EBUSY, "too many bytes are queued; see --user-bytes");
 		request_replace_reply(request, &err);
 	}
-	send_encoded(client, request->error_code, &request->output, true);
+	exchange_charge(x, request_size(request));
+	send_encoded(x, request->error_code, &request->output, MHD_RESPMEM_PERSISTENT);
 }

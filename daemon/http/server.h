@@ -1,12 +1,13 @@
 /* The HTTP side of the daemon. Its clients together are one user, who has only the shared parts. */
 #pragma once
 
-#include <event2/http.h>
+#include <event2/listener.h>
+#include <microhttpd.h>
 
 #include "daemon/http/tokens.h"
 #include "daemon/requests/request.h"
 
-/* A route is numbered as its request's body; all else is route 0. */
+#define METRICS_OTHER_ROUTE "other"
 #define METRICS_ROUTE_COUNT 32
 #define METRICS_STATUS_COUNT 11
 #define METRICS_BUCKET_COUNT 16
@@ -14,6 +15,7 @@
 /* Zero is ready. */
 struct http_metrics {
 	struct route_metrics {
+		const char *label; /* NULL from the first unused one on */
 		uint64_t by_status[METRICS_STATUS_COUNT];
 		uint64_t by_duration[METRICS_BUCKET_COUNT + 1];
 		uint64_t total_us;
@@ -24,12 +26,14 @@ struct http_server {
 	struct dispatcher *dispatcher;
 	struct globals *globals;
 	struct loop *loop;
-	struct evhttp *evhttp;
+	struct MHD_Daemon *mhd;
+	struct event *mhd_ready; /* its descriptor is */
+	struct event *mhd_again; /* it has work left */
 	struct evconnlistener *listener;
 	struct tokens tokens;
 
 	LIST_HEAD(, http_client) clients;
-	void *client_tree;    /* by evhttp's connection */
+	size_t client_count;
 	size_t request_count; /* in flight */
 	struct http_metrics metrics;
 };
@@ -42,13 +46,14 @@ int http_server_open(struct dispatcher *dispatcher, struct http_server **ret,
 
 /* Closes the idle connections. The others close once answered, as the daemon is stopping. */
 void http_server_drain(struct http_server *server);
-/* Stops listening, and closes each connection in the loop's next turn. */
+/* Stops listening, and closes each connection as soon as no thread works for it. */
 void http_server_drop(struct http_server *server);
 /* The loop must not run again. */
 void http_server_free(struct http_server *server);
 DEFINE_OWNED(http_server, http_server_free);
 
-void metrics_count(struct http_metrics *metrics, Symd__Request__BodyCase route, int status,
+/* `label` must last. */
+void metrics_count(struct http_metrics *metrics, const char *label, unsigned status,
 		   uint64_t duration_us);
 /* The daemon's figures, and those of its HTTP requests, in Prometheus's text format. */
 void metrics_write(const struct http_server *server, struct buffer *out);

@@ -415,13 +415,27 @@ def test_random_damage_to_json_is_answered_or_refused(http):
         (b"POST /v1/symbolize HTTP/1.1\r\nContent-Length: -5\r\n\r\n", 400),
         (b"GET /healthz HTTP/1.1\r\nCookie: " + b"x" * 17_000 + b"\r\n\r\n", 400),
         (b"POST /v1/symbolize HTTP/1.1\r\nContent-Length: 9000000\r\n\r\n", 413),
-        (b"POST /v1/symbolize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffffff\r\n", 413),
+        (b"POST /v1/symbolize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" + b"f" * 17, 413),
     ],
     ids=["garbage", "header", "length", "long header", "long body", "long chunk"],
 )
 def test_malformed_and_oversized_http_is_refused_before_any_body(http, request_bytes, status):
     assert raw(http, request_bytes).split()[1] == str(status).encode()
     sample().check(ask(http))
+
+
+def test_a_chunked_body_is_cut_off_at_the_limit():
+    head = b"POST /v1/symbolize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffffff\r\n"
+    with serving("--http-body", "1K") as replica:
+        assert raw(replica.http, head + b" " * 1025).startswith(b"HTTP/1.1 413")
+
+
+def test_a_refused_body_is_let_pass_unless_the_client_has_asked(http):
+    head = b"POST /v1/symbolize HTTP/1.1\r\nContent-Length: 1000000\r\n"
+    assert raw(http, head + b"Expect: 100-continue\r\n\r\n").startswith(b"HTTP/1.1 401")
+    then = b"GET http://example.org/healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
+    replies = raw(http, head + b"\r\n" + b" " * 1_000_000 + then)
+    assert re.findall(rb"HTTP/1.1 (\d+)", replies) == [b"401", b"200"]
 
 
 def test_an_endless_chunk_size_is_cut_off():

@@ -1,0 +1,228 @@
+#include "daemon/http/calls.h"
+
+#include "daemon/http/reply.h"
+#include "proto/routes.h"
+
+#define DEFAULT_WAIT_MS 10000
+/* Once half the places are taken, so that requests which wait for a job cannot take them all. */
+#define CROWDED_WAIT_MS 100
+
+/* A parsed JSON value takes some 100 bytes, however short its text. */
+#define MAX_VALUES (4 * MAX_BATCH)
+#define MAX_JSON_ON_LOOP (4 * KIB)
+#define MAX_PROTOBUF_ON_LOOP (256 * KIB)
+/* Until its reply exists, a request is taken to need this many times its own size. */
+#define REPLY_GROWTH 32
+#define MAX_FORECAST (32 * MIB)
+
+struct http_call {
+	Symd__Request__BodyCase kind;
+	struct bytes build_id; /* of the path; may be empty */
+	struct request *request;
+	bool is_started; /* and not yet delivered */
+};
+
+/* ---- Which request ---- */
+
+static bool is_about_daemon(Symd__Request__BodyCase kind)
+{
+	return kind == SYMD__REQUEST__BODY_HELLO || kind == SYMD__REQUEST__BODY_STATUS;
+}
+
+static int begin(struct exchange *x, Symd__Request__BodyCase kind, const char *hex_id,
+		 const char *methods, struct symd_error *err)
+{
+	if (!kind || (hex_id && is_about_daemon(kind)))
+		return fail_no_route(err);
+	x->label = route_name(kind);
+	int r = require_method(x, methods, err);
+	if (r < 0)
+		return r;
+
+	struct http_call *call = arena_array(&x->arena, 1, sizeof(*call));
+	if (!call)
+		return fail_memory(err, "accepting a request");
+	*call = (struct http_call){.kind = kind};
+	x->state = call;
+	return hex_id ? parse_build_id(hex_id, &x->arena, &call->build_id, err) : 0;
+}
+
+int call_begin(struct exchange *x, struct symd_error *err)
+{
+	Symd__Request__BodyCase kind = route_body(x->arguments[0]);
+	return begin(x, kind, NULL, is_about_daemon(kind) ? "GET, HEAD, POST" : "POST", err);
+}
+
+int call_begin_on_module(struct exchange *x, struct symd_error *err)
+{
+	return begin(x, route_body(x->arguments[1]), x->arguments[0], "POST", err);
+}
+
+int call_begin_description(struct exchange *x, struct symd_error *err)
+{
+	return begin(x, SYMD__REQUEST__BODY_LOAD, x->arguments[0], x->route->methods, err);
+}
+
+/* ---- Decoding ---- */
+
+static int parse_json(struct bytes text, json_t **ret, struct symd_error *err)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	size_t mark_size = strlen(byte_order_mark), value_count = 0;
+	if (text.size >= mark_size && memcmp(text.data, byte_order_mark, mark_size) == 0)
+		text = bytes_of(text.data + mark_size, text.size - mark_size);
+	if (text.size == 0)
+		text = bytes_of("{}", 2);
+	for (size_t i = 0; i < text.size; i++)
+		value_count += text.data[i] == ',' || text.data[i] == '[' || text.data[i] == '{';
+	if (value_count > MAX_VALUES)
+		return fail(err, E2BIG, "the body has more than %d values", MAX_VALUES);
+
+	json_error_t problem;
+	*ret = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, &problem);
+	if (*ret)
+		return 0;
+	if (json_error_code(&problem) == json_error_out_of_memory)
+		return fail_memory(err, "reading a request");
+	return fail(err, EINVAL, "the body is not JSON: %s, at line %d, column %d", problem.text,
+		    problem.line, problem.column);
+}
+
+/* An empty body stands for "{}". */
+static int decode_json(struct http_call *call, struct bytes body, struct symd_error *err)
+{
+	json_t *object;
+	int r = parse_json(body, &object, err);
+	if (r < 0)
+		return r;
+
+	const struct handler *handler = handler_for(call->kind);
+	struct arena *arena = &call->request->arena;
+	struct json_reader reader = {.arena = arena, .build_id = call->build_id, .err = err};
+	uint32_t timeout_ms = read_number(&reader, object, "timeout_ms");
+	json_object_del(object, "timeout_ms");
+	read_object(&reader, object, "the body", handler->json_members);
+	Symd__Request *message = reader_message(&reader, &symd__request__descriptor);
+	if (message && !message_add_body(arena, &message->base, call->kind))
+		reader.result = fail_memory(err, "reading a request");
+	if (message && reader.result == 0) {
+		message->timeout_ms = timeout_ms;
+		if (handler->read_json)
+			handler->read_json(&reader, object, message);
+	}
+	call->request->message = message;
+	json_decref(reader.module_numbers);
+	json_decref(object);
+	return reader.result;
+}
+
+static int decode_protobuf(struct http_call *call, struct bytes body, struct symd_error *err)
+{
+	const Symd__Request **message = &call->request->message;
+	int r = frame_unpack(&symd__request__descriptor, body, &call->request->arena, message, err);
+	if (r == -EBADMSG)
+		return fail(err, EBADMSG, "the body is not a symd.Request message");
+	if (r < 0)
+		return r;
+	if ((*message)->body_case != call->kind)
+		return fail(err, EINVAL, "the message is not a request for the route %s",
+			    route_name(call->kind));
+	if (call->build_id.size && !bytes_equal(call->build_id, route_module(*message)))
+		return fail(err, EINVAL, "the message must name the path's build id, and no other");
+	return (*message)->fd_count ? fail(err, EINVAL, "HTTP carries no descriptors") : 0;
+}
+
+static void decode(struct task *task)
+{
+	struct exchange *x = CONTAINER_OF(task, struct exchange, task);
+	if (x->in_protobuf && !x->is_get)
+		decode_protobuf(x->state, buffer_bytes(&x->body), &x->refusal);
+	else
+		decode_json(x->state, buffer_bytes(&x->body), &x->refusal);
+}
+
+/* ---- Running ---- */
+
+static uint32_t wait_ms(const struct http_server *server, uint32_t asked_ms)
+{
+	const struct config *config = server->globals->config;
+	uint64_t most_ms = server->request_count > (config->http_requests + 1) / 2
+				   ? CROWDED_WAIT_MS
+				   : config->http_timeout_ms;
+	return (uint32_t)MIN(asked_ms ? asked_ms : DEFAULT_WAIT_MS, most_ms);
+}
+
+static void start_decoded(struct exchange *x)
+{
+	struct http_call *call = x->state;
+	buffer_clear(&x->body);
+	if (x->refusal.code) {
+		reply_with_error(x, &x->refusal);
+		return;
+	}
+
+	Symd__Request *message = (Symd__Request *)call->request->message;
+	message->timeout_ms = wait_ms(x->server, message->timeout_ms);
+	call->is_started = true;
+	request_start(call->request, handler_for(call->kind));
+}
+
+static void deliver(struct request *request)
+{
+	struct exchange *x = request->context;
+	struct http_call *call = x->state;
+	call->is_started = false;
+	if (!x->client->is_dropped)
+		reply_with_output(x, request);
+}
+
+static int check_admission(const struct exchange *x, struct symd_error *err)
+{
+	const struct http_server *server = x->server;
+	const char *encoding = exchange_header(x, "Content-Encoding");
+	if (encoding && strcasecmp(encoding, "identity") != 0)
+		return fail(err, EMEDIUMTYPE, "the body must not be compressed");
+	if (server->loop->stopping)
+		return fail(err, ESHUTDOWN, "the daemon is stopping");
+	if (x->client->is_surplus)
+		return fail(err, EBUSY, "there are too many connections; see --user-connections");
+	if (server->request_count >= server->globals->config->http_requests)
+		return fail(err, EBUSY, "too many requests are in flight; see --http-requests");
+	if (user_exceeds(x->user, RESOURCE_QUEUED_BYTES))
+		return fail(err, EBUSY, "too many bytes are queued; see --user-bytes");
+	return 0;
+}
+
+int call_answer(struct exchange *x, struct symd_error *err)
+{
+	struct http_call *call = x->state;
+	int r = check_admission(x, err);
+	if (r < 0)
+		return r;
+	call->request = request_new(x->server->dispatcher, x->user);
+	if (!call->request)
+		return fail_memory(err, "accepting a request");
+	call->request->deliver = deliver;
+	call->request->context = x;
+	call->request->peer = &x->client->peer;
+	call->request->in_json = !x->in_protobuf;
+	x->server->request_count++;
+
+	size_t size = x->body.size;
+	exchange_charge(x, MAX(size, MIN(size * REPLY_GROWTH, MAX_FORECAST)));
+	bool is_large = size > (x->in_protobuf ? MAX_PROTOBUF_ON_LOOP : MAX_JSON_ON_LOOP);
+	exchange_submit(x, is_large ? POOL_WORKERS : POOL_NONE, decode, start_decoded);
+	return 0;
+}
+
+void call_end(struct exchange *x)
+{
+	struct http_call *call = x->state;
+	if (!call || !call->request)
+		return;
+	if (call->is_started)
+		request_abandon(call->request);
+	else
+		request_free(call->request);
+	x->server->request_count--;
+}

@@ -1,0 +1,64 @@
+/* One HTTP request, from its first line until its reply has been sent. */
+#pragma once
+
+#include "daemon/http/client.h"
+
+struct exchange;
+
+/* What is served under one path. The failure of a step becomes the reply. */
+struct route {
+	const char *path;    /* a `*` stands for one segment */
+	const char *methods; /* as the header Allow has them */
+	const char *label;   /* in the metrics */
+	bool needs_no_token;
+
+	/* When the headers have arrived. May be NULL. */
+	int (*begin)(struct exchange *x, struct symd_error *err);
+	/* When the body has. It leads to one reply, now or later. */
+	int (*answer)(struct exchange *x, struct symd_error *err);
+	/* Lets go of the exchange's `state`, whether or not there was a reply. May be NULL. */
+	void (*end)(struct exchange *x);
+};
+
+#define MAX_PATH_ARGUMENTS 2
+
+struct exchange {
+	struct http_client *client;
+	struct http_server *server;
+	struct user *user;
+	struct arena arena;
+
+	const struct route *route;
+	const char *arguments[MAX_PATH_ARGUMENTS]; /* the segments that its `*`s stand for */
+	const char *label;           /* the route's, unless its `begin` knows better */
+	const char *allowed_methods; /* for a reply of 405 */
+	const char *method;
+	bool is_get; /* or HEAD */
+	bool in_protobuf;
+	void *state; /* the route's own */
+
+	struct buffer body;
+	uint64_t received;         /* with the bytes that were not kept */
+	struct symd_error refusal; /* if it has a code, it is sent once the body has passed */
+	size_t charged;            /* to the user's queued bytes */
+	uint64_t arrived_us;
+
+	/* Of exchange_submit(). */
+	struct task task;
+	void (*task_done)(struct exchange *x);
+};
+
+/* NULL if the request has no such header. */
+const char *exchange_header(const struct exchange *x, const char *name);
+
+/* For a route's `answer`: has a thread of the pool call `run`, and then the loop `done`, unless the
+ * connection was dropped. The exchange lasts meanwhile. */
+void exchange_submit(struct exchange *x, enum pool_id pool, void (*run)(struct task *task),
+		     void (*done)(struct exchange *x));
+
+/* Says how much memory the exchange holds. */
+void exchange_charge(struct exchange *x, size_t size);
+
+int fail_no_route(struct symd_error *err);
+/* Fails unless the request has one of `methods`, as the header Allow lists them. */
+int require_method(struct exchange *x, const char *methods, struct symd_error *err);

@@ -1,0 +1,100 @@
+#include "daemon/http/routes.h"
+
+#include "daemon/http/calls.h"
+#include "daemon/http/reply.h"
+
+static int answer_health(struct exchange *x, UNUSED struct symd_error *err)
+{
+	reply_with_text(x, "text/plain", "ok\n");
+	return 0;
+}
+
+static int answer_readiness(struct exchange *x, struct symd_error *err)
+{
+	return x->server->loop->stopping ? fail(err, ESHUTDOWN, "the daemon is stopping")
+					 : answer_health(x, err);
+}
+
+static int answer_metrics(struct exchange *x, UNUSED struct symd_error *err)
+{
+	SCOPED(buffer) text = {0};
+	metrics_write(x->server, &text);
+	reply_with_text(x, "text/plain; version=0.0.4", buffer_text(&text));
+	return 0;
+}
+
+/* The first row that fits is taken. A route without methods checks them itself. */
+static const struct route routes[] = {
+	{"/healthz", "GET, HEAD", .needs_no_token = true, .answer = answer_health},
+	{"/readyz", "GET, HEAD", .needs_no_token = true, .answer = answer_readiness},
+	{"/metrics", "GET, HEAD", .answer = answer_metrics},
+	{"/v1/modules/*", "GET, HEAD", CALL_ROUTE(call_begin_description)},
+	{"/v1/modules/*/", "GET, HEAD", CALL_ROUTE(call_begin_description)},
+	{"/v1/modules/*/*", NULL, CALL_ROUTE(call_begin_on_module)},
+	{"/v1/*", NULL, CALL_ROUTE(call_begin)},
+};
+
+static bool path_fits(const char *pattern, const char *path, struct bytes *ret_arguments)
+{
+	for (; *pattern; pattern++) {
+		size_t length = *pattern == '*' ? strcspn(path, "/") : 1;
+		if (*pattern == '*')
+			*ret_arguments++ = bytes_of(path, length);
+		else if (*pattern != *path)
+			return false;
+		path += length;
+	}
+	return !*path;
+}
+
+static int find_route(struct exchange *x, const char *path, struct symd_error *err)
+{
+	for (size_t i = 0; i < COUNT_OF(routes); i++) {
+		struct bytes arguments[MAX_PATH_ARGUMENTS] = {0};
+		if (!path_fits(routes[i].path, path, arguments))
+			continue;
+		x->route = &routes[i];
+		for (size_t k = 0; k < MAX_PATH_ARGUMENTS && arguments[k].data; k++) {
+			x->arguments[k] =
+				arena_string(&x->arena, arguments[k].data, arguments[k].size);
+			if (!x->arguments[k])
+				return fail_memory(err, "accepting a request");
+		}
+		break;
+	}
+	return 0;
+}
+
+static int check_token(const struct exchange *x, struct symd_error *err)
+{
+	const char *authorization = exchange_header(x, MHD_HTTP_HEADER_AUTHORIZATION);
+	if (tokens_admit(&x->server->tokens, authorization))
+		return 0;
+	return fail(err, EACCES, "%s",
+		    authorization ? "the token is wrong"
+				  : "a token is needed, as Authorization: Bearer TOKEN");
+}
+
+/* A proxy may send the whole URL. */
+static const char *path_of(const char *url)
+{
+	const char *scheme_end = *url == '/' ? NULL : strstr(url, "://");
+	return scheme_end ? strchrnul(scheme_end + strlen("://"), '/') : url;
+}
+
+int routes_begin(struct exchange *x, const char *url, struct symd_error *err)
+{
+	int r = find_route(x, path_of(url), err);
+	if (r == 0 && !(x->route && x->route->needs_no_token))
+		r = check_token(x, err);
+	if (r < 0)
+		return r;
+	if (!x->route)
+		return fail_no_route(err);
+
+	if (x->route->label)
+		x->label = x->route->label;
+	if (x->route->methods)
+		r = require_method(x, x->route->methods, err);
+	return r == 0 && x->route->begin ? x->route->begin(x, err) : r;
+}
