@@ -1,7 +1,7 @@
 /* Rules for code that often has no CFI, but that its instructions give away: PLT stubs, for which
  * only some linkers write CFI, i386's pc thunks, the trampoline to which a signal handler returns,
  * and a program's entry routine. */
-#include "convert/unwind/rule_source.h"
+#include "convert/unwind/stubs.h"
 
 #define PLT_ALIGNMENT 16
 #define PC_THUNK 0xc324048bU
@@ -15,23 +15,34 @@
 static const struct plt_form {
 	uint16_t machine;
 	uint8_t code_offset;
-	char code[6]; /* found at that offset, it identifies the entry */
-	uint8_t push_end;
+	char code[7]; /* found at that offset, it identifies the entry */
 	uint8_t size;
-	uint8_t words_before; /* pushed before `push_end` */
-	uint8_t words_after;
+	/* From each offset on, so many words have been pushed. */
+	struct plt_depth {
+		uint8_t offset;
+		uint8_t words;
+	} depths[3];
 } plt_forms[] = {
-	{EM_X86_64, 0, "\xff\x35", 6, 16, 1, 2},             /* push GOT+8; jmp *GOT+16 */
-	{EM_X86_64, 0, "\xf3\x0f\x1e\xfa\x68", 9, 16, 0, 1}, /* endbr64; push N; jmp */
-	{EM_X86_64, 0, "\xf3\x0f\x1e\xfa", 16, 16, 0, 0},    /* endbr64; jmp *SLOT */
-	{EM_X86_64, 6, "\x68", 11, 16, 0, 1},                /* jmp *SLOT; push N; jmp */
-	{EM_386, 0, "\xff\x35", 6, 16, 1, 2},
-	{EM_386, 0, "\xff\xb3", 6, 16, 1, 2},
-	{EM_386, 0, "\xf3\x0f\x1e\xfb\x68", 9, 16, 0, 1},
-	{EM_386, 0, "\xf3\x0f\x1e\xfb", 16, 16, 0, 0},
-	{EM_386, 6, "\x68", 11, 16, 0, 1},
-	{EM_AARCH64, 0, "\xf0\x7b\xbf\xa9", 4, 32, 0, 2}, /* stp x16, x30, [sp, #-16]! */
-	{EM_AARCH64, 4, "\xf0\x7b\xbf\xa9", 8, 32, 0, 2}, /* the same after bti c */
+	/* push GOT+8; jmp *GOT+16 */
+	{EM_X86_64, 0, "\xff\x35", 16, {{0, 1}, {6, 2}}},
+	/* endbr64; push N; jmp */
+	{EM_X86_64, 0, "\xf3\x0f\x1e\xfa\x68", 16, {{0, 0}, {9, 1}}},
+	/* mold: endbr64; push %r11; push GOT+8; jmp *GOT+16 */
+	{EM_X86_64, 0, "\xf3\x0f\x1e\xfa\x41\x53", 32, {{0, 0}, {6, 1}, {12, 2}}},
+	/* endbr64; jmp *SLOT */
+	{EM_X86_64, 0, "\xf3\x0f\x1e\xfa", 16, {{0, 0}}},
+	/* jmp *SLOT; push N; jmp */
+	{EM_X86_64, 6, "\x68", 16, {{0, 0}, {11, 1}}},
+	{EM_386, 0, "\xff\x35", 16, {{0, 1}, {6, 2}}},
+	{EM_386, 0, "\xff\xb3", 16, {{0, 1}, {6, 2}}},
+	{EM_386, 0, "\xf3\x0f\x1e\xfb\x68", 16, {{0, 0}, {9, 1}}},
+	{EM_386, 0, "\xf3\x0f\x1e\xfb\x51\x8d", 16, {{0, 0}, {5, 1}, {13, 2}}},
+	{EM_386, 0, "\xf3\x0f\x1e\xfb\x51\xb9", 16, {{0, 0}, {5, 1}, {12, 2}}},
+	{EM_386, 0, "\xf3\x0f\x1e\xfb", 16, {{0, 0}}},
+	{EM_386, 6, "\x68", 16, {{0, 0}, {11, 1}}},
+	/* stp x16, x30, [sp, #-16]!, and the same after bti c */
+	{EM_AARCH64, 0, "\xf0\x7b\xbf\xa9", 32, {{0, 0}, {4, 2}}},
+	{EM_AARCH64, 4, "\xf0\x7b\xbf\xa9", 32, {{0, 0}, {8, 2}}},
 };
 
 static const struct plt_form *find_plt_form(const struct arch *arch, const uint8_t *entry)
@@ -52,12 +63,13 @@ static bool add_plt(const struct arch *arch, const struct image_section *section
 
 	for (size_t at = 0; ok && at + PLT_ALIGNMENT <= size; at += PLT_ALIGNMENT) {
 		const struct plt_form *form = find_plt_form(arch, section->stored.data + at);
-		if (!form)
-			continue;
-		uint64_t start = base + at;
-		uint64_t pushed = start + form->push_end;
-		ok = claim_range(spans, start, pushed, RANK_STUB, form->words_before) &&
-		     claim_range(spans, pushed, start + form->size, RANK_STUB, form->words_after);
+		for (size_t i = 0; ok && form && i < COUNT_OF(form->depths); i++) {
+			struct plt_depth depth = form->depths[i];
+			if (i == 0 || depth.offset)
+				ok = claim_range(spans, base + at + depth.offset,
+						 base + MIN(at + form->size, size), RANK_STUB,
+						 depth.words);
+		}
 	}
 	return ok;
 }
@@ -177,14 +189,21 @@ void stubs_add_outermost_row(const struct arch *arch, uint64_t start,
 	unwind_builder_add(builder, start, &rule);
 }
 
+uint64_t stubs_entry_point(const struct rule_job *job)
+{
+	if (!job->binary || !job->arch)
+		return 0;
+	/* Linkers give a library an entry point too, which means nothing. */
+	bool is_library =
+		!image_find_segment(job->binary, PT_INTERP) && needs_libraries(job->binary);
+	return is_library ? 0 : job->binary->header.e_entry;
+}
+
 void stubs_fill_entry_gap(const struct rule_job *job, uint64_t gap_start, uint64_t gap_end,
 			  struct unwind_builder *builder)
 {
-	uint64_t entry = job->binary && job->arch ? job->binary->header.e_entry : 0;
+	uint64_t entry = stubs_entry_point(job);
 	if (!entry || entry < gap_start || entry >= gap_end || gap_end - entry > MAX_ENTRY_SIZE)
-		return;
-	/* Linkers give a library an entry point too, which means nothing. */
-	if (!image_find_segment(job->binary, PT_INTERP) && needs_libraries(job->binary))
 		return;
 	stubs_add_outermost_row(job->arch, entry, builder);
 	unwind_builder_add(builder, gap_end, NULL);
