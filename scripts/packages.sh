@@ -6,19 +6,20 @@ build_packages=(
 	libdeflate-dev libdw-dev libelf-dev libevent-dev libiberty-dev libisal-dev
 	libjansson-dev liblzma-dev libprotobuf-c-dev libseccomp-dev libsystemd-dev libxxhash-dev
 	libmicrohttpd-dev libzstd-dev libc++abi-22-dev libcurl4-openssl-dev libdebuginfod-dev nettle-dev
+	libcapstone-dev libzydis-dev
 )
 
 test_packages=(
 	libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
 	binutils bolt-22 clang-22 dwz elfutils gdb g++ lld-22 llvm-22 patchelf xxhash xz-utils zstd
-	abigail-tools curl dpkg-dev file linux-perf mandoc strace systemd
+	abigail-tools curl dpkg-dev file linux-perf mandoc mold musl-tools strace systemd
 )
 
 # Not gcc-multilib, which would remove the cross compilers.
 heavy_test_packages=(
 	gdc gfortran gnat golang-go libc++-22-dev ocaml rustc
 	chromium golang-github-google-pprof-dev libclang-rt-22-dev linux-perf nodejs time
-	gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
+	g++-aarch64-linux-gnu gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
 	gcc-riscv64-linux-gnu libc6-dev-arm64-cross libc6-dev-i386-cross libc6-dev-riscv64-cross qemu-user
 )
 

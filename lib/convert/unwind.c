@@ -1,5 +1,6 @@
 #include "convert/unwind.h"
 
+#include "convert/code/code_rules.h"
 #include "convert/converter.h"
 #include "convert/elf/section.h"
 #include "convert/elf/substance.h"
@@ -43,7 +44,7 @@ static const struct rule_source previous_rules = {.list = list_previous,
 
 /* Of two ranges with the same rank and start, that of the later source wins. */
 static const struct rule_source *const rule_sources[] = {
-	&stub_rules, &go_rules, &eh_frame_rules, &debug_frame_rules, &previous_rules,
+	&stub_rules, &go_rules, &eh_frame_rules, &debug_frame_rules, &previous_rules, &code_rules,
 };
 
 struct rule_states {

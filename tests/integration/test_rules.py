@@ -26,7 +26,7 @@ main:
     .cfi_endproc
     .size main, . - main
 bare:
-    ret
+    nop
 broken:
     .cfi_startproc
     nop
@@ -112,7 +112,7 @@ def test_debug_frame_outlasts_its_file_when_the_binary_comes_later(symctl, tmp_p
 
 def test_a_debug_file_that_comes_later_adds_its_rules(sandbox, symctl):
     folder = build(SPLIT_SCRIPT, SPLIT, tools=["gcc"])
-    assert sources(symctl, folder / "stripped", folder) == ["eh_frame", "ok"]
+    assert sources(symctl, folder / "stripped", folder) == ["eh_frame", "code"]
     elf.install_debug_file(folder / "debug", sandbox.debug_dir)
     assert sources(symctl, folder / "stripped", folder) == ["eh_frame", "debug_frame"]
 
@@ -120,7 +120,7 @@ def test_a_debug_file_that_comes_later_adds_its_rules(sandbox, symctl):
 def test_a_function_that_the_linker_dropped_lends_no_rule_to_others(symctl):
     whole = build(SPLIT_SCRIPT, SPLIT, tools=["gcc"]) / "whole"
     assert elf.symbol(whole, "frame_dummy").address < 20000
-    assert symctl("rules", whole, "frame_dummy").stdout.endswith("no rule\n")
+    assert symctl("rules", whole, "frame_dummy").stdout.endswith("from code)\n")
 
 
 def test_another_machines_rules_are_read_in_its_byte_order(symctl):

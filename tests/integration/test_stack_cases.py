@@ -13,7 +13,6 @@ from support.stacks import functions
 NAMES = sorted(script.parent.name for script in CASES.glob("stacks/*/make.sh"))
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
 UNUSUAL = {
-    "no-cfi-frame-pointer": {"outer": "frame-pointer"},
     "null-call": {"calls_null": "return-address"},
     "sigaltstack": {"overflows": "signal-frame"},
 }
