@@ -94,6 +94,35 @@ def _cfi() -> Iterable[bytes]:
 
 
 @_seeds
+def _machine_code() -> Iterator[bytes]:
+    """For each machine, as a library and as a program."""
+    script = """
+        link='-O2 -shared -fPIC -nostdlib -fstack-clash-protection -fuse-ld=lld shapes.c'
+        clang-22 $link -o 0.so
+        clang-22 $link --target=aarch64-linux-gnu -mbranch-protection=standard -o 1.so"""
+    source = """
+        int use(void *);
+        int large(void) { char a[200000]; return use(a) + 1; }
+        int aligned(int n) { _Alignas(64) char a[64]; return use(a) + use(__builtin_alloca(n)); }
+        int cases(int n) {
+            switch (n) {
+            case 0: return use(0) + 2;
+            case 1: return use(&n) * n;
+            case 2: __builtin_abort();
+            case 3: for (;;) use(large);
+            case 4: return large() / 3;
+            }
+            return aligned(n);
+        }"""
+    folder = build(script, {"shapes.c": source}, tools=["clang-22", "ld.lld-22"])
+    for machine in (0, 1):
+        path = folder / f"{machine}.so"
+        text = elf.sections(path)[".text"]
+        for options in (machine, machine | 2):
+            yield bytes([options, 0]) + path.read_bytes()[text.offset :][: text.size]
+
+
+@_seeds
 def _expression() -> Iterable[bytes]:
     """The CFA in a PLT, as the GNU linker writes it."""
     return [bytes.fromhex("00 77 08 80 00 3f 1a 3b 2a 33 24 22")]
