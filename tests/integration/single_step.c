@@ -1,8 +1,9 @@
-/* usage: single_step PROGRAM
+/* usage: single_step PROGRAM FRAMES_OUTSIDE_MAIN
  * Single-steps an x86 program between its two breakpoints, and keeps a shadow stack by watching
  * calls, returns and signals. At every instruction the chain that symd finds must be that stack:
- * mapped, over the socket, and a step at a time. As in a profiler's sample, symd gets no byte below
- * the stack pointer. Prints how many instructions it checked, and how many were in a handler. */
+ * mapped, over the socket, and a step at a time, which must also recover the registers that callees
+ * preserve. As in a profiler's sample, symd gets no byte below the stack pointer. Prints how many
+ * instructions it checked, and how many were in a handler. */
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -30,6 +31,7 @@ struct tracee {
 	int memory_fd;
 	size_t word_size;
 	unsigned sp_column;
+	uint64_t preserved;
 	struct client clients[2];
 	struct symd_result *result;
 
@@ -42,6 +44,7 @@ struct tracee {
 	struct place {
 		uint64_t pc;
 		uint64_t sp;
+		struct symd_registers registers; /* none for a frame outside main() */
 	} shadow[MAX_DEPTH];
 	size_t depth;
 };
@@ -108,6 +111,20 @@ static void check_stack(struct tracee *t, const struct client *client, struct sy
 	EXPECT(stack->stop == SYMD_END_OF_STACK);
 }
 
+static void expect_registers(const struct tracee *t, size_t frame,
+			     const struct symd_registers *found)
+{
+	const struct symd_registers *wanted = &t->shadow[t->depth - frame].registers;
+	for (unsigned column = 0; column < 16; column++) {
+		if (!((t->preserved & wanted->known) >> column & 1) ||
+		    (found->known >> column & 1 && found->values[column] == wanted->values[column]))
+			continue;
+		fprintf(stderr, "at 0x%" PRIx64 ": frame %zu lacks its register %u\n",
+			t->registers.pc, frame, column);
+		_Exit(EXIT_FAILURE);
+	}
+}
+
 static void check_steps(struct tracee *t, const struct client *client, struct symd_memory memory)
 {
 	struct symd_step_answer last = {.found_by = SYMD_BY_REGISTERS, .caller = t->registers};
@@ -121,20 +138,22 @@ static void check_steps(struct tracee *t, const struct client *client, struct sy
 		MUST(symd_unwind_steps(client->symd, &step, 1, t->result, &answer, &err));
 		last = *answer;
 		expect_caller(t, frame, last.caller.pc);
+		if (frame <= t->depth)
+			expect_registers(t, frame, &last.caller);
 	}
 	EXPECT(last.stop == SYMD_END_OF_STACK);
 }
 
-static void push(struct tracee *t, uint64_t pc, uint64_t sp)
+static void push(struct tracee *t, struct place place)
 {
 	EXPECT(t->depth < MAX_DEPTH);
-	t->shadow[t->depth++] = (struct place){pc, sp};
+	t->shadow[t->depth++] = place;
 }
 
 /* Runs one instruction, or enters a handler. Returns the signal that is due next, or 0. */
 static int step(struct tracee *t, int signal)
 {
-	struct place before = {t->registers.pc, t->sp};
+	struct place before = {t->registers.pc, t->sp, t->registers};
 	EXPECT(ptrace(PTRACE_SINGLESTEP, t->pid, 0L, (long)signal) == 0);
 	int next_signal = wait_for_signal(t);
 	read_registers(t);
@@ -143,9 +162,9 @@ static int step(struct tracee *t, int signal)
 	bool called = t->sp == before.sp - t->word_size && top > before.pc &&
 		      top <= before.pc + LONGEST_INSTRUCTION && t->registers.pc != top;
 	if (signal)
-		push(t, before.pc, before.sp);
+		push(t, before);
 	if (signal || called)
-		push(t, top, t->sp + t->word_size);
+		push(t, (struct place){top, t->sp + t->word_size, t->registers});
 	else if (t->registers.pc == t->shadow[t->depth - 1].pc &&
 		 t->sp >= t->shadow[t->depth - 1].sp)
 		t->depth--;
@@ -169,7 +188,7 @@ static void run_to_first_breakpoint(struct tracee *t, char **argv)
 }
 
 /* The frames outside main() were pushed before we watched, so only their number is checked. */
-static void start_watching(struct tracee *t)
+static void start_watching(struct tracee *t, size_t outside_main)
 {
 	struct symd_error err;
 	for (int i = 0; i < 2; i++) {
@@ -180,22 +199,25 @@ static void start_watching(struct tracee *t)
 	bool is_i386 = symd_space_machine(t->clients[0].space) == EM_386;
 	t->word_size = is_i386 ? 4 : 8;
 	t->sp_column = is_i386 ? 4 : 7;
+	/* The callers of i386's pc thunks expect a register to change. */
+	t->preserved = is_i386 ? 0 : 0xf048;
 	read_registers(t);
 	t->stack_end = symd_space_find(t->clients[0].space, t->sp)->end;
 
 	const struct symd_stack *stack = unwind(t, &t->clients[0], copy_stack(t));
-	EXPECT(stack->frame_count == 4);
+	EXPECT(stack->frame_count == outside_main + 1);
 	for (size_t i = stack->frame_count - 1; i > 0; i--)
-		push(t, stack->frames[i].pc, UINT64_MAX);
+		push(t, (struct place){.pc = stack->frames[i].pc, .sp = UINT64_MAX});
 }
 
 int main(int argc, char **argv)
 {
 	static struct tracee tracee;
 	struct tracee *t = &tracee;
-	EXPECT(argc == 2 && (t->result = symd_result_new()));
-	run_to_first_breakpoint(t, argv + 1);
-	start_watching(t);
+	EXPECT(argc == 3 && (t->result = symd_result_new()));
+	size_t outside_main = strtoul(argv[2], NULL, 10);
+	run_to_first_breakpoint(t, (char *[]){argv[1], NULL});
+	start_watching(t, outside_main);
 
 	size_t checked = 0, in_handler = 0, handler_depth = SIZE_MAX;
 	for (int signal = 0; peek(t, t->registers.pc, 1) != BREAKPOINT; checked++) {
@@ -211,7 +233,7 @@ int main(int argc, char **argv)
 							   : SIZE_MAX;
 		signal = step(t, signal);
 	}
-	EXPECT(t->depth == 3);
+	EXPECT(t->depth == outside_main);
 	printf("%zu %zu\n", checked, in_handler);
 
 	for (int i = 0; i < 2; i++) {

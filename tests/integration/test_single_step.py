@@ -4,7 +4,8 @@ import pytest
 
 from support.inputs import compile_program
 from support.paths import BUILD
-from support.process import need
+from support.process import need, run
+from tools.compare_rules import remove_cfi
 
 I386 = "/usr/i686-linux-gnu/lib"
 BUILDS = {
@@ -16,6 +17,23 @@ BUILDS = {
     "static": ("gcc", "-O2 -static"),
     "i386": ("i686-linux-gnu-gcc", f"-O2 -Wl,-rpath={I386},--dynamic-linker={I386}/ld-linux.so.2"),
 }
+# These lose their CFI, which in a static program is the C library's too. musl has none to lose.
+WITHOUT_CFI = {
+    "gcc": ("gcc", "-O2 -static"),
+    "unoptimized": ("gcc", "-O0"),
+    "stack probes": ("gcc", "-Os -fcf-protection -fstack-clash-protection -fstack-protector-all"),
+    "clang": ("clang-22", "-O3 -fstack-clash-protection"),
+    "mold": ("gcc", "-O2 -fuse-ld=mold"),
+    "musl": ("musl-gcc", "-O2"),
+    "static musl": ("musl-gcc", "-O2 -static"),
+}
+
+
+def step_through(sandbox, program, frames_outside_main=3):
+    output = sandbox.run(BUILD / "tests/single_step", program, str(frames_outside_main))
+    checked, in_handler = map(int, output.stdout.split())
+    assert checked > 500
+    assert in_handler > 50
 
 
 @pytest.mark.parametrize("name", BUILDS)
@@ -23,6 +41,16 @@ def test_the_chain_is_right_at_every_instruction(sandbox, daemon, name):
     compiler, flags = BUILDS[name]
     need(*["ld.lld-22"] * ("lld" in flags))
     program = compile_program("stacks/stepped.c", flags=f"{flags} -Wl,-z,lazy", compiler=compiler)
-    checked, in_handler = map(int, sandbox.run(BUILD / "tests/single_step", program).stdout.split())
-    assert checked > 500
-    assert in_handler > 50
+    step_through(sandbox, program)
+
+
+@pytest.mark.parametrize("name", WITHOUT_CFI)
+def test_the_chain_is_right_without_cfi_or_symbols(sandbox, daemon, tmp_path, name):
+    compiler, flags = WITHOUT_CFI[name]
+    need(*["mold"] * ("mold" in flags))
+    program = compile_program("stacks/stepped.c", flags=f"{flags} -Wl,-z,lazy", compiler=compiler)
+    bare = tmp_path / "bare"
+    remove_cfi(program, bare)
+    run("strip", bare)
+    bare.chmod(0o755)
+    step_through(sandbox, bare, 2 if "musl" in name else 3)

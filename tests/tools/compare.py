@@ -2,6 +2,9 @@
 
 It fails if mapped mode and the socket ever disagree, or if fewer than 99.5% of the addresses for
 which llvm-symbolizer has a line get its inline chain, files, lines and columns.
+
+With --without-cfi it compares the unwind rules that symd derives from machine code with the CFI.
+That fails unless the CFA is right at 90% of the calls or more, and wrong at 0.1% or fewer.
 """
 
 import argparse
@@ -15,6 +18,7 @@ from pathlib import Path
 from support import corpus, elf, oracle
 from support.process import need
 from support.sandbox import Sandbox
+from tools import compare_rules
 
 REQUIRED_SHARE = 0.995
 
@@ -50,6 +54,8 @@ def print_example(address: int, ours: list[oracle.Frame], theirs: list[oracle.Fr
 
 
 def compare(path: Path, debug_dir: Path, args: argparse.Namespace) -> bool:
+    if args.without_cfi:
+        return compare_rules.report(path, args.examples)
     peer = reference(corpus.debug_file_of(path, debug_dir), args.count, args.seed)
     with Sandbox() as sandbox:
         sandbox.start_daemon("--debug-dir", debug_dir)
@@ -82,7 +88,6 @@ def main() -> int:
     parser.add_argument(
         "binaries",
         nargs="*",
-        default=list(corpus.BINARIES),
         metavar="BINARY",
         help=f"a path, or one of {', '.join(corpus.BINARIES)}; by default all of those",
     )
@@ -90,10 +95,13 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--examples", type=int, default=2, help="how many to show of each kind")
     parser.add_argument("--debug-dir", type=Path, default=Path("/usr/lib/debug"), help="for paths")
+    parser.add_argument("--without-cfi", action="store_true", help="compare derived unwind rules")
     args = parser.parse_args()
+    # The kernel's only file is its debug file.
+    everything = [name for name in corpus.BINARIES if name != "vmlinux" or not args.without_cfi]
 
     passed = True
-    for name in args.binaries:
+    for name in args.binaries or everything:
         if name in corpus.BINARIES:
             passed &= compare(corpus.BINARIES[name].path, corpus.DEBUG_DIR, args)
         elif Path(name).is_file():
