@@ -276,3 +276,13 @@ void cli_parse(struct cli *cli, const struct cli_option *options)
 	if (cli->arg_count > command->max_operands)
 		cli_usage_error(cli, "unexpected argument '%s'", cli->args[command->max_operands]);
 }
+
+uint32_t cli_parse_number(struct cli *cli, const char *what, const char *text, uint32_t most)
+{
+	char *end;
+	unsigned long long value = strtoull(text, &end, 10);
+	if (end[strspn(end, " \t\r\n")] || strchr(text, '-') || value == 0 || value > most)
+		cli_usage_error(cli, "%s must be a number from 1 to %u, not '%s'", what, most,
+				text);
+	return (uint32_t)value;
+}

@@ -45,6 +45,9 @@ void cli_parse(struct cli *cli, const struct cli_option *options);
 /* Says what is wrong with the call, and exits. */
 PRINTF(2) _Noreturn void cli_usage_error(struct cli *cli, const char *format, ...);
 
+/* A number from 1 to `most`. Anything else is a wrong call, whose message names `what`. */
+uint32_t cli_parse_number(struct cli *cli, const char *what, const char *text, uint32_t most);
+
 /* For `take`: adds a directory in which to look for debug files. */
 void cli_take_debug_dir(struct cli *cli, const char *value);
 /* For `take`: prints the name and release, and exits. */

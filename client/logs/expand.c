@@ -1,33 +1,10 @@
 #include "logs/expand.h"
 
-#include <ctype.h>
+#include <inttypes.h>
 
 #include "base/line_reader.h"
 #include "base/text.h"
-
-bool skip_text(const char **at, const char *end, const char *text)
-{
-	size_t length = strlen(text);
-	bool found = (size_t)(end - *at) >= length && memcmp(*at, text, length) == 0;
-	*at += found ? length : 0;
-	return found;
-}
-
-bool take_number(const char **at, const char *end, uint64_t *ret)
-{
-	const char *digits = *at;
-	bool is_hex = skip_text(&digits, end, "0x");
-	const char *stop = digits;
-	*ret = 0;
-	for (; stop < end && (is_hex ? isxdigit : isdigit)((unsigned char)*stop); stop++)
-		*ret = *ret * 10 + (uint64_t)(*stop - '0');
-
-	size_t length = (size_t)(stop - digits);
-	if (is_hex ? !text_parse_address(digits, length, ret) : length == 0 || length > 19)
-		return false;
-	*at = stop;
-	return true;
-}
+#include "render/print.h"
 
 bool name_file(struct filter *filter, struct bytes path, struct bytes hex_id,
 	       struct symd_mapped_file *ret)
@@ -52,7 +29,9 @@ int filter_connect(struct filter *filter)
 	const struct filter_options *options = filter->options;
 	if (filter->locator)
 		return 0;
-	return options->connect(options->context, &filter->symd, &filter->locator, filter->err);
+	filter->failure =
+		options->connect(options->context, &filter->symd, &filter->locator, filter->err);
+	return filter->failure;
 }
 
 int filter_locate(struct filter *filter, const struct symd_mapped_file *file,
@@ -70,39 +49,142 @@ int filter_symbolize(struct filter *filter, struct symd_address address, uint32_
 	return symd_symbolize(filter->symd, &address, 1, flags, filter->result, ret, filter->err);
 }
 
-static void filter_clear(struct filter *filter)
+/* ---- Frames with and without an answer ---- */
+
+int leave_frame(struct filter *filter, enum frame_lack lack)
 {
-	symd_result_free(filter->result);
-	buffer_clear(&filter->text);
-	arena_clear(&filter->module_memory);
-	free(filter->modules.items);
-	int_map_clear(&filter->module_positions);
-	free(filter->new_mappings.items);
-	symd_space_free(filter->space);
+	filter->frame_count++;
+	filter->left_counts[lack]++;
+	return 0;
 }
 
-/* The log may be a crash's only trace, so after a failure the rest of it is copied as it is. */
-static void copy_line(struct filter *filter, struct bytes raw)
+bool count_answer(struct filter *filter, const struct symd_answer *answer)
+{
+	static const enum frame_lack lacks[STATUS_COUNT] = {
+		[SYMD_OK] = LACKS_SYMBOL,
+		[SYMD_NO_SYMBOL] = LACKS_SYMBOL,
+		[SYMD_OUTSIDE_MODULE] = LACKS_ITS_BUILD,
+		[SYMD_UNKNOWN_MODULE] = LACKS_FILE,
+		[SYMD_NEEDS_FILE] = LACKS_FILE,
+		[SYMD_PENDING] = LACKS_INDEX,
+		[SYMD_FAILED] = LACKS_INDEX,
+	};
+	bool is_answered = answer->frame_count || answer->symbol_name;
+	if (is_answered)
+		filter->frame_count++;
+	else
+		leave_frame(filter, lacks[MIN(answer->status, SYMD_FAILED)]);
+	return is_answered;
+}
+
+int annotate_frame(struct filter *filter, struct log_line line, struct symd_address address)
+{
+	const struct symd_answer *answer;
+	int r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer);
+	if (r < 0 || !count_answer(filter, answer))
+		return r;
+
+	struct buffer *out = filter->out;
+	copy_text(filter, line.start, line.end);
+	for (uint32_t i = 0; i < answer->frame_count; i++) {
+		buffer_printf(out, "%s%s", i ? line.newline : "", i ? "    inlined in " : " ");
+		print_frame(out, &answer->frames[i]);
+	}
+	return 1;
+}
+
+static void warn_of_frames_left(struct filter *filter)
+{
+	static const char *const words[LACK_COUNT] = {
+		[LACKS_FILE] = "without a file (give --binary or --debug-dir)",
+		[LACKS_SYMBOL] = "without a symbol",
+		[LACKS_INDEX] = "without an index",
+		[LACKS_MAPS] = "without the process's mappings (give --maps or --pid)",
+		[LACKS_MAPPING] = "in no mapped file",
+		[LACKS_KERNEL] = "without the kernel's image (give --vmlinux or --debug-dir)",
+		[LACKS_ITS_BUILD] = "of another build than the file",
+		[LACKS_UNIQUE_NAME] = "with a name and size that several functions have",
+	};
+	SCOPED(buffer) text = {0};
+	uint64_t total = 0;
+	for (size_t i = 0; i < LACK_COUNT; i++) {
+		uint64_t count = filter->left_counts[i];
+		if (count)
+			buffer_printf(&text, "%s%" PRIu64 " %s", total ? ", " : "", count,
+				      words[i]);
+		total += count;
+	}
+	if (total)
+		console_warn(filter->options->console, "left %" PRIu64 " of %" PRIu64 " frames: %s",
+			     total, filter->frame_count, buffer_text(&text));
+}
+
+/* ---- Lines ---- */
+
+static const struct expander {
+	int (*expand)(struct filter *, struct log_line);
+	size_t max_line_size;
+} expanders[] = {
+	{expand_json, SIZE_MAX},
+	{expand_markup, SIZE_MAX},
+	{expand_offset_frame, MAX_FRAME_LINE_SIZE},
+	{expand_kernel_frame, MAX_FRAME_LINE_SIZE},
+	{expand_runtime_frame, MAX_FRAME_LINE_SIZE},
+	{expand_sanitizer_frame, SIZE_MAX},
+	{expand_glibc_frame, SIZE_MAX},
+};
+
+static struct log_line split_ending(struct bytes raw)
 {
 	const char *start = (const char *)raw.data, *end = start + raw.size;
 	struct log_line line = {start, end - (end[-1] == '\n'), "\n"};
 	if (line.end > start && line.end[-1] == '\r')
 		line = (struct log_line){start, line.end - 1, line.end < end ? "\r\n" : "\r"};
+	return line;
+}
 
-	struct buffer *out = filter->out;
-	size_t size_before = out->size;
+/* The log may be a crash's only trace, so after a failure the rest of it is copied as it is. A
+ * module that lacks its index costs only its own frames. */
+static int expand_line(struct filter *filter, struct bytes raw, const struct expander *first)
+{
+	struct log_line line = split_ending(raw);
+	size_t size_before = filter->out->size;
+	uint64_t count_before = filter->frame_count;
+	filter->line_number++;
 	int r = filter->failure;
-	if (r == 0)
-		r = expand_markup(filter, line);
-	if (r == 0)
-		r = expand_sanitizer_frame(filter, line);
-	if (r == 0)
-		r = expand_glibc_frame(filter, line);
-	if (r < 0) {
+	for (const struct expander *kind = first; kind < expanders + COUNT_OF(expanders); kind++)
+		if (r == 0 && filter->frame_count == count_before &&
+		    raw.size <= kind->max_line_size)
+			r = kind->expand(filter, line);
+
+	if (!filter->failure && (r == -ENOENT || r == -ENODATA))
+		leave_frame(filter, LACKS_INDEX);
+	else if (r < 0)
 		filter->failure = r;
-		out->size = size_before;
-	}
-	copy_text(filter, r > 0 ? line.end : start, end);
+	if (r < 0)
+		filter->out->size = size_before;
+	copy_text(filter, r > 0 ? line.end : line.start, line.start + raw.size);
+	return r > 0;
+}
+
+int expand_text_line(struct filter *filter, struct bytes raw)
+{
+	return expand_line(filter, raw, expanders + 1);
+}
+
+static void filter_clear(struct filter *filter)
+{
+	symd_result_free(filter->result);
+	buffer_clear(&filter->text);
+	int_map_clear(&filter->module_ids);
+	interner_clear(&filter->id_texts);
+	symd_space_free(filter->process);
+	kernel_files_clear(&filter->kernel);
+	arena_clear(&filter->module_memory);
+	free(filter->modules.items);
+	int_map_clear(&filter->module_positions);
+	free(filter->new_mappings.items);
+	symd_space_free(filter->space);
 }
 
 int filter_log(const struct filter_options *options, struct symd_error *err)
@@ -115,14 +197,16 @@ int filter_log(const struct filter_options *options, struct symd_error *err)
 	};
 	if (!filter.result)
 		return fail_memory(err, "reading a log");
+	filter.failure = filter_read_process(&filter);
 
 	SCOPED(line_reader) reader = {.fd = STDIN_FILENO, .name = "standard input", .splits = true};
 	int r;
 	while ((r = line_reader_fill(&reader, err)) > 0) {
 		for (struct bytes line; line_reader_next_raw(&reader, &line);)
-			copy_line(&filter, line);
+			expand_line(&filter, line, expanders);
 		if ((r = console_flush(options->console, err)) < 0)
 			break;
 	}
+	warn_of_frames_left(&filter);
 	return r < 0 ? r : filter.failure;
 }

@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 
 #include "logs/expand.h"
-#include "render/print.h"
 
 #define PAGE_OFFSET_MASK 0xfff
 #define MAX_PATH_TRIES 16
@@ -38,7 +37,7 @@ static const char *parse_parentheses(const char *start, const char *end, struct 
 
 static bool is_file(const struct filter *filter, struct bytes path)
 {
-	const char *sysroot = filter->options->sysroot;
+	const char *sysroot = filter->options->search->sysroot;
 	char text[2 * PATH_MAX];
 	snprintf(text, sizeof(text), "%s%.*s", sysroot && *path.data == '/' ? sysroot : "",
 		 (int)path.size, path.data);
@@ -120,18 +119,9 @@ int expand_glibc_frame(struct filter *filter, struct log_line line)
 	const struct symd_binary *binary;
 	int r = filter_locate(filter, &name, &binary);
 	if (r < 0 || !binary->module)
-		return r;
+		return r < 0 ? r : leave_frame(filter, LACKS_FILE);
 	struct symd_address address = {.module = binary->module, .flags = SYMD_RETURN_ADDRESS};
-	const struct symd_answer *answer;
-	if ((r = resolve(filter, &trace, &address)) <= 0 ||
-	    (r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer)) < 0)
-		return r;
-
-	struct buffer *out = filter->out;
-	copy_text(filter, line.start, line.end);
-	for (uint32_t i = 0; i < answer->frame_count; i++) {
-		buffer_printf(out, "%s%s", i ? line.newline : "", i ? "    inlined in " : " ");
-		print_frame(out, &answer->frames[i]);
-	}
-	return 1;
+	if ((r = resolve(filter, &trace, &address)) <= 0)
+		return r < 0 ? r : leave_frame(filter, LACKS_ITS_BUILD);
+	return annotate_frame(filter, line, address);
 }

@@ -107,19 +107,20 @@ static int look_up(struct filter *filter, const struct markup_element *element, 
 	if (!field_number(element, i, &ret->runtime_addr))
 		return 0;
 	int r = update_space(filter);
-	if (r < 0 || !filter->space)
+	if (r < 0)
 		return r;
-	const struct symd_mapping *mapping = symd_space_find(filter->space, ret->runtime_addr);
+	const struct symd_mapping *mapping =
+		filter->space ? symd_space_find(filter->space, ret->runtime_addr) : NULL;
 	if (!mapping)
-		return 0;
+		return leave_frame(filter, LACKS_MAPPING);
 
 	r = filter_locate(filter, mapping->context, &ret->binary);
 	if (r < 0 || !ret->binary->module)
-		return r;
+		return r < 0 ? r : leave_frame(filter, LACKS_FILE);
 	ret->address.module = ret->binary->module;
 	ret->address.address = ret->runtime_addr - mapping->start + mapping->file_offset;
 	r = filter_symbolize(filter, ret->address, filter->options->symbolize_flags, &ret->answer);
-	return r < 0 ? r : ret->answer->frame_count || ret->answer->symbol_name;
+	return r < 0 ? r : count_answer(filter, ret->answer);
 }
 
 /* bt:NUMBER:ADDRESS[:ra|pc]. As LLVM prints it: inlined frames are "#3.1", "#3.2" before "#3". */

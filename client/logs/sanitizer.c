@@ -132,6 +132,20 @@ static void print_summary(struct filter *filter, const struct report_line *summa
 	copy_text(filter, rest, summary->line.end);
 }
 
+static int look_up(struct filter *filter, const struct report_line *report,
+		   const struct symd_answer **ret)
+{
+	const struct symd_binary *binary;
+	int r = filter_locate(filter, &report->file, &binary);
+	if (r < 0 || !binary->module)
+		return r < 0 ? r : leave_frame(filter, LACKS_FILE);
+	struct symd_address address = {.module = binary->module, .address = report->elf_addr};
+	r = filter_symbolize(filter, address, filter->options->symbolize_flags, ret);
+	if (r == 0)
+		count_answer(filter, *ret);
+	return r;
+}
+
 int expand_sanitizer_frame(struct filter *filter, struct log_line line)
 {
 	struct report_line report = {.line = line};
@@ -143,15 +157,7 @@ int expand_sanitizer_frame(struct filter *filter, struct log_line line)
 		return 0;
 
 	const struct symd_answer *answer = &(struct symd_answer){0};
-	const struct symd_binary *binary = &(struct symd_binary){0};
-	int r = find_module_offset(filter, from, &report)
-			? filter_locate(filter, &report.file, &binary)
-			: 0;
-	if (r == 0 && binary->module) {
-		struct symd_address address = {.module = binary->module,
-					       .address = report.elf_addr};
-		r = filter_symbolize(filter, address, filter->options->symbolize_flags, &answer);
-	}
+	int r = find_module_offset(filter, from, &report) ? look_up(filter, &report, &answer) : 0;
 	if (r < 0)
 		return r;
 

@@ -319,6 +319,11 @@ def _log() -> Iterable[bytes]:
         f"    #0 0x55d0  (/module.so+{address}) (BuildId: {hex_id})\r\n".encode(),
         f"/module.so(+{address})[0x7f00]\n/module.so(outer+0x9)[0x7f00]\n".encode(),
         "".join("{{{" + element + "}}}\n" for element in markup).encode(),
+        f"#01 pc {address[2:]}  /module.so (BuildId: {hex_id})\n 1  m + {address}".encode(),
+        f"Module m with build-id {hex_id}\n#1  0x10 outer (m + {address})".encode(),
+        f"Native frames:\nC  [/module.so+{address}]\n ip 1349 sp 0 in m[349,1000+1000]".encode(),
+        f"Comm: a Not tainted 6.1 #1\nRIP: 0010:outer+0x9/0x40 [module {hex_id}]".encode(),
+        b'{"log": "PC: @ 0x10 (unknown)\\n 1# 0x10\\u00e9\\n#0 0x10 in ?? ()"}',
     ]
 
 

@@ -1,4 +1,4 @@
-/* A log with the frames of sanitizers, of glibc, and in symbolizer markup. */
+/* A log with the frames of every kind that `filter` expands. */
 
 #include "fuzz.h"
 #include "run_command.h"
