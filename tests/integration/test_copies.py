@@ -93,6 +93,18 @@ def test_the_intact_file_wins_in_either_order(symctl, copies, name):
     copies.check(symctl, copies.id)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_garbage_in_a_line_table_loses_even_if_it_reads(symctl, copies, tmp_path, seed):
+    rng = random.Random(seed)
+    section = elf.sections(copies.intact)[".debug_line"]
+    start = section.offset + rng.randrange(section.size - 32)
+    data = bytearray(copies.intact.read_bytes())
+    data[start : start + 32] = rng.randbytes(32)
+    (tmp_path / "garbled").write_bytes(data)
+    copies.offer(symctl, tmp_path / "garbled")
+    copies.check(symctl, copies.intact)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_last_answers_never_depend_on_the_order(sandbox, copies, seed):
     rng = random.Random(seed)

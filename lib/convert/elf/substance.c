@@ -2,6 +2,9 @@
 
 /* A byte can count a block, and so the compiler takes 16 bytes at a time. */
 #define BLOCK_SIZE 240
+/* What stays in the processor's cache between two counts. */
+#define PIECE_SIZE ((size_t)64 * BLOCK_SIZE)
+#define SMALL_BYTE_BONUS 15
 
 static inline uint64_t count_between(struct bytes bytes, uint8_t low, uint8_t high)
 {
@@ -19,9 +22,18 @@ static inline uint64_t count_between(struct bytes bytes, uint8_t low, uint8_t hi
 	return count;
 }
 
+/* Opcodes, forms and lengths are mostly small, and random bytes seldom are. So garbage nearly
+ * always lowers this, even where it takes the place of some zeros. */
 uint64_t bytes_substance(struct bytes bytes)
 {
-	return count_between(bytes, 0x01, 0xfe);
+	uint64_t sum = 0;
+	for (size_t done = 0; done < bytes.size; done += PIECE_SIZE) {
+		struct bytes piece =
+			bytes_of(bytes.data + done, MIN(bytes.size - done, PIECE_SIZE));
+		sum += count_between(piece, 0x01, 0xfe) +
+		       SMALL_BYTE_BONUS * count_between(piece, 0x01, 0x13);
+	}
+	return sum;
 }
 
 /* A 0xff is in no text, and may have taken the place of a NUL, which counts for nothing. */
