@@ -8,6 +8,7 @@
 #include "render/print.h"
 
 #define MAX_FIELDS 7
+#define MAX_MODULES_SEARCHED 256
 
 struct markup_element {
 	struct log_line line;
@@ -202,13 +203,13 @@ static int print_symbol_of(struct filter *filter, const struct symd_mapped_file 
 }
 
 /* symbol:NAME. A demangler can be made to hang, so a log's text never meets one: the name is
- * demangled only if a module's index has it. */
+ * demangled only if the index of one of the first modules has it. */
 static int on_symbol(struct filter *filter, const struct markup_element *element)
 {
 	AUTO_FREE char *name =
 		strndup((const char *)element->fields[1].data, element->fields[1].size);
 	int r = name ? 0 : fail_memory(filter->err, "reading markup");
-	for (size_t i = 0; r == 0 && i < filter->modules.count; i++)
+	for (size_t i = 0; r == 0 && i < MIN(filter->modules.count, MAX_MODULES_SEARCHED); i++)
 		r = print_symbol_of(filter, filter->modules.items[i], name);
 	if (r == 0)
 		buffer_append_text(filter->out, name);

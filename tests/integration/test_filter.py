@@ -71,6 +71,17 @@ def test_markup_comes_out_as_llvm_prints_it(sandbox, symctl):
     assert ours.endswith("], shop::stock and shop::sell(void*) {{{later:1}}}\n")
 
 
+@pytest.mark.parametrize(
+    ("others", "name"), [(255, "shop::sell(void*)"), (256, "_ZN4shop4sellEPv")]
+)
+def test_a_markup_symbol_is_sought_in_the_first_modules(symctl, others, name):
+    program = sanitized("clang++-22")
+    modules = [*["/nowhere:elf:01020304"] * others, f"{program}:elf:{elf.build_id(program)}"]
+    log = "".join("{{{" + f"module:{i}:{module}" + "}}}\n" for i, module in enumerate(modules))
+    output = symctl("filter", stdin=log + "{{{symbol:_ZN4shop4sellEPv}}}\n").stdout
+    assert output.splitlines()[-1] == name
+
+
 @pytest.mark.parametrize("flags", ["", "-rdynamic", "-no-pie", "-no-pie -rdynamic"])
 def test_glibcs_backtrace_lines_get_their_calls(symctl, flags):
     program = compile_program("crashes.cc", flags=f"-O1 -g -DTRACE {flags}", compiler="g++")
