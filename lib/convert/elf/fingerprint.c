@@ -117,28 +117,36 @@ struct code_fingerprint image_fingerprint(const struct image *image)
 	};
 }
 
-/* Whether a function starts after `elf_addr` and before `end`, and none at `elf_addr`. `table` is
- * that of .eh_frame_hdr at `base`: a sorted pair of offsets for each function. */
-static bool straddles(struct cursor table, uint64_t base, uint64_t elf_addr, uint64_t end)
+/* Where unwind rules start, as a function's symbol sees it. */
+struct rule_starts {
+	bool at_start;
+	bool inside;
+};
+
+/* `table` is that of .eh_frame_hdr at `base`: a sorted pair of offsets for each function. */
+static struct rule_starts find_starts(struct cursor table, uint64_t base, uint64_t elf_addr,
+				      uint64_t end)
 {
-	uint64_t next = end;
+	struct rule_starts found = {0};
 	for (size_t low = 0, high = cursor_left(&table) / 8; low < high;) {
 		size_t middle = (low + high) / 2;
 		struct cursor c = table;
 		cursor_skip(&c, 8 * middle);
 		uint64_t start = base + (uint64_t)(int32_t)cursor_u32(&c);
-		if (start < elf_addr) {
+		if (start <= elf_addr) {
+			found.at_start = start == elf_addr;
 			low = middle + 1;
 		} else {
-			next = start;
+			found.inside = start < end;
 			high = middle;
 		}
 	}
-	return next > elf_addr && next < end;
+	return found;
 }
 
 /* Assembly may begin its rules late, so a few misplaced functions prove nothing. With patchable
- * entries any function may. */
+ * entries any function may. It may also have several sets of rules, or none, so those count only in
+ * pairs, as two functions that have changed places give them. */
 bool image_contradicts(const struct image *binary, const struct image *debug)
 {
 	static const uint8_t usual_encodings[] = {1, 0x1b, 0x03, 0x3b};
@@ -154,7 +162,7 @@ bool image_contradicts(const struct image *binary, const struct image *debug)
 	uint64_t size = 8 * (uint64_t)cursor_u32(&c);
 	struct cursor table = cursor_over(cursor_bytes(&c, size), binary->big_endian);
 
-	size_t compared = 0, misplaced = 0;
+	size_t compared = 0, misplaced = 0, split = 0, bare = 0;
 	size_t step = debug->symtab.count / MOST_FUNCTIONS_COMPARED + 1;
 	GElf_Sym symbol;
 	const struct image_section *home;
@@ -163,9 +171,13 @@ bool image_contradicts(const struct image *binary, const struct image *debug)
 			continue;
 		uint64_t start = image_code_addr(debug, symbol.st_value);
 		compared++;
-		misplaced += straddles(table, segment->p_vaddr, start, start + symbol.st_size);
+		struct rule_starts rules =
+			find_starts(table, segment->p_vaddr, start, start + symbol.st_size);
+		misplaced += !rules.at_start && rules.inside;
+		split += rules.at_start && rules.inside;
+		bare += !rules.at_start && !rules.inside;
 	}
-	return misplaced > compared / 8;
+	return misplaced + MIN(split, bare) > compared / 8;
 }
 
 /* In pieces, so that a large section does not stay in memory. */
