@@ -7,11 +7,13 @@
 #include "base/io.h"
 #include "base/text.h"
 
+#define FOLDER_PREFIX "alias-"
+
 void alias_append_folder(struct buffer *out, const char *alias)
 {
 	uint8_t digest[HASH_WIDE_SIZE];
 	hash_bytes_wide(bytes_of(alias, strlen(alias)), digest);
-	buffer_append_text(out, "alias-");
+	buffer_append_text(out, FOLDER_PREFIX);
 	text_append_hex(out, bytes_of(digest, sizeof(digest)));
 	buffer_append_char(out, '/');
 }
@@ -72,6 +74,28 @@ int aliases_publish(struct globals *globals, const struct part *part, struct sym
 			return fail_errno(err, "cannot write to %s", path);
 	}
 	return 0;
+}
+
+/* It looks in every alias's folder, since the part that would name them may be damaged or gone. */
+int aliases_remove(const char *path, struct bytes build_id, struct symd_error *err)
+{
+	DIR *folder = opendir(path);
+	if (!folder)
+		return errno == ENOENT ? 0 : fail_errno(err, "cannot read %s", path);
+	int r = 0;
+	for (struct dirent *entry; r == 0 && (entry = readdir(folder));) {
+		if (!starts_with(entry->d_name, FOLDER_PREFIX))
+			continue;
+		SCOPED(buffer) record = {0};
+		buffer_printf(&record, "%s/", entry->d_name);
+		store_append_id(&record, build_id);
+		if (unlinkat(dirfd(folder), buffer_text(&record), 0) == 0)
+			unlinkat(dirfd(folder), entry->d_name, AT_REMOVEDIR);
+		else if (errno != ENOENT && errno != ENOTDIR)
+			r = fail_errno(err, "cannot delete %s%s", path, buffer_text(&record));
+	}
+	closedir(folder);
+	return r;
 }
 
 static void list_folder(const char *path, struct buffer *names)

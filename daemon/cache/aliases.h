@@ -19,6 +19,8 @@ void alias_append_folder(struct buffer *out, const char *alias);
 void aliases_save(struct globals *globals, uid_t owner, const struct part *part);
 /* Records them in the state directory, durably. */
 int aliases_publish(struct globals *globals, const struct part *part, struct symd_error *err);
+/* Deletes a module's records under `path`, which ends in "/". */
+int aliases_remove(const char *path, struct bytes build_id, struct symd_error *err);
 
 /* Appends each BUILD_ID that the cache and the state directory have for a user, with a NUL. */
 void aliases_list(struct globals *globals, uid_t uid, const char *alias, struct buffer *names);

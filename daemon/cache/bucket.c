@@ -25,6 +25,7 @@ struct bucket_search {
 	struct build_target *target;
 	struct helper fetcher;
 	ARRAY(struct bucket_object) candidates;
+	bool met_other_code;
 };
 
 static void bucket_search_clear(struct bucket_search *search)
@@ -167,6 +168,13 @@ static struct bucket_object *best_candidate(const struct bucket_search *search)
 	return best;
 }
 
+static bool is_of_other_code(const struct draft *draft, const struct code_fingerprint *code)
+{
+	OWNED(part) part = NULL;
+	return part_open(draft->read_fd, &part, NULL) == 0 &&
+	       !code_matches(code, &part->origin.code);
+}
+
 /* Sets `took_part` if the object is now the target's part. A failure is in the build's error. */
 static int take_object(struct bucket_search *search, struct buffer *key)
 {
@@ -181,8 +189,10 @@ static int take_object(struct bucket_search *search, struct buffer *key)
 
 	r = ask(&search->fetcher, PACKET_GET, key, conversion.draft.write_fd, NULL, &build->error);
 	sources_add_line(&search->target->sources, "taken from the bucket: %s", buffer_text(key));
-	if (r == 0)
+	if (r == 0) {
+		search->met_other_code |= is_of_other_code(&conversion.draft, &build->code);
 		r = conversion_keep(&conversion);
+	}
 	buffer_clear(&search->target->sources);
 	build->remote.took_part |= conversion.kept;
 	return r;
@@ -207,15 +217,9 @@ static int try_candidate(struct bucket_search *search, struct bucket_object *can
 	return 0;
 }
 
-static int take_best(struct bucket_search *search)
+static int try_candidates(struct bucket_search *search)
 {
-	int r = fetcher_start_bucket(&search->fetcher, search->build->globals,
-				     &search->build->error);
-	if (r == 0)
-		r = list_area(search, BUCKET_PUBLISHED);
-	if (r == 0)
-		r = list_area(search, BUCKET_CACHE);
-
+	int r = 0;
 	for (unsigned i = 0; r == 0 && i < MAX_CANDIDATES_TRIED; i++) {
 		struct bucket_object *best = best_candidate(search);
 		if (!best)
@@ -223,6 +227,25 @@ static int take_best(struct bucket_search *search)
 		r = try_candidate(search, best);
 	}
 	return r;
+}
+
+/* A bare build id stands for the published code, however good the parts of other code are. */
+static int take_best(struct bucket_search *search)
+{
+	struct build *build = search->build;
+	int r = fetcher_start_bucket(&search->fetcher, build->globals, &build->error);
+	if (r == 0)
+		r = list_area(search, BUCKET_PUBLISHED);
+	if (r == 0 && !build->parent && !code_is_known(&build->code)) {
+		r = try_candidates(search);
+		if (build->remote.took_part && search->target->shared)
+			build->code = search->target->shared->part->origin.code;
+		else if (build->is_ambiguous)
+			return r;
+	}
+	if (r == 0)
+		r = list_area(search, BUCKET_CACHE);
+	return r == 0 ? try_candidates(search) : r;
 }
 
 static uint64_t miss_key(struct bytes build_id, enum part_kind kind,
@@ -238,9 +261,12 @@ int bucket_consult(struct build *build)
 	struct globals *globals = build->globals;
 	struct build_target *target = &build->targets[0];
 	uint64_t key = miss_key(buffer_bytes(&build->build_id), target->kind, build->parent);
+	/* Where the bucket has other code, a miss holds only for this code. */
+	uint64_t code_key = key ^ hash_bytes(&build->code, sizeof(build->code));
 	if (!globals->config->bucket || build->uid == STAGING_OWNER || build->remote.consulted ||
 	    target_is_final(build, target) || (build->parent && !build->parent->shared) ||
 	    backoff_check(&globals->backoffs, key, NULL) < 0 ||
+	    backoff_check(&globals->backoffs, code_key, NULL) < 0 ||
 	    backoff_check(&globals->backoffs, READ_OUTAGE, &build->remote.outage) < 0)
 		return 0;
 	if (build->pool != POOL_BUCKET)
@@ -261,7 +287,8 @@ int bucket_consult(struct build *build)
 	} else {
 		counter_add(globals, COUNTER_BUCKET_MISSES, 1);
 		/* With nothing to answer from, look again soon: a pipeline may be publishing. */
-		backoff_start(&globals->backoffs, key, &(struct symd_error){.code = ENOENT},
+		backoff_start(&globals->backoffs, search.met_other_code ? code_key : key,
+			      &(struct symd_error){.code = ENOENT},
 			      target_best(target) ? globals->config->miss_memory_ms
 						  : globals->config->outage_memory_ms);
 	}
@@ -426,8 +453,8 @@ static int read_back(struct bucket_edit *edit, struct buffer *key, const struct 
 		    buffer_text(key));
 }
 
-/* Compares `symbols` with each intact part of that kind that is listed. */
-static int check_same_code(struct bucket_edit *edit, const struct part *symbols)
+/* Compares `code` with that of each intact symbols part that is listed as published. */
+static int check_same_code(struct bucket_edit *edit, const struct code_fingerprint *code)
 {
 	SCOPED(buffer) folder = {0};
 	append_folder(&folder, BUCKET_PUBLISHED, edit->build_id, PART_SYMBOLS);
@@ -440,7 +467,7 @@ static int check_same_code(struct bucket_edit *edit, const struct part *symbols)
 		if (starts_with(buffer_text(&key), buffer_text(&folder)))
 			r = download(edit, &key, &other);
 		if (other && part_validate(other, NULL) == 0)
-			r = published_check_code(other, symbols, edit->err);
+			r = published_check_code(&other->origin.code, code, edit->err);
 	}
 	return r;
 }
@@ -460,6 +487,36 @@ static int publish_part(struct bucket_edit *edit, const struct stored_part *stor
 	return r < 0 ? r : read_back(edit, &key, stored->part);
 }
 
+static int delete_object(struct bucket_edit *edit, struct buffer *key)
+{
+	int r = ask(&edit->fetcher, PACKET_DELETE, key, -1, NULL, edit->err);
+	if (r == 0 || r == -ENOENT)
+		return 0;
+	return fail_within(edit->err, r, "cannot delete %s (s3:DeleteObject)", buffer_text(key));
+}
+
+/* Deletes the aliases that an object gives, if it is a symbols part that can be read. */
+static int delete_aliases(struct bucket_edit *edit, struct buffer *key)
+{
+	const char *area =
+		starts_with(buffer_text(key), BUCKET_CACHE) ? BUCKET_CACHE : BUCKET_PUBLISHED;
+	SCOPED(buffer) folder = {0};
+	append_folder(&folder, area, edit->build_id, PART_SYMBOLS);
+	OWNED(part) part = NULL;
+	if (!starts_with(buffer_text(key), buffer_text(&folder)) ||
+	    download(edit, key, &part) < 0 || !part || part_validate(part, NULL) < 0)
+		return 0;
+
+	int r = 0;
+	for (struct cursor c = part_aliases(part); r == 0 && cursor_left(&c);) {
+		SCOPED(buffer) record = {0};
+		append_alias_folder(&record, area, cursor_string(&c));
+		store_append_id(&record, edit->build_id);
+		r = delete_object(edit, &record);
+	}
+	return r;
+}
+
 /* Deletes all that is listed and not kept, and sees that it is gone. */
 static int delete_listed(struct bucket_edit *edit)
 {
@@ -470,10 +527,10 @@ static int delete_listed(struct bucket_edit *edit)
 		buffer_append_text(&key, cursor_string(&at));
 		if (has_key(&edit->kept, buffer_text(&key)))
 			continue;
-		int r = ask(&edit->fetcher, PACKET_DELETE, &key, -1, NULL, edit->err);
-		if (r < 0)
-			return fail_within(edit->err, r, "cannot delete %s (s3:DeleteObject)",
-					   buffer_text(&key));
+		/* A module that is replaced keeps its aliases. */
+		int r = edit->kept.size ? 0 : delete_aliases(edit, &key);
+		if (r < 0 || (r = delete_object(edit, &key)) < 0)
+			return r;
 		buffer_append_string(&deleted, buffer_text(&key), key.size);
 	}
 
@@ -510,7 +567,7 @@ int bucket_publish(struct globals *globals, struct stored_part *const *parts, si
 	if (r == 0)
 		r = list_objects(&edit, replace);
 	if (r > 0 && !replace)
-		r = check_same_code(&edit, parts[PART_SYMBOLS]->part);
+		r = check_same_code(&edit, &parts[PART_SYMBOLS]->part->origin.code);
 	for (size_t i = 0; r >= 0 && i < count; i++)
 		r = publish_part(&edit, parts[i]);
 	if (r >= 0)
@@ -527,11 +584,14 @@ int bucket_publish(struct globals *globals, struct stored_part *const *parts, si
 	return 0;
 }
 
-int bucket_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err)
+int bucket_withdraw(struct globals *globals, struct bytes build_id,
+		    const struct code_fingerprint *code, struct symd_error *err)
 {
 	SCOPED(bucket_edit) edit = {.globals = globals, .build_id = build_id, .err = err};
 	int r = fetcher_start_bucket(&edit.fetcher, globals, err);
 	int count = r < 0 ? r : list_objects(&edit, true);
-	r = count < 0 ? count : delete_listed(&edit);
+	r = count > 0 && code_is_known(code) ? check_same_code(&edit, code) : count;
+	if (r >= 0)
+		r = delete_listed(&edit);
 	return r < 0 ? fail_within(err, r, "cannot write to the bucket") : count;
 }

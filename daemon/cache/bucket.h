@@ -27,5 +27,7 @@ int bucket_contribute(struct build *build);
 int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
 		   bool replace, struct symd_error *err);
 
-/* Deletes a module's objects in both areas. Returns how many of them were published. */
-int bucket_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err);
+/* Deletes a module's objects in both areas. Returns how many of them were published. Fails with
+ * EEXIST if those are not of `code`. */
+int bucket_withdraw(struct globals *globals, struct bytes build_id,
+		    const struct code_fingerprint *code, struct symd_error *err);

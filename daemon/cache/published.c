@@ -88,13 +88,14 @@ static int write_durably(int folder, const struct part *part, struct symd_error 
 	return r;
 }
 
-int published_check_code(const struct part *published, const struct part *part,
-			 struct symd_error *err)
+int published_check_code(const struct code_fingerprint *published,
+			 const struct code_fingerprint *code, struct symd_error *err)
 {
-	if (code_matches(&published->origin.code, &part->origin.code))
+	if (code_matches(published, code))
 		return 0;
 	return fail(err, EEXIST,
-		    "other code is published under this build id; withdraw or replace it");
+		    "other code is published under this build id; replace it, or withdraw it by "
+		    "the id");
 }
 
 /* A new time tells every daemon that has the file open to let go of it. */
@@ -113,7 +114,7 @@ static int store_part(int folder, const struct part *part, bool replace, struct 
 	if (r == 0 && parent_kind != kind)
 		r = open_present(folder, part, parent_kind, &parent, err);
 	if (r == 0 && present && !replace)
-		r = published_check_code(present->part, part, err);
+		r = published_check_code(&present->part->origin.code, &part->origin.code, err);
 	if (r < 0 || (present && bytes_equal(present->part->file, part->file)))
 		return r;
 
@@ -223,6 +224,12 @@ int published_withdraw(struct globals *globals, struct bytes build_id, struct sy
 	AUTO_CLOSE int folder = lock_folder(globals, name, err);
 	if (folder < 0)
 		return folder == -ENOENT ? 0 : folder;
+
+	SCOPED(buffer) root = {0};
+	published_module_path(globals->config, (struct bytes){0}, &root);
+	int r = aliases_remove(buffer_text(&root), build_id, err);
+	if (r < 0)
+		return r;
 
 	int count = 0;
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {

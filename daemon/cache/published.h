@@ -15,9 +15,9 @@ int published_open(struct globals *globals, const struct part_key *key,
 		   const struct stored_part *known, struct stored_part **ret,
 		   struct symd_error *err);
 
-/* Fails with EEXIST if `published` describes other code than `part`, which may then not join it. */
-int published_check_code(const struct part *published, const struct part *part,
-			 struct symd_error *err);
+/* Fails with EEXIST if the two differ. A file may neither join nor withdraw other code's parts. */
+int published_check_code(const struct code_fingerprint *published,
+			 const struct code_fingerprint *code, struct symd_error *err);
 
 /* Stores those of a module's `count` parts that improve on what is there, or all if they `replace`
  * it, and reads them back. A companion must follow its parent. Any number of daemons may do this at
@@ -25,5 +25,5 @@ int published_check_code(const struct part *published, const struct part *part,
 int published_store(struct globals *globals, struct stored_part *const *parts, size_t count,
 		    bool replace, struct symd_error *err);
 
-/* Deletes a module's parts, and returns how many there were. */
+/* Deletes a module's parts and aliases, and returns how many parts there were. */
 int published_withdraw(struct globals *globals, struct bytes build_id, struct symd_error *err);

@@ -5,7 +5,9 @@ from typing import Any
 
 import pytest
 
+from support.bucket import Bucket
 from support.sandbox import Daemon, Sandbox, Symctl
+from support.web import FakeServer
 from support.wire import Connection
 
 
@@ -38,3 +40,11 @@ def symctl(sandbox: Sandbox, daemon: Daemon) -> Symctl:
 def wire(sandbox: Sandbox, daemon: Daemon) -> Iterator[Connection]:
     with Connection(sandbox.socket) as connection:
         yield connection
+
+
+@pytest.fixture
+def bucket() -> Iterator[Bucket]:
+    objects = Bucket()
+    with FakeServer(objects) as server:
+        objects.url = f"{server.url}/b"
+        yield objects

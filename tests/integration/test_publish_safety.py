@@ -1,9 +1,6 @@
 """`publish` exits with 0 only when the files can go, and can be undone."""
 
-import base64
-import hashlib
 import shutil
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -11,52 +8,6 @@ from support.inputs import build
 from support.process import run
 from support.samples import sample
 from support.web import FakeServer, Replica
-
-
-class Bucket(dict):
-    """It lists one key a page, and keeps what `spoil` makes of an upload."""
-
-    def __init__(self):
-        self.spoil = lambda body: body
-        self.hidden = self.keeps_all = False
-        self.fewest_parts = 5
-
-    def __call__(self, asked):
-        url = urlsplit(asked.path)
-        if asked.method == "PUT":
-            digest = hashlib.md5(asked.body, usedforsecurity=False).digest()
-            if base64.b64decode(asked.headers["Content-MD5"]) != digest:
-                return 400, b"<Code>InvalidDigest</Code>"
-            if body := self.spoil(asked.body):
-                self[url.path] = body
-            return 200, b""
-        if asked.method == "DELETE":
-            if not self.keeps_all:
-                del self[url.path]
-            kinds = {key.split("/")[-2] for key in self if "/published/" in key}
-            self.fewest_parts = min(self.fewest_parts, len(kinds))
-            return 204, b""
-        if not url.query:
-            return (200, self[url.path]) if url.path in self else (404, b"")
-
-        query = {name: values[0] for name, values in parse_qs(url.query).items()}
-        keys = sorted(key for key in self if key.startswith(f"/b/{query['prefix']}"))
-        keys = [
-            key for key in keys if key > query.get("continuation-token", "") and not self.hidden
-        ]
-        text = f"<Key>{keys[0][3:]}</Key>" if keys else ""
-        if len(keys) > 1:
-            text += "<IsTruncated>true</IsTruncated>"
-            text += f"<NextContinuationToken>{keys[0]}</NextContinuationToken>"
-        return 200, f"<ListBucketResult>{text}</ListBucketResult>".encode()
-
-
-@pytest.fixture
-def bucket():
-    objects = Bucket()
-    with FakeServer(objects) as server:
-        objects.url = f"{server.url}/b"
-        yield objects
 
 
 def flip(body):
@@ -134,7 +85,14 @@ def test_damage_is_refused_unless_it_is_allowed(sandbox, damaged):
     assert "came of a damaged file" in sandbox.symctl(*command, status=1).stderr
     assert not sandbox.state_dir.exists()
     sandbox.symctl(*command, "--incomplete")
-    sandbox.symctl(*command[:-1], "--replace", sample().path)
+
+
+@pytest.mark.parametrize("in_bucket", [False, True])
+def test_an_intact_file_simply_overrides_a_damaged_publication(sandbox, bucket, damaged, in_bucket):
+    place = ["--bucket", bucket.url] if in_bucket else ["--state-dir", sandbox.state_dir]
+    for files in (["--incomplete", damaged], [sample().path], ["--incomplete", damaged]):
+        sandbox.symctl("publish", *place, *files)
+    sandbox.start_daemon(*place)
     sample().check(look_up(sandbox))
 
 

@@ -128,6 +128,17 @@ def test_a_go_program_in_the_bucket_is_found_by_another_replica(tmp_path):
             assert go_frames(reader.sandbox.symctl.json("core", core)) == GO_FRAMES
 
 
+@pytest.mark.parametrize("in_bucket", [False, True])
+def test_an_alias_goes_with_its_publication(bucket, in_bucket):
+    program = go_programs("") / "old"
+    alias = "go:" + run("go", "tool", "buildid", program).stdout.strip()
+    with Replica(*(["--bucket", bucket.url] if in_bucket else [])) as replica:
+        for flags, count in (([], 1), (["--replace"], 1), (["--withdraw"], 0)):
+            replica.sandbox.symctl("publish", *flags, program)
+            assert len(replica.http.post("/v1/resolve", alias=alias)["results"]) == count
+        assert (bucket, list(replica.sandbox.dir.glob("*/v1/**/alias-*"))) == ({}, [])
+
+
 def test_the_id_of_gos_b_flag_is_read_from_a_core(symctl, tmp_path):
     program = go_programs("-B 0x0123456789abcdef") / "old"
     core = go_core(tmp_path, program)

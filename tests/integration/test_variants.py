@@ -6,6 +6,7 @@ import pytest
 
 from support import elf
 from support.inputs import build
+from support.web import Replica
 from support.wire import Connection
 
 SOURCE = {
@@ -81,13 +82,14 @@ def test_a_stripped_copy_shares_the_index_of_its_own_code(symctl, files):
             check(symctl, files / f"{name}{suffix}", files / name)
 
 
-def test_a_debug_file_pairs_with_its_own_code_or_none(symctl, files, tmp_path):
+@pytest.mark.parametrize(("own", "other"), [("one", "two"), ("two", "one")])
+def test_a_debug_file_pairs_with_its_own_code_or_none(symctl, files, tmp_path, own, other):
     for name in ("one", "two"):
         elf.install_debug_file(files / f"{name}.debug", tmp_path / name)
-    wrong, right = ["--debug-dir", tmp_path / "one"], ["--debug-dir", tmp_path / "two"]
-    answers = symctl.lookup(files / "two.stripped", addresses(files / "two"), *wrong)
+    wrong, right = ["--debug-dir", tmp_path / other], ["--debug-dir", tmp_path / own]
+    answers = symctl.lookup(files / f"{own}.stripped", addresses(files / own), *wrong)
     assert places(answers) == {None: None}
-    check(symctl, files / "two.stripped", files / "two", *wrong, *right)
+    check(symctl, files / f"{own}.stripped", files / own, *wrong, *right)
 
 
 def test_the_daemons_debug_file_serves_only_its_own_code(sandbox, symctl, files):
@@ -155,3 +157,62 @@ def test_a_patched_binary_is_other_code_and_an_edited_one_is_not(symctl, tmp_pat
     check(symctl, patched, one)
     output = symctl("lookup", hex_id, "0", status=None)
     assert "several" in output.stdout + output.stderr
+
+
+# Publishing
+
+
+@pytest.mark.parametrize("in_bucket", [False, True])
+def test_a_file_neither_joins_nor_withdraws_other_code(sandbox, bucket, files, in_bucket):
+    sandbox.start_daemon(*(["--bucket", bucket.url] if in_bucket else []))
+    symctl, hex_id = sandbox.symctl, elf.build_id(files / "one")
+    symctl("publish", files / "one")
+    assert "other code" in symctl("publish", files / "two", status=1).stderr
+    for name in ("two", "two.debug"):
+        assert "other code" in symctl("publish", "--withdraw", files / name, status=1).stderr
+    check(symctl, hex_id, files / "one")
+
+    symctl("publish", "--replace", files / "two")
+    check(symctl, files / "one", files / "one")
+    check(symctl, hex_id, files / "two")
+    symctl("publish", "--withdraw", files / "two.stripped")
+    symctl("publish", files / "one")
+    symctl("publish", "--withdraw", hex_id)
+    assert (bucket, list(sandbox.state_dir.glob("v1/*"))) == ({}, [])
+
+
+@pytest.mark.parametrize(("published", "cached"), [("one", "two"), ("two", "one")])
+def test_in_a_bucket_too_the_published_code_has_the_bare_id(
+    symctl, bucket, files, published, cached
+):
+    symctl("publish", "--bucket", bucket.url, files / cached)
+    others = {key.replace("published", "cache"): body for key, body in bucket.items()}
+    bucket.clear()
+    symctl("publish", "--bucket", bucket.url, files / published)
+    bucket.update(others)
+    with Replica("--bucket", bucket.url) as replica:
+        reader, hex_id = replica.sandbox.symctl, elf.build_id(files / "one")
+        check(reader, hex_id, files / published)
+        for name in (cached, published):
+            check(reader, files / f"{name}.stripped", files / name)
+        reader("stop")
+        replica.sandbox.start_daemon("--bucket", bucket.url)
+        check(reader, hex_id, files / published)
+
+
+def test_a_miss_for_one_file_does_not_hide_the_bucket_from_another(symctl, bucket, files):
+    symctl("publish", "--bucket", bucket.url, files / "one")
+    with Replica("--bucket", bucket.url) as replica:
+        reader = replica.sandbox.symctl
+        answers = reader.lookup(files / "two.stripped", addresses(files / "two"))
+        assert places(answers) == {None: None}
+        check(reader, files / "one.stripped", files / "one")
+        check(reader, elf.build_id(files / "one"), files / "one")
+
+
+def test_two_variants_are_not_published_as_one(sandbox, files):
+    command = ["publish", "--state-dir", sandbox.state_dir]
+    sandbox.symctl(*command, files / "one.stripped", files / "two.debug", status=1)
+    for flags in ([], ["--replace"]):
+        failed = sandbox.symctl(*command, *flags, files / "one", files / "two", status=1)
+        assert "other code" in failed.stderr

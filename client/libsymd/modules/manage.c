@@ -219,7 +219,7 @@ int symd_module_withdraw(struct symd_module *handle, uint32_t flags, struct symd
 	result_reset(result);
 	module_forget(module);
 	Symd__WithdrawRequest request = SYMD__WITHDRAW_REQUEST__INIT;
-	request.build_id = bytes_to_wire(module->build_id);
+	request.build_id = bytes_to_wire(module->key);
 	request.local = !!(flags & SYMD_PUBLISH_LOCAL);
 	struct client_call call = CALL(WITHDRAW, .withdraw = &request);
 	call.may_take_long = true;

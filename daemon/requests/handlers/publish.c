@@ -1,10 +1,24 @@
 /* `publish`, and `withdraw`, which undoes it. */
 #include <dirent.h>
 
+#include "daemon/cache/aliases.h"
 #include "daemon/cache/bucket.h"
 #include "daemon/cache/published.h"
 #include "daemon/modules/update.h"
 #include "daemon/requests/request.h"
+
+static int purge_owner(const struct config *config, uid_t owner, struct bytes build_id,
+		       struct symd_error *err)
+{
+	SCOPED(buffer) root = {0};
+	SCOPED(buffer) module = {0};
+	store_module_path(config, owner, (struct bytes){0}, &root);
+	store_module_path(config, owner, build_id, &module);
+	if (root.failed || module.failed)
+		return fail_memory(err, "evicting a module");
+	int r = store_remove_folder(buffer_text(&module), err);
+	return r < 0 ? r : aliases_remove(buffer_text(&root), build_id, err);
+}
 
 /* Deletes all owners' cached parts, once no shared one is being downloaded or built. */
 static int purge_cache(struct globals *globals, struct bytes build_id, struct symd_error *err)
@@ -25,14 +39,9 @@ static int purge_cache(struct globals *globals, struct bytes build_id, struct sy
 			       : fail_errno(err, "cannot read %s", buffer_text(&path));
 	int r = 0;
 	uid_t owner;
-	for (struct dirent *entry; r == 0 && (entry = readdir(root));) {
-		if (!store_parse_owner(entry->d_name, &owner))
-			continue;
-		path.size = 0;
-		store_module_path(globals->config, owner, build_id, &path);
-		r = path.failed ? fail_memory(err, "evicting a module")
-				: store_remove_folder(buffer_text(&path), err);
-	}
+	for (struct dirent *entry; r == 0 && (entry = readdir(root));)
+		if (store_parse_owner(entry->d_name, &owner))
+			r = purge_owner(globals->config, owner, build_id, err);
 	closedir(root);
 	return r;
 }
@@ -155,13 +164,19 @@ const struct handler publish_handler = {
 
 /* ---- Withdrawing ---- */
 
+/* The build id. A module's key also gives its code, and then no other code is withdrawn. */
+static struct bytes withdrawn_id(const struct request *request, struct code_fingerprint *ret_code)
+{
+	return module_key_split(bytes_from_wire(request->message->withdraw->build_id), ret_code);
+}
+
 static int prepare_withdrawal(struct request *request, struct symd_error *err)
 {
 	if (!user_is_administrator(request->user))
 		return fail(err, EPERM,
 			    "only root and the daemon's own user may withdraw through it");
 	request->pool = POOL_BUCKET;
-	return check_build_id(bytes_from_wire(request->message->withdraw->build_id), err);
+	return check_build_id(withdrawn_id(request, &(struct code_fingerprint){0}), err);
 }
 
 static int answer_withdrawal(struct request *request, struct symd_error *err)
@@ -169,10 +184,15 @@ static int answer_withdrawal(struct request *request, struct symd_error *err)
 	struct globals *globals = request->globals;
 	const struct config *config = globals->config;
 	const Symd__WithdrawRequest *args = request->message->withdraw;
-	struct bytes build_id = bytes_from_wire(args->build_id);
+	struct code_fingerprint code;
+	struct bytes build_id = withdrawn_id(request, &code);
+	struct variant local = published_find(globals, &(struct part_key){.build_id = build_id});
+	int r = published_check_code(&local.code, &code, err);
+	if (r < 0)
+		return r;
 
 	int in_bucket =
-		config->bucket && !args->local ? bucket_withdraw(globals, build_id, err) : 0;
+		config->bucket && !args->local ? bucket_withdraw(globals, build_id, &code, err) : 0;
 	if (in_bucket < 0)
 		return in_bucket;
 	int on_disk = published_withdraw(globals, build_id, err);
@@ -187,7 +207,7 @@ static int answer_withdrawal(struct request *request, struct symd_error *err)
 
 static void conclude_withdrawal(struct request *request)
 {
-	forget_for_all(request, bytes_from_wire(request->message->withdraw->build_id));
+	forget_for_all(request, withdrawn_id(request, &(struct code_fingerprint){0}));
 }
 
 const struct handler withdraw_handler = {
