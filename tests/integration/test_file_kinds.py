@@ -225,6 +225,22 @@ def test_an_object_of_another_architecture_is_relocated(symctl, tmp_path, arch):
     assert_agrees_with_llvm_once_linked(symctl, module, tmp_path, 500)
 
 
+@pytest.mark.parametrize("arch", ["x86_64", "i686", "thumbv7", "riscv64"])
+def test_compact_relocations_give_the_answers_of_ordinary_ones(symctl, arch):
+    script = f"""
+        {CLANG} --target={arch}-linux-gnu -O2 -g -c main.c -o plain.o
+        {CLANG} --target={arch}-linux-gnu -O2 -g -c main.c -Wa,--crel,--allow-experimental-crel
+        grep -q crel.debug_info main.o"""
+    folder = build(script, "known", tools=[CLANG])
+    addresses = range(elf.sections(folder / "plain.o")[".text"].size)
+    compact, plain = (
+        [answer["frames"] for answer in symctl.lookup(folder / name, addresses)]
+        for name in ("main.o", "plain.o")
+    )
+    assert compact == plain
+    assert max(map(len, plain)) >= 3
+
+
 def test_a_module_of_debian_s_kernel_agrees_with_llvm_symbolizer(symctl, tmp_path):
     (modules,) = need(str(corpus.DEBUG_DIR / "lib/modules"))
     module = max(modules.glob("*/kernel/net/vmw_vsock/vsock.ko"))

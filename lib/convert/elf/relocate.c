@@ -85,6 +85,79 @@ bool relocation_next(const struct image *image, const struct image_section *sect
 	return !c->overrun;
 }
 
+/* A SHT_CREL section starts with a count and flags. Each entry then has the differences from the
+ * one before, of the fields that differ. */
+enum {
+	CREL_SHIFT = 3,
+	CREL_HAS_ADDENDS = 4,
+	CREL_COUNT_SHIFT = 3,
+	CREL_NEW_SYMBOL = 1,
+	CREL_NEW_TYPE = 2,
+	CREL_NEW_ADDEND = 4,
+};
+
+struct relocation_reader {
+	const struct image *image;
+	const struct image_section *section;
+	struct cursor c;
+	bool has_addends;
+	uint64_t compact_left;
+	unsigned offset_shift;
+	struct relocation entry;
+};
+
+static struct relocation_reader relocation_reader_start(const struct image *image,
+							const struct image_section *section)
+{
+	struct relocation_reader reader = {
+		.image = image,
+		.section = section,
+		.c = cursor_over(section->stored, image->big_endian),
+		.has_addends = section->header.sh_type == SHT_RELA,
+	};
+	if (section->header.sh_type == SECTION_TYPE_CREL) {
+		uint64_t header = cursor_uleb(&reader.c);
+		reader.has_addends = header & CREL_HAS_ADDENDS;
+		reader.compact_left = header >> CREL_COUNT_SHIFT;
+		reader.offset_shift = header & CREL_SHIFT;
+	}
+	return reader;
+}
+
+static bool next_compact(struct relocation_reader *reader)
+{
+	struct cursor *c = &reader->c;
+	struct relocation *entry = &reader->entry;
+	if (reader->compact_left == 0)
+		return false;
+
+	/* The flags and the offset's difference are one number, which may have 67 bits. */
+	unsigned flag_bits = reader->has_addends ? 3 : 2;
+	uint8_t first = cursor_u8(c);
+	uint64_t distance = (first & 0x7fU) >> flag_bits;
+	if (first & 0x80)
+		distance += cursor_uleb(c) << (7 - flag_bits);
+	entry->offset += distance << reader->offset_shift;
+	if (reader->image->address_size == 4)
+		entry->offset = (uint32_t)entry->offset;
+
+	if (first & CREL_NEW_SYMBOL)
+		entry->symbol += (uint32_t)cursor_sleb(c);
+	if (first & CREL_NEW_TYPE)
+		entry->type += (uint32_t)cursor_sleb(c);
+	if (reader->has_addends && (first & CREL_NEW_ADDEND))
+		entry->addend += (uint64_t)cursor_sleb(c);
+	reader->compact_left -= !c->overrun;
+	return !c->overrun;
+}
+
+static bool relocation_reader_next(struct relocation_reader *reader)
+{
+	if (reader->section->header.sh_type == SECTION_TYPE_CREL)
+		return next_compact(reader);
+	return relocation_next(reader->image, reader->section, &reader->c, &reader->entry);
+}
+
 /* Writes `value` over the `size` bytes of a field, which held `old`. */
 static void store(uint8_t *field, size_t size, unsigned bits, bool big_endian, uint64_t old,
 		  uint64_t value)
@@ -102,18 +175,19 @@ static void store(uint8_t *field, size_t size, unsigned bits, bool big_endian, u
 }
 
 /* False if the field lies outside the section. */
-static bool apply(const struct image *image, const struct image_section *section,
-		  const struct relocation_type *type, uint64_t offset, uint64_t target,
-		  uint8_t *contents, size_t size)
+static bool apply(const struct relocation_reader *reader, const struct image_section *section,
+		  const struct relocation_type *type, uint64_t symbol_value, uint8_t *contents,
+		  size_t size)
 {
+	const struct image *image = reader->image;
+	uint64_t offset = reader->entry.offset;
 	struct cursor c = cursor_from(bytes_of(contents, size), offset, image->big_endian);
 	uint64_t old =
 		type->bits == WIDTH_ULEB ? cursor_uleb(&c) : cursor_uint(&c, (type->bits + 7) / 8);
 	if (c.overrun)
 		return false;
 
-	if (section->relocations->header.sh_type == SHT_REL)
-		target += old;
+	uint64_t target = symbol_value + (reader->has_addends ? reader->entry.addend : old);
 	const uint64_t values[] = {
 		[SET] = target,       [SET_RELATIVE] = target - section->header.sh_addr - offset,
 		[ADD] = old + target, [SUBTRACT] = old - target,
@@ -130,13 +204,12 @@ int relocate(const struct image *image, const struct image_section *section, uin
 	const struct image_section *relocations = section->relocations;
 	if (!relocations)
 		return 0;
-	if (relocations->header.sh_type == SECTION_TYPE_CREL ||
-	    (relocations->header.sh_flags & SHF_COMPRESSED))
-		return fail(err, ENOTSUP, "%s has compact or compressed relocations",
-			    section->name);
+	if (relocations->header.sh_flags & SHF_COMPRESSED)
+		return fail(err, ENOTSUP, "%s has compressed relocations", section->name);
 
-	struct cursor c = cursor_over(relocations->stored, image->big_endian);
-	for (struct relocation entry; relocation_next(image, relocations, &c, &entry);) {
+	struct relocation_reader reader = relocation_reader_start(image, relocations);
+	while (relocation_reader_next(&reader)) {
+		const struct relocation entry = reader.entry;
 		GElf_Sym symbol;
 		const struct image_section *home;
 		if (!image_read_symbol(image, &image->symtab, entry.symbol, &symbol, &home))
@@ -153,10 +226,9 @@ int relocate(const struct image *image, const struct image_section *section, uin
 			return fail(err, ENOTSUP,
 				    "%s has the unknown relocation type %u for machine %u",
 				    relocations->name, entry.type, image->header.e_machine);
-		if (!apply(image, section, type, entry.offset, symbol.st_value + entry.addend,
-			   contents, size))
+		if (!apply(&reader, section, type, symbol.st_value, contents, size))
 			return fail(err, EBADMSG, "%s reaches outside %s", relocations->name,
 				    section->name);
 	}
-	return 0;
+	return reader.compact_left ? fail(err, EBADMSG, "%s is cut short", relocations->name) : 0;
 }
