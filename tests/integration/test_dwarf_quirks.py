@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from support import elf
+from support import elf, known
 from support.inputs import build, compile_program
 
 # Two copies of one COMDAT group, of one size, with the function and its thunk in either order.
@@ -217,3 +217,20 @@ def test_of_many_folded_functions_the_one_shown_has_its_own_line(symctl):
     program = compile_program({"a.c": functions + "int main(void) { return 0; }"}, flags=flags)
     ((name, line),) = place(symctl, program, elf.symbol(program, "at300").address + 4)
     assert name == f"at{line}"
+
+
+@pytest.mark.parametrize("form", ["plain", "compressed", "dwo", "dwp", "large"])
+def test_addresses_that_clang_gives_as_an_index_and_an_offset(symctl, form):
+    flags = {"compressed": "-gz", "dwo": "-gsplit-dwarf", "dwp": "-gsplit-dwarf"}.get(form, "")
+    script = f"""
+        seq -f 'volatile int v%.0f;' {60_000 * (form == "large")} > filler.c
+        clang-22 {known.FLAGS} -gdwarf-5 {flags} -mllvm -minimize-addr-in-v5=Form \\
+            -c main.c other.c
+        gcc -g -c filler.c
+        gcc {known.FLAGS} {flags} filler.o main.o other.o -o program
+        llvm-dwarfdump-22 --debug-abbrev main.{"dwo" if "split" in flags else "o"} > abbreviations
+        {"llvm-dwp-22 *.dwo -o program.dwp; rm *.dwo" * (form == "dwp")}"""
+    folder = build(script, "known", tools=["gcc", "clang-22", "llvm-dwp-22", "llvm-dwarfdump-22"])
+    assert "DW_FORM_LLVM_addrx_offset" in (folder / "abbreviations").read_text()
+    program = folder / "program"
+    assert known.look_up(symctl, program, known.marks(program)) == known.expected()

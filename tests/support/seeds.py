@@ -49,6 +49,8 @@ def _modules() -> list[Path]:
         gcc -g -O2 -m32 -c module.c -o object32.elf
         clang-22 -g -gdwarf64 -fstack-size-section -fuse-ld=lld $link -o clang.elf
         clang-22 -g -gz=zstd -O2 --target=aarch64_be-linux -c module.c -o big-endian.elf
+        clang-22 -g -O2 -Wa,--crel,--allow-experimental-crel -c module.c -o crel.elf
+        clang-22 -gdwarf-5 -mllvm -minimize-addr-in-v5=Form $link -o address-offsets.elf
         strip gcc5.elf -o stripped.elf
         xz -k gcc5.elf; zstd -q gcc5.elf; gzip -k gcc5.elf
         objcopy --add-section .gnu_debugdata=gcc5.elf.xz stripped.elf minidebuginfo.elf"""

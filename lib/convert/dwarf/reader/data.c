@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "convert/dwarf/reader/address_offsets.h"
 #include "convert/dwarf/reader/parallel.h"
 #include "convert/elf/section.h"
 #include "convert/elf/substance.h"
@@ -89,7 +90,10 @@ static int place_sections(struct debug_data *data, const bool placed[DEBUG_SECTI
 	size_t size = page_size;
 	for (unsigned i = 0; i < DEBUG_SECTION_COUNT; i++) {
 		offsets[i] = size;
-		size += placed[i] ? align_up(data->sections[i].size, page_size) + page_size : 0;
+		size_t room = data->sections[i].size;
+		if (i == DEBUG_ABBREV)
+			room = address_offsets_room(room);
+		size += placed[i] ? align_up(room, page_size) + page_size : 0;
 	}
 
 	uint8_t *memory =
@@ -179,6 +183,15 @@ static void start_stream(struct section_loader *loader)
 	loader->needs_unpacking[DEBUG_INFO] = !data->stream;
 }
 
+/* False when memory ran out. Pages that were changed cannot be dropped and read again. */
+static bool split_address_offsets(struct debug_data *data)
+{
+	int r = address_offsets_split(&data->sections[DEBUG_ABBREV], data->sections[DEBUG_INFO],
+				      data->big_endian, data->stream);
+	data->info_is_mapped &= r == 0;
+	return r >= 0;
+}
+
 static int load_sections(const struct image *image, const char *suffix, unsigned thread_count,
 			 bool may_stream, struct debug_data *data, struct symd_error *err)
 {
@@ -205,6 +218,9 @@ static int load_sections(const struct image *image, const char *suffix, unsigned
 		if (error->code && i != DEBUG_ARANGES && !data->problem.code)
 			data->problem = *error;
 	}
+	/* A package's index has offsets into the abbreviations, so its units are split singly. */
+	if (!data->sections[DEBUG_CU_INDEX].size && !split_address_offsets(data))
+		return fail_memory(err, "reading the abbreviations");
 	write_wrapper(data);
 	return 0;
 }
@@ -235,6 +251,8 @@ int debug_data_from_slices(const struct bytes slices[DEBUG_SECTION_COUNT], bool 
 	for (unsigned i = 0; i < DEBUG_SECTION_COUNT; i++)
 		if (placed[i] && slices[i].size)
 			memcpy((void *)data->sections[i].data, slices[i].data, slices[i].size);
+	if (!split_address_offsets(data))
+		return fail_memory(err, "reading the abbreviations");
 	write_wrapper(data);
 	return 0;
 }

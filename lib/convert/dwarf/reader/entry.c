@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "convert/dwarf/reader/address_offsets.h"
+
 /* DW_AT_GNU_discriminator, which elfutils 0.188 has no name for. */
 #define AT_CODE_GNU_DISCRIMINATOR 0x2136
 
@@ -52,6 +54,7 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 		[DW_AT_decl_file] = AT_DECL_FILE,
 		[DW_AT_decl_line] = AT_DECL_LINE,
 		[DW_AT_low_pc] = AT_LOW_PC,
+		[AT_CODE_LOW_PC_OFFSET] = AT_LOW_PC_OFFSET,
 		[DW_AT_high_pc] = AT_HIGH_PC,
 		[DW_AT_ranges] = AT_RANGES,
 		[DW_AT_call_file] = AT_CALL_FILE,

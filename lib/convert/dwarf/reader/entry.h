@@ -28,6 +28,7 @@ enum attribute {
 	AT_DECL_FILE,
 	AT_DECL_LINE,
 	AT_LOW_PC,
+	AT_LOW_PC_OFFSET, /* see address_offsets.h */
 	AT_HIGH_PC,
 	AT_RANGES,
 	AT_CALL_FILE,

@@ -120,6 +120,7 @@ int ranges_read(const struct unit *unit, const struct entry_attributes *entry, u
 	if (!unit_address(unit, unit_value(unit, entry, AT_LOW_PC), &range.start) ||
 	    (!is_length && !unit_address(unit, high, &range.end)))
 		return fail(err, EBADMSG, "an entry's address is damaged or missing");
+	range.start = add_saturating(range.start, unit_number(unit, entry, AT_LOW_PC_OFFSET));
 	if (is_length)
 		range.end = add_saturating(range.start, high.number);
 	if (range.start < range.end && !array_push(out, range))

@@ -178,6 +178,7 @@ int unit_open(struct unit *unit, struct unit_files files, Dwarf_Die *die, struct
 	unit->range_index_base = base_of(unit, AT_RNGLISTS_BASE, 8);
 	if (!unit_address(unit, unit_value(unit, &unit->root, AT_LOW_PC), &unit->base_address))
 		unit->base_address = 0;
+	unit->base_address += unit_number(unit, &unit->root, AT_LOW_PC_OFFSET);
 	return 0;
 }
 
