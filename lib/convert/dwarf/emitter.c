@@ -1,5 +1,7 @@
 #include "convert/dwarf/emitter.h"
 
+#include <dwarf.h>
+
 #include "base/text.h"
 #include "convert/dwarf/qualifier.h"
 
@@ -403,10 +405,39 @@ static const struct line_row *emit_leftover(struct emitter *emitter, const struc
 }
 
 /* Thunks have lines but never an entry. */
-static bool starts_function(const struct code_map *code, const struct span *span, uint64_t elf_addr)
+static bool starts_function(const struct code_map *code, uint64_t elf_addr)
 {
-	const struct symbol *symbol = &code->symbols.symbols.items[span->value];
-	return symbol->start == elf_addr && !starts_with(symbol->name, "_ZT");
+	const struct symbol *symbol = symbol_at(code, elf_addr);
+	return symbol && symbol->start == elf_addr && !starts_with(symbol->name, "_ZT");
+}
+
+/* How far the unclaimed rows from `row` on describe code; 0 if it does not. The last row of a
+ * function runs on through the padding after it, and a compiler may start one there. In assembly,
+ * though, code needs no symbol. */
+static uint64_t leftover_limit(const struct emitter *emitter, const struct sequence *sequence,
+			       const struct line_row *row)
+{
+	const struct code_map *code = emitter->code;
+	const struct span *section = spans_find(&code->sections, row->start);
+	if (!code->has_all_symbols)
+		return section ? section->end : 0;
+
+	const span_array *symbols = &code->symbols.spans;
+	size_t next =
+		count_keys_up_to(symbols->items, symbols->count, sizeof(struct span), row->start);
+	uint64_t previous_end = next ? symbols->items[next - 1].end : 0;
+	if (previous_end > row->start)
+		return previous_end;
+	if (!section)
+		return 0;
+
+	uint64_t limit =
+		MIN(section->end, next < symbols->count ? symbols->items[next].start : UINT64_MAX);
+	const struct unit *unit = emitter->unit;
+	if (unit_number(unit, &unit->root, AT_LANGUAGE) == DW_LANG_Mips_Assembler)
+		return limit;
+	bool is_padding = previous_end == row->start && row[1].start >= MIN(limit, sequence->end);
+	return is_padding || sequence->start == 0 ? 0 : limit;
 }
 
 bool emitter_end_unit(struct emitter *emitter)
@@ -418,18 +449,15 @@ bool emitter_end_unit(struct emitter *emitter)
 		const struct line_row *row = emitter->lines.rows.items + sequence->first_row;
 		const struct line_row *end = row + (sequence->is_live ? sequence->row_count : 0);
 		while (row < end) {
-			/* The last row of a function runs on through the padding after it. */
-			const span_array *extents =
-				code->has_all_symbols ? &code->symbols.spans : &code->sections;
-			const struct span *extent =
-				row->is_claimed ? NULL : spans_find(extents, row->start);
-			if (!extent) {
+			uint64_t limit =
+				row->is_claimed ? 0 : leftover_limit(emitter, sequence, row);
+			if (!limit) {
 				row++;
 				continue;
 			}
 			found_function |=
-				!code->has_all_symbols || starts_function(code, extent, row->start);
-			row = emit_leftover(emitter, row, end, extent->end, scope);
+				!code->has_all_symbols || starts_function(code, row->start);
+			row = emit_leftover(emitter, row, end, limit, scope);
 		}
 	}
 	return found_function;

@@ -8,7 +8,7 @@
 struct code_map {
 	span_array sections; /* the executable ones, sorted and disjoint */
 	struct symbol_list symbols;
-	bool has_all_symbols; /* so that what they leave out is padding */
+	bool has_all_symbols; /* no function that a compiler made lacks one */
 };
 
 /* A piece's rank. From the top: whether a symbol confirms it and its unit claims it, its evidence,
