@@ -3,6 +3,8 @@
  * The passes avoid branches that depend on the address, which no predictor could learn. */
 #include "index/symbolize.h"
 
+#include <elf.h>
+
 #define BLOCK_SIZE 64
 
 /* One address on its way through the passes. */
@@ -130,6 +132,11 @@ static ALWAYS_INLINE bool choose_parts(struct address_lookup *lookup,
 				       &lookup->elf_addr);
 }
 
+static bool has_tags(const struct symbols_part *symbols)
+{
+	return symbols != &no_symbols && symbols->facts->machine == EM_AARCH64;
+}
+
 static void begin_searches(struct address_block *block)
 {
 	for (size_t i = 0; i < block->count; i++) {
@@ -140,6 +147,8 @@ static void begin_searches(struct address_block *block)
 		answer->reason = NULL;
 		if (UNLIKELY(!choose_parts(lookup, address, block->flags)))
 			choose_parts_rarely(lookup, address, block->flags, answer);
+		if (UNLIKELY(lookup->elf_addr >> 56) && has_tags(lookup->symbols))
+			lookup->elf_addr = untag_address(lookup->elf_addr);
 		lookup->symbol_probe = address_map_begin(&lookup->symbols->map, lookup->elf_addr);
 		lookup->line_probe = address_map_begin(&lookup->lines->map, lookup->elf_addr);
 	}

@@ -38,3 +38,11 @@ static inline bool memory_read(const struct symd_memory *memory, uint64_t runtim
 		memcpy(to, stack.data + offset, size);
 	return true;
 }
+
+/* AArch64 ignores the top byte of an address, where HWASan and MTE keep a tag. Bit 55 tells the
+ * kernel's half of the addresses from the user's. */
+static inline uint64_t untag_address(uint64_t address)
+{
+	const uint64_t top_byte = (uint64_t)0xff << 56;
+	return address >> 55 & 1 ? address | top_byte : address & ~top_byte;
+}

@@ -152,3 +152,17 @@ def test_a_sizeless_symbol_does_not_reach_over_discarded_statics(symctl, thin):
     places = [elf.symbol(built / "whole", name).address for name in ("sizeless", "hidden")]
     assert names(symctl.lookup(built / "thin", places)) == ["sizeless", None]
     assert names(symctl.lookup(built / "whole", places)) == ["sizeless", "hidden"]
+
+
+def test_a_tagged_global_is_found_with_any_tag_or_none(symctl):
+    script = """
+        clang-22 --target=aarch64-linux-gnu -fsanitize=hwaddress -fPIC -c a.c
+        ld.lld-22 -shared a.o -o a.so"""
+    source = {"a.c": "int stock[8] = {1};"}
+    module = build(script, source, tools=["clang-22", "ld.lld-22"]) / "a.so"
+    tagged = elf.symbol(module, "stock").address
+    plain = tagged % 2**56
+    assert plain != tagged
+    for flags in ([], ["--rpc"]):
+        answers = symctl.lookup(module, [plain, tagged + 4, plain + 2**63 + 31], "--data", *flags)
+        assert names(answers) == ["stock"] * 3

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "convert/elf/inflate.h"
 #include "elf/notes.h"
+#include "model/model.h"
 
 static int fail_cut_short(const struct image *image, uint64_t end, const char *what,
 			  struct symd_error *err)
@@ -384,6 +385,8 @@ bool image_read_symbol(const struct image *image, const struct image_symbols *ta
 	else
 		*ret_section = NULL;
 
+	if (*ret_section && image->header.e_machine == EM_AARCH64)
+		ret->st_value = untag_address(ret->st_value);
 	if (*ret_section && image->header.e_type == ET_REL)
 		ret->st_value += (*ret_section)->header.sh_addr;
 	return true;
