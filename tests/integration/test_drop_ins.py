@@ -177,3 +177,14 @@ def test_pprof_gets_the_same_frames(sandbox, symctl, name, original):
     assert indexed(symctl, program)
     assert "innermost" in ours
     assert ours == locations(need(original)[0])
+
+
+def test_a_function_with_aliases_is_named_as_the_manual_says(sandbox, daemon):
+    source = """
+        __attribute__((visibility("hidden"))) int __GI_grab(void) { return 1; }
+        int grab(void) __attribute__((alias("__GI_grab")));"""
+    module = compile_program({"a.c": source}, flags="-g -shared -fPIC")
+    address = hex(elf.symbol(module, "grab").address)
+    assert sandbox.run(HELPERS / "llvm-symbolizer", "-e", module, address).lines[0] == "grab"
+    ours = sandbox.run(HELPERS / "addr2line", "-fe", module, address).lines[0]
+    assert ours == run("addr2line", "-fe", module, address).lines[0] == "__GI_grab"
