@@ -14,7 +14,8 @@ static bool list_previous(const struct rule_job *job, UNUSED void *state, span_a
 		enum rule_rank rank;
 	} by_source[RULE_SOURCE_COUNT] = {
 		[SYMD_FROM_EH_FRAME] = {INPUT_EH_FRAME, RANK_EH_FRAME},
-		[SYMD_FROM_DEBUG_FRAME] = {INPUT_DEBUG_FRAME, RANK_DEBUG_FRAME},
+		[SYMD_FROM_DEBUG_FRAME] = {INPUT_DEBUG_FRAME | INPUT_MINIDEBUGINFO,
+					   RANK_DEBUG_FRAME},
 		[SYMD_FROM_CODE] = {INPUT_BINARY, RANK_STUB},
 	};
 	for (uint64_t at = 0; job->kept_inputs && at < UINT64_MAX;) {
@@ -44,7 +45,8 @@ static const struct rule_source previous_rules = {.list = list_previous,
 
 /* Of two ranges with the same rank and start, that of the later source wins. */
 static const struct rule_source *const rule_sources[] = {
-	&stub_rules, &go_rules, &eh_frame_rules, &debug_frame_rules, &previous_rules, &code_rules,
+	&stub_rules,     &go_rules,          &embedded_eh_frame_rules, &embedded_debug_frame_rules,
+	&eh_frame_rules, &debug_frame_rules, &previous_rules,          &code_rules,
 };
 
 struct rule_states {
@@ -147,8 +149,8 @@ uint32_t unwind_inputs(const struct image *binary, const struct image *debug)
 }
 
 int convert_unwind(const struct image *binary, const struct image *debug,
-		   const struct unwind_part *previous, uint32_t kept_inputs,
-		   struct part_writer *writer, struct symd_error *err)
+		   const struct image *embedded, const struct unwind_part *previous,
+		   uint32_t kept_inputs, struct part_writer *writer, struct symd_error *err)
 {
 	struct rule_job job = job_of(binary, debug);
 	if (!job.layout && !previous)
@@ -161,6 +163,7 @@ int convert_unwind(const struct image *binary, const struct image *debug,
 				 job.target.machine, 8U * job.target.address_size);
 
 	uint32_t inputs = unwind_inputs(binary, debug);
+	job.embedded = embedded;
 	job.previous = previous;
 	job.kept_inputs = kept_inputs;
 	job.writer = writer;
@@ -204,6 +207,7 @@ static int write_unwind(const struct convert_job *job, struct symd_error *err)
 {
 	const struct part *previous = job->previous;
 	int r = convert_unwind(files_binary(job->files), files_debug(job->files),
+			       files_embedded(job->files, job->writer),
 			       previous ? &previous->unwind : NULL, job->kept_inputs, job->writer,
 			       err);
 	return r < 0 ? r : 1;
@@ -214,5 +218,5 @@ const struct part_converter unwind_converter = {
 	.source_inputs = {INPUT_EH_FRAME, INPUT_DEBUG_FRAME},
 	.grade = grade_unwind,
 	.write = write_unwind,
-	.sections = (const char *const[]){"eh_frame", "debug_frame", NULL},
+	.sections = (const char *const[]){"eh_frame", "debug_frame", "gnu_debugdata", NULL},
 };

@@ -29,7 +29,7 @@ struct test_part test_part_convert(const struct image *binary, const struct imag
 	SCOPED(part_writer) writer = start(fd);
 	struct symd_error err;
 	uint32_t had = previous ? previous->container.header->inputs : 0;
-	assert_ok(convert_unwind(binary, debug, previous ? &previous->part : NULL,
+	assert_ok(convert_unwind(binary, debug, NULL, previous ? &previous->part : NULL,
 				 had & ~unwind_inputs(binary, debug), &writer, &err),
 		  &err);
 	return finish(&writer);

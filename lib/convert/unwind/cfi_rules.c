@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "convert/elf/section.h"
+#include "convert/files/files.h"
 #include "convert/unwind/cfi.h"
 #include "convert/unwind/rule_source.h"
 
@@ -108,11 +109,10 @@ static uint32_t debug_frame_inputs(const struct rule_job *job)
 	return file_with_debug_frame(job) ? INPUT_DEBUG_FRAME : 0;
 }
 
-static void open_debug_frame(const struct rule_job *job, void *state)
+static void read_debug_frame(const struct rule_job *job, const struct image *image,
+			     struct cfi_table *table)
 {
-	struct cfi_table *table = state;
-	const struct image *image = file_with_debug_frame(job);
-	if (!image)
+	if (!image || !image_find_section(image, ".debug_frame"))
 		return;
 
 	struct symd_error err;
@@ -129,6 +129,11 @@ static void open_debug_frame(const struct rule_job *job, void *state)
 	};
 }
 
+static void open_debug_frame(const struct rule_job *job, void *state)
+{
+	read_debug_frame(job, file_with_debug_frame(job), state);
+}
+
 static void clear_debug_frame(void *state)
 {
 	struct cfi_table *table = state;
@@ -140,6 +145,43 @@ const struct rule_source debug_frame_rules = {
 	.inputs = debug_frame_inputs,
 	.state_size = sizeof(struct cfi_table),
 	.open = open_debug_frame,
+	.list = list_fdes,
+	.add_rows = add_fde_rows,
+	.clear = clear_debug_frame,
+};
+
+/* ---- In MiniDebugInfo, where Android keeps the only CFI of many functions ---- */
+
+static uint32_t embedded_inputs(const struct rule_job *job)
+{
+	return job->binary && image_find_section(job->binary, MINIDEBUGINFO) ? INPUT_MINIDEBUGINFO
+									     : 0;
+}
+
+static void open_embedded_eh_frame(const struct rule_job *job, void *state)
+{
+	struct cfi_table *table = state;
+	table->section.target = job->target;
+	if (job->embedded && image_find_section(job->embedded, ".eh_frame"))
+		cfi_find_eh_frame(job->embedded, &table->section);
+}
+
+const struct rule_source embedded_eh_frame_rules = {
+	.state_size = sizeof(struct cfi_table),
+	.open = open_embedded_eh_frame,
+	.list = list_fdes,
+	.add_rows = add_fde_rows,
+};
+
+static void open_embedded_debug_frame(const struct rule_job *job, void *state)
+{
+	read_debug_frame(job, job->embedded, state);
+}
+
+const struct rule_source embedded_debug_frame_rules = {
+	.inputs = embedded_inputs,
+	.state_size = sizeof(struct cfi_table),
+	.open = open_embedded_debug_frame,
 	.list = list_fdes,
 	.add_rows = add_fde_rows,
 	.clear = clear_debug_frame,

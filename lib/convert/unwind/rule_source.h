@@ -18,7 +18,8 @@ enum rule_rank {
 struct rule_job {
 	const struct image *binary;
 	const struct image *debug;
-	const struct image *layout; /* the binary, or failing that the debug file */
+	const struct image *embedded; /* the binary's MiniDebugInfo */
+	const struct image *layout;   /* the binary, or failing that the debug file */
 	struct unwind_target target;
 	const struct arch *arch; /* NULL if stacks of this machine cannot be walked */
 	const struct unwind_part *previous;
@@ -45,6 +46,8 @@ const struct image *file_with_debug_frame(const struct rule_job *job);
 
 extern const struct rule_source eh_frame_rules;
 extern const struct rule_source debug_frame_rules;
+extern const struct rule_source embedded_eh_frame_rules;
+extern const struct rule_source embedded_debug_frame_rules;
 extern const struct rule_source stub_rules;
 
 #define RULE_VALUE_BITS 56
