@@ -227,6 +227,15 @@ static int flush(struct replay *replay, struct symd_error *err)
 
 /* ---- Records ---- */
 
+/* The 32-bit machine whose programs that one runs too, or EM_NONE. Linux gives their registers in
+ * the first places of its own. */
+static uint32_t narrow_variant(uint32_t machine)
+{
+	if (machine == EM_X86_64)
+		return EM_386;
+	return machine == EM_AARCH64 ? EM_ARM : EM_NONE;
+}
+
 /* A sample whose registers cannot be read keeps what the kernel found. */
 static int take_registers(struct replay *replay, struct waiting_sample *waiting,
 			  struct symd_error *err)
@@ -234,14 +243,15 @@ static int take_registers(struct replay *replay, struct waiting_sample *waiting,
 	const struct perf_sample *sample = &waiting->record->sample;
 	uint32_t machine = symd_space_machine(waiting->process->space),
 		 recorded = replay->tasks.facts->machine;
-	if (machine == EM_X86_64 && sample->registers_abi == PERF_SAMPLE_REGS_ABI_32) {
-		machine = EM_386;
+	if (narrow_variant(machine) && sample->registers_abi == PERF_SAMPLE_REGS_ABI_32) {
+		machine = narrow_variant(machine);
 		int r = tasks_set_machine(&replay->tasks, waiting->process, machine, err);
 		if (r < 0)
 			return r;
 	}
 
-	bool is_its_machine = !recorded || machine == recorded || machine == EM_386;
+	bool is_its_machine =
+		!recorded || machine == recorded || machine == narrow_variant(recorded);
 	waiting->is_walked =
 		is_its_machine &&
 		symd_registers_from_perf(machine, attr_of(replay, sample)->sample_regs_user,

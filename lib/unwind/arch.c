@@ -18,9 +18,9 @@
 		(const uint8_t *)(text), sizeof(text) - 1                                          \
 	}
 #define REGISTER_RANGE(first, last) (REGISTER_BIT((last) + 1) - REGISTER_BIT(first))
+#define COLUMNS_1_TO_14 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14
 #define COLUMNS_1_TO_31                                                                            \
-	1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, \
-		26, 27, 28, 29, 30, 31
+	COLUMNS_1_TO_14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
 
 static const char *const x86_64_names[] = {
 	"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
@@ -100,6 +100,32 @@ static const struct arch arch_aarch64 = {
 	.layouts[LAYOUT_SYSCALL] = LAYOUT(0, 1, 2, 3, 4, 5, 31, PC),
 };
 
+static const char *const arm_names[] = {
+	"r0", "r1", "r2",  "r3",  "r4",  "r5", "r6", "r7",
+	"r8", "r9", "r10", "r11", "r12", "sp", "lr", "pc",
+};
+
+static const struct arch arch_arm = {
+	.name = "ARM",
+	.machine = EM_ARM,
+	.word_size = 4,
+	.register_count = 15,
+	.sp = 13,
+	.fp = 11,
+	.link = 14,
+	.pc_column = 15,
+	.preserved = REGISTER_RANGE(4, 11) | REGISTER_RANGE(13, 14),
+	.register_names = arm_names,
+	.mode_bits = 1,
+	.lacks_records = true,
+	.sigreturn_code = CODE("\xad\x70\xa0\xe3\0\0\0\xef"), /* mov r7, #173; svc #0 */
+	.sigreturn_context = 148,
+	.layouts[LAYOUT_THREAD] = LAYOUT(0, COLUMNS_1_TO_14, PC),
+	.layouts[LAYOUT_SIGNAL] = LAYOUT(NO, NO, NO, 0, COLUMNS_1_TO_14, PC),
+	.layouts[LAYOUT_PERF] = LAYOUT(0, COLUMNS_1_TO_14, PC),
+	.layouts[LAYOUT_SYSCALL] = LAYOUT(0, 1, 2, 3, 4, 5, 13, PC),
+};
+
 static const char *const riscv64_names[] = {
 	"zero", "ra", "sp", "gp", "tp",  "t0",  "t1", "t2", "s0", "s1", "a0",
 	"a1",   "a2", "a3", "a4", "a5",  "a6",  "a7", "s2", "s3", "s4", "s5",
@@ -127,7 +153,8 @@ static const struct arch arch_riscv64 = {
 	.layouts[LAYOUT_SYSCALL] = LAYOUT(10, 11, 12, 13, 14, 15, 2, PC),
 };
 
-static const struct arch *const arches[] = {&arch_x86_64, &arch_aarch64, &arch_i386, &arch_riscv64};
+static const struct arch *const arches[] = {&arch_x86_64, &arch_aarch64, &arch_i386, &arch_arm,
+					    &arch_riscv64};
 
 const struct arch *arch_find(uint32_t machine)
 {
@@ -145,7 +172,8 @@ const struct arch *arch_named(const char *name)
 	} names[] = {
 		{"x86-64", &arch_x86_64},   {"x86_64", &arch_x86_64},   {"amd64", &arch_x86_64},
 		{"aarch64", &arch_aarch64}, {"arm64", &arch_aarch64},   {"i386", &arch_i386},
-		{"i686", &arch_i386},       {"riscv64", &arch_riscv64},
+		{"i686", &arch_i386},       {"riscv64", &arch_riscv64}, {"arm", &arch_arm},
+		{"armv7l", &arch_arm},      {"armv8l", &arch_arm},
 	};
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		if (strcasecmp(names[i].name, name) == 0)
@@ -181,7 +209,7 @@ bool arch_import_registers(const struct arch *arch, enum layout_kind kind, uint6
 		uint64_t word = cursor_uint(&c, kind == LAYOUT_PERF ? 8 : arch->word_size);
 		unsigned column = layout->columns[i];
 		if (column == PC) {
-			ret->pc = arch_wrap(arch, word);
+			ret->pc = arch_wrap(arch, word) & ~(uint64_t)arch->mode_bits;
 			has_pc = true;
 		} else if (column != NO) {
 			ret->values[column] = arch_wrap(arch, word);

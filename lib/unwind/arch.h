@@ -36,10 +36,12 @@ struct arch {
 	uint64_t preserved; /* the registers that a callee must leave as it found them */
 	const char *const *register_names;
 	bool signs_returns;
+	uint8_t mode_bits; /* of a return address: they choose the instruction set, as for Thumb */
 
 	/* A frame record is the caller's frame pointer and then the return address. */
 	int8_t record_offset; /* from the frame pointer */
 	bool record_floats;   /* it may lie anywhere in its frame, and so does not give the CFA */
+	bool lacks_records;   /* compilers agree on none, so nothing is inferred from the stack */
 
 	struct bytes sigreturn_code;     /* the trampoline to which a signal handler returns */
 	uint16_t sigreturn_context;      /* where mcontext_t then lies, from the stack pointer */

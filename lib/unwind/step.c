@@ -118,7 +118,7 @@ enum symd_stop unwind_step(struct thread *thread, const struct symd_rule *rule)
 	bool interrupted = rule->flags & SYMD_SIGNAL_FRAME;
 	if (rule->flags & SYMD_SIGNED_RETURN)
 		pc = strip_signature(pc, thread->signature_mask);
-	pc = arch_wrap(arch, pc);
+	pc = arch_wrap(arch, pc) & ~(uint64_t)arch->mode_bits;
 	if (pc == 0 && !interrupted)
 		return SYMD_END_OF_STACK;
 

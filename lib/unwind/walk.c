@@ -11,7 +11,7 @@ uint64_t sample_signature_mask(const struct code_sample *sample)
 	const struct code_space *space = sample->space;
 	const struct arch *arch = space->arch;
 	if (!arch->signs_returns)
-		return 0;
+		return arch->mode_bits;
 
 	const struct symd_registers *registers = sample->registers;
 	uint64_t used = registers->known & REGISTER_BIT(arch->sp) ? registers->values[arch->sp] : 0;
@@ -130,6 +130,8 @@ static enum symd_stop guess_caller(struct walk *walk, uint32_t mapping, enum sym
 	bool interrupted = found_interrupted(walk->found_by);
 	if (mapping == NO_MAPPING)
 		return interrupted ? follow_return_address(walk, lack) : lack;
+	if (walk->thread.arch->lacks_records)
+		return lack;
 
 	/* Code whose module is missing is probably no leaf, and its stack holds stale addresses. */
 	enum symd_stop stop = follow_frame_pointer(walk, mapping, lack);

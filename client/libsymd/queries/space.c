@@ -9,6 +9,8 @@
 #define OWN_MACHINE EM_AARCH64
 #elif defined(__i386__)
 #define OWN_MACHINE EM_386
+#elif defined(__arm__)
+#define OWN_MACHINE EM_ARM
 #elif defined(__riscv)
 #define OWN_MACHINE EM_RISCV
 #else

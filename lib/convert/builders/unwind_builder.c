@@ -31,7 +31,7 @@ static struct rule_shortcut shortcut_of(const struct arch *arch, const struct sy
 		return none;
 	return (struct rule_shortcut){
 		.kind = cfa->column == arch->sp ? SHORTCUT_FROM_SP : SHORTCUT_FROM_FP,
-		.signed_return = (rule->flags & SYMD_SIGNED_RETURN) != 0,
+		.signed_return = (rule->flags & SYMD_SIGNED_RETURN) || arch->mode_bits,
 		.cfa_offset = (uint16_t)cfa->operand,
 		.return_depth = saved_depth(arch, ra),
 		.fp_depth = saved_depth(arch, fp),
