@@ -105,6 +105,12 @@ def test_paths_that_disagree_give_no_rule(symctl):
     assert rules["join"] is rules["after"] is None
 
 
+def test_arguments_may_pile_up_from_call_to_call(symctl):
+    body = """push %rbx; call *%rdi; sub $16, %rsp; call *%rdi; sub $16, %rsp; call *%rdi
+              sub $16, %rsp; at_deepest: call *%rdi; add $48, %rsp; pop %rbx; ret"""
+    assert rules_at_labels(symctl, function("f", body))["deepest"]["cfa"] == "rsp+64"
+
+
 def test_another_stack_gives_no_rule(symctl):
     rules = rules_at_labels(symctl, function("f", "mov %rdi, %rsp; at_switched: call *%rsi; ret"))
     assert rules["switched"] is None

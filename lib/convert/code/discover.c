@@ -128,6 +128,7 @@ static void trace_entry_point(struct discovery *d, struct entry_point entry)
 
 enum trial_kind {
 	TRIAL_AFTER_CALL,
+	TRIAL_AFTER_CALLS, /* the calls on its paths return too, whatever follows them */
 	TRIAL_FUNCTION,
 	TRIAL_CASE,
 	TRIAL_LANDING_PAD,
@@ -141,6 +142,20 @@ struct orphan {
 	uint32_t prologue;    /* of the nearest frame before it */
 	bool follows_reached; /* with no boundary between */
 };
+
+static bool resumes_after_call(enum trial_kind kind)
+{
+	return kind == TRIAL_AFTER_CALL || kind == TRIAL_AFTER_CALLS;
+}
+
+static bool is_admitted(const struct discovery *d, const struct orphan *orphan,
+			enum trial_kind kind)
+{
+	if (d->phase == PHASE_FUNCTIONS)
+		return kind == TRIAL_FUNCTION;
+	return kind != TRIAL_AFTER_CALLS || orphan->start == orphan->first ||
+	       d->phase >= PHASE_LOOPS;
+}
 
 /* STATE_UNREACHED if the orphan cannot be of that kind. */
 static struct trace_point assume(struct discovery *d, const struct orphan *orphan,
@@ -156,7 +171,7 @@ static struct trace_point assume(struct discovery *d, const struct orphan *orpha
 	}
 	/* What jumps here will bring the state along, once it is reached itself. */
 	bool waits = start->marks & MARK_JUMPED && !(kind == TRIAL_CASE && d->phase >= PHASE_LOOPS);
-	if (waits && kind != TRIAL_AFTER_CALL)
+	if (waits && !resumes_after_call(kind))
 		return point;
 	if (kind == TRIAL_CASE) {
 		point.state = body.at_dispatch;
@@ -183,7 +198,7 @@ static bool is_plausible(const struct discovery *d, const struct orphan *orphan,
 	if (kind == TRIAL_FUNCTION)
 		return findings->calls || (d->phase >= PHASE_PLACED && (marks & MARK_POINTED) &&
 					   !body_of(d, orphan->prologue).at_dispatch);
-	if (kind == TRIAL_AFTER_CALL)
+	if (resumes_after_call(kind))
 		return d->phase >= PHASE_LOOPS && findings->loops;
 	/* gcc puts a nop before a landing pad that is the first of a cold part. */
 	if (kind == TRIAL_LANDING_PAD && orphan->start != orphan->first)
@@ -194,12 +209,13 @@ static bool is_plausible(const struct discovery *d, const struct orphan *orphan,
 static bool adopt(struct discovery *d, const struct orphan *orphan)
 {
 	for (enum trial_kind kind = 0; kind < TRIAL_KIND_COUNT; kind++) {
-		struct trace_point point = assume(d, orphan, kind);
-		if (point.state == STATE_UNREACHED ||
-		    (d->phase == PHASE_FUNCTIONS && kind != TRIAL_FUNCTION))
+		if (!is_admitted(d, orphan, kind))
 			continue;
-		uint32_t start = kind == TRIAL_AFTER_CALL ? orphan->first : orphan->start;
-		d->flow->passes_padding = kind == TRIAL_AFTER_CALL && d->phase == PHASE_LOOPS;
+		struct trace_point point = assume(d, orphan, kind);
+		if (point.state == STATE_UNREACHED)
+			continue;
+		uint32_t start = resumes_after_call(kind) ? orphan->first : orphan->start;
+		d->flow->trusts_calls = kind == TRIAL_AFTER_CALLS;
 		struct trace_findings findings = flow_try(d->flow, start, point);
 		bool refuted = findings.contradicted || findings.broke_abi;
 		if (!refuted && (findings.confirmed || is_plausible(d, orphan, kind, &findings))) {

@@ -132,7 +132,7 @@ static bool may_begin_function(const struct flow *flow, const struct insn *instr
 {
 	unsigned sp = flow->listing->arch->sp;
 	enum operation operation = instruction->operation;
-	return operation == OP_LABEL || operation == OP_SIGN ||
+	return operation == OP_PADDING || operation == OP_LABEL || operation == OP_SIGN ||
 	       (instruction->stepped == sp && instruction->step < 0) ||
 	       (operation == OP_ADD && instruction->first == sp && instruction->operand < 0);
 }
@@ -148,10 +148,8 @@ static bool passes_call(const struct flow *flow, const struct trace_path *path)
 	unsigned reasons = MARK_FUNCTION | MARK_BOUNDARY;
 	if (path->point.state != STATE_OUTERMOST)
 		reasons |= MARK_POINTED | MARK_JUMPED;
-	if (call[1].marks & reasons)
-		return false;
-	return call[1].operation == OP_PADDING ? flow->passes_padding
-					       : !may_begin_function(flow, call + 1);
+	return !(call[1].marks & reasons) &&
+	       (flow->trusts_calls || !may_begin_function(flow, call + 1));
 }
 
 /* The loop moves the stack pointer until it equals another register, which meanwhile gives the CFA.

@@ -41,8 +41,8 @@ struct flow {
 	struct trace_point *points; /* one for each instruction */
 	struct interner states;
 	uint64_t steps_left;
-	bool failed;         /* memory ran out */
-	bool passes_padding; /* a call that padding follows is taken to return */
+	bool failed;       /* memory ran out */
+	bool trusts_calls; /* to return, even if what follows looks like another function */
 
 	/* Of the present trace. */
 	uint32_t start;
