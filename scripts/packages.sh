@@ -17,7 +17,7 @@ test_packages=(
 
 # Not gcc-multilib, which would remove the cross compilers.
 heavy_test_packages=(
-	gdc gfortran gnat golang-go libc++-22-dev ocaml rustc
+	gdc gfortran gnat golang-go libboost-context1.74.0 libc++-22-dev ocaml rustc
 	chromium golang-github-google-pprof-dev libclang-rt-22-dev linux-perf nodejs time
 	g++-aarch64-linux-gnu gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
 	gcc-riscv64-linux-gnu libc6-dev-arm64-cross libc6-dev-i386-cross libc6-dev-riscv64-cross qemu-user
@@ -75,6 +75,15 @@ need_seaweedfs() {
 	command -v micromamba >/dev/null || die "put SeaweedFS's weed, or micromamba to install it, on PATH"
 	say "installing SeaweedFS in $prefix"
 	quietly micromamba create --yes --prefix "$prefix" --channel conda-forge seaweedfs=4.18
+}
+
+# A newer Go than Debian's, and a Python that writes jitdumps.
+need_newest_runtimes() {
+	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-newest
+	[[ -x $prefix/bin/go ]] && return
+	command -v micromamba >/dev/null || die "put micromamba on PATH, to install Go and Python"
+	say "installing Go and Python in $prefix"
+	quietly micromamba create --yes --prefix "$prefix" --channel conda-forge go-nocgo=1.26 python=3.13
 }
 
 # Sentry's symbolic, a peer of the benchmarks, which skip it if it is missing.

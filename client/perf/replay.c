@@ -18,6 +18,7 @@ void replay_clear(struct replay *replay)
 	free(replay->walks.items);
 	free(replay->batch_sites.items);
 	symd_jit_free(replay->kernel_symbols);
+	symd_result_free(replay->rules);
 	buffer_clear(&replay->kernel_facts);
 }
 
@@ -200,6 +201,8 @@ static int flush(struct replay *replay, struct symd_error *err)
 	const struct symd_stack *stacks = NULL;
 	replay->batch_sites.count = 0;
 	int r = walk_batch(replay, &stacks, err);
+	if (r == 0)
+		r = replay_count_switches(replay, stacks, err);
 	ARRAY_FOREACH(waiting, &replay->waiting)
 		if (r < 0 || (r = find_sites(replay, waiting, waiting->is_walked ? stacks++ : NULL,
 					     err)) < 0)

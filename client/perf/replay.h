@@ -52,15 +52,20 @@ struct replay {
 	ARRAY(uint32_t) batch_sites;
 	struct symd_jit *kernel_symbols; /* those that the recording announces */
 	struct buffer kernel_facts;
+	struct symd_result *rules; /* for replay_count_switches(); NULL until it is needed */
 
 	uint64_t sample_count; /* that were wanted */
 	uint64_t unwanted_count;
 	uint64_t lost_count;
 	uint64_t by_source[STACK_SOURCE_COUNT];
+	uint64_t switch_count; /* of the truncated stacks, those that go on in a goroutine's */
 };
 
 int replay_run(struct replay *replay, struct symd_error *err);
 void replay_clear(struct replay *replay);
 
+/* Adds to `switch_count`. There is a stack for each of `walks`. */
+int replay_count_switches(struct replay *replay, const struct symd_stack *stacks,
+			  struct symd_error *err);
 /* Says how the stacks came out, and what would make them better. */
 void replay_summarize(struct replay *replay);

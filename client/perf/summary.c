@@ -4,6 +4,39 @@
 
 #define MOST_NAMES 6
 
+int replay_count_switches(struct replay *replay, const struct symd_stack *stacks,
+			  struct symd_error *err)
+{
+	AUTO_ARRAY(struct symd_address) ends = {0};
+	for (size_t i = 0; i < replay->walks.count; i++) {
+		if (stacks[i].stop != SYMD_STACK_TRUNCATED)
+			continue;
+		const struct symd_stack_frame *last = &stacks[i].frames[stacks[i].frame_count - 1];
+		if (last->mapping && last->mapping->module &&
+		    !array_push(&ends, symd_mapping_address(last->mapping, last->pc, last->flags)))
+			return fail_memory(err, "reading samples");
+	}
+	if (!ends.count)
+		return 0;
+	if (!replay->rules && !(replay->rules = symd_result_new()))
+		return fail_memory(err, "reading samples");
+
+	const struct symd_rule_answer *answers;
+	int r = symd_unwind_rules(replay->options->symd, ends.items, ends.count, replay->rules,
+				  &answers, err);
+	for (size_t i = 0; r == 0 && i < ends.count; i++)
+		if (answers[i].rule && answers[i].rule->flags & SYMD_STACK_SWITCH)
+			replay->switch_count++;
+	return r;
+}
+
+static void print_share(const struct replay *replay, uint64_t count, const char *words)
+{
+	if (count && words)
+		console_warn(replay->options->console, "%9" PRIu64 " %5.1f%% %s", count,
+			     100 * (double)count / (double)replay->sample_count, words);
+}
+
 static void summarize_stacks(struct replay *replay)
 {
 	static const char *const words[STACK_SOURCE_COUNT] = {
@@ -21,14 +54,14 @@ static void summarize_stacks(struct replay *replay)
 		[STACK_KERNEL_ONLY] = "in the kernel, with no user's stack",
 		[STACK_NONE] = "without callers: record with -g or --call-graph dwarf",
 	};
-	struct console *console = replay->options->console;
-	const uint64_t *counts = replay->by_source;
-	console_warn(console, "%" PRIu64 " samples", replay->sample_count);
-	for (size_t i = 0; i < STACK_SOURCE_COUNT; i++)
-		if (counts[i] && words[i])
-			console_warn(console, "%9" PRIu64 " %5.1f%% %s", counts[i],
-				     100 * (double)counts[i] / (double)replay->sample_count,
-				     words[i]);
+	console_warn(replay->options->console, "%" PRIu64 " samples", replay->sample_count);
+	for (size_t i = 0; i < STACK_SOURCE_COUNT; i++) {
+		uint64_t switched = i == SYMD_STACK_TRUNCATED ? replay->switch_count : 0;
+		print_share(replay, replay->by_source[i] - switched, words[i]);
+		print_share(replay, switched,
+			    "stack-truncated: the callers are on a goroutine's stack, which perf "
+			    "does not copy; record with -g");
+	}
 }
 
 static bool lacks_debug_information(const struct replay *replay, const struct binary_use *use)

@@ -24,6 +24,8 @@ static bool list_previous(const struct rule_job *job, UNUSED void *state, span_a
 		enum rule_rank rank = by_source[rule->source].rank;
 		if (rank == RANK_STUB && rule->flags & SYMD_SIGNAL_FRAME)
 			rank = stubs_sigreturn_rank(job->arch);
+		if (rule->flags & (SYMD_INJECTED_CALL | SYMD_STACK_SWITCH))
+			rank = RANK_OVER_CFI;
 		if ((by_source[rule->source].input & job->kept_inputs) &&
 		    !claim_range(spans, at, row.end, rank, row.rule))
 			return false;

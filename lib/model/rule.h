@@ -28,12 +28,16 @@ struct symd_register_rule {
 enum symd_rule_flag {
 	SYMD_SIGNAL_FRAME = 1 << 0,  /* the caller was interrupted, and made no call */
 	SYMD_SIGNED_RETURN = 1 << 1, /* the return address carries an authentication code */
+	/* With SYMD_SIGNAL_FRAME: this is no trampoline, but a function that a signal handler made
+	 * the interrupted code call, as Go's does. */
+	SYMD_INJECTED_CALL = 1 << 2,
+	SYMD_STACK_SWITCH = 1 << 3, /* the caller may be on another stack */
 };
 
 enum symd_rule_source {
 	SYMD_FROM_EH_FRAME = 1,
 	SYMD_FROM_DEBUG_FRAME,
-	SYMD_FROM_CODE, /* a PLT stub, signal trampoline or entry point that has no CFI */
+	SYMD_FROM_CODE, /* not from CFI, but from the instructions or from Go's table */
 };
 
 struct symd_rule {

@@ -99,8 +99,10 @@ void print_rule(struct buffer *out, const struct symd_rule *rule)
 	}
 	buffer_append_text(out, "  (returns to ");
 	print_register(out, rule->machine, rule->return_column);
-	buffer_printf(out, "%s%s; from %s)", rule->flags & SYMD_SIGNED_RETURN ? ", signed" : "",
-		      rule->flags & SYMD_SIGNAL_FRAME ? "; signal frame" : "", source_name(rule));
+	buffer_printf(out, "%s%s%s%s; from %s)", rule->flags & SYMD_SIGNED_RETURN ? ", signed" : "",
+		      rule->flags & SYMD_SIGNAL_FRAME ? "; signal frame" : "",
+		      rule->flags & SYMD_INJECTED_CALL ? "; injected call" : "",
+		      rule->flags & SYMD_STACK_SWITCH ? "; stack switch" : "", source_name(rule));
 }
 
 /* The words of a rule need no escaping. */
@@ -126,6 +128,10 @@ static void json_rule(struct buffer *out, const struct symd_rule *rule)
 		json_bool(out, "signed_return", true);
 	if (rule->flags & SYMD_SIGNAL_FRAME)
 		json_bool(out, "signal_frame", true);
+	if (rule->flags & SYMD_INJECTED_CALL)
+		json_bool(out, "injected_call", true);
+	if (rule->flags & SYMD_STACK_SWITCH)
+		json_bool(out, "stack_switch", true);
 	json_string(out, "source", source_name(rule));
 	json_close(out, "}");
 }

@@ -201,7 +201,7 @@ static enum symd_stop step_by_rule(struct walk *walk, const struct symd_rule *ru
 	if (walk->found_by == SYMD_BY_FRAME_POINTER && !refine_sp(&walk->thread, rule))
 		return SYMD_MISSING_REGISTER;
 	/* The kernel made up the trampoline's address; no call lies before it. */
-	if (rule->flags & SYMD_SIGNAL_FRAME)
+	if ((rule->flags & (SYMD_SIGNAL_FRAME | SYMD_INJECTED_CALL)) == SYMD_SIGNAL_FRAME)
 		walk->frames[walk->frame_count - 1].is_return_address = false;
 	walk->found_by = found_by_rule(rule);
 	return unwind_step(&walk->thread, rule);

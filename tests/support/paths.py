@@ -15,3 +15,7 @@ HELPERS = BUILD / "libexec/symd"
 
 # What the tree was built with, as -fsanitize takes it; empty for the optimized tree.
 SANITIZE = "".join(re.findall(r"SYMD_SANITIZE:STRING=(.*)", (BUILD / "CMakeCache.txt").read_text()))
+
+# Where `./dev test --all` installs it.
+NEWEST_GO = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "symd-newest/bin/go"
+NEWEST_PYTHON = NEWEST_GO.with_name("python3")

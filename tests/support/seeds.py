@@ -131,13 +131,26 @@ def _expression() -> Iterable[bytes]:
 
 
 @_seeds
-def _go_table() -> Iterable[bytes]:
-    """One function of 16 bytes, "f", on line 1 of "f.go", in the layout of Go 1.20."""
-    programs = bytes([0, 2, 16, 0, 4, 16, 0])
-    tables = [b"f\0".ljust(32, b"\0"), bytes(4), b"f.go\0", programs]
-    record = struct.pack("<10I4B", 0, 0, 0, 0, 0, 1, 4, 0, 0, 1, 0, 0, 0, 0)
-    functions = struct.pack("<4I", 0, 16, 16, 0) + record
-    return [bytes([0x13, *map(len, tables)]) + b"".join(tables) + functions]
+def _go_table() -> Iterator[bytes]:
+    """One function of 16 instructions, on line 1 of "f.go", in the layout of Go 1.20. Its code
+    follows its name, and it has a frame from the second instruction on."""
+    routines = [
+        (1, "f", "55 4889e5"),
+        (1, "runtime.systemstack", "483b83c0000000 488b6238 488b6038"),
+        (1, "runtime.clone", "0f05 89442408c3"),
+        (1, "runtime.nanotime1", "55 4889e5"),
+        (4, "runtime.sigpanic", "fe0f1ff8 fd831ff8"),
+        (4, "runtime.asmcgocall", "1f000091 e40700f9 bf000091 bf010091 e20700f9 5f000091"),
+    ]
+    programs = bytes([0, 2, 16, 0, 4, 16, 0, 2, 1, 16, 14, 15, 1, 0])
+    start = 520 + 32  # past the target's headers and the name
+    for unit, name, code in routines:
+        names = name.encode().ljust(32, b"\0") + bytes.fromhex(code).ljust(16 * unit, b"\0")
+        tables = [names, bytes(4), b"f.go\0", programs]
+        writes_sp = 2 * (name != "f" and "sig" not in name)
+        record = struct.pack("<10I4B", start, 0, 0, 0, 7, 1, 4, 0, 0, 1, 0, writes_sp, 0, 0)
+        functions = struct.pack("<4I", start, 16, start + 16 * unit, 0) + record
+        yield bytes([0x11 + 2 * unit, *map(len, tables)]) + b"".join(tables) + functions
 
 
 @_seeds

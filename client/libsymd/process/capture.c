@@ -12,7 +12,8 @@
 /* A stack whose region goes on for longer lies in a heap; of that, less is copied. */
 #define MAX_OWN_STACK (64 * MIB)
 #define HEAP_STACK_COPY (256 * KIB)
-#define MAX_TAKES 4
+/* The way from Go's system stack to a goroutine's leads through three structures. */
+#define MAX_TAKES 6
 #define PROBE_FRAME_LIMIT 16384
 
 typedef ARRAY(uint64_t) address_array;

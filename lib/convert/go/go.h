@@ -13,5 +13,5 @@ bool go_symbols_add(const struct convert_job *job, struct symbol_list *list);
 int go_lines_add(const struct convert_job *job, struct line_builder *builders,
 		 unsigned builder_count, struct symd_error *err);
 
-/* Overrides the CFI of the functions that switch stacks. */
+/* Overrides Go's CFI, which omits the frame pointer and is wrong where stacks are switched. */
 extern const struct rule_source go_rules;

@@ -1,4 +1,4 @@
-/* One function of a Go table: its name, its source positions and the calls inlined into it. */
+/* One function of a Go table: its name, its frame, its source positions and its inlined calls. */
 #include "base/cursor.h"
 #include "convert/go/go_table.h"
 
@@ -44,13 +44,16 @@ bool go_function_read(const struct go_table *table, size_t index, struct go_func
 		.elf_addr = table->text_addr + entry,
 		.room = next_entry - entry,
 	};
-	cursor_skip(&c, 12); /* args, deferreturn, pcsp */
+	cursor_skip(&c, 8); /* args, deferreturn */
+	ret->frame_program = cursor_u32(&c);
 	ret->file_program = cursor_u32(&c);
 	ret->line_program = cursor_u32(&c);
 	uint32_t program_count = cursor_u32(&c);
 	ret->first_file = cursor_u32(&c);
 	ret->start_line = table->has_start_lines ? cursor_u32(&c) : 0;
-	cursor_skip(&c, 3); /* funcID, flag, padding */
+	cursor_skip(&c, 1); /* funcID */
+	ret->flags = cursor_u8(&c);
+	cursor_skip(&c, 1);
 	uint8_t extra_count = cursor_u8(&c);
 	ret->call_program = pick_word(&c, program_count, PCDATA_INLINE_INDEX, 0);
 	ret->calls = pick_word(&c, extra_count, FUNCDATA_INLINE_TREE, UINT32_MAX);
@@ -77,7 +80,7 @@ static void program_advance(struct program *program, uint64_t offset)
 	while (program->until <= offset) {
 		uint32_t change = (uint32_t)cursor_uleb(&program->c);
 		uint32_t length = (uint32_t)cursor_uleb(&program->c);
-		if ((change == 0 && program->until > 0) || program->c.overrun) {
+		if ((change == 0 && program->until > 0) || length == 0 || program->c.overrun) {
 			program->value = UINT32_MAX;
 			program->until = UINT64_MAX;
 			return;
@@ -98,6 +101,23 @@ uint32_t go_function_size(const struct go_function *function)
 		size = lines.until;
 	}
 	return (uint32_t)MIN(size, function->room);
+}
+
+bool go_function_frame_sizes(const struct go_function *function, go_frame_size_array *sizes)
+{
+	struct program frame = program_at(function->table, function->frame_program);
+	uint64_t offset = 0;
+
+	sizes->count = 0;
+	while (offset < function->room) {
+		program_advance(&frame, offset);
+		if (frame.until == UINT64_MAX)
+			break;
+		if (!array_push(sizes, (struct go_frame_size){offset, (int32_t)frame.value}))
+			return false;
+		offset = frame.until;
+	}
+	return array_push(sizes, (struct go_frame_size){MIN(offset, function->room), 0});
 }
 
 static const char *path_of(const struct go_function *function, uint32_t file)

@@ -68,7 +68,7 @@ static bool read_module(const struct image *binary, const uint8_t *module, struc
 	uint8_t instruction_size = cursor_u8(&c);
 	uint8_t pointer_size = cursor_u8(&c);
 	uint64_t function_count = cursor_uint(&c, pointer_size);
-	if ((magic != MAGIC_GO_1_18 && magic != MAGIC_GO_1_20) ||
+	if ((magic != MAGIC_GO_1_18 && magic != MAGIC_GO_1_20) || instruction_size == 0 ||
 	    pointer_size != binary->address_size ||
 	    function_count + 1 != word_at(binary, module, WORD_DIRECTORY + 1))
 		return false;

@@ -23,6 +23,11 @@ bool go_table_expected(const struct image *binary);
 /* The table borrows from the binary. Fails with ENOENT if there is none that we can read. */
 int go_table_open(const struct image *binary, struct go_table *ret, struct symd_error *err);
 
+enum go_function_flag {
+	GO_TOP_FRAME = 1 << 0, /* Go's own tracebacks end here */
+	GO_WRITES_SP = 1 << 1, /* in a way that the sizes of its frame do not show */
+};
+
 struct go_function {
 	const struct go_table *table;
 	const char *name;
@@ -31,14 +36,26 @@ struct go_function {
 	uint32_t start_line; /* 0 if unknown */
 	uint32_t first_file; /* where its unit's part of `unit_files` starts */
 	/* Offsets in `programs`; 0 for none. */
-	uint32_t file_program, line_program, call_program;
+	uint32_t frame_program, file_program, line_program, call_program;
 	uint32_t calls; /* an offset in `extras`, or UINT32_MAX */
+	uint8_t flags;  /* enum go_function_flag */
 };
 
 /* Function number `index`, in address order. False if its record is damaged. */
 bool go_function_read(const struct go_table *table, size_t index, struct go_function *ret);
 /* Without padding; 0 for a function that has no lines, such as one written in C. */
 uint32_t go_function_size(const struct go_function *function);
+
+/* From `offset` in the function on, the stack pointer is `size` bytes lower than on entry. */
+struct go_frame_size {
+	uint64_t offset;
+	int32_t size;
+};
+
+typedef ARRAY(struct go_frame_size) go_frame_size_array;
+
+/* Replaces `sizes`, of which the last only marks the end. False when memory ran out. */
+bool go_function_frame_sizes(const struct go_function *function, go_frame_size_array *sizes);
 
 #define GO_NO_CALL UINT32_MAX
 

@@ -1,6 +1,6 @@
 /* The tables of Go's runtime. A real binary is too large to fuzz, so the input is put in a least
  * ELF file that leads to it: a byte of options, a byte for the size of each table but the last, and
- * the tables. */
+ * the tables. The file is also the functions' code. */
 
 #include <elf.h>
 
@@ -25,7 +25,7 @@ static struct go_binary empty_binary(uint8_t options, size_t size)
 	return (struct go_binary){
 		.header = {.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
 			   .e_type = ET_EXEC,
-			   .e_machine = EM_X86_64,
+			   .e_machine = (options >> 1 & 7) == 4 ? EM_AARCH64 : EM_X86_64,
 			   .e_version = EV_CURRENT,
 			   .e_phoff = sizeof(Elf64_Ehdr),
 			   .e_ehsize = sizeof(Elf64_Ehdr),
@@ -63,6 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	SCOPED(buffer) elf = {0};
 	buffer_append(&elf, &binary, sizeof(binary));
 	buffer_append(&elf, tables.data, tables.size);
-	convert_and_probe(&lone_host, buffer_bytes(&elf), PART_BIT(PART_LINES));
+	convert_and_probe(&lone_host, buffer_bytes(&elf),
+			  PART_BIT(PART_LINES) | PART_BIT(PART_UNWIND));
 	return 0;
 }
