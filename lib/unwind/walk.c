@@ -269,6 +269,22 @@ static bool has_looped(struct walk *walk, uint64_t callee_sp, uint64_t callee_pc
 	return false;
 }
 
+/* A return that fails to authenticate its address, or forgets to, leaves a signature in the pc. A
+ * pc that leads to no code even without one stays as it is. */
+static uint32_t find_code(struct walk *walk, bool is_return_address)
+{
+	uint64_t *pc = &walk->thread.registers.pc;
+	uint64_t stripped = strip_signature(*pc, walk->thread.signature_mask);
+	uint32_t mapping = code_space_find(walk->space, *pc - is_return_address);
+	if (mapping != NO_MAPPING || stripped == *pc)
+		return mapping;
+
+	mapping = code_space_find(walk->space, stripped - is_return_address);
+	if (mapping != NO_MAPPING)
+		*pc = stripped;
+	return mapping;
+}
+
 enum symd_stop walk_frame(struct walk *walk)
 {
 	if (walk->frame_count == walk->frame_limit)
@@ -277,9 +293,9 @@ enum symd_stop walk_frame(struct walk *walk)
 	/* A return address can be the first byte of the next function when the call never returns,
 	 * so look up the call itself. An interrupted frame's pc is exact. */
 	struct thread *thread = &walk->thread;
-	uint64_t pc = thread->registers.pc;
 	bool is_return_address = !found_interrupted(walk->found_by);
-	uint32_t mapping = code_space_find(walk->space, pc - is_return_address);
+	uint32_t mapping = find_code(walk, is_return_address);
+	uint64_t pc = thread->registers.pc;
 	walk->frames[walk->frame_count++] =
 		(struct indexed_frame){pc, mapping, (uint16_t)walk->found_by, is_return_address};
 

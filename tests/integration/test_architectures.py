@@ -132,3 +132,22 @@ def test_a_core_from_qemu_which_names_no_files_unwinds_with_its_executable(symct
     chain = [function for function in functions(thread, program) if function in OWN]
     assert (chain, thread["stop"]) == (names(CHAINS["plain"]), "end-of-stack")
     assert "does not say which files" in symctl.json("core", core)["warnings"][0]
+
+
+def test_a_pc_that_still_has_its_signature_is_stripped(symctl, tmp_path):
+    source = """
+        void forgets(void);
+        __asm__(".text; forgets: movk x30, #0x2b, lsl #48; ret");
+        int middle(void) { forgets(); return 1; }
+        int main(void) { return middle(); }"""
+    compiler = "aarch64-linux-gnu-gcc"
+    folder = build(f"{compiler} -static main.c -o program", {"main.c": source}, tools=[compiler])
+    command = " ".join(map(str, [*need("qemu-aarch64"), folder / "program"]))
+    run("bash", "-c", f"ulimit -c 16384; {command}", cwd=tmp_path, status=None)
+    core = next(tmp_path.glob("qemu_*.core"), None)
+    if not core:
+        pytest.skip("core files are turned off")
+
+    (thread,) = symctl.json("core", "--executable", folder / "program", core)["threads"]
+    chain = functions(thread, folder / "program")
+    assert (chain[:2], thread["stop"]) == (["middle", "main"], "end-of-stack")
