@@ -65,13 +65,23 @@ static struct sort_entry *sort_digits(struct sort_entry *from, struct sort_entry
 	return from;
 }
 
+/* Those that vary, and do not always repeat the bit below, as a kernel's sign-extended addresses
+ * do. */
+static uint64_t deciding_bits(const struct sort_entry *entries, size_t count)
+{
+	uint64_t varying = 0, independent = 0;
+	for (size_t i = 0; i < count; i++) {
+		varying |= entries[i].key ^ entries[0].key;
+		independent |= entries[i].key ^ entries[i].key << 1;
+	}
+	return varying & independent;
+}
+
 /* Merging takes a pass for each doubling of the runs. That is few for .symtab, but .dynsym is in
  * the order of a hash, and then a pass for each digit is fewer. NULL when memory ran out. */
 static const struct sort_entry *sort_entries(struct sort_entry *entries, size_t count, size_t runs)
 {
-	uint64_t varying = 0;
-	for (size_t i = 1; i < count; i++)
-		varying |= entries[i].key ^ entries[0].key;
+	uint64_t varying = deciding_bits(entries, count);
 	size_t digits = howmany(bit_width(varying) - trailing_zeros(varying), DIGIT_BITS);
 	if (count > DIGIT_MASK && digits < bit_width(runs - 1))
 		return sort_digits(entries, entries + count, count, varying);

@@ -45,7 +45,12 @@ bool spans_flatten(span_array *spans, span_array *flat)
 	const struct span *shown = NULL;
 	size_t next = 0;
 	uint64_t at = 0;
-	while (next < spans->count || open.count) {
+	for (;;) {
+		/* First, or each of a row of touching spans would bury the one before. */
+		while (open.count && open.items[0]->end <= at)
+			heap_pop(&open);
+		if (!open.count && next == spans->count)
+			return true;
 		if (!open.count)
 			at = spans->items[next].start;
 		while (next < spans->count && spans->items[next].start == at)
@@ -53,10 +58,8 @@ bool spans_flatten(span_array *spans, span_array *flat)
 				return false;
 
 		const struct span *top = open.items[0];
-		if (top->end <= at) {
-			heap_pop(&open);
+		if (top->end <= at)
 			continue;
-		}
 
 		uint64_t end =
 			next < spans->count ? MIN(top->end, spans->items[next].start) : top->end;
@@ -67,5 +70,4 @@ bool spans_flatten(span_array *spans, span_array *flat)
 		shown = top;
 		at = end;
 	}
-	return true;
 }

@@ -23,6 +23,8 @@ static void the_sort_is_stable_whatever_the_runs(UNUSED void **state)
 				i && random_below(&random, run_length) ? items[i - 1].key : 0;
 			items[i].key =
 				floor + (random_below(&random, 4 + seed * seed) << seed % 30);
+			if (seed % 4 == 0) /* as a kernel's addresses are */
+				items[i].key = (uint64_t)(int32_t)items[i].key;
 			items[i].position = i;
 			sum += items[i].key * (i + 1);
 		}

@@ -173,8 +173,18 @@ static const struct mangling {
 
 static bool may_apply(const struct mangling *mangling, const struct name_request *request)
 {
+	const char *prefix = mangling->prefix, *name = request->name;
 	return (mangling->languages >> request->language & 1) &&
-	       starts_with(request->name, mangling->prefix);
+	       (!*prefix || (*prefix == *name && starts_with(name, prefix)));
+}
+
+/* Most names of a C program end here. */
+static bool may_be_mangled(const struct name_request *request)
+{
+	for (size_t i = 0; i < COUNT_OF(manglings); i++)
+		if (may_apply(&manglings[i], request))
+			return true;
+	return false;
 }
 
 static void shorten(struct name_decoding *d, enum name_syntax syntax)
@@ -211,6 +221,8 @@ static bool decode(void *context)
 
 bool source_name_append(const struct name_request *request, struct buffer *out)
 {
+	if (!may_be_mangled(request))
+		return false;
 	const char *suffix = strchrnul(request->name, '@');
 	struct name_decoding d = {.request = request,
 				  .mangled_size = (size_t)(suffix - request->name)};
