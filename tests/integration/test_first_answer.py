@@ -1,5 +1,6 @@
 """Every kind of client is answered before the whole index is built, which is built all the same."""
 
+import json
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from support import elf
 from support.faults import INDEXER, children, symd_with_indexer
 from support.inputs import build
 from support.paths import HELPERS, ROOT, SYMCTL
+from support.process import need, run
 from support.sandbox import is_listening, wait_until
 from support.web import Endpoint
 from support.wire import Connection
@@ -25,13 +27,26 @@ SCRIPT = """
         echo "namespace space { int f$i(int n) { return n * $i; } }" >> $i.cc
     done
     flags="-O1 -g -fno-eliminate-unused-debug-types -fPIC"
-    g++ $flags -shared *.cc -o plain
+    g++ $flags -c *.cc; g++ -shared *.o -o plain; mkdir objects; mv *.o objects
     objcopy --compress-debug-sections=zlib plain packed
     objcopy --only-keep-debug packed linked.debug
     objcopy --strip-all --add-gnu-debuglink=linked.debug plain linked
     id=$(readelf -n plain | sed -n 's/.*Build ID: //p')
     g++ $flags -g1 -shared *.cc -Wl,--build-id=0x$id -o thin
     sed -i 1d *.cc; g++ $flags -gsplit-dwarf -c *.cc; g++ -shared *.o -o split
+"""
+# It waits on line 7, and has the forty units too.
+WAITER = """
+    printf '#include <unistd.h>\\n#line 7\\n' > waiter.cc
+    echo 'int main() {{ char c = 10; return write(1, &c, 1) + read(0, &c, 1); }}' >> waiter.cc
+    g++ -g waiter.cc {folder}/objects/*.o -o waiter
+    objcopy --only-keep-debug waiter debug; strip waiter
+"""
+# dwz leaves little of the entries, so padding keeps the module large enough.
+DWZ = """
+    cp {folder}/plain one; cp one two; dwz -m common.dwz -M "$PWD/common.dwz" one two
+    objcopy --dump-section .debug_line_str=strings one; truncate -s +2M strings
+    objcopy --update-section .debug_line_str=strings one
 """
 NUMBERS = [3, 40, 17]
 EXPECTED = [(f"space::f{n}(int)", n) for n in NUMBERS]
@@ -87,6 +102,52 @@ def test_a_lookup_is_answered_early_and_the_index_follows(sandbox, gated, folder
     wait_until(lambda: not sandbox.symctl.json("status")["jobs"], "the jobs to end")
     assert gated.stored("demangled-lines")
     assert sandbox.symctl.lookup(folder / name, asked, *flags) == early
+    assert sandbox.symctl.counters()["early_answers_total"] == 1
+
+
+@pytest.mark.parametrize("program", ["filter", "llvm-symbolizer"])
+def test_text_is_answered_early(sandbox, gated, folder, program):
+    path, address = folder / "packed", addresses(folder / "plain")[0]
+    if program == "filter":
+        output = sandbox.symctl("filter", stdin=f"#0 0x1 ({path}+{address:#x})\n")
+    else:
+        output = sandbox.run(HELPERS / program, stdin=f"CODE {path} {address:#x}\n")
+    assert "space::f3(int)" in output.stdout
+    assert "/3.cc:3" in output.stdout
+    assert not gated.stored("lines")
+
+
+@pytest.mark.parametrize("command", ["stack", "core"])
+def test_a_stack_is_answered_early(sandbox, gated, folder, command):
+    """The debug file lies only in perf's cache."""
+    program = build(WAITER.format(folder=folder), tools=["g++"]) / "waiter"
+    build_id = elf.build_id(program)
+    cached = sandbox.dir / ".debug/.build-id" / build_id[:2] / build_id[2:]
+    cached.mkdir(parents=True)
+    shutil.copy(program.with_name("debug"), cached)
+    with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as waiter:
+        waiter.stdout.readline()
+        subject = str(waiter.pid)
+        if command == "core":
+            need("gcore")
+            run("gcore", "-o", sandbox.dir / "core", subject)
+            subject = sandbox.dir / f"core.{subject}"
+        report = sandbox.symctl(command, subject, env={"HOME": str(sandbox.dir)}, timeout_s=30)
+    assert "/waiter.cc:7" in report.stdout
+    assert not list(sandbox.cache_dir.glob(f"v1/*/{build_id}*/lines"))
+
+
+def test_short_names_are_answered_early(sandbox, gated, folder):
+    log = f"#0 0x1 ({folder}/plain+{addresses(folder / 'plain')[0]:#x})\n"
+    assert re.search(
+        r" space::f3 \S*/3.cc:3", sandbox.symctl("filter", "--short", stdin=log).stdout
+    )
+    assert not gated.stored("lines")
+
+
+def test_a_module_with_a_dwz_file_is_answered_early(sandbox, gated, folder):
+    program = build(DWZ.format(folder=folder), tools=["dwz"]) / "one"
+    assert places(sandbox.symctl.lookup(program, addresses(program))) == EXPECTED
     assert sandbox.symctl.counters()["early_answers_total"] == 1
 
 
@@ -159,3 +220,43 @@ def test_a_kill_after_the_early_answer_leaves_no_partial_part(sandbox, gated, fo
     assert all(answer in answers for answer in early)
     assert sandbox.symctl.counters()["parts_damaged_total"] == 0
     wait_until(lambda: not list((sandbox.cache_dir / "v1/tmp").iterdir()), "drafts to be swept")
+
+
+RELEASE = "8fb44e1"
+
+
+@pytest.fixture(scope="module")
+def old_symctl():
+    script = f"""
+        mkdir source; git -C '{ROOT}' archive {RELEASE} | tar -xC source
+        cmake -S source -B tree -G Ninja -DCMAKE_BUILD_TYPE=None -DBUILD_TESTING=OFF
+        ninja -C tree -j2 symctl
+        mv tree/bin/symctl .; rm -r source tree
+    """
+    return build(script, tools=["cmake", "ninja"]) / "symctl"
+
+
+@pytest.mark.parametrize("mode", [[], ["--rpc"]], ids=["mapped", "socket"])
+class TestTheReleasedSymctl:
+    # Not a skip, since no package can bring the project's history.
+    __test__ = bool(shutil.which("git")) and (
+        run("git", "-C", ROOT, "cat-file", "-e", RELEASE, status=None).status == 0
+    )
+
+    @pytest.mark.parametrize("name", ["packed", "linked", "split"])
+    def test_it_looks_up_cold_and_warm(self, sandbox, daemon, old_symctl, folder, name, mode):
+        asked = addresses(folder / ("split" if name == "split" else "plain"))
+        for _ in range(2):
+            output = sandbox.run(
+                old_symctl, "lookup", "--json", *mode, folder / name, *map(hex, asked)
+            )
+            assert places(map(json.loads, output.lines)) == EXPECTED
+
+    def test_it_finds_names_and_rules(self, sandbox, daemon, old_symctl, folder, mode):
+        program = folder / "plain"
+        symbol = elf.symbol(program, "_ZN5space2f3Ei")
+        found = sandbox.run(old_symctl, "find", *mode, program, symbol.name)
+        assert found.stdout.startswith(f"{symbol.address:#x} {symbol.size} ")
+        assert (
+            "rsp+8" in sandbox.run(old_symctl, "rules", *mode, program, hex(symbol.address)).stdout
+        )

@@ -81,7 +81,6 @@ static int open_module(struct symd *symd, struct snapshot *snapshot,
 			 .pid = origin->live_pid},
 		.loaded = &loaded,
 		.parts = SYMD_PART_UNWIND,
-		.debug_parts = SYMD_PART_LINES,
 	};
 	SCOPED(locate_result) found = {.path = module->path};
 	bool is_file = *module->path != '[' || strcmp(module->path, VDSO_PATH) == 0;
