@@ -17,12 +17,12 @@ def ask(files: Iterable[Path], questions: Iterable[Iterable[int]]) -> Counter[st
     return Counter(output.lines)
 
 
-def draw_questions(symbols_from: Path, count: int = 60) -> list[list[int]]:
+def draw_questions(symbols_from: Path, count: int = 60, seed: int = 1) -> list[list[int]]:
     """Single addresses at the edges of symbols and all over .text, and then all of them at once."""
     text = elf.sections(symbols_from)[".text"]
     inside = range(text.address, text.address + text.size)
     edges = {s.address + d for s in elf.symbols(symbols_from) for d in (0, s.size // 2, s.size)}
-    rng = random.Random(1)
+    rng = random.Random(seed)
     near = sorted(edge for edge in edges if edge in inside)
     addresses = [0, *rng.sample(near, min(count, len(near))), *rng.choices(inside, k=count // 3)]
     return [*([address] for address in addresses), addresses]

@@ -5,6 +5,8 @@ which llvm-symbolizer has a line get its inline chain, files, lines and columns.
 
 With --without-cfi it compares the unwind rules that symd derives from machine code with the CFI.
 That fails unless the CFA is right at 90% of the calls or more, and wrong at 0.1% or fewer.
+
+With --early it compares answers on an empty cache with the whole index's, and fails if one differs.
 """
 
 import argparse
@@ -15,12 +17,14 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import corpus, elf, oracle
+from support import corpus, early, elf, oracle
 from support.process import need
 from support.sandbox import Sandbox
 from tools import compare_rules
 
 REQUIRED_SHARE = 0.995
+EARLY_BATCH = 300
+EARLY_SINGLES = 60
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,37 @@ def compare(path: Path, debug_dir: Path, args: argparse.Namespace) -> bool:
     return share >= REQUIRED_SHARE and not splits
 
 
+def compare_cold(path: Path, debug_dir: Path, addresses: list[int], *flags: str) -> bool:
+    with Sandbox() as sandbox:
+        sandbox.start_daemon("--debug-dir", debug_dir)
+        cold = sandbox.symctl.lookup(path, addresses, *flags)
+        was_early = sandbox.symctl.counters()["early_answers_total"] > 0
+        sandbox.symctl("info", path, timeout_s=600)
+        whole = sandbox.symctl.lookup(path, addresses, *flags)
+
+    splits = [(a, b) for a, b in zip(cold, whole, strict=True) if a != b]
+    command = " ".join(("lookup", *flags))
+    print(f"  {command}, {'early' if was_early else 'waited'}: {len(splits)} of {len(cold)} differ")
+    for a, b in splits:
+        print(f"    cold   {a}\n    whole  {b}")
+    return not splits
+
+
+def compare_early(path: Path, debug_dir: Path, args: argparse.Namespace) -> bool:
+    """A batch through the daemon; then single addresses, each before any unit is converted."""
+    print(f"{path.name}:")
+    debug_file = corpus.debug_file_of(path, debug_dir)
+    questions = early.draw_questions(debug_file, EARLY_SINGLES, args.seed)
+    batch = corpus.sample_addresses(elf.symbols(debug_file), EARLY_BATCH, args.seed) + questions[-1]
+    same = [compare_cold(path, debug_dir, batch, *flags) for flags in ([], ["--rpc"])]
+
+    dwz_files = [file for file in sorted(debug_dir.glob(".dwz/**/*")) if file.is_file()]
+    verdicts = early.ask([path, debug_file, *dwz_files], questions)
+    for verdict, total in verdicts.most_common():
+        print(f"  {total} of {len(questions)} questions to the converter: {verdict}")
+    return all(same) and verdicts.keys() <= {"same", "waits"}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
     parser.add_argument(
@@ -96,16 +131,18 @@ def main() -> int:
     parser.add_argument("--examples", type=int, default=2, help="how many to show of each kind")
     parser.add_argument("--debug-dir", type=Path, default=Path("/usr/lib/debug"), help="for paths")
     parser.add_argument("--without-cfi", action="store_true", help="compare derived unwind rules")
+    parser.add_argument("--early", action="store_true", help="compare early answers instead")
     args = parser.parse_args()
     # The kernel's only file is its debug file.
     everything = [name for name in corpus.BINARIES if name != "vmlinux" or not args.without_cfi]
 
+    check = compare_early if args.early else compare
     passed = True
     for name in args.binaries or everything:
         if name in corpus.BINARIES:
-            passed &= compare(corpus.BINARIES[name].path, corpus.DEBUG_DIR, args)
+            passed &= check(corpus.BINARIES[name].path, corpus.DEBUG_DIR, args)
         elif Path(name).is_file():
-            passed &= compare(Path(name), args.debug_dir, args)
+            passed &= check(Path(name), args.debug_dir, args)
         else:
             parser.error(f"{name} is neither a file nor in the corpus")
     return not passed
