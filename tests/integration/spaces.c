@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "checks.h"
@@ -28,8 +29,10 @@ static unsigned draw(uint64_t *state, unsigned limit)
 
 static void expect_like_model(const struct symd_space *space, const struct model *model)
 {
+	static const struct symd_mapping *found[PAGES];
 	for (uint64_t i = 0; i < model->page_count; i++) {
 		const struct symd_mapping *mapping = symd_space_find(space, i * PAGE + 5);
+		found[i] = mapping;
 		EXPECT((mapping ? strtoul(mapping->path, NULL, 10) : 0) == model->pages[i].file);
 		EXPECT(!mapping || symd_mapping_address(mapping, i * PAGE + 5, 0).address ==
 					   model->pages[i].file_offset + 5);
@@ -40,6 +43,7 @@ static void expect_like_model(const struct symd_space *space, const struct model
 	for (size_t i = 0; i < count; i++) {
 		EXPECT(all[i].start < all[i].end && (i == 0 || all[i - 1].end <= all[i].start));
 		EXPECT(symd_space_find(space, all[i].start) == &all[i]);
+		EXPECT(found[all[i].start / PAGE] == &all[i]);
 		for (; page < all[i].end / PAGE; page++)
 			EXPECT(model->pages[page].file ==
 			       (page < all[i].start / PAGE ? 0 : strtoul(all[i].path, NULL, 10)));
@@ -96,10 +100,13 @@ static void agrees_with_a_model(struct symd *symd, unsigned page_count, unsigned
 	symd_space_free(spaces[1]);
 }
 
-static size_t heap_in_use(void)
+/* 0 under a sanitizer, whose allocator touches what it reserves. */
+static size_t resident_pages(void)
 {
-	struct mallinfo2 heap = mallinfo2();
-	return heap.uordblks + heap.hblkhd;
+	char text[128] = "";
+	FILE *file = fopen("/proc/self/statm", "r");
+	EXPECT(file && fgets(text, sizeof(text), file) && fclose(file) == 0);
+	return mallinfo2().uordblks ? strtoul(text + strcspn(text, " "), NULL, 10) : 0;
 }
 
 /* 200 children that each map a page and are unwound take less memory than their parent. */
@@ -108,7 +115,8 @@ static void forks_share_their_mappings(struct symd *symd)
 	struct symd_error err;
 	struct symd_space *parent, *children[200];
 	struct symd_result *result = symd_result_new();
-	size_t at_start = heap_in_use();
+	EXPECT(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+	size_t at_start = resident_pages();
 	MUST(symd_space_new(symd, 0, &parent, &err));
 	for (uint64_t page = 100000; page; page -= 2)
 		MUST(symd_space_map(
@@ -116,7 +124,8 @@ static void forks_share_their_mappings(struct symd *symd)
 			&(struct symd_mapping){.start = page * PAGE, .end = (page + 1) * PAGE},
 			&err));
 
-	size_t with_parent = heap_in_use();
+	const struct symd_mapping *last_mapping = NULL;
+	size_t with_parent = resident_pages();
 	for (uint64_t i = 0; i < 200; i++) {
 		struct symd_mapping own = {.start = (500 * i + 1) * PAGE,
 					   .end = (500 * i + 2) * PAGE};
@@ -130,8 +139,11 @@ static void forks_share_their_mappings(struct symd *symd)
 						     &(struct symd_registers){.pc = own.start}};
 		MUST(symd_unwind_stacks(symd, &sample, 1, NULL, result, &stack, &err));
 		EXPECT(stack->frames->mapping->start == own.start);
+		last_mapping = stack->frames->mapping;
 	}
-	EXPECT(heap_in_use() - with_parent <= with_parent - at_start);
+	EXPECT(resident_pages() + at_start <= 2 * with_parent);
+	/* A frame points into the array, even one that is asked for later. */
+	EXPECT(last_mapping == symd_space_mappings(children[199], &(size_t){0}) + 49750);
 	for (size_t i = 0; i < 200; i++)
 		symd_space_free(children[i]);
 	symd_space_free(parent);

@@ -8,6 +8,7 @@
  */
 struct mapping_node {
 	size_t references;
+	size_t mapping_count; /* at all levels below it */
 	uint32_t count;
 	uint32_t height; /* at 0, the children are struct shared_mapping, and otherwise nodes */
 	uint64_t ends[NODE_WIDTH]; /* where each child's last mapping ends */
@@ -87,6 +88,16 @@ static uint32_t position_of(const struct mapping_node *node, uint64_t runtime_ad
 	return (uint32_t)count_keys_up_to(node->ends, node->count, sizeof(uint64_t), runtime_addr);
 }
 
+static size_t mappings_before(const struct mapping_node *node, uint32_t at)
+{
+	if (node->height == 0)
+		return at;
+	size_t count = 0;
+	for (uint32_t i = 0; i < at; i++)
+		count += ((const struct mapping_node *)node->children[i])->mapping_count;
+	return count;
+}
+
 /* Moves the children from `from` on so that they start at `to`. There must be room. */
 static void shift(struct mapping_node *node, uint32_t from, uint32_t to)
 {
@@ -116,6 +127,8 @@ static bool split_child(struct mapping_node *node, uint32_t at)
 	*upper = *lower;
 	shift(upper, NODE_WIDTH / 2, 0);
 	lower->count = NODE_WIDTH / 2;
+	lower->mapping_count = mappings_before(lower, lower->count);
+	upper->mapping_count -= lower->mapping_count;
 	node->ends[at] = node_end(lower);
 	put(node, at + 1, upper, node_end(upper));
 	return true;
@@ -128,6 +141,7 @@ static bool add_below(struct mapping_node *node, struct shared_mapping *shared)
 	if (node->height == 0) {
 		put(node, at, shared, shared->api.end);
 		shared->references++;
+		node->mapping_count++;
 		return true;
 	}
 
@@ -142,6 +156,7 @@ static bool add_below(struct mapping_node *node, struct shared_mapping *shared)
 	if (!child || !add_below(child, shared))
 		return false;
 	node->ends[at] = node_end(child);
+	node->mapping_count++;
 	return true;
 }
 
@@ -152,12 +167,14 @@ static bool remove_below(struct mapping_node *node, uint64_t start)
 	if (node->height == 0) {
 		shared_mapping_unref(node->children[at]);
 		shift(node, at + 1, at);
+		node->mapping_count--;
 		return true;
 	}
 
 	struct mapping_node *child = unshare_child(node, at);
 	if (!child || !remove_below(child, start))
 		return false;
+	node->mapping_count--;
 	if (child->count) {
 		node->ends[at] = node_end(child);
 	} else {
@@ -198,6 +215,20 @@ const struct shared_mapping *mapping_tree_from(const struct mapping_tree *tree,
 	return node->children[position_of(node, runtime_addr)];
 }
 
+size_t mapping_tree_rank(const struct mapping_tree *tree, uint64_t runtime_addr)
+{
+	if (runtime_addr >= mapping_tree_end(tree))
+		return tree->count;
+	size_t rank = 0;
+	for (const struct mapping_node *node = tree->root;;) {
+		uint32_t at = position_of(node, runtime_addr);
+		rank += mappings_before(node, at);
+		if (node->height == 0)
+			return rank;
+		node = node->children[at];
+	}
+}
+
 /* Gives the tree an unshared root that is not full. */
 static bool prepare_root(struct mapping_tree *tree)
 {
@@ -212,6 +243,7 @@ static bool prepare_root(struct mapping_tree *tree)
 	if (!above)
 		return false;
 	put(above, 0, root, node_end(root));
+	above->mapping_count = root->mapping_count;
 	tree->root = above;
 	return true;
 }

@@ -23,6 +23,8 @@ void mapping_tree_clear(struct mapping_tree *tree);
 /* The mapping that holds the address, or else the first above it; or NULL. */
 const struct shared_mapping *mapping_tree_from(const struct mapping_tree *tree,
 					       uint64_t runtime_addr);
+/* How many mappings end at or below the address. */
+size_t mapping_tree_rank(const struct mapping_tree *tree, uint64_t runtime_addr);
 /* Where the last mapping ends; 0 if there is none. */
 uint64_t mapping_tree_end(const struct mapping_tree *tree);
 

@@ -50,15 +50,38 @@ void symd_space_free(struct symd_space *space)
 	free(space);
 }
 
+static size_t count_mappings(const struct symd_space *space)
+{
+	return space->code.count + space->data.count;
+}
+
+/* Not by realloc(), which would touch every page. */
+static bool reserve_list(struct symd_space *space, size_t count)
+{
+	if (count <= space->listed.capacity)
+		return true;
+	size_t capacity = count + count / 4;
+	struct symd_mapping *items = malloc(capacity * sizeof(*items));
+	if (!items)
+		return false;
+	free(space->listed.items);
+	space->listed = (mapping_array){.items = items, .capacity = capacity};
+	return true;
+}
+
 int symd_space_copy(const struct symd_space *space, struct symd_space **ret, struct symd_error *err)
 {
-	int r = symd_space_new(space->symd, space->arch->machine, ret, err);
+	OWNED(symd_space) copy = NULL;
+	int r = symd_space_new(space->symd, space->arch->machine, &copy, err);
 	if (r < 0)
 		return r;
-	(*ret)->code = mapping_tree_copy(&space->code);
-	(*ret)->data = mapping_tree_copy(&space->data);
-	(*ret)->jit = space->jit;
-	(*ret)->jit_answer = space->jit_answer;
+	if (!reserve_list(copy, count_mappings(space)))
+		return fail_memory(err, "copying an address space");
+	copy->code = mapping_tree_copy(&space->code);
+	copy->data = mapping_tree_copy(&space->data);
+	copy->jit = space->jit;
+	copy->jit_answer = space->jit_answer;
+	*ret = MOVE(copy);
 	return 0;
 }
 
@@ -117,8 +140,10 @@ static int replace(struct symd_space *space, const struct replacement *with, str
 
 	space->view.is_current = false;
 	bool is_taken = overlaps(&space->code, start, end) || overlaps(&space->data, start, end);
-	bool done = is_taken ? replace_overlapped(space, with)
-			     : add_replacement(&space->code, &space->data, with);
+	/* A mapping in the midst of another adds two. */
+	bool done = reserve_list(space, count_mappings(space) + 2) &&
+		    (is_taken ? replace_overlapped(space, with)
+			      : add_replacement(&space->code, &space->data, with));
 	if (!done)
 		return fail_memory(err, "changing an address space");
 	while (space->listed.count && array_last(&space->listed)->end > start)
@@ -129,8 +154,10 @@ static int replace(struct symd_space *space, const struct replacement *with, str
 int space_map_backed(struct symd_space *space, const struct symd_mapping *mapping,
 		     struct backing *backing, struct symd_error *err)
 {
+	/* It may lie in the list, which may move. */
+	struct symd_mapping copy = *mapping;
 	struct replacement with = {
-		.range = {mapping->start, mapping->end}, .mapping = mapping, .backing = backing};
+		.range = {mapping->start, mapping->end}, .mapping = &copy, .backing = backing};
 	return replace(space, &with, err);
 }
 
@@ -175,17 +202,9 @@ static const struct symd_mapping *first_from(const struct symd_space *space, uin
 
 const struct symd_mapping *symd_space_mappings(const struct symd_space *space, size_t *ret_count)
 {
-	/* The list is only a cache, so completing it does not change the space. But frames are to
-	 * point into it from then on. */
-	struct symd_space *caches = (struct symd_space *)space;
-	mapping_array *listed = &caches->listed;
-	size_t count = space->code.count + space->data.count;
-	if (listed->count < count)
-		caches->view.is_current = false;
-	*ret_count = 0;
-	if (!array_reserve(listed, count - listed->count))
-		return NULL;
-
+	/* The list is only a cache, so completing it does not change the space. */
+	mapping_array *listed = (mapping_array *)&space->listed;
+	size_t count = count_mappings(space);
 	while (listed->count < count) {
 		uint64_t listed_end = listed->count ? array_last(listed)->end : 0;
 		listed->items[listed->count++] = *first_from(space, listed_end);
@@ -197,12 +216,10 @@ const struct symd_mapping *symd_space_mappings(const struct symd_space *space, s
 const struct symd_mapping *space_hand_out(const struct symd_space *space,
 					  const struct symd_mapping *mapping)
 {
-	const mapping_array *listed = &space->listed;
-	if (listed->count != space->code.count + space->data.count)
-		return mapping;
-	return &listed->items[count_keys_up_to(listed->items, listed->count, sizeof(*mapping),
-					       mapping->start) -
-			      1];
+	size_t rank = mapping_tree_rank(&space->code, mapping->start) +
+		      mapping_tree_rank(&space->data, mapping->start);
+	space->listed.items[rank] = *mapping;
+	return &space->listed.items[rank];
 }
 
 const struct symd_mapping *symd_space_find(const struct symd_space *space, uint64_t runtime_addr)

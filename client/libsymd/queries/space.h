@@ -36,8 +36,8 @@ struct symd_space {
 
 	struct mapping_tree code;
 	struct mapping_tree data; /* those that are SYMD_NOT_EXECUTABLE */
-	/* The lowest of all those, as far as no change has touched them since they were asked for.
-	 */
+	/* It has room for all those. The first `count` are up to date, and any other is written
+	 * when it is handed out, so a large space touches few of its pages. */
 	mapping_array listed;
 	struct space_view view;
 
@@ -53,7 +53,7 @@ DEFINE_OWNED(symd_space, symd_space_free);
 int space_map_backed(struct symd_space *space, const struct symd_mapping *mapping,
 		     struct backing *backing, struct symd_error *err);
 
-/* One of its trees' mappings as a caller gets it: an entry of symd_space_mappings()'s array, if the
- * caller has that. */
+/* One of its trees' mappings as a caller gets it: an entry of symd_space_mappings()'s array,
+ * whether or not the caller has asked for that yet. */
 const struct symd_mapping *space_hand_out(const struct symd_space *space,
 					  const struct symd_mapping *mapping);
