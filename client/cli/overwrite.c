@@ -16,6 +16,7 @@ static const struct {
 	{"an ELF file", .magic = "\177ELF"},
 	{"a compressed core or module", .magic = "\x28\xb5\x2f\xfd"},
 	{"a compressed core or module", .magic = "\3757zXZ"},
+	{"a minidump", .magic = "MDMP"},
 	{"a recording", .magic = "PERFILE2"},
 	{"a jitdump", .magic = "DTiJ"},
 	{"a jitdump", .magic = "JiTD"},

@@ -110,10 +110,11 @@ static int run_stack(struct cli *cli, struct symd_error *err)
 const struct command core_command = {
 	.name = "core",
 	.operands = "CORE",
-	.summary = "every thread's stack, from a core file",
+	.summary = "every thread's stack, from a core file or minidump",
 	.details =
 		"Prints the stack of each thread, the crashed one first. CORE is a core file that\n"
-		"Linux or gdb wrote, plain or compressed with zstd; or - for standard input.\n",
+		"Linux or gdb wrote, or a minidump of Linux or Android; plain, or compressed with\n"
+		"zstd or gzip; or - for standard input.\n",
 	.examples = "  symctl core core.4711\n"
 		    "  symctl core --json /var/lib/systemd/coredump/core.app.*.zst\n"
 		    "  coredumpctl dump | symctl core --sysroot /srv/image -\n",

@@ -1,5 +1,5 @@
-/* A core file as it arrives: perhaps through a pipe, as Linux hands one to a core_pattern handler,
- * and perhaps compressed with zstd, as systemd-coredump keeps one. */
+/* A core file or minidump as it arrives: perhaps through a pipe, as Linux hands one to a
+ * core_pattern handler, and perhaps compressed with zstd or gzip. */
 #pragma once
 
 #include "base/error.h"

@@ -491,6 +491,19 @@ struct symd_thread {
 	const char *name; /* or NULL */
 };
 
+/* A file of code that the process had loaded. It is valid while the space maps the file. */
+struct symd_loaded_module {
+	const char *path; /* as the process or the dump has it */
+	const uint8_t *build_id;
+	size_t build_id_size; /* 0 if it is not known */
+	uint64_t start;       /* runtime addresses */
+	uint64_t end;
+	/* NULL if it could not be opened. With a problem, it is opened by its build id alone. */
+	struct symd_module *module;
+	const char *problem; /* why its file is not used, or NULL */
+	uint32_t is_program;
+};
+
 /* Everything that it points to lives as long as it does. Free it before closing its client. */
 struct symd_snapshot {
 	struct symd_space *space;
@@ -507,6 +520,14 @@ struct symd_snapshot {
 	uint64_t fault_addr;
 	uint32_t truncated;          /* nonzero if the core file is cut short */
 	const char *const *warnings; /* what is missing or was not used; ends with NULL */
+
+	uint32_t has_signal_code;
+	const struct symd_loaded_module *modules; /* ascending */
+	size_t module_count;
+	/* What a minidump says of its machine; otherwise NULL and 0. */
+	const char *system; /* "Linux" or "Android" */
+	const char *system_version;
+	uint32_t cpu_count;
 };
 
 /* Stops the process for as long as it takes to copy its registers and stacks, and always lets it go
@@ -519,10 +540,11 @@ struct symd_core_options {
 	const char *executable; /* where the program's file is now */
 };
 
-/* Reads an uncompressed core file, as Linux or gdb writes it; the snapshot keeps a duplicate of
- * `fd`. Its files are sought as symd_locator_find() does. One that is not the one that the process
- * had mapped is never used: its mappings get a `problem`, and whatever the daemon knows under the
- * right build id. Fails with ENOEXEC unless the core holds at least one thread. */
+/* Reads an uncompressed core file or minidump; the snapshot keeps a duplicate of `fd`. The
+ * `file_offset` of a minidump's mappings counts from their module's start, and so do those of its
+ * modules' segments. Its files are sought as symd_locator_find() does. One that is not the one that
+ * the process had mapped is never used: its mappings get a `problem`, and whatever the daemon knows
+ * under the right build id. Fails with ENOEXEC unless the core holds at least one thread. */
 SYMD_API int symd_snapshot_of_core(struct symd *symd, int fd,
 				   const struct symd_core_options *options,
 				   struct symd_snapshot **ret, struct symd_error *err);

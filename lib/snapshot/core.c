@@ -31,7 +31,6 @@ struct core {
 	uint64_t notes_size;   /* read so far */
 	uint64_t headers_addr; /* the program's */
 	uint64_t vdso_addr;
-	bool has_siginfo;
 	region_array *files; /* from NT_FILE */
 };
 
@@ -82,15 +81,12 @@ static bool read_siginfo(struct core *core, struct bytes body)
 {
 	struct snapshot *snapshot = core->snapshot;
 	uint64_t signal = number_at(body, 0, 4);
-	if (core->has_siginfo || signal != snapshot->signal || !signal)
+	if (snapshot->has_signal_code || signal != snapshot->signal || !signal)
 		return true;
 
-	int32_t code = (int32_t)number_at(body, 8, 4);
-	bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
-			signal == SIGFPE || signal == SIGTRAP;
-	core->has_siginfo = true;
-	snapshot->signal_code = code;
-	snapshot->has_fault_addr = is_fault && code > 0 && code != SI_KERNEL;
+	snapshot->has_signal_code = true;
+	snapshot->signal_code = (int32_t)number_at(body, 8, 4);
+	snapshot->has_fault_addr = signal_has_fault_addr(snapshot->signal, snapshot->signal_code);
 	if (snapshot->has_fault_addr)
 		snapshot->fault_addr =
 			number_at(body, core->layout->fault_addr, core->snapshot->arch->word_size);

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "snapshot/core.h"
+#include "snapshot/minidump.h"
 
 #define MAGIC_SIZE 4
 /* No dump is shorter than an ELF header. */
@@ -15,6 +16,7 @@ static const struct dump_format {
 	int (*read)(struct snapshot *snapshot, uint64_t file_size, struct symd_error *err);
 } formats[] = {
 	{ELFMAG, core_read},
+	{MINIDUMP_MAGIC, minidump_read},
 };
 
 static int find_format(int fd, uint64_t file_size, const struct dump_format **ret,
@@ -29,9 +31,10 @@ static int find_format(int fd, uint64_t file_size, const struct dump_format **re
 			*ret = &formats[i];
 
 	if (has_magic && !*ret)
-		return fail(err, ENOEXEC, "not a core file");
+		return fail(err, ENOEXEC, "not a core file or a minidump");
 	if (!has_magic || file_size < MIN_DUMP_SIZE)
-		return fail(err, ENOEXEC, "not a core file: it has only %" PRIu64 " bytes",
+		return fail(err, ENOEXEC,
+			    "not a core file or a minidump: it has only %" PRIu64 " bytes",
 			    file_size);
 	return 0;
 }

@@ -52,6 +52,7 @@ static bool add_module(struct snapshot *snapshot, const struct region *region)
 	if (!path)
 		return false;
 	struct snapshot_module module = {
+		.start = region->start,
 		.path = path,
 		.other_path = strcmp(path, listed) != 0 ? listed : NULL,
 		.deleted = deleted,
@@ -82,6 +83,7 @@ static const struct snapshot_module *assign_region(struct snapshot *snapshot,
 	if (module->header ? may_start && memory_read(memory, region->start, &(uint8_t){0}, 1)
 			   : region->file_offset == 0)
 		module->header = region;
+	module->end = region->end;
 	module->has_code |= region->executable;
 	return module;
 }

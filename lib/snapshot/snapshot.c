@@ -1,5 +1,7 @@
 #include "snapshot/snapshot.h"
 
+#include <signal.h>
+
 #include "base/sort.h"
 
 struct snapshot *snapshot_new(void)
@@ -47,6 +49,42 @@ int snapshot_warn(struct snapshot *snapshot, struct symd_error *err, const char 
 	if (text.failed || !warning || !array_push(&snapshot->warnings, warning))
 		return fail_memory(err, "taking a snapshot");
 	return 0;
+}
+
+bool signal_has_fault_addr(uint32_t signal, int32_t code)
+{
+	bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
+			signal == SIGFPE || signal == SIGTRAP;
+	return is_fault && code > 0 && code != SI_KERNEL;
+}
+
+/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH". The path points into the line. */
+static struct region parse_region(const char *line)
+{
+	char *at;
+	struct region region = {.start = strtoull(line, &at, 16)};
+	region.end = strtoull(at + (*at == '-'), &at, 16);
+	if (strlen(at) < strlen(" rwxp "))
+		return (struct region){0};
+
+	region.writable = at[2] == 'w';
+	region.executable = at[3] == 'x';
+	region.file_offset = strtoull(at + strlen(" rwxp "), &at, 16);
+	at += strspn(at, " ");
+	region.inode = strtoull(at + strcspn(at, " "), &at, 10);
+	at += strspn(at, " ");
+	region.path = *at ? at : NULL;
+	return region;
+}
+
+bool regions_parse(char *maps, region_array *regions)
+{
+	for (const char *line; (line = strsep(&maps, "\n"));) {
+		struct region region = parse_region(line);
+		if (region.start < region.end && !array_push(regions, region))
+			return false;
+	}
+	return true;
 }
 
 struct region *snapshot_find_region(const struct snapshot *snapshot, uint64_t runtime_addr)

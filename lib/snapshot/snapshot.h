@@ -30,6 +30,8 @@ typedef ARRAY(struct region) region_array;
 
 /* What the regions of one path have mapped, whether or not that is code. */
 struct snapshot_module {
+	uint64_t start; /* of its first region */
+	uint64_t end;   /* of its last */
 	const char *path;
 	const char *other_path; /* a less likely reading of the path; or NULL */
 	bool deleted;
@@ -38,6 +40,10 @@ struct snapshot_module {
 	bool has_code;               /* and is ELF, for all that is known */
 	bool has_identity;           /* its headers are in the memory */
 	struct elf_identity identity;
+
+	/* Of a minidump, whose modules are ascending and have only a build id for an identity: */
+	uint32_t listed_size;
+	bool is_unused; /* no register and no word of the memory points into it */
 };
 
 /* Memory that the snapshot holds. */
@@ -54,7 +60,13 @@ struct snapshot {
 	const char *command; /* or NULL */
 	uint64_t entry_addr; /* of the program; 0 if it is not known */
 
+	/* What a minidump says of the machine; otherwise NULL and 0. */
+	const char *system;
+	const char *system_version;
+	uint32_t cpu_count;
+
 	uint32_t signal; /* the one that ended the process, or 0 */
+	bool has_signal_code;
 	int32_t signal_code;
 	bool has_fault_addr;
 	uint64_t fault_addr;
@@ -65,6 +77,7 @@ struct snapshot {
 	ARRAY(struct memory_block) blocks;     /* ascending and disjoint */
 	int dump_fd;                           /* owned; or -1 */
 
+	bool is_minidump;
 	bool truncated;       /* the dump is cut short */
 	bool lacks_paths;     /* the dump does not say which files were mapped */
 	bool has_elf_headers; /* the first page of every loaded ELF file could be read */
@@ -96,6 +109,13 @@ int snapshot_warn(struct snapshot *snapshot, struct symd_error *err, const char 
 
 /* Puts the main thread first, unless one has crashed: that is the first already. */
 void snapshot_order_threads(struct snapshot *snapshot);
+
+/* Whether si_addr is set for that si_signo and si_code. */
+bool signal_has_fault_addr(uint32_t signal, int32_t code);
+
+/* Adds the regions that `maps` lists, as /proc/PID/maps does. Their paths point into the text,
+ * which is cut into lines. False when memory ran out. */
+bool regions_parse(char *maps, region_array *regions);
 
 /* The region that holds the address, or NULL. */
 struct region *snapshot_find_region(const struct snapshot *snapshot, uint64_t runtime_addr);

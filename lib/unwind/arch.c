@@ -46,6 +46,8 @@ static const struct arch arch_x86_64 = {
 	.layouts[LAYOUT_PERF] = LAYOUT(0, 3, 2, 1, 4, 5, 6, 7, PC, NO, NO, NO, NO, NO, NO, NO, 8, 9,
 				       10, 11, 12, 13, 14, 15),
 	.layouts[LAYOUT_SYSCALL] = LAYOUT(5, 4, 1, 10, 8, 9, 7, PC),
+	.layouts[LAYOUT_MINIDUMP] =
+		LAYOUT(0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15, PC),
 };
 
 static const char *const i386_names[] = {
@@ -70,6 +72,7 @@ static const struct arch arch_i386 = {
 	.layouts[LAYOUT_PERF] = LAYOUT(0, 3, 1, 2, 6, 7, 5, 4, PC),
 	/* The sixth argument is not what ebp holds after sysenter. */
 	.layouts[LAYOUT_SYSCALL] = LAYOUT(3, 1, 2, 6, 7, NO, 4, PC),
+	.layouts[LAYOUT_MINIDUMP] = LAYOUT(7, 6, 3, 2, 1, 0, 5, PC, NO, NO, 4),
 };
 
 static const char *const aarch64_names[] = {

@@ -16,10 +16,11 @@ struct register_layout {
 };
 
 enum layout_kind {
-	LAYOUT_THREAD,  /* NT_PRSTATUS, in core files and from ptrace */
-	LAYOUT_SIGNAL,  /* mcontext_t */
-	LAYOUT_PERF,    /* by the bits of perf_event_attr.sample_regs_user */
-	LAYOUT_SYSCALL, /* /proc/PID/syscall, after the number */
+	LAYOUT_THREAD,   /* NT_PRSTATUS, in core files and from ptrace */
+	LAYOUT_SIGNAL,   /* mcontext_t */
+	LAYOUT_PERF,     /* by the bits of perf_event_attr.sample_regs_user */
+	LAYOUT_SYSCALL,  /* /proc/PID/syscall, after the number */
+	LAYOUT_MINIDUMP, /* where that differs from a thread's */
 	LAYOUT_KIND_COUNT,
 };
 

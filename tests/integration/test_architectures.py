@@ -1,9 +1,12 @@
 """Real stacks of each architecture, from fixtures/portable. qemu runs the foreign ones."""
 
+import struct
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
+from support import elf, minidumps
 from support.inputs import build
 from support.paths import BUILD
 from support.process import need, run
@@ -92,6 +95,41 @@ def test_dumped_stacks_unwind_to_their_known_chains(sandbox, daemon, tmp_path, n
             assert "syscall signal-frame" in frames
         else:
             assert own == chain
+
+
+def minidump_context(name, mcontext):
+    """The processor's name for yaml2obj, and the registers as minidump_cpu_*.h lays them out."""
+    if name == "i386":
+        _, _, _, _, di, si, bp, sp, bx, dx, cx, ax, _, _, ip = struct.unpack_from("<15I", mcontext)
+        words = (di, si, bx, dx, cx, ax, bp, ip, 0, 0, sp)
+        return "X86", struct.pack("<I152x11I516x", 0x10003, *words)
+    if name == "riscv64":
+        return 0x8006, struct.pack("<II256s260x", 0x8000001, 1, mcontext)
+    if name.startswith("aarch64"):
+        return "ARM64", struct.pack("<II264s640x", 0x400003, 0, mcontext[8:])
+    return "ARM", struct.pack("<I64s300x", 0x40000002, mcontext[12:])
+
+
+@pytest.mark.parametrize("name", [name for name in TARGETS if name != "x86-64"])
+def test_a_minidump_of_real_registers_unwinds_to_the_known_chain(symctl, tmp_path, name):
+    target = TARGETS[name]
+    program = target.build()
+    run(*target.command(program), "plain", "dump", cwd=tmp_path)
+    files = {}
+    for region in parse_maps((tmp_path / "maps").read_text()):
+        if region.path == str(program) or region.path.endswith("/libc.so.6"):
+            files.setdefault(region.path, []).append(region)
+    modules = [
+        minidumps.module(own[0].start, own[-1].end - own[0].start, path, elf.build_id(Path(path)))
+        for path, own in files.items()
+    ]
+    processor, context = minidump_context(name, (tmp_path / "mcontext").read_bytes())
+    stack = (tmp_path / "stack").read_bytes()
+    threads = [minidumps.thread(1, context, int.from_bytes(stack[:8], "little"), stack[8:])]
+    data = minidumps.written_dump(threads, modules, processor=processor)
+
+    (thread,) = symctl.json("core", "-", stdin=data)["threads"]
+    assert (functions(thread, program), thread["stop"]) == (names(CHAINS["plain"]), "end-of-stack")
 
 
 def test_aarch64_stops_where_a_frame_record_leaves_the_stack_pointer_unknown(

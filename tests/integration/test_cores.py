@@ -329,7 +329,8 @@ def test_what_is_no_core_gets_a_message_that_names_the_cause(symctl, core, tmp_p
         data[:100]: "inside its program headers",
         data[: 64 + 56 * data[56] + 20]: "before its threads' registers",
         data[:18] + b"\x15\0" + data[20:]: "ELF machine 21",
-        b"\x1f\x8b\x08\0": "gzip -dc",
+        b"\xfd7zXZ\0": "xz -dc",
+        b"\x1f\x8b\x08" + bytes(7) + b"\xff" * 99: "gzip data is damaged",
         b"\x28\xb5\x2f\xfd" + b"\xff" * 99: "zstd data is damaged",
     }
     for content, words in inputs.items():

@@ -55,10 +55,12 @@ def test_recorded_http_requests_get_their_recorded_replies():
             assert {path: got[path] for path in fixed} == fixed, asked
 
 
-# The fields that options structs, which start with their size, have gained since the release.
+# The fields that structs have gained since the release. Each starts with its size, or is one that
+# the library hands out singly.
 ADDED_FIELDS = {
     "symd_options": ["binaries", "side_file", "side_file_context"],
     "symd_kernel_options": ["locator"],
+    "symd_snapshot": "has_signal_code modules module_count system system_version cpu_count".split(),
 }
 
 
@@ -70,7 +72,7 @@ def without_added_fields(description):
         size = recorded.find(path).get("size-in-bits")
         for struct in present.findall(path):
             members = struct.findall("data-member")
-            assert members[0].find("var-decl").get("name") == "size"
+            assert members[0].find("var-decl").get("name") == "size" or name == "symd_snapshot"
             for member, field in zip(members[-len(fields) :], fields, strict=True):
                 assert member.find("var-decl").get("name") == field
                 assert int(member.get("layout-offset-in-bits")) >= int(size)

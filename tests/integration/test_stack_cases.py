@@ -7,10 +7,15 @@ innermost first, as far as main.
 import pytest
 
 from support.inputs import build
+from support.minidumps import crashpad_dump
 from support.paths import CASES
 from support.stacks import functions
 
 NAMES = sorted(script.parent.name for script in CASES.glob("stacks/*/make.sh"))
+# A case says in that file why Crashpad cannot show it.
+DUMPS = [(name, "core") for name in NAMES] + [
+    (name, "minidump") for name in NAMES if not (CASES / "stacks" / name / "no-minidump").exists()
+]
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
 UNUSUAL = {
     "null-call": {"calls_null": "return-address"},
@@ -18,12 +23,13 @@ UNUSUAL = {
 }
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_case_gets_its_known_chain(symctl, name):
+@pytest.mark.parametrize(("name", "kind"), DUMPS)
+def test_a_case_gets_its_known_chain(symctl, tmp_path, name, kind):
     tools = ["gcc", "gdb", LIBC]
     built = build(f"bash {name}/make.sh out", CASES / "stacks", tools=tools) / "out"
-    report = symctl.json("core", "--no-lines", built / "core")
-    assert symctl.json("core", "--no-lines", "--rpc", built / "core") == report
+    dump = built / "core" if kind == "core" else crashpad_dump(tmp_path, built / "bin")
+    report = symctl.json("core", "--no-lines", dump)
+    assert symctl.json("core", "--no-lines", "--rpc", dump) == report
 
     thread = report["threads"][0]
     chain = [function for function in functions(thread, built / "bin") if function != "_start"]

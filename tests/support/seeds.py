@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from support import elf, released
+from support import elf, minidumps, released
 from support.inputs import build, compile_program
 from support.paths import BUILD, ROOT
 from support.process import need, run
@@ -280,6 +280,21 @@ def _core() -> Iterable[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         core = core_of(Path(folder), "prlimit", "--stack=32768", "env", "-i", program)
         return [core.read_bytes(), run("zstd", "--stdout", core).raw]
+
+
+@_seeds
+def _minidump() -> Iterable[bytes]:
+    """One of lldb's, and one whose stack leads through the module."""
+    source = {"crash.c": "void _start(void) { *(volatile int *)0 = 1; }"}
+    program = compile_program(source, flags="-O1 -static -nostdlib -Wl,--build-id")
+    yield minidumps.lldb_dump(program).read_bytes()
+
+    code = 0x10000 + elf.sections(MODULE)[".text"].address
+    stack = b"".join((code + n).to_bytes(8, "little") for n in range(32))
+    thread = minidumps.thread(1, minidumps.x86_64_context(code, 0x9000), 0x9000, stack)
+    module = minidumps.module(0x10000, 0x4000, "module.so", elf.build_id(MODULE))
+    data = minidumps.written_dump([thread, {**thread, "Thread Id": 2}], [module])
+    yield from (data, gzip.compress(data))
 
 
 @_seeds

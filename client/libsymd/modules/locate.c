@@ -297,6 +297,18 @@ static void try_path(struct file_search *s, const char *path)
 	}
 }
 
+static void try_folders(struct file_search *s, const char *name)
+{
+	const char *sysroot = s->symd->options.sysroot;
+	for (const char *const *folder = s->loaded->folders; *folder; folder++) {
+		if (sysroot)
+			try_file(s, UNLIKELY_PLACE, NULL, "%s%s/%s", sysroot, *folder, name);
+		try_file(s, UNLIKELY_PLACE, NULL, "%s/%s", *folder, name);
+	}
+	if (!is_over(s) && !s->located->problem.code)
+		error_set(&s->located->problem, ENOENT, "no library folder has this build of it");
+}
+
 static void try_paths(struct file_search *s)
 {
 	const struct loaded_file *loaded = s->loaded;
@@ -304,7 +316,12 @@ static void try_paths(struct file_search *s)
 		try_file(s, LIKELY_PLACE, NULL, "%s", loaded->moved_to);
 		return;
 	}
-	try_path(s, s->request->file.path);
+	const char *path = s->request->file.path;
+	bool uses_folders = loaded && loaded->folders && has_id(s) && *path != '[';
+	if (!uses_folders || strchr(path, '/'))
+		try_path(s, path);
+	if (uses_folders)
+		try_folders(s, basename(path));
 	if (is_over(s) || !loaded || !loaded->other_path)
 		return;
 	try_path(s, loaded->other_path);
@@ -354,7 +371,8 @@ static void try_vdso(struct file_search *s)
 	struct symd_error problem;
 	if (is_over(s) || strcmp(s->request->file.path, VDSO_PATH) != 0)
 		return;
-	if ((s->loaded ? open_loaded_vdso(s, &problem) : open_own_vdso(s, &problem)) < 0)
+	bool is_loaded = s->loaded && !s->request->file.build_id_size;
+	if ((is_loaded ? open_loaded_vdso(s, &problem) : open_own_vdso(s, &problem)) < 0)
 		note_problem(s, LIKELY_PLACE, &problem);
 }
 

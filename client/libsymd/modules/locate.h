@@ -13,6 +13,8 @@ struct loaded_file {
 	bool has_own_mounts;    /* the process is in another mount namespace */
 	const char *other_path; /* a less likely reading of its path; or NULL */
 	const char *moved_to;   /* where the user says that it is now; or NULL */
+	/* Where a file may be that goes by its name alone; ends with NULL. Or NULL. */
+	const char *const *folders;
 };
 
 struct locate_request {

@@ -114,23 +114,34 @@ static int map_region(struct symd_space *space, const struct region *region,
 	return space_map_backed(space, &mapping, backings[region->module_index], err);
 }
 
-int export_space(struct symd *symd, struct snapshot *snapshot, const struct snapshot_origin *origin,
-		 struct symd_space **ret, struct symd_error *err)
+static int map_regions(struct symd_space *space, struct snapshot *snapshot,
+		       const struct snapshot_origin *origin, struct symd_error *err)
 {
 	size_t count = snapshot->modules.count;
 	AUTO_FREE struct backing **backings = calloc(count + 1, sizeof(struct backing *));
 	if (!backings)
 		return fail_memory(err, "listing a process's files");
 
-	OWNED(symd_space) space = NULL;
-	int r = symd_space_new(symd, snapshot->arch->machine, &space, err);
+	int r = 0;
 	for (size_t i = 0; r == 0 && i < count; i++)
-		r = open_module(symd, snapshot, origin, &snapshot->modules.items[i], &backings[i],
-				err);
+		r = open_module(space->symd, snapshot, origin, &snapshot->modules.items[i],
+				&backings[i], err);
 	for (size_t i = 0; r == 0 && i < snapshot->regions.count; i++)
 		r = map_region(space, &snapshot->regions.items[i], backings, err);
 	for (size_t i = 0; i < count; i++)
 		backing_unref(backings[i]);
+	return r;
+}
+
+int export_space(struct symd *symd, struct snapshot *snapshot, const struct snapshot_origin *origin,
+		 struct symd_space **ret, struct symd_error *err)
+{
+	OWNED(symd_space) space = NULL;
+	int r = symd_space_new(symd, snapshot->arch->machine, &space, err);
+	if (r < 0)
+		return r;
+	r = snapshot->is_minidump ? map_minidump(space, snapshot, origin->executable, err)
+				  : map_regions(space, snapshot, origin, err);
 	if (r == 0)
 		*ret = MOVE(space);
 	return r;
@@ -162,6 +173,45 @@ static bool export_threads(struct snapshot *snapshot, struct symd_snapshot *api)
 	return true;
 }
 
+/* gdb's cores do not tell data from code, so a file that shows no sign of being ELF is left out. */
+static bool is_loaded_code(const struct snapshot *snapshot, const struct snapshot_module *module,
+			   const struct symd_mapping *mapping)
+{
+	return module->has_code && mapping &&
+	       (module->has_identity || mapping->module ||
+		(mapping->problem && !snapshot->has_elf_headers));
+}
+
+static bool export_modules(struct snapshot *snapshot, struct symd_snapshot *api)
+{
+	struct symd_loaded_module *modules =
+		arena_array(&snapshot->arena, snapshot->modules.count + 1, sizeof(*modules));
+	if (!modules)
+		return false;
+
+	ARRAY_FOREACH(module, &snapshot->modules) {
+		const struct symd_mapping *mapping = symd_space_find(api->space, module->start);
+		if (!is_loaded_code(snapshot, module, mapping))
+			continue;
+		struct symd_loaded_module *loaded = &modules[api->module_count++];
+		*loaded = (struct symd_loaded_module){
+			.path = mapping->path ? mapping->path : module->path,
+			.build_id = module->identity.build_id.data,
+			.build_id_size = module->identity.build_id.size,
+			.start = module->start,
+			.end = module->end,
+			.module = mapping->module,
+			.problem = mapping->problem,
+			.is_program = is_program(snapshot, module),
+		};
+		if (mapping->module)
+			loaded->build_id =
+				symd_module_build_id(mapping->module, &loaded->build_id_size);
+	}
+	api->modules = modules;
+	return true;
+}
+
 int export_snapshot(struct symd *symd, struct snapshot *snapshot,
 		    const struct snapshot_origin *origin, struct symd_snapshot **ret,
 		    struct symd_error *err)
@@ -180,13 +230,18 @@ int export_snapshot(struct symd *symd, struct snapshot *snapshot,
 		.has_fault_addr = snapshot->has_fault_addr,
 		.fault_addr = snapshot->fault_addr,
 		.truncated = snapshot->truncated,
+		.has_signal_code = snapshot->has_signal_code,
+		.system = snapshot->system,
+		.system_version = snapshot->system_version,
+		.cpu_count = snapshot->cpu_count,
 	};
 
 	OWNED(symd_snapshot) api = &exported->api;
 	int r = export_space(symd, snapshot, origin, &api->space, err);
 	if (r < 0)
 		return r;
-	if (!export_threads(snapshot, api) || !array_push(&snapshot->warnings, NULL))
+	if (!export_threads(snapshot, api) || !export_modules(snapshot, api) ||
+	    !array_push(&snapshot->warnings, NULL))
 		return fail_memory(err, "listing a process's threads");
 	api->warnings = snapshot->warnings.items;
 	*ret = MOVE(api);
@@ -203,7 +258,7 @@ void symd_snapshot_free(struct symd_snapshot *api)
 	free(exported);
 }
 
-/* ---- Of a core file ---- */
+/* ---- Of a core file or a minidump ---- */
 
 static int place_program(struct snapshot *snapshot, const char *path, struct symd_error *err)
 {

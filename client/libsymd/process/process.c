@@ -52,25 +52,6 @@ int proc_failure(uint32_t pid, int r, struct symd_error *err)
 	return fail(err, -r, "cannot read process %u: %s", pid, strerrordesc_np(-r));
 }
 
-/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH". The path points into the line. */
-static struct region parse_region(const char *line)
-{
-	char *at;
-	struct region region = {.start = strtoull(line, &at, 16)};
-	region.end = strtoull(at + (*at == '-'), &at, 16);
-	if (strlen(at) < strlen(" rwxp "))
-		return (struct region){0};
-
-	region.writable = at[2] == 'w';
-	region.executable = at[3] == 'x';
-	region.file_offset = strtoull(at + strlen(" rwxp "), &at, 16);
-	at += strspn(at, " ");
-	region.inode = strtoull(at + strcspn(at, " "), &at, 10);
-	at += strspn(at, " ");
-	region.path = *at ? at : NULL;
-	return region;
-}
-
 static int read_regions(uint32_t pid, struct snapshot *snapshot, struct symd_error *err)
 {
 	SCOPED(buffer) maps = {0};
@@ -81,14 +62,9 @@ static int read_regions(uint32_t pid, struct snapshot *snapshot, struct symd_err
 		return fail(err, ESRCH,
 			    "process %u has no memory: it has ended, or is the kernel's", pid);
 
-	char *rest = arena_string(&snapshot->arena, maps.data, maps.size);
-	if (!rest)
+	char *text = arena_string(&snapshot->arena, maps.data, maps.size);
+	if (!text || !regions_parse(text, &snapshot->regions))
 		return fail_memory(err, "reading a process's mappings");
-	for (const char *line; (line = strsep(&rest, "\n"));) {
-		struct region region = parse_region(line);
-		if (region.start < region.end && !array_push(&snapshot->regions, region))
-			return fail_memory(err, "reading a process's mappings");
-	}
 	return 0;
 }
 

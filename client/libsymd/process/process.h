@@ -29,6 +29,10 @@ int export_snapshot(struct symd *symd, struct snapshot *snapshot,
 		    const struct snapshot_origin *origin, struct symd_snapshot **ret,
 		    struct symd_error *err);
 
+/* Maps a minidump's regions and modules, for export_space(). */
+int map_minidump(struct symd_space *space, struct snapshot *snapshot, const char *executable,
+		 struct symd_error *err);
+
 /* Completes `process`, which has its pid, and gives `snapshot` its regions and architecture. It is
  * quick, so that the process can be stopped meanwhile. */
 int process_read(struct snapshot_origin *process, struct snapshot *snapshot,
