@@ -222,11 +222,9 @@ static void describe_unknown(uint32_t word, struct insn *ret)
 	bool is_sve = (word & 0x1e000000) == 0x04000000;
 	bool counts_elements = (word & 0xff20c000) == 0x0420c000;
 	bool is_simd = (word & 0x0e000000) == 0x0e000000;
-	if (adds_vector_length)
-		ret->writes = REGISTER_BIT(result);
-	else if (is_simd || (is_sve && !counts_elements))
+	if (is_simd || (is_sve && !counts_elements && !adds_vector_length))
 		ret->writes = register_mask(vector_number(result));
-	else if (result != SP)
+	else if (result != SP || adds_vector_length)
 		ret->writes = REGISTER_BIT(result);
 }
 
