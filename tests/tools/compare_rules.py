@@ -126,7 +126,9 @@ def derived_rows(
             name: re.fullmatch(r"\[cfa([-+]\d+)\]", how) for name, how in rule["registers"].items()
         }
         cfa = rule["cfa"] + "+0" * rule["cfa"].isalnum()
-        return cfa, tuple((name, found and int(found[1])) for name, found in offsets.items())
+        return cfa, tuple(
+            (name, int(found[1]) if found else None) for name, found in offsets.items()
+        )
 
     rows: dict[int, tuple[int, int, Rule | None]] = {}
     while starts:
