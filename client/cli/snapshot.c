@@ -84,6 +84,8 @@ static void read_jit_symbols(struct cli *cli, struct symd_jit *jit, uint32_t pid
 	int r = symd_jit_follow_process(jit, pid, &problem);
 	if (r == 0)
 		r = symd_jit_update(jit, UINT64_MAX, &problem);
+	if (r == 0)
+		r = symd_jit_read_rules(jit, cli->symd, &problem);
 	if (r < 0 && r != -ENOENT && r != -ESRCH)
 		console_warn(&cli->console, "%s", problem.message);
 }

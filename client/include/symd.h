@@ -611,9 +611,12 @@ SYMD_API void symd_jit_close_files(struct symd_jit *jit);
 /* Reads what the files have gained: all of a perf map, and of a jitdump the records up to
  * `until_ns` on CLOCK_MONOTONIC, which may be UINT64_MAX. A file that fails is read no further. */
 SYMD_API int symd_jit_update(struct symd_jit *jit, uint64_t until_ns, struct symd_error *err);
+/* Has the daemon turn the unwinding records that updates have met into rules, which `jit` keeps.
+ * It costs nothing while none is new. After a failure, their code has no rules. */
+SYMD_API int symd_jit_read_rules(struct symd_jit *jit, struct symd *symd, struct symd_error *err);
 
-/* Has symd_unwind_stacks() name the space's frames in no module by `jit`, which may be NULL and
- * stays the caller's. Copies of the space share it. */
+/* Has symd_unwind_stacks() name and unwind the space's frames in no module by `jit`, which may be
+ * NULL and stays the caller's. Copies of the space share it. */
 SYMD_API void symd_space_set_jit(struct symd_space *space, const struct symd_jit *jit);
 
 /* ---- The kernel ---- */

@@ -120,6 +120,15 @@ void jit_code_update(struct jit_code *code, struct jit_files *files, uint64_t ti
 	}
 }
 
+void jit_code_lend_rules(const struct jit_code *code, const struct jit_files *files,
+			 struct symd_space *space)
+{
+	struct symd_error problem;
+	if (symd_jit_read_rules(code->jitdump, files->options->symd, &problem) < 0)
+		warn(files, &problem);
+	symd_space_set_jit(space, code->jitdump);
+}
+
 const struct symd_jit_symbol *jit_code_find(const struct jit_code *code, uint64_t runtime_addr)
 {
 	const struct symd_jit_symbol *symbol =

@@ -30,6 +30,9 @@ void jit_code_unref(struct jit_code *code, struct jit_files *files);
 /* For the jitdump that the process has mapped at `recorded_path`. */
 void jit_code_follow_jitdump(struct jit_code *code, struct jit_files *files,
 			     const char *recorded_path);
+/* Has `space` unwound by the rules of the jitdump, as far as that has been read. */
+void jit_code_lend_rules(const struct jit_code *code, const struct jit_files *files,
+			 struct symd_space *space);
 /* Finds the perf maps that are due at `time_ns`, and reads as symd_jit_update() does. */
 void jit_code_update(struct jit_code *code, struct jit_files *files, uint64_t time_ns,
 		     uint64_t until_ns);

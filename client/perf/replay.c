@@ -272,16 +272,28 @@ static int take_sample(struct replay *replay, const struct perf_record *record,
 		replay->unwanted_count++;
 		return 0;
 	}
+	/* A jitdump stands at one time, so only one sample can wait to be walked by its rules. */
+	const struct perf_process *known = tasks_find(&replay->tasks, record->pid);
+	bool needs_jitdump =
+		record->sample.user_stack.size && known && known->jit && known->jit->jitdump;
+	int r = needs_jitdump && known->has_samples_waiting ? flush(replay, err) : 0;
+	if (r < 0)
+		return r;
 	if (!array_reserve(&replay->waiting, 1))
 		return out_of_memory(err);
 
 	struct waiting_sample *waiting = &replay->waiting.items[replay->waiting.count++];
 	*waiting = (struct waiting_sample){
 		.record = record, .thread_name = tasks_thread_name(&replay->tasks, record->tid)};
-	int r = tasks_get(&replay->tasks, record->pid, &waiting->process, err);
+	r = tasks_get(&replay->tasks, record->pid, &waiting->process, err);
 	if (r < 0 ||
 	    (record->sample.user_stack.size && (r = take_registers(replay, waiting, err)) < 0))
 		return r;
+	if (needs_jitdump) {
+		waiting->jit = tasks_jit_at(&replay->tasks, waiting->process, record);
+		jit_code_lend_rules(waiting->jit, &replay->tasks.jit_files,
+				    waiting->process->space);
+	}
 	waiting->process->has_samples_waiting = true;
 	replay->sample_count++;
 	return replay->waiting.count < BATCH_SIZE ? 0 : flush(replay, err);

@@ -121,7 +121,8 @@ static int apply_fork(struct tasks *tasks, struct perf_process *process,
 			if (!make_jit(parent) ||
 			    !(process->jit = jit_code_new(process->pid, parent->jit)))
 				return out_of_memory(err);
-			r = symd_space_copy(parent->space, &process->space, err);
+			if ((r = symd_space_copy(parent->space, &process->space, err)) == 0)
+				symd_space_set_jit(process->space, NULL);
 		}
 	}
 	uint32_t name = tasks_thread_name(tasks, record->fork.parent_tid);

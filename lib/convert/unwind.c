@@ -7,6 +7,7 @@
 #include "convert/go/go.h"
 #include "convert/unwind/cfi.h"
 #include "convert/unwind/contexts.h"
+#include "convert/unwind/jit_frames.h"
 
 static bool list_previous(const struct rule_job *job, UNUSED void *state, span_array *spans)
 {
@@ -49,8 +50,8 @@ static const struct rule_source previous_rules = {.list = list_previous,
 /* Of two ranges with the same rank and start, that of the later source wins. */
 static const struct rule_source *const rule_sources[] = {
 	&stub_rules,     &go_rules,          &embedded_eh_frame_rules, &embedded_debug_frame_rules,
-	&eh_frame_rules, &debug_frame_rules, &context_rules,           &previous_rules,
-	&code_rules,
+	&eh_frame_rules, &debug_frame_rules, &jit_frame_rules,         &context_rules,
+	&previous_rules, &code_rules,
 };
 
 struct rule_states {

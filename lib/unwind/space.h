@@ -35,6 +35,8 @@ struct code_space {
 	 * rules cannot be had. */
 	bool (*find_rule)(void *context, uint32_t mapping, uint64_t runtime_addr,
 			  struct symd_rule *ret);
+	/* For a MAPPING_ANONYMOUS. It may be NULL, and gives NULL for code that has no rule. */
+	const struct symd_rule *(*find_jit_rule)(void *context, uint64_t runtime_addr);
 	void *context;
 
 	/* For a shortcut_memo that outlasts a batch: not 0, and never that of another space. */

@@ -165,6 +165,17 @@ static bool refine_sp(struct thread *thread, const struct symd_rule *rule)
 
 /* ---- Stepping ---- */
 
+static enum symd_stop find_jit_rule(const struct code_space *space, uint64_t runtime_addr,
+				    struct symd_rule *ret)
+{
+	const struct symd_rule *rule =
+		space->find_jit_rule ? space->find_jit_rule(space->context, runtime_addr) : NULL;
+	if (!rule)
+		return SYMD_NO_RULE;
+	*ret = *rule;
+	return SYMD_GOES_ON;
+}
+
 /* Gives SYMD_GOES_ON, SYMD_NO_RULE or SYMD_NO_MODULE. */
 static enum symd_stop find_rule(const struct code_space *space, uint32_t index,
 				uint64_t runtime_addr, struct symd_rule *ret)
@@ -174,7 +185,7 @@ static enum symd_stop find_rule(const struct code_space *space, uint32_t index,
 
 	const struct code_mapping *mapping = &space->mappings[index];
 	if (mapping->kind == MAPPING_ANONYMOUS)
-		return SYMD_NO_RULE;
+		return find_jit_rule(space, runtime_addr, ret);
 	if (mapping->kind == MAPPING_READY)
 		*ret = unwind_part_rule(
 			mapping->part,

@@ -310,6 +310,19 @@ def _perf_data() -> Iterator[bytes]:
     yield run(*record, "-c", 20_000, "-o", "-", "true").raw
 
 
+# As Python writes it, for 8 bytes of code.
+_JIT_EH_FRAME = bytes.fromhex(
+    "14000000 00000000 017a5200 01781001 1b0c0708 90010000"
+    "1c000000 1c000000 d8ffffff 08000000 00410e10 8602430d 06430c07 08000000"
+)
+
+
+@_seeds
+def _jit_frames() -> Iterable[bytes]:
+    headers = (struct.pack("<Q2I", start, 8, len(_JIT_EH_FRAME)) for start in (0x1000, 0x1008))
+    return [b"".join(header + _JIT_EH_FRAME for header in headers)]
+
+
 @_seeds
 def _jit() -> Iterable[bytes]:
     def record(kind: int, body: bytes) -> bytes:
@@ -319,6 +332,7 @@ def _jit() -> Iterable[bytes]:
     lines = record(2, struct.pack("<3Q2I", 0x1000, 1, 0x1040, 7, 0) + b"a.js\0")
     load = record(0, struct.pack("<2I4Q", 1, 1, 0x1000, 0x1000, 0x50, 1) + b"f\0" + bytes(0x50))
     move = record(1, struct.pack("<2I5Q", 1, 1, 0x2000, 0x1000, 0x2000, 0x50, 1))
+    lines += record(4, struct.pack("<3Q", len(_JIT_EH_FRAME), 0, 0) + _JIT_EH_FRAME)
     return [header + lines + load + move, b"1000 80 JS:*f a.js:1\r\n0x1040 0x100 Builtin:g\n"]
 
 

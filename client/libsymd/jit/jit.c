@@ -6,7 +6,8 @@
 /* One allocation holds it, its lines and its strings. */
 struct jit_entry {
 	struct symd_jit_symbol symbol;
-	size_t range_count; /* newer code can cut it in pieces */
+	const struct jit_record *record; /* NULL if it has no unwinding record */
+	size_t range_count;              /* newer code can cut it in pieces */
 	struct symd_jit_line lines[];
 };
 
@@ -31,6 +32,7 @@ void symd_jit_free(struct symd_jit *jit)
 	ARRAY_FOREACH(feed, &jit->feeds)
 		jit_feed_free(*feed);
 	free(jit->feeds.items);
+	jit_records_clear(&jit->records);
 	free(jit);
 }
 
@@ -54,7 +56,8 @@ static bool repeats_file(const struct symd_jit_line *lines, size_t i)
 	       strcmp(lines[i].file, lines[i - 1].file) == 0;
 }
 
-static struct jit_entry *entry_new(const struct symd_jit_symbol *symbol)
+static struct jit_entry *entry_new(const struct symd_jit_symbol *symbol,
+				   const struct jit_record *record)
 {
 	const struct symd_jit_line *lines = symbol->lines;
 	size_t size = sizeof(struct jit_entry) + symbol->line_count * sizeof(*lines) +
@@ -66,7 +69,7 @@ static struct jit_entry *entry_new(const struct symd_jit_symbol *symbol)
 		return NULL;
 
 	char *strings = (char *)(entry->lines + symbol->line_count);
-	*entry = (struct jit_entry){.symbol = *symbol, .range_count = 1};
+	*entry = (struct jit_entry){.symbol = *symbol, .record = record, .range_count = 1};
 	entry->symbol.name = put_text(&strings, symbol->name);
 	entry->symbol.origin = put_text(&strings, symbol->origin);
 	entry->symbol.lines = entry->lines;
@@ -96,11 +99,17 @@ static int add_entry(struct symd_jit *jit, struct jit_entry *entry, struct symd_
 	return fail_memory(err, "adding a dynamic symbol");
 }
 
+int jit_add_code(struct symd_jit *jit, const struct symd_jit_symbol *symbol,
+		 const struct jit_record *record, struct symd_error *err)
+{
+	return add_entry(jit, entry_new(symbol, record), err);
+}
+
 int symd_jit_add(struct symd_jit *jit, const struct symd_jit_symbol *symbol, struct symd_error *err)
 {
 	if (!symbol->name)
 		return fail(err, EINVAL, "a dynamic symbol has no name");
-	return add_entry(jit, entry_new(symbol), err);
+	return jit_add_code(jit, symbol, NULL, err);
 }
 
 int symd_jit_remove(struct symd_jit *jit, uint64_t start, uint64_t end, struct symd_error *err)
@@ -133,7 +142,7 @@ int symd_jit_move(struct symd_jit *jit, uint64_t from, uint64_t to, struct symd_
 	if (!old || old->symbol.start != from)
 		return fail(err, ENOENT, "no dynamic symbol starts at %#jx", (uintmax_t)from);
 
-	AUTO_FREE struct jit_entry *moved = entry_new(&old->symbol);
+	AUTO_FREE struct jit_entry *moved = entry_new(&old->symbol, old->record);
 	if (!moved || !remove_pieces(jit, old))
 		return fail_memory(err, "moving a dynamic symbol");
 	moved->symbol.start = to;
@@ -190,8 +199,23 @@ bool jit_answer(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flag
 	return (frame->file = result_text(result, text_to_wire(line->file))) != NULL;
 }
 
+static const struct symd_rule *jit_rule(const struct symd_jit *jit, uint64_t runtime_addr)
+{
+	const struct jit_entry *entry = range_map_find(&jit->ranges, runtime_addr);
+	if (!entry || !entry->record)
+		return NULL;
+	return jit_record_rule(entry->record, runtime_addr - entry->symbol.start);
+}
+
+static bool jit_has_rules(const struct symd_jit *jit)
+{
+	return jit->records.converted_count > 0;
+}
+
 void symd_space_set_jit(struct symd_space *space, const struct symd_jit *jit)
 {
+	static const struct jit_calls calls = {
+		.answer = jit_answer, .rule = jit_rule, .has_rules = jit_has_rules};
 	space->jit = jit;
-	space->jit_answer = jit_answer;
+	space->jit_calls = &calls;
 }

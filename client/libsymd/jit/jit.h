@@ -2,15 +2,21 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "libsymd/jit/jit_unwind.h"
 #include "libsymd/jit/range_map.h"
 #include "libsymd/modules/result.h"
 
 struct symd_jit {
 	struct range_map ranges; /* of struct jit_entry */
 	ARRAY(struct jit_feed *) feeds;
+	struct jit_records records;
 };
 
 DEFINE_OWNED(symd_jit, symd_jit_free);
+
+/* Like symd_jit_add(). `record` is one of the table's, or NULL. */
+int jit_add_code(struct symd_jit *jit, const struct symd_jit_symbol *symbol,
+		 const struct jit_record *record, struct symd_error *err);
 
 /* Replaces `answer` if a symbol covers the address, with copies in the result's arena. `flags` are
  * enum symd_address_flag. False when memory ran out. */
@@ -37,7 +43,11 @@ struct jit_feed {
 	bool big_endian;
 	bool from_v8;
 	bool has_clock;
-	struct buffer debug_info; /* the last such record, which comes before its code's */
+	bool reads_ahead; /* it takes the unwinding records, and changes no symbol */
+	uint32_t machine;
+	/* Of the last such records, which come before their code's. */
+	struct buffer debug_info;
+	struct buffer eh_frame;
 	ARRAY(struct symd_jit_line) lines;
 };
 

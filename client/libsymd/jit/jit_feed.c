@@ -15,15 +15,21 @@
 
 DEFINE_OWNED(jit_feed, jit_feed_free);
 
+static void clear_buffers(struct jit_feed *feed)
+{
+	buffer_clear(&feed->unread);
+	buffer_clear(&feed->debug_info);
+	buffer_clear(&feed->eh_frame);
+	free(feed->lines.items);
+}
+
 void jit_feed_free(struct jit_feed *feed)
 {
 	if (!feed)
 		return;
 	close_owned(&feed->fd);
 	free(feed->name);
-	buffer_clear(&feed->unread);
-	buffer_clear(&feed->debug_info);
-	free(feed->lines.items);
+	clear_buffers(feed);
 	free(feed);
 }
 
@@ -171,6 +177,37 @@ int symd_jit_update(struct symd_jit *jit, uint64_t until_ns, struct symd_error *
 		}
 	}
 	return failure;
+}
+
+/* Takes the unwinding records that the feed has yet to reach, so that one conversion serves a whole
+ * recording. The feed meets any fault in the file again by itself. */
+static void read_ahead(const struct jit_feed *feed, struct symd_jit *jit)
+{
+	if (feed->has_failed || !feed->machine)
+		return;
+	struct jit_feed ahead = {
+		.fd = feed->fd,
+		.name = feed->name,
+		.device = feed->device,
+		.inode = feed->inode,
+		.offset = feed->offset - (feed->unread.size - feed->taken),
+		.take = feed->take,
+		.big_endian = feed->big_endian,
+		.reads_ahead = true,
+		.machine = feed->machine,
+	};
+	catch_up(&ahead, jit, UINT64_MAX, NULL);
+	clear_buffers(&ahead);
+}
+
+int symd_jit_read_rules(struct symd_jit *jit, struct symd *symd, struct symd_error *err)
+{
+	if (jit->records.converted_count == jit->records.all.count)
+		return 0;
+	ARRAY_FOREACH(feed, &jit->feeds)
+		read_ahead(*feed, jit);
+	int r = jit_records_convert(&jit->records, symd, err);
+	return r < 0 ? fail_within(err, r, "cannot use a jitdump's unwinding records") : 0;
 }
 
 void symd_jit_close_files(struct symd_jit *jit)

@@ -1,5 +1,6 @@
 /* perf's jitdump format: tools/perf/Documentation/jitdump-specification.txt in Linux. */
 #include "libsymd/jit/jit.h"
+#include "unwind/arch.h"
 
 #define HEADER_SIZE 40
 #define PREFIX_SIZE 16
@@ -14,7 +15,9 @@
 enum record_type {
 	CODE_LOAD,
 	CODE_MOVE,
-	CODE_DEBUG_INFO
+	CODE_DEBUG_INFO,
+	CODE_CLOSE,
+	CODE_UNWINDING_INFO,
 };
 
 static bool is_text(struct bytes bytes)
@@ -77,6 +80,41 @@ static int read_lines(struct jit_feed *feed, const struct symd_jit_symbol *symbo
 	return 0;
 }
 
+/* The record holds an .eh_frame, and then an .eh_frame_hdr, which is not needed. */
+static void take_unwinding_info(struct jit_feed *feed, struct cursor *c)
+{
+	uint64_t size = cursor_u64(c);
+	uint64_t header_size = cursor_u64(c);
+	cursor_skip(c, 8); /* mapped_size */
+	feed->eh_frame.size = 0;
+	if (header_size <= size && size <= cursor_left(c))
+		buffer_append(&feed->eh_frame, c->at, size - header_size);
+}
+
+static bool can_unwind(const struct jit_feed *feed, const struct jit_records *records)
+{
+	const struct arch *arch = arch_find(feed->machine);
+	return arch && arch->word_size == 8 && !feed->big_endian &&
+	       (!records->machine || records->machine == feed->machine);
+}
+
+/* `code` is the rest of the code's own record. Leaves `*ret` alone if it has no use for one. */
+static int claim_eh_frame(struct jit_feed *feed, struct jit_records *records, uint64_t code_size,
+			  const struct cursor *code, const struct jit_record **ret,
+			  struct symd_error *err)
+{
+	struct bytes eh_frame = buffer_bytes(&feed->eh_frame);
+	feed->eh_frame.size = 0;
+	if (feed->eh_frame.failed)
+		return fail_memory(err, "reading a jitdump");
+	if (!eh_frame.size || !code_size || code_size > cursor_left(code) ||
+	    !can_unwind(feed, records))
+		return 0;
+	records->machine = (uint16_t)feed->machine;
+	*ret = jit_records_add(records, eh_frame, (uint32_t)code_size);
+	return *ret ? 0 : fail_memory(err, "reading a jitdump");
+}
+
 static int load_code(struct jit_feed *feed, struct symd_jit *jit, struct cursor *c,
 		     struct symd_error *err)
 {
@@ -85,12 +123,16 @@ static int load_code(struct jit_feed *feed, struct symd_jit *jit, struct cursor 
 	symbol.size = cursor_u64(c);
 	cursor_skip(c, 8); /* code_index */
 	symbol.name = cursor_string(c);
-	int r = c->overrun ? 0 : read_lines(feed, &symbol, err);
-	if (r < 0 || c->overrun)
+	if (c->overrun)
+		return 0;
+
+	const struct jit_record *record = NULL;
+	int r = claim_eh_frame(feed, &jit->records, symbol.size, c, &record, err);
+	if (r < 0 || feed->reads_ahead || (r = read_lines(feed, &symbol, err)) < 0)
 		return r;
 	symbol.lines = feed->lines.items;
 	symbol.line_count = feed->lines.count;
-	return symd_jit_add(jit, &symbol, err);
+	return jit_add_code(jit, &symbol, record, err);
 }
 
 static int move_code(struct symd_jit *jit, struct cursor *c, struct symd_error *err)
@@ -120,11 +162,13 @@ static int take_record(struct jit_feed *feed, struct symd_jit *jit, struct curso
 	int r = 0;
 	if (type == CODE_LOAD) {
 		r = load_code(feed, jit, &body, err);
-	} else if (type == CODE_MOVE) {
+	} else if (type == CODE_MOVE && !feed->reads_ahead) {
 		r = move_code(jit, &body, err);
 	} else if (type == CODE_DEBUG_INFO) {
 		feed->debug_info.size = 0;
 		buffer_append(&feed->debug_info, body.at, cursor_left(&body));
+	} else if (type == CODE_UNWINDING_INFO) {
+		take_unwinding_info(feed, &body);
 	}
 	if (body.overrun)
 		return fail(err, EBADMSG, "%s has a record that is cut short", feed->name);
@@ -137,7 +181,7 @@ int jitdump_take_header(struct jit_feed *feed, UNUSED struct symd_jit *jit, stru
 	c->big_endian = feed->big_endian = cursor_u32(c) != JITDUMP_MAGIC;
 	uint32_t version = cursor_u32(c);
 	uint32_t size = cursor_u32(c);
-	cursor_skip(c, 4); /* elf_mach */
+	feed->machine = cursor_u32(c);
 	feed->from_v8 = cursor_u32(c) == V8_PADDING;
 	cursor_skip(c, 12); /* pid, timestamp */
 	feed->has_clock = !(cursor_u64(c) & FLAG_ARCH_TIMESTAMP);

@@ -80,7 +80,7 @@ int symd_space_copy(const struct symd_space *space, struct symd_space **ret, str
 	copy->code = mapping_tree_copy(&space->code);
 	copy->data = mapping_tree_copy(&space->data);
 	copy->jit = space->jit;
-	copy->jit_answer = space->jit_answer;
+	copy->jit_calls = space->jit_calls;
 	*ret = MOVE(copy);
 	return 0;
 }

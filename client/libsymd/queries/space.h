@@ -25,14 +25,22 @@ struct space_view {
 	struct int_map later_indexes; /* of all but the first few, by where they end */
 };
 
+/* What walks ask of a space's JIT code. jit/ supplies these. */
+struct jit_calls {
+	/* jit.h describes it. */
+	bool (*answer)(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flags,
+		       struct symd_result *result, struct symd_answer *answer);
+	/* NULL if there is none. */
+	const struct symd_rule *(*rule)(const struct symd_jit *jit, uint64_t runtime_addr);
+	bool (*has_rules)(const struct symd_jit *jit);
+};
+
 struct symd_space {
 	struct symd *symd;
 	const struct arch *arch;
 
-	/* Borrowed; or NULL. jit/ sets both, and jit.h describes the function. */
-	const struct symd_jit *jit;
-	bool (*jit_answer)(const struct symd_jit *jit, uint64_t runtime_addr, uint32_t flags,
-			   struct symd_result *result, struct symd_answer *answer);
+	const struct symd_jit *jit; /* borrowed; or NULL */
+	const struct jit_calls *jit_calls;
 
 	struct mapping_tree code;
 	struct mapping_tree data; /* those that are SYMD_NOT_EXECUTABLE */

@@ -61,7 +61,8 @@ static bool spread_answers(struct stacks_query *q, size_t frame_count)
 			if (elf_addr)
 				*elf_addr++ = was_asked ? *found_addr++ : SYMD_NO_ADDRESS;
 			if (!was_asked && space->jit &&
-			    !space->jit_answer(space->jit, frame->pc, frame->flags, result, answer))
+			    !space->jit_calls->answer(space->jit, frame->pc, frame->flags, result,
+						      answer))
 				return false;
 		}
 	}

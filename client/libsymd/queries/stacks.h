@@ -48,7 +48,7 @@ bool stacks_find_rule(void *context, uint32_t mapping, uint64_t runtime_addr,
 
 /* ---- stacks_wire.c ---- */
 
-/* Whether requests can hold the samples. None can hold a callback. */
+/* Whether requests can hold the samples. None can hold a callback, or a JIT's rules. */
 bool stacks_fit_requests(const struct stacks_query *q);
 /* Adds every module that a request would name to the batch. */
 int stacks_add_modules(struct stacks_query *q, struct symd_error *err);

@@ -123,6 +123,14 @@ static uint32_t find_mapping(void *context, uint64_t runtime_addr)
 	return (uint32_t)count;
 }
 
+static const struct symd_rule *find_jit_rule(void *context, uint64_t runtime_addr)
+{
+	const struct symd_space *space = context;
+	const struct symd_rule *rule =
+		space->jit ? space->jit_calls->rule(space->jit, runtime_addr) : NULL;
+	return rule && rule->machine == space->arch->machine ? rule : NULL;
+}
+
 static bool view_still_holds(const struct symd_space *space)
 {
 	const struct space_view *view = &space->view;
@@ -142,6 +150,7 @@ static void start_view(struct symd_space *space)
 			 .find_mapping = find_mapping,
 			 .code_end = mapping_tree_end(&space->code),
 			 .find_rule = stacks_find_rule,
+			 .find_jit_rule = find_jit_rule,
 			 .context = space,
 			 .serial = ++space->symd->view_count},
 		.is_current = true,

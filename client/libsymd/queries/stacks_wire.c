@@ -24,9 +24,12 @@ bool stacks_fit_requests(const struct stacks_query *q)
 		if (memory->read || memory->stack_size > limits->max_request_bytes / 2)
 			return false;
 	}
-	for (size_t i = 0; i < q->space_count; i++)
-		if (q->spaces[i]->code.count > limits->max_modules / 2)
+	for (size_t i = 0; i < q->space_count; i++) {
+		const struct symd_space *space = q->spaces[i];
+		if (space->code.count > limits->max_modules / 2 ||
+		    (space->jit && space->jit_calls->has_rules(space->jit)))
 			return false;
+	}
 	return true;
 }
 
