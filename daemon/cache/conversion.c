@@ -6,6 +6,7 @@
 /* Inputs that take a few tenths of a second. */
 #define QUICK_INPUT_BYTES (48 * MIB)
 #define QUICK_PARENT_BYTES (8 * MIB)
+#define HUGE_FILE_BYTES (4 * QUICK_INPUT_BYTES)
 #define QUICK_LOCK_WAIT_MS 500
 
 static struct stored_part **place_of(struct build_target *target, uid_t owner)
@@ -77,9 +78,23 @@ void conversion_clear(struct conversion *conversion)
 	close_owned(&conversion->lock);
 }
 
+/* Then no indexer need be started only to learn the cost. */
+static bool is_plainly_slow(const struct conversion *conversion)
+{
+	struct offered_files offered = conversion->build->offered;
+	for (size_t i = 0; conversion->key.kind == PART_LINES && i < offered.count; i++)
+		if (!offered.items[i]->lacks_dwarf &&
+		    offered.items[i]->identity.size > HUGE_FILE_BYTES)
+			return true;
+	return false;
+}
+
 int conversion_begin(struct conversion *conversion)
 {
 	struct build *build = conversion->build;
+	if (build->pool == POOL_QUICK && is_plainly_slow(conversion))
+		return build_move(build, POOL_SLOW);
+
 	/* Whoever holds the lock may take long, and the quick pool must not wait for that. */
 	uint64_t last_ms = build_lock_deadline_ms(build);
 	uint64_t until_ms = build->pool == POOL_QUICK

@@ -173,9 +173,11 @@ static const struct mangling {
 
 static bool may_apply(const struct mangling *mangling, const struct name_request *request)
 {
-	const char *prefix = mangling->prefix, *name = request->name;
-	return (mangling->languages >> request->language & 1) &&
-	       (!*prefix || (*prefix == *name && starts_with(name, prefix)));
+	/* With prefixes this short, starts_with() would cost more than all else. */
+	size_t i = 0;
+	while (mangling->prefix[i] && mangling->prefix[i] == request->name[i])
+		i++;
+	return !mangling->prefix[i] && (mangling->languages >> request->language & 1);
 }
 
 /* Most names of a C program end here. */
