@@ -8,10 +8,10 @@
  */
 struct mapping_node {
 	size_t references;
-	size_t mapping_count; /* at all levels below it */
 	uint32_t count;
 	uint32_t height; /* at 0, the children are struct shared_mapping, and otherwise nodes */
-	uint64_t ends[NODE_WIDTH]; /* where each child's last mapping ends */
+	uint64_t ends[NODE_WIDTH];  /* where each child's last mapping ends */
+	uint32_t sizes[NODE_WIDTH]; /* how many mappings each child has, above height 0 */
 	void *children[NODE_WIDTH];
 };
 
@@ -88,13 +88,13 @@ static uint32_t position_of(const struct mapping_node *node, uint64_t runtime_ad
 	return (uint32_t)count_keys_up_to(node->ends, node->count, sizeof(uint64_t), runtime_addr);
 }
 
-static size_t mappings_before(const struct mapping_node *node, uint32_t at)
+static uint32_t mappings_before(const struct mapping_node *node, uint32_t at)
 {
 	if (node->height == 0)
 		return at;
-	size_t count = 0;
+	uint32_t count = 0;
 	for (uint32_t i = 0; i < at; i++)
-		count += ((const struct mapping_node *)node->children[i])->mapping_count;
+		count += node->sizes[i];
 	return count;
 }
 
@@ -103,6 +103,8 @@ static void shift(struct mapping_node *node, uint32_t from, uint32_t to)
 {
 	uint32_t count = node->count - from;
 	memmove(node->ends + to, node->ends + from, count * sizeof(*node->ends));
+	if (node->height)
+		memmove(node->sizes + to, node->sizes + from, count * sizeof(*node->sizes));
 	memmove(node->children + to, node->children + from, count * sizeof(*node->children));
 	node->count = to + count;
 }
@@ -127,10 +129,10 @@ static bool split_child(struct mapping_node *node, uint32_t at)
 	*upper = *lower;
 	shift(upper, NODE_WIDTH / 2, 0);
 	lower->count = NODE_WIDTH / 2;
-	lower->mapping_count = mappings_before(lower, lower->count);
-	upper->mapping_count -= lower->mapping_count;
 	node->ends[at] = node_end(lower);
 	put(node, at + 1, upper, node_end(upper));
+	node->sizes[at + 1] = mappings_before(upper, upper->count);
+	node->sizes[at] -= node->sizes[at + 1];
 	return true;
 }
 
@@ -141,7 +143,6 @@ static bool add_below(struct mapping_node *node, struct shared_mapping *shared)
 	if (node->height == 0) {
 		put(node, at, shared, shared->api.end);
 		shared->references++;
-		node->mapping_count++;
 		return true;
 	}
 
@@ -156,7 +157,7 @@ static bool add_below(struct mapping_node *node, struct shared_mapping *shared)
 	if (!child || !add_below(child, shared))
 		return false;
 	node->ends[at] = node_end(child);
-	node->mapping_count++;
+	node->sizes[at]++;
 	return true;
 }
 
@@ -167,14 +168,13 @@ static bool remove_below(struct mapping_node *node, uint64_t start)
 	if (node->height == 0) {
 		shared_mapping_unref(node->children[at]);
 		shift(node, at + 1, at);
-		node->mapping_count--;
 		return true;
 	}
 
 	struct mapping_node *child = unshare_child(node, at);
 	if (!child || !remove_below(child, start))
 		return false;
-	node->mapping_count--;
+	node->sizes[at]--;
 	if (child->count) {
 		node->ends[at] = node_end(child);
 	} else {
@@ -243,7 +243,7 @@ static bool prepare_root(struct mapping_tree *tree)
 	if (!above)
 		return false;
 	put(above, 0, root, node_end(root));
-	above->mapping_count = root->mapping_count;
+	above->sizes[0] = mappings_before(root, root->count);
 	tree->root = above;
 	return true;
 }
