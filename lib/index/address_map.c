@@ -16,6 +16,19 @@ struct map_header {
 	uint32_t bucket_bits;
 };
 
+static void find_largest_region(struct address_map *map)
+{
+	for (uint32_t i = 0; i < map->region_count; i++) {
+		const struct address_region *region = &map->regions[i];
+		uint64_t end = i + 1 < map->region_count ? region[1].start : UINT64_MAX;
+		uint64_t size = MIN((uint64_t)region->bucket_count << map->bucket_bits,
+				    end - region->start);
+		if (size > map->largest.size)
+			map->largest = (struct largest_region){region->start, size, i,
+							       region->first_bucket};
+	}
+}
+
 void address_map_open(struct address_map *map, struct part_reader *reader, const char *id)
 {
 	struct cursor c = cursor_over(container_chunk(reader->container, id), false);
@@ -30,6 +43,9 @@ void address_map_open(struct address_map *map, struct part_reader *reader, const
 	part_reader_require(reader, !c.overrun, id, "its counts exceed its size");
 	part_reader_require(reader, map->bucket_bits <= MAX_BUCKET_BITS, id,
 			    "its buckets are too large");
+	map->largest = (struct largest_region){0};
+	if (!c.overrun && map->bucket_bits <= MAX_BUCKET_BITS)
+		find_largest_region(map);
 }
 
 static bool directory_is_sound(const struct address_map *map)

@@ -35,6 +35,14 @@ struct address_map {
 	uint32_t bucket_count;
 	uint32_t row_count;
 	uint32_t bucket_bits;
+
+	/* The largest region, which most addresses are in and so need not search for. */
+	struct largest_region {
+		uint64_t start;
+		uint64_t size;
+		uint32_t index;
+		uint32_t first_bucket;
+	} largest;
 };
 
 /* A search in progress. */
@@ -52,20 +60,24 @@ int address_map_validate(const struct address_map *map, const char *id, struct s
 void address_map_write(struct part_writer *writer, const char *id, const uint64_t *starts,
 		       size_t row_count, uint32_t *ret_buckets);
 
-static inline struct address_probe address_map_begin(const struct address_map *map, uint64_t addr)
+static ALWAYS_INLINE struct address_probe address_map_begin(const struct address_map *map,
+							    uint64_t addr)
 {
-	size_t index =
-		count_keys_up_to(map->regions, map->region_count, sizeof(*map->regions), addr);
-	const struct address_region *region = &map->regions[index - 1];
-
-	/* What lies between two regions belongs to the first one's last row. */
-	uint64_t last_offset = ((uint64_t)region->bucket_count << map->bucket_bits) - 1;
-	uint64_t offset = MIN(addr - region->start, last_offset);
-	struct address_probe probe = {
-		.region = (uint32_t)index - 1,
-		.bucket = region->first_bucket + (uint32_t)(offset >> map->bucket_bits),
-		.key = (uint8_t)(offset & ((1U << map->bucket_bits) - 1)),
-	};
+	struct address_probe probe = {.region = map->largest.index,
+				      .bucket = map->largest.first_bucket};
+	uint64_t offset = addr - map->largest.start;
+	if (UNLIKELY(offset >= map->largest.size)) {
+		size_t count = count_keys_up_to(map->regions, map->region_count,
+						sizeof(*map->regions), addr);
+		const struct address_region *region = &map->regions[count - 1];
+		probe.region = (uint32_t)count - 1;
+		probe.bucket = region->first_bucket;
+		/* What lies between two regions belongs to the first one's last row. */
+		offset = MIN(addr - region->start,
+			     ((uint64_t)region->bucket_count << map->bucket_bits) - 1);
+	}
+	probe.bucket += (uint32_t)(offset >> map->bucket_bits);
+	probe.key = (uint8_t)(offset & ((1U << map->bucket_bits) - 1));
 	PREFETCH(&map->directory[probe.bucket]);
 	return probe;
 }

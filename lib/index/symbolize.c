@@ -5,7 +5,12 @@
 
 #include <elf.h>
 
+#ifdef __x86_64__
+#include <sys/platform/x86.h>
+#endif
+
 #define BLOCK_SIZE 64
+#define FEW_ADDRESSES 4
 
 /* One address on its way through the passes. */
 struct address_lookup {
@@ -55,7 +60,8 @@ static const struct address_region whole_space = {.bucket_count = 1};
 static const uint32_t one_row[] = {0, 1};
 #define EMPTY_MAP                                                                                  \
 	{                                                                                          \
-		&whole_space, one_row, zeros, 1, 1, 1, 0                                           \
+		.regions = &whole_space, .directory = one_row, .keys = zeros, .region_count = 1,   \
+		.bucket_count = 1, .row_count = 1                                                  \
 	}
 
 static const struct symbols_part no_symbols = {
@@ -154,9 +160,21 @@ static void begin_searches(struct address_block *block)
 	}
 }
 
+/* A few lookups have no others to hide a cache miss behind, so they fetch every likely row while
+ * the keys are still on their way. */
+static ALWAYS_INLINE void prefetch_likely_rows(const struct address_lookup *lookup)
+{
+	const uint32_t *bounds = &lookup->lines->map.directory[lookup->line_probe.bucket];
+	table_prefetch(&lookup->lines->rows, bounds[0]);
+	table_prefetch(&lookup->lines->rows, bounds[0] + (bounds[1] - bounds[0]) / 2);
+	table_prefetch(&lookup->lines->rows, bounds[1]);
+}
+
 static void find_rows(struct address_block *block)
 {
 	struct address_lookup *end = block->lookups + block->count;
+	for (size_t i = 0; block->count <= FEW_ADDRESSES && i < block->count; i++)
+		prefetch_likely_rows(&block->lookups[i]);
 	for (struct address_lookup *lookup = block->lookups; lookup < end; lookup++) {
 		address_map_advance(&lookup->symbols->map, lookup->symbol_probe);
 		address_map_advance(&lookup->lines->map, lookup->line_probe);
@@ -170,9 +188,11 @@ static void find_rows(struct address_block *block)
 	}
 	for (struct address_lookup *lookup = block->lookups; lookup < end; lookup++) {
 		const struct lines_part *lines = lookup->lines;
+		uint64_t row[ROW_FIELD_COUNT];
+		table_get_fields(&lines->rows, lookup->line_row, COUNT_OF(row), row);
 		lookup->symbol = table_get32(&lookup->symbols->rows, lookup->symbol_row, 0);
-		lookup->scope = table_get32(&lines->rows, lookup->line_row, ROW_SCOPE);
-		lookup->position = table_get32(&lines->rows, lookup->line_row, ROW_POSITION);
+		lookup->scope = (uint32_t)row[ROW_SCOPE];
+		lookup->position = (uint32_t)row[ROW_POSITION];
 		table_prefetch(&lookup->symbols->symbols, lookup->symbol);
 		table_prefetch(&lines->scopes, lookup->scope);
 	}
@@ -199,33 +219,63 @@ static void explain_miss(const struct address_lookup *lookup, struct symd_answer
 	}
 }
 
-/* Fills in each symbol, and starts the chain of each address that gets frames. */
-static void start_chains(struct address_block *block)
+/* Fills the chain's next link, and gives the rest of it. Returns how many links that has. */
+static ALWAYS_INLINE uint32_t step_outwards(struct chain chain, struct frame_link *links,
+					    struct chain *ret_rest)
+{
+	const struct lines_part *lines = chain.lines;
+	uint64_t scope[SCOPE_FIELD_COUNT];
+	table_get_fields(&lines->scopes, chain.scope, COUNT_OF(scope), scope);
+	table_prefetch(&lines->functions, scope[SCOPE_FUNCTION]);
+	table_prefetch(&lines->positions, chain.position);
+	table_prefetch(&lines->scopes, scope[SCOPE_PARENT]);
+	links[chain.link] =
+		(struct frame_link){lines, (uint32_t)scope[SCOPE_FUNCTION], chain.position};
+	*ret_rest = (struct chain){lines, (uint32_t)scope[SCOPE_PARENT],
+				   (uint32_t)scope[SCOPE_CALL], chain.link + 1};
+	return (uint32_t)scope[SCOPE_DEPTH];
+}
+
+static ALWAYS_INLINE void fill_symbol(const struct address_lookup *lookup,
+				      struct symd_answer *answer)
+{
+	const struct symbols_part *symbols = lookup->symbols;
+	uint64_t symbol[SYMBOL_NAME + 1];
+	table_get_fields(&symbols->symbols, lookup->symbol, COUNT_OF(symbol), symbol);
+	answer->symbol_name = string_or_null(symbols->strings, symbol[SYMBOL_NAME]);
+	answer->symbol_start = symbols->bases[symbol[SYMBOL_BASE]] + symbol[SYMBOL_OFFSET];
+	answer->symbol_size = symbol[SYMBOL_SIZE];
+}
+
+/* Fills in each symbol, and the first link of each address that gets frames. False when memory
+ * ran out. */
+static bool start_chains(struct address_block *block, struct answers *out)
 {
 	size_t frame_count = 0;
-	struct chain *chain = block->chains;
+	struct chain *rest = block->chains;
 	for (size_t i = 0; i < block->count; i++) {
 		const struct address_lookup *lookup = &block->lookups[i];
-		const struct symbols_part *symbols = lookup->symbols;
 		struct symd_answer *answer = &block->answers[i];
-		answer->symbol_name = symbol_string(symbols, lookup->symbol, SYMBOL_NAME);
-		answer->symbol_start = symbol_start(symbols, lookup->symbol);
-		answer->symbol_size = table_get(&symbols->symbols, lookup->symbol, SYMBOL_SIZE);
+		fill_symbol(lookup, answer);
 		answer->frame_count = 0;
+		if (UNLIKELY(!array_reserve(&out->links, frame_count + 1)))
+			return false;
 
 		if (UNLIKELY((lookup->symbol | lookup->position) == 0) &&
 		    !scope_string(lookup, FUNCTION_NAME)) {
 			explain_miss(lookup, answer);
 		} else if (LIKELY(!(block->addresses[i].flags & SYMD_DATA))) {
-			*chain++ = (struct chain){lookup->lines, lookup->scope, lookup->position,
-						  (uint32_t)frame_count};
-			answer->frame_count =
-				table_get32(&lookup->lines->scopes, lookup->scope, SCOPE_DEPTH) + 1;
-			frame_count += answer->frame_count;
+			struct chain chain = {lookup->lines, lookup->scope, lookup->position,
+					      (uint32_t)frame_count};
+			uint32_t depth = step_outwards(chain, out->links.items, rest);
+			rest += depth != 0;
+			answer->frame_count = depth + 1;
+			frame_count += depth + 1;
 		}
 	}
-	block->chain_count = chain - block->chains;
+	block->chain_count = rest - block->chains;
 	block->frame_count = frame_count;
+	return array_reserve(&out->links, frame_count);
 }
 
 /* Takes all chains outwards a level at a time; one that has ended drops out. */
@@ -233,44 +283,28 @@ static void walk_chains(struct address_block *block, struct frame_link *links)
 {
 	for (size_t count = block->chain_count; count;) {
 		size_t kept = 0;
-		for (size_t i = 0; i < count; i++) {
-			struct chain chain = block->chains[i];
-			const struct lines_part *lines = chain.lines;
-			uint32_t function =
-				table_get32(&lines->scopes, chain.scope, SCOPE_FUNCTION);
-			uint32_t parent = table_get32(&lines->scopes, chain.scope, SCOPE_PARENT);
-			uint32_t call = table_get32(&lines->scopes, chain.scope, SCOPE_CALL);
-			bool is_inlined = table_get(&lines->scopes, chain.scope, SCOPE_DEPTH) != 0;
-
-			table_prefetch(&lines->functions, function);
-			table_prefetch(&lines->positions, chain.position);
-			table_prefetch(&lines->scopes, parent);
-			links[chain.link] = (struct frame_link){lines, function, chain.position};
-			block->chains[kept] = (struct chain){lines, parent, call, chain.link + 1};
-			kept += is_inlined;
-		}
+		for (size_t i = 0; i < count; i++)
+			kept += step_outwards(block->chains[i], links, &block->chains[kept]) != 0;
 		count = kept;
 	}
 }
 
 static ALWAYS_INLINE struct symd_frame follow_link(struct frame_link link)
 {
-	const struct table *functions = &link.lines->functions;
-	const struct table *positions = &link.lines->positions;
-	uint64_t name = table_get(functions, link.function, FUNCTION_NAME);
-	uint32_t start_line = table_get32(functions, link.function, FUNCTION_LINE);
-	uint64_t file = table_get(positions, link.position, POSITION_FILE);
-	uint32_t line = table_get32(positions, link.position, POSITION_LINE);
+	uint64_t function[FUNCTION_LINE + 1], position[POSITION_FIELD_COUNT];
+	table_get_fields(&link.lines->functions, link.function, COUNT_OF(function), function);
+	table_get_fields(&link.lines->positions, link.position, COUNT_OF(position), position);
 
-	uint64_t if_relative = -(uint64_t)(file == 0);
-	file += (if_relative & (table_get(functions, link.function, FUNCTION_FILE) + 1)) - 1;
+	uint64_t if_relative = -(uint64_t)(position[POSITION_FILE] == 0);
+	uint64_t file = position[POSITION_FILE] + (if_relative & (function[FUNCTION_FILE] + 1)) - 1;
 	return (struct symd_frame){
-		.function = string_or_null(link.lines->strings, name),
+		.function = string_or_null(link.lines->strings, function[FUNCTION_NAME]),
 		.file = string_or_null(link.lines->paths, file),
-		.line = line + ((uint32_t)if_relative & start_line),
-		.column = table_get32(positions, link.position, POSITION_COLUMN),
-		.discriminator = table_get32(positions, link.position, POSITION_DISCRIMINATOR),
-		.start_line = start_line,
+		.line = (uint32_t)(position[POSITION_LINE] +
+				   (if_relative & function[FUNCTION_LINE])),
+		.column = (uint32_t)position[POSITION_COLUMN],
+		.discriminator = (uint32_t)position[POSITION_DISCRIMINATOR],
+		.start_line = (uint32_t)function[FUNCTION_LINE],
 	};
 }
 
@@ -306,10 +340,11 @@ static void finish_answers(const struct address_block *block, const struct frame
 			continue;
 
 		struct frame_link physical = links[end - 1];
-		uint64_t problem =
-			table_get(&physical.lines->functions, physical.function, FUNCTION_PROBLEM);
-		if (UNLIKELY(problem) && !answer->reason)
-			answer->reason = string_or_null(physical.lines->strings, problem);
+		const struct table *functions = &physical.lines->functions;
+		if (table_uses_field(functions, FUNCTION_PROBLEM) && !answer->reason)
+			answer->reason = string_or_null(
+				physical.lines->strings,
+				table_get(functions, physical.function, FUNCTION_PROBLEM));
 		if (!frames[end - 1].function)
 			frames[end - 1].function = answer->symbol_name;
 	}
@@ -319,9 +354,7 @@ static bool symbolize_block(struct address_block *block, struct answers *out)
 {
 	begin_searches(block);
 	find_rows(block);
-	start_chains(block);
-	if (!array_reserve(&out->links, block->frame_count + 1) ||
-	    !array_reserve(&out->frames, block->frame_count + 1))
+	if (!start_chains(block, out) || !array_reserve(&out->frames, block->frame_count + 1))
 		return false;
 
 	struct frame_link *links = out->links.items;
@@ -336,19 +369,40 @@ static bool symbolize_block(struct address_block *block, struct answers *out)
 	return true;
 }
 
+typedef bool block_function(struct address_block *block, struct answers *out);
+
+#ifdef __x86_64__
+/* The same code, a tenth faster: reading a table is mostly shifts, which BMI2 makes cheap. */
+static __attribute__((target("avx2,bmi2"), flatten)) bool
+symbolize_block_avx2(struct address_block *block, struct answers *out)
+{
+	return symbolize_block(block, out);
+}
+#endif
+
+static block_function *fastest_block_function(void)
+{
+#ifdef __x86_64__
+	if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(BMI2))
+		return symbolize_block_avx2;
+#endif
+	return symbolize_block;
+}
+
 bool answers_append(struct answers *out, const struct symd_address *addresses, size_t count,
 		    uint32_t flags)
 {
 	if (!array_reserve(&out->answers, count))
 		return false;
 
+	block_function *symbolize = fastest_block_function();
 	struct address_block block;
 	block.flags = flags;
 	for (size_t done = 0; done < count; done += block.count) {
 		block.addresses = addresses + done;
 		block.answers = out->answers.items + out->answers.count + done;
 		block.count = MIN(count - done, BLOCK_SIZE);
-		if (!symbolize_block(&block, out))
+		if (!symbolize(&block, out))
 			return false;
 	}
 	out->answers.count += count;

@@ -33,9 +33,37 @@ static inline uint32_t table_get32(const struct table *table, size_t index, unsi
 	return (uint32_t)table_get(table, index, field);
 }
 
+/* The first `count` fields of a record, fewer than TABLE_MAX_FIELDS. Most records are narrow enough
+ * to take one load. */
+static ALWAYS_INLINE void table_get_fields(const struct table *table, size_t index, unsigned count,
+					   uint64_t *ret)
+{
+	uint64_t bit = index * table->record_bits;
+	if (table->fields[count].first_bit <= TABLE_MAX_FIELD_BITS) {
+		uint64_t bits = load_u64(table->records + bit / 8) >> bit % 8;
+#pragma GCC unroll 4
+		for (unsigned i = 0; i < count; i++)
+			ret[i] = (i ? bits >> table->fields[i].first_bit : bits) &
+				 table->fields[i].mask;
+	} else {
+#pragma GCC unroll 4
+		for (unsigned i = 0; i < count; i++)
+			ret[i] = table_get(table, index, i);
+	}
+}
+
+/* False if the field is 0 in every record. */
+static inline bool table_uses_field(const struct table *table, unsigned field)
+{
+	return table->fields[field].mask != 0;
+}
+
+/* One load in nine reaches into the next cache line. */
 static inline void table_prefetch(const struct table *table, size_t index)
 {
-	PREFETCH(table->records + index * table->record_bits / 8);
+	const uint8_t *record = table->records + index * table->record_bits / 8;
+	PREFETCH(record);
+	PREFETCH(record + sizeof(uint64_t) - 1);
 }
 
 /* Whether `field` is below `limit` in every record. */

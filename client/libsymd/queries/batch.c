@@ -1,5 +1,8 @@
 #include "libsymd/queries/query.h"
 
+/* In addresses. The processor's own prefetching stops at the end of each page. */
+#define PREFETCH_DISTANCE 128
+
 struct batch batch_begin_one(struct symd_module *module, struct symd_result *result)
 {
 	struct client_module *only = client_module_of(module);
@@ -32,6 +35,7 @@ int batch_add_addresses(struct batch *batch, const struct symd_address *addresse
 {
 	uint32_t of_any = 0, of_all = UINT32_MAX;
 	for (size_t i = 0; i < count; i++) {
+		PREFETCH(addresses + MIN(i + PREFETCH_DISTANCE, count));
 		int r = batch_add(batch, client_module_of(addresses[i].module), err);
 		if (r < 0)
 			return r;
