@@ -27,25 +27,37 @@ static bool add_block(struct arena *arena, size_t size)
 	return true;
 }
 
+static size_t padded(size_t size)
+{
+	return align_up(size, alignof(max_align_t));
+}
+
+static void *take(struct arena *arena, size_t size)
+{
+	struct arena_block *block = arena->newest;
+	void *memory = block->data + block->used;
+	ASAN_UNPOISON_MEMORY_REGION(memory, size);
+	block->used += padded(size);
+	arena->allocated += padded(size);
+	return memory;
+}
+
+/* Apart, so that the common case saves no registers. */
+static __attribute__((noinline)) void *grow_and_take(struct arena *arena, size_t size)
+{
+	size_t block_size = MAX(padded(size), MAX(arena->allocated, FIRST_BLOCK_SIZE));
+	return add_block(arena, block_size) ? take(arena, size) : NULL;
+}
+
 void *arena_alloc(struct arena *arena, size_t size)
 {
 	size_t limit = arena->limit ? arena->limit : SIZE_MAX / 4;
 	if (size > limit || arena->allocated > limit - size)
 		return NULL;
 
-	size_t padded = align_up(size, alignof(max_align_t));
-	struct arena_block *block = arena->newest;
-	if (!block || block->size - block->used < padded) {
-		if (!add_block(arena, MAX(padded, MAX(arena->allocated, FIRST_BLOCK_SIZE))))
-			return NULL;
-		block = arena->newest;
-	}
-
-	void *memory = block->data + block->used;
-	ASAN_UNPOISON_MEMORY_REGION(memory, size);
-	block->used += padded;
-	arena->allocated += padded;
-	return memory;
+	const struct arena_block *block = arena->newest;
+	bool has_room = block && block->size - block->used >= padded(size);
+	return LIKELY(has_room) ? take(arena, size) : grow_and_take(arena, size);
 }
 
 void *arena_array(struct arena *arena, size_t count, size_t item_size)

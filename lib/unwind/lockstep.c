@@ -22,6 +22,7 @@ struct memo_slot {
 	int8_t saves_fp;
 	bool signed_return;
 	bool is_outermost;
+	uint16_t last_caller; /* the slot that came next the last time, and likely will again */
 };
 
 struct shortcut_memo {
@@ -53,13 +54,13 @@ struct lane {
 	struct indexed_frame *frames;
 	struct indexed_frame *next_frame;
 	struct indexed_frame *frames_end;
-	struct walk *walk;
 	const struct code_sample *sample;
+	struct walk walk;
 };
 
 struct lockstep {
 	struct memo_slot *memos;
-	unsigned memo_shift;
+	uint64_t memo_mask;
 	bool memo_lasts;
 	struct lane *lanes;
 };
@@ -119,7 +120,7 @@ static ALWAYS_INLINE bool suits_a_lane(const struct arch *arch,
 
 static void start_walk(struct lane *lane)
 {
-	walk_start(lane->walk, lane->sample, lane->frames,
+	walk_start(&lane->walk, lane->sample, lane->frames,
 		   (uint32_t)(lane->frames_end - lane->frames));
 	lane->has_walk = true;
 }
@@ -141,7 +142,7 @@ static void catch_up(struct walk *walk, const struct lane *lane)
  * again. False if the stack has ended. */
 static bool step_generally(struct lane *lane)
 {
-	struct walk *walk = lane->walk;
+	struct walk *walk = &lane->walk;
 	const struct thread *thread = &walk->thread;
 	bool has_all_registers = is_at_first_frame(lane);
 	if (!lane->has_walk)
@@ -185,10 +186,11 @@ struct caller_place {
 static ALWAYS_INLINE bool locate_caller(const struct lane *lane, uint64_t sp, uint64_t fp,
 					const struct memo_slot *memo, struct caller_place *ret)
 {
-	ret->sp = (choose(memo->is_from_fp, fp, sp) + memo->cfa_offset) & lane->word_mask;
+	ret->sp = choose(memo->is_from_fp, fp, sp) + memo->cfa_offset;
 	ret->pc_at = ret->sp - lane->stack_addr - memo->return_depth;
 	ret->fp_at = ret->sp - lane->stack_addr - memo->fp_depth;
-	return ret->sp > sp && ret->pc_at < lane->load_limit && ret->fp_at < lane->load_limit;
+	return ret->sp > sp && ret->sp <= lane->word_mask && ret->pc_at < lane->load_limit &&
+	       ret->fp_at < lane->load_limit;
 }
 
 static bool plan_rarely(struct lane *lane, const struct memo_slot *memo)
@@ -241,8 +243,9 @@ static ALWAYS_INLINE bool arrive(struct lane *lane)
 static ALWAYS_INLINE struct memo_slot *slot_of(const struct lockstep *lockstep, uint64_t space_key,
 					       uint64_t lookup_addr)
 {
-	uint64_t key = lookup_addr ^ space_key;
-	return &lockstep->memos[key * 0x9e3779b97f4a7c15 >> lockstep->memo_shift];
+	/* Every step waits for this, and the low bits of code addresses are well mixed already. */
+	return &lockstep->memos[((lookup_addr + space_key) ^ lookup_addr >> 9) &
+				lockstep->memo_mask];
 }
 
 struct rule_search {
@@ -348,8 +351,9 @@ static __attribute__((noinline)) bool sprint(const struct lockstep *shared, stru
 	const struct lockstep lockstep = *shared;
 	uint64_t pc = lane->pc, sp = lane->sp, fp = lane->fp, lookup_addr = lookup_addr_of(lane);
 	struct indexed_frame *frame = lane->next_frame;
+	struct memo_slot *memo = slot_of(&lockstep, lane->space_key, lookup_addr);
 	while (frame < lane->frames_end) {
-		const struct memo_slot *memo = slot_of(&lockstep, lane->space_key, lookup_addr);
+		PREFETCH(&lockstep.memos[memo->last_caller]);
 		struct caller_place caller;
 		if (memo->lookup_addr != lookup_addr || memo->space_key != lane->space_key ||
 		    !locate_caller(lane, sp, fp, memo, &caller))
@@ -366,6 +370,9 @@ static __attribute__((noinline)) bool sprint(const struct lockstep *shared, stru
 		*frame++ = frame_of(pc, memo);
 		pc = next_pc;
 		lookup_addr = pc - 1;
+		struct memo_slot *next = slot_of(&lockstep, lane->space_key, lookup_addr);
+		memo->last_caller = (uint16_t)(next - lockstep.memos);
+		memo = next;
 	}
 	lane->next_frame = frame;
 	stand_at(lane, pc, sp, fp);
@@ -444,22 +451,17 @@ static bool walk_group(struct lockstep *lockstep, const struct stack_batch *batc
 	return true;
 }
 
-static struct lane *make_lanes(size_t count, uint32_t frame_limit, struct arena *scratch)
+static bool give_frames(struct lane *lanes, size_t count, uint32_t frame_limit,
+			struct arena *scratch)
 {
 	/* The spare line keeps the lanes' newest frames out of each other's cache sets. */
 	size_t stride = frame_limit + CACHE_LINE / sizeof(struct indexed_frame);
-	struct lane *lanes = arena_array(scratch, count, sizeof(*lanes));
-	struct walk *walks = arena_array(scratch, count, sizeof(*walks));
-	struct indexed_frame *frames = arena_array(scratch, count * stride, sizeof(*frames));
-	if (!lanes || !walks || !frames)
-		return NULL;
-
-	for (size_t i = 0; i < count; i++) {
-		lanes[i].walk = &walks[i];
+	struct indexed_frame *frames = arena_alloc(scratch, count * stride * sizeof(*frames));
+	for (size_t i = 0; frames && i < count; i++) {
 		lanes[i].frames = frames + i * stride;
 		lanes[i].frames_end = lanes[i].frames + frame_limit;
 	}
-	return lanes;
+	return frames;
 }
 
 struct shortcut_memo *shortcut_memo_new(void)
@@ -481,11 +483,12 @@ bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch)
 		.memos = batch->memo ? batch->memo->slots
 				     : arena_calloc(scratch, (size_t)1 << memo_bits,
 						    sizeof(struct memo_slot)),
-		.memo_shift = 64 - memo_bits,
+		.memo_mask = ((uint64_t)1 << memo_bits) - 1,
 		.memo_lasts = batch->memo != NULL,
-		.lanes = make_lanes(lane_count, batch->frame_limit, scratch),
+		.lanes = arena_array(scratch, lane_count, sizeof(struct lane)),
 	};
-	bool ok = lockstep.memos && lockstep.lanes;
+	bool ok = lockstep.memos && lockstep.lanes &&
+		  give_frames(lockstep.lanes, lane_count, batch->frame_limit, scratch);
 	for (size_t first = 0; ok && first < count; first += lane_count)
 		ok = walk_group(&lockstep, batch, first, MIN(count - first, lane_count));
 	return ok;

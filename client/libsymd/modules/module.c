@@ -176,9 +176,8 @@ int module_prepare(struct client_module *module, uint32_t parts, uint64_t deadli
 	if (module_is_prepared(module, parts))
 		return 0;
 	module->symd->epoch++;
-	bool is_due = module->recheck_ms && monotonic_ms() >= module->recheck_ms;
-	return is_due ? recheck(module, parts, deadline_ms, err)
-		      : update_parts(module, parts, deadline_ms, err);
+	return recheck_is_due(module->recheck_ms) ? recheck(module, parts, deadline_ms, err)
+						  : update_parts(module, parts, deadline_ms, err);
 }
 
 bool module_lend(struct client_module *module, struct symd_result *result)

@@ -52,11 +52,18 @@ int module_set_build_id(struct client_module *module, struct bytes id, struct sy
 /* For messages: its path, or else its build id. */
 const char *module_name(struct client_module *module);
 
+/* Every call asks, so this reads the cheap clock, which lags by a few milliseconds. */
+static inline bool recheck_is_due(uint64_t recheck_ms)
+{
+	struct timespec now;
+	return recheck_ms && clock_gettime(CLOCK_MONOTONIC_COARSE, &now) == 0 &&
+	       timespec_ns(now) / 1000000 >= recheck_ms;
+}
+
 /* Whether `parts` can be used without module_prepare(). */
 static inline bool module_is_prepared(const struct client_module *module, uint32_t parts)
 {
-	return !(parts & ~module->up_to_date) &&
-	       (!module->recheck_ms || monotonic_ms() < module->recheck_ms);
+	return !(parts & ~module->up_to_date) && !recheck_is_due(module->recheck_ms);
 }
 
 /* Has the daemon build `parts`, waits for them until the deadline, and maps them if the client

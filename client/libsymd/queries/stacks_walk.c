@@ -135,8 +135,7 @@ static bool view_still_holds(const struct symd_space *space)
 {
 	const struct space_view *view = &space->view;
 	return view->is_current && view->epoch == space->symd->epoch &&
-	       view->has_parts == client_maps(space->symd) &&
-	       (!view->recheck_ms || monotonic_ms() < view->recheck_ms);
+	       view->has_parts == client_maps(space->symd) && !recheck_is_due(view->recheck_ms);
 }
 
 /* Its new serial leaves behind all that the memo has of the old view. */
