@@ -1,8 +1,9 @@
-/* usage: memos changes SEED | many | recheck, and then THIN FULL ONE OTHER
+/* usage: memos changes SEED | many | recheck | threads, and then THIN FULL ONE OTHER
  * What a mapped client remembers from call to call never shows: it answers as a client does that
  * asks the daemon, and that walks a new space a frame at a time. THIN is a copy of FULL with
  * neither symbols nor rules, and ONE and OTHER are other programs. */
 #include <elf.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@ enum {
 	STACK_WORDS = 128,
 	MOST_SAMPLES = 8,
 	MOST_ADDRESSES = 40000,
+	THREADS = 3,
 	RBP = 6,
 	RSP = 7,
 };
@@ -48,7 +50,7 @@ struct world {
 	size_t with_lines;
 };
 
-static struct symd_error err;
+static _Thread_local struct symd_error err;
 
 static unsigned draw(struct world *world, unsigned limit)
 {
@@ -86,7 +88,9 @@ struct both_answers {
 /* Of addresses among `span` bytes. */
 static struct both_answers symbolize(struct world *world, size_t count, unsigned span)
 {
-	static struct symd_address ours[MOST_ADDRESSES], theirs[MOST_ADDRESSES];
+	struct symd_address *ours = calloc(2 * count, sizeof(*ours));
+	EXPECT(ours);
+	struct symd_address *theirs = ours + count;
 	for (size_t i = 0; i < count; i++) {
 		unsigned module = draw(world, MODULES);
 		uint32_t flags =
@@ -101,6 +105,7 @@ static struct both_answers symbolize(struct world *world, size_t count, unsigned
 			    &both.mapped, &err));
 	MUST(symd_symbolize(world->asking.symd, theirs, count, flags, world->asking.result,
 			    &both.asked, &err));
+	free(ours);
 	return both;
 }
 
@@ -252,6 +257,14 @@ static void replace_module(struct world *world)
 				set_page(world, space, page, module + 1);
 }
 
+/* Each still holds parts for the client that it last served. */
+static void swap_results(struct world *world)
+{
+	struct symd_result *result = world->mapped.result;
+	world->mapped.result = world->asking.result;
+	world->asking.result = result;
+}
+
 static void offer_full_file(struct world *world)
 {
 	struct symd_module *full;
@@ -273,13 +286,18 @@ static void evict(struct world *world)
 	symd_module_refresh(world->asking.modules[0]);
 }
 
-static void run_changes(struct world *world)
+/* The last two change what the daemon has, and so every other client's world too. */
+static void (*const changes[])(struct world *) = {remap,         remap,      remap,
+						  list_mappings, fork_space, replace_module,
+						  swap_results,  improve,    evict};
+#define ALL_CHANGES (sizeof(changes) / sizeof(*changes))
+#define OWN_CHANGES (ALL_CHANGES - 2)
+
+static void run_changes(struct world *world, unsigned kinds, int count)
 {
-	void (*const changes[])(struct world *) = {
-		remap, remap, remap, list_mappings, fork_space, replace_module, improve, evict};
-	for (int i = 0; i < 80; i++) {
+	for (int i = 0; i < count; i++) {
 		check_all(world);
-		changes[draw(world, sizeof(changes) / sizeof(*changes))](world);
+		changes[draw(world, kinds)](world);
 	}
 }
 
@@ -305,12 +323,11 @@ static void run_recheck(struct world *world)
 	check_all(world);
 }
 
-int main(int argc, char **argv)
+static struct world open_world(uint64_t seed, char **files)
 {
-	EXPECT(argc >= 6);
 	struct world world = {
-		.seed = argc == 7 ? strtoull(argv[2], NULL, 10) : 0,
-		.files = argv + argc - 4,
+		.seed = seed,
+		.files = files,
 		.mapped = {.symd = open_client(0), .result = symd_result_new()},
 		.asking = {.symd = open_client(SYMD_NO_MAP), .result = symd_result_new()}};
 	open_module(&world, 0, THIN);
@@ -321,20 +338,59 @@ int main(int argc, char **argv)
 		for (unsigned page = 0; page < PAGES; page++)
 			set_page(&world, space, page, 1 + draw(&world, MODULES));
 	}
+	return world;
+}
 
+static void close_world(struct world *world)
+{
+	EXPECT(world->by_cfi && world->with_lines);
+	for (unsigned space = 0; space < SPACES; space++)
+		symd_space_free(world->spaces[space]);
+	symd_close(world->mapped.symd);
+	symd_close(world->asking.symd);
+	symd_result_free(world->mapped.result);
+	symd_result_free(world->asking.result);
+}
+
+static void *take_turn(void *world)
+{
+	run_changes(world, OWN_CHANGES, 5);
+	return NULL;
+}
+
+/* Clients with unlike spaces work side by side, and each passes from one thread to the next. */
+static void run_threads(char **files)
+{
+	struct world worlds[THREADS];
+	pthread_t threads[THREADS];
+	for (unsigned i = 0; i < THREADS; i++)
+		worlds[i] = open_world(i, files);
+	for (int turn = 0; turn < 4; turn++) {
+		for (unsigned i = 0; i < THREADS; i++)
+			EXPECT(pthread_create(&threads[i], NULL, take_turn, &worlds[i]) == 0);
+		for (unsigned i = 0; i < THREADS; i++)
+			pthread_join(threads[i], NULL);
+	}
+	for (unsigned i = 0; i < THREADS; i++)
+		close_world(&worlds[i]);
+}
+
+int main(int argc, char **argv)
+{
+	EXPECT(argc >= 6);
+	char **files = argv + argc - 4;
+	if (strcmp(argv[1], "threads") == 0) {
+		run_threads(files);
+		return 0;
+	}
+
+	struct world world = open_world(argc == 7 ? strtoull(argv[2], NULL, 10) : 0, files);
 	if (strcmp(argv[1], "changes") == 0)
-		run_changes(&world);
+		run_changes(&world, ALL_CHANGES, 80);
 	else if (strcmp(argv[1], "many") == 0)
 		run_many(&world);
 	else
 		run_recheck(&world);
-	EXPECT(world.by_cfi && world.with_lines);
-
-	for (unsigned space = 0; space < SPACES; space++)
-		symd_space_free(world.spaces[space]);
-	symd_close(world.mapped.symd);
-	symd_close(world.asking.symd);
-	symd_result_free(world.mapped.result);
-	symd_result_free(world.asking.result);
+	close_world(&world);
 	return 0;
 }

@@ -14,7 +14,9 @@ gcc {known.FLAGS} -g -O1 other.c main.c -o other
 """
 
 
-@pytest.mark.parametrize("check", ["changes 1", "changes 2", "changes 3", "many", "recheck"])
+@pytest.mark.parametrize(
+    "check", ["changes 1", "changes 2", "changes 3", "many", "recheck", "threads"]
+)
 def test_what_is_remembered_never_shows(sandbox, daemon, check):
     built = build(SCRIPT, known.SOURCES, tools=["gcc", "objcopy"])
     files = [built / name for name in ("thin", "full", "one", "other")]
