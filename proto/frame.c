@@ -178,6 +178,19 @@ int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struc
 	return 1;
 }
 
+bool inbox_hand_over(struct inbox *inbox, struct buffer *ret)
+{
+	struct buffer rest = {0};
+	if (inbox_size(inbox))
+		buffer_append(&rest, inbox->bytes.data + inbox->taken, inbox_size(inbox));
+	if (rest.failed)
+		return false;
+	*ret = inbox->bytes;
+	inbox->bytes = rest;
+	inbox->taken = 0;
+	return true;
+}
+
 int inbox_take_fds(struct inbox *inbox, size_t count, int *ret, struct symd_error *err)
 {
 	if (count > inbox->fds.count)

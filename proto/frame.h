@@ -82,6 +82,9 @@ ssize_t inbox_receive(struct inbox *inbox, int socket);
  * not all arrived, or fails with E2BIG as soon as its prefix is past `limit`. */
 int inbox_take_frame(struct inbox *inbox, size_t limit, struct bytes *ret, struct symd_error *err);
 
+/* Hands over the memory of the frames that were taken. False when memory ran out. */
+bool inbox_hand_over(struct inbox *inbox, struct buffer *ret);
+
 /* Hands over the oldest `count` descriptors. Fails with EBADMSG if fewer have arrived. */
 int inbox_take_fds(struct inbox *inbox, size_t count, int *ret, struct symd_error *err);
 

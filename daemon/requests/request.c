@@ -39,6 +39,7 @@ static void unpark(struct request *request)
 static void release_inputs(struct request *request)
 {
 	event_clear(&request->deadline);
+	buffer_clear(&request->input);
 	while (request->file_count)
 		client_file_unref(request->files[--request->file_count]);
 	while (request->view_count && !request->reply.fd_count)

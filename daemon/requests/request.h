@@ -84,6 +84,7 @@ struct request {
 	struct peer *peer; /* for the loop alone; NULL once the request is abandoned */
 	bool in_json;
 	const Symd__Request *message;
+	struct buffer input;        /* what the message points into, besides the arena */
 	struct client_file **files; /* the request's references, in an array of the arena */
 	size_t file_count;
 	size_t charge; /* these three are for the transport's own use */

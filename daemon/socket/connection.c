@@ -6,6 +6,7 @@
 
 #include "daemon/requests/throttle.h"
 #include "daemon/socket/outbox.h"
+#include "proto/in_place.h"
 
 /* Reading stops while a connection's requests and replies take this much. Until its reply exists,
  * a request is taken to need this many times its own size. */
@@ -14,6 +15,7 @@
 
 #define MAX_FRAMES_A_TURN MAX_IN_FLIGHT
 #define MAX_DECODED_ON_LOOP (256 * KIB)
+#define MIN_DECODED_IN_PLACE (32 * KIB)
 #define MAX_SMALL_FRAME (4 * KIB)
 /* Once workers have this many of a user's requests, all but the smallest frames count as large. */
 #define LONG_BACKLOG (2 * MAX_IN_FLIGHT)
@@ -183,7 +185,7 @@ static void start_decoded(struct socket_connection *c)
 	struct request *request = MOVE(c->decoding.request);
 	struct symd_error *err = &c->decoding.error;
 	size_t forecast = MIN(c->decoding.body.size * REPLY_GROWTH, HIGH_WATERMARK / 4);
-	charge_request(c, request, request->arena.allocated, forecast);
+	charge_request(c, request, request->arena.allocated + request->input.capacity, forecast);
 	if (c->decoding.result < 0 || take_files(c, request, err) < 0)
 		refuse_rest(c, request, err);
 	else
@@ -198,6 +200,19 @@ static void resume_after_decoding(struct task *task)
 	serve(c);
 }
 
+/* The request takes the inbox's memory with it, so its frame must be most of that. */
+static bool decode_in_place(struct inbox *inbox, struct bytes body, struct request *request)
+{
+	if (body.size < MAX(MIN_DECODED_IN_PLACE, inbox->bytes.capacity / 2))
+		return false;
+	request->message = request_unpack_in_place(body, MAX_DECODED_ON_LOOP, &request->arena);
+	if (request->message && inbox_hand_over(inbox, &request->input))
+		return true;
+	request->message = NULL;
+	arena_reset(&request->arena);
+	return false;
+}
+
 static void take_frame(struct socket_connection *c, struct bytes body)
 {
 	struct request *request = add_request(c);
@@ -206,14 +221,17 @@ static void take_frame(struct socket_connection *c, struct bytes body)
 
 	c->decoding.request = request;
 	c->decoding.body = body;
-	if (body.size > MAX_DECODED_ON_LOOP) {
+	c->decoding.result = 0;
+	if (decode_in_place(&c->inbox, body, request)) {
+		start_decoded(c);
+	} else if (body.size > MAX_DECODED_ON_LOOP) {
 		c->decoding.task = (struct task){
 			.run = decode, .done = resume_after_decoding, .owner = (uintptr_t)c};
 		loop_submit(c->dispatcher->loop, POOL_WORKERS, &c->decoding.task);
-		return;
+	} else {
+		decode(&c->decoding.task);
+		start_decoded(c);
 	}
-	decode(&c->decoding.task);
-	start_decoded(c);
 }
 
 static bool takes_requests(const struct socket_connection *c)

@@ -4,9 +4,27 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
+#include "proto/in_place.h"
 #include "world.h"
 
 #define MAX_INPUT_SIZE (64 * KIB) /* fits a socket's buffer */
+
+/* The daemon tries this only on frames that are longer than most inputs. */
+static void check_decoding_in_place(struct bytes body)
+{
+	SCOPED(arena) arena = {0};
+	const Symd__Request *ours = request_unpack_in_place(body, body.size, &arena), *expected;
+	if (!ours)
+		return;
+
+	SCOPED(buffer) a = {0};
+	SCOPED(buffer) b = {0};
+	if (frame_unpack(&symd__request__descriptor, body, &arena, &expected, NULL) < 0 ||
+	    frame_append(&a, &ours->base, SIZE_MAX, NULL) < 0 ||
+	    frame_append(&b, &expected->base, SIZE_MAX, NULL) < 0)
+		abort();
+	assert(a.size == b.size && memcmp(a.data, b.data, a.size) == 0);
+}
 
 /* Of the frames up to the first that is malformed; -1 if one would stop the daemon. */
 static int count_requests(struct bytes stream)
@@ -16,6 +34,7 @@ static int count_requests(struct bytes stream)
 	for (int count = 0;; count++) {
 		struct bytes body = cursor_bytes(&c, cursor_u32(&c));
 		const Symd__Request *request;
+		check_decoding_in_place(body);
 		if (c.overrun ||
 		    frame_unpack(&symd__request__descriptor, body, &arena, &request, NULL) < 0)
 			return count;
