@@ -137,7 +137,8 @@ enum symd_part {
 
 /* Offers a file to the daemon and waits for its symbols, whatever the timeout. The other parts
  * are built when first needed, unless `parts` (enum symd_part) asks for them now. Fails with
- * ENOEXEC if the file is not usable ELF. The module holds no descriptor. */
+ * ENOEXEC if the file is not usable ELF. The module holds no descriptor. The path
+ * "ARCHIVE!MEMBER" is that of a file which lies uncompressed in a zip file. */
 SYMD_API int symd_module_open(struct symd *symd, const char *path, uint32_t parts,
 			      struct symd_module **ret, struct symd_error *err);
 /* Likewise for a file that is open already, such as a deleted one. The module keeps a duplicate
@@ -278,6 +279,12 @@ SYMD_API void symd_locator_free(struct symd_locator *locator);
  * their pid share an entry, which keeps the first pid. */
 SYMD_API int symd_locator_add(struct symd_locator *locator, const struct symd_mapped_file *file,
 			      const struct symd_binary **ret, struct symd_error *err);
+/* Likewise for a mapping that starts at `*file_offset`. If the file has no build id and is a zip
+ * file, such as an APK, this gives the library in it, "ARCHIVE!MEMBER", and the offset into that.
+ */
+SYMD_API int symd_locator_add_mapping(struct symd_locator *locator,
+				      const struct symd_mapped_file *file, uint64_t *file_offset,
+				      const struct symd_binary **ret, struct symd_error *err);
 /* The entry with that number, or NULL past the last. */
 SYMD_API const struct symd_binary *symd_locator_binary(const struct symd_locator *locator,
 						       uint32_t number);
@@ -375,7 +382,7 @@ SYMD_API int symd_unwind_rules(struct symd *symd, const struct symd_address *add
 SYMD_API const char *symd_register_name(uint32_t machine, unsigned column);
 
 /* These read registers as Linux stores them for `machine`, an ELF e_machine. They fail with ENOTSUP
- * unless that is x86-64, AArch64, i386 or RISC-V 64, and with EINVAL if some are missing. */
+ * unless that is x86-64, AArch64, i386, ARM or RISC-V 64, and with EINVAL if some are missing. */
 
 /* From an elf_gregset_t, as in NT_PRSTATUS and from PTRACE_GETREGSET. */
 SYMD_API int symd_registers_from_gregset(uint32_t machine, const void *gregset, size_t size,
@@ -422,7 +429,7 @@ SYMD_API int symd_unwind_steps(struct symd *symd, const struct symd_step *steps,
 struct symd_space;
 
 /* An empty space for that ELF e_machine; 0 is this program's own. Fails with ENOTSUP unless it is
- * x86-64, AArch64, i386 or RISC-V 64. */
+ * x86-64, AArch64, i386, ARM or RISC-V 64. */
 SYMD_API int symd_space_new(struct symd *symd, uint32_t machine, struct symd_space **ret,
 			    struct symd_error *err);
 /* The mappings of a running process, which is not stopped. Its modules are opened at once, also

@@ -199,7 +199,8 @@ static int name_binary(struct tasks *tasks, const struct perf_record *record,
 							       : facts->modified_unix_ns;
 	}
 	const struct symd_binary *binary = NULL;
-	int r = symd_locator_add(tasks->locator, &file, &binary, err);
+	int r = symd_locator_add_mapping(tasks->locator, &file, &mapping->file_offset, &binary,
+					 err);
 	mapping->context = (void *)binary;
 	return r;
 }

@@ -1,5 +1,6 @@
 /* Has the daemon build a module's parts: sends a `load` request with the module's file, looks for
  * the side files that the reply wants, and repeats until the parts are built. */
+#include "libsymd/modules/archive.h"
 #include "libsymd/modules/search.h"
 
 /* The files of one `load`. The module's own comes first, in every one: the daemon may have let go
@@ -126,7 +127,8 @@ static int add_own_file(struct loader *loader, struct symd_error *err)
 	if (r < 0 && module->build_id.size)
 		return 0;
 	if (r < 0)
-		return fail(err, -r, "cannot open %s: %s", module_name(module), file_problem(r));
+		return fail(err, -r, "cannot open %s: %s", module_name(module),
+			    file_or_member_problem(r));
 
 	if (!module->build_id.size && (r = module_read_segments(module, fd, err)) < 0)
 		return r;

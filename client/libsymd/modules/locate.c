@@ -1,14 +1,13 @@
 #include "libsymd/modules/locate.h"
 
 #include <inttypes.h>
-#include <linux/fs.h>
 #include <sys/auxv.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
 #include "index/alias.h"
+#include "libsymd/modules/archive.h"
+#include "libsymd/modules/inode.h"
 #include "libsymd/modules/search.h"
 
 /* perf has room for only so much of a build id, and used to pad a shorter one with zeros. */
@@ -80,24 +79,17 @@ static int check_build_id(struct bytes recorded, struct bytes found, const char 
 		    spell_build_id(found, &found_text), spell_build_id(recorded, &recorded_text));
 }
 
-/* Devices are not compared: overlay file systems and btrfs show perf and stat() different ones.
- * The time is that of modification, since a new link moves that of change. */
-static bool is_same_inode(const struct symd_mapped_file *file, int fd)
+/* A member's inode is that of its archive. */
+static bool is_same_inode(const struct symd_mapped_file *file, int fd, const char *path)
 {
-	struct stat st;
-	long generation = 0;
-	if (fstat(fd, &st) < 0 || (file->inode && st.st_ino != file->inode))
-		return false;
-	if (file->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
-	    (uint32_t)generation != (uint32_t)file->inode_generation)
-		return false;
-	return !file->recorded_unix_ns || timespec_ns(st.st_mtim) <= file->recorded_unix_ns;
+	AUTO_CLOSE int outer = strchr(path, '!') ? open_file_or_archive(path) : -1;
+	return mapped_file_has_inode(file, outer >= 0 ? outer : fd);
 }
 
 static int check_recorded_file(const struct symd_mapped_file *file, int fd, const char *path,
 			       struct symd_error *problem)
 {
-	if (file->build_id_size || is_same_inode(file, fd))
+	if (file->build_id_size || is_same_inode(file, fd, path))
 		return 0;
 	return fail(problem, ESTALE, "%s was replaced since the recording began", path);
 }
@@ -133,7 +125,7 @@ static int check_loaded_file(struct file_search *s, int fd, const char *path,
 	const struct symd_mapped_file *file = &s->request->file;
 	bool same_layout =
 		!mapped || bytes_equal(buffer_bytes(&mapped->layout), buffer_bytes(&found.layout));
-	bool same_file = file->inode ? is_same_inode(file, fd) : !s->loaded->deleted;
+	bool same_file = file->inode ? is_same_inode(file, fd, path) : !s->loaded->deleted;
 	if (same_layout && same_file)
 		return 0;
 	return fail(problem, ESTALE, "the file is not the one that the process had mapped");
@@ -207,9 +199,9 @@ static int keep_module(struct file_search *s, struct symd_module *given, const c
 static int open_checked(struct file_search *s, const char *path, const char *name,
 			struct symd_error *problem)
 {
-	AUTO_CLOSE int fd = open_regular(path);
+	AUTO_CLOSE int fd = open_file_or_member(path);
 	if (fd < 0)
-		return fail(problem, -fd, "cannot open %s: %s", path, file_problem(fd));
+		return fail(problem, -fd, "cannot open %s: %s", path, file_or_member_problem(fd));
 	int r = s->loaded ? check_loaded_file(s, fd, path, problem)
 			  : check_recorded_file(&s->request->file, fd, path, problem);
 	if (r < 0)
@@ -252,7 +244,10 @@ static void try_named_binaries(struct file_search *s)
 {
 	for (const char *const *path = s->symd->options.binaries; *path; path++) {
 		bool same_name = strcmp(basename(*path), basename(s->request->file.path)) == 0;
-		if (same_name || has_id(s))
+		const char *member = archive_member_within(*path, s->request->file.path);
+		if (member)
+			try_file(s, LIKELY_PLACE, NULL, "%s%s", *path, member);
+		else if (same_name || has_id(s))
 			try_file(s, same_name ? LIKELY_PLACE : UNLIKELY_PLACE, NULL, "%s", *path);
 	}
 }

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "libsymd/modules/archive.h"
 #include "libsymd/modules/locate.h"
 
 #define ALL_FLAGS (SYMD_LOCATE_SAME_KERNEL | SYMD_LOCATE_IF_CHANGED)
@@ -11,6 +12,8 @@ struct locator_entry {
 	struct symd_mapped_file file;
 	const char *local_path; /* its path under the sysroot */
 	struct stat seen;       /* what lay there before the last search */
+	struct archive archive;
+	bool archive_is_listed;
 };
 
 struct symd_locator {
@@ -46,8 +49,10 @@ void symd_locator_free(struct symd_locator *locator)
 {
 	if (!locator)
 		return;
-	ARRAY_FOREACH(entry, &locator->entries)
+	ARRAY_FOREACH(entry, &locator->entries) {
 		symd_module_close((*entry)->binary.module);
+		archive_clear(&(*entry)->archive);
+	}
 	free(locator->entries.items);
 	int_map_clear(&locator->numbers);
 	arena_clear(&locator->arena);
@@ -100,6 +105,30 @@ int symd_locator_add(struct symd_locator *locator, const struct symd_mapped_file
 		*number = locator->entries.count;
 	*ret = symd_locator_binary(locator, (uint32_t)*number);
 	return 0;
+}
+
+int symd_locator_add_mapping(struct symd_locator *locator, const struct symd_mapped_file *file,
+			     uint64_t *file_offset, const struct symd_binary **ret,
+			     struct symd_error *err)
+{
+	int r = symd_locator_add(locator, file, ret, err);
+	if (r < 0 || (*ret)->build_id_size || *file_offset == 0)
+		return r;
+
+	struct locator_entry *entry = locator->entries.items[(*ret)->number - 1];
+	if (!entry->archive_is_listed &&
+	    !archive_list(locator->symd, &entry->file, &entry->archive))
+		return fail_memory(err, "listing an archive's libraries");
+	entry->archive_is_listed = true;
+
+	const struct archived_library *library = archive_find(&entry->archive, *file_offset);
+	if (!library)
+		return 0;
+	struct symd_mapped_file member = entry->file;
+	member.size = sizeof(member);
+	member.path = library->path;
+	*file_offset -= library->file_offset;
+	return symd_locator_add(locator, &member, ret, err);
 }
 
 const struct symd_binary *symd_locator_binary(const struct symd_locator *locator, uint32_t number)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "elf/notes.h"
+#include "libsymd/modules/archive.h"
 
 /* A module that could get better is loaded again after this, then ever more rarely. */
 #define FIRST_RECHECK_MS 1000
@@ -236,7 +237,7 @@ static struct symd_module *module_new(struct symd *symd)
 int module_open_file(const struct client_module *module)
 {
 	if (module->fd < 0)
-		return module->path ? open_regular(module->path) : -ENOENT;
+		return module->path ? open_file_or_member(module->path) : -ENOENT;
 	int fd = fcntl(module->fd, F_DUPFD_CLOEXEC, 0);
 	return fd < 0 ? -errno : fd;
 }
@@ -287,9 +288,11 @@ static int wait_for_symbols(struct client_module *module, uint32_t parts, struct
 /* A server is never sent a file. */
 static int keep_only_build_id(struct client_module *module, struct symd_error *err)
 {
-	AUTO_CLOSE int fd = module->fd >= 0 ? MOVE_FD(module->fd) : open_regular(module->path);
+	AUTO_CLOSE int fd =
+		module->fd >= 0 ? MOVE_FD(module->fd) : open_file_or_member(module->path);
 	if (fd < 0)
-		return fail(err, -fd, "cannot open %s: %s", module_name(module), file_problem(fd));
+		return fail(err, -fd, "cannot open %s: %s", module_name(module),
+			    file_or_member_problem(fd));
 
 	SCOPED(buffer) notes = {0};
 	struct elf_file elf;

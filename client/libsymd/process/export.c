@@ -117,12 +117,15 @@ static int map_region(struct symd_space *space, const struct region *region,
 static int map_regions(struct symd_space *space, struct snapshot *snapshot,
 		       const struct snapshot_origin *origin, struct symd_error *err)
 {
+	int r = split_archives(space->symd, snapshot, origin, err);
+	if (r < 0)
+		return r;
+
 	size_t count = snapshot->modules.count;
 	AUTO_FREE struct backing **backings = calloc(count + 1, sizeof(struct backing *));
 	if (!backings)
 		return fail_memory(err, "listing a process's files");
 
-	int r = 0;
 	for (size_t i = 0; r == 0 && i < count; i++)
 		r = open_module(space->symd, snapshot, origin, &snapshot->modules.items[i],
 				&backings[i], err);

@@ -19,6 +19,10 @@ static inline void snapshot_origin_clear(struct snapshot_origin *origin)
 	close_owned(&origin->memory_fd);
 }
 
+/* Gives each region that maps a library out of a zip file that library's path and offset. */
+int split_archives(const struct symd *symd, struct snapshot *snapshot,
+		   const struct snapshot_origin *origin, struct symd_error *err);
+
 /* A file that cannot be found or used is no failure: its mappings get a problem, and the snapshot
  * a warning. */
 int export_space(struct symd *symd, struct snapshot *snapshot, const struct snapshot_origin *origin,
