@@ -1,5 +1,6 @@
 #include "convert/unwind.h"
 
+#include "convert/arm/arm_rules.h"
 #include "convert/code/code_rules.h"
 #include "convert/converter.h"
 #include "convert/elf/section.h"
@@ -49,9 +50,17 @@ static const struct rule_source previous_rules = {.list = list_previous,
 
 /* Of two ranges with the same rank and start, that of the later source wins. */
 static const struct rule_source *const rule_sources[] = {
-	&stub_rules,     &go_rules,          &embedded_eh_frame_rules, &embedded_debug_frame_rules,
-	&eh_frame_rules, &debug_frame_rules, &jit_frame_rules,         &context_rules,
-	&previous_rules, &code_rules,
+	&arm_rules,
+	&stub_rules,
+	&go_rules,
+	&embedded_eh_frame_rules,
+	&embedded_debug_frame_rules,
+	&eh_frame_rules,
+	&debug_frame_rules,
+	&jit_frame_rules,
+	&context_rules,
+	&previous_rules,
+	&code_rules,
 };
 
 struct rule_states {

@@ -34,7 +34,7 @@ int snapshot_set_machine(struct snapshot *snapshot, uint32_t machine, struct sym
 	if (snapshot->arch)
 		return 0;
 	return fail(err, ENOTSUP,
-		    "cannot unwind ELF machine %u; only x86-64, AArch64, i386 and RISC-V 64",
+		    "cannot unwind ELF machine %u; only x86-64, AArch64, i386, ARM and RISC-V 64",
 		    machine);
 }
 

@@ -123,6 +123,7 @@ static const struct arch arch_arm = {
 	.lacks_records = true,
 	.sigreturn_code = CODE("\xad\x70\xa0\xe3\0\0\0\xef"), /* mov r7, #173; svc #0 */
 	.sigreturn_context = 148,
+	.sigreturn_cfi_is_deficient = true,
 	.layouts[LAYOUT_THREAD] = LAYOUT(0, COLUMNS_1_TO_14, PC),
 	.layouts[LAYOUT_SIGNAL] = LAYOUT(NO, NO, NO, 0, COLUMNS_1_TO_14, PC),
 	.layouts[LAYOUT_PERF] = LAYOUT(0, COLUMNS_1_TO_14, PC),

@@ -10,7 +10,7 @@ from support import elf, minidumps
 from support.inputs import build
 from support.paths import BUILD
 from support.process import need, run
-from support.stacks import core_of, functions, parse_maps
+from support.stacks import core_of, functions, parse_maps, qemu_core
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ TARGETS = {
     "aarch64-signed": Target(
         183, "aarch64-linux-gnu", "qemu-aarch64", "-mbranch-protection=pac-ret+leaf"
     ),
+    "arm": Target(40, "arm-linux-gnueabihf", "qemu-arm", "-marm"),
+    "thumb": Target(40, "arm-linux-gnueabihf", "qemu-arm", "-mthumb"),
     "riscv64": Target(243, "riscv64-linux-gnu", "qemu-riscv64"),
 }
 
@@ -93,6 +95,8 @@ def test_dumped_stacks_unwind_to_their_known_chains(sandbox, daemon, tmp_path, n
         assert (names(own), stop) == (names(chain), "end-of-stack"), frames
         if route == "signal":
             assert "syscall signal-frame" in frames
+        elif target.machine == 40:  # It follows no frame records, and needs none.
+            assert own == [line.replace("frame-pointer", "cfi") for line in chain]
         else:
             assert own == chain
 
@@ -157,15 +161,16 @@ def test_an_i386_core_unwinds_through_the_vdso(symctl, tmp_path):
     assert thread["stop"] == "end-of-stack"
 
 
-def test_a_core_from_qemu_which_names_no_files_unwinds_with_its_executable(symctl, tmp_path):
-    target = TARGETS["aarch64-signed"]
-    program = target.build("-static")
-    command = " ".join(map(str, target.command(program)))
-    run("bash", "-c", f"ulimit -c unlimited; {command} plain", cwd=tmp_path, status=None)
-    core = next(tmp_path.glob("qemu_*.core"), None)
-    if not core:
-        pytest.skip("core files are turned off")
-
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("aarch64-signed", ""), ("arm", ""), ("thumb", "-g0 -funwind-tables")],
+)
+def test_a_core_from_qemu_which_names_no_files_unwinds_with_its_executable(
+    symctl, tmp_path, name, flags
+):
+    target = TARGETS[name]
+    program = target.build(f"-static {flags}")
+    core = qemu_core(tmp_path, *target.command(program), "plain")
     (thread,) = symctl.json("core", "--executable", program, core)["threads"]
     chain = [function for function in functions(thread, program) if function in OWN]
     assert (chain, thread["stop"]) == (names(CHAINS["plain"]), "end-of-stack")

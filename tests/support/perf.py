@@ -3,6 +3,7 @@
 import re
 import struct
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -65,10 +66,12 @@ class Synthetic:
     KERNEL = 2**64 - 128
     USER = 2**64 - 512
 
-    def __init__(self) -> None:
+    def __init__(self, user_registers: int = 0) -> None:
         sample_type = 0x127  # IP, TID, TIME, CALLCHAIN, PERIOD
+        sample_type |= 0x3000 if user_registers else 0  # REGS_USER, STACK_USER
         flags = 1 << 18 | 1 << 25  # sample_id_all, use_clockid
-        attr = struct.pack("<IIQQQQQ44xi32x", 1, 128, 0, 1, sample_type, 0, flags, 1)
+        attr = struct.pack("<IIQQQQQ32x", 1, 128, 0, 1, sample_type, 0, flags)
+        attr += struct.pack("<Q4xi32x", user_registers, 1)
         self.data = bytearray(b"PERFILE2" + struct.pack("<Q", 16))
         self.record(64, attr + struct.pack("<Q", 1))
 
@@ -99,6 +102,16 @@ class Synthetic:
         head = struct.pack("<QIIQQQ", chain[1], pid, pid, time, period, len(chain))
         misc = 1 if chain[0] == self.KERNEL else 2
         return self.record(9, head + struct.pack(f"<{len(chain)}Q", *chain), misc)
+
+    def sample_of_stack(self, time: int, pid: int, registers: Sequence[int], stack: bytes) -> Self:
+        """Of a 32-bit program, whose last register is the pc."""
+        head = struct.pack("<QIIQQQ", registers[-1], pid, pid, time, 1, 0)
+        values = struct.pack(f"<Q{len(registers)}Q", 1, *registers)
+        size = struct.pack("<Q", len(stack) & ~7)
+        return self.record(9, head + values + size + stack[: len(stack) & ~7] + size)
+
+    def architecture(self, name: str) -> Self:
+        return self.record(80, struct.pack("<QI20s", 6, 20, name.encode()))
 
     def end_round(self) -> Self:
         return self.record(68, b"")

@@ -1,9 +1,11 @@
 """Real inputs from which each fuzz target starts. A target that has none starts from nothing."""
 
 import gzip
+import io
 import json
 import struct
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -122,6 +124,33 @@ def _machine_code() -> Iterator[bytes]:
         text = elf.sections(path)[".text"]
         for options in (machine, machine | 2):
             yield bytes([options, 0]) + path.read_bytes()[text.offset :][: text.size]
+
+
+@_seeds
+def _arm() -> Iterable[bytes]:
+    """The table, which is linked to lie before the code."""
+    script = """
+        echo 'SECTIONS { .ARM.exidx 116 : { *(.ARM.exidx*) } .text : { *(.text* .ARM.extab*) }
+            /DISCARD/ : { *(.comment) } }' > layout
+        for set in arm thumb; do
+            clang-22 --target=armv7-linux-gnueabihf -m$set -O2 -funwind-tables -c module.c
+            ld.lld-22 -T layout --unresolved-symbols=ignore-all module.o -o $set.elf
+            llvm-objcopy-22 -O binary -j .ARM.exidx -j .text $set.elf $set.bin
+        done"""
+    folder = build(script, "fuzz", tools=["clang-22", "ld.lld-22", "llvm-objcopy-22"])
+    for path in sorted(folder.glob("*.bin")):
+        count = elf.sections(path.with_suffix(".elf"))[".ARM.exidx"].size // 8
+        yield bytes([count]) + path.read_bytes()
+
+
+@_seeds
+def _zip() -> Iterable[bytes]:
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr("lib/a.so", "stored")
+        archive.writestr("b", "packed" * 9, zipfile.ZIP_DEFLATED)
+        archive.comment = b"comment"
+    return [data.getvalue()]
 
 
 @_seeds

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import SkipTest
 
 from support.inputs import compile_program
 from support.process import Arg, need, run
@@ -82,6 +83,17 @@ def gdb_core(folder: Path, *argv: Arg) -> Path:
     commands = (word for line in script for word in ("-ex", line))
     gdb("--readnever", *commands, "--args", *argv, cwd=folder)
     return folder / "core"
+
+
+def qemu_core(folder: Path, *argv: Arg) -> Path:
+    """Runs qemu on a program that crashes, and gives the core that it writes of its guest."""
+    command = shlex.join(str(arg) for arg in argv)
+    script = f"ulimit -c unlimited; echo 0 > /proc/$$/coredump_filter; exec {command}"
+    run("bash", "-c", script, cwd=folder, status=None)
+    core = next(folder.glob("qemu_*.core"), None)
+    if not core:
+        raise SkipTest("core files are turned off")
+    return core
 
 
 def core_of(folder: Path, *argv: Arg) -> Path:

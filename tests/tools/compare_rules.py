@@ -32,7 +32,7 @@ class Machine:
     objdump: str
     call: bytes
     sp: str
-    fp: str
+    fp: str  # empty if it does not point to where it is saved
     return_register: str
     preserved: str
 
@@ -42,6 +42,7 @@ MACHINES = {
         "objdump", rb"(?:bnd |notrack |addr32 )?call", "rsp", "rbp", "rip", "rbx|rbp|r1[2-5]|rip"
     ),
     183: Machine("aarch64-linux-gnu-objdump", rb"blr?\s", "sp", "x29", "x30", r"x19|x2\d|x30"),
+    40: Machine("arm-linux-gnueabihf-objdump", rb"blx?\s", "sp", "", "lr", r"r[4-9]|r1[01]|lr"),
 }
 
 
@@ -79,7 +80,7 @@ def remove_cfi(path: Path, copy: Path) -> None:
 def list_instructions(path: Path, machine: Machine) -> tuple[list[int], list[int]]:
     """The addresses of all that is not padding, and of the calls."""
     text = output_of(machine.objdump, "-d", "--no-show-raw-insn", "-j", ".text", path)
-    patterns = (rb"(?!(?:data16 |cs )*nop|xchg +%ax,%ax|int3|udf)", machine.call)
+    patterns = (rb"(?!(?:data16 |cs )*nop|xchg +%ax,%ax|int3|udf|\.)", machine.call)
     every, calls = (
         [int(address, 16) for address in re.findall(rb"\n *([0-9a-f]+):\t" + pattern, text)]
         for pattern in patterns
@@ -91,7 +92,9 @@ def cfi_rows(path: Path, machine: Machine) -> Iterator[tuple[int, int, Rule]]:
     @cache
     def parse(header: str, row: str) -> Rule:
         names = [machine.return_register if name == "ra" else name for name in header.split()[2:]]
-        cfa, *cells = re.sub(r" \(\w+\)", "", row).split()
+        cfa, *cells = (
+            re.sub(r" \(\w+\)", "", row).replace("r13+", "sp+", machine is MACHINES[40]).split()
+        )
         saved = zip(names, cells, strict=True)
         if machine.sp == "rsp" and cells[-1:] == ["u"]:
             return OUTERMOST
@@ -101,7 +104,8 @@ def cfi_rows(path: Path, machine: Machine) -> Iterator[tuple[int, int, Rule]]:
     text = output_of("readelf", "--debug-dump=frames-interp,no-follow-links", path).decode()
     for record in text.split("\n\n"):
         title, *lines = record.strip("\n").split("\n")
-        rows = [(int(line[:16], 16), parse(lines[0], line[17:])) for line in lines[1:]]
+        cells = (line.split(maxsplit=1) for line in lines[1:])
+        rows = [(int(start, 16), parse(lines[0], row)) for start, row in cells]
         if " CIE" in title and rows:
             initial[title[:8]] = rows[-1][1]
         elif fde := re.search(r"FDE cie=(\w+) pc=(\w+)\.\.(\w+)", title):

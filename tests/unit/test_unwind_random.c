@@ -212,7 +212,8 @@ static void the_two_walks_agree(void **state)
 		if (world->stops[stop] == 0)
 			fail_test("no stack ended with reason %d", stop);
 	for (enum symd_found_by found_by = 0; found_by < FOUND_BY_COUNT; found_by++)
-		if (world->found_by[found_by] == 0)
+		if (world->found_by[found_by] == 0 &&
+		    !(found_by == SYMD_BY_FRAME_POINTER && world->arch->lacks_records))
 			fail_test("no frame was found in way %d", found_by);
 }
 
@@ -222,6 +223,7 @@ int main(void)
 		{"x86-64", the_two_walks_agree, NULL, NULL, &(uint32_t){EM_X86_64}},
 		{"AArch64", the_two_walks_agree, NULL, NULL, &(uint32_t){EM_AARCH64}},
 		{"i386", the_two_walks_agree, NULL, NULL, &(uint32_t){EM_386}},
+		{"ARM", the_two_walks_agree, NULL, NULL, &(uint32_t){EM_ARM}},
 		{"RISC-V 64", the_two_walks_agree, NULL, NULL, &(uint32_t){EM_RISCV}},
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,7 +20,7 @@ const struct arch *read_machine(struct json_reader *reader, json_t *object)
 	const char *name = json_string_value(json_object_get(object, "machine"));
 	const struct arch *arch = name ? arch_named(name) : NULL;
 	if (!arch)
-		reader_fail(reader, "\"machine\" must be x86-64, aarch64, i386 or riscv64");
+		reader_fail(reader, "\"machine\" must be x86-64, aarch64, i386, arm or riscv64");
 	return arch;
 }
 
