@@ -121,13 +121,25 @@ static uint64_t compare_row(const struct unwind_part *part, uint64_t addr, Dwarf
 	return end;
 }
 
+/* makecontext's trampoline has no caller, whatever its CFI says. */
+static bool is_in_context_trampoline(const struct test_part *part, uint64_t addr)
+{
+	struct symd_rule rule = test_part_rule(part, addr);
+	const struct symd_register_rule *ra = unwind_rule_column(&rule, rule.return_column);
+	uint64_t start = unwind_part_row_at(&part->part, addr).start;
+	return rule.source == SYMD_FROM_CODE && ra && ra->recovery == SYMD_UNDEFINED &&
+	       test_part_rule(part, start - 1).flags & SYMD_SIGNAL_FRAME;
+}
+
 /* Returns how many rows libdw has there. */
 static size_t compare_segment(const struct test_part *part, Dwarf_CFI *cfi, const GElf_Phdr *code)
 {
 	size_t row_count = 0;
 	for (uint64_t addr = code->p_vaddr; addr < code->p_vaddr + code->p_memsz;) {
 		AUTO_FREE Dwarf_Frame *frame = NULL;
-		if (dwarf_cfi_addrframe(cfi, addr, &frame) == 0) {
+		if (is_in_context_trampoline(part, addr)) {
+			addr++;
+		} else if (dwarf_cfi_addrframe(cfi, addr, &frame) == 0) {
 			addr = compare_row(&part->part, addr, frame);
 			row_count++;
 		} else if (test_part_rule(part, addr++).source == SYMD_FROM_EH_FRAME) {
