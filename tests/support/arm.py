@@ -54,7 +54,7 @@ class _Stub:
 def _started(program: Path, path: Path) -> Iterator[tuple[_Stub, int]]:
     (qemu,) = need("qemu-arm")
     argv = [str(word) for word in (qemu, "-L", SYSROOT, "-B", hex(GUEST_BASE), "-g", path, program)]
-    with subprocess.Popen(argv, env={}) as child, socket.socket(socket.AF_UNIX) as link:
+    with subprocess.Popen(argv, env={"LANG": "C"}) as child, socket.socket(socket.AF_UNIX) as link:
         try:
             wait_until(lambda: link.connect_ex(str(path)) == 0, "qemu to listen")
             yield _Stub(link), child.pid

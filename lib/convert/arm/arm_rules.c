@@ -169,10 +169,10 @@ static void add_frame_row(const struct arm_frame *frame, uint64_t start,
 		.flags = has_pc && frame->saved & ARM_BIT(ARM_LR) ? SYMD_SIGNAL_FRAME : 0,
 		.source = SYMD_FROM_CODE,
 	};
-	for (uint16_t number = 0; number < ARM_REGISTERS; number++)
+	for (unsigned number = 0; number < ARM_REGISTERS; number++)
 		if (frame->saved & ARM_BIT(number))
 			saved[rule.register_count++] =
-				(struct symd_register_rule){.column = number,
+				(struct symd_register_rule){.column = (uint16_t)number,
 							    .recovery = SYMD_AT_OFFSET,
 							    .operand = frame->slots[number]};
 	unwind_builder_add(builder, start, &rule);

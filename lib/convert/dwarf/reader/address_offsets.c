@@ -92,7 +92,7 @@ int address_offsets_split(struct bytes *tables, struct bytes units, bool big_end
 	SCOPED(abbreviation_copy) copy = {0};
 	if (!copy_tables(*tables, &copy))
 		return -ENOMEM;
-	if (copy.bytes.size == tables->size || copy.bytes.size > address_offsets_room(tables->size))
+	if (copy.bytes.size <= tables->size || copy.bytes.size > address_offsets_room(tables->size))
 		return 0;
 
 	if (stream)
