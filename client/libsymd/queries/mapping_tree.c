@@ -204,6 +204,15 @@ uint64_t mapping_tree_end(const struct mapping_tree *tree)
 	return tree->root ? node_end(tree->root) : 0;
 }
 
+/* The leaves of a large tree are not in the cache. This overlaps the misses of a search. */
+static void prefetch_leaf(const struct mapping_node *leaf)
+{
+	for (size_t i = 0; i < NODE_WIDTH; i += CACHE_LINE / sizeof(uint64_t)) {
+		PREFETCH(&leaf->ends[i]);
+		PREFETCH(&leaf->children[i]);
+	}
+}
+
 const struct shared_mapping *mapping_tree_from(const struct mapping_tree *tree,
 					       uint64_t runtime_addr)
 {
@@ -212,6 +221,7 @@ const struct shared_mapping *mapping_tree_from(const struct mapping_tree *tree,
 		return NULL;
 	while (node->height)
 		node = node->children[position_of(node, runtime_addr)];
+	prefetch_leaf(node);
 	return node->children[position_of(node, runtime_addr)];
 }
 

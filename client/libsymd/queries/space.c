@@ -213,17 +213,29 @@ const struct symd_mapping *symd_space_mappings(const struct symd_space *space, s
 	return listed->items;
 }
 
+static struct symd_mapping *place_in_list(const struct symd_space *space, uint64_t runtime_addr)
+{
+	return space->listed.items + mapping_tree_rank(&space->code, runtime_addr) +
+	       mapping_tree_rank(&space->data, runtime_addr);
+}
+
 const struct symd_mapping *space_hand_out(const struct symd_space *space,
 					  const struct symd_mapping *mapping)
 {
-	size_t rank = mapping_tree_rank(&space->code, mapping->start) +
-		      mapping_tree_rank(&space->data, mapping->start);
-	space->listed.items[rank] = *mapping;
-	return &space->listed.items[rank];
+	return memcpy(place_in_list(space, mapping->start), mapping, sizeof(*mapping));
 }
 
 const struct symd_mapping *symd_space_find(const struct symd_space *space, uint64_t runtime_addr)
 {
-	const struct symd_mapping *mapping = first_from(space, runtime_addr);
-	return mapping && mapping->start <= runtime_addr ? space_hand_out(space, mapping) : NULL;
+	/* In a large space, the mapping and its place in the list both miss the cache. */
+	const struct shared_mapping *next = mapping_tree_from(&space->code, runtime_addr);
+	PREFETCH(next);
+	struct symd_mapping *place = place_in_list(space, runtime_addr);
+	PREFETCH(place);
+	if (!next || next->api.start > runtime_addr)
+		next = mapping_tree_from(&space->data, runtime_addr);
+	if (!next || next->api.start > runtime_addr)
+		return NULL;
+	*place = next->api;
+	return place;
 }
