@@ -109,7 +109,7 @@ def compare_early(path: Path, debug_dir: Path, args: argparse.Namespace) -> bool
     debug_file = corpus.debug_file_of(path, debug_dir)
     questions = early.draw_questions(debug_file, EARLY_SINGLES, args.seed)
     batch = corpus.sample_addresses(elf.symbols(debug_file), EARLY_BATCH, args.seed) + questions[-1]
-    same = [compare_cold(path, debug_dir, batch, *flags) for flags in ([], ["--rpc"])]
+    same = [compare_cold(path, debug_dir, batch, *flags) for flags in ((), ("--rpc",))]
 
     dwz_files = [file for file in sorted(debug_dir.glob(".dwz/**/*")) if file.is_file()]
     verdicts = early.ask([path, debug_file, *dwz_files], questions)
