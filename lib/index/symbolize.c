@@ -9,7 +9,7 @@
 #include <sys/platform/x86.h>
 #endif
 
-#define BLOCK_SIZE 64
+#define BLOCK_SIZE 32
 #define FEW_ADDRESSES 4
 
 /* One address on its way through the passes. */

@@ -248,6 +248,11 @@ static ALWAYS_INLINE struct memo_slot *slot_of(const struct lockstep *lockstep, 
 				lockstep->memo_mask];
 }
 
+static ALWAYS_INLINE bool slot_is_for(const struct memo_slot *memo, const struct lane *lane, uint64_t lookup_addr)
+{
+	return memo->lookup_addr == lookup_addr && memo->space_key == lane->space_key;
+}
+
 struct rule_search {
 	const struct unwind_part *part; /* NULL if the lane's code has none at hand */
 	struct address_probe probe;
@@ -329,8 +334,7 @@ static __attribute__((noinline)) void run_round(const struct lockstep *shared,
 			continue;
 		const struct memo_slot *memo =
 			slot_of(&lockstep, lane->space_key, lookup_addr_of(lane));
-		if (UNLIKELY(memo->lookup_addr != lookup_addr_of(lane) ||
-			     memo->space_key != lane->space_key))
+		if (UNLIKELY(!slot_is_for(memo, lane, lookup_addr_of(lane))))
 			unremembered.items[missed++] = lane;
 		else if (LIKELY(plan(lane, memo)))
 			going->items[kept++] = lane;
@@ -355,7 +359,7 @@ static __attribute__((noinline)) bool sprint(const struct lockstep *shared, stru
 	while (frame < lane->frames_end) {
 		PREFETCH(&lockstep.memos[memo->last_caller]);
 		struct caller_place caller;
-		if (memo->lookup_addr != lookup_addr || memo->space_key != lane->space_key ||
+		if (!slot_is_for(memo, lane, lookup_addr) ||
 		    !locate_caller(lane, sp, fp, memo, &caller))
 			break;
 		uint64_t next_pc = load_u64(lane->stack + caller.pc_at) & lane->word_mask;
@@ -376,7 +380,8 @@ static __attribute__((noinline)) bool sprint(const struct lockstep *shared, stru
 	}
 	lane->next_frame = frame;
 	stand_at(lane, pc, sp, fp);
-	return true;
+	bool is_at_end = slot_is_for(memo, lane, lookup_addr) && memo->is_outermost;
+	return !is_at_end || plan_rarely(lane, memo);
 }
 
 /* The last few stacks have too few others to hide their cache misses behind. */
@@ -466,7 +471,9 @@ static bool give_frames(struct lane *lanes, size_t count, uint32_t frame_limit,
 
 struct shortcut_memo *shortcut_memo_new(void)
 {
-	return calloc(1, sizeof(struct shortcut_memo));
+	/* So that no slot straddles two cache lines. */
+	struct shortcut_memo *memo = aligned_alloc(CACHE_LINE, sizeof(*memo));
+	return memo ? memset(memo, 0, sizeof(*memo)) : NULL;
 }
 
 bool lockstep_walk(const struct stack_batch *batch, struct arena *scratch)

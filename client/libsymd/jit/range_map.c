@@ -27,12 +27,28 @@ static struct rest *rest_at(struct range_leaf *leaf, size_t i)
 	return &leaf->rests[leaf->slots[i]];
 }
 
+/* Each step loads three bounds at once, which halves the waits of a binary search. */
+static size_t find_leaf(const struct range_map *map, uint64_t address)
+{
+	const uint64_t *bounds = map->bounds.items;
+	size_t first = 0, count = map->bounds.count;
+	while (count >= 4) {
+		size_t quarter = count / 4;
+		const uint64_t *from = bounds + first;
+		size_t passed = (size_t)(from[quarter] <= address) + (from[2 * quarter] <= address) +
+				(from[3 * quarter] <= address);
+		first += passed * quarter;
+		count -= 3 * quarter;
+		if (count < 2 * CACHE_LINE / sizeof(void *))
+			PREFETCH(map->leaves.items + first);
+	}
+	return first + count_keys_up_to(bounds + first, count, sizeof(*bounds), address) - 1;
+}
+
 /* The map must have a leaf. */
 static struct leaf_place locate(const struct range_map *map, uint64_t address)
 {
-	size_t i =
-		count_keys_up_to(map->bounds.items, map->bounds.count, sizeof(uint64_t), address) -
-		1;
+	size_t i = find_leaf(map, address);
 	const struct range_leaf *leaf = map->leaves.items[i];
 	/* One wait for memory, rather than one for each step of the search. */
 	for (size_t offset = 0; offset <= offsetof(struct range_leaf, count); offset += CACHE_LINE)
