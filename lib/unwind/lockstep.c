@@ -248,7 +248,8 @@ static ALWAYS_INLINE struct memo_slot *slot_of(const struct lockstep *lockstep, 
 				lockstep->memo_mask];
 }
 
-static ALWAYS_INLINE bool slot_is_for(const struct memo_slot *memo, const struct lane *lane, uint64_t lookup_addr)
+static ALWAYS_INLINE bool slot_is_for(const struct memo_slot *memo, const struct lane *lane,
+				      uint64_t lookup_addr)
 {
 	return memo->lookup_addr == lookup_addr && memo->space_key == lane->space_key;
 }

@@ -35,8 +35,8 @@ static size_t find_leaf(const struct range_map *map, uint64_t address)
 	while (count >= 4) {
 		size_t quarter = count / 4;
 		const uint64_t *from = bounds + first;
-		size_t passed = (size_t)(from[quarter] <= address) + (from[2 * quarter] <= address) +
-				(from[3 * quarter] <= address);
+		size_t passed = (size_t)(from[quarter] <= address) +
+				(from[2 * quarter] <= address) + (from[3 * quarter] <= address);
 		first += passed * quarter;
 		count -= 3 * quarter;
 		if (count < 2 * CACHE_LINE / sizeof(void *))

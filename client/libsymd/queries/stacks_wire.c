@@ -2,7 +2,7 @@
 #include "proto/unwinding.h"
 
 /* Of stack bytes: few enough that the daemon works on one request while the next is sent. */
-#define PIECE_BYTES (224 * KIB)
+#define PIECE_BYTES (380 * KIB)
 /* The most that a mapping, with its build id, is taken to add to a request. */
 #define MAPPING_BYTES 128
 

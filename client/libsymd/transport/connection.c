@@ -11,6 +11,8 @@
 #include "libsymd/transport/server.h"
 #include "proto/paths.h"
 
+/* Room for a batch of stacks. The kernel grants at most net.core.wmem_max. */
+#define SEND_BUFFER_SIZE MIB
 /* A daemon that is leaving, and one that was killed, each cost a try. */
 #define MAX_TRIES 5
 /* Two clients that are each allowed more in some respect must not take turns for ever. */
@@ -57,7 +59,10 @@ static int check_peer(int fd, const char *path, struct symd_error *err)
 static int new_socket(void)
 {
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || fd > STDERR_FILENO)
+	if (fd < 0)
+		return -1;
+	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_SIZE}, sizeof(int));
+	if (fd > STDERR_FILENO)
 		return MOVE_FD(fd);
 	return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
