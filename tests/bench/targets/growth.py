@@ -150,7 +150,8 @@ def deaf_clients(_: Session, count: int) -> Cost:
             with suppress(ConnectionError):
                 stack.enter_context(Connection(sandbox.socket)).send_bytes(requests)
         wait_until(is_idle, "the daemon to rest")
-        return busy_ms() - started_ms, memory_mb(pid, "VmHWM")
+        ended_ms, peak_mb = busy_ms(), memory_mb(pid, "VmHWM")
+    return ended_ms - started_ms, peak_mb
 
 
 def clients(_: Session, count: int) -> Cost:
