@@ -455,8 +455,8 @@ SYMD_API uint32_t symd_space_machine(const struct symd_space *space);
 
 /* Mappings that a space hands out, here or in frames, are valid until it is changed or freed. */
 
-/* All of them, in ascending order; or NULL and 0 when memory ran out. Those that are handed out
- * afterwards point into this array. */
+/* All of them, in ascending order. It cannot fail. Every mapping that the space hands out, before
+ * this call or after it, points into this array. */
 SYMD_API const struct symd_mapping *symd_space_mappings(const struct symd_space *space,
 							size_t *ret_count);
 /* NULL if nothing is mapped there. */
