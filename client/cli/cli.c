@@ -131,6 +131,7 @@ static void cli_clear(struct cli *cli)
 	symd_close(cli->symd);
 	free(cli->debug_dirs.items);
 	free(cli->binaries.items);
+	free(cli->source_maps.items);
 }
 
 int cli_main(const char *program, const struct command *command, int argc, char **argv)

@@ -48,6 +48,7 @@ struct cli {
 	struct symd_options options;
 	ARRAY(const char *) debug_dirs;
 	ARRAY(const char *) binaries;
+	ARRAY(const char *) source_maps;
 	/* These two are set by cli_connect(). */
 	struct symd *symd;
 	struct symd_result *result;

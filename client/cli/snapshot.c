@@ -2,14 +2,14 @@
 #include "cli/commands.h"
 #include "cli/overwrite.h"
 #include "crash/core_input.h"
-#include "crash/report.h"
+#include "crash/triage.h"
 
 #define MAX_FRAME_LIMIT (1U << 20)
 
 DEFINE_OWNED(symd_snapshot, symd_snapshot_free);
 
 struct report_request {
-	struct report_options report;
+	struct triage_options report;
 	const char *output;
 };
 
@@ -24,13 +24,29 @@ static uint32_t parse_number(struct cli *cli, const char *what, const char *text
 	return (uint32_t)value;
 }
 
+static void take_source_map(struct cli *cli, const char *value)
+{
+	if (!strchr(value, '='))
+		cli_usage_error(cli, "--source-map takes FROM=TO, not '%s'", value);
+	if (!array_push(&cli->source_maps, value))
+		cli_usage_error(cli, "too many source maps");
+}
+
 /* `own` is the one option that only this command has, or zero. */
 static struct report_request parse_options(struct cli *cli, struct cli_option own)
 {
 	struct report_request request = {.report.symbolize_flags = SYMD_DEMANGLE};
 	const char *max_frames = NULL;
+	bool json = false;
+	int format = REPORT_TEXT;
 	const struct cli_option options[] = {
-		{"json", NULL, "print one JSON object", .flag = &request.report.json},
+		{"json", NULL, "print one JSON object", .flag = &json},
+		{"format", "text|json|stackwalk-json", "stackwalk-json is rust-minidump's schema",
+		 .choice = &format},
+		{"source", NULL, "show the lines of source around each frame",
+		 .flag = &request.report.source},
+		{"source-map", "FROM=TO", "look for the sources of the folder FROM in TO",
+		 .take = take_source_map},
 		OPTION_NO_DEMANGLE(request.report.symbolize_flags),
 		OPTION_SHORT(request.report.symbolize_flags),
 		OPTION_NO_LINES("no-lines", request.report.symbolize_flags),
@@ -41,6 +57,12 @@ static struct report_request parse_options(struct cli *cli, struct cli_option ow
 		{0},
 	};
 	cli_parse(cli, options);
+	if (json && format == REPORT_STACKWALK_JSON)
+		cli_usage_error(cli, "--json and --format stackwalk-json exclude each other");
+	request.report.format = json ? REPORT_JSON : (enum report_format)format;
+	request.report.source |= cli->source_maps.count > 0;
+	request.report.source_maps = cli->source_maps.items;
+	request.report.source_map_count = cli->source_maps.count;
 	if (max_frames)
 		request.report.frame_limit =
 			parse_number(cli, "--max-frames", max_frames, MAX_FRAME_LIMIT);
@@ -50,8 +72,7 @@ static struct report_request parse_options(struct cli *cli, struct cli_option ow
 static int print_report(struct cli *cli, struct report_request *request,
 			const struct symd_snapshot *snapshot, struct symd_error *err)
 {
-	int r = report_write(cli->symd, snapshot, &request->report, cli->result, &cli->console.out,
-			     err);
+	int r = triage(cli->symd, snapshot, &request->report, &cli->console.out, err);
 	return r < 0 ? r : console_redirect(&cli->console, request->output, err);
 }
 

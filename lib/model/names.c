@@ -16,12 +16,14 @@ const char *status_name(enum symd_status status)
 
 const char *found_by_name(enum symd_found_by found_by)
 {
-	static const char *const names[FOUND_BY_COUNT] = {
+	static const char *const names[] = {
 		[SYMD_BY_REGISTERS] = "registers",
 		[SYMD_BY_CFI] = "cfi",
 		[SYMD_BY_SIGNAL_FRAME] = "signal-frame",
 		[SYMD_BY_FRAME_POINTER] = "frame-pointer",
 		[SYMD_BY_RETURN_ADDRESS] = "return-address",
+		[SYMD_BY_TAIL_CALL] = "tail-call",
+		[SYMD_BY_SCAN] = "scan",
 	};
 	return (unsigned)found_by < COUNT_OF(names) ? names[found_by] : "unknown";
 }

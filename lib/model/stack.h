@@ -56,6 +56,9 @@ enum symd_found_by {
 	SYMD_BY_SIGNAL_FRAME,   /* a signal interrupted it */
 	SYMD_BY_FRAME_POINTER,  /* its callee has no rule, but had a frame record */
 	SYMD_BY_RETURN_ADDRESS, /* its callee has no rule and no frame: a leaf, a call to nowhere */
+	/* No walk gives these; only a report that was asked for them has them. */
+	SYMD_BY_TAIL_CALL, /* it left the stack by a jump, as the debug information shows */
+	SYMD_BY_SCAN,      /* a word of the stack points just after a call; it may be stale */
 };
 
 enum symd_stop {

@@ -49,10 +49,9 @@ void json_matches(struct buffer *out, const char *name, const struct symd_match 
 	json_close(out, "]}");
 }
 
-static void json_site_frame(struct buffer *out, const struct described_frame *site, size_t index)
+void json_described_call(struct buffer *out, const struct described_frame *site, size_t index)
 {
 	const struct symd_answer *answer = site->answer;
-	json_open(out, NULL, '{');
 	json_address(out, "pc", site->pc);
 	json_string(out, "module", site->module);
 	if (site->build_id.size)
@@ -71,11 +70,13 @@ static void json_site_frame(struct buffer *out, const struct described_frame *si
 		json_string(out, "reason", answer->reason);
 		json_string(out, "problem", site->problem);
 	}
-	json_close(out, "}");
 }
 
 void json_described_frame(struct buffer *out, const struct described_frame *site)
 {
-	for (size_t i = 0; i < MAX(site->answer->frame_count, 1); i++)
-		json_site_frame(out, site, i);
+	for (size_t i = 0; i < MAX(site->answer->frame_count, 1); i++) {
+		json_open(out, NULL, '{');
+		json_described_call(out, site, i);
+		json_close(out, "}");
+	}
 }

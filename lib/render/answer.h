@@ -25,3 +25,5 @@ struct described_frame {
 
 /* An object for each call that is inlined there, and one for the frame itself. */
 void json_described_frame(struct buffer *out, const struct described_frame *site);
+/* The members of one of those objects. */
+void json_described_call(struct buffer *out, const struct described_frame *site, size_t index);

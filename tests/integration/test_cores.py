@@ -54,11 +54,14 @@ def test_the_report_has_the_signal_the_fault_and_every_thread(symctl, tmp_path, 
 
 def test_the_text_report_is_for_reading(symctl, core):
     lines = symctl("core", core).lines
-    assert lines[1] == "Ended by signal 11, SIGSEGV (address not mapped), at address 0x1234"
-    assert lines[3].endswith("(crashed)")
-    assert f"fault at {chain_program().parent}/chain.c:{line_of('the fault')}" in lines[4]
-    assert lines[5].strip().startswith("inlined in leaf at ")
-    assert "_start+0x" in lines[-1]
+    assert lines[1].startswith(
+        "Ended by signal 11, SIGSEGV (address not mapped), at address 0x1234"
+    )
+    assert lines[2].startswith("Signature: SIGSEGV | fault | leaf | compare | through_libc")
+    assert lines[4].endswith("(crashed)")
+    assert f"fault at {chain_program().parent}/chain.c:{line_of('the fault')}" in lines[5]
+    assert lines[6].strip().startswith("inlined in leaf at ")
+    assert "_start+0x" in lines[lines.index("Registers") - 2]
 
 
 @pytest.mark.parametrize(

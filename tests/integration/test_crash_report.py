@@ -1,0 +1,191 @@
+"""What the report of `symctl core` concludes, and its forms."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import elf
+from support.breakpad import MINIDUMP_STACKWALK
+from support.inputs import compile_program
+from support.minidumps import crashpad_dump
+from support.paths import FIXTURES
+from support.process import need, run
+from support.stacks import chain_program, core_of, gdb, kernel_core
+
+SOURCE = (FIXTURES / "faults.cc").read_text().splitlines()
+FAULT_LINE = next(number for number, line in enumerate(SOURCE, 1) if "// the fault" in line)
+WRITES = "SIGSEGV | writes | run | main"
+
+
+def faults(flags="-O1"):
+    return compile_program(
+        "faults.cc", flags=f"-g -fno-optimize-sibling-calls {flags}", compiler="g++"
+    )
+
+
+@pytest.fixture
+def crash(tmp_path):
+    """Only the kernel's cores will do: gdb would stop at a signal that has a handler."""
+
+    def core(how, program=None):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        path = kernel_core(folder, "prlimit", "--stack=262144", program or faults(), how)
+        return path or pytest.skip("the kernel writes no core files here")
+
+    return core
+
+
+@pytest.mark.parametrize(
+    ("how", "message", "signature"),
+    [
+        ("writes", None, WRITES),
+        ("reads", None, "SIGSEGV | reads | run | main"),
+        ("abort", None, "SIGABRT | checks | run | main"),
+        ("assert", "Assertion `apples == 3' failed.", "SIGABRT | checks | run | main"),
+        ("double-free", "double free detected in tcache 2", "SIGABRT | checks | run | main"),
+        ("throw", "of type std::out_of_range: no pear 7", "SIGABRT | throws | run | main"),
+        ("throw-own", "uncaught exception of type own_error", "SIGABRT | throws | run | main"),
+        ("rethrow", "of type std::range_error: kept", "SIGABRT | throws | run | main"),
+        ("terminate", None, "SIGABRT | throws | run | main"),
+        ("abort-in-catch", None, "SIGABRT | throws | run | main"),
+        ("overflow", None, "SIGSEGV | stack overflow | ping | pong"),
+    ],
+)
+def test_a_crash_has_its_message_and_signature(symctl, crash, how, message, signature):
+    core = crash(how)
+    report = symctl.json("core", core)
+    assert report["signature"] == signature
+    assert report["message"].endswith(message) if message else "message" not in report
+    assert "first_fault" not in report
+    assert not message or f"Message: {report['message']}" in symctl("core", core).lines
+
+
+def test_the_signature_outlasts_rebuilds_options_and_the_kind_of_dump(symctl, crash, tmp_path):
+    rebuilt = faults("-O2 -DPADDING -static")
+    for how, signature in ("writes", WRITES), ("assert", "SIGABRT | checks | run | main"):
+        for dump in crash(how, rebuilt), crashpad_dump(tmp_path, faults(), how):
+            assert symctl.json("core", "--no-demangle", dump)["signature"] == signature
+    report = symctl.json("core", crash("throw", rebuilt))
+    assert report["signature"] == "SIGABRT | throws | run | main"
+    assert report["message"] == "uncaught exception of type std::out_of_range: no pear 7"
+
+
+@pytest.mark.parametrize(
+    ("how", "fatal"),
+    [
+        ("handler-aborts", "SIGABRT"),
+        ("handler-with-info", "SIGABRT"),
+        ("handler-raises", "SIGSEGV"),
+    ],
+)
+def test_the_first_fault_is_found_behind_its_handler(symctl, crash, how, fatal):
+    core = crash(how)
+    report = symctl.json("core", core)
+    first = report["first_fault"]
+    assert (report["signal_name"], report["signal_code_name"]) == (fatal, "SI_TKILL")
+    assert (first["signal"], first["fault_address"]) == (signal.SIGSEGV, "0x1234")
+    (frame,) = (frame for frame in report["threads"][0]["frames"] if frame["pc"] == first["pc"])
+    assert (frame["line"], report["signature"]) == (FAULT_LINE, WRITES)
+    assert re.search("^First fault.*SIGSEGV.*0x1234", symctl("core", core).stdout, re.MULTILINE)
+
+
+def test_a_signal_that_was_no_fault_is_not_taken_for_one(symctl, crash):
+    report = symctl.json("core", crash("alarm-aborts"))
+    assert "first_fault" not in report
+    assert report["signature"] == "SIGABRT | aborts | run | main"
+
+
+def test_the_registers_are_gdbs_and_the_modules_say_what_they_lack(symctl, tmp_path):
+    app = Path(shutil.copy(chain_program(), tmp_path / "app"))
+    core = core_of(tmp_path, app, "crash", "direct")
+    listed = gdb("--readnever", "-ex", "info registers", app, core)
+    app.unlink()
+    report = symctl.json("core", core)
+
+    registers = report["threads"][0]["registers"]
+    assert registers == dict(re.findall(r"^(r\w+) +(0x\w+)", listed, re.MULTILINE))
+    assert (report["signal_code"], report["signal_code_name"]) == (1, "SEGV_MAPERR")
+    (module,) = (module for module in report["modules"] if module["path"] == str(app))
+    assert (module["build_id"], module["status"]) == (
+        elf.build_id(chain_program()),
+        "unknown-module",
+    )
+    assert int(module["start"], 16) < int(registers["rip"], 16) < int(module["end"], 16)
+    assert {other["status"] for other in report["modules"] if other != module} == {"ok"}
+
+    text = symctl("core", core)
+    assert f"rip {int(registers['rip'], 16):016x}" in text.stdout
+    assert text.lines[-1].startswith(f"  {app}, build id {module['build_id']} (unknown-module): ")
+
+
+def test_the_text_shows_a_stack_once_for_all_threads_that_have_it(symctl, crash):
+    core = crash("threads")
+    stacks = {}
+    for thread in symctl.json("core", core)["threads"]:
+        stacks.setdefault(tuple(frame["pc"] for frame in thread["frames"]), set()).add(
+            thread["tid"]
+        )
+
+    groups = []
+    for tids in re.findall(r"^Threads? ([\d, -]+)", symctl("core", core).stdout, re.MULTILINE):
+        runs = re.findall(r"(\d+)(?:-(\d+))?", tids)
+        groups.append({tid for a, b in runs for tid in range(int(a), int(b or a) + 1)})
+    assert groups == list(stacks.values())
+    assert sum(map(len, groups)) == 21
+
+
+def test_source_lines_come_from_a_mapped_folder_with_a_warning_if_newer(symctl, crash, tmp_path):
+    core, moved = crash("writes"), tmp_path / "moved/faults.cc"
+    report = symctl.json("core", "--source", core)
+    around = {"first_line": FAULT_LINE - 2, "lines": SOURCE[FAULT_LINE - 3 : FAULT_LINE + 2]}
+    assert (report["threads"][0]["frames"][0]["source"], "warnings" in report) == (around, False)
+    assert re.search(rf"> +{FAULT_LINE} +\*nowhere = 1;", symctl("core", "--source", core).stdout)
+
+    option = ("--source-map", f"{faults().parent}/={moved.parent}")
+    assert "no source file" in symctl.json("core", *option, core)["warnings"][0]
+    moved.parent.mkdir()
+    moved.write_bytes(b"\xef\xbb\xbf" + "\r\n".join(SOURCE).encode())
+    report = symctl.json("core", *option, core)
+    assert report["threads"][0]["frames"][0]["source"] == around
+    assert report["warnings"] == [f"{moved} is newer than {faults()}, so its lines may have moved"]
+    os.utime(moved, (1000, 1000))
+    assert "warnings" not in symctl.json("core", *option, core)
+    assert "FROM=TO" in symctl("core", "--source-map", "here", core, status=2).stderr
+
+
+def test_stackwalk_json_agrees_with_breakpad(symctl, tmp_path):
+    need(MINIDUMP_STACKWALK)
+    dump = crashpad_dump(tmp_path, chain_program(), "crash", "direct")
+    report = json.loads(symctl("core", "--format", "stackwalk-json", dump).stdout)
+    rows = [line.split("|") for line in run(MINIDUMP_STACKWALK, "-m", dump).lines]
+    text = run(MINIDUMP_STACKWALK, dump).stdout
+
+    (crash,) = (row for row in rows if row[0] == "Crash")
+    info = report["crash_info"]
+    assert (info["type"], info["address"]) == ("SIGSEGV / SEGV_MAPERR", "0x0000000000001234")
+    assert (info["type"].replace(" ", ""), info["crashing_thread"]) == (
+        crash[1].replace(" ", ""),
+        0,
+    )
+    theirs = {(row[4], int(row[5], 16), int(row[6], 16) + 1) for row in rows if row[0] == "Module"}
+    ours = {
+        (m["debug_id"], int(m["base_addr"], 16), int(m["end_addr"], 16)) for m in report["modules"]
+    }
+    assert ours == theirs
+    assert report["modules"][report["main_module"]]["filename"] == "program"
+
+    first, second, *_ = report["crashing_thread"]["frames"]
+    registers = text.partition("Thread 0")[2].partition("Found by")[0]
+    assert first.pop("registers") == dict(re.findall(r"(\w+) = (0x\w+)", registers))
+    assert report["threads"][0]["frames"] == report["crashing_thread"]["frames"]
+    assert (first["trust"], first["function"], second["trust"]) == ("context", "leaf", "cfi")
+    assert [call["function"] for call in first["inlines"]] == ["fault"]
+    for frame in first, second:
+        start = elf.symbol(chain_program(), frame["function"]).address
+        assert int(frame["module_offset"], 16) == start + int(frame["function_offset"], 16)
