@@ -171,6 +171,19 @@ def test_a_stack_that_is_cut_anywhere_is_a_prefix_and_never_complete(wire):
         assert stop == (pb.STOP_END_OF_STACK if chain == whole else pb.STOP_STACK_TRUNCATED)
 
 
+def test_long_and_short_requests_in_a_row_each_get_their_own_stacks(wire):
+    """The long ones are read where they arrived, with the next request right behind them."""
+    samples = [sample_of("libc"), sample_of("jit")]
+    alone = [wire.call(unwind_stacks=stacks_request(wire, [s], [4096])) for s in samples]
+    plan = [(i % 2, count) for i, count in enumerate([40, 1, 1, 100, 30, 30, 1, 9])]
+    requests = [stacks_request(wire, [samples[i]] * n, [4096] * n) for i, n in plan]
+
+    ids = [wire.send(unwind_stacks=request) for request in requests]
+    replies = {reply.id: reply for reply in (wire.receive() for _ in ids)}
+    for request_id, (i, count) in zip(ids, plan, strict=True):
+        assert list(replies[request_id].unwind_stacks.pcs) == [*alone[i].unwind_stacks.pcs] * count
+
+
 ONE = {
     "registers": {"pcs": [1], "known": [0]},
     "stacks": {"addresses": [0], "contents": [b""]},
