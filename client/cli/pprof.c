@@ -12,20 +12,32 @@ static int open_mapping(void *cli, const char *path, struct bytes build_id,
 	return r;
 }
 
+static int symbolize_batch(struct cli *cli, struct pprof_symbolizer *p, uint32_t flags,
+			   struct symd_result *linked_result, struct symd_error *err)
+{
+	const struct symd_answer *answers, *linked;
+	int r = symd_symbolize(cli->symd, p->addresses.items, p->addresses.count, flags,
+			       cli->result, &answers, err);
+	if (r == 0)
+		r = symd_symbolize(cli->symd, p->addresses.items, p->addresses.count, 0,
+				   linked_result, &linked, err);
+	if (r == 0)
+		pprof_take_answers(p, answers, linked);
+	return r;
+}
+
 static int symbolize(struct cli *cli, struct pprof_symbolizer *p, uint32_t flags,
 		     struct symd_error *err)
 {
 	int r = pprof_begin(p, err);
 	if (r < 0 || (r = cli_connect(cli, err)) < 0)
 		return r;
-	while ((r = pprof_next_batch(p, err)) > 0) {
-		const struct symd_answer *answers;
-		r = symd_symbolize(cli->symd, p->addresses.items, p->addresses.count, flags,
-				   cli->result, &answers, err);
-		if (r < 0)
-			return r;
-		pprof_take_answers(p, answers);
-	}
+	OWNED(symd_result) linked_result = symd_result_new();
+	if (!linked_result)
+		return fail_memory(err, "naming a profile's locations");
+	while ((r = pprof_next_batch(p, err)) > 0)
+		if ((r = symbolize_batch(cli, p, flags, linked_result, err)) < 0)
+			break;
 	return r;
 }
 

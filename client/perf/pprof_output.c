@@ -132,7 +132,7 @@ static void write_location(struct pprof_output *p, size_t position)
 					  .line = frame->line,
 					  .column = frame->column,
 					  .start_line = frame->start_line};
-		pprof_put_line(&p->writer, &p->message, &line);
+		pprof_put_line(&p->writer, &p->message, &line, NULL);
 	}
 	pprof_put_message(&p->writer.out, PROFILE_LOCATION, &p->message);
 }

@@ -175,32 +175,43 @@ uint64_t pprof_string(struct pprof_writer *writer, const char *text)
 	return index ? *index : 0;
 }
 
-static uint64_t function_id(struct pprof_writer *writer, const struct symd_frame *frame)
+/* A source name is no system name: pprof would take it for C++, and cut out all that is in
+ * brackets. */
+static const char *system_name(const char *linkage_name)
+{
+	return linkage_name && !strchr(linkage_name, '<') && !strstr(linkage_name, "::")
+		       ? linkage_name
+		       : NULL;
+}
+
+static uint64_t function_id(struct pprof_writer *writer, const struct symd_frame *frame,
+			    const char *linkage_name)
 {
 	const uint64_t name = pprof_string(writer, frame->function);
-	const uint64_t facts[] = {name, pprof_string(writer, frame->file), frame->start_line};
+	const uint64_t file = pprof_string(writer, frame->file);
+	const uint64_t linked = pprof_string(writer, system_name(linkage_name));
+	const uint64_t facts[] = {name, file, linked, frame->start_line};
 	uint64_t *id = int_map_at(&writer->functions, hash_bytes(facts, sizeof(facts)) | 1);
 	writer->out.failed |= !id;
 	if (!id || *id)
 		return id ? *id : 0;
 
-	/* pprof shortens, or demangles, a name that equals its system name. */
 	SCOPED(buffer) function = {0};
 	*id = ++writer->last_function_id;
 	pprof_put_number(&function, FUNCTION_ID, *id);
 	pprof_put_number(&function, FUNCTION_NAME, name);
-	pprof_put_number(&function, FUNCTION_SYSTEM_NAME, name);
-	pprof_put_number(&function, FUNCTION_FILE, facts[1]);
+	pprof_put_number(&function, FUNCTION_SYSTEM_NAME, linked);
+	pprof_put_number(&function, FUNCTION_FILE, file);
 	pprof_put_number(&function, FUNCTION_START_LINE, frame->start_line);
 	pprof_put_message(&writer->out, PROFILE_FUNCTION, &function);
 	return *id;
 }
 
 void pprof_put_line(struct pprof_writer *writer, struct buffer *location,
-		    const struct symd_frame *frame)
+		    const struct symd_frame *frame, const char *linkage_name)
 {
 	SCOPED(buffer) line = {0};
-	pprof_put_number(&line, LINE_FUNCTION_ID, function_id(writer, frame));
+	pprof_put_number(&line, LINE_FUNCTION_ID, function_id(writer, frame, linkage_name));
 	pprof_put_number(&line, LINE_LINE, frame->line);
 	pprof_put_number(&line, LINE_COLUMN, frame->column);
 	pprof_put_message(location, LOCATION_LINE, &line);

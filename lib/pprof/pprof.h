@@ -103,9 +103,9 @@ void pprof_writer_clear(struct pprof_writer *writer);
 
 /* The index of `text`, which may be NULL. Bytes that are not UTF-8 become U+FFFD. */
 uint64_t pprof_string(struct pprof_writer *writer, const char *text);
-/* Appends a line to a location. */
+/* Appends a line to a location. `linkage_name` is NULL if it is not known. */
 void pprof_put_line(struct pprof_writer *writer, struct buffer *location,
-		    const struct symd_frame *frame);
+		    const struct symd_frame *frame, const char *linkage_name);
 /* Appends the flags that say how far a mapping is symbolized. */
 void pprof_put_symbolized(struct buffer *mapping, bool has_lines);
 

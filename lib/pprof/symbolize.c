@@ -198,19 +198,24 @@ static int note_location(struct pprof_symbolizer *p, struct bytes body, struct s
 /* ---- Writing ---- */
 
 static void add_lines(struct pprof_symbolizer *p, struct pprof_mapping *mapping,
-		      const struct symd_answer *answer, struct buffer *location)
+		      const struct symd_answer *answer, const struct symd_answer *linked,
+		      struct buffer *location)
 {
+	/* A module can gain a part between two lookups. */
+	bool is_linked = linked && linked->frame_count == answer->frame_count;
 	for (uint32_t i = 0; i < answer->frame_count; i++) {
 		struct symd_frame frame = answer->frames[i];
 		frame.function = frame_function(answer, i);
-		pprof_put_line(&p->writer, location, &frame);
+		pprof_put_line(&p->writer, location, &frame,
+			       is_linked ? frame_function(linked, i) : NULL);
 		mapping->has_names = true;
 		mapping->has_lines |= frame.line != 0;
 	}
 	p->named_count += answer->frame_count > 0;
 }
 
-void pprof_take_answers(struct pprof_symbolizer *p, const struct symd_answer *answers)
+void pprof_take_answers(struct pprof_symbolizer *p, const struct symd_answer *answers,
+			const struct symd_answer *linked)
 {
 	SCOPED(buffer) lines = {0};
 	struct cursor c = cursor_over(p->batch, false);
@@ -221,7 +226,7 @@ void pprof_take_answers(struct pprof_symbolizer *p, const struct symd_answer *an
 		read_fields(field.body, fields, COUNT_OF(fields));
 		struct pprof_mapping *mapping = mapping_to_ask(p, fields);
 		if (mapping && mapping->module)
-			add_lines(p, mapping, answers++, &lines);
+			add_lines(p, mapping, answers++, linked ? linked++ : NULL, &lines);
 		pprof_put_extended(&p->writer.out, PROFILE_LOCATION, field.body, &lines);
 	}
 }

@@ -42,5 +42,6 @@ int pprof_begin(struct pprof_symbolizer *p, struct symd_error *err);
  * once the new profile is past twice PPROF_MAX_SIZE, which protobuf cannot hold. */
 int pprof_next_batch(struct pprof_symbolizer *p, struct symd_error *err);
 
-/* Takes an answer for each of `addresses`. */
-void pprof_take_answers(struct pprof_symbolizer *p, const struct symd_answer *answers);
+/* Takes an answer for each of `addresses`. `linked` are the same without demangling, or NULL. */
+void pprof_take_answers(struct pprof_symbolizer *p, const struct symd_answer *answers,
+			const struct symd_answer *linked);

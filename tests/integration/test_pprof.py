@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import known
+from support import elf, known
 from support.inputs import compile_program
 from support.paths import SYMCTL
 from support.pprof import go_pprof, new_profile, unsymbolized
@@ -89,6 +89,18 @@ def test_go_shows_the_functions_and_lines(sandbox, symctl, program):
             assert f" {frame.function} {program.parent}/{frame.file}:{frame.line}" in top.replace(
                 "/./", "/"
             )
+
+
+def test_a_system_name_is_the_linkers_so_go_leaves_the_name_whole(sandbox, symctl):
+    source = "template <class T> struct Box { static T get(T x) { return x; } };"
+    source += "int main() { return Box<int>::get(0); }"
+    program = compile_program({"a.cc": source}, flags="-g", compiler="g++")
+    linked, path = "_ZN3BoxIiE3getEi", sandbox.dir / "profile"
+    data = unsymbolized(program, [elf.symbol(program, linked).address]).SerializeToString()
+    symctl("pprof", "-o", path, "-", stdin=data)
+    profile = new_profile(path.read_bytes())
+    assert profile.string_table[profile.function[0].system_name] == linked
+    assert " Box<int>::get(int)\n" in go_pprof("-symbolize=fastlocal", "-top", path)
 
 
 def test_a_binary_of_another_build_is_refused(sandbox, symctl, program):
