@@ -87,6 +87,15 @@ need_newest_runtimes() {
 	quietly micromamba create --yes --prefix "$prefix" --channel conda-forge go-nocgo=1.26 python=3.13
 }
 
+# gcc 16, which reads a new version of AutoFDO profiles.
+need_newest_gcc() {
+	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-gcc
+	[[ -x $prefix/bin/x86_64-conda-linux-gnu-gcc ]] && return
+	command -v micromamba >/dev/null || die "put micromamba on PATH, to install gcc 16"
+	say "installing gcc 16 in $prefix"
+	quietly micromamba create --yes --prefix "$prefix" --channel conda-forge gcc_impl_linux-64=16
+}
+
 # Sentry's symbolic, a peer of the benchmarks, which skip it if it is missing.
 need_symbolic() {
 	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-symbolic

@@ -88,12 +88,15 @@ enum profile_format {
 struct save_flags {
 	const char *path; /* or NULL */
 	int format;       /* enum profile_format */
+	int gcov_version; /* from GCOV_VERSION_2 */
 };
 
 // clang-format off
 #define SAVE_OPTIONS(to)                                                                           \
 	{"output", "FILE", "write the profile here", .letter = 'o', .text = &(to).path},           \
-	{"format", "llvm|gcov", "for clang (the default) or for gcc", .choice = &(to).format}
+	{"format", "llvm|gcov", "for clang (the default) or for gcc", .choice = &(to).format}, \
+	{"gcov-version", "2|3", "of gcc's file: 2 (the default) up to gcc 15, 3 for gcc 16",       \
+	 .choice = &(to).gcov_version}
 // clang-format on
 
 /* The contents tell the format. The reader keeps all that it has not given as lines. */
@@ -111,9 +114,12 @@ static int load_profile(struct profile *profile, const char *path, struct symd_e
 static int save_profile(struct cli *cli, struct profile *profile, const struct save_flags *flags,
 			struct symd_error *err)
 {
+	if (flags->gcov_version && flags->format != FORMAT_GCOV)
+		cli_usage_error(cli, "--gcov-version goes with --format gcov");
+	enum gcov_version version = GCOV_VERSION_2 + (unsigned)flags->gcov_version;
 	if (flags->format == FORMAT_GCOV && !flags->path && isatty(STDOUT_FILENO))
 		return fail(err, EINVAL, "a gcov profile is not text; name a file with -o");
-	int r = flags->format == FORMAT_GCOV ? gcov_write(profile, &cli->console.out, err)
+	int r = flags->format == FORMAT_GCOV ? gcov_write(profile, version, &cli->console.out, err)
 					     : llvm_text_write(profile, &cli->console.out, err);
 	return r < 0 ? r : console_redirect(&cli->console, flags->path, err);
 }

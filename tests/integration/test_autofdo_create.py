@@ -27,7 +27,7 @@ from support.autofdo import (
 )
 from support.inputs import build, compile_program
 from support.oracle import llvm_frames
-from support.paths import FIXTURES
+from support.paths import FIXTURES, NEWEST_GCC
 from support.process import need, run
 
 GCC = "gcc -O2 -g"
@@ -295,17 +295,23 @@ def test_llvm_profdata_reads_the_profile_and_clang_applies_it(symctl, tmp_path):
     assert re.search(call + r"Promote indirect call to square", remarks)
 
 
-def test_gcc_applies_the_gcov_profile(symctl, tmp_path):
-    traced, profile = trace(GCC), tmp_path / "work.afdo"
-    create(symctl, traced.binary, samples_text(*traced.counts()), "--format", "gcov", "-o", profile)
-    use = (f"-fauto-profile={profile}", "-fdump-ipa-afdo-details-blocks")
-    assert run(*GCC.split(), *use, "-c", WORK, cwd=tmp_path).stderr == ""
+@pytest.mark.parametrize(("gcc", "version"), [(GCC, 2), (f"{NEWEST_GCC} -O2 -g", 3)], ids="23")
+def test_gcc_applies_the_gcov_profile(symctl, tmp_path, gcc, version):
+    traced, profile = trace(gcc), tmp_path / "work.afdo"
+    output = ("--format", "gcov", "--gcov-version", version, "-o", profile)
+    create(symctl, traced.binary, samples_text(*traced.counts()), *output)
+    use = [f"-fauto-profile={profile}", "-fdump-ipa-afdo-details-blocks"]
+    use += ["-Wauto-profile", "-fdump-ipa-afdo_offline=scaling"] * (version == 3)
+    assert run(*gcc.split(), *use, "-c", WORK, cwd=tmp_path).stderr == ""
+    scale = 1
+    if version == 3:
+        scale = int(re.findall(r"Setting scale (\d+)", (tmp_path / "scaling").read_text())[0])
 
     (dump,) = (path.read_text() for path in tmp_path.glob("*.afdo") if path != profile)
     bodies = dict(re.findall(r"^[^\n;]* (\w+) \(.*\)\n\{\n((?s:.*?))^\}", dump, re.MULTILINE))
-    counts = {name: re.findall(r"count (\d+) \(auto FDO\)", body) for name, body in bodies.items()}
-    assert str(12 * 26) in counts["square"]
-    assert str(12 * 32) in counts["dispatch"]
+    counts = {name: re.findall(r"count (\d+) \(auto FDO", body) for name, body in bodies.items()}
+    assert str(12 * 26 * scale) in counts["square"]
+    assert str(12 * 32 * scale) in counts["dispatch"]
     assert re.search(r"Indirect call -> direct call.*square", dump)
 
 

@@ -119,8 +119,39 @@ def test_a_gcov_file_has_the_layout_that_gcc_reads(autofdo):
     assert written == expected + struct.pack("<3I", 0xAE000000, 0, 0)
 
 
-def test_a_gcov_file_reads_back_with_totals_that_sum_its_lines(autofdo):
-    written = autofdo("merge", [FIRST], "--format", "gcov").raw
+def test_version_3_has_a_summary_and_adds_up_the_copies_of_a_statement(autofdo):
+    unrolled, vectorized = 1 << 15 | 2, 2 << 15 | 4 << 8 | 2
+    profile = f"f:0:7\n 1.2: 10\n 1.{unrolled}: 40\n 1.{vectorized}: 10\n 2: 9\n 3: 1\n"
+    written = autofdo("merge", [profile], "--format", "gcov", "--gcov-version", 3).raw
+    assert struct.unpack_from("<4I6Q", written) == (
+        0x67636461,
+        3,
+        0,
+        0xA8 << 24,
+        100,
+        90,
+        7,
+        3,
+        1,
+        16,
+    )
+    cutoffs = {share: rest for share, *rest in struct.iter_unpack("<IQQ", written[64:384])}
+    assert [cutoffs[n] for n in (900_000, 990_000, 999_000)] == [[90, 1], [9, 2], [1, 3]]
+    assert autofdo("merge", [written]).stdout == "f:100:7\n 1.2: 90\n 2: 9\n 3: 1\n"
+    assert "--format gcov" in autofdo("merge", [profile], "--gcov-version", 3, status=2).stderr
+
+
+def test_version_3_is_read_with_source_files_and_time_stamps(autofdo):
+    data = struct.pack("<4I6QIQQ", 0x67636461, 3, 0, 0xA8 << 24, 5, 5, 2, 1, 1, 1, 10_000, 5, 1)
+    data += struct.pack("<4I4s", 0xAA << 24, 0, 1, 4, b"a.c")
+    data += struct.pack("<2I1si", 2, 1, b"", -1) + struct.pack("<I2si", 2, b"f", 0)
+    data += struct.pack("<3I2Q5IQ", 0xAC << 24, 0, 1, 2, 123_456, 1, 1, 0, 3 << 16, 0, 5)
+    assert autofdo("merge", [data]).stdout == "f:5:2\n 3: 5\n"
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_gcov_file_reads_back_with_totals_that_sum_its_lines(autofdo, version):
+    written = autofdo("merge", [FIRST], "--format", "gcov", "--gcov-version", version).raw
     read, original = parse_profile(autofdo("merge", [written]).stdout), parse_profile(FIRST)
     assert (read.lines, read.heads) == (original.lines, original.heads)
     assert read.totals == {("a",): 15, ("a", "2.1 b"): 5, ("b",): 7, ("c",): 3}

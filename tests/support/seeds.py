@@ -422,5 +422,6 @@ def _autofdo_samples() -> Iterable[bytes]:
 def _autofdo_profile() -> Iterable[bytes]:
     text = "outer:90:2\n 1.2: 5 outer:2 other:3\n 2: inner:40\n  1: 4\n"
     with Sandbox() as sandbox:
-        gcov = sandbox.symctl("autofdo", "merge", "--format", "gcov", "-", stdin=text).raw
-    return [text.encode(), gcov]
+        merge = ("autofdo", "merge", "--format", "gcov", "--gcov-version")
+        gcov = [sandbox.symctl(*merge, version, "-", stdin=text).raw for version in "23"]
+    return [text.encode(), *gcov]

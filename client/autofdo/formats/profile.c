@@ -82,6 +82,18 @@ static uint32_t merged_name(struct profile *profile, const struct node *source,
 	return profile_intern(profile, name, length);
 }
 
+/* gcc 16 packs a base into 8 bits, then into 7 how many passes through the source one pass through
+ * the code stands for, and then the number of the copy. */
+static struct location base_of(struct location location)
+{
+	return (struct location){location.offset, location.discriminator & 0xff};
+}
+
+static uint32_t multiplicity_of(struct location location)
+{
+	return MAX(location.discriminator >> 8 & 0x7f, 1);
+}
+
 void profile_merge(struct profile *profile, struct node *node, const struct node *source,
 		   const struct merging *merging)
 {
@@ -89,9 +101,14 @@ void profile_merge(struct profile *profile, struct node *node, const struct node
 	count_add(&node->head, multiply_saturating(source->head, merging->weight));
 	CHILDREN_FOREACH(child, source) {
 		uint32_t name = merged_name(profile, child, merging);
-		profile_merge(profile,
-			      find_or_add(profile, node, child->kind, child->location, name), child,
-			      merging);
+		struct location location = child->location;
+		struct merging below = *merging;
+		if (merging->joins_copies) {
+			below.weight = multiply_saturating(below.weight, multiplicity_of(location));
+			location = base_of(location);
+		}
+		profile_merge(profile, find_or_add(profile, node, child->kind, location, name),
+			      child, &below);
 	}
 }
 

@@ -77,6 +77,8 @@ struct merging {
 	const struct profile *from;
 	uint64_t weight;
 	const char *name_ends; /* characters at which names are cut, or NULL */
+	/* Discriminators are gcc 16's: add up the copies of a statement under its base. */
+	bool joins_copies;
 };
 
 /* Adds the counts of `source` and of all below it to `node` and all below that. Pass the roots to

@@ -6,7 +6,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const show[] = {"autofdo", "show", "--binary", FUZZ_MODULE, "-", NULL};
-	static const char *const merge[] = {"autofdo", "merge", "--format", "gcov", "-", NULL};
+	static const char *const merge[] = {"autofdo",        "merge", "--format", "gcov",
+					    "--gcov-version", "3",     "-",        NULL};
 	run_command(&autofdo_command, show, bytes_of(data, size));
 	run_command(&autofdo_command, merge, bytes_of(data, size));
 	return 0;
