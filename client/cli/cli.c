@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/debug_id.h"
 #include "base/line_reader.h"
 #include "base/text.h"
 
@@ -72,6 +73,9 @@ int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct sy
 	int r = cli_connect(cli, err);
 	if (r < 0)
 		return r;
+
+	if (is_debug_id(name) && access(name, F_OK) < 0)
+		return symd_module_open_debug_id(cli->symd, name, ret, err);
 
 	/* Without "0x", a short word such as "cafe" is likelier a mistyped file than an id. */
 	SCOPED(buffer) id = {0};

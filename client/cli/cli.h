@@ -68,8 +68,9 @@ int cli_open_locator(struct cli *cli, struct symd_error *err);
 int cli_locate(struct cli *cli, const char *path, struct bytes build_id, uint32_t flags,
 	       const struct symd_binary **ret, struct symd_error *err);
 
-/* Connects and opens `name`: a path or, if no such file exists, a build id. The module lasts as
- * long as the client. `parts` (enum symd_part) are those that the command is going to need. */
+/* Connects and opens `name`: a path or, if no such file exists, a build id or debug id. The module
+ * lasts as long as the client. `parts` (enum symd_part) are those that the command is going to
+ * need. */
 int cli_open_module(struct cli *cli, const char *name, uint32_t parts, struct symd_module **ret,
 		    struct symd_error *err);
 

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "elf/notes.h"
+#include "elf/sym_header.h"
 
 /* Lists all packages. No file has this name. */
 #define ANY_DWP "/dwp"
@@ -104,6 +105,18 @@ static bool read_headers(struct file_set *set, const struct elf_file *elf, struc
 	return file->build_id.data && file->debug_link && !copy.failed;
 }
 
+/* It is paired with a binary as a debug file is, and stands for the module without one. */
+static bool read_sym_header(struct file_set *set, int fd, struct given_file *file)
+{
+	struct sym_header header;
+	if (fd < 0 || sym_read_file_header(fd, &header, NULL) <= 0)
+		return true;
+	file->kind = GIVEN_DEBUG;
+	file->build_id = bytes_of(arena_string(&set->arena, header.build_id, header.build_id_size),
+				  header.build_id_size);
+	return file->build_id.data;
+}
+
 /* ---- Adding ---- */
 
 /* `fd` may be negative, and its file anything: opening it as a module will say what is wrong. */
@@ -121,7 +134,8 @@ static int add_file(struct file_set *set, const char *path, int fd, bool in_fold
 	*file = (struct given_file){.path = arena_string(&set->arena, path, strlen(path)),
 				    .debug_link = "",
 				    .in_folder = in_folder};
-	if (!file->path || (is_elf && !read_headers(set, &elf, file)))
+	if (!file->path ||
+	    !(is_elf ? read_headers(set, &elf, file) : read_sym_header(set, fd, file)))
 		return fail_memory(err, "listing files");
 	if (is_elf && in_folder && elf.header.e_type == ET_REL && !file->build_id.size &&
 	    file->kind == GIVEN_BINARY)
@@ -160,8 +174,11 @@ static int add_entry(struct file_set *set, const FTSENT *entry, struct symd_erro
 	char magic[SELFMAG] = "";
 	if (pread(fd, magic, SELFMAG, 0) < 0)
 		return fail_errno(err, "cannot read %s", entry->fts_path);
-	return memcmp(magic, ELFMAG, SELFMAG) == 0 ? add_file(set, entry->fts_path, fd, true, err)
-						   : 0;
+	const char *suffix = strrchr(entry->fts_name, '.');
+	bool is_module = memcmp(magic, ELFMAG, SELFMAG) == 0 ||
+			 (suffix && strcmp(suffix, ".sym") == 0 &&
+			  sym_read_file_header(fd, &(struct sym_header){0}, NULL) != 0);
+	return is_module ? add_file(set, entry->fts_path, fd, true, err) : 0;
 }
 
 static int compare_names(const FTSENT **a, const FTSENT **b)

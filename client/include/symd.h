@@ -137,8 +137,8 @@ enum symd_part {
 
 /* Offers a file to the daemon and waits for its symbols, whatever the timeout. The other parts
  * are built when first needed, unless `parts` (enum symd_part) asks for them now. Fails with
- * ENOEXEC if the file is not usable ELF. The module holds no descriptor. The path
- * "ARCHIVE!MEMBER" is that of a file which lies uncompressed in a zip file. */
+ * ENOEXEC unless it is usable ELF or a Breakpad symbol file. The module holds no descriptor. The
+ * path "ARCHIVE!MEMBER" is that of a file which lies uncompressed in a zip file. */
 SYMD_API int symd_module_open(struct symd *symd, const char *path, uint32_t parts,
 			      struct symd_module **ret, struct symd_error *err);
 /* Likewise for a file that is open already, such as a deleted one. The module keeps a duplicate
@@ -148,6 +148,9 @@ SYMD_API int symd_module_open_fd(struct symd *symd, int fd, const char *path, ui
 /* A module without its file: the daemon answers from its cache and its own sources. An unknown
  * build id shows in the answers, as SYMD_UNKNOWN_MODULE. */
 SYMD_API int symd_module_open_build_id(struct symd *symd, const void *build_id, size_t size,
+				       struct symd_module **ret, struct symd_error *err);
+/* Likewise by a debug id, as Breakpad or Sentry spells it. Fails with EINVAL for other text. */
+SYMD_API int symd_module_open_debug_id(struct symd *symd, const char *debug_id,
 				       struct symd_module **ret, struct symd_error *err);
 /* Accepts NULL. */
 SYMD_API void symd_module_close(struct symd_module *module);

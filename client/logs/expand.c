@@ -121,6 +121,8 @@ static void warn_of_frames_left(struct filter *filter)
 
 /* ---- Lines ---- */
 
+#define NO_BREAK_SPACE "\u00a0"
+
 static const struct expander {
 	int (*expand)(struct filter *, struct log_line);
 	size_t max_line_size;
@@ -143,19 +145,44 @@ static struct log_line split_ending(struct bytes raw)
 	return line;
 }
 
+/* A web page turns spaces into unbreakable ones. JSON is looked at a string at a time. */
+static struct log_line with_plain_spaces(struct log_line line, struct buffer *copy)
+{
+	const char *at = line.start;
+	if (!find_text(at, line.end, NO_BREAK_SPACE) || find_text(at, line.end, "\""))
+		return line;
+	for (const char *piece = at; skip_past(&at, line.end, NO_BREAK_SPACE); piece = at) {
+		buffer_append(copy, piece, (size_t)(at - piece) - strlen(NO_BREAK_SPACE));
+		buffer_append_char(copy, ' ');
+	}
+	buffer_append(copy, at, (size_t)(line.end - at));
+	const char *text = buffer_text(copy);
+	return copy->failed ? line : (struct log_line){text, text + copy->size, line.newline};
+}
+
+/* Up to the first that finds a frame, whether or not that gets an answer. */
+static int try_expanders(struct filter *filter, struct log_line line, const struct expander *kind)
+{
+	uint64_t count_before = filter->frame_count;
+	int r = 0;
+	for (; kind < expanders + COUNT_OF(expanders); kind++)
+		if (r == 0 && filter->frame_count == count_before &&
+		    (size_t)(line.end - line.start) <= kind->max_line_size)
+			r = kind->expand(filter, line);
+	return r;
+}
+
 /* The log may be a crash's only trace, so after a failure the rest of it is copied as it is. A
  * module that lacks its index costs only its own frames. */
 static int expand_line(struct filter *filter, struct bytes raw, const struct expander *first)
 {
 	struct log_line line = split_ending(raw);
 	size_t size_before = filter->out->size;
-	uint64_t count_before = filter->frame_count;
 	filter->line_number++;
+	SCOPED(buffer) spaced = {0};
 	int r = filter->failure;
-	for (const struct expander *kind = first; kind < expanders + COUNT_OF(expanders); kind++)
-		if (r == 0 && filter->frame_count == count_before &&
-		    raw.size <= kind->max_line_size)
-			r = kind->expand(filter, line);
+	if (r == 0)
+		r = try_expanders(filter, with_plain_spaces(line, &spaced), first);
 
 	if (!filter->failure && (r == -ENOENT || r == -ENODATA))
 		leave_frame(filter, LACKS_INDEX);

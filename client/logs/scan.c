@@ -40,11 +40,10 @@ bool take_hex(const char **at, const char *end, uint64_t *ret)
 	return true;
 }
 
-/* Web pages turn spaces into unbreakable ones. */
 bool skip_blanks(const char **at, const char *end)
 {
 	const char *start = *at;
-	while (skip_text(at, end, " ") || skip_text(at, end, "\t") || skip_text(at, end, "\u00a0"))
+	while (skip_text(at, end, " ") || skip_text(at, end, "\t"))
 		continue;
 	return *at > start;
 }

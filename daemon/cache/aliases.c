@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include "base/debug_id.h"
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -98,23 +99,65 @@ int aliases_remove(const char *path, struct bytes build_id, struct symd_error *e
 	return r;
 }
 
-static void list_folder(const char *path, struct buffer *names)
+bool alias_append_id_prefix(struct buffer *out, const char *alias)
+{
+	struct debug_id id;
+	size_t skip = strlen(ALIAS_DEBUG_ID);
+	if (!starts_with(alias, ALIAS_DEBUG_ID) ||
+	    !debug_id_parse(bytes_of(alias + skip, strlen(alias + skip)), &id))
+		return false;
+	text_append_hex(out, debug_id_prefix(&id));
+	return true;
+}
+
+/* Appends the names that start with `prefix`, less any suffix. The folder's own name may be the
+ * first `skip` characters of each. */
+static void list_folder(const char *path, const char *prefix, size_t skip, struct buffer *names)
 {
 	DIR *folder = opendir(path);
 	if (!folder)
 		return;
-	for (struct dirent *entry; (entry = readdir(folder));)
-		if (entry->d_name[0] != '.')
-			buffer_append_string(names, entry->d_name, strlen(entry->d_name));
+	for (struct dirent *entry; (entry = readdir(folder));) {
+		if (entry->d_name[0] == '.' || !starts_with(entry->d_name, prefix + skip))
+			continue;
+		buffer_append(names, prefix, skip);
+		buffer_append_string(names, entry->d_name, strcspn(entry->d_name, "."));
+	}
 	closedir(folder);
+}
+
+static void list_ids(const struct config *config, uid_t uid, const char *prefix,
+		     struct buffer *names)
+{
+	SCOPED(buffer) path = {0};
+	if (config->state_dir) {
+		buffer_printf(&path, "%s/v%d", config->state_dir, PART_FORMAT);
+		list_folder(buffer_text(&path), prefix, 0, names);
+	}
+	const uid_t owners[] = {SHARED_OWNER, uid};
+	for (size_t i = 0; i < COUNT_OF(owners); i++) {
+		path.size = 0;
+		store_module_path(config, owners[i], (struct bytes){0}, &path);
+		list_folder(buffer_text(&path), prefix, 0, names);
+	}
+	ARRAY_FOREACH(dir, &config->debug_dirs) {
+		path.size = 0;
+		buffer_printf(&path, "%s/.build-id/%.2s", *dir, prefix);
+		list_folder(buffer_text(&path), prefix, 2, names);
+	}
 }
 
 void aliases_list(struct globals *globals, uid_t uid, const char *alias, struct buffer *names)
 {
 	const struct config *config = globals->config;
-	SCOPED(buffer) path = {0};
+	SCOPED(buffer) text = {0};
+	if (alias_append_id_prefix(&text, alias)) {
+		if (*buffer_text(&text))
+			list_ids(config, uid, buffer_text(&text), names);
+		return;
+	}
 	if (config->state_dir)
-		list_folder(published_folder(config, alias, &path), names);
-	list_folder(cached_folder(config, SHARED_OWNER, alias, &path), names);
-	list_folder(cached_folder(config, uid, alias, &path), names);
+		list_folder(published_folder(config, alias, &text), "", 0, names);
+	list_folder(cached_folder(config, SHARED_OWNER, alias, &text), "", 0, names);
+	list_folder(cached_folder(config, uid, alias, &text), "", 0, names);
 }

@@ -22,5 +22,10 @@ int aliases_publish(struct globals *globals, const struct part *part, struct sym
 /* Deletes a module's records under `path`, which ends in "/". */
 int aliases_remove(const char *path, struct bytes build_id, struct symd_error *err);
 
-/* Appends each BUILD_ID that the cache and the state directory have for a user, with a NUL. */
+/* A debug id needs no record, since the names of its modules' folders start alike. Appends that
+ * start; or returns false if `alias` is of another kind. */
+bool alias_append_id_prefix(struct buffer *out, const char *alias);
+
+/* Appends each BUILD_ID that the cache and the state directory have for a user, with a NUL. For
+ * a debug id, the debug directories count too, and some may have only its start. */
 void aliases_list(struct globals *globals, uid_t uid, const char *alias, struct buffer *names);

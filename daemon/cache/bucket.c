@@ -82,7 +82,8 @@ static bool parse_name(const char *name, enum part_kind kind, struct part_header
 static void append_alias_folder(struct buffer *out, const char *area, const char *alias)
 {
 	buffer_printf(out, "%s/v%d/", area, PART_FORMAT);
-	alias_append_folder(out, alias);
+	if (!alias_append_id_prefix(out, alias))
+		alias_append_folder(out, alias);
 }
 
 static bool has_key(const struct buffer *keys, const char *key)

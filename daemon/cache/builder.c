@@ -177,6 +177,13 @@ static struct variant find_cached(const struct build *build, uid_t owner,
 	return variant_find(buffer_text(&folder), PART_SYMBOLS, code);
 }
 
+/* Breakpad's parts answer only for want of others. */
+static void learn_code(struct code_fingerprint *code, const struct variant *variant)
+{
+	if (!code_is_known(code) && !code_is_breakpad(&variant->code))
+		*code = variant->code;
+}
+
 /* Learns whether other code has the build id. A bare one stands for the code that is published
  * under it, or else for the only code that is cached. */
 static void survey_variants(struct build *build)
@@ -189,13 +196,11 @@ static void survey_variants(struct build *build)
 	struct part_key key = {.build_id = buffer_bytes(&build->build_id), .code = build->code};
 	struct variant published = published_find(build->globals, &key);
 	if (is_bare)
-		key.code = published.code;
+		learn_code(&key.code, &published);
 	struct variant own = find_cached(build, build->uid, &key.code);
-	if (!code_is_known(&key.code))
-		key.code = own.code;
+	learn_code(&key.code, &own);
 	struct variant shared = find_cached(build, SHARED_OWNER, &key.code);
-	if (!code_is_known(&key.code))
-		key.code = shared.code;
+	learn_code(&key.code, &shared);
 
 	build->has_rivals |= published.has_rivals || own.has_rivals || shared.has_rivals;
 	build->is_ambiguous = is_bare && !published.exists && build->has_rivals;

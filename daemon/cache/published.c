@@ -91,7 +91,7 @@ static int write_durably(int folder, const struct part *part, struct symd_error 
 int published_check_code(const struct code_fingerprint *published,
 			 const struct code_fingerprint *code, struct symd_error *err)
 {
-	if (code_matches(published, code))
+	if (code_matches(published, code) || code_gives_way(published, code))
 		return 0;
 	return fail(err, EEXIST,
 		    "other code is published under this build id; replace it, or withdraw it by "
@@ -118,6 +118,7 @@ static int store_part(int folder, const struct part *part, bool replace, struct 
 	if (r < 0 || (present && bytes_equal(present->part->file, part->file)))
 		return r;
 
+	replace |= present && code_gives_way(&present->part->origin.code, &part->origin.code);
 	bool is_wanted = parent_kind != kind ? part_accompanies(part, part_of(parent))
 					     : replace || part_improves_on(part, part_of(present));
 	if (is_wanted && (r = write_durably(folder, part, err)) == 0 && present && replace)

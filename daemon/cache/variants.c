@@ -35,6 +35,20 @@ static struct part *peek(DIR *folder, const char *name)
 	return part;
 }
 
+/* A symbol file with other addresses than the ELF files is still of their code, and gives way. */
+static bool are_rivals(const struct code_fingerprint *a, const struct code_fingerprint *b)
+{
+	return !code_matches(a, b) && !code_is_breakpad(a) && !code_is_breakpad(b);
+}
+
+static bool is_preferred(const struct part *part, const struct part *best)
+{
+	if (best && code_gives_way(&part->origin.code, &best->origin.code))
+		return false;
+	return part_improves_on(part, best) ||
+	       (best && code_gives_way(&best->origin.code, &part->origin.code));
+}
+
 struct variant variant_find(const char *path, enum part_kind kind,
 			    const struct code_fingerprint *code)
 {
@@ -53,9 +67,9 @@ struct variant variant_find(const char *path, enum part_kind kind,
 		const char *rest = entry->d_name + strlen(part_kind_name(parent));
 		bool matches = code_matches(code, &part->origin.code);
 		first_is_taken |= !*rest;
-		variant.has_rivals |=
-			!matches || (best && !code_matches(&best->origin.code, &part->origin.code));
-		if (matches && part_improves_on(part, best)) {
+		variant.has_rivals |= are_rivals(code, &part->origin.code) ||
+				      (best && are_rivals(&best->origin.code, &part->origin.code));
+		if (matches && is_preferred(part, best)) {
 			part_unref(best);
 			best = MOVE(part);
 			stpcpy(suffix, rest);

@@ -1,6 +1,8 @@
 #include "daemon/http/calls.h"
 
+#include "base/debug_id.h"
 #include "daemon/http/reply.h"
+#include "daemon/requests/resolving.h"
 #include "proto/routes.h"
 
 #define DEFAULT_WAIT_MS 10000
@@ -18,6 +20,8 @@
 struct http_call {
 	Symd__Request__BodyCase kind;
 	struct bytes build_id; /* of the path; may be empty */
+	const char *debug_id;  /* that the path has in its place; or NULL */
+	bool may_block;        /* it is being decoded where debug ids can be resolved */
 	struct request *request;
 	bool is_started; /* and not yet delivered */
 };
@@ -44,6 +48,10 @@ static int begin(struct exchange *x, Symd__Request__BodyCase kind, const char *h
 		return fail_memory(err, "accepting a request");
 	*call = (struct http_call){.kind = kind};
 	x->state = call;
+	if (hex_id && is_debug_id(hex_id)) {
+		call->debug_id = arena_string(&x->arena, hex_id, strlen(hex_id));
+		return call->debug_id ? 0 : fail_memory(err, "accepting a request");
+	}
 	return hex_id ? parse_build_id(hex_id, &x->arena, &call->build_id, err) : 0;
 }
 
@@ -89,8 +97,9 @@ static int parse_json(struct bytes text, json_t **ret, struct symd_error *err)
 }
 
 /* An empty body stands for "{}". */
-static int decode_json(struct http_call *call, struct bytes body, struct symd_error *err)
+static int decode_json(struct http_call *call, struct json_reader reader, struct bytes body)
 {
+	struct symd_error *err = reader.err;
 	json_t *object;
 	int r = parse_json(body, &object, err);
 	if (r < 0)
@@ -98,7 +107,6 @@ static int decode_json(struct http_call *call, struct bytes body, struct symd_er
 
 	const struct handler *handler = handler_for(call->kind);
 	struct arena *arena = &call->request->arena;
-	struct json_reader reader = {.arena = arena, .build_id = call->build_id, .err = err};
 	uint32_t timeout_ms = read_number(&reader, object, "timeout_ms");
 	json_object_del(object, "timeout_ms");
 	read_object(&reader, object, "the body", handler->json_members);
@@ -135,10 +143,22 @@ static int decode_protobuf(struct http_call *call, struct bytes body, struct sym
 static void decode(struct task *task)
 {
 	struct exchange *x = CONTAINER_OF(task, struct exchange, task);
+	struct http_call *call = x->state;
+	struct json_reader reader = {
+		.arena = &call->request->arena,
+		.err = &x->refusal,
+		.globals = call->may_block ? x->server->globals : NULL,
+		.uid = x->user->uid,
+	};
+	if (call->debug_id)
+		call->build_id = read_id(&reader, call->debug_id);
+	if (reader.result < 0)
+		return;
+	reader.build_id = call->build_id;
 	if (x->in_protobuf && !x->is_get)
-		decode_protobuf(x->state, buffer_bytes(&x->body), &x->refusal);
+		decode_protobuf(call, buffer_bytes(&x->body), &x->refusal);
 	else
-		decode_json(x->state, buffer_bytes(&x->body), &x->refusal);
+		decode_json(call, reader, buffer_bytes(&x->body));
 }
 
 /* ---- Running ---- */
@@ -155,6 +175,12 @@ static uint32_t wait_ms(const struct http_server *server, uint32_t asked_ms)
 static void start_decoded(struct exchange *x)
 {
 	struct http_call *call = x->state;
+	if (x->refusal.code == EWOULDBLOCK && !call->may_block) {
+		call->may_block = true;
+		x->refusal.code = 0;
+		exchange_submit(x, resolving_pool(x->server->globals), decode, start_decoded);
+		return;
+	}
 	buffer_clear(&x->body);
 	if (x->refusal.code) {
 		reply_with_error(x, &x->refusal);

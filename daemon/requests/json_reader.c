@@ -1,6 +1,10 @@
 #include "daemon/requests/json_reader.h"
 
+#include "base/debug_id.h"
 #include "base/text.h"
+#include "daemon/requests/resolving.h"
+
+#define MAX_DEBUG_IDS 256
 #include "daemon/modules/module.h"
 
 void reader_fail(struct json_reader *reader, const char *format, ...)
@@ -160,6 +164,21 @@ int parse_build_id(const char *hex, struct arena *arena, struct bytes *ret, stru
 	return check_build_id(*ret, err);
 }
 
+struct bytes read_id(struct json_reader *reader, const char *text)
+{
+	struct bytes id = {0};
+	if (!is_debug_id(text))
+		reader->result = parse_build_id(text, reader->arena, &id, reader->err);
+	else if (!reader->globals)
+		reader->result = fail(reader->err, EWOULDBLOCK, "a debug id must be resolved");
+	else if (++reader->debug_id_count > MAX_DEBUG_IDS)
+		reader->result =
+			fail(reader->err, E2BIG, "a request may name %d debug ids", MAX_DEBUG_IDS);
+	else if (!(id = resolve_debug_id(reader->globals, reader->uid, text, reader->arena)).data)
+		reader->result = fail_memory(reader->err, "reading a request");
+	return id;
+}
+
 static uint32_t add_module(struct json_reader *reader, const char *hex, struct bytes build_id)
 {
 	if (!reader->build_ids) {
@@ -189,16 +208,14 @@ uint32_t read_module(struct json_reader *reader, json_t *value)
 	if (known || reader->result < 0)
 		return (uint32_t)json_integer_value(known);
 
-	struct bytes build_id = reader->build_id;
-	if (hex)
-		reader->result = parse_build_id(hex, reader->arena, &build_id, reader->err);
+	struct bytes build_id = hex ? read_id(reader, hex) : reader->build_id;
 	if (reader->result < 0)
 		return 0;
 	if (!reader->build_id.size)
 		return add_module(reader, hex, build_id);
 	if (!bytes_equal(build_id, reader->build_id))
 		reader_fail(reader, "the request must name the path's build id, and no other");
-	return reader->module_count ? 0 : add_module(reader, "", build_id);
+	return reader->module_count ? 0 : add_module(reader, hex ? hex : "", build_id);
 }
 
 ProtobufCBinaryData read_own_module(struct json_reader *reader)

@@ -18,6 +18,11 @@ struct json_reader {
 	int result;
 	struct symd_error *err;
 
+	/* Resolving a debug id blocks. Without `globals`, meeting one fails with EWOULDBLOCK. */
+	struct globals *globals;
+	uid_t uid;
+	size_t debug_id_count;
+
 	/* The request's distinct modules. */
 	json_t *module_numbers;
 	ProtobufCBinaryData *build_ids;
@@ -46,6 +51,8 @@ uint64_t read_address(struct json_reader *reader, json_t *value, const char *nam
 struct bytes read_text(struct json_reader *reader, json_t *value, const char *name);
 struct bytes read_base64(struct json_reader *reader, json_t *value, const char *name);
 
+/* A build id, or the one that a debug id stands for. */
+struct bytes read_id(struct json_reader *reader, const char *text);
 /* The index among `reader->build_ids` of the build id in `value`, or for NULL of the path's. */
 uint32_t read_module(struct json_reader *reader, json_t *value);
 /* The path's build id, for a route that must have one. */

@@ -1,4 +1,4 @@
-folder_sources(builders elf files unwind code arm go dwarf/reader dwarf names)
+folder_sources(builders elf files unwind code arm go breakpad dwarf/reader dwarf names)
 include(${PROJECT_SOURCE_DIR}/cmake/demanglers.cmake)
 add_demanglers(demanglers.o)
 add_library(symd_convert STATIC ${sources} demanglers.o)

@@ -59,9 +59,7 @@ static uint32_t inputs_to_keep(const struct part_converter *converter, uint32_t 
 			       const struct convert_job *job)
 {
 	const struct part *previous = job->previous;
-	uint32_t had = previous->header->inputs, kept = had & ~inputs;
-	if (inputs & INPUT_SYMTAB)
-		kept &= ~(uint32_t)INPUT_SYMTAB_GLOBALS;
+	uint32_t had = previous->header->inputs, kept = had & ~inputs_implied(inputs);
 	for (enum part_source source = 0; source < SOURCE_COUNT; source++) {
 		const struct source_grade *old = &previous->origin.grades[source];
 		uint32_t mask = converter->source_inputs[source];
@@ -154,7 +152,8 @@ static uint64_t take_digest(const struct part_converter *converter, struct modul
 	uint64_t sum = 0;
 	ARRAY_FOREACH(file, &files->own)
 		ARRAY_FOREACH(section, &file->image->sections)
-			if ((file->image == binary || file->image == debug) &&
+			if ((file->image == binary || file->image == debug ||
+			     file->image == files_breakpad(files)) &&
 			    is_read_by(converter, section) && !starts_with(section->name, ".dyn"))
 				sum += section_digest(file->image, section);
 	return sum | 1;
@@ -246,8 +245,10 @@ int convert_part(struct module_files *files, enum part_kind kind, const struct p
 		 int fd, struct symd_error *err)
 {
 	bool has_files = files_best(files) != NULL;
-	bool is_refuted = previous && files->refused_symbols &&
-			  previous->origin.code.symbols == files->refused_symbols;
+	const struct code_fingerprint *had = previous ? &previous->origin.code : NULL;
+	bool is_refuted = had && files->refused_symbols && had->symbols == files->refused_symbols;
+	/* A bare build id finds Breakpad's part, even if its addresses are not the files'. */
+	is_refuted |= had && code_gives_way(had, &files->code);
 	struct convert_job job = {.files = files, .previous = is_refuted ? NULL : previous};
 	int r = has_files ? make_best_part(kind, job, fd, err)
 			  : fail(err, ENOENT, "no file with this build id is known");

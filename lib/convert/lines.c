@@ -1,4 +1,5 @@
 /* Builds the lines part. */
+#include "convert/breakpad/breakpad.h"
 #include "convert/converter.h"
 #include "convert/dwarf/module.h"
 #include "convert/dwarf/reader/parallel.h"
@@ -13,6 +14,7 @@ static const struct line_source {
 } line_sources[] = {
 	{.input = INPUT_DWARF, .add = dwarf_lines_add},
 	{.input = INPUT_GOPCLNTAB, .add = go_lines_add},
+	{.input = INPUT_BREAKPAD_LINES, .add = breakpad_lines_add},
 };
 
 struct line_builders {
@@ -114,5 +116,5 @@ const struct part_converter lines_converter = {
 	.sections = (const char *const[]){"debug_info", "debug_str", "debug_line", "debug_ranges",
 					  "debug_rnglists", "debug_abbrev", "debug_str_offsets",
 					  "debug_addr", "debug_aranges", "debug_line_str",
-					  "gopclntab", "symtab", "strtab", NULL},
+					  "gopclntab", "symtab", "strtab", "breakpad", NULL},
 };

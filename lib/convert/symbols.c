@@ -1,6 +1,7 @@
 /* Builds the symbols part. */
 #include <inttypes.h>
 
+#include "convert/breakpad/breakpad.h"
 #include "convert/converter.h"
 #include "convert/elf/elf_symbols.h"
 #include "convert/elf/section.h"
@@ -57,6 +58,7 @@ static const struct symbol_source {
 } symbol_sources[] = {
 	{.inputs = elf_inputs, .add = add_elf_tables},
 	{.inputs = go_inputs, .add = go_symbols_add},
+	{.inputs = breakpad_symbols_inputs, .add = breakpad_symbols_add},
 	{.add = add_previous},
 	{.add = add_plt}, /* last, since other symbols name the stubs of indirect functions */
 };
@@ -79,6 +81,8 @@ static void grade_symbols(struct module_files *files, struct part_writer *writer
 	if (grades[SOURCE_MAIN].damage_count)
 		part_writer_note(writer, "the symbol table has %" PRIu64 " damaged entries",
 				 grades[SOURCE_MAIN].damage_count);
+	if (breakpad_symbols_inputs(files))
+		grades[SOURCE_MAIN].substance = files_breakpad(files)->file.size;
 	if (binary)
 		grades[SOURCE_OTHER].substance = binary->dynsym.count;
 }
@@ -173,7 +177,8 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 	};
 	part_writer_add(job->writer, CHUNK_MODULE, &facts, sizeof(facts));
 	const struct symbols_part *previous = job->previous ? &job->previous->symbols : NULL;
-	if (previous && !binary)
+	/* A symbol file's one segment is only an estimate. */
+	if (previous && !binary && job->previous->header->inputs != INPUT_BREAKPAD_SYMBOLS)
 		part_writer_add(job->writer, CHUNK_SEGMENTS, previous->segments,
 				previous->segment_count * sizeof(*previous->segments));
 	else
@@ -187,9 +192,10 @@ static int write_symbols(const struct convert_job *job, struct symd_error *err)
 
 const struct part_converter symbols_converter = {
 	.inputs = symbols_inputs,
-	.source_inputs = {SYMTAB_INPUTS, INPUT_DYNSYM | INPUT_MINIDEBUGINFO},
+	.source_inputs = {SYMTAB_INPUTS | INPUT_BREAKPAD_SYMBOLS,
+			  INPUT_DYNSYM | INPUT_MINIDEBUGINFO},
 	.grade = grade_symbols,
 	.write = write_symbols,
 	.sections = (const char *const[]){"symtab", "dynsym", "strtab", "dynstr", "gnu_debugdata",
-					  "stack_sizes", NULL},
+					  "stack_sizes", "breakpad", NULL},
 };

@@ -1,6 +1,7 @@
 #include "convert/unwind.h"
 
 #include "convert/arm/arm_rules.h"
+#include "convert/breakpad/breakpad.h"
 #include "convert/code/code_rules.h"
 #include "convert/converter.h"
 #include "convert/elf/section.h"
@@ -20,6 +21,7 @@ static bool list_previous(const struct rule_job *job, UNUSED void *state, span_a
 		[SYMD_FROM_DEBUG_FRAME] = {INPUT_DEBUG_FRAME | INPUT_MINIDEBUGINFO,
 					   RANK_DEBUG_FRAME},
 		[SYMD_FROM_CODE] = {INPUT_BINARY, RANK_STUB},
+		[SYMD_FROM_BREAKPAD] = {INPUT_BREAKPAD_CFI, RANK_BREAKPAD},
 	};
 	for (uint64_t at = 0; job->kept_inputs && at < UINT64_MAX;) {
 		struct unwind_row row = unwind_part_row_at(job->previous, at);
@@ -50,17 +52,10 @@ static const struct rule_source previous_rules = {.list = list_previous,
 
 /* Of two ranges with the same rank and start, that of the later source wins. */
 static const struct rule_source *const rule_sources[] = {
-	&arm_rules,
-	&stub_rules,
-	&go_rules,
-	&embedded_eh_frame_rules,
-	&embedded_debug_frame_rules,
-	&eh_frame_rules,
-	&debug_frame_rules,
-	&jit_frame_rules,
-	&context_rules,
-	&previous_rules,
-	&code_rules,
+	&arm_rules,      &breakpad_rules,          &stub_rules,
+	&go_rules,       &embedded_eh_frame_rules, &embedded_debug_frame_rules,
+	&eh_frame_rules, &debug_frame_rules,       &jit_frame_rules,
+	&context_rules,  &previous_rules,          &code_rules,
 };
 
 struct rule_states {
@@ -129,9 +124,12 @@ static int write_part(const struct rule_job *job, struct symd_error *err)
 		unwind_builder_add(&builder, span->end, NULL);
 		covered_end = span->end;
 	}
+	for (size_t i = 0; i < COUNT_OF(rule_sources); i++)
+		if (rule_sources[i]->finish)
+			rule_sources[i]->finish(job, states.of[i]);
 
 	part_writer_add(job->writer, CHUNK_UNWIND_TARGET, &job->target, sizeof(job->target));
-	if (job->previous && !job->binary)
+	if (job->previous && !job->binary && (job->kept_inputs & ~(uint32_t)INPUT_BREAKPAD_CFI))
 		part_writer_add(job->writer, CHUNK_SEGMENTS, job->previous->segments,
 				job->previous->segment_count * sizeof(*job->previous->segments));
 	else
@@ -152,21 +150,24 @@ static struct rule_job job_of(const struct image *binary, const struct image *de
 	return job;
 }
 
-uint32_t unwind_inputs(const struct image *binary, const struct image *debug)
+static uint32_t job_inputs(const struct rule_job *job)
 {
-	struct rule_job job = job_of(binary, debug);
 	uint32_t inputs = 0;
 	for (size_t i = 0; i < COUNT_OF(rule_sources); i++)
 		if (rule_sources[i]->inputs)
-			inputs |= rule_sources[i]->inputs(&job);
+			inputs |= rule_sources[i]->inputs(job);
 	return inputs;
 }
 
-int convert_unwind(const struct image *binary, const struct image *debug,
-		   const struct image *embedded, const struct unwind_part *previous,
-		   uint32_t kept_inputs, struct part_writer *writer, struct symd_error *err)
+uint32_t unwind_inputs(const struct image *binary, const struct image *debug)
 {
 	struct rule_job job = job_of(binary, debug);
+	return job_inputs(&job);
+}
+
+static int run_job(struct rule_job job, const struct unwind_part *previous, uint32_t kept_inputs,
+		   struct part_writer *writer, struct symd_error *err)
+{
 	if (!job.layout && !previous)
 		return fail(err, EINVAL, "there is no file to read unwind rules from");
 	if (!job.layout)
@@ -176,19 +177,33 @@ int convert_unwind(const struct image *binary, const struct image *debug,
 		part_writer_note(writer, "stacks of ELF machine %u (%u-bit) cannot be walked",
 				 job.target.machine, 8U * job.target.address_size);
 
-	uint32_t inputs = unwind_inputs(binary, debug);
-	job.embedded = embedded;
 	job.previous = previous;
 	job.kept_inputs = kept_inputs;
 	job.writer = writer;
-	writer->header.inputs = inputs | job.kept_inputs;
+	writer->header.inputs = job_inputs(&job) | job.kept_inputs;
 	return write_part(&job, err);
+}
+
+int convert_unwind(const struct image *binary, const struct image *debug,
+		   const struct image *embedded, const struct unwind_part *previous,
+		   uint32_t kept_inputs, struct part_writer *writer, struct symd_error *err)
+{
+	struct rule_job job = job_of(binary, debug);
+	job.embedded = embedded;
+	return run_job(job, previous, kept_inputs, writer, err);
+}
+
+static struct rule_job job_of_files(struct module_files *files)
+{
+	struct rule_job job = job_of(files_binary(files), files_debug(files));
+	job.breakpad = files_breakpad(files);
+	return job;
 }
 
 static uint32_t module_inputs(struct module_files *files)
 {
-	const struct image *binary = files_binary(files);
-	return unwind_inputs(binary, files_debug(files));
+	struct rule_job job = job_of_files(files);
+	return job_inputs(&job);
 }
 
 /* Without section headers, only a terminator says where the records end. */
@@ -206,8 +221,9 @@ static uint64_t eh_frame_substance(const struct rule_job *job)
 
 static void grade_unwind(struct module_files *files, struct part_writer *writer)
 {
-	struct rule_job job = job_of(files_binary(files), files_debug(files));
-	writer->origin.grades[SOURCE_MAIN].substance = eh_frame_substance(&job);
+	struct rule_job job = job_of_files(files);
+	writer->origin.grades[SOURCE_MAIN].substance =
+		breakpad_rules.inputs(&job) ? job.breakpad->file.size : eh_frame_substance(&job);
 
 	const struct image *image = file_with_debug_frame(&job);
 	AUTO_FREE struct section_contents contents = {0};
@@ -220,17 +236,18 @@ static void grade_unwind(struct module_files *files, struct part_writer *writer)
 static int write_unwind(const struct convert_job *job, struct symd_error *err)
 {
 	const struct part *previous = job->previous;
-	int r = convert_unwind(files_binary(job->files), files_debug(job->files),
-			       files_embedded(job->files, job->writer),
-			       previous ? &previous->unwind : NULL, job->kept_inputs, job->writer,
-			       err);
+	struct rule_job rules = job_of_files(job->files);
+	rules.embedded = files_embedded(job->files, job->writer);
+	int r = run_job(rules, previous ? &previous->unwind : NULL, job->kept_inputs, job->writer,
+			err);
 	return r < 0 ? r : 1;
 }
 
 const struct part_converter unwind_converter = {
 	.inputs = module_inputs,
-	.source_inputs = {INPUT_EH_FRAME, INPUT_DEBUG_FRAME},
+	.source_inputs = {INPUT_EH_FRAME | INPUT_BREAKPAD_CFI, INPUT_DEBUG_FRAME},
 	.grade = grade_unwind,
 	.write = write_unwind,
-	.sections = (const char *const[]){"eh_frame", "debug_frame", "gnu_debugdata", NULL},
+	.sections =
+		(const char *const[]){"eh_frame", "debug_frame", "gnu_debugdata", "breakpad", NULL},
 };

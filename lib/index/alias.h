@@ -7,6 +7,8 @@
 
 /* An alias is its kind, and then a name of that kind. */
 #define ALIAS_GO "go:"
+/* This kind follows from the build id, and so no part lists it. */
+#define ALIAS_DEBUG_ID "debug:"
 
 /* For cursor_string(). */
 static inline struct cursor part_aliases(const struct part *part)

@@ -43,7 +43,13 @@ enum part_input {
 	INPUT_MINIDEBUGINFO = 1 << 8,
 	INPUT_GOPCLNTAB = 1 << 9,
 	INPUT_SYMTAB_GLOBALS = 1 << 10, /* a .symtab that was stripped of its static functions */
+	/* Breakpad's symbol file, in each kind of part. */
+	INPUT_BREAKPAD_SYMBOLS = 1 << 11,
+	INPUT_BREAKPAD_LINES = 1 << 12,
+	INPUT_BREAKPAD_CFI = 1 << 13,
 };
+
+#define BREAKPAD_INPUTS (INPUT_BREAKPAD_SYMBOLS | INPUT_BREAKPAD_LINES | INPUT_BREAKPAD_CFI)
 
 struct part_header {
 	char magic[8];

@@ -2,18 +2,25 @@
 
 static bool agree(uint64_t a, uint64_t b)
 {
-	return !a || !b || a == b;
+	return !a || !b || !((a ^ b) & ~CODE_HAS_BASE);
 }
 
 /* Damage can change the symbols, so they count only where the code itself cannot be compared. */
 bool code_matches(const struct code_fingerprint *a, const struct code_fingerprint *b)
 {
+	if (code_is_breakpad(a) || code_is_breakpad(b))
+		return !((a->segments | a->layout | b->segments | b->layout) & CODE_HAS_BASE);
 	if (a->code && b->code && (a->code != b->code || !(a->code & CODE_IS_SAMPLED)))
 		return a->code == b->code;
 	if (!(a->code && b->code) && !agree(a->segments, b->segments))
 		return false;
 	return agree(a->layout, b->layout) && agree(a->rewrite, b->rewrite) &&
 	       agree(a->symbols, b->symbols);
+}
+
+bool code_gives_way(const struct code_fingerprint *code, const struct code_fingerprint *other)
+{
+	return code_is_breakpad(code) && !code_matches(code, other);
 }
 
 bool code_is_known(const struct code_fingerprint *code)
@@ -23,6 +30,10 @@ bool code_is_known(const struct code_fingerprint *code)
 
 void code_complete(struct code_fingerprint *code, const struct code_fingerprint *other)
 {
+	if (code_is_breakpad(other) && code_is_known(code))
+		return;
+	if (code_is_breakpad(code) && code_is_known(other))
+		code->layout = 0;
 	*code = (struct code_fingerprint){
 		.code = code->code ? code->code : other->code,
 		.segments = code->segments ? code->segments : other->segments,
@@ -66,14 +77,26 @@ int grade_compare(const struct source_grade *a, const struct source_grade *b)
 	return order ? order : compare(a->substance, b->substance);
 }
 
-bool inputs_cover(uint32_t inputs, uint32_t others)
+uint32_t inputs_implied(uint32_t inputs)
 {
 	/* Go's own table says nothing that its DWARF does not. */
 	if (inputs & INPUT_DWARF)
 		inputs |= INPUT_GOPCLNTAB;
 	if (inputs & INPUT_SYMTAB)
 		inputs |= INPUT_SYMTAB_GLOBALS;
-	return (inputs & others) == others;
+	/* A symbol file is made of the ELF files. */
+	if (inputs & INPUT_SYMTAB_GLOBALS)
+		inputs |= INPUT_BREAKPAD_SYMBOLS;
+	if (inputs & INPUT_GOPCLNTAB)
+		inputs |= INPUT_BREAKPAD_LINES;
+	if (inputs & INPUT_BINARY)
+		inputs |= INPUT_BREAKPAD_CFI;
+	return inputs;
+}
+
+bool inputs_cover(uint32_t inputs, uint32_t others)
+{
+	return (inputs_implied(inputs) & others) == others;
 }
 
 struct part_rank rank_of(const struct part_header *header, const struct part_chunk *chunks,

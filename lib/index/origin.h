@@ -17,9 +17,22 @@ struct code_fingerprint {
 
 /* Set in `code` if the sections are so large that only samples of them were hashed. */
 #define CODE_IS_SAMPLED 1
+/* Set in `segments` and `layout` if the first segment is not at address 0. It is not compared. */
+#define CODE_HAS_BASE ((uint64_t)1 << 63)
+
+/* The fingerprint of a Breakpad symbol file alone. Its addresses count from the module's base, so
+ * it matches any code whose base is 0, and no other. */
+#define CODE_OF_BREAKPAD .layout = 1
+
+static inline bool code_is_breakpad(const struct code_fingerprint *code)
+{
+	return code->layout == 1;
+}
 
 /* Whether nothing shows that the two are of different code. */
 bool code_matches(const struct code_fingerprint *a, const struct code_fingerprint *b);
+/* Whether `code` is Breakpad's, and `other` that of ELF files whose addresses differ from its. */
+bool code_gives_way(const struct code_fingerprint *code, const struct code_fingerprint *other);
 bool code_is_known(const struct code_fingerprint *code);
 /* Adds to `code` what only `other`, which matches it, knows. The symbols are left out once the code
  * is known: they may be those of a damaged copy, and would then shut out the intact one. */
@@ -72,6 +85,8 @@ struct part_rank {
 struct part_rank rank_of(const struct part_header *header, const struct part_chunk *chunks,
 			 const struct part_origin *origin);
 
+/* `inputs`, and those that they make needless. */
+uint32_t inputs_implied(uint32_t inputs);
 /* Whether `inputs` has all of `others`, or what makes them needless. */
 bool inputs_cover(uint32_t inputs, uint32_t others);
 

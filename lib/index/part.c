@@ -212,9 +212,20 @@ bool part_accompanies(const struct part *companion, const struct part *parent)
 const char *part_input_name(uint32_t input)
 {
 	static const char *const names[] = {
-		"binary",         "symtab", "dynsym",      "dwarf",         "eh_frame",
-		"debug_frame",    "dwz",    "split-dwarf", "minidebuginfo", "gopclntab",
+		"binary",
+		"symtab",
+		"dynsym",
+		"dwarf",
+		"eh_frame",
+		"debug_frame",
+		"dwz",
+		"split-dwarf",
+		"minidebuginfo",
+		"gopclntab",
 		"symtab-globals",
+		"breakpad-symbols",
+		"breakpad-lines",
+		"breakpad-cfi",
 	};
 	unsigned bit = bit_width(input) - 1;
 	return bit < COUNT_OF(names) ? names[bit] : NULL;

@@ -12,7 +12,7 @@
 /* How many values each enum has in this release, for checking those of a peer or a file. */
 #define STATUS_COUNT (SYMD_FAILED + 1)
 #define RECOVERY_COUNT (SYMD_EXPRESSION + 1)
-#define RULE_SOURCE_COUNT (SYMD_FROM_CODE + 1)
+#define RULE_SOURCE_COUNT (SYMD_FROM_BREAKPAD + 1)
 #define FOUND_BY_COUNT (SYMD_BY_RETURN_ADDRESS + 1)
 #define STOP_COUNT (SYMD_FRAME_LIMIT + 1)
 

@@ -37,7 +37,8 @@ enum symd_rule_flag {
 enum symd_rule_source {
 	SYMD_FROM_EH_FRAME = 1,
 	SYMD_FROM_DEBUG_FRAME,
-	SYMD_FROM_CODE, /* not from CFI, but from the instructions or from Go's table */
+	SYMD_FROM_CODE,     /* not from CFI, but from the instructions or from Go's table */
+	SYMD_FROM_BREAKPAD, /* a symbol file's STACK CFI */
 };
 
 struct symd_rule {

@@ -84,6 +84,8 @@ static const char *source_name(const struct symd_rule *rule)
 {
 	if (rule->source == SYMD_FROM_CODE)
 		return "code";
+	if (rule->source == SYMD_FROM_BREAKPAD)
+		return "breakpad";
 	return rule->source == SYMD_FROM_EH_FRAME ? "eh_frame" : "debug_frame";
 }
 

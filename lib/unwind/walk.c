@@ -215,7 +215,13 @@ static enum symd_stop step_by_rule(struct walk *walk, const struct symd_rule *ru
 	if ((rule->flags & (SYMD_SIGNAL_FRAME | SYMD_INJECTED_CALL)) == SYMD_SIGNAL_FRAME)
 		walk->frames[walk->frame_count - 1].is_return_address = false;
 	walk->found_by = found_by_rule(rule);
-	return unwind_step(&walk->thread, rule);
+	enum symd_stop stop = unwind_step(&walk->thread, rule);
+
+	/* Breakpad's file gives a stale rule where it cannot say the true one. */
+	bool is_doubtful = rule->source == SYMD_FROM_BREAKPAD && !(rule->flags & SYMD_SIGNAL_FRAME);
+	if (!stop && is_doubtful && !returns_into_code(walk->space, walk->thread.registers.pc))
+		return SYMD_NO_RULE;
+	return stop;
 }
 
 /* For a pc whose preceding byte has no rule: whether that byte is mere padding between functions

@@ -94,6 +94,8 @@ def test_each_kind_gets_its_line_behind_any_prefix(symctl, link):
     assert frames(output.stdout) == ([AT_FAULT, AT_CALL] * 4 + [AT_FAULT] * 2) * len(PREFIXES)
     assert re.sub(r" \w+ at /[^\r]*", "", output.stdout) == log
     assert not output.stderr
+    from_web = symctl("filter", "--binary", till.path, stdin=log.replace(" ", "\u00a0"))
+    assert frames(from_web.stdout) == frames(output.stdout)
 
 
 def test_json_stays_json(symctl, till):

@@ -71,6 +71,13 @@ def _elf() -> Iterable[bytes]:
 
 
 @_seeds
+def _sym() -> Iterable[bytes]:
+    text = (ROOT / "tests/fixtures/records.sym").read_bytes()
+    other = b"PUBLIC 20 0 clone\nPUBLIC 40 0 __restore_rt\nSTACK CFI INIT 20 8 .cfa: sp .ra: x30\n"
+    return [text, text.replace(b"x86_64", b"arm64") + other]
+
+
+@_seeds
 def _side_files() -> Iterable[bytes]:
     script = """
         link='-O2 -shared -fPIC -nostdlib -Wl,--build-id,-z,noseparate-code module.c'

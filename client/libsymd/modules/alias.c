@@ -35,8 +35,8 @@ static int open_fullest(struct symd *symd, const Symd__ResolveReply *reply,
 	return 0;
 }
 
-int module_open_alias(struct symd *symd, const char *kind, struct bytes name,
-		      struct symd_module **ret, struct symd_error *err)
+int client_resolve(struct symd *symd, const char *kind, struct bytes name, struct arena *arena,
+		   const Symd__ResolveReply **ret, struct symd_error *err)
 {
 	SCOPED(buffer) alias = {0};
 	buffer_append_text(&alias, kind);
@@ -46,9 +46,19 @@ int module_open_alias(struct symd *symd, const char *kind, struct bytes name,
 
 	Symd__ResolveRequest request = SYMD__RESOLVE_REQUEST__INIT;
 	request.alias = bytes_to_wire(buffer_bytes(&alias));
-	SCOPED(arena) arena = {0};
 	struct client_call call = CALL(RESOLVE, .resolve = &request);
 	call.may_take_long = true;
-	int r = connection_call(&symd->connection, &call, 1, &arena, err);
-	return r < 0 ? r : open_fullest(symd, call.reply->resolve, ret, err);
+	int r = connection_call(&symd->connection, &call, 1, arena, err);
+	if (r == 0)
+		*ret = call.reply->resolve;
+	return r;
+}
+
+int module_open_alias(struct symd *symd, const char *kind, struct bytes name,
+		      struct symd_module **ret, struct symd_error *err)
+{
+	SCOPED(arena) arena = {0};
+	const Symd__ResolveReply *reply;
+	int r = client_resolve(symd, kind, name, &arena, &reply, err);
+	return r != 0 ? r : open_fullest(symd, reply, ret, err);
 }

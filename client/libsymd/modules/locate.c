@@ -239,7 +239,18 @@ static bool has_id(const struct file_search *s)
 	return s->build_id.size || s->go_build_id.size;
 }
 
-/* With a build id to tell them apart, their names do not matter. */
+/* Whether `path` ends in ".sym", after the name of `module` unless that is NULL. */
+static bool is_symbol_file_of(const char *path, const char *module)
+{
+	const char *name = basename(path), *suffix = strrchr(name, '.');
+	if (!suffix || strcmp(suffix, ".sym") != 0)
+		return false;
+	return !module || bytes_equal(bytes_of(name, (size_t)(suffix - name)),
+				      bytes_of(basename(module), strlen(basename(module))));
+}
+
+/* With a build id to tell them apart, their names do not matter. A symbol file is then offered as a
+ * debug file is, so that the binary comes first. */
 static void try_named_binaries(struct file_search *s)
 {
 	for (const char *const *path = s->symd->options.binaries; *path; path++) {
@@ -247,7 +258,9 @@ static void try_named_binaries(struct file_search *s)
 		const char *member = archive_member_within(*path, s->request->file.path);
 		if (member)
 			try_file(s, LIKELY_PLACE, NULL, "%s%s", *path, member);
-		else if (same_name || has_id(s))
+		else if (!has_id(s) && is_symbol_file_of(*path, s->request->file.path))
+			try_file(s, FALLBACK_PLACE, NULL, "%s", *path);
+		else if (same_name || (has_id(s) && !is_symbol_file_of(*path, NULL)))
 			try_file(s, same_name ? LIKELY_PLACE : UNLIKELY_PLACE, NULL, "%s", *path);
 	}
 }

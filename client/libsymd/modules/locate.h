@@ -52,6 +52,9 @@ void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes bu
 
 /* ---- alias.c ---- */
 
+/* Asks which build ids have an alias. The reply is in `arena`. */
+int client_resolve(struct symd *symd, const char *kind, struct bytes name, struct arena *arena,
+		   const Symd__ResolveReply **ret, struct symd_error *err);
 /* Opens the module with that alias, whose `kind` is such as ALIAS_GO; or gives NULL. */
 int module_open_alias(struct symd *symd, const char *kind, struct bytes name,
 		      struct symd_module **ret, struct symd_error *err);

@@ -29,6 +29,7 @@ struct client_module {
 	uint64_t recheck_ms; /* ...before this time; 0 if they cannot get better */
 	uint32_t backoff_ms;
 	bool debug_file_was_sought;
+	bool counts_from_base; /* it was found with only Breakpad's symbols */
 
 	/* See struct batch. */
 	uint64_t batch_serial;
@@ -90,6 +91,15 @@ int module_parts_of(uint32_t api_parts, uint32_t *ret, struct symd_error *err);
 int module_set_segments(struct client_module *module, struct bytes headers, struct symd_error *err);
 /* Likewise, by those of the file `fd`. One that is not a binary changes nothing. */
 int module_read_segments(struct client_module *module, int fd, struct symd_error *err);
+
+/* Moves them to start at 0, if the module counts from its base. */
+void module_rebase_segments(struct client_module *module);
+
+/* ---- breakpad.c ---- */
+
+/* After a `load`: if the module has only Breakpad's symbols, keeps it to their addresses. */
+int module_note_breakpad(struct client_module *module, const Symd__LoadReply *reply,
+			 struct symd_error *err);
 
 /* ---- load.c ---- */
 

@@ -1,7 +1,7 @@
 /* The load segments by which a module's file offsets are translated. Its index has those of the
  * first copy that was seen, and patchelf or objcopy may have moved the code in this one. */
 #include "elf/header.h"
-#include "libsymd/modules/module.h"
+#include "libsymd/modules/locate.h"
 
 /* Holds either table of most files, which so takes one read. */
 #define WINDOW_SIZE 4096
@@ -35,6 +35,13 @@ static bool is_debug_file(struct elf_file elf, const int *fd)
 	return !has_bytes;
 }
 
+void module_rebase_segments(struct client_module *module)
+{
+	struct symd_segment *segments = (struct symd_segment *)module->index.segments;
+	for (size_t i = module->index.segment_count; module->counts_from_base && i--;)
+		segments[i].elf_addr -= segments[0].elf_addr;
+}
+
 int module_set_segments(struct client_module *module, struct bytes headers, struct symd_error *err)
 {
 	size_t count = headers.size / sizeof(Elf64_Phdr);
@@ -57,7 +64,11 @@ int module_set_segments(struct client_module *module, struct bytes headers, stru
 	}
 	module->index.segments = segments;
 	module->index.segment_count = count;
-	return 0;
+	module_rebase_segments(module);
+
+	/* Only the daemon knows whether a module without a file counts from its base. */
+	bool must_ask = segments[0].elf_addr && !module->has_file && module->build_id.size;
+	return must_ask ? module_symbols_size(module, &(uint64_t){0}, err) : 0;
 }
 
 int module_read_segments(struct client_module *module, int fd, struct symd_error *err)

@@ -46,7 +46,8 @@ static const char *reason_to_skip(struct side_search *search, int fd)
 	    file_identity_equal(&identity, &search->module->identity))
 		return "the module itself";
 	struct elf_file elf;
-	if (elf_read_header(memory_of_file(&fd), 0, &elf) < 0)
+	if (elf_read_header(memory_of_file(&fd), 0, &elf) < 0 &&
+	    !(search->wanted->role == ROLE_DEBUG && is_breakpad_file_of(fd, search->wanted->id)))
 		return "not an ELF file";
 	return is_first_time(search, &identity, sizeof(identity)) ? NULL : "offered already";
 }
@@ -173,6 +174,21 @@ static void find_lost_binary(struct side_search *search)
 	search->wanted = wanted;
 }
 
+static void find_breakpad_files(struct side_search *search)
+{
+	const struct symd *symd = search->module->symd;
+	for (const char *const *path = symd->options.binaries; *path; path++) {
+		AUTO_CLOSE int fd = open_regular(*path);
+		if (fd >= 0 && is_breakpad_file_of(fd, search->wanted->id))
+			try_path(search, *path);
+	}
+	struct debug_id id = debug_id_of(search->wanted->id);
+	CLEANUP(globfree) glob_t found = {0};
+	find_in_breakpad_stores(symd, &id, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		try_path(search, found.gl_pathv[i]);
+}
+
 static void find_debug_file(struct side_search *search)
 {
 	search->debug_file_sought = true;
@@ -182,6 +198,9 @@ static void find_debug_file(struct side_search *search)
 	try_build_id_trees(search);
 	if (*search->wanted->name)
 		try_debug_link(search, search->wanted->name);
+	/* Beside a binary, a debug file has all that a symbol file could add. */
+	if (!search->is_recheck && !(search->own_fd >= 0 && search->debug_files.count))
+		find_breakpad_files(search);
 }
 
 /* For a part that does not say that it wants it. */

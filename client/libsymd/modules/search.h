@@ -2,6 +2,9 @@
  * converter checks their ids and CRCs. docs/debug-info.md lists the places, in order. */
 #pragma once
 
+#include <glob.h>
+
+#include "base/debug_id.h"
 #include "base/hash.h"
 #include "index/wanted.h"
 #include "libsymd/modules/module.h"
@@ -47,3 +50,10 @@ int side_search_recheck(struct side_search *search, struct symd_error *err);
 /* Appends where a symbol store keeps a file: "DIR/.build-id/ab/cdef", with ".debug" after it for
  * any but the binary. */
 void append_store_path(struct buffer *out, const char *dir, enum file_role role, struct bytes id);
+
+/* ---- breakpad.c ---- */
+
+/* Whether `fd` is a Breakpad symbol file with the debug id of that build id. */
+bool is_breakpad_file_of(int fd, struct bytes build_id);
+/* Adds each DIR/NAME/DEBUG_ID/NAME.sym of the client's debug directories. */
+void find_in_breakpad_stores(const struct symd *symd, const struct debug_id *id, glob_t *found);

@@ -224,6 +224,16 @@ static const char *after_tag(const char *text, const char *tag)
 	return at ? at + strlen(tag) : NULL;
 }
 
+/* Of an object in `folder`; or, if that ends with the start of a name, of a folder so named. */
+static const char *slash_before_name(const char *key, size_t length, const char *folder)
+{
+	size_t folder_length = strlen(folder), start_length = strlen(basename(folder));
+	if (start_length == 0)
+		return memrchr(key, '/', length);
+	const char *found = memmem(key, length, folder, folder_length);
+	return found ? found + folder_length - start_length - 1 : NULL;
+}
+
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err)
 {
 	const char *token = NULL;
@@ -241,9 +251,9 @@ int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd
 							 : NULL;
 		while ((at = after_tag(at, "<Key>"))) {
 			const char *end = strchrnul(at, '<');
-			const char *slash = memrchr(at, '/', (size_t)(end - at));
+			const char *slash = slash_before_name(at, (size_t)(end - at), folder);
 			if (slash)
-				buffer_append_string(names, slash + 1, (size_t)(end - slash - 1));
+				buffer_append_string(names, slash + 1, strcspn(slash + 1, "/<"));
 		}
 	}
 	return names->failed ? fail_memory(err, "listing the bucket") : r;

@@ -67,7 +67,7 @@ static int prepare(struct request *request, struct symd_error *err)
 				   PUBLISHED_PARTS, err);
 }
 
-static int check_whole(const struct part *part, struct symd_error *err)
+static int check_whole(const struct part *part, bool has_breakpad, struct symd_error *err)
 {
 	if (part_is_damaged(part)) {
 		struct bytes notes = part_notes(part);
@@ -80,12 +80,22 @@ static int check_whole(const struct part *part, struct symd_error *err)
 	/* A package is wanted only as one way to have the .dwo files, which are named after it. */
 	struct cursor c = part_wanted(part);
 	struct wanted wanted, next;
-	if (!wanted_decode(&c, &wanted))
+	if (!wanted_decode(&c, &wanted) || (has_breakpad && wanted.role <= ROLE_DEBUG))
 		return 0;
 	if (wanted.role == ROLE_DWP && wanted_decode(&c, &next))
 		wanted = next;
 	return fail(err, ENODATA, "its %s%s%s is missing", file_role_name(wanted.role),
 		    *wanted.name ? " " : "", wanted.name);
+}
+
+/* A symbol file stands in for the binary and for its debug file. */
+static bool uses_breakpad(const struct module_view *view)
+{
+	for (enum part_kind kind = PART_LINES; kind <= PART_UNWIND; kind++)
+		if (view->stored[kind] &&
+		    (view->stored[kind]->part->header->inputs & BREAKPAD_INPUTS))
+			return true;
+	return false;
 }
 
 static int check_parts(const struct module_view *view, bool allow_incomplete,
@@ -98,7 +108,9 @@ static int check_parts(const struct module_view *view, bool allow_incomplete,
 	for (enum part_kind kind = 0; kind < PUBLISHED_KIND_COUNT; kind++) {
 		if (!view->stored[kind])
 			return fail(err, EIO, "its %s could not be built", part_kind_name(kind));
-		int r = allow_incomplete ? 0 : check_whole(view->stored[kind]->part, err);
+		int r = allow_incomplete
+				? 0
+				: check_whole(view->stored[kind]->part, uses_breakpad(view), err);
 		if (r < 0)
 			return r;
 	}

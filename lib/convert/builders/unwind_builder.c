@@ -22,6 +22,10 @@ static struct rule_shortcut shortcut_of(const struct arch *arch, const struct sy
 	if (ra && ra->recovery == SYMD_UNDEFINED)
 		return (struct rule_shortcut){.kind = SHORTCUT_OUTERMOST};
 
+	/* The walker checks where such a rule leads. */
+	if (rule->source == SYMD_FROM_BREAKPAD)
+		return none;
+
 	bool cfa_fits = cfa->recovery == SYMD_OFFSET && cfa->operand >= 0 &&
 			cfa->operand <= UINT16_MAX &&
 			(cfa->column == arch->sp || cfa->column == arch->fp);

@@ -101,17 +101,24 @@ static uint64_t hash_global_functions(const struct image *image)
 	return sum;
 }
 
+static uint64_t mark_base(const struct image *image, uint64_t hash)
+{
+	return hash && image_base(image) ? hash | CODE_HAS_BASE : hash & ~CODE_HAS_BASE;
+}
+
 struct code_fingerprint image_fingerprint(const struct image *image)
 {
 	if (!image->build_id.size)
 		return (struct code_fingerprint){0};
+	if (image->sym)
+		return (struct code_fingerprint){CODE_OF_BREAKPAD};
 
 	const struct image_section *note = image_find_section(image, ".note.bolt_info");
 	bool has_debug_information = !image->is_binary || image_has_dwarf(image);
 	return (struct code_fingerprint){
 		.code = image->is_binary ? hash_code(image) : 0,
-		.segments = image->is_binary ? hash_segments(image) : 0,
-		.layout = hash_layout(image),
+		.segments = image->is_binary ? mark_base(image, hash_segments(image)) : 0,
+		.layout = mark_base(image, hash_layout(image)),
 		.rewrite = note ? section_digest(image, note) : 0,
 		.symbols = has_debug_information ? hash_global_functions(image) : 0,
 	};

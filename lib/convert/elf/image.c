@@ -231,8 +231,13 @@ static bool lacks_locals(const struct image *image)
 
 static int read_image(struct image *image, struct symd_error *err)
 {
+	bool is_elf = image->file.size < SELFMAG || memcmp(image->file.data, ELFMAG, SELFMAG) == 0;
+	int r = is_elf ? 0 : image_read_sym(image, err);
+	if (r != 0)
+		return MIN(r, 0);
+
 	struct elf_file elf;
-	int r = read_header(image, &elf, err);
+	r = read_header(image, &elf, err);
 	if (r >= 0)
 		r = read_sections(image, &elf, err);
 	image->is_binary = holds_what_is_loaded(image);
@@ -289,6 +294,7 @@ void image_close(struct image *image)
 		return;
 	elf_end(image->elf);
 	unmap_file(image);
+	free(image->sym);
 	free(image->sections.items);
 	free(image->segments.items);
 	free(image);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/spans.h"
+#include "elf/sym_header.h"
 
 /* LLVM's compact relocations, which glibc 2.36 does not have yet. */
 #define SECTION_TYPE_CREL 0x40000014
@@ -41,10 +42,11 @@ struct image {
 	struct bytes build_id; /* empty if it has none */
 	/* It holds the code, at the offsets that are loaded; a debug-only file does not. */
 	bool is_binary;
+	struct sym_header *sym; /* if it is not ELF, but Breakpad's symbol file; or NULL */
 };
 
 /* Maps the file, or inflates one that xz, zstd or gzip has packed; `fd` stays the caller's. Fails
- * with ENOEXEC unless it is whole, usable ELF. */
+ * with ENOEXEC unless it is whole, usable ELF or a Breakpad symbol file. */
 int image_open(int fd, struct image **ret, struct symd_error *err);
 /* Likewise for a packed file in memory. */
 int image_open_packed(struct bytes packed, struct image **ret, struct symd_error *err);
@@ -56,12 +58,22 @@ DEFINE_OWNED(image, image_close);
  * section headers. False when memory ran out. */
 bool image_complete_layout(struct image *image);
 
+/* Another step: returns 1 if it has read the file as Breakpad's, and 0 if it is not that. */
+int image_read_sym(struct image *image, struct symd_error *err);
+
 /* The section of that name, if it has contents. ".debug_x" also finds ".zdebug_x". */
 const struct image_section *image_find_section(const struct image *image, const char *name);
 /* The first section of that SHT_ type, if it has contents. */
 const struct image_section *image_find_type(const struct image *image, uint32_t type);
 /* The first segment of that PT_ type. */
 const GElf_Phdr *image_find_segment(const struct image *image, uint32_t type);
+
+/* Where its first load segment lies, from which Breakpad counts; or 0. */
+static inline uint64_t image_base(const struct image *image)
+{
+	const GElf_Phdr *first = image_find_segment(image, PT_LOAD);
+	return first ? first->p_vaddr : 0;
+}
 
 /* Accepts NULL. */
 bool image_has_dwarf(const struct image *image);

@@ -56,7 +56,17 @@ static bool is_binary(const struct image *image)
 
 static bool is_debug_only(const struct image *image)
 {
-	return !image->is_binary;
+	return !image->is_binary && !image->sym;
+}
+
+static bool is_breakpad(const struct image *image)
+{
+	return image->sym;
+}
+
+static bool is_elf(const struct image *image)
+{
+	return !image->sym;
 }
 
 static const struct image *known_binary(const struct module_files *files)
@@ -197,6 +207,10 @@ static int check_debug(const struct image *candidate, const struct wanted *wante
 {
 	const struct image *binary = known_binary(files);
 	struct elf_debug_link link = find_debug_link(binary);
+	/* An older symbol file has only the start of the build id. */
+	if (candidate->sym && candidate->build_id.size == DEBUG_ID_SIZE &&
+	    debug_id_names(&candidate->sym->debug_id, wanted->id))
+		return 0;
 	if (!*link.name || (binary->build_id.size && candidate->build_id.size))
 		return require_id("build id", candidate->build_id, wanted->id, err);
 
@@ -219,7 +233,9 @@ static int add_own_file(struct module_files *files, struct image **owned, const 
 	const struct image *image = *owned;
 	struct own_file file = {.code = image_fingerprint(image)};
 	const struct image *binary = known_binary(files);
-	bool matches = code_matches(&files->code, &file.code);
+	/* An ELF file tells from where a symbol file counts. */
+	const struct image *placer = image->sym ? choose(files, is_elf) : NULL;
+	bool matches = placer ? placer->header.e_phnum : code_matches(&files->code, &file.code);
 	bool is_refuted =
 		matches && binary && !image->is_binary && image_contradicts(binary, image);
 	if (is_refuted)
@@ -250,21 +266,26 @@ static bool is_open(const struct module_files *files, int fd)
 
 /* Any copy may be the only intact one, so all are opened. A debug-only file waits for its own turn,
  * by when the binary is there to check it against; unless it is known by its hash, and so has none.
- */
-static void seek_own_files(struct module_files *files, enum file_role role)
+ * Breakpad's files wait for all the others, and it returns whether there are any. */
+static bool seek_own_files(struct module_files *files, enum file_role role, bool takes_breakpad)
 {
+	bool met_breakpad = false;
 	for (unsigned index = 0;; index++) {
 		struct wanted wanted = describe(files, role);
 		SCOPED(buffer) name = {0};
 		AUTO_CLOSE int fd = -1;
 		if (!ask_host(files, &wanted, index, &fd, &name))
-			return;
+			return met_breakpad;
 		if (is_open(files, fd))
 			continue;
 
 		OWNED(image) image = NULL;
 		struct symd_error err;
 		int r = image_open(fd, &image, &err);
+		bool is_sym = r >= 0 && image->sym;
+		met_breakpad |= is_sym;
+		if (is_sym != takes_breakpad)
+			continue;
 		if (r >= 0 && role == ROLE_MODULE && !image->is_binary && image->build_id.size)
 			continue;
 		if (r >= 0)
@@ -279,8 +300,9 @@ const struct image *files_binary(struct module_files *files)
 {
 	if (!files->sought) {
 		files->sought = true;
-		seek_own_files(files, ROLE_MODULE);
-		seek_own_files(files, ROLE_DEBUG);
+		seek_own_files(files, ROLE_MODULE, false);
+		if (seek_own_files(files, ROLE_DEBUG, false))
+			seek_own_files(files, ROLE_DEBUG, true);
 	}
 	return known_binary(files);
 }
@@ -289,7 +311,15 @@ const struct image *files_debug(struct module_files *files)
 {
 	files_binary(files);
 	const struct image *debug = choose(files, image_has_dwarf);
-	return debug ? debug : choose(files, is_debug_only);
+	if (debug)
+		return debug;
+	return choose(files, choose(files, is_elf) ? is_debug_only : is_breakpad);
+}
+
+const struct image *files_breakpad(struct module_files *files)
+{
+	files_binary(files);
+	return choose(files, is_breakpad);
 }
 
 const struct image *files_best(struct module_files *files)
@@ -339,9 +369,10 @@ struct code_fingerprint files_used_code(struct module_files *files)
 void files_log_use(struct module_files *files)
 {
 	const struct image *binary = files_binary(files), *debug = files_debug(files);
-	const struct image *symtab = files_symtab(files);
+	const struct image *symtab = files_symtab(files), *breakpad = files_breakpad(files);
 	ARRAY_FOREACH(file, &files->own)
-		if (file->image == binary || file->image == debug || file->image == symtab)
+		if (file->image == binary || file->image == debug || file->image == symtab ||
+		    file->image == breakpad)
 			log_use(files, file->name,
 				file->image == binary ? ROLE_MODULE : ROLE_DEBUG);
 }

@@ -44,10 +44,13 @@ struct convert_job {
 
 /* The file that is loaded. */
 const struct image *files_binary(struct module_files *files);
-/* The file with the DWARF; or else a debug-only file, which may have just symbols. */
+/* The file with the DWARF; or else a debug-only file, which may have just symbols. With
+ * no ELF file at all, Breakpad's symbol file. */
 const struct image *files_debug(struct module_files *files);
 /* The debug file if there is one, and otherwise the binary. */
 const struct image *files_best(struct module_files *files);
+/* Breakpad's symbol file, whose addresses count from the base of files_best(). */
+const struct image *files_breakpad(struct module_files *files);
 /* The file with the best .symtab, since a binary may keep a few symbols when stripped. */
 const struct image *files_symtab(struct module_files *files);
 

@@ -35,7 +35,7 @@ struct convert_host {
 struct module_files;
 
 /* Starts from a file, which stays the caller's, and identifies it. Fails with ENOEXEC unless it is
- * usable ELF. The host must outlive the files. */
+ * usable ELF or Breakpad's. The host must outlive the files. */
 int files_open(const struct convert_host *host, int fd, const char *name, struct module_files **ret,
 	       struct symd_error *err);
 /* Starts from nothing but a build id, and what is known of the code. */

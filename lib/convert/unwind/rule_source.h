@@ -7,7 +7,9 @@
 
 /* Where ranges overlap, the highest wins. */
 enum rule_rank {
-	RANK_LEAD_IN, /* the byte before a signal trampoline */
+	RANK_BREAKPAD,
+	RANK_BREAKPAD_NAME, /* what a name in its file tells */
+	RANK_LEAD_IN,       /* the byte before a signal trampoline */
 	RANK_STUB,
 	RANK_DEBUG_FRAME,
 	RANK_EH_FRAME,
@@ -19,7 +21,8 @@ struct rule_job {
 	const struct image *binary;
 	const struct image *debug;
 	const struct image *embedded; /* the binary's MiniDebugInfo */
-	const struct image *layout;   /* the binary, or failing that the debug file */
+	const struct image *breakpad;
+	const struct image *layout; /* the binary, or failing that the debug file */
 	struct unwind_target target;
 	const struct arch *arch; /* NULL if stacks of this machine cannot be walked */
 	const struct unwind_part *previous;
@@ -38,6 +41,7 @@ struct rule_source {
 	/* Adds the rows of a visible part of one range. With none, that part has no rule. */
 	void (*add_rows)(const struct rule_job *job, void *state, const struct span *span,
 			 struct unwind_builder *builder);
+	void (*finish)(const struct rule_job *job, void *state); /* after the last row */
 	void (*clear)(void *state);
 };
 

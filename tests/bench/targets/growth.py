@@ -78,6 +78,29 @@ def kernel_names(session: Session, count: int) -> Cost:
     return command(session, "kernel", *options, stdin=names)
 
 
+def symbol_file(session: Session, count: int) -> Cost:
+    path = session.warm.dir / f"{count}.sym"
+    head = f"MODULE Linux x86_64 {count:032X}0 app\nFILE 0 app.c\nINLINE_ORIGIN 0 inner\n"
+    records = (
+        f"FUNC {at:x} 40 0 f_{at}\nINLINE 0 {at} 0 0 {at + 8:x} 8\n{at:x} 40 {at} 0\n"
+        f"STACK CFI INIT {at:x} 40 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n"
+        f"STACK CFI {at + 1:x} .cfa: $rsp {at % 4096} +\n"
+        for at in range(64, 64 * count, 64)
+    )
+    path.write_text(head + "".join(records))
+    others = descendants(os.getpid())
+    with cold_sandbox() as sandbox, PeakMemory(others) as peak:
+        elapsed = seconds(SYMCTL, "info", path, env=sandbox.env)
+    return elapsed * 1000, peak.mb
+
+
+def pasted_log(session: Session, count: int) -> Cost:
+    path, lines = session.warm.dir / "log", address_file(PYTHON).read_text().split()[:count]
+    record = '{{"log": "#01 pc {}  {}\\n"}}\n'
+    path.write_text("".join(record.format(word[2:], PYTHON.path) for word in lines))
+    return command(session, "filter", stdin=path)
+
+
 def forked_workers(session: Session, count: int) -> Cost:
     root, parent = session.warm.dir, 5_000_000
     code = range(0x1000, 0x1000 + 64 * 10 * count, 64)
@@ -178,6 +201,8 @@ INPUTS: list[tuple[str, int, Callable[[Session, int], Cost]]] = [
     ("mappings of a module, descending", 6000, partial(mappings, how="descending module")),
     ("mappings of a module, scattered", 6000, partial(mappings, how="scattered module")),
     ("kernel symbols, a tenth of them asked by name", 30_000, kernel_names),
+    ("functions of a Breakpad symbol file to convert", 30_000, symbol_file),
+    ("frames in a log of JSON", 10_000, pasted_log),
     ("forked workers, with ten JIT symbols for each", 2000, forked_workers),
     ("locations in a pprof profile", 20_000, profile),
     ("frames of a core, without mapping", 1000, unmapped_frames),

@@ -1,0 +1,215 @@
+/* The symbols, lines and inlined calls of a symbol file. */
+#include "convert/breakpad/breakpad.h"
+#include "convert/breakpad/records.h"
+
+#define MAX_INLINE_DEPTH 256
+
+uint32_t breakpad_symbols_inputs(struct module_files *files)
+{
+	return files_breakpad(files) && !files_symtab(files) ? INPUT_BREAKPAD_SYMBOLS : 0;
+}
+
+bool breakpad_symbols_add(const struct convert_job *job, struct symbol_list *list)
+{
+	if (!breakpad_symbols_inputs(job->files) ||
+	    inputs_cover(job->kept_inputs, INPUT_BREAKPAD_SYMBOLS))
+		return true;
+	struct record_reader reader =
+		record_reader_start(files_breakpad(job->files), files_best(job->files));
+	bool ok = record_list_symbols(&reader, list);
+	record_note_damage(&reader, SOURCE_MAIN, job->writer);
+	return ok;
+}
+
+/* ---- Lines ---- */
+
+/* A line record, or one range of an INLINE, whose position is that of its call. */
+struct line_range {
+	uint64_t start;
+	uint64_t end;
+	struct source_position position;
+	uint32_t depth;
+	uint32_t function;
+	uint32_t scope;  /* 0 until it is needed... */
+	uint32_t parent; /* ...under this one */
+};
+
+typedef ARRAY(struct line_range) line_range_array;
+
+struct sym_lines {
+	struct record_reader reader;
+	struct line_builder *builder;
+	struct int_map paths;   /* from a FILE's number + 1 */
+	struct int_map origins; /* likewise, to a function */
+	/* Of the function at hand. */
+	struct record function;
+	line_range_array lines;
+	line_range_array calls;
+};
+
+static void sym_lines_clear(struct sym_lines *s)
+{
+	int_map_clear(&s->paths);
+	int_map_clear(&s->origins);
+	free(s->lines.items);
+	free(s->calls.items);
+}
+
+static uint32_t add_function(struct line_builder *builder, struct bytes name)
+{
+	struct source_function function = {0};
+	if (record_is_name(name))
+		function.name =
+			intern_string(&builder->strings, (const char *)name.data, name.size);
+	return line_builder_function(builder, &function);
+}
+
+/* They may come after the records that use them. */
+static void read_names(struct sym_lines *s)
+{
+	struct line_builder *builder = s->builder;
+	const uint32_t kinds = RECORD_BIT(RECORD_FILE) | RECORD_BIT(RECORD_ORIGIN);
+	for (struct record record; record_next(&s->reader, kinds, &record);) {
+		bool is_file = record.kind == RECORD_FILE;
+		uint64_t *known =
+			int_map_at(is_file ? &s->paths : &s->origins, record.number + 1ULL);
+		if (!known)
+			builder->failed = true;
+		else if (is_file)
+			*known = intern_string(&builder->paths, (const char *)record.rest.data,
+					       record.rest.size);
+		else
+			*known = add_function(builder, record.rest);
+	}
+	s->reader.rest = s->reader.file;
+}
+
+static void add_range(struct sym_lines *s, const struct record *record, line_range_array *ranges)
+{
+	struct line_range range = {
+		.start = record->start,
+		.end = record->end,
+		.position = {.path = (uint32_t)int_map_get(&s->paths, record->file + 1ULL),
+			     .line = record->line},
+		.depth = record->depth,
+		.function = (uint32_t)int_map_get(&s->origins, record->number + 1ULL),
+	};
+	s->builder->failed |= range.start < range.end && !array_push(ranges, range);
+}
+
+static void add_call(struct sym_lines *s, struct record *record)
+{
+	size_t count_before = s->calls.count;
+	bool is_sound = record->depth < MAX_INLINE_DEPTH;
+	while (is_sound && record->rest.size) {
+		is_sound = record_take_range(&s->reader, &record->rest, record);
+		add_range(s, record, &s->calls);
+	}
+	if (!is_sound) {
+		s->calls.count = count_before;
+		record_reject(&s->reader);
+	}
+}
+
+/* The ranges that have begun by some address. Writers differ in how they order INLINE records, so
+ * only addresses tell which call lies in which. */
+struct line_sweep {
+	size_t next_line;
+	size_t next_call;
+	struct line_range *calls[MAX_INLINE_DEPTH];
+	uint64_t change; /* the next address at which the row may differ */
+};
+
+static uint32_t scope_at(struct sym_lines *s, struct line_sweep *sweep, uint32_t scope, uint64_t at)
+{
+	for (; sweep->next_call < s->calls.count; sweep->next_call++) {
+		struct line_range *call = &s->calls.items[sweep->next_call];
+		if (call->start > at) {
+			sweep->change = MIN(sweep->change, call->start);
+			break;
+		}
+		sweep->calls[call->depth] = call;
+	}
+	for (size_t depth = 0; depth < MAX_INLINE_DEPTH; depth++) {
+		struct line_range *call = sweep->calls[depth];
+		if (!call || call->end <= at)
+			break;
+		if (call->parent != scope)
+			call->scope = line_builder_scope(s->builder, call->function, scope,
+							 &call->position);
+		call->parent = scope;
+		scope = call->scope;
+		sweep->change = MIN(sweep->change, call->end);
+	}
+	return scope;
+}
+
+static struct source_position position_at(const struct sym_lines *s, struct line_sweep *sweep,
+					  uint64_t at)
+{
+	const struct line_range *lines = s->lines.items;
+	while (sweep->next_line < s->lines.count && lines[sweep->next_line].start <= at)
+		sweep->next_line++;
+	if (sweep->next_line < s->lines.count)
+		sweep->change = MIN(sweep->change, lines[sweep->next_line].start);
+	if (!sweep->next_line || lines[sweep->next_line - 1].end <= at)
+		return (struct source_position){0};
+	sweep->change = MIN(sweep->change, lines[sweep->next_line - 1].end);
+	return lines[sweep->next_line - 1].position;
+}
+
+static void add_piece(struct sym_lines *s)
+{
+	struct line_builder *builder = s->builder;
+	const struct record *function = &s->function;
+	builder->failed |=
+		!sort_by_key(s->lines.items, s->lines.count, sizeof(struct line_range)) ||
+		!sort_by_key(s->calls.items, s->calls.count, sizeof(struct line_range));
+	uint32_t physical =
+		line_builder_scope(builder, add_function(builder, function->rest), 0, NULL);
+	line_builder_piece(builder, function->start, function->end, builder->pieces.count);
+
+	struct line_sweep sweep = {0};
+	for (uint64_t at = function->start; at < function->end; at = sweep.change) {
+		sweep.change = function->end;
+		uint32_t scope = scope_at(s, &sweep, physical, at);
+		struct source_position position = position_at(s, &sweep, at);
+		line_builder_row(builder, at, scope, &position);
+	}
+}
+
+static void end_function(struct sym_lines *s)
+{
+	if (s->function.start < s->function.end)
+		add_piece(s);
+	s->lines.count = s->calls.count = 0;
+}
+
+int breakpad_lines_add(const struct convert_job *job, struct line_builder *builders,
+		       UNUSED unsigned builder_count, UNUSED struct symd_error *err)
+{
+	const struct image *image = files_breakpad(job->files);
+	if (!image)
+		return 0;
+	job->writer->header.inputs |= INPUT_BREAKPAD_LINES;
+	job->writer->origin.grades[SOURCE_MAIN].substance = image->file.size;
+
+	SCOPED(sym_lines) s = {.reader = record_reader_start(image, files_best(job->files)),
+			       .builder = &builders[0]};
+	read_names(&s);
+	const uint32_t kinds =
+		RECORD_BIT(RECORD_FUNC) | RECORD_BIT(RECORD_INLINE) | RECORD_BIT(RECORD_LINE);
+	for (struct record record; !s.builder->failed && record_next(&s.reader, kinds, &record);) {
+		if (record.kind == RECORD_LINE) {
+			add_range(&s, &record, &s.lines);
+		} else if (record.kind == RECORD_INLINE) {
+			add_call(&s, &record);
+		} else {
+			end_function(&s);
+			s.function = record;
+		}
+	}
+	end_function(&s);
+	record_note_damage(&s.reader, SOURCE_MAIN, job->writer);
+	return 0;
+}
