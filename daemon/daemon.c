@@ -133,14 +133,16 @@ static void on_signal(int fd, UNUSED short what, void *context)
 	struct signalfd_siginfo info;
 	if (read(fd, &info, sizeof(info)) != sizeof(info))
 		return;
-	if (daemon->loop.stopping)
+	if (info.ssi_signo == SIGHUP)
+		http_server_reload(daemon->http);
+	else if (daemon->loop.stopping)
 		on_grace_end(-1, 0, daemon);
 	else
 		daemon_stop(daemon, "it got a signal");
 }
 
 /* A starter may have left SIGCHLD ignored, which would leave helpers nothing to wait for. */
-static int take_signals(void)
+static int take_signals(const struct config *config)
 {
 	signal(SIGCHLD, SIG_DFL);
 	signal(SIGPIPE, SIG_IGN);
@@ -150,13 +152,15 @@ static int take_signals(void)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	if (config->http)
+		sigaddset(&signals, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 static int start_events(struct daemon *daemon, struct symd_error *err)
 {
-	daemon->signal_fd = take_signals();
+	daemon->signal_fd = take_signals(daemon->globals.config);
 	daemon->globals.cancel_fd = eventfd(0, EFD_CLOEXEC);
 	daemon->globals.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (daemon->signal_fd < 0 || daemon->globals.cancel_fd < 0 || daemon->globals.wake_fd < 0)

@@ -19,7 +19,7 @@ void alias_append_folder(struct buffer *out, const char *alias)
 	buffer_append_char(out, '/');
 }
 
-static const char *cached_folder(const struct config *config, uid_t owner, const char *alias,
+static const char *cached_folder(const struct config *config, owner_id owner, const char *alias,
 				 struct buffer *out)
 {
 	out->size = 0;
@@ -51,7 +51,7 @@ static int add_record(const char *path, struct bytes build_id)
 	return fd < 0 ? -1 : MOVE_FD(folder);
 }
 
-void aliases_save(struct globals *globals, uid_t owner, const struct part *part)
+void aliases_save(struct globals *globals, owner_id owner, const struct part *part)
 {
 	SCOPED(buffer) path = {0};
 	for (struct cursor c = part_aliases(part); cursor_left(&c);) {
@@ -126,7 +126,7 @@ static void list_folder(const char *path, const char *prefix, size_t skip, struc
 	closedir(folder);
 }
 
-static void list_ids(const struct config *config, uid_t uid, const char *prefix,
+static void list_ids(const struct config *config, owner_id uid, const char *prefix,
 		     struct buffer *names)
 {
 	SCOPED(buffer) path = {0};
@@ -134,7 +134,7 @@ static void list_ids(const struct config *config, uid_t uid, const char *prefix,
 		buffer_printf(&path, "%s/v%d", config->state_dir, PART_FORMAT);
 		list_folder(buffer_text(&path), prefix, 0, names);
 	}
-	const uid_t owners[] = {SHARED_OWNER, uid};
+	const owner_id owners[] = {SHARED_OWNER, uid};
 	for (size_t i = 0; i < COUNT_OF(owners); i++) {
 		path.size = 0;
 		store_module_path(config, owners[i], (struct bytes){0}, &path);
@@ -147,7 +147,7 @@ static void list_ids(const struct config *config, uid_t uid, const char *prefix,
 	}
 }
 
-void aliases_list(struct globals *globals, uid_t uid, const char *alias, struct buffer *names)
+void aliases_list(struct globals *globals, owner_id uid, const char *alias, struct buffer *names)
 {
 	const struct config *config = globals->config;
 	SCOPED(buffer) text = {0};

@@ -16,7 +16,7 @@
 void alias_append_folder(struct buffer *out, const char *alias);
 
 /* Records the aliases of a part in the cache, or marks them as used. A failure costs only them. */
-void aliases_save(struct globals *globals, uid_t owner, const struct part *part);
+void aliases_save(struct globals *globals, owner_id owner, const struct part *part);
 /* Records them in the state directory, durably. */
 int aliases_publish(struct globals *globals, const struct part *part, struct symd_error *err);
 /* Deletes a module's records under `path`, which ends in "/". */
@@ -28,4 +28,4 @@ bool alias_append_id_prefix(struct buffer *out, const char *alias);
 
 /* Appends each BUILD_ID that the cache and the state directory have for a user, with a NUL. For
  * a debug id, the debug directories count too, and some may have only its start. */
-void aliases_list(struct globals *globals, uid_t uid, const char *alias, struct buffer *names);
+void aliases_list(struct globals *globals, owner_id uid, const char *alias, struct buffer *names);

@@ -41,7 +41,7 @@ struct remote_progress {
 
 struct build {
 	struct globals *globals;
-	uid_t uid;
+	owner_id uid;
 	struct buffer build_id;
 	struct code_fingerprint code; /* as far as it is known; parts and files must match it */
 	bool has_rivals;              /* other code has the build id too */

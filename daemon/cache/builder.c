@@ -16,7 +16,7 @@ static uint64_t indexer_timeout_ms(const struct build *build)
 	return build->pool == POOL_SLOW ? timeout_ms : MIN(timeout_ms, QUICK_TIMEOUT_MS);
 }
 
-static int start_indexer(struct build *build, uid_t owner, struct indexer *indexer)
+static int start_indexer(struct build *build, owner_id owner, struct indexer *indexer)
 {
 	if (owner != SHARED_OWNER)
 		indexer->offered = build->offered;
@@ -31,7 +31,8 @@ static int start_indexer(struct build *build, uid_t owner, struct indexer *index
 }
 
 /* Runs `step` again after a failure that says nothing about the files. */
-static int run_with_retries(struct build *build, uid_t owner, int (*step)(struct build *, uid_t))
+static int run_with_retries(struct build *build, owner_id owner,
+			    int (*step)(struct build *, owner_id))
 {
 	for (unsigned tries = 1;; tries++) {
 		int r = step(build, owner);
@@ -68,7 +69,7 @@ static void settle(const struct build *build, const struct build_target *target)
 		seen_add_all(build, target_best(target)->part, target->tried.local);
 }
 
-static int convert_for(struct build *build, uid_t owner)
+static int convert_for(struct build *build, owner_id owner)
 {
 	struct build_target *target = &build->targets[0];
 	SCOPED(conversion) conversion = conversion_of(build, target, owner);
@@ -93,7 +94,7 @@ static int convert_for(struct build *build, uid_t owner)
 }
 
 /* A companion is kept with its parent. */
-static uid_t companion_owner(const struct build *build)
+static owner_id companion_owner(const struct build *build)
 {
 	return build->parent->shared ? SHARED_OWNER : build->uid;
 }
@@ -169,7 +170,7 @@ static int convert_new_files(struct build *build, struct build_target *target)
 	return r;
 }
 
-static struct variant find_cached(const struct build *build, uid_t owner,
+static struct variant find_cached(const struct build *build, owner_id owner,
 				  const struct code_fingerprint *code)
 {
 	SCOPED(buffer) folder = {0};
@@ -317,7 +318,7 @@ static int make_targets(struct build *build, struct indexer *indexer)
 	return r;
 }
 
-static int identify_for(struct build *build, uid_t owner)
+static int identify_for(struct build *build, owner_id owner)
 {
 	buffer_clear(&build->build_id);
 	build_clear_targets(build);

@@ -9,7 +9,7 @@
 #define HUGE_FILE_BYTES (4 * QUICK_INPUT_BYTES)
 #define QUICK_LOCK_WAIT_MS 500
 
-static struct stored_part **place_of(struct build_target *target, uid_t owner)
+static struct stored_part **place_of(struct build_target *target, owner_id owner)
 {
 	return owner == SHARED_OWNER ? &target->shared : &target->own;
 }
@@ -34,7 +34,7 @@ static void consider(struct build *build, const struct part_key *key, struct sto
 	}
 }
 
-int target_refresh(struct build *build, struct build_target *target, uid_t owner)
+int target_refresh(struct build *build, struct build_target *target, owner_id owner)
 {
 	if (build->is_ambiguous)
 		return 0;
@@ -58,7 +58,7 @@ int target_refresh(struct build *build, struct build_target *target, uid_t owner
 	return r;
 }
 
-struct conversion conversion_of(struct build *build, struct build_target *target, uid_t owner)
+struct conversion conversion_of(struct build *build, struct build_target *target, owner_id owner)
 {
 	return (struct conversion){
 		.build = build,

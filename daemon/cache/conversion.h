@@ -14,7 +14,7 @@ struct conversion {
 	bool kept;
 };
 
-struct conversion conversion_of(struct build *build, struct build_target *target, uid_t owner);
+struct conversion conversion_of(struct build *build, struct build_target *target, owner_id owner);
 /* Releases the lock, and deletes a draft that was not saved. */
 void conversion_clear(struct conversion *conversion);
 
@@ -32,4 +32,4 @@ int conversion_commit(struct conversion *conversion);
 
 /* Puts in the target what the cache has for `owner`, if that is better. Published parts are
  * among the shared ones. */
-int target_refresh(struct build *build, struct build_target *target, uid_t owner);
+int target_refresh(struct build *build, struct build_target *target, owner_id owner);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 
@@ -12,6 +13,7 @@
 
 #define SHARED_NAME "shared"
 #define USER_PREFIX "uid-"
+#define TENANT_PREFIX "tenant-"
 /* A longer build id would not fit a file name; its start and its hash stand for it. */
 #define MAX_SPELLED_ID_SIZE 120
 #define FOLDED_ID_START_SIZE 32
@@ -37,14 +39,16 @@ void store_append_id(struct buffer *out, struct bytes build_id)
 	text_append_hex(out, bytes_of(digest, sizeof(digest)));
 }
 
-void store_module_path(const struct config *config, uid_t owner, struct bytes build_id,
+void store_module_path(const struct config *config, owner_id owner, struct bytes build_id,
 		       struct buffer *out)
 {
 	buffer_printf(out, "%s/v%d/", config->cache_dir, PART_FORMAT);
 	if (owner == SHARED_OWNER)
 		buffer_append_text(out, SHARED_NAME "/");
+	else if (owner_is_tenant(owner))
+		buffer_printf(out, TENANT_PREFIX "%" PRIx64 "/", owner);
 	else
-		buffer_printf(out, USER_PREFIX "%u/", owner);
+		buffer_printf(out, USER_PREFIX "%" PRIu64 "/", owner);
 	store_append_id(out, build_id);
 }
 
@@ -55,13 +59,14 @@ void store_download_path(const struct config *config, const struct wanted *wante
 	buffer_append_text(out, wanted->role == ROLE_MODULE ? "/executable" : "/debuginfo");
 }
 
-bool store_parse_owner(const char *name, uid_t *ret)
+bool store_parse_owner(const char *name, owner_id *ret)
 {
 	*ret = SHARED_OWNER;
-	if (!starts_with(name, USER_PREFIX))
+	bool is_tenant = starts_with(name, TENANT_PREFIX);
+	if (!is_tenant && !starts_with(name, USER_PREFIX))
 		return strcmp(name, SHARED_NAME) == 0;
 	char *end;
-	*ret = (uid_t)strtoul(name + strlen(USER_PREFIX), &end, 10);
+	*ret = strtoull(strchr(name, '-') + 1, &end, is_tenant ? 16 : 10);
 	return !*end;
 }
 
@@ -157,10 +162,10 @@ void store_note_use(struct globals *globals, const struct part_key *key)
 #define DOWNLOADS_LOCK 5
 _Static_assert(PART_KIND_COUNT <= 64, "a lock's offset has 6 bits for the kind");
 
-static uint64_t module_locks(uid_t owner, struct bytes build_id, unsigned low_bits)
+static uint64_t module_locks(owner_id owner, struct bytes build_id, unsigned low_bits)
 {
 	uint64_t hash = hash_bytes(build_id.data, build_id.size) >> (64 - 30 + low_bits);
-	return (uint64_t)owner << 30 | hash << low_bits;
+	return (uint64_t)(uint32_t)owner << 30 | hash << low_bits;
 }
 
 off_t store_lock_offset(const struct part_key *key)

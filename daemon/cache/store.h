@@ -1,6 +1,6 @@
 /* The cache on disk, which several daemons may share. These functions block.
  *
- *   CACHE/v1/OWNER/BUILD_ID/KIND      a part; OWNER is "shared" or "uid-N"
+ *   CACHE/v1/OWNER/BUILD_ID/KIND      a part; OWNER is "shared", "uid-N" or "tenant-HASH"
  *   CACHE/v1/OWNER/BUILD_ID/KIND-HASH one of other code; see variants.h
  *   CACHE/v1/OWNER/BUILD_ID/KIND.log  which files went into it
  *   CACHE/v1/shared/BUILD_ID/debuginfo, executable: downloaded files
@@ -26,7 +26,7 @@ static inline bool is_shortage(int r)
 const char *store_root_path(const struct globals *globals, const char *below, struct buffer *out);
 
 /* Appends "CACHE/v1/OWNER/BUILD_ID". */
-void store_module_path(const struct config *config, uid_t owner, struct bytes build_id,
+void store_module_path(const struct config *config, owner_id owner, struct bytes build_id,
 		       struct buffer *out);
 /* Appends the BUILD_ID of a path: hex, and shortened by a hash if it would not fit a file name. */
 void store_append_id(struct buffer *out, struct bytes build_id);
@@ -34,7 +34,7 @@ void store_append_id(struct buffer *out, struct bytes build_id);
 void store_download_path(const struct config *config, const struct wanted *wanted,
 			 struct buffer *out);
 /* The inverse of a path's OWNER. */
-bool store_parse_owner(const char *name, uid_t *ret);
+bool store_parse_owner(const char *name, owner_id *ret);
 
 /* Appends the build id of the module in `folder`, which has parts of `kinds`. False on failure. */
 bool store_read_build_id(const char *folder, uint32_t kinds, struct buffer *out);

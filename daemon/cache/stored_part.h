@@ -4,16 +4,11 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "daemon/common/owner.h"
 #include "index/part.h"
 
-/* The owner of what came of the daemon's own sources. No process has this uid. */
-#define SHARED_OWNER ((uid_t)-1)
-/* The owner of parts that are to replace a publication, and so are built on no shared part. This
- * uid is reserved too, for NFS's anonymous user. */
-#define STAGING_OWNER ((uid_t)-2)
-
 struct part_key {
-	uid_t owner;
+	owner_id owner;
 	struct bytes build_id;
 	struct code_fingerprint code; /* as far as it is known */
 	enum part_kind kind;

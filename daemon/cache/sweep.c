@@ -20,7 +20,7 @@ enum {
 	LEVEL_FILE
 };
 
-static bool add_module(struct cache_listing *listing, const FTSENT *entry, uid_t owner)
+static bool add_module(struct cache_listing *listing, const FTSENT *entry, owner_id owner)
 {
 	const struct stat *st = entry->fts_statp;
 	struct cached_module module = {
@@ -54,7 +54,7 @@ int cache_list(const struct globals *globals, struct cache_listing *listing, str
 		return fail_errno(err, "cannot list %s", globals->config->cache_dir);
 
 	bool ok = true;
-	uid_t owner = SHARED_OWNER;
+	owner_id owner = SHARED_OWNER;
 	for (FTSENT *entry; ok && (entry = fts_read(walk));) {
 		if (entry->fts_info == FTS_F && entry->fts_level == LEVEL_FILE &&
 		    listing->modules.count)

@@ -7,7 +7,7 @@
 /* One owner's parts of one module. */
 struct cached_module {
 	uint64_t used_ms; /* on the wall clock */
-	uid_t owner;
+	owner_id owner;
 	const char *path;
 	uint64_t size; /* on disk */
 	uint32_t kinds;

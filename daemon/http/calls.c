@@ -163,10 +163,10 @@ static void decode(struct task *task)
 
 /* ---- Running ---- */
 
-static uint32_t wait_ms(const struct http_server *server, uint32_t asked_ms)
+static uint32_t wait_ms(const struct exchange *x, uint32_t asked_ms)
 {
-	const struct config *config = server->globals->config;
-	uint64_t most_ms = server->request_count > (config->http_requests + 1) / 2
+	const struct config *config = x->server->globals->config;
+	uint64_t most_ms = x->user->http_request_count > (config->http_requests + 1) / 2
 				   ? CROWDED_WAIT_MS
 				   : config->http_timeout_ms;
 	return (uint32_t)MIN(asked_ms ? asked_ms : DEFAULT_WAIT_MS, most_ms);
@@ -188,7 +188,7 @@ static void start_decoded(struct exchange *x)
 	}
 
 	Symd__Request *message = (Symd__Request *)call->request->message;
-	message->timeout_ms = wait_ms(x->server, message->timeout_ms);
+	message->timeout_ms = wait_ms(x, message->timeout_ms);
 	call->is_started = true;
 	request_start(call->request, handler_for(call->kind));
 }
@@ -212,7 +212,7 @@ static int check_admission(const struct exchange *x, struct symd_error *err)
 		return fail(err, ESHUTDOWN, "the daemon is stopping");
 	if (x->client->is_surplus)
 		return fail(err, EBUSY, "there are too many connections; see --user-connections");
-	if (server->request_count >= server->globals->config->http_requests)
+	if (x->user->http_request_count >= server->globals->config->http_requests)
 		return fail(err, EBUSY, "too many requests are in flight; see --http-requests");
 	if (user_exceeds(x->user, RESOURCE_QUEUED_BYTES))
 		return fail(err, EBUSY, "too many bytes are queued; see --user-bytes");
@@ -233,6 +233,7 @@ int call_answer(struct exchange *x, struct symd_error *err)
 	call->request->peer = &x->client->peer;
 	call->request->in_json = !x->in_protobuf;
 	x->server->request_count++;
+	x->user->http_request_count++;
 
 	size_t size = x->body.size;
 	exchange_charge(x, MAX(size, MIN(size * REPLY_GROWTH, MAX_FORECAST)));
@@ -251,4 +252,5 @@ void call_end(struct exchange *x)
 	else
 		request_free(call->request);
 	x->server->request_count--;
+	x->user->http_request_count--;
 }

@@ -94,9 +94,22 @@ static struct http_client *client_new(struct http_server *server, struct MHD_Con
 		.is_surplus = user_exceeds(user, RESOURCE_CONNECTIONS),
 	};
 	LIST_INSERT_HEAD(&server->clients, client, link);
-	server->client_count++;
 	http_client_start_clock(client);
 	return MOVE(client);
+}
+
+bool http_client_assign(struct http_client *client, struct user *tenant)
+{
+	if (client->user == tenant)
+		return true;
+	client->is_surplus =
+		tenant->used[RESOURCE_CONNECTIONS] >= tenant->users->limits[RESOURCE_CONNECTIONS];
+	if (client->is_surplus)
+		return false;
+	user_charge(client->user, RESOURCE_CONNECTIONS, -1);
+	user_charge(tenant, RESOURCE_CONNECTIONS, 1);
+	client->user = tenant;
+	return true;
 }
 
 static void client_free(struct http_client *client)
@@ -104,7 +117,6 @@ static void client_free(struct http_client *client)
 	if (!client)
 		return;
 	LIST_REMOVE(client, link);
-	client->server->client_count--;
 	user_disconnect(client->user);
 	event_free(client->clock);
 	free(client);
@@ -126,8 +138,10 @@ void http_client_accept(UNUSED struct evconnlistener *listener, int fd, struct s
 			int address_size, void *context)
 {
 	struct http_server *server = context;
-	uint64_t limit = server->dispatcher->modules->users->limits[RESOURCE_CONNECTIONS];
-	if (server->client_count < limit + MAX_SURPLUS) {
+	struct users *users = server->dispatcher->modules->users;
+	const struct user *user = user_get(users, SHARED_OWNER);
+	if (user &&
+	    user->used[RESOURCE_CONNECTIONS] < users->limits[RESOURCE_CONNECTIONS] + MAX_SURPLUS) {
 		MHD_add_connection(server->mhd, fd, address, (socklen_t)address_size);
 		return;
 	}

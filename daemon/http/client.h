@@ -33,6 +33,10 @@ void http_client_notify(void *server, struct MHD_Connection *connection, void **
 /* NULL for a connection that could not be taken on. */
 struct http_client *http_client_of(struct MHD_Connection *connection);
 
+/* Counts the connection against a tenant, until another's token comes on it. False if the tenant
+ * has no room; the connection is then surplus. */
+bool http_client_assign(struct http_client *client, struct user *tenant);
+
 /* Has the connection closed, after a reply of `status` and no body unless that is 0. */
 void http_client_drop(struct http_client *client, unsigned status);
 

@@ -23,7 +23,8 @@ static void finish_task(struct task *task)
 void exchange_submit(struct exchange *x, enum pool_id pool, void (*run)(struct task *task),
 		     void (*done)(struct exchange *x))
 {
-	x->task = (struct task){.run = run, .done = finish_task, .owner = (uintptr_t)x->client};
+	x->task = (struct task){
+		.run = run, .done = finish_task, .owner = user_share(x->user, pool, x->client)};
 	x->task_done = done;
 	x->client->has_task = true;
 	loop_submit(x->server->loop, pool, &x->task);

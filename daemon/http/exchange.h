@@ -25,7 +25,8 @@ struct route {
 struct exchange {
 	struct http_client *client;
 	struct http_server *server;
-	struct user *user;
+	struct user *user; /* the token's tenant, once the route has begun */
+	bool may_write;
 	struct arena arena;
 
 	const struct route *route;

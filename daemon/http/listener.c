@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 
+#include "daemon/http/access.h"
 #include "daemon/http/stages.h"
 
 /* Each connection's buffer. It holds the headers, and a second copy of their cookies. */
@@ -50,8 +51,8 @@ static int load_tokens(struct http_server *server, const struct addrinfo *addres
 	if (config->http_no_token)
 		return 0;
 
-	int r = tokens_load(&server->tokens, config->http_token_file, err);
-	if (r == 0 && !server->tokens.words.count && !is_loopback(address->ai_addr))
+	int r = access_load(server, err);
+	if (r == 0 && !server->tokens.list.count && !is_loopback(address->ai_addr))
 		return fail(err, EINVAL,
 			    "%s is not a loopback address, so it needs a token: give "
 			    "--http-token-file or $SYMD_TOKEN, or else --http-no-token",
@@ -83,7 +84,7 @@ static void announce(struct http_server *server, int fd)
 	bool is_v6 = address.ss_family == AF_INET6;
 	log_line(&server->globals->logger, LOG_INFO, "serving http://%s%s%s:%s %s a token",
 		 is_v6 ? "[" : "", host, is_v6 ? "]" : "", port,
-		 server->tokens.words.count ? "with" : "without");
+		 server->tokens.list.count ? "with" : "without");
 }
 
 static int start_listening(struct http_server *server, const struct addrinfo *address,

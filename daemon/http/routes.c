@@ -1,5 +1,6 @@
 #include "daemon/http/routes.h"
 
+#include "daemon/http/access.h"
 #include "daemon/http/calls.h"
 #include "daemon/http/reply.h"
 
@@ -65,16 +66,6 @@ static int find_route(struct exchange *x, const char *path, struct symd_error *e
 	return 0;
 }
 
-static int check_token(const struct exchange *x, struct symd_error *err)
-{
-	const char *authorization = exchange_header(x, MHD_HTTP_HEADER_AUTHORIZATION);
-	if (tokens_admit(&x->server->tokens, authorization))
-		return 0;
-	return fail(err, EACCES, "%s",
-		    authorization ? "the token is wrong"
-				  : "a token is needed, as Authorization: Bearer TOKEN");
-}
-
 /* A proxy may send the whole URL. */
 static const char *path_of(const char *url)
 {
@@ -86,7 +77,7 @@ int routes_begin(struct exchange *x, const char *url, struct symd_error *err)
 {
 	int r = find_route(x, path_of(url), err);
 	if (r == 0 && !(x->route && x->route->needs_no_token))
-		r = check_token(x, err);
+		r = access_check(x, err);
 	if (r < 0)
 		return r;
 	if (!x->route)

@@ -1,4 +1,5 @@
-/* The HTTP side of the daemon. Its clients together are one user, who has only the shared parts. */
+/* The HTTP side of the daemon. Each tenant is a user. Without tenants, all clients together are
+ * one, who has only the shared parts. */
 #pragma once
 
 #include <event2/listener.h>
@@ -22,6 +23,16 @@ struct http_metrics {
 	} routes[METRICS_ROUTE_COUNT];
 };
 
+struct token_reload {
+	struct task task;
+	bool is_running;
+	bool is_due; /* once more */
+	/* The task's own. */
+	struct tokens tokens;
+	int result;
+	struct symd_error error;
+};
+
 struct http_server {
 	struct dispatcher *dispatcher;
 	struct globals *globals;
@@ -31,9 +42,10 @@ struct http_server {
 	struct event *mhd_again; /* it has work left */
 	struct evconnlistener *listener;
 	struct tokens tokens;
+	struct token_reload reload;
+	bool has_tenants; /* or has had */
 
 	LIST_HEAD(, http_client) clients;
-	size_t client_count;
 	size_t request_count; /* in flight */
 	struct http_metrics metrics;
 };
@@ -44,6 +56,8 @@ int http_server_open(struct dispatcher *dispatcher, struct http_server **ret,
 
 /* These accept NULL. */
 
+/* Has the tokens read again. The old ones stay if that fails. */
+void http_server_reload(struct http_server *server);
 /* Closes the idle connections. The others close once answered, as the daemon is stopping. */
 void http_server_drain(struct http_server *server);
 /* Stops listening, and closes each connection as soon as no thread works for it. */

@@ -42,8 +42,9 @@ static void record_failure(struct job *job)
 {
 	struct jobs *jobs = job->jobs;
 	counter_add(jobs->globals, COUNTER_JOBS_FAILED, 1);
-	log_line(&jobs->globals->logger, LOG_NOTICE, "%s, for uid %d: %s", job->subject,
-		 (int)job->user->uid, job->build.error.message);
+	SCOPED(buffer) user = {0};
+	log_line(&jobs->globals->logger, LOG_NOTICE, "%s, for %s: %s", job->subject,
+		 user_describe(job->user, &user), job->build.error.message);
 
 	struct job_failure *failure = &jobs->failures[jobs->next_failure++ % RECENT_FAILURE_COUNT];
 	free(failure->subject);
@@ -82,11 +83,13 @@ static void end_build(struct task *task)
 		return;
 	}
 
+	SCOPED(buffer) user = {0};
 	if (r < 0 && r != -ENOENT && r != -ECANCELED)
 		record_failure(job);
 	else if (r == 0 && job->build.ran_indexer)
-		log_line(&jobs->globals->logger, LOG_DEBUG, "%s, for uid %d: %" PRIu64 " ms",
-			 job->subject, (int)job->user->uid, monotonic_ms() - job->started_ms);
+		log_line(&jobs->globals->logger, LOG_DEBUG, "%s, for %s: %" PRIu64 " ms",
+			 job->subject, user_describe(job->user, &user),
+			 monotonic_ms() - job->started_ms);
 
 	job->is_owed = false;
 	job->finished(job, r);

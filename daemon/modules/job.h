@@ -25,7 +25,7 @@ struct job {
 };
 
 struct job_failure {
-	uid_t uid;
+	owner_id uid;
 	uint64_t time_ms;
 	char *subject; /* NULL in an unused entry */
 	struct symd_error error;

@@ -1,7 +1,5 @@
 #include "daemon/modules/user.h"
 
-#include "daemon/cache/stored_part.h"
-
 /* Linux allows a process 65,530 mappings by default. */
 #define MAX_PARTS 32768
 
@@ -21,7 +19,7 @@ void users_set_limits(struct users *users, const struct config *config, uint64_t
 	limits[RESOURCE_MAPPED_BYTES] = config->max_mapped;
 }
 
-struct user *user_get(struct users *users, uid_t uid)
+struct user *user_get(struct users *users, owner_id uid)
 {
 	struct user *user;
 	LIST_FOREACH(user, &users->list, link)
@@ -39,6 +37,15 @@ struct user *user_get(struct users *users, uid_t uid)
 		.tickets = TAILQ_HEAD_INITIALIZER(user->tickets),
 	};
 	LIST_INSERT_HEAD(&users->list, user, link);
+	return user;
+}
+
+struct user *user_get_tenant(struct users *users, const char *name)
+{
+	struct user *user = user_get(users, owner_of_tenant(name));
+	/* Threads read the name. */
+	if (user && *name && !*user->tenant)
+		memcpy(user->tenant, name, strnlen(name, TENANT_MAX_LENGTH));
 	return user;
 }
 
@@ -95,12 +102,21 @@ struct user *user_to_trim(struct users *users, enum resource resource)
 	return heaviest;
 }
 
+const char *user_describe(const struct user *user, struct buffer *out)
+{
+	if (owner_is_tenant(user->uid))
+		buffer_printf(out, "%s%s", *user->tenant ? "tenant " : "HTTP", user->tenant);
+	else
+		buffer_printf(out, "uid %d", (int)user->uid);
+	return buffer_text(out);
+}
+
 bool user_is_administrator(const struct user *user)
 {
 	return user->uid == 0 || user->uid == geteuid() || user->uid == STAGING_OWNER;
 }
 
-bool user_may_see(const struct user *user, uid_t owner)
+bool user_may_see(const struct user *user, owner_id owner)
 {
 	return owner == user->uid || owner == SHARED_OWNER || user_is_administrator(user);
 }

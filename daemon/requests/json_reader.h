@@ -7,6 +7,7 @@
 #include <jansson.h>
 #undef json_string
 
+#include "daemon/common/owner.h"
 #include "proto/frame.h"
 
 #define fail_too_many(err, count, things, limit)                                                   \
@@ -20,7 +21,7 @@ struct json_reader {
 
 	/* Resolving a debug id blocks. Without `globals`, meeting one fails with EWOULDBLOCK. */
 	struct globals *globals;
-	uid_t uid;
+	owner_id uid;
 	size_t debug_id_count;
 
 	/* The request's distinct modules. */

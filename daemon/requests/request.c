@@ -195,9 +195,7 @@ static void conclude(struct task *task)
 static void dispatch(struct request *request)
 {
 	event_clear(&request->deadline);
-	/* Workers are shared out among connections, and the other pools among users. */
-	uint64_t owner =
-		request->pool == POOL_WORKERS ? (uintptr_t)request->context : request->user->uid;
+	uint64_t owner = user_share(request->user, request->pool, request->context);
 	request->task = (struct task){.run = answer, .done = conclude, .owner = owner};
 	if (request->pool == POOL_WORKERS)
 		throttle_count_batches(request->user, 1);

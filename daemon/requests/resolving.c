@@ -37,7 +37,7 @@ static bool add_build_id(struct arena *arena, const char *name, const char *alia
 	return found->ids[at].data;
 }
 
-bool resolve_alias(struct globals *globals, uid_t uid, const char *alias, struct arena *arena,
+bool resolve_alias(struct globals *globals, owner_id uid, const char *alias, struct arena *arena,
 		   struct resolved_ids *ret)
 {
 	SCOPED(buffer) names = {0};
@@ -51,7 +51,7 @@ bool resolve_alias(struct globals *globals, uid_t uid, const char *alias, struct
 	return ok;
 }
 
-struct bytes resolve_debug_id(struct globals *globals, uid_t uid, const char *debug_id,
+struct bytes resolve_debug_id(struct globals *globals, owner_id uid, const char *debug_id,
 			      struct arena *arena)
 {
 	const char *alias = arena_printf(arena, ALIAS_DEBUG_ID "%s", debug_id);

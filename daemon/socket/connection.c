@@ -296,7 +296,7 @@ static bool drop_largest(struct connections *connections, struct user *user)
 
 	log_line(&globals->logger, LOG_WARNING,
 		 "dropped a connection of uid %u that had %zu bytes queued; see --user-bytes",
-		 user->uid, largest->charged);
+		 (uid_t)user->uid, largest->charged);
 	counter_add(globals, COUNTER_CONNECTIONS_DROPPED, 1);
 	/* Its turn comes only after all the others have had theirs, and have queued more. */
 	outbox_clear(&largest->outbox);
@@ -444,7 +444,7 @@ static struct socket_connection *connection_new(struct connections *connections,
 static int check_admission(const struct user *user, struct symd_error *err)
 {
 	if (user->uid == STAGING_OWNER)
-		return fail(err, EPERM, "uid %u is reserved", user->uid);
+		return fail(err, EPERM, "uid %u is reserved", STAGING_OWNER);
 	if (user_exceeds(user, RESOURCE_CONNECTIONS))
 		return fail(err, EUSERS,
 			    "a user may have %" PRIu64 " connections; see --user-connections",
@@ -473,7 +473,7 @@ void connection_open(struct connections *connections, int fd)
 	struct symd_error err;
 	c->serving = true;
 	if (check_admission(user, &err) < 0) {
-		log_line(&globals->logger, LOG_WARNING, "refused uid %u: %s", user->uid,
+		log_line(&globals->logger, LOG_WARNING, "refused uid %u: %s", peer.uid,
 			 err.message);
 		counter_add(globals, COUNTER_CONNECTIONS_DROPPED, 1);
 		refuse_rest(c, NULL, &err);

@@ -10,7 +10,7 @@ static int prepare(struct request *request, struct symd_error *err)
 	return check_build_id(bytes_from_wire(args->build_id), err);
 }
 
-static int remove_parts(struct request *request, uid_t owner, struct symd_error *err)
+static int remove_parts(struct request *request, owner_id owner, struct symd_error *err)
 {
 	SCOPED(buffer) path = {0};
 	store_module_path(request->globals->config, owner,

@@ -26,7 +26,7 @@ static int add_module(struct request *request, const struct cached_module *modul
 		      Symd__ListCacheReply *reply, struct symd_error *err)
 {
 	SCOPED(buffer) id = {0};
-	if (!user_may_see(request->user, module->owner) ||
+	if (!user_may_see(request->user, module->owner) || owner_is_tenant(module->owner) ||
 	    !store_read_build_id(module->path, module->kinds, &id))
 		return 0;
 
@@ -39,7 +39,7 @@ static int add_module(struct request *request, const struct cached_module *modul
 	reply->modules[reply->n_modules++] = listed;
 	listed->build_id = bytes_to_wire(bytes_of(kept_id, id.size));
 	listed->shared = module->owner == SHARED_OWNER;
-	listed->uid = listed->shared ? 0 : module->owner;
+	listed->uid = listed->shared ? 0 : (uint32_t)module->owner;
 	listed->size = module->size;
 	listed->used_unix_ms = module->used_ms;
 	listed->parts = kinds;

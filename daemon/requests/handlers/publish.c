@@ -7,7 +7,7 @@
 #include "daemon/modules/update.h"
 #include "daemon/requests/request.h"
 
-static int purge_owner(const struct config *config, uid_t owner, struct bytes build_id,
+static int purge_owner(const struct config *config, owner_id owner, struct bytes build_id,
 		       struct symd_error *err)
 {
 	SCOPED(buffer) root = {0};
@@ -38,7 +38,7 @@ static int purge_cache(struct globals *globals, struct bytes build_id, struct sy
 			       ? 0
 			       : fail_errno(err, "cannot read %s", buffer_text(&path));
 	int r = 0;
-	uid_t owner;
+	owner_id owner;
 	for (struct dirent *entry; r == 0 && (entry = readdir(root));)
 		if (store_parse_owner(entry->d_name, &owner))
 			r = purge_owner(globals->config, owner, build_id, err);

@@ -18,6 +18,12 @@ static bool list_counters(struct request *request, Symd__StatusReply *reply)
 	return reply->counters;
 }
 
+/* The protocol has one uid for all HTTP clients. */
+static uint32_t listed_uid(owner_id owner)
+{
+	return owner_is_tenant(owner) ? SHARED_OWNER : (uint32_t)owner;
+}
+
 static bool list_jobs(struct request *request, Symd__StatusReply *reply, uint64_t now_ms)
 {
 	size_t room = MIN(request->user->users->used[RESOURCE_JOBS], MAX_LISTED_JOBS);
@@ -30,7 +36,7 @@ static bool list_jobs(struct request *request, Symd__StatusReply *reply, uint64_
 			continue;
 		Symd__Job *listed = reply->jobs[reply->n_jobs++];
 		listed->subject = text_to_wire(job->subject);
-		listed->uid = job->user->uid;
+		listed->uid = listed_uid(job->user->uid);
 		listed->age_ms = now_ms - job->started_ms;
 		listed->percent_done = job->build.percent_done;
 	}
@@ -49,7 +55,7 @@ static bool list_failures(struct request *request, Symd__StatusReply *reply, uin
 			continue;
 		Symd__Job *listed = reply->failures[reply->n_failures++];
 		listed->subject = text_to_wire(failure->subject);
-		listed->uid = failure->uid;
+		listed->uid = listed_uid(failure->uid);
 		listed->age_ms = now_ms - failure->time_ms;
 		listed->reason = text_to_wire(failure->error.message);
 	}
