@@ -34,7 +34,7 @@ lint_packages=(
 
 fuzz_packages=(clang-14 libclang-rt-14-dev)
 
-bench_packages=(haproxy linux-perf time "${gimli_packages[@]}")
+bench_packages=(chromium haproxy libc6-dbg linux-perf time "${gimli_packages[@]}")
 
 is_installed() {
 	[[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
