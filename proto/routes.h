@@ -16,6 +16,7 @@
 	ROW(unwind_rules, UNWIND_RULES, "unwind-rules")                                            \
 	ROW(unwind_steps, UNWIND_STEPS, "unwind-steps")                                            \
 	ROW(unwind_stacks, UNWIND_STACKS, "unwind-stacks")                                         \
+	ROW(find_calls, FIND_CALLS, "find-calls")                                                  \
 	ROW(list_symbols, LIST_SYMBOLS, "list-symbols")                                            \
 	ROW(list_rows, LIST_ROWS, "list-rows")                                                     \
 	ROW(list_stack_sizes, LIST_STACK_SIZES, "list-stack-sizes")                                \

@@ -8,6 +8,19 @@ static void (*const writers[])(const struct report *report, struct buffer *out) 
 	[REPORT_STACKWALK_JSON] = report_write_stackwalk_json,
 };
 
+void kept_results_clear(struct kept_results *kept)
+{
+	ARRAY_FOREACH(result, &kept->all)
+		symd_result_free(*result);
+	free(kept->all.items);
+}
+
+struct symd_result *keep_result(struct kept_results *kept)
+{
+	OWNED(symd_result) result = symd_result_new();
+	return result && array_push(&kept->all, result) ? MOVE(result) : NULL;
+}
+
 /* ---- The facts ---- */
 
 static bool add_lists(struct report *report, const struct symd_snapshot *snapshot)
@@ -140,7 +153,8 @@ int triage(struct symd *symd, const struct symd_snapshot *snapshot,
 	   const struct triage_options *options, struct buffer *out, struct symd_error *err)
 {
 	SCOPED(report) report = {0};
-	OWNED(symd_result) result = symd_result_new();
+	SCOPED(kept_results) kept = {0};
+	struct symd_result *result = keep_result(&kept);
 	if (!result || !describe(&report, snapshot))
 		return fail_memory(err, "making a report");
 
@@ -160,6 +174,9 @@ int triage(struct symd *symd, const struct symd_snapshot *snapshot,
 
 	if (r == 0)
 		r = conclude(symd, &report, stacks, options->symbolize_flags, err);
+	if (r == 0 && options->scan)
+		r = add_scanned_frames(symd, snapshot->space, &report, options->symbolize_flags,
+				       &kept, err);
 	if (r == 0 && options->source)
 		r = add_source(&report, options, err);
 	if (r == 0)

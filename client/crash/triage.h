@@ -16,6 +16,7 @@ struct triage_options {
 	enum report_format format;
 	uint32_t symbolize_flags;
 	uint32_t frame_limit; /* 0 for the default */
+	bool scan;
 	bool source;
 	const char *const *source_maps; /* each "FROM=TO" */
 	size_t source_map_count;
@@ -26,6 +27,19 @@ int triage(struct symd *symd, const struct symd_snapshot *snapshot,
 	   const struct triage_options *options, struct buffer *out, struct symd_error *err);
 
 /* ---- Optional steps, for a report that is otherwise complete ---- */
+
+/* The results that a report's frames point into. */
+struct kept_results {
+	ARRAY(struct symd_result *) all;
+};
+
+void kept_results_clear(struct kept_results *kept);
+/* A new one of them; NULL when memory ran out. */
+struct symd_result *keep_result(struct kept_results *kept);
+
+/* scan.c: adds frames to the threads whose stacks were cut short. */
+int add_scanned_frames(struct symd *symd, struct symd_space *space, struct report *report,
+		       uint32_t symbolize_flags, struct kept_results *kept, struct symd_error *err);
 
 /* source.c: gives the frames their lines of source, and warns of files that may have changed. */
 int add_source(struct report *report, const struct triage_options *options, struct symd_error *err);

@@ -379,6 +379,12 @@ SYMD_API int symd_unwind_rules(struct symd *symd, const struct symd_address *add
 			       size_t count, struct symd_result *result,
 			       const struct symd_rule_answer **ret, struct symd_error *err);
 
+/* For callers that scan a stack: gives an enum symd_call_verdict for each address, which says
+ * whether a call instruction ends there. The first call for a module has its code decoded. */
+SYMD_API int symd_find_calls(struct symd *symd, const struct symd_address *addresses, size_t count,
+			     struct symd_result *result, const uint8_t **ret,
+			     struct symd_error *err);
+
 /* ---- Unwinding one step ---- */
 
 /* Such as "rsp"; NULL for all but the general registers and the program counter. */

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 
 #define PACKET_MAX_TEXT (16 * KIB)
-#define PACKET_MAX_FDS 8
+#define PACKET_MAX_FDS 12
 #define DOWNLOAD_NAME "download"
 
 enum packet_type {

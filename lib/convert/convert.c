@@ -10,6 +10,7 @@ static const struct part_converter *const converters[PART_KIND_COUNT] = {
 	[PART_SYMBOLS] = &symbols_converter,
 	[PART_LINES] = &lines_converter,
 	[PART_UNWIND] = &unwind_converter,
+	[PART_CALLS] = &calls_converter,
 };
 
 void converter_write_segments(const struct image *image, struct part_writer *writer)

@@ -21,6 +21,7 @@ struct part_converter {
 extern const struct part_converter symbols_converter;
 extern const struct part_converter lines_converter;
 extern const struct part_converter unwind_converter;
+extern const struct part_converter calls_converter;
 
 /* Writes the loaded segments as a chunk. A debug-only file's offsets are its own and not the
  * binary's, so they are left out. */

@@ -1,6 +1,7 @@
 #include "crash/stack_words.h"
 
 #include "base/cursor.h"
+#include "unwind/thread.h"
 
 #define PAGE_BYTES 4096
 
@@ -31,6 +32,11 @@ bool stack_words_read(struct stack_words *stack, const struct report *report,
 				return false;
 	}
 	return true;
+}
+
+uint64_t report_code_address(const struct report *report, uint64_t word)
+{
+	return strip_signature(word, signature_mask_for(report->arch, 0));
 }
 
 uint64_t report_read_word(const struct report *report, const struct report_thread *thread,

@@ -18,6 +18,9 @@ static inline void stack_words_clear(struct stack_words *stack)
 bool stack_words_read(struct stack_words *stack, const struct report *report,
 		      const struct report_thread *thread, uint64_t start, uint64_t size);
 
+/* A word without the signature that a return address may have. */
+uint64_t report_code_address(const struct report *report, uint64_t word);
+
 /* 0 if it cannot be read. */
 uint64_t report_read_word(const struct report *report, const struct report_thread *thread,
 			  uint64_t runtime_addr);

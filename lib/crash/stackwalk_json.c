@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "base/debug_id.h"
 #include "crash/signals.h"
 
 static const struct processor {
@@ -168,15 +169,12 @@ static void put_threads(const struct writer *w)
 
 /* ---- Modules ---- */
 
-/* The build id's first 16 bytes as a little-endian GUID, and an age of 0. */
 static void put_debug_id(const struct writer *w, struct bytes build_id)
 {
-	static const uint8_t order[] = {3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15};
+	struct debug_id id = debug_id_of(build_id);
 	json_open(w->out, "debug_id", '"');
-	for (size_t i = 0; i < COUNT_OF(order); i++)
-		buffer_printf(w->out, "%02X",
-			      order[i] < build_id.size ? build_id.data[order[i]] : 0);
-	json_close(w->out, "0\"");
+	debug_id_append(w->out, &id);
+	json_close(w->out, "\"");
 }
 
 static void put_module(const struct writer *w, const struct report_module *module)

@@ -20,13 +20,14 @@ enum part_kind {
 	PART_DEMANGLED_LINES,
 	PART_SHORT_SYMBOLS,
 	PART_SHORT_LINES,
+	PART_CALLS,
 	PART_KIND_COUNT,
 };
 
 /* Sets of kinds are bit masks. */
 #define PART_BIT(kind) (1U << (kind))
 #define SHORT_PARTS (PART_BIT(PART_SHORT_SYMBOLS) | PART_BIT(PART_SHORT_LINES))
-/* The kinds before these are published. Short names can be made from them whenever asked for. */
+/* The kinds before these are published. The others are made only when asked for. */
 #define PUBLISHED_KIND_COUNT PART_SHORT_SYMBOLS
 #define PUBLISHED_PARTS (PART_BIT(PUBLISHED_KIND_COUNT) - 1)
 

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "base/sort.h"
+
 enum symd_status index_lacks_part(const struct symd_module *module, const char **ret_reason)
 {
 	*ret_reason = module->reason;
@@ -41,6 +43,17 @@ uint64_t address_to_elf_addr(const struct symd_address *address)
 	if (address_resolve(address, &elf_addr, &reason) != SYMD_OK)
 		return SYMD_NO_ADDRESS;
 	return elf_addr + !!(address->flags & SYMD_RETURN_ADDRESS);
+}
+
+enum symd_call_verdict index_find_call(const struct symd_address *address)
+{
+	const struct part *part = address->module->parts[PART_CALLS];
+	if (!part || !part->calls.count)
+		return SYMD_CALLS_UNKNOWN;
+	const uint64_t *returns = part->calls.return_addrs;
+	uint64_t elf_addr = address_to_elf_addr(address);
+	size_t count = count_keys_up_to(returns, part->calls.count, sizeof(*returns), elf_addr);
+	return count && returns[count - 1] == elf_addr ? SYMD_AFTER_CALL : SYMD_NOT_AFTER_CALL;
 }
 
 /* lld packs segments without padding, so a mapping's first page often starts in the segment

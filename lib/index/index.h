@@ -29,6 +29,9 @@ enum symd_status address_resolve(const struct symd_address *address, uint64_t *r
 /* `address` itself as an ELF address, or SYMD_NO_ADDRESS. */
 uint64_t address_to_elf_addr(const struct symd_address *address);
 
+/* Whether a call instruction ends at `address`. */
+enum symd_call_verdict index_find_call(const struct symd_address *address);
+
 /* The ELF address at which `size` bytes start that are mapped as code from `file_offset` on.
  * SYMD_NO_ADDRESS if they hold no code, or the module has neither segments nor an unwind part. */
 uint64_t index_place_code(const struct symd_module *module, uint64_t file_offset, uint64_t size);

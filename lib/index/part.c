@@ -33,6 +33,8 @@ static const struct part_type {
 	[PART_SHORT_LINES] = {"short-lines", PART_LINES, demangled_part_open,
 			      demangled_part_validate,
 			      offsetof(struct part, demangled.names.count)},
+	[PART_CALLS] = {"calls", PART_CALLS, calls_part_open, calls_part_validate,
+			offsetof(struct part, calls.count)},
 };
 
 const char *part_kind_name(enum part_kind kind)

@@ -24,6 +24,7 @@ struct part {
 		struct lines_part lines;
 		struct unwind_part unwind;
 		struct demangled_part demangled;
+		struct calls_part calls;
 	};
 };
 

@@ -85,3 +85,19 @@ struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t el
 	unwind_part_row_bounds(part, probe, index, &row.start, &row.end);
 	return row;
 }
+
+void calls_part_open(void *contents, struct part_reader *reader)
+{
+	struct calls_part *part = contents;
+	part->return_addrs = part_reader_array(reader, CHUNK_RETURN_ADDRESSES,
+					       sizeof(*part->return_addrs), &part->count);
+}
+
+int calls_part_validate(const void *contents, struct symd_error *err)
+{
+	const struct calls_part *part = contents;
+	for (size_t i = 1; i < part->count; i++)
+		if (part->return_addrs[i] < part->return_addrs[i - 1])
+			return fail_damaged(err, CHUNK_RETURN_ADDRESSES, "it is out of order");
+	return 0;
+}

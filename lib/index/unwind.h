@@ -128,3 +128,16 @@ struct unwind_row {
 };
 
 struct unwind_row unwind_part_row_at(const struct unwind_part *part, uint64_t elf_addr);
+
+/* ---- The calls part, which a scan of a stack needs ---- */
+
+#define CHUNK_RETURN_ADDRESSES "returns"
+
+struct calls_part {
+	const uint64_t *return_addrs; /* ascending; none if the binary could not be decoded */
+	size_t count;
+};
+
+/* For its row in part.c. */
+void calls_part_open(void *contents, struct part_reader *reader);
+int calls_part_validate(const void *contents, struct symd_error *err);

@@ -61,6 +61,13 @@ enum symd_found_by {
 	SYMD_BY_SCAN,      /* a word of the stack points just after a call; it may be stale */
 };
 
+/* Whether an address could be a return address. */
+enum symd_call_verdict {
+	SYMD_CALLS_UNKNOWN, /* the binary is not at hand, or its instructions are not decoded */
+	SYMD_NOT_AFTER_CALL,
+	SYMD_AFTER_CALL,
+};
+
 enum symd_stop {
 	SYMD_GOES_ON,          /* only a single step gives this */
 	SYMD_END_OF_STACK,     /* complete: the rule or a frame of zeros says there is no caller */

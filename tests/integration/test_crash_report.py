@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from support.inputs import compile_program
 from support.minidumps import crashpad_dump
 from support.paths import FIXTURES
 from support.process import need, run
-from support.stacks import chain_program, core_of, gdb, kernel_core
+from support.stacks import chain_program, core_of, functions, gdb, kernel_core
 
 SOURCE = (FIXTURES / "faults.cc").read_text().splitlines()
 FAULT_LINE = next(number for number, line in enumerate(SOURCE, 1) if "// the fault" in line)
@@ -189,3 +190,40 @@ def test_stackwalk_json_agrees_with_breakpad(symctl, tmp_path):
     for frame in first, second:
         start = elf.symbol(chain_program(), frame["function"]).address
         assert int(frame["module_offset"], 16) == start + int(frame["function_offset"], 16)
+
+
+def test_a_scan_finds_the_callers_of_a_smashed_frame_and_nothing_else(symctl, crash, tmp_path):
+    program = faults("-O1")
+    for dump in crash("smash", program), crashpad_dump(tmp_path, program, "smash"):
+        (plain,) = symctl.json("core", dump)["threads"]
+        report = symctl.json("core", "--scan", "--short", dump)
+        assert symctl.json("core", "--scan", "--short", "--rpc", dump) == report
+
+        (thread,) = report["threads"]
+        scanned = thread["frames"][len(plain["frames"]) :]
+        assert (thread["stop"], "warnings" in report) == (plain["stop"], False)
+        assert [frame["pc"] for frame in plain["frames"]][1:] == ["0x4141414141414141"]
+        assert {frame["found_by"] for frame in scanned if not frame.get("inlined")} == {"scan"}
+        assert functions({"frames": scanned}, program) == ["run", "main", "_start"]
+    assert symctl("core", "--scan", dump).stdout.count("[by scan]") == 5
+
+
+def test_a_scan_without_the_binary_says_so_and_guesses_nothing(symctl, tmp_path):
+    app = Path(shutil.copy(faults("-O1"), tmp_path / "app"))
+    dump = crashpad_dump(tmp_path, app, "smash")
+    run("objcopy", "--only-keep-debug", app)
+    report = symctl.json("core", "--scan", dump)
+    assert "calls are not known" in report["warnings"][-1]
+    assert len(functions(report["threads"][0], app)) == 1
+
+
+@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "aarch64-linux-gnu"])
+def test_the_calls_are_those_that_objdump_shows(wire, triple):
+    program = compile_program("portable", flags="-O2 -D_GNU_SOURCE", compiler=f"{triple}-gcc")
+    listing = run(f"{triple}-objdump", "--disassemble", "--no-show-raw-insn", program).stdout
+    rows = re.findall(r"^ +(\w+):\t(\w+)", listing, re.MULTILINE)
+    expected = {int(b[0], 16) for a, b in pairwise(rows) if a[1] in ("call", "bl", "blr")}
+    addresses = range(int(rows[0][0], 16), int(rows[-1][0], 16) + 1)
+    batch = {"build_ids": [wire.load(program)], "addresses": addresses}
+    verdicts = wire.call(find_calls={"batch": batch}).find_calls.verdicts
+    assert {at for at, verdict in zip(addresses, verdicts, strict=True) if verdict == 2} == expected

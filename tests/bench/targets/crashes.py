@@ -40,7 +40,7 @@ def minidump_report(session: Session) -> Iterator[Row]:
         store = symbol_store({binary.path: binary.debug_file, libc: libc_debug_file})
         ours_first = session.warm.symctl("core", "--debug-dir", SYSTEM_DEBUG_DIR, dump)
         for report in ours_first, run(MINIDUMP_STACKWALK, dump, store):
-            assert "bltinmodule.c" in report.stdout, "it lacks python's lines"
+            assert "posixmodule.c" in report.stdout, "it lacks python's lines"
             assert "abort.c" in report.stdout, "it lacks libc's lines"
         ours, peer = best_in_turns(
             5,
