@@ -17,6 +17,7 @@ struct report_line {
 	const char *mark; /* the '#'; NULL in a summary */
 	uint64_t number;
 	const char *after_number;
+	uint64_t runtime_addr;
 	const char *after_pc; /* `after_number` if it has none */
 	/* "(PATH+0xADDRESS) (BuildId: HEX)" */
 	const char *where_start;
@@ -71,10 +72,10 @@ static bool find_frame(struct report_line *frame)
 			continue;
 		frame->mark = mark;
 		frame->after_number = frame->after_pc = at;
-		uint64_t pc;
 		if (!skip_text(&at, line.end, " "))
 			continue;
-		if (find_text(at, MIN(at + 2, line.end), "0x") && take_number(&at, line.end, &pc))
+		if (find_text(at, MIN(at + 2, line.end), "0x") &&
+		    take_number(&at, line.end, &frame->runtime_addr))
 			frame->after_pc = at;
 		else if (!skip_text(&at, line.end, "<null>"))
 			continue;
@@ -132,12 +133,26 @@ static void print_summary(struct filter *filter, const struct report_line *summa
 	copy_text(filter, rest, summary->line.end);
 }
 
+/* A program at a fixed address is logged by that, and Breakpad's symbols alone count from 0. */
+static int lacks_base(struct filter *filter, const struct report_line *report,
+		      struct symd_module *module)
+{
+	const struct symd_segment *segments;
+	size_t count;
+	if (report->runtime_addr != report->elf_addr)
+		return 0;
+	int r = symd_list_segments(module, filter->result, &segments, &count, filter->err);
+	return r < 0 ? r : count == 1 && !segments->elf_addr && !segments->file_size;
+}
+
 static int look_up(struct filter *filter, const struct report_line *report,
 		   const struct symd_answer **ret)
 {
 	const struct symd_binary *binary;
 	int r = filter_locate(filter, &report->file, &binary);
-	if (r < 0 || !binary->module)
+	if (r == 0)
+		r = binary->module ? lacks_base(filter, report, binary->module) : 1;
+	if (r != 0)
 		return r < 0 ? r : leave_frame(filter, LACKS_FILE);
 	struct symd_address address = {.module = binary->module, .address = report->elf_addr};
 	r = filter_symbolize(filter, address, filter->options->symbolize_flags, ret);

@@ -20,7 +20,7 @@ void converter_write_segments(const struct image *image, struct part_writer *wri
 		struct symd_segment segment;
 		memset(&segment, 0, sizeof(segment)); /* its padding goes to disk too */
 		segment.elf_addr = header->p_vaddr;
-		segment.memory_size = header->p_memsz;
+		segment.memory_size = image->sym ? image_measure_sym(image) : header->p_memsz;
 		segment.file_offset = image->is_binary ? header->p_offset : 0;
 		segment.file_size = image->is_binary ? header->p_filesz : 0;
 		segment.flags = header->p_flags;

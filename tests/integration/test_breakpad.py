@@ -190,7 +190,14 @@ def test_the_c_library_s_own_frames_are_known_by_their_names(sandbox, symctl):
     )
     assert functions(ours, program)[0] == "handle"
     assert "work" in functions(ours, program)
+    assert "clone" in functions(ours, program)[-1]
     assert (pcs(ours), ours["stop"]) == (pcs(right), "end-of-stack")
+
+
+def test_a_fixed_address_in_a_log_is_not_taken_for_an_offset(symctl):
+    symctl.lookup(RECORDS, [0x1000])
+    log = "".join(f"#0 {pc} (/app+0x1000) (BuildId: {RECORDS_ID})\n" for pc in ("0x1000", "0x5000"))
+    assert [RUN in line for line in symctl("filter", stdin=log).lines] == [False, True]
 
 
 def test_a_published_file_names_a_stripped_binary(symctl):

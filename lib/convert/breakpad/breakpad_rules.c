@@ -6,9 +6,7 @@
 #include "convert/breakpad/records.h"
 
 #define PLT_HEADER_SIZE 16
-#define CODE_ALIGNMENT 16
-/* Where a new thread begins within clone(), at most. */
-#define MAX_CLONE_SIZE 256
+#define MAX_ENTRY_SIZE 256
 
 /* A span's value is one of these, or else the offset of its INIT record plus SPECIAL_COUNT. */
 enum special_range {
@@ -31,45 +29,24 @@ static uint32_t sym_rules_inputs(const struct rule_job *job)
 
 /* ---- Listing ---- */
 
-/* Without the underscores and the "GI_" that glibc's aliases have. */
-static bool is_named(const struct symbol *symbol, const char *const *names)
-{
-	struct bytes own = bytes_of(symbol->name, symbol->name_length);
-	while (own.size && (*own.data == '_' || *own.data == 'G' || *own.data == 'I'))
-		own = bytes_of(own.data + 1, own.size - 1);
-	for (; *names; names++)
-		if (bytes_equal(own, bytes_of(*names, strlen(*names))))
-			return true;
-	return false;
-}
-
 static bool claim_special(const struct rule_job *job, const struct symbol *symbol,
 			  const span_array *frames, span_array *spans)
 {
 	static const char *const entries[] = {"start", "dl_start_user", NULL};
-	static const char *const clones[] = {"clone", "clone3", NULL};
 	static const char *const trampolines[] = {"restore_rt", "kernel_rt_sigreturn",
 						  "vdso_rt_sigreturn", NULL};
 	uint64_t start = symbol->start;
 	bool is_reserved = symbol->name[0] == '_';
-	if (is_reserved && is_named(symbol, entries))
-		return claim_range(spans, start, start + MIN(symbol->size, MAX_CLONE_SIZE),
+	if (is_reserved && is_libc_function(symbol, entries))
+		return claim_range(spans, start, start + MIN(symbol->size, MAX_ENTRY_SIZE),
 				   RANK_BREAKPAD_NAME, SPECIAL_OUTERMOST);
-	if (is_reserved && is_named(symbol, trampolines))
+	if (is_reserved && is_libc_function(symbol, trampolines))
 		return claim_range(spans, start - 1, start + job->arch->sigreturn_code.size,
 				   RANK_BREAKPAD_NAME, SPECIAL_SIGRETURN);
 
-	/* The CFI of clone() stops before its system call, and starts again in the new thread. */
-	const struct span *own = is_named(symbol, clones) ? spans_find(frames, start) : NULL;
-	if (!own || own + 1 == frames->items + frames->count)
-		return true;
-	const struct span *next = own + 1;
-	bool is_sized = !(symbol->flags & SYMBOL_IS_SIZELESS);
-	bool is_inside =
-		is_sized ? next->end - start <= symbol->size
-			 : next->end - start <= MAX_CLONE_SIZE && next->start % CODE_ALIGNMENT;
-	return !is_inside ||
-	       claim_range(spans, next->start, next->end, RANK_BREAKPAD_NAME, SPECIAL_OUTERMOST);
+	const struct span *thread = find_thread_start(symbol, frames);
+	return !thread || claim_range(spans, thread->start, thread->end, RANK_BREAKPAD_NAME,
+				      SPECIAL_OUTERMOST);
 }
 
 /* Each is cut off where the next starts, so that its records are read only once. */

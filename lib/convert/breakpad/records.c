@@ -3,6 +3,9 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#define CODE_ALIGNMENT 16
+#define MAX_CLONE_SIZE 256
+
 struct record_reader record_reader_start(const struct image *image, const struct image *layout)
 {
 	return (struct record_reader){
@@ -152,6 +155,32 @@ bool record_is_name(struct bytes text)
 	       !bytes_equal(text, bytes_of(omitted, strlen(omitted)));
 }
 
+bool is_libc_function(const struct symbol *symbol, const char *const *names)
+{
+	struct bytes own = bytes_of(symbol->name, symbol->name_length);
+	while (own.size && (*own.data == '_' || *own.data == 'G' || *own.data == 'I'))
+		own = bytes_of(own.data + 1, own.size - 1);
+	for (; *names; names++)
+		if (bytes_equal(own, bytes_of(*names, strlen(*names))))
+			return true;
+	return false;
+}
+
+/* Unlike a function's, that CFI starts at no aligned address. */
+const struct span *find_thread_start(const struct symbol *symbol, const span_array *frames)
+{
+	static const char *const clones[] = {"clone", "clone3", NULL};
+	const struct span *own =
+		is_libc_function(symbol, clones) ? spans_find(frames, symbol->start) : NULL;
+	if (!own || own + 1 == frames->items + frames->count)
+		return NULL;
+	const struct span *next = own + 1;
+	if (!(symbol->flags & SYMBOL_IS_SIZELESS))
+		return next->end - symbol->start <= symbol->size ? next : NULL;
+	return next->end - symbol->start <= MAX_CLONE_SIZE && next->start % CODE_ALIGNMENT ? next
+											   : NULL;
+}
+
 /* A PUBLIC has no size, and the file may lack the static functions after it. So it reaches no
  * further than the CFI that it lies in, or than where the next starts. */
 static uint64_t public_end(const span_array *frames, uint64_t start, bool is_last)
@@ -195,10 +224,13 @@ bool record_list_symbols(struct record_reader *reader, struct symbol_list *list)
 		return false;
 	for (size_t i = first; i < list->symbols.count; i++) {
 		struct symbol *symbol = &list->symbols.items[i];
-		if (symbol->flags & SYMBOL_IS_SIZELESS)
-			symbol->size =
-				public_end(&frames, symbol->start, symbol->start == last_start) -
-				symbol->start;
+		if (!(symbol->flags & SYMBOL_IS_SIZELESS))
+			continue;
+		const struct span *thread = find_thread_start(symbol, &frames);
+		uint64_t end =
+			thread ? thread->end
+			       : public_end(&frames, symbol->start, symbol->start == last_start);
+		symbol->size = end - symbol->start;
 	}
 	return true;
 }

@@ -68,5 +68,11 @@ void record_note_damage(const struct record_reader *reader, enum part_source sou
 
 /* False for what dump_syms writes when it has no name. */
 bool record_is_name(struct bytes text);
+/* Whether it has one of `names`, which end with NULL, after glibc's underscores and "GI_". */
+bool is_libc_function(const struct symbol *symbol, const char *const *names);
+/* The CFI of clone() stops before its system call, and starts again in the new thread. Gives that
+ * one of the sorted `frames`; or NULL, as for any other symbol. */
+const struct span *find_thread_start(const struct symbol *symbol, const span_array *frames);
+
 /* Adds the FUNC and PUBLIC records. False when memory ran out. */
 bool record_list_symbols(struct record_reader *reader, struct symbol_list *list);

@@ -60,6 +60,8 @@ bool image_complete_layout(struct image *image);
 
 /* Another step: returns 1 if it has read the file as Breakpad's, and 0 if it is not that. */
 int image_read_sym(struct image *image, struct symd_error *err);
+/* The size of such a file's one segment, which opening leaves out: it takes reading all of it. */
+uint64_t image_measure_sym(const struct image *image);
 
 /* The section of that name, if it has contents. ".debug_x" also finds ".zdebug_x". */
 const struct image_section *image_find_section(const struct image *image, const char *name);

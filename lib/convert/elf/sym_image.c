@@ -1,5 +1,5 @@
 /* A Breakpad symbol file passes for a debug-only file, with one section that holds its text and one
- * segment that reaches from 0 to its last record. */
+ * segment that starts at 0. */
 #include "convert/elf/image.h"
 
 /* Where the record ends, with the rest of its page; or 0. */
@@ -17,6 +17,16 @@ static uint64_t reach_of(struct bytes line)
 	return add_saturating(add_saturating(start, size) | (SYM_PAGE_SIZE - 1), 1);
 }
 
+uint64_t image_measure_sym(const struct image *image)
+{
+	uint64_t size = 0;
+	for (struct bytes rest = image->file; rest.size;) {
+		uint64_t reach = reach_of(sym_take_line(&rest));
+		size = MAX(size, reach);
+	}
+	return size;
+}
+
 int image_read_sym(struct image *image, struct symd_error *err)
 {
 	AUTO_FREE struct sym_header *header = malloc(sizeof(*header));
@@ -26,10 +36,6 @@ int image_read_sym(struct image *image, struct symd_error *err)
 		return r;
 
 	GElf_Phdr segment = {.p_type = PT_LOAD, .p_flags = PF_R | PF_X};
-	for (struct bytes rest = image->file; rest.size;) {
-		uint64_t reach = reach_of(sym_take_line(&rest));
-		segment.p_memsz = MAX(segment.p_memsz, reach);
-	}
 	struct image_section text = {.name = ".breakpad", .stored = image->file};
 	if (!array_push(&image->segments, segment) || !array_push(&image->sections, text))
 		return fail_memory(err, "opening a file");
