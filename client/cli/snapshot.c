@@ -14,16 +14,6 @@ struct report_request {
 };
 
 /* A whole number from 1 to `most`; anything else is a wrong call. */
-static uint32_t parse_number(struct cli *cli, const char *what, const char *text, uint32_t most)
-{
-	char *end;
-	unsigned long long value = strtoull(text, &end, 10);
-	if (end[strspn(end, " \t\r\n")] || strchr(text, '-') || value == 0 || value > most)
-		cli_usage_error(cli, "%s must be a number from 1 to %u, not '%s'", what, most,
-				text);
-	return (uint32_t)value;
-}
-
 static void take_source_map(struct cli *cli, const char *value)
 {
 	if (!strchr(value, '='))
@@ -67,7 +57,7 @@ static struct report_request parse_options(struct cli *cli, struct cli_option ow
 	request.report.source_map_count = cli->source_maps.count;
 	if (max_frames)
 		request.report.frame_limit =
-			parse_number(cli, "--max-frames", max_frames, MAX_FRAME_LIMIT);
+			cli_parse_number(cli, "--max-frames", max_frames, MAX_FRAME_LIMIT);
 	return request;
 }
 
@@ -116,7 +106,7 @@ static void read_jit_symbols(struct cli *cli, struct symd_jit *jit, uint32_t pid
 static int run_stack(struct cli *cli, struct symd_error *err)
 {
 	struct report_request request = parse_options(cli, (struct cli_option){0});
-	uint32_t pid = parse_number(cli, "PID", cli->args[0], INT32_MAX);
+	uint32_t pid = cli_parse_number(cli, "PID", cli->args[0], INT32_MAX);
 
 	OWNED(symd_snapshot) snapshot = NULL;
 	int r = refuse_overwrite(cli, request.output, NULL, 0, err);
