@@ -164,7 +164,7 @@ static bool parse_exception(struct cursor c, struct exception *ret)
 	cursor_skip(&c, 4);
 	struct bytes parameters = cursor_bytes(&c, EXCEPTION_PARAMETERS_SIZE);
 	ret->context = cursor_location(&c);
-	if (!c.overrun)
+	if (parameters.data)
 		memcpy(ret->words, parameters.data, parameters.size);
 	return !c.overrun;
 }

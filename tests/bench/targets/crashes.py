@@ -15,6 +15,7 @@ from support.process import need, run
 
 ABORTS = "import os; sorted([1], key=lambda _: os.abort())"
 SYSTEM_DEBUG_DIR = Path("/usr/lib/debug")
+WITHOUT_LOG = ("sh", "-c", 'exec "$@" 2>/dev/null', "sh")
 
 
 def symbol_store(debug_files: dict[Path, Path]) -> Path:
@@ -45,7 +46,7 @@ def minidump_report(session: Session) -> Iterator[Row]:
         ours, peer = best_in_turns(
             5,
             partial(seconds, SYMCTL, "core", dump, env=session.warm.env),
-            partial(seconds, MINIDUMP_STACKWALK, dump, store),
+            partial(seconds, *WITHOUT_LOG, MINIDUMP_STACKWALK, dump, store),
         )
         yield Row(binary.name, ours * 1000, peer * 1000, "ms")
 
