@@ -26,6 +26,7 @@ struct bucket_search {
 	struct helper fetcher;
 	ARRAY(struct bucket_object) candidates;
 	bool met_other_code;
+	struct symd_error unreadable; /* why an object was; else its code is 0 */
 };
 
 static void bucket_search_clear(struct bucket_search *search)
@@ -199,7 +200,8 @@ static int take_object(struct bucket_search *search, struct buffer *key)
 	return r;
 }
 
-/* An object that is gone, too large or damaged is passed over. */
+/* An object that is gone, too large, damaged or unreadable is passed over. The last may be whole,
+ * so its module is not said to be unknown. */
 static int try_candidate(struct bucket_search *search, struct bucket_object *candidate)
 {
 	struct build *build = search->build;
@@ -210,7 +212,10 @@ static int try_candidate(struct bucket_search *search, struct bucket_object *can
 		build->in_memory = true;
 		r = take_object(search, &key);
 	}
-	if (r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG && r != -ENOENT)
+	if (r == -FETCH_UNREADABLE)
+		error_set(&search->unreadable, FETCH_OUTAGE, "cannot read %s of the bucket: %s",
+			  buffer_text(&key), build->error.message);
+	else if (r != -EBADMSG && r != -EPROTONOSUPPORT && r != -EFBIG && r != -ENOENT)
 		return r;
 	log_line(&build->globals->logger, LOG_WARNING, "refused %s of the bucket: %s",
 		 buffer_text(&key), build->error.message);
@@ -257,6 +262,11 @@ static uint64_t miss_key(struct bytes build_id, enum part_kind kind,
 	return hash_bytes(facts, sizeof(facts));
 }
 
+static uint64_t unreadable_key(uint64_t miss_key)
+{
+	return miss_key + 1;
+}
+
 int bucket_consult(struct build *build)
 {
 	struct globals *globals = build->globals;
@@ -268,6 +278,7 @@ int bucket_consult(struct build *build)
 	    target_is_final(build, target) || (build->parent && !build->parent->shared) ||
 	    backoff_check(&globals->backoffs, key, NULL) < 0 ||
 	    backoff_check(&globals->backoffs, code_key, NULL) < 0 ||
+	    backoff_check(&globals->backoffs, unreadable_key(key), &build->remote.outage) < 0 ||
 	    backoff_check(&globals->backoffs, READ_OUTAGE, &build->remote.outage) < 0)
 		return 0;
 	if (build->pool != POOL_BUCKET)
@@ -285,6 +296,10 @@ int bucket_consult(struct build *build)
 		build->remote.outage = build->error;
 	} else if (build->remote.took_part) {
 		counter_add(globals, COUNTER_BUCKET_HITS, 1);
+	} else if (search.unreadable.code) {
+		build->remote.outage = search.unreadable;
+		backoff_start(&globals->backoffs, unreadable_key(key), &search.unreadable,
+			      globals->config->outage_memory_ms);
 	} else {
 		counter_add(globals, COUNTER_BUCKET_MISSES, 1);
 		/* With nothing to answer from, look again soon: a pipeline may be publishing. */

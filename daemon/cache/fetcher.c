@@ -6,16 +6,24 @@
 #include "daemon/cache/helper.h"
 #include "daemon/cache/sweep.h"
 
-#define DEBUGINFOD_STALL_SECONDS "30"
-
 static const char *const proxy_variables[] = {
 	"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy",
 	"ALL_PROXY",  "no_proxy",    "NO_PROXY",    NULL,
 };
 
 static const char *const credential_variables[] = {
-	"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
-	"AWS_CA_BUNDLE",     "CREDENTIALS_DIRECTORY", NULL,
+	"AWS_ACCESS_KEY_ID",     "AWS_SECRET_ACCESS_KEY",
+	"AWS_SESSION_TOKEN",     "AWS_CA_BUNDLE",
+	"CREDENTIALS_DIRECTORY", "AWS_SHARED_CREDENTIALS_FILE",
+	"AWS_PROFILE",           NULL,
+};
+
+static const char *const debuginfod_variables[] = {
+	"DEBUGINFOD_TIMEOUT",
+	"DEBUGINFOD_MAXTIME",
+	"DEBUGINFOD_HEADERS_FILE",
+	"DEBUGINFOD_IMA_CERT_PATH",
+	NULL,
 };
 
 /* `env` holds the variables, each with its NUL. A value that came from a file of variables may have
@@ -35,7 +43,8 @@ static void set(struct buffer *env, const char *name, const char *value)
 static void inherit(struct buffer *env, const char *const *names)
 {
 	for (; *names; names++)
-		set(env, *names, getenv(*names));
+		if (getenv(*names))
+			set_trimmed(env, *names, getenv(*names));
 }
 
 static int start(struct helper *fetcher, struct globals *globals, struct buffer *env,
@@ -71,12 +80,29 @@ int fetcher_start_debuginfod(struct helper *fetcher, struct globals *globals, co
 	SCOPED(buffer) env = {0};
 	set_trimmed(&env, "DEBUGINFOD_URLS", globals->config->debuginfod);
 	set(&env, "DEBUGINFOD_CACHE_PATH", folder);
-	set(&env, "DEBUGINFOD_TIMEOUT", DEBUGINFOD_STALL_SECONDS);
 	/* Its own second try is appended to what the first has left. */
 	set(&env, "DEBUGINFOD_RETRY_LIMIT", "0");
-	set(&env, "DEBUGINFOD_HEADERS_FILE", getenv("DEBUGINFOD_HEADERS_FILE"));
+	inherit(&env, debuginfod_variables);
+
 	uint64_t max_bytes = MIN(globals->config->fetch_size, cache_budget(globals));
+	const char *variable = getenv("DEBUGINFOD_MAXSIZE");
+	uint64_t user_max_bytes = variable ? strtoull(variable, NULL, 10) : 0;
+	if (user_max_bytes)
+		max_bytes = MIN(max_bytes, user_max_bytes);
 	return start(fetcher, globals, &env, MAX(max_bytes, 1), err);
+}
+
+/* Gathers a text that comes in several packets. `ret` is the last. */
+static int receive_done(struct helper *fetcher, struct packet_buffer *buffer, struct packet *ret,
+			struct buffer *ret_text, struct symd_error *err)
+{
+	int r;
+	do {
+		r = helper_receive(fetcher, buffer, ret, err);
+		if (r == 0 && ret->value >= 0 && ret_text)
+			buffer_append(ret_text, ret->text.data, ret->text.size);
+	} while (r == 0 && ret->value > 0);
+	return r;
 }
 
 int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buffer *ret_text,
@@ -86,7 +112,7 @@ int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buf
 	struct packet done = {0};
 	int r = helper_send(fetcher, command, err);
 	if (r == 0)
-		r = helper_receive(fetcher, &buffer, &done, err);
+		r = receive_done(fetcher, &buffer, &done, ret_text, err);
 	if (r == -ETIMEDOUT)
 		return fail(err, FETCH_OUTAGE, "no answer within %g s; see --fetch-timeout",
 			    (double)fetcher->timeout_ms / 1000);
@@ -96,14 +122,12 @@ int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buf
 		return fail(err, FETCH_OUTAGE, "%s", err->message);
 
 	if (done.value < 0) {
-		bool is_clear =
-			done.value == -ENOENT || done.value == -EFBIG || done.value == -ENOSPC;
+		bool is_clear = done.value == -ENOENT || done.value == -EFBIG ||
+				done.value == -ENOSPC || done.value == -FETCH_UNREADABLE;
 		return fail(err, is_clear ? (int)-done.value : FETCH_OUTAGE, "%s",
 			    (const char *)done.text.data);
 	}
-	if (ret_text)
-		buffer_append(ret_text, done.text.data, done.text.size);
-	return 0;
+	return ret_text && ret_text->failed ? fail_memory(err, "listing the bucket") : 0;
 }
 
 /* A source that hangs is thus waited for a tenth of the time at most. */

@@ -35,6 +35,8 @@ void helper_clear(struct helper *helper);
 
 /* The errno for a server that could not be asked, or gave no clear answer. */
 #define FETCH_OUTAGE EHOSTUNREACH
+/* For one object that the bucket lists but will not give. */
+#define FETCH_UNREADABLE EREMOTEIO
 
 /* Only this one gets the credentials. */
 int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct symd_error *err);
@@ -43,7 +45,7 @@ int fetcher_start_debuginfod(struct helper *fetcher, struct globals *globals, co
 			     struct symd_error *err);
 
 /* Appends the command's text to `ret_text` unless that is NULL. Fails with ENOENT if the source
- * lacks the file, with EFBIG, ENOSPC or ECANCELED, or else with FETCH_OUTAGE. */
+ * lacks the file, with FETCH_UNREADABLE, EFBIG, ENOSPC or ECANCELED, or else with FETCH_OUTAGE. */
 int fetcher_ask(struct helper *fetcher, const struct packet *command, struct buffer *ret_text,
 		struct symd_error *err);
 

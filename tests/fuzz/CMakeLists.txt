@@ -33,6 +33,8 @@ foreach(source ${targets})
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
 
+target_sources(fuzz_credentials PRIVATE ${PROJECT_SOURCE_DIR}/daemon/helpers/fetch/credentials.c)
+
 # These use libsymd's internal names.
 target_link_libraries(fuzz_kallsyms PRIVATE symd_client)
 target_link_libraries(fuzz_side_files PRIVATE symd_client)

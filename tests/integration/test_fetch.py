@@ -3,6 +3,7 @@
 import itertools
 import socket
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -155,6 +156,47 @@ def test_a_transfer_that_breaks_off_is_no_miss(started, debuginfod, sent):
     assert (answer["status"], "cannot download" in answer["reason"]) == ("failed", True)
 
 
+def test_an_empty_answer_is_called_so(started, debuginfod):
+    debuginfod.behave = lambda _: (200, b"")
+    answer = ask(started(Replica("--debuginfod", debuginfod.url)))
+    assert (answer["status"], "holds no file" in answer["reason"]) == ("failed", True)
+
+
+def redirect(url):
+    return 0, f"HTTP/1.0 302 Found\r\nLocation: {url}\r\nContent-Length: 0\r\n\r\n".encode()
+
+
+def test_redirects_are_followed_but_not_for_ever(started, debuginfod):
+    mirror = started(FakeServer(lambda asked: redirect(debuginfod.url + asked.path)))
+    sample().check(ask(started(Replica("--debuginfod", mirror.url))))
+
+    mirror.behave = lambda asked: redirect(asked.path)
+    answer = ask(started(Replica("--debuginfod", mirror.url)))
+    assert (answer["status"], "redirects more than" in answer["reason"]) == ("failed", True)
+
+
+def test_one_server_s_redirects_do_not_hide_a_slower_one_s_file(started, debuginfod):
+    looping = started(FakeServer(lambda asked: redirect(asked.path)))
+    sound = debuginfod.behave
+    debuginfod.behave = lambda a: sound(a) if debuginfod.asked[1:] else debuginfod.hang(a)
+    sample().check(ask(started(Replica("--debuginfod", f"{looping.url} {debuginfod.url}"))))
+
+
+def test_debuginfod_s_variables_apply(sandbox, started, debuginfod, tmp_path):
+    (tmp_path / "headers").write_text("X-Team: crashes\n")
+    sandbox.env["DEBUGINFOD_URLS"] = debuginfod.url
+    sandbox.env["DEBUGINFOD_HEADERS_FILE"] = str(tmp_path / "headers")
+    sample().check(sandbox.symctl.lookup(sample().stripped, [sample().address])[0])
+    assert debuginfod.asked[0].headers["X-Team"] == "crashes"
+
+    small = started(Replica("--debuginfod", debuginfod.url, env={"DEBUGINFOD_MAXSIZE": "512"}))
+    assert (ask(small)["status"], "too large" in small.daemon.log) == ("unknown-module", True)
+
+    debuginfod.behave = debuginfod.hang
+    hasty = started(Replica("--debuginfod", debuginfod.url, env={"DEBUGINFOD_TIMEOUT": "1"}))
+    assert "timed out" in ask(hasty)["reason"]
+
+
 def test_a_download_starts_afresh_after_a_reset(started, debuginfod):
     def reset_midway():
         yield sample().debug_file.read_bytes()[:1001]
@@ -196,8 +238,8 @@ def closed_port(started):
 
 @pytest.mark.parametrize("fault", ["down", "hangs", "refuses", "fails", "not S3"])
 def test_a_bucket_that_fails_costs_only_time(started, bucket, fault):
-    refusal = b"<Error><Code>AccessDenied</Code><Id>TESTKEYID</Id></Error>"
-    answers = {"refuses": (403, refusal), "fails": (500, b""), "not S3": (200, b"<html>")}
+    denial = b"<Error><Code>AccessDenied</Code><Id>TESTKEYID</Id></Error>"
+    answers = {"refuses": (403, denial), "fails": (500, b""), "not S3": (200, b"<html>")}
     bucket.behave = bucket.hang if fault == "hangs" else lambda _: answers[fault]
     url = closed_port(started) if fault == "down" else bucket.url
     options = ["--fetch-timeout", 1 if fault == "hangs" else 60, "--outage-memory", 600]
@@ -247,6 +289,109 @@ def test_a_damaged_object_is_refused_and_replaced(started, bucket, damage):
     assert (ask(bare)["frames"], bare.http.metrics()["bucket_refusals_total"]) == ([], 2)
     sample().check(ask(with_files(started(Replica(*options)))))
     assert objects == sound
+
+
+def publish(sandbox, url, *modules):
+    sandbox.symctl("publish", "--bucket", url, *(module.path for module in modules))
+
+
+def refusal(status, code):
+    return status, f"<Error><Code>{code}</Code></Error>".encode()
+
+
+@pytest.mark.parametrize(("status", "code"), [(403, "InvalidObjectState"), (400, "KMSDisabled")])
+def test_an_unreadable_object_fails_its_own_module_alone(sandbox, started, bucket, status, code):
+    publish(sandbox, f"{bucket.url}/b", sample(), sample("second"))
+    objects, archived = bucket.behave, f"/{sample().build_id.hex()}/"
+    bucket.behave = lambda a: refusal(status, code) if archived in a.path else objects(a)
+
+    replica = started(Replica("--bucket", f"{bucket.url}/b", "--outage-memory", 600))
+    for answer in (ask(replica), ask_now(replica)):
+        assert (answer["status"], code in answer["reason"]) == ("failed", True)
+    sample("second").check(ask(replica, sample("second")))
+    assert replica.http.symbolize(b"none", [1])[0]["status"] == "unknown-module"
+
+
+def test_routine_refusals_are_outlasted(sandbox, bucket):
+    objects = bucket.behave
+    faults = [refusal(503, "SlowDown"), refusal(400, "RequestTimeout"), (0, b""), (429, b"")]
+    bucket.behave = lambda a: faults.pop() if faults and a.method == "PUT" else objects(a)
+    publish(sandbox, f"{bucket.url}/b", sample())
+    assert (faults, any("/lines/" in key for key in objects)) == ([], True)
+
+
+def page(keys, token=None):
+    text = "".join(f"<Key>{key}</Key>" for key in keys)
+    if token is not None:
+        text += f"<IsTruncated>true</IsTruncated><NextContinuationToken>{token}"
+        text += "</NextContinuationToken>"
+    return 200, f"<ListBucketResult>{text}</ListBucketResult>".encode()
+
+
+def test_a_listing_is_followed_to_its_end(sandbox, started, bucket):
+    publish(sandbox, f"{bucket.url}/b", sample())
+    objects = bucket.behave
+
+    def in_pages(asked):
+        query = parse_qs(urlsplit(asked.path).query)
+        token = query.get("continuation-token", [""])[0]
+        if not query or token == 'a&"b+=':
+            return objects(asked)
+        strays = (f"{query['prefix'][0]}a-stray-object-{i:010}" for i in range(1000))
+        return page(strays, "a&amp;&quot;b+=") if token else page([], "2")
+
+    bucket.behave = in_pages
+    sample().check(ask(started(Replica("--bucket", f"{bucket.url}/b"))))
+
+
+@pytest.mark.parametrize("answer", [page([], ""), page([], "same"), (200, b"<ListBucketResult>")])
+def test_a_listing_that_is_cut_short_is_no_miss(started, bucket, answer):
+    bucket.behave = lambda _: answer
+    unsure = ask(started(Replica("--bucket", f"{bucket.url}/b")))
+    assert (unsure["status"], "listing" in unsure["reason"]) == ("failed", True)
+
+
+def test_a_virtual_host_and_a_path_lead_to_the_same_objects(sandbox, started, bucket):
+    def by_host(asked):
+        url = urlsplit(asked.path)
+        if url.query and url.path != "/":
+            return refusal(404, "NoSuchKey")
+        return bucket.behave(replace(asked, path=f"/b{asked.path}"))
+
+    host = started(FakeServer(by_host))
+    publish(sandbox, f"{host.url}/team/symbols", sample())
+    for url in (f"{host.url}/team/symbols", f"{bucket.url}/b/team/symbols"):
+        sample().check(ask(started(Replica("--bucket", url))))
+
+
+def test_temporary_keys_are_read_again_even_within_a_transfer(sandbox, started, bucket, tmp_path):
+    def renew(name):
+        lines = ["\ufeff[default]", "aws_access_key_id=OTHER", "[fleet]", "# by the agent"]
+        lines += [f"aws_access_key_id = {name}", "aws_secret_access_key = test-secret"]
+        (tmp_path / "new").write_text("\r\n".join([*lines, f"aws_session_token = {name}=="]))
+        (tmp_path / "new").rename(tmp_path / "keys")
+
+    def expire(asked):
+        if asked.headers["x-amz-security-token"] == "NEW==":
+            return objects(asked)
+        renew("NEW")
+        return refusal(400, "ExpiredToken")
+
+    publish(sandbox, f"{bucket.url}/b", sample(), sample("second"))
+    renew("OLD")
+    env = {"AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "keys"), "AWS_PROFILE": "fleet"}
+    replica = started(Replica("--bucket", f"{bucket.url}/b", env=env))
+    sample().check(ask(replica))
+    assert "Credential=OLD/" in bucket.asked[-1].headers["Authorization"]
+
+    objects, bucket.behave = bucket.behave, expire
+    sample("second").check(ask(replica, sample("second")))
+    assert "Credential=NEW/" in bucket.asked[-1].headers["Authorization"]
+
+    (tmp_path / "keys").unlink()
+    bucket.asked.clear()
+    assert str(tmp_path / "keys") in ask(replica, sample("third"))["reason"]
+    assert not bucket.asked
 
 
 def test_the_best_part_is_taken_and_a_user_s_is_never_uploaded(started, bucket):

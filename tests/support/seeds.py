@@ -373,6 +373,11 @@ def _jit() -> Iterable[bytes]:
 
 
 @_seeds
+def _credentials() -> Iterable[bytes]:
+    return [b"[default]\naws_access_key_id = A\naws_secret_access_key=b\naws_session_token=c=\n"]
+
+
+@_seeds
 def _kallsyms() -> Iterable[bytes]:
     return [b"ffffffff81000000 T _stext\nffffffff81000040 t f\nffffffffc0000000 t g\t[ext4]\n"]
 

@@ -23,7 +23,9 @@
 /* clang-format off */
 static const char *const inherited_variables[] = {
 	"HOME=", "TMPDIR=", "XDG_CONFIG_HOME=", "XDG_STATE_HOME=", "SYMD_STATE_DIR=",
-	"DEBUGINFOD_URLS=", "http_proxy=", "https_proxy=", "HTTPS_PROXY=", "all_proxy=",
+	"DEBUGINFOD_URLS=", "DEBUGINFOD_TIMEOUT=", "DEBUGINFOD_MAXTIME=", "DEBUGINFOD_MAXSIZE=",
+	"DEBUGINFOD_HEADERS_FILE=", "DEBUGINFOD_IMA_CERT_PATH=",
+	"http_proxy=", "https_proxy=", "HTTPS_PROXY=", "all_proxy=",
 	"ALL_PROXY=", "no_proxy=", "NO_PROXY=",
 #ifdef SYMD_SANITIZED
 	"ASAN_OPTIONS=", "UBSAN_OPTIONS=", "TSAN_OPTIONS=",

@@ -60,6 +60,21 @@ static int run_command(struct s3 *s3, uint64_t max_bytes, const struct packet *c
 	}
 }
 
+/* A text that is too long for a packet goes in several, and all but the last have the value 1. */
+static int send_done(int result, struct bytes text)
+{
+	struct packet done = {.type = PACKET_DONE, .value = 1, .text = text};
+	while (done.text.size > PACKET_MAX_TEXT) {
+		int r = channel_send(CHANNEL, &done);
+		if (r < 0)
+			return r;
+		done.text = bytes_of(done.text.data + PACKET_MAX_TEXT,
+				     done.text.size - PACKET_MAX_TEXT);
+	}
+	done.value = result;
+	return channel_send(CHANNEL, &done);
+}
+
 /* Returns 0 or a negative errno: EPIPE once the job has gone. */
 static int serve_command(struct s3 *s3, uint64_t max_bytes)
 {
@@ -77,10 +92,8 @@ static int serve_command(struct s3 *s3, uint64_t max_bytes)
 	while (command.fd_count)
 		close(command.fds[--command.fd_count]);
 
-	struct bytes said =
-		r < 0 ? bytes_of(err.message, strlen(err.message)) : buffer_bytes(&text);
-	return channel_send(CHANNEL,
-			    &(struct packet){.type = PACKET_DONE, .value = r, .text = said});
+	return send_done(r,
+			 r < 0 ? bytes_of(err.message, strlen(err.message)) : buffer_bytes(&text));
 }
 
 int main(int argc, char **argv)

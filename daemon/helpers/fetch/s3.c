@@ -2,18 +2,21 @@
 
 #include <nettle/base64.h>
 #include <nettle/md5.h>
+#include <sys/random.h>
 
 #include "base/io.h"
-#include "daemon/common/secret.h"
+#include "base/text.h"
+#include "daemon/helpers/fetch/credentials.h"
 
 #define CONNECT_TIMEOUT_S 5L
 #define STALL_TIMEOUT_S 15L
 #define STALL_BYTES_A_SECOND 1024L
-#define MAX_TRIES 3
-#define MAX_PAGES 100
-#define RETRY_PAUSE_US 100000
+#define MAX_TRIES 5
+#define FIRST_PAUSE_MS 100U
+#define MAX_RETRY_AFTER_S 5
+#define MAX_PAGES 10000
+#define MAX_LISTING_BYTES (64 * MIB)
 #define MAX_DOCUMENT_BYTES (2 * MIB)
-#define MD5_HEADER "Content-MD5: "
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 void s3_clear(struct s3 *s3)
@@ -54,36 +57,37 @@ static size_t give_bytes(char *data, UNUSED size_t one, size_t room, void *conte
 
 static bool add_header(struct s3 *s3, const char *name, const char *value)
 {
-	const char *line = arena_printf(&s3->strings, "%s: %s", name, value);
-	struct curl_slist *headers = line ? curl_slist_append(s3->headers, line) : NULL;
+	SCOPED(buffer) line = {0};
+	buffer_printf(&line, "%s: %s", name, value);
+	struct curl_slist *headers =
+		line.failed ? NULL : curl_slist_append(s3->headers, buffer_text(&line));
 	if (headers)
 		s3->headers = headers;
 	return headers;
 }
 
-static int set_credentials(struct s3 *s3, struct symd_error *err)
+/* The keys are read for each try, since temporary ones are renewed while a transfer runs. */
+static int set_headers(struct s3 *s3, struct symd_error *err)
 {
-	const char *id = NULL, *key = NULL, *token = NULL;
-	int r = secret_find("AWS_ACCESS_KEY_ID", "aws-access-key-id", &s3->strings, &id, err);
-	if (r == 0)
-		r = secret_find("AWS_SECRET_ACCESS_KEY", "aws-secret-access-key", &s3->strings,
-				&key, err);
-	if (r == 0)
-		r = secret_find("AWS_SESSION_TOKEN", "aws-session-token", &s3->strings, &token,
-				err);
-	if (r < 0 || (!id && !key))
+	SCOPED(arena) arena = {0};
+	struct credentials keys;
+	int r = credentials_find(&arena, &keys, err);
+	if (r < 0)
 		return r;
-	if (!id || !key)
-		return fail(err, EINVAL, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY go together");
 
-	/* S3 needs this header, and curl 7.88 does not add it. Uploads have Content-MD5. */
-	const char *scope = arena_printf(&s3->strings, "aws:amz:%s:s3", getenv("AWS_REGION"));
-	if (!scope || !add_header(s3, "x-amz-content-sha256", "UNSIGNED-PAYLOAD") ||
-	    (token && !add_header(s3, "x-amz-security-token", token)))
+	curl_slist_free_all(MOVE(s3->headers));
+	const char *scope = arena_printf(&arena, "aws:amz:%s:s3", getenv("AWS_REGION"));
+	/* S3 needs x-amz-content-sha256, and curl 7.88 does not add it. */
+	if (!scope || (s3->source >= 0 && !add_header(s3, "Content-MD5", s3->source_md5)) ||
+	    (keys.id && !add_header(s3, "x-amz-content-sha256", "UNSIGNED-PAYLOAD")) ||
+	    (keys.id && keys.token && !add_header(s3, "x-amz-security-token", keys.token)))
 		return fail_memory(err, "signing a request");
-	curl_easy_setopt(s3->curl, CURLOPT_USERNAME, id);
-	curl_easy_setopt(s3->curl, CURLOPT_PASSWORD, key);
 	curl_easy_setopt(s3->curl, CURLOPT_HTTPHEADER, s3->headers);
+	if (!keys.id)
+		return 0;
+
+	curl_easy_setopt(s3->curl, CURLOPT_USERNAME, keys.id);
+	curl_easy_setopt(s3->curl, CURLOPT_PASSWORD, keys.key);
 	if (curl_easy_setopt(s3->curl, CURLOPT_AWS_SIGV4, scope) != CURLE_OK)
 		return fail(err, ENOTSUP, "this libcurl cannot sign requests");
 	return 0;
@@ -100,6 +104,22 @@ static bool split_url(struct s3 *s3, const char *url)
 	s3->prefix = arena_printf(&s3->strings, "%.*s%s", length, prefix, length ? "/" : "");
 	s3->bucket_url = arena_string(&s3->strings, url, (size_t)(end - url));
 	return s3->prefix && s3->bucket_url;
+}
+
+/* In a virtual-host URL, what looked like the bucket's name is a part of the prefix. An object has
+ * the same URL either way, and only listings differ. */
+static bool move_bucket_to_prefix(struct s3 *s3)
+{
+	const char *slash = strrchr(s3->bucket_url, '/');
+	const char *prefix = arena_printf(&s3->strings, "%s/%s", slash + 1, s3->prefix);
+	const char *url =
+		arena_string(&s3->strings, s3->bucket_url, (size_t)(slash - s3->bucket_url));
+	if (!prefix || !url)
+		return false;
+	s3->prefix = prefix;
+	s3->bucket_url = url;
+	s3->host_is_bucket = true;
+	return true;
 }
 
 /* Redirects are not followed, so a signed request goes nowhere but to the bucket's host. */
@@ -126,47 +146,101 @@ static int start(struct s3 *s3, struct symd_error *err)
 	curl_easy_setopt(curl, CURLOPT_READDATA, s3);
 	if (getenv("AWS_CA_BUNDLE"))
 		curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("AWS_CA_BUNDLE"));
-
-	int r = set_credentials(s3, err);
-	if (r < 0)
-		curl_easy_cleanup(MOVE(s3->curl));
-	return r;
+	return 0;
 }
 
 /* ---- Requests ---- */
 
+/* What follows the tag in `text`, or NULL. */
+static const char *after_tag(const char *text, const char *tag)
+{
+	const char *at = strstr(text, tag);
+	return at ? at + strlen(tag) : NULL;
+}
+
 /* Only the code: the rest of an error document can repeat the key's id and the token. */
+static const char *error_code(struct s3 *s3)
+{
+	const char *code = after_tag(buffer_text(&s3->document), "<Code>");
+	return code ? code : "";
+}
+
+static bool has_code(struct s3 *s3, const char *code)
+{
+	return starts_with(error_code(s3), code) && error_code(s3)[strlen(code)] == '<';
+}
+
+static const char *remedy(struct s3 *s3, long status)
+{
+	if (has_code(s3, "InvalidObjectState"))
+		return "; the object is archived";
+	if (has_code(s3, "ExpiredToken"))
+		return "; renew the credentials";
+	return status == 401 || status == 403 ? "; check the credentials and the region" : "";
+}
+
+/* An object may be archived, encrypted with another key or lost, while the bucket is well. */
+static int errno_of_status(const struct s3 *s3, long status)
+{
+	if (s3->sink < 0 || status == 429 || status > 500)
+		return EIO;
+	return status == 404 ? ENOENT : EREMOTEIO;
+}
+
 static int explain_status(struct s3 *s3, long status, struct symd_error *err)
 {
-	const char *code = strstr(buffer_text(&s3->document), "<Code>");
-	code = code ? code + strlen("<Code>") : "";
+	const char *code = error_code(s3);
 	int length = (int)MIN(strspn(code, LETTERS), 48);
-	bool is_miss = status == 404 && s3->sink >= 0;
-	return fail(err, is_miss ? ENOENT : EIO, "the server answered %ld%s%.*s%s", status,
-		    length ? " " : "", length, code,
-		    status == 401 || status == 403 ? "; check the credentials and the region" : "");
+	return fail(err, errno_of_status(s3, status), "the server answered %ld%s%.*s%s", status,
+		    length ? " " : "", length, code, remedy(s3, status));
 }
 
 static bool is_worth_repeating(struct s3 *s3, CURLcode code)
 {
 	long status = status_of(s3);
 	if (code == CURLE_OK)
-		return status >= 500 || status == 429 ||
-		       strstr(buffer_text(&s3->document), "<Code>BadDigest<");
+		return (status >= 500 && status != 501) || status == 408 || status == 429 ||
+		       has_code(s3, "BadDigest") || has_code(s3, "RequestTimeout") ||
+		       has_code(s3, "OperationAborted") || has_code(s3, "ExpiredToken");
 	return code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR || code == CURLE_GOT_NOTHING ||
 	       code == CURLE_PARTIAL_FILE || code == CURLE_SEND_FAIL_REWIND;
 }
 
-static CURLcode try_once(struct s3 *s3)
+/* The pause doubles, and half of it is left to chance, so that replicas do not return together. */
+static void pause_after(struct s3 *s3, unsigned tries)
+{
+	curl_off_t asked_s = 0;
+	curl_easy_getinfo(s3->curl, CURLINFO_RETRY_AFTER, &asked_s);
+	unsigned asked_ms = (unsigned)MIN(MAX(asked_s, 0), MAX_RETRY_AFTER_S) * 1000;
+	unsigned half_ms = (FIRST_PAUSE_MS << (tries - 1)) / 2, chance;
+	if (getentropy(&chance, sizeof(chance)) < 0)
+		chance = 0;
+	usleep((MAX(half_ms, asked_ms) + chance % half_ms) * 1000);
+}
+
+/* Sets `may_repeat` if the failure may pass. */
+static int try_once(struct s3 *s3, bool *may_repeat, struct symd_error *err)
 {
 	s3->offset = 0;
 	s3->file_error = 0;
 	buffer_clear(&s3->document);
-	if (s3->sink >= 0 && (ftruncate(s3->sink, 0) < 0 || lseek(s3->sink, 0, SEEK_SET) < 0)) {
-		s3->file_error = errno;
-		return CURLE_WRITE_ERROR;
-	}
-	return curl_easy_perform(s3->curl);
+	int r = set_headers(s3, err);
+	*may_repeat = r == -EAGAIN;
+	if (r < 0)
+		return fail(err, EIO, "%s", err->message);
+	if (s3->sink >= 0 && (ftruncate(s3->sink, 0) < 0 || lseek(s3->sink, 0, SEEK_SET) < 0))
+		return fail_errno(err, "cannot write a part");
+
+	CURLcode code = curl_easy_perform(s3->curl);
+	if (s3->file_error)
+		return fail(err, s3->file_error, "cannot write a part: %s",
+			    strerror(s3->file_error));
+	*may_repeat = is_worth_repeating(s3, code);
+	if (code != CURLE_OK)
+		return fail(err, EIO, "%s", *s3->problem ? s3->problem : curl_easy_strerror(code));
+	long status = status_of(s3);
+	bool is_done = status == 200 || (status == 204 && s3->sink < 0);
+	return is_done ? 0 : explain_status(s3, status, err);
 }
 
 static int perform(struct s3 *s3, const char *url, int source, int sink, struct symd_error *err)
@@ -178,50 +252,77 @@ static int perform(struct s3 *s3, const char *url, int source, int sink, struct 
 	s3->source = source;
 	s3->sink = sink;
 
-	CURLcode code = try_once(s3);
-	for (unsigned tries = 1; tries < MAX_TRIES && is_worth_repeating(s3, code); tries++) {
-		usleep(tries * RETRY_PAUSE_US);
-		code = try_once(s3);
+	for (unsigned tries = 1;; tries++) {
+		bool may_repeat;
+		int r = try_once(s3, &may_repeat, err);
+		if (r == 0 || !may_repeat || tries == MAX_TRIES)
+			return r;
+		pause_after(s3, tries);
 	}
-	if (s3->file_error)
-		return fail(err, s3->file_error, "cannot write a part: %s",
-			    strerror(s3->file_error));
-	if (code != CURLE_OK)
-		return fail(err, EIO, "%s", *s3->problem ? s3->problem : curl_easy_strerror(code));
-	long status = status_of(s3);
-	bool is_done = status == 200 || (status == 204 && sink < 0);
-	return is_done ? 0 : explain_status(s3, status, err);
 }
 
-static const char *escape(struct s3 *s3, const char *text, size_t length)
+/* ---- Listings ---- */
+
+static const char *escape(struct s3 *s3, const char *text)
 {
-	char *escaped = text ? curl_easy_escape(s3->curl, text, (int)length) : NULL;
+	char *escaped = text ? curl_easy_escape(s3->curl, text, 0) : NULL;
 	const char *copy = escaped ? arena_string(&s3->strings, escaped, strlen(escaped)) : NULL;
 	curl_free(escaped);
 	return copy;
 }
 
-/* `token` leads to a later page, and ends at a tag. curl 7.88 signs a query as it stands,
- * so it is written in canonical form: sorted and escaped. */
+/* `token` is empty, or leads to a later page. curl 7.88 signs a query as it stands, so it is
+ * written in canonical form: sorted and escaped. */
 static const char *listing_url(struct s3 *s3, const char *folder, const char *token)
 {
-	const char *prefix = escape(s3, arena_printf(&s3->strings, "%s%s", s3->prefix, folder), 0);
-	if (!prefix)
+	const char *prefix = escape(s3, arena_printf(&s3->strings, "%s%s", s3->prefix, folder));
+	token = escape(s3, token);
+	if (!prefix || !token)
 		return NULL;
-	if (!token)
-		return arena_printf(&s3->strings, "%s?list-type=2&prefix=%s", s3->bucket_url,
-				    prefix);
-	token = escape(s3, token, strcspn(token, "<"));
-	return token ? arena_printf(&s3->strings, "%s?continuation-token=%s&list-type=2&prefix=%s",
-				    s3->bucket_url, token, prefix)
-		     : NULL;
+	return arena_printf(&s3->strings, "%s%s?%s%s%slist-type=2&prefix=%s", s3->bucket_url,
+			    s3->host_is_bucket ? "/" : "", *token ? "continuation-token=" : "",
+			    token, *token ? "&" : "", prefix);
 }
 
-/* What follows the tag in `text`, or NULL. */
-static const char *after_tag(const char *text, const char *tag)
+/* A server that takes the bucket's name for a key has found the bucket by its host. */
+static int get_page(struct s3 *s3, const char *folder, const char *token, struct symd_error *err)
 {
-	const char *at = strstr(text, tag);
-	return at ? at + strlen(tag) : NULL;
+	int r = perform(s3, listing_url(s3, folder, token), -1, -1, err);
+	if (r < 0 && !s3->host_is_bucket && has_code(s3, "NoSuchKey") && move_bucket_to_prefix(s3))
+		r = perform(s3, listing_url(s3, folder, token), -1, -1, err);
+	return r;
+}
+
+/* Appends the text of an XML element, which starts at `at`. */
+static void append_element(struct buffer *out, const char *at)
+{
+	static const char *const entities[][2] = {
+		{"&amp;", "&"},  {"&lt;", "<"},   {"&gt;", ">"},  {"&quot;", "\""},
+		{"&#34;", "\""}, {"&apos;", "'"}, {"&#39;", "'"},
+	};
+	while (*at && *at != '<') {
+		size_t i = 0;
+		while (i < COUNT_OF(entities) && !starts_with(at, entities[i][0]))
+			i++;
+		buffer_append(out, i < COUNT_OF(entities) ? entities[i][1] : at, 1);
+		at += i < COUNT_OF(entities) ? strlen(entities[i][0]) : 1;
+	}
+}
+
+/* Replaces `token` with that of the next page, or empties it after the last. */
+static int find_next_page(const char *page, struct buffer *token, struct symd_error *err)
+{
+	SCOPED(buffer) previous = *token;
+	*token = (struct buffer){0};
+	if (!strstr(page, "<IsTruncated>true<"))
+		return 0;
+	const char *at = after_tag(page, "<NextContinuationToken>");
+	append_element(token, at ? at : "");
+	if (token->failed)
+		return fail_memory(err, "listing the bucket");
+	if (!token->size || strcmp(buffer_text(token), buffer_text(&previous)) == 0)
+		return fail(err, EIO, "the server cuts its listing short, and gives no way on");
+	return 0;
 }
 
 /* Of an object in `folder`; or, if that ends with the start of a name, of a folder so named. */
@@ -234,30 +335,37 @@ static const char *slash_before_name(const char *key, size_t length, const char 
 	return found ? found + folder_length - start_length - 1 : NULL;
 }
 
+static void append_names(const char *at, const char *folder, struct buffer *names)
+{
+	while ((at = after_tag(at, "<Key>"))) {
+		const char *end = strchrnul(at, '<');
+		const char *slash = slash_before_name(at, (size_t)(end - at), folder);
+		if (slash)
+			buffer_append_string(names, slash + 1, strcspn(slash + 1, "/<"));
+	}
+}
+
+/* A page may be empty though more follow. */
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err)
 {
-	const char *token = NULL;
+	SCOPED(buffer) token = {0};
 	int r = start(s3, err);
-	for (unsigned page = 0; r == 0 && (page == 0 || token); page++) {
-		if (page == MAX_PAGES)
+	for (unsigned count = 0; r == 0 && (count == 0 || token.size); count++) {
+		if (count == MAX_PAGES || names->size > MAX_LISTING_BYTES)
 			return fail(err, EIO, "the server's listing does not end");
-		if ((r = perform(s3, listing_url(s3, folder, token), -1, -1, err)) < 0)
+		if ((r = get_page(s3, folder, buffer_text(&token), err)) < 0)
 			return r;
 
-		const char *at = after_tag(buffer_text(&s3->document), "<ListBucketResult");
-		if (!at)
+		const char *page = after_tag(buffer_text(&s3->document), "<ListBucketResult");
+		if (!page || !strstr(page, "</ListBucketResult>"))
 			return fail(err, EIO, "the server's answer is not a listing of a bucket");
-		token = strstr(at, "<IsTruncated>true<") ? after_tag(at, "<NextContinuationToken>")
-							 : NULL;
-		while ((at = after_tag(at, "<Key>"))) {
-			const char *end = strchrnul(at, '<');
-			const char *slash = slash_before_name(at, (size_t)(end - at), folder);
-			if (slash)
-				buffer_append_string(names, slash + 1, strcspn(slash + 1, "/<"));
-		}
+		append_names(page, folder, names);
+		r = find_next_page(page, &token, err);
 	}
 	return names->failed ? fail_memory(err, "listing the bucket") : r;
 }
+
+/* ---- Objects ---- */
 
 static const char *object_url(struct s3 *s3, const char *key)
 {
@@ -288,19 +396,12 @@ static off_t compute_md5(int fd, char *ret)
 /* Of S3's checksums, MD5 is the one that its imitations know too. */
 int s3_put(struct s3 *s3, const char *key, int source, struct symd_error *err)
 {
-	char header[sizeof(MD5_HEADER) + BASE64_ENCODE_RAW_LENGTH((size_t)MD5_DIGEST_SIZE)] =
-		MD5_HEADER;
-	off_t size = compute_md5(source, header + strlen(MD5_HEADER));
+	off_t size = compute_md5(source, s3->source_md5);
 	int r = size < 0 ? fail_errno(err, "cannot read a part") : start(s3, err);
 	if (r < 0)
 		return r;
-
-	struct curl_slist headers = {.data = header, .next = s3->headers};
-	curl_easy_setopt(s3->curl, CURLOPT_HTTPHEADER, &headers);
 	curl_easy_setopt(s3->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)size);
-	r = perform(s3, object_url(s3, key), source, -1, err);
-	curl_easy_setopt(s3->curl, CURLOPT_HTTPHEADER, s3->headers);
-	return r;
+	return perform(s3, object_url(s3, key), source, -1, err);
 }
 
 int s3_delete(struct s3 *s3, const char *key, struct symd_error *err)
