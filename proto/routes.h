@@ -21,6 +21,7 @@
 	ROW(list_rows, LIST_ROWS, "list-rows")                                                     \
 	ROW(list_stack_sizes, LIST_STACK_SIZES, "list-stack-sizes")                                \
 	ROW(list_segments, LIST_SEGMENTS, "list-segments")                                         \
+	ROW(list_rules, LIST_RULES, "list-rules")                                                  \
 	ROW(resolve, RESOLVE, "resolve")                                                           \
 	ROW(status, STATUS, "status")                                                              \
 	ROW(map, MAP, NULL)                                                                        \

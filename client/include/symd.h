@@ -21,6 +21,7 @@
 /* The records that the calls below take and give. */
 #include "symd/address.h"
 #include "symd/answer.h"
+#include "symd/compact.h"
 #include "symd/contents.h"
 #include "symd/rule.h"
 #include "symd/stack.h"
@@ -379,6 +380,17 @@ SYMD_API int symd_unwind_rules(struct symd *symd, const struct symd_address *add
 			       size_t count, struct symd_result *result,
 			       const struct symd_rule_answer **ret, struct symd_error *err);
 
+/* Lists every range that has a rule, in ascending order; each `elf_addr` is the range's start. It
+ * waits and fails as the other listings do, and with ENODATA if only a debug file has been seen. */
+SYMD_API int symd_list_rules(struct symd_module *module, struct symd_result *result,
+			     const struct symd_rule_answer **ret, size_t *ret_count,
+			     struct symd_error *err);
+
+/* The same rules as a table that a BPF program can search. Also fails with ENOTSUP if the module's
+ * stacks cannot be walked, and with EOVERFLOW if its code spans more than 4 GiB. */
+SYMD_API int symd_compact_rules(struct symd_module *module, struct symd_result *result,
+				struct symd_compact_table *ret, struct symd_error *err);
+
 /* For callers that scan a stack: gives an enum symd_call_verdict for each address, which says
  * whether a call instruction ends there. The first call for a module has its code decoded. */
 SYMD_API int symd_find_calls(struct symd *symd, const struct symd_address *addresses, size_t count,
@@ -387,11 +399,14 @@ SYMD_API int symd_find_calls(struct symd *symd, const struct symd_address *addre
 
 /* ---- Unwinding one step ---- */
 
+/* A `machine` that a call takes is an ELF e_machine, or 0 for this program's own. In a rule, 0 says
+ * that the machine is not known here, so do not pass that on. */
+
 /* Such as "rsp"; NULL for all but the general registers and the program counter. */
 SYMD_API const char *symd_register_name(uint32_t machine, unsigned column);
 
-/* These read registers as Linux stores them for `machine`, an ELF e_machine. They fail with ENOTSUP
- * unless that is x86-64, AArch64, i386, ARM or RISC-V 64, and with EINVAL if some are missing. */
+/* These read registers as Linux stores them for `machine`. They fail with ENOTSUP unless that is
+ * x86-64, AArch64, i386, ARM or RISC-V 64, and with EINVAL if some are missing. */
 
 /* From an elf_gregset_t, as in NT_PRSTATUS and from PTRACE_GETREGSET. */
 SYMD_API int symd_registers_from_gregset(uint32_t machine, const void *gregset, size_t size,
@@ -456,6 +471,11 @@ SYMD_API void symd_space_free(struct symd_space *space);
  * stays the caller's, and must stay open for as long as a space maps it. */
 SYMD_API int symd_space_map(struct symd_space *space, const struct symd_mapping *mapping,
 			    struct symd_error *err);
+/* Maps what a PERF_RECORD_MMAP2 of the running kernel describes: a file, the vdso or anonymous
+ * memory. `record` starts with its perf_event_header. The module belongs to `locator`, which must
+ * outlive the space. A file that is not found is no failure: its mapping gets a `problem`. */
+SYMD_API int symd_space_map_mmap2(struct symd_space *space, struct symd_locator *locator,
+				  const void *record, size_t size, struct symd_error *err);
 /* As munmap() does. */
 SYMD_API int symd_space_unmap(struct symd_space *space, uint64_t start, uint64_t end,
 			      struct symd_error *err);
@@ -482,6 +502,11 @@ static inline struct symd_address symd_mapping_address(const struct symd_mapping
 				       flags | SYMD_FILE_OFFSET};
 	return address;
 }
+
+/* A runtime address in that mapping of code, less its ELF address. Fails with ENODATA if the
+ * mapping has no module, or holds none of its code. */
+SYMD_API int symd_mapping_bias(const struct symd_mapping *mapping, struct symd_result *result,
+			       uint64_t *ret, struct symd_error *err);
 
 /* ---- Unwinding whole stacks ---- */
 

@@ -152,3 +152,48 @@ void json_rule_answer(struct buffer *out, uint64_t address, const struct symd_ru
 		json_rule(out, answer->rule);
 	json_close(out, "}");
 }
+
+/* ---- Rows of the compact table ---- */
+
+static const char *const compact_kinds[] = {
+	[SYMD_COMPACT_NO_RULE] = "no-rule",     [SYMD_COMPACT_UNFIT] = "unfit",
+	[SYMD_COMPACT_OUTERMOST] = "outermost", [SYMD_COMPACT_FROM_SP] = "from-sp",
+	[SYMD_COMPACT_FROM_FP] = "from-fp",     [SYMD_COMPACT_PLT] = "plt",
+	[SYMD_COMPACT_SIGNAL] = "signal",
+};
+/* By their bits. */
+static const char *const compact_flags[] = {"interrupted", "signed_return", "fp_lost"};
+
+static void json_signed(struct buffer *out, const char *key, int32_t value)
+{
+	json_key(out, key);
+	buffer_printf(out, "%" PRId32, value);
+}
+
+void print_compact_row(struct buffer *out, uint64_t base, const struct symd_compact_row *row)
+{
+	buffer_printf(out, "0x%" PRIx64 "  %s", base + row->start, compact_kinds[row->kind]);
+	if (row->kind >= SYMD_COMPACT_FROM_SP)
+		buffer_printf(out, "  cfa%+d return%+d fp%+d", row->cfa_offset, row->return_offset,
+			      row->fp_offset);
+	if (row->operand)
+		buffer_printf(out, " operand%+d", row->operand);
+	for (size_t i = 0; i < COUNT_OF(compact_flags); i++)
+		if (row->flags >> i & 1)
+			buffer_printf(out, " %s", compact_flags[i]);
+}
+
+void json_compact_row(struct buffer *out, uint64_t base, const struct symd_compact_row *row)
+{
+	json_open(out, NULL, '{');
+	json_address(out, "start", base + row->start);
+	json_string(out, "kind", compact_kinds[row->kind]);
+	json_signed(out, "cfa_offset", row->cfa_offset);
+	json_signed(out, "return_offset", row->return_offset);
+	json_signed(out, "fp_offset", row->fp_offset);
+	json_signed(out, "operand", row->operand);
+	for (size_t i = 0; i < COUNT_OF(compact_flags); i++)
+		if (row->flags >> i & 1)
+			json_bool(out, compact_flags[i], true);
+	json_close(out, "}");
+}

@@ -4,6 +4,20 @@
 
 #include "base/cursor.h"
 
+#if defined(__x86_64__)
+#define OWN_MACHINE EM_X86_64
+#elif defined(__aarch64__)
+#define OWN_MACHINE EM_AARCH64
+#elif defined(__i386__)
+#define OWN_MACHINE EM_386
+#elif defined(__arm__)
+#define OWN_MACHINE EM_ARM
+#elif defined(__riscv)
+#define OWN_MACHINE EM_RISCV
+#else
+#define OWN_MACHINE EM_NONE
+#endif
+
 #define PC LAYOUT_PC
 #define NO ARCH_NO_REGISTER
 #define LAYOUT(...)                                                                                \
@@ -166,6 +180,11 @@ const struct arch *arch_find(uint32_t machine)
 		if (arches[i]->machine == machine)
 			return arches[i];
 	return NULL;
+}
+
+const struct arch *arch_find_or_own(uint32_t machine)
+{
+	return arch_find(machine ? machine : OWN_MACHINE);
 }
 
 const struct arch *arch_named(const char *name)

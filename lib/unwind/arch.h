@@ -53,6 +53,8 @@ struct arch {
 
 /* NULL unless stacks of that little-endian machine can be walked. */
 const struct arch *arch_find(uint32_t machine);
+/* Likewise, but 0 is the machine that this program runs on. */
+const struct arch *arch_find_or_own(uint32_t machine);
 /* By a name such as "x86-64", or that of uname -m, in any case. */
 const struct arch *arch_named(const char *name);
 const struct arch *arch_of_target(const struct unwind_target *target);

@@ -89,6 +89,30 @@ void index_find_rules(const struct symd_address *addresses, size_t count,
 		find_block(addresses + first, MIN(count - first, BLOCK_SIZE), found + first);
 }
 
+int index_check_all_rules(const struct symd_module *module, struct symd_error *err)
+{
+	if (module->parts[PART_UNWIND]->header->inputs & (INPUT_BINARY | INPUT_BREAKPAD_CFI))
+		return 0;
+	return fail(err, ENODATA, "cannot list the unwind rules: " RULES_LACK_BINARY);
+}
+
+bool index_next_rule(const struct unwind_part *part, uint64_t elf_addr, struct indexed_rule *ret)
+{
+	for (;;) {
+		struct unwind_row row = unwind_part_row_at(part, elf_addr);
+		if (row.end <= elf_addr)
+			return false;
+		*ret = (struct indexed_rule){.part = part,
+					     .rule = row.rule,
+					     .start = elf_addr,
+					     .end = row.end,
+					     .elf_addr = elf_addr};
+		if (row.rule != UNWIND_NO_RULE)
+			return true;
+		elf_addr = row.end;
+	}
+}
+
 enum symd_stop step_by_answer(struct thread *thread, enum symd_status status,
 			      const struct symd_rule *rule, unsigned address_bits)
 {

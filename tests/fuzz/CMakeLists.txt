@@ -37,6 +37,7 @@ target_sources(fuzz_credentials PRIVATE ${PROJECT_SOURCE_DIR}/daemon/helpers/fet
 
 # These use libsymd's internal names.
 target_link_libraries(fuzz_kallsyms PRIVATE symd_client)
+target_link_libraries(fuzz_mmap_record PRIVATE symd_client)
 target_link_libraries(fuzz_side_files PRIVATE symd_client)
 
 # These fail each allocation in turn: of the converter and the lookups, and of libsymd.

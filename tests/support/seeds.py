@@ -256,6 +256,7 @@ def _requests() -> dict[str, Any]:
         "unwind_stacks": {"spaces": spaces, "sample_spaces": [0], "symbolize": True, **sample},
         "list_symbols": {"ranges": ranges},
         "list_rows": {"ranges": ranges},
+        "list_rules": {"build_id": build_id},
         "map": {"build_id": build_id, "parts": [0, 3]},
         **{name: {"build_id": build_id} for name in ("list_stack_sizes", "list_segments", "evict")},
         "publish": {"build_id": build_id, "local": True},
@@ -277,7 +278,9 @@ def _replies() -> Iterator[bytes]:
     """A real daemon's, for each thing that the target can have the client do."""
     conversations = ["symbolize", "unwind_rules", "find", "list_stack_sizes symbolize", "load"]
     conversations += ["status", "list_cache"]
-    conversations.append("unwind_steps unwind_stacks list_symbols list_rows list_segments")
+    conversations.append(
+        "unwind_steps unwind_stacks list_symbols list_rows list_segments list_rules"
+    )
     bodies = _requests()
     with Sandbox() as sandbox:
         sandbox.start_daemon()
@@ -287,6 +290,14 @@ def _replies() -> Iterator[bytes]:
                 kinds = ["hello", "load", "load", *names.split()]
                 replies = (wire.call(**{kind: bodies[kind]}) for kind in kinds)
                 yield bytes([choice]) + b"".join(frame(r.SerializeToString()) for r in replies)
+
+
+@_seeds
+def _mmap_record() -> Iterator[bytes]:
+    """One that gives an inode, and one that gives a build id."""
+    for misc, identity in ((2, struct.pack("<IIQQ", 8, 1, 77, 5)), (0x4002, b"\4\0\0\0modu")):
+        body = struct.pack("<IIQQQ24sII16s", 9, 9, 0x1000, 0x2000, 0, identity, 5, 2, b"/bin/sh")
+        yield struct.pack("<IHH", 10, misc, 8 + len(body)) + body
 
 
 @_seeds

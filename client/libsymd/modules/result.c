@@ -33,6 +33,7 @@ void symd_result_free(struct symd_result *result)
 	free(result->modules.items);
 	free(result->matches.items);
 	listing_clear(&result->listing);
+	free(result->listed_rules.items);
 	answers_clear(&result->answers);
 	arena_clear(&result->arena);
 	free(result);

@@ -13,6 +13,7 @@ struct symd_result {
 	ARRAY(struct client_module *) modules; /* of the batch, while a call runs */
 	match_array matches;
 	struct listing listing;
+	ARRAY(struct symd_rule_answer) listed_rules;
 
 	/* A reference on each. They stay from call to call while the client and its
 	 * epoch are the same, since the modules then hold them all anyway. */

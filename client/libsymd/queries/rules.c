@@ -22,19 +22,8 @@ static int answer(struct query *query, struct symd_error *err)
 		struct indexed_rule found[BLOCK_SIZE];
 		size_t count = MIN(query->item_count - first, BLOCK_SIZE);
 		index_find_rules(q->addresses + first, count, found);
-		for (size_t i = 0; i < count; i++) {
-			bool has_rule = found[i].rule != UNWIND_NO_RULE;
-			if (has_rule)
-				rules[first + i] = indexed_rule_view(&found[i]);
-			q->answers[first + i] = (struct symd_rule_answer){
-				.rule = has_rule ? &rules[first + i] : NULL,
-				.start = found[i].start,
-				.end = found[i].end,
-				.elf_addr = found[i].elf_addr,
-				.reason = found[i].reason,
-				.status = found[i].status,
-			};
-		}
+		for (size_t i = 0; i < count; i++)
+			q->answers[first + i] = indexed_rule_answer(&found[i], &rules[first + i]);
 	}
 	return 0;
 }
@@ -90,17 +79,26 @@ static bool read_rules(const Symd__UnwindRulesReply *reply, struct symd_register
 	return true;
 }
 
+/* Gives the rules that the reply's `count` answers refer to. Returns 0, -ENOMEM or -EPROTO. */
+static int decode_rules(const Symd__UnwindRulesReply *reply, size_t count, struct arena *arena,
+			const struct symd_rule **ret)
+{
+	struct symd_register_rule *items = arena_array(arena, reply->n_columns, sizeof(*items));
+	struct symd_rule *rules = arena_array(arena, reply->sources.len, sizeof(*rules));
+	if (!items || !rules)
+		return -ENOMEM;
+	*ret = rules;
+	return has_rule_columns(reply, count) && read_rules(reply, items, rules) ? 0 : -EPROTO;
+}
+
 static int decode(struct query *query, struct piece *piece, const Symd__Reply *reply)
 {
 	const struct rules_query *q = CONTAINER_OF(query, struct rules_query, query);
 	const Symd__UnwindRulesReply *body = reply->unwind_rules;
-	struct arena *arena = query_arena(query);
-	struct symd_register_rule *items = arena_array(arena, body->n_columns, sizeof(*items));
-	struct symd_rule *rules = arena_array(arena, body->sources.len, sizeof(*rules));
-	if (!items || !rules)
-		return -ENOMEM;
-	if (!has_rule_columns(body, piece->count) || !read_rules(body, items, rules))
-		return -EPROTO;
+	const struct symd_rule *rules;
+	int r = decode_rules(body, piece->count, query_arena(query), &rules);
+	if (r < 0)
+		return r;
 
 	for (size_t i = 0; i < piece->count; i++) {
 		const struct symd_address *address = &q->addresses[piece->first + i];
@@ -154,4 +152,87 @@ int symd_unwind_rules(struct symd *symd, const struct symd_address *addresses, s
 {
 	struct batch batch = batch_begin(symd, result);
 	return batch_find_rules(&batch, addresses, count, ret, err);
+}
+
+/* ---- All of a module's rules ---- */
+
+#define LISTING "listing unwind rules"
+
+/* Its one item is the module. The result's `listed_rules` get the answers. */
+struct list_query {
+	struct query query;
+	uint64_t next_addr;
+};
+
+static int answer_list(struct query *query, struct symd_error *err)
+{
+	int r = index_check_all_rules(query_module(query), err);
+	if (r < 0)
+		return r;
+
+	struct symd_result *result = query->batch->result;
+	const struct unwind_part *part = &query_module(query)->parts[PART_UNWIND]->unwind;
+	struct symd_rule *rules = arena_array(&result->arena, part->rule_count, sizeof(*rules));
+	if (!rules)
+		return fail_memory(err, LISTING);
+	for (struct indexed_rule found = {0}; index_next_rule(part, found.end, &found);)
+		if (!array_push(&result->listed_rules,
+				indexed_rule_answer(&found, &rules[found.rule])))
+			return fail_memory(err, LISTING);
+	return 0;
+}
+
+static bool encode_list(struct query *query, struct piece *piece, Symd__Request *request)
+{
+	request->list_rules->build_id = piece->build_ids[0];
+	request->list_rules->start = CONTAINER_OF(query, struct list_query, query)->next_addr;
+	return true;
+}
+
+static int decode_list(struct query *query, struct piece *piece, const Symd__Reply *reply)
+{
+	struct list_query *q = CONTAINER_OF(query, struct list_query, query);
+	struct symd_result *result = query->batch->result;
+	const Symd__UnwindRulesReply *page = reply->list_rules->rules;
+	const struct symd_rule *rules;
+	int r = page ? decode_rules(page, page->n_rules, &result->arena, &rules) : -EPROTO;
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < page->n_rules; i++) {
+		uint64_t start = page->starts[i], end = page->ends[i];
+		uint32_t rule = page->rules[i];
+		if (!rule || rule >= page->sources.len || start < q->next_addr || end <= start)
+			return -EPROTO;
+		struct symd_rule_answer listed = {
+			.rule = &rules[rule], .start = start, .end = end, .elf_addr = start};
+		if (!array_push(&result->listed_rules, listed))
+			return -ENOMEM;
+		q->next_addr = end;
+	}
+	bool goes_on = reply->list_rules->resume_address;
+	piece->count = goes_on ? 0 : 1;
+	return goes_on && !page->n_rules ? -EPROTO : 0;
+}
+
+static const struct query_type list_type = {
+	.body = SYMD__REQUEST__BODY_LIST_RULES,
+	.doing = LISTING,
+	.answer = answer_list,
+	.encode = encode_list,
+	.decode = decode_list,
+};
+
+int symd_list_rules(struct symd_module *module, struct symd_result *result,
+		    const struct symd_rule_answer **ret, size_t *ret_count, struct symd_error *err)
+{
+	struct batch batch = batch_begin_one(module, result);
+	struct list_query q = {
+		.query = {.batch = &batch, .parts = PART_BIT(PART_UNWIND), .item_count = 1},
+	};
+	result->listed_rules.count = 0;
+	int r = query_run(&list_type, &q.query, err);
+	*ret = result->listed_rules.items;
+	*ret_count = result->listed_rules.count;
+	return r;
 }

@@ -74,3 +74,23 @@ int symd_list_segments(struct symd_module *module, struct symd_result *result,
 	*ret_count = q.count;
 	return r;
 }
+
+int symd_mapping_bias(const struct symd_mapping *mapping, struct symd_result *result, uint64_t *ret,
+		      struct symd_error *err)
+{
+	if (!mapping->module)
+		return fail(err, ENODATA, "the mapping has no module");
+	struct symd_module layout = {0};
+	int r = symd_list_segments(mapping->module, result, &layout.segments, &layout.segment_count,
+				   err);
+	if (r < 0)
+		return r;
+
+	uint64_t elf_addr =
+		index_place_code(&layout, mapping->file_offset, mapping->end - mapping->start);
+	if (elf_addr == SYMD_NO_ADDRESS)
+		return fail(err, ENODATA, "the mapping holds no code of %s",
+			    module_name(client_module_of(mapping->module)));
+	*ret = mapping->start - elf_addr;
+	return 0;
+}

@@ -1,33 +1,16 @@
 #include "libsymd/queries/space.h"
 
-#include <elf.h>
 #include <inttypes.h>
-
-#if defined(__x86_64__)
-#define OWN_MACHINE EM_X86_64
-#elif defined(__aarch64__)
-#define OWN_MACHINE EM_AARCH64
-#elif defined(__i386__)
-#define OWN_MACHINE EM_386
-#elif defined(__arm__)
-#define OWN_MACHINE EM_ARM
-#elif defined(__riscv)
-#define OWN_MACHINE EM_RISCV
-#else
-#define OWN_MACHINE EM_NONE
-#endif
 
 int symd_space_new(struct symd *symd, uint32_t machine, struct symd_space **ret,
 		   struct symd_error *err)
 {
-	if (!machine)
-		machine = OWN_MACHINE;
-	const struct arch *arch = arch_find(machine);
+	const struct arch *arch = arch_find_or_own(machine);
 	if (!arch)
-		return fail(
-			err, ENOTSUP,
-			"cannot unwind ELF machine %u; only x86-64, AArch64, i386 and RISC-V 64",
-			machine);
+		return fail(err, ENOTSUP,
+			    "cannot unwind ELF machine %u; only x86-64, AArch64, i386, ARM and "
+			    "RISC-V 64",
+			    machine);
 
 	struct symd_space *space = calloc(1, sizeof(*space));
 	if (!space)

@@ -5,20 +5,20 @@
 
 const char *symd_register_name(uint32_t machine, unsigned column)
 {
-	const struct arch *arch = arch_find(machine);
+	const struct arch *arch = arch_find_or_own(machine);
 	return arch ? arch_register_name(arch, column) : NULL;
 }
 
 uint64_t symd_stack_pointer(uint32_t machine, const struct symd_registers *registers)
 {
-	const struct arch *arch = arch_find(machine);
+	const struct arch *arch = arch_find_or_own(machine);
 	return arch && registers->known & REGISTER_BIT(arch->sp) ? registers->values[arch->sp] : 0;
 }
 
 static int import(uint32_t machine, enum layout_kind kind, uint64_t present, struct bytes words,
 		  struct symd_registers *ret)
 {
-	const struct arch *arch = arch_find(machine);
+	const struct arch *arch = arch_find_or_own(machine);
 	if (!arch)
 		return -ENOTSUP;
 	return arch_import_registers(arch, kind, present, words, ret) ? 0 : -EINVAL;

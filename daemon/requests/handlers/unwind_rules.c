@@ -80,32 +80,25 @@ static uint32_t number_of(struct rule_set *set, const struct indexed_rule *found
 	return (uint32_t)*number;
 }
 
-static bool fill_addresses(struct request *request, struct rule_set *set,
-			   const struct symd_address *addresses, size_t count,
-			   Symd__UnwindRulesReply *reply)
+/* Starts the set, and gives the reply its columns for `count` answers. */
+static bool begin_reply(struct request *request, struct rule_set *set, size_t count,
+			Symd__UnwindRulesReply *reply)
 {
 	struct arena *arena = &request->arena;
-	if (!ADD_BYTE_COLUMN(arena, reply, statuses, count) ||
-	    !ADD_COLUMN(arena, reply, rules, count) || !ADD_COLUMN(arena, reply, starts, count) ||
-	    !ADD_COLUMN(arena, reply, ends, count) ||
-	    !ADD_COLUMN(arena, reply, elf_addresses, count))
-		return false;
+	set->expressions = &request->workspace->columns[0];
+	add_rule(set, (struct symd_rule){.source = RULE_SOURCE_NONE});
+	return ADD_BYTE_COLUMN(arena, reply, statuses, count) &&
+	       ADD_COLUMN(arena, reply, rules, count) && ADD_COLUMN(arena, reply, starts, count) &&
+	       ADD_COLUMN(arena, reply, ends, count);
+}
 
-	uint32_t all_flags = 0;
-	struct indexed_rule slice[SLICE_SIZE];
-	for (size_t i = 0; i < count; i++) {
-		if (i % SLICE_SIZE == 0)
-			index_find_rules(addresses + i, MIN(count - i, SLICE_SIZE), slice);
-		const struct indexed_rule *found = &slice[i % SLICE_SIZE];
-		reply->statuses.data[i] = (uint8_t)found->status;
-		reply->rules[i] = number_of(set, found);
-		reply->starts[i] = found->start;
-		reply->ends[i] = found->end;
-		reply->elf_addresses[i] = found->elf_addr;
-		all_flags |= addresses[i].flags;
-	}
-	reply->n_elf_addresses = all_flags & SYMD_FILE_OFFSET ? count : 0;
-	return !set->failed && !set->expressions->failed;
+static inline void fill_answer(struct rule_set *set, const struct indexed_rule *found, size_t i,
+			       Symd__UnwindRulesReply *reply)
+{
+	reply->statuses.data[i] = (uint8_t)found->status;
+	reply->rules[i] = number_of(set, found);
+	reply->starts[i] = found->start;
+	reply->ends[i] = found->end;
 }
 
 static bool fill_rules(struct arena *arena, const struct rule_set *set,
@@ -156,6 +149,24 @@ static bool fill_items(struct arena *arena, const struct rule_set *set,
 	return true;
 }
 
+static int finish_reply(struct request *request, const struct rule_set *set,
+			Symd__UnwindRulesReply *reply, struct symd_error *err)
+{
+	if (set->failed || set->expressions->failed || !fill_rules(&request->arena, set, reply) ||
+	    !fill_items(&request->arena, set, reply))
+		return fail_reply_memory(err);
+	return set->expressions->size > MAX_REPLY_BYTES ? fail_reply_size(err) : 0;
+}
+
+static void json_found(struct buffer *out, uint64_t address, const struct indexed_rule *found)
+{
+	struct symd_rule rule;
+	struct symd_rule_answer answer = indexed_rule_answer(found, &rule);
+	json_rule_answer(out, address, &answer);
+}
+
+/* ---- The rules at addresses ---- */
+
 static int prepare(struct request *request, struct symd_error *err)
 {
 	return batch_prepare(request, request->message->unwind_rules->batch, PART_BIT(PART_UNWIND),
@@ -167,13 +178,23 @@ static int answer(struct request *request, struct symd_error *err)
 	const Symd__Addresses *batch = request->message->unwind_rules->batch;
 	Symd__UnwindRulesReply *reply = request->reply.unwind_rules;
 	const struct symd_address *addresses = batch_addresses(request, batch);
-	SCOPED(rule_set) set = {.expressions = &request->workspace->columns[0]};
-	add_rule(&set, (struct symd_rule){.source = RULE_SOURCE_NONE});
-
-	if (!addresses || !fill_addresses(request, &set, addresses, batch_size(batch), reply) ||
-	    !fill_rules(&request->arena, &set, reply) || !fill_items(&request->arena, &set, reply))
+	size_t count = batch_size(batch);
+	SCOPED(rule_set) set = {0};
+	if (!addresses || !begin_reply(request, &set, count, reply) ||
+	    !ADD_COLUMN(&request->arena, reply, elf_addresses, count))
 		return fail_reply_memory(err);
-	return set.expressions->size > MAX_REPLY_BYTES ? fail_reply_size(err) : 0;
+
+	uint32_t all_flags = 0;
+	struct indexed_rule slice[SLICE_SIZE];
+	for (size_t i = 0; i < count; i++) {
+		if (i % SLICE_SIZE == 0)
+			index_find_rules(addresses + i, MIN(count - i, SLICE_SIZE), slice);
+		fill_answer(&set, &slice[i % SLICE_SIZE], i, reply);
+		reply->elf_addresses[i] = slice[i % SLICE_SIZE].elf_addr;
+		all_flags |= addresses[i].flags;
+	}
+	reply->n_elf_addresses = all_flags & SYMD_FILE_OFFSET ? count : 0;
+	return finish_reply(request, &set, reply, err);
 }
 
 static void read_json(struct json_reader *reader, json_t *object, Symd__Request *message)
@@ -193,17 +214,7 @@ static int write_json(struct request *request, struct buffer *out, struct symd_e
 	for (size_t i = 0, count = batch_size(batch); i < count && json_has_room(out); i++) {
 		if (i % SLICE_SIZE == 0)
 			index_find_rules(addresses + i, MIN(count - i, SLICE_SIZE), slice);
-		const struct indexed_rule *found = &slice[i % SLICE_SIZE];
-		bool has_rule = found->rule != UNWIND_NO_RULE;
-		struct symd_rule rule = has_rule ? indexed_rule_view(found) : (struct symd_rule){0};
-		struct symd_rule_answer answer = {
-			.rule = has_rule ? &rule : NULL,
-			.start = found->start,
-			.end = found->end,
-			.reason = found->reason,
-			.status = found->status,
-		};
-		json_rule_answer(out, addresses[i].address, &answer);
+		json_found(out, addresses[i].address, &slice[i % SLICE_SIZE]);
 	}
 	json_close(out, "]");
 	return 0;
@@ -215,4 +226,94 @@ const struct handler unwind_rules_handler = {
 	.json_members = BATCH_MEMBERS,
 	.read_json = read_json,
 	.write_json = write_json,
+};
+
+/* ---- All of a module's rules, a page at a time ---- */
+
+struct rule_page {
+	struct indexed_rule *rules; /* in the request's arena */
+	size_t count;
+	uint64_t next_addr; /* 0 if it is the last */
+};
+
+/* It is empty unless the module's status is OK. */
+static int find_page(struct request *request, struct rule_page *page, struct symd_error *err)
+{
+	const struct symd_module *module = &request->views[0].ready;
+	if (module->status != SYMD_OK || !module->parts[PART_UNWIND])
+		return 0;
+	int r = index_check_all_rules(module, err);
+	if (r < 0)
+		return r;
+
+	const struct unwind_part *part = &module->parts[PART_UNWIND]->unwind;
+	size_t most = MIN(part->map.row_count, MAX_BATCH);
+	page->rules = arena_array(&request->arena, most, sizeof(*page->rules));
+	if (!page->rules)
+		return fail_reply_memory(err);
+
+	struct indexed_rule found = {.end = request->message->list_rules->start};
+	while (!page->next_addr && index_next_rule(part, found.end, &found)) {
+		if (page->count < most)
+			page->rules[page->count++] = found;
+		else
+			page->next_addr = found.start;
+	}
+	return 0;
+}
+
+static int prepare_list(struct request *request, struct symd_error *err)
+{
+	return request_scan_module(request, request->message->list_rules->build_id,
+				   PART_BIT(PART_UNWIND), err);
+}
+
+static int answer_list(struct request *request, struct symd_error *err)
+{
+	struct rule_page page = {0};
+	int r = find_page(request, &page, err);
+	if (r < 0)
+		return r;
+
+	Symd__ListRulesReply *reply = request->reply.list_rules;
+	reply->resume_address = page.next_addr;
+	reply->rules = message_new(&request->arena, &symd__unwind_rules_reply__descriptor);
+	SCOPED(rule_set) set = {0};
+	if (!reply->rules || !begin_reply(request, &set, page.count, reply->rules))
+		return fail_reply_memory(err);
+	for (size_t i = 0; i < page.count; i++)
+		fill_answer(&set, &page.rules[i], i, reply->rules);
+	return finish_reply(request, &set, reply->rules, err);
+}
+
+static void read_list(struct json_reader *reader, json_t *object, Symd__Request *message)
+{
+	json_t *start = json_object_get(object, "start");
+	message->list_rules->build_id = read_own_module(reader);
+	message->list_rules->start = start ? read_address(reader, start, "\"start\"") : 0;
+}
+
+static int write_list(struct request *request, struct buffer *out, struct symd_error *err)
+{
+	struct rule_page page = {0};
+	int r = find_page(request, &page, err);
+	if (r < 0)
+		return r;
+
+	json_module_state(out, &request->views[0]);
+	if (page.next_addr)
+		json_address(out, "next_start", page.next_addr);
+	json_open(out, "results", '[');
+	for (size_t i = 0; i < page.count && json_has_room(out); i++)
+		json_found(out, page.rules[i].start, &page.rules[i]);
+	json_close(out, "]");
+	return 0;
+}
+
+const struct handler list_rules_handler = {
+	.prepare = prepare_list,
+	.answer = answer_list,
+	.json_members = "start",
+	.read_json = read_list,
+	.write_json = write_list,
 };

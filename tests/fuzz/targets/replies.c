@@ -113,6 +113,7 @@ static void unwind_and_list(void)
 			  NULL);
 	symd_list_rows(code.module, &all, 1, 0, result, &(struct symd_rows){0}, NULL);
 	symd_list_segments(code.module, result, &(const struct symd_segment *){0}, &count, NULL);
+	symd_compact_rules(code.module, result, &(struct symd_compact_table){0}, NULL);
 }
 
 static void act(uint8_t choice)

@@ -1,0 +1,1 @@
+../../../lib/model/compact.h
