@@ -30,11 +30,14 @@ check_format() {
 }
 
 # The tests compile their input programs themselves, so the build tree has no flags for those.
+# Nor has it for the BPF program, which clang compiles for another machine.
 check_tidy() {
 	local tidy=(-P "$(nproc)" -I{} clang-tidy-14 --quiet {}) status=0
 	quietly build_with_tests optimized || return
 	{
-		each '*.c' ':!tests/cases' ':!tests/fixtures' -- "${tidy[@]}" -p build || status=1
+		each '*.c' ':!tests/cases' ':!tests/fixtures' ':!*.bpf.c' -- "${tidy[@]}" -p build || status=1
+		each '*.bpf.c' -- "${tidy[@]}" -- --target=bpf -ffreestanding -Iclient/include \
+			-idirafter "/usr/include/$(gcc -print-multiarch)" || status=1
 		each 'tests/cases/*.c' 'tests/fixtures/*.c' -- "${tidy[@]}" -- \
 			-D_GNU_SOURCE -Iclient/include -Itests/cases/addresses -Itests/cases/stacks || status=1
 		return $status

@@ -10,7 +10,7 @@ build_packages=(
 )
 
 test_packages=(
-	libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
+	libbpf-dev libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
 	binutils bolt-22 clang-22 dwz elfutils gdb g++ lld-22 llvm-22 patchelf xxhash xz-utils zstd
 	abigail-tools curl dpkg-dev file linux-perf mandoc mold musl-tools strace systemd
 )

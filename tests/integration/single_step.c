@@ -2,8 +2,9 @@
  * Single-steps an x86 program between its two breakpoints, and keeps a shadow stack by watching
  * calls, returns and signals. At every instruction the chain that symd finds must be that stack:
  * mapped, over the socket, and a step at a time, which must also recover the registers that callees
- * preserve. As in a profiler's sample, symd gets no byte below the stack pointer. Prints how many
- * instructions it checked, and how many were in a handler. */
+ * preserve. So must the chain that the compact tables give, as far as they lead. As in a profiler's
+ * sample, symd gets no byte below the stack pointer. Prints how many instructions it checked, how
+ * many were in a handler, and from how many of those the tables led past the signal. */
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -15,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "checks.h"
+#include "compact_walk.h"
 
 #define MAX_DEPTH 64
 #define LONGEST_INSTRUCTION 15
@@ -33,6 +34,7 @@ struct tracee {
 	unsigned sp_column;
 	uint64_t preserved;
 	struct client clients[2];
+	struct compact_space tables;
 	struct symd_result *result;
 
 	struct symd_registers registers;
@@ -109,6 +111,17 @@ static void check_stack(struct tracee *t, const struct client *client, struct sy
 	for (size_t i = 1; i <= t->depth + 1; i++)
 		expect_caller(t, i, i < stack->frame_count ? stack->frames[i].pc : 0);
 	EXPECT(stack->stop == SYMD_END_OF_STACK);
+}
+
+/* Gives how many frames they found. */
+static size_t check_tables(const struct tracee *t, struct symd_memory memory)
+{
+	struct compact_stack stack;
+	compact_walk(&t->tables, &t->registers, &memory, &stack);
+	for (size_t i = 1; i < stack.count; i++)
+		expect_caller(t, i, stack.pcs[i]);
+	EXPECT(!stack.is_complete || stack.count == t->depth + 1);
+	return stack.count;
 }
 
 static void expect_registers(const struct tracee *t, size_t frame,
@@ -196,6 +209,7 @@ static void start_watching(struct tracee *t, size_t outside_main)
 		client->symd = open_client(i ? SYMD_NO_MAP : 0);
 		MUST(symd_space_of_process(client->symd, (uint32_t)t->pid, &client->space, &err));
 	}
+	compact_space_load(&t->tables, t->clients[1].space);
 	bool is_i386 = symd_space_machine(t->clients[0].space) == EM_386;
 	t->word_size = is_i386 ? 4 : 8;
 	t->sp_column = is_i386 ? 4 : 7;
@@ -219,7 +233,7 @@ int main(int argc, char **argv)
 	run_to_first_breakpoint(t, (char *[]){argv[1], NULL});
 	start_watching(t, outside_main);
 
-	size_t checked = 0, in_handler = 0, handler_depth = SIZE_MAX;
+	size_t checked = 0, in_handler = 0, by_tables = 0, handler_depth = SIZE_MAX;
 	for (int signal = 0; peek(t, t->registers.pc, 1) != BREAKPOINT; checked++) {
 		struct symd_memory memory = copy_stack(t);
 		check_stack(t, &t->clients[0], memory);
@@ -227,6 +241,8 @@ int main(int argc, char **argv)
 		if (checked % 8 == 0)
 			check_stack(t, &t->clients[1], memory);
 
+		size_t found = check_tables(t, memory);
+		by_tables += t->depth > handler_depth && found > t->depth - handler_depth;
 		in_handler += t->depth > handler_depth;
 		handler_depth = signal                     ? t->depth
 				: t->depth > handler_depth ? handler_depth
@@ -234,12 +250,13 @@ int main(int argc, char **argv)
 		signal = step(t, signal);
 	}
 	EXPECT(t->depth == outside_main);
-	printf("%zu %zu\n", checked, in_handler);
+	printf("%zu %zu %zu\n", checked, in_handler, by_tables);
 
 	for (int i = 0; i < 2; i++) {
 		symd_space_free(t->clients[i].space);
 		symd_close(t->clients[i].symd);
 	}
+	compact_space_clear(&t->tables);
 	symd_result_free(t->result);
 	return 0;
 }

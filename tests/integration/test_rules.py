@@ -1,11 +1,16 @@
 """`symctl rules`. The unit tests compare whole libraries' rules with libdw's."""
 
 import random
+import re
 import shutil
+from itertools import pairwise
+
+import pytest
 
 from support import elf
 from support.inputs import build, compile_program
 from support.process import need
+from support.web import Replica
 
 KNOWN = """
     .globl main
@@ -132,3 +137,101 @@ def test_another_machines_rules_are_read_in_its_byte_order(symctl):
     # The ELFv2 ABI: the link register, number 65, is saved 16 bytes into the caller's frame.
     assert answer["rule"]["cfa"] == "reg1+32"
     assert answer["rule"]["registers"] == {"reg65": "[cfa+16]"}
+
+
+LIBCS = {
+    "x86-64": ("/lib/x86_64-linux-gnu/libc.so.6", "rsp", "rbp"),
+    "i386": ("/usr/i686-linux-gnu/lib/libc.so.6", "esp", "ebp"),
+    "AArch64": ("/usr/aarch64-linux-gnu/lib/libc.so.6", "sp", "x29"),
+    "RISC-V": ("/usr/riscv64-linux-gnu/lib/libc.so.6", "sp", "s0"),
+}
+PUSHES = 70000  # two rules each, which is more than one reply holds
+MANY_RULES = f"""
+    .globl many
+many:
+    .cfi_startproc
+    .rept {PUSHES}
+    push %rax
+    .cfi_adjust_cfa_offset 8
+    pop %rax
+    .cfi_adjust_cfa_offset -8
+    .endr
+    .cfi_endproc
+"""
+
+
+def test_all_lists_what_each_address_gives_and_leaves_out_only_gaps(symctl):
+    (libc,) = need(LIBCS["x86-64"][0])
+    listed = symctl("rules", "--all", libc).stdout
+    assert symctl("rules", "--all", "--rpc", libc).stdout == listed
+    ranges = re.findall(r"^\w+  \[(\w+), (\w+)\)", listed, re.MULTILINE)
+    assert symctl("rules", libc, stdin="\n".join(start for start, _ in ranges)).stdout == listed
+
+    bounds = [("0x0", "0x0"), *ranges, (None, None)]
+    gaps = [(end, start) for (_, end), (start, _) in pairwise(bounds) if end != start]
+    found = symctl.json_lines("rules", libc, *(start for start, _ in gaps))
+    assert [gap.get("end") for gap in found[:-1]] == [end for _, end in gaps[:-1]]
+    assert int(found[-1].get("end", hex(2**64 - 1)), 16) == 2**64 - 1
+    assert not any("rule" in gap for gap in found)
+
+
+def test_a_long_list_comes_in_pages():
+    library = compile_program({"many.S": MANY_RULES}, flags="-shared -nostdlib -Wl,--build-id")
+    start = elf.symbol(library, "many").address
+    with Replica() as replica:
+        lines = replica.sandbox.symctl("rules", "--all", "--rpc", library).lines
+        assert [line.split()[3] for line in lines] == ["cfa=rsp+8", "cfa=rsp+16"] * PUSHES
+        assert [int(line.split()[0], 16) - start for line in lines] == list(range(2 * PUSHES))
+
+        elf.install_debug_file(library, replica.sandbox.debug_dir)
+        route = f"/v1/modules/{elf.build_id(library)}/list-rules"
+        first = replica.http.post(route)
+        rest = replica.http.post(route, start=first["next_start"])
+        assert "next_start" not in rest
+        starts = [row["start"] for row in first["results"] + rest["results"]]
+        assert starts == [line.split()[0] for line in lines]
+        assert rest["results"][-1]["rule"]["cfa"] == "rsp+16"
+
+
+@pytest.mark.parametrize("flags", ["--all", "--all --rpc", "--compact"])
+def test_a_debug_file_alone_gives_no_list(symctl, flags):
+    debug = build(SPLIT_SCRIPT, SPLIT, tools=["gcc"]) / "debug"
+    assert "needs the binary" in symctl("rules", *flags.split(), debug, status=1).stderr
+    assert "no addresses" in symctl("rules", *flags.split(), debug, "0x10", status=2).stderr
+
+
+def test_the_compact_table_marks_what_it_cannot_hold(symctl):
+    program = compile_program({"known.S": KNOWN})
+    main = elf.symbol(program, "main").address
+    lines = symctl("rules", "--compact", program).lines
+    at = lines.index(f"{main + 1:#x}  from-sp  cfa+16 return-8 fp-16")
+    assert lines[at + 1 : at + 4] == [
+        f"{main + 4:#x}  from-fp  cfa+16 return-8 fp-16",
+        f"{main + 5:#x}  unfit",
+        f"{main + 6:#x}  no-rule",
+    ]
+    assert f"{elf.symbol(program, '_start').address:#x}  outermost" in lines
+    assert lines[-1].endswith("no-rule")
+
+
+@pytest.mark.parametrize("name", LIBCS)
+def test_each_compact_row_says_what_its_rule_does(symctl, name):
+    path, sp, fp = LIBCS[name]
+    rows = symctl.json_lines("rules", "--compact", *need(path))
+    starts = [int(row["start"], 16) for row in rows]
+    assert starts == sorted(set(starts))
+    kinds = [row["kind"] for row in rows]
+    assert kinds.count("unfit") < len(rows) / 50
+    assert "outermost" in kinds
+    assert ("plt" in kinds) == (name in ("x86-64", "i386"))
+    assert ("signal" in kinds) == (name == "x86-64")  # the others return through the vdso
+
+    plain = [row for row in rows if row["kind"].startswith("from-")][::7]
+    answers = symctl.json_lines("rules", path, stdin="\n".join(row["start"] for row in plain))
+    for row, rule in zip(plain, (answer["rule"] for answer in answers), strict=True):
+        assert rule["cfa"] == f"{sp if row['kind'] == 'from-sp' else fp}{row['cfa_offset']:+}"
+        saved = {rule["return_register"]: row["return_offset"]}
+        saved |= {} if "fp_lost" in row else {fp: row["fp_offset"]}
+        for register, offset in saved.items():
+            wanted = f"[cfa{offset:+}]" if offset else "same"
+            assert rule["registers"].get(register, "same") == wanted

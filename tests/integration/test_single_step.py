@@ -31,9 +31,10 @@ WITHOUT_CFI = {
 
 def step_through(sandbox, program, frames_outside_main=3):
     output = sandbox.run(BUILD / "tests/single_step", program, str(frames_outside_main))
-    checked, in_handler = map(int, output.stdout.split())
+    checked, in_handler, by_tables = map(int, output.stdout.split())
     assert checked > 500
     assert in_handler > 50
+    assert by_tables > 20
 
 
 @pytest.mark.parametrize("name", BUILDS)
