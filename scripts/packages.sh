@@ -96,6 +96,18 @@ need_newest_gcc() {
 	quietly micromamba create --yes --prefix "$prefix" --channel conda-forge gcc_impl_linux-64=16
 }
 
+# speedscope, a viewer of profiles.
+need_speedscope() {
+	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-speedscope version=1.25.0
+	[[ -x $prefix/bin/cli.mjs ]] && return
+	command -v npm >/dev/null || need_packages npm
+	say "installing speedscope in $prefix"
+	mkdir -p "$prefix"
+	quietly npm pack --pack-destination "$prefix" "speedscope@$version"
+	tar -xzf "$prefix/speedscope-$version.tgz" -C "$prefix" --strip-components=1
+	rm "$prefix/speedscope-$version.tgz"
+}
+
 # Sentry's symbolic, a peer of the benchmarks, which skip it if it is missing.
 need_symbolic() {
 	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/symd-symbolic

@@ -4,7 +4,8 @@
 #include "autofdo/input.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "perf/perf_data.h"
+#include "perf/reader/perf_data.h"
+#include "perf/reader/perf_events.h"
 
 /* A recording has other binaries too. With less than this, ours is hardly the one meant. */
 #define LEAST_SHARE 0.01
@@ -40,7 +41,7 @@ static void placement_clear(struct placement *placement)
 static struct symd_space *space_of(const struct placement *placement, uint32_t pid)
 {
 	uint64_t position = int_map_get(&placement->positions, (uint64_t)pid + 1);
-	return position ? placement->spaces.items[position - 1] : NULL;
+	return position && placement->spaces.items ? placement->spaces.items[position - 1] : NULL;
 }
 
 /* Takes over `space`, which may be NULL. */
@@ -204,13 +205,6 @@ static bool count_branches(struct samples *samples, const struct symd_space *spa
 	return true;
 }
 
-/* "cycles" also chooses "cycles:u". */
-static bool is_chosen(const char *chosen, const char *name)
-{
-	return !chosen || (name && starts_with(name, chosen) &&
-			   (name[strlen(chosen)] == '\0' || name[strlen(chosen)] == ':'));
-}
-
 /* Records of only some branches, such as calls, say nothing of the code between them. */
 static bool has_every_branch(const struct perf_event_attr *attr)
 {
@@ -229,7 +223,7 @@ static bool count_sample(struct placement *placement, const struct perf_record *
 {
 	struct samples *samples = &placement->input->samples;
 	const struct perf_event *event = &placement->facts->events.items[record->sample.event];
-	if (!is_chosen(placement->input->event, event->name))
+	if (placement->input->event && !perf_event_is_named(event, placement->input->event))
 		return true;
 
 	placement->sample_count++;

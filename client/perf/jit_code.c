@@ -129,6 +129,16 @@ void jit_code_lend_rules(const struct jit_code *code, const struct jit_files *fi
 	symd_space_set_jit(space, code->jitdump);
 }
 
+bool jit_code_has_names(const struct jit_code *code)
+{
+	if (code->jitdump)
+		return true;
+	for (size_t i = 0; code && i < MAX_GENERATIONS; i++, code = code->parent)
+		if (code->perf_map)
+			return true;
+	return false;
+}
+
 const struct symd_jit_symbol *jit_code_find(const struct jit_code *code, uint64_t runtime_addr)
 {
 	const struct symd_jit_symbol *symbol =

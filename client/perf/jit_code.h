@@ -37,5 +37,8 @@ void jit_code_lend_rules(const struct jit_code *code, const struct jit_files *fi
 void jit_code_update(struct jit_code *code, struct jit_files *files, uint64_t time_ns,
 		     uint64_t until_ns);
 
+/* Whether it, or an ancestor, has a file of names at all. */
+bool jit_code_has_names(const struct jit_code *code);
+
 /* The process's own symbol, or else that of its nearest ancestor; or NULL. */
 const struct symd_jit_symbol *jit_code_find(const struct jit_code *code, uint64_t runtime_addr);

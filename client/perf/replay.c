@@ -8,11 +8,14 @@
 #include "base/text.h"
 
 #define BATCH_SIZE 256
+/* kernel.perf_event_max_stack, unless it was changed. */
+#define DEFAULT_CHAIN_LIMIT 127
 #define PROGRESS_INTERVAL_MS 200
 
 void replay_clear(struct replay *replay)
 {
 	sites_clear(&replay->sites);
+	selection_clear(&replay->selection);
 	tasks_clear(&replay->tasks);
 	free(replay->waiting.items);
 	free(replay->walks.items);
@@ -105,13 +108,15 @@ static uint32_t kernel_site(struct replay *replay, uint64_t address, uint32_t fl
 		      : sites_in_kernel(&replay->sites, address, flags);
 }
 
-static uint32_t jit_site(struct replay *replay, struct waiting_sample *waiting, uint64_t address,
-			 uint32_t flags)
+static uint32_t jit_site(struct replay *replay, struct waiting_sample *waiting, bool is_mapped,
+			 uint64_t address, uint32_t flags)
 {
 	if (!waiting->jit)
 		waiting->jit = tasks_jit_at(&replay->tasks, waiting->process, waiting->record);
 	const struct symd_jit_symbol *symbol =
 		waiting->jit ? jit_code_find(waiting->jit, address - !!flags) : NULL;
+	if (!symbol && is_mapped && waiting->jit && !jit_code_has_names(waiting->jit))
+		waiting->lacks_jit_names = true;
 	return sites_in_dynamic(&replay->sites, SITE_JIT, symbol, address, flags);
 }
 
@@ -121,7 +126,7 @@ static ALWAYS_INLINE uint32_t user_site(struct replay *replay, struct waiting_sa
 {
 	return mapping && mapping->context
 		       ? sites_in_binary(&replay->sites, mapping, address, flags)
-		       : jit_site(replay, waiting, address, flags);
+		       : jit_site(replay, waiting, mapping != NULL, address, flags);
 }
 
 /* The first address after each mark is exact, and the others are return addresses. Returns how many
@@ -178,22 +183,64 @@ static int find_sites(struct replay *replay, struct waiting_sample *waiting,
 		return out_of_memory(err);
 
 	size_t first = replay->batch_sites.count;
-	size_t user_count = add_chain(replay, waiting, sample->chain, sample->chain_count);
+	waiting->user_count = add_chain(replay, waiting, sample->chain, sample->chain_count);
 	if (replay->batch_sites.count == first)
 		add_chain(replay, waiting, &sample->ip, 1);
 
 	if (stack)
 		add_walk(replay, waiting, stack);
-	else if (!(attr_of(replay, sample)->sample_type & PERF_SAMPLE_CALLCHAIN))
+	else if (sample->lacks_user_chain)
+		waiting->source = STACK_CHAIN_LOST;
+	else if (!sample->chain_count &&
+		 !(attr_of(replay, sample)->sample_type & PERF_SAMPLE_CALLCHAIN))
 		waiting->source = STACK_NONE;
-	else if (user_count)
+	else if (waiting->user_count)
 		waiting->source = STACK_BY_KERNEL;
 	else
 		waiting->source = sample->in_kernel && !sample->user_stack.size
 					  ? STACK_KERNEL_ONLY
 					  : SYMD_STACK_TRUNCATED;
 	waiting->end = replay->batch_sites.count;
+	replay->sites.needs_links |= waiting->source == STACK_BY_KERNEL;
 	return 0;
+}
+
+/* For a stack whose last `user_count` sites the kernel found by frame pointers. */
+static enum stack_source judge_chain(const struct replay *replay, const struct perf_stack *stack,
+				     size_t user_count)
+{
+	bool skips = false, is_checked = true;
+	enum frame_link link = LINK_UNKNOWN;
+	for (size_t i = stack->site_count - user_count; i < stack->site_count; i++) {
+		link = replay->sites.all.items[stack->sites[i]].link;
+		if (link == LINK_OUTERMOST && skips)
+			return STACK_CHAIN_SKIPS;
+		if (link == LINK_OUTERMOST)
+			return is_checked ? STACK_CHAIN_WHOLE : STACK_BY_KERNEL;
+		skips |= link == LINK_PAST_CALLER;
+		is_checked &= link != LINK_UNKNOWN;
+	}
+	uint16_t limit = attr_of(replay, &stack->record->sample)->sample_max_stack;
+	bool is_full = stack->site_count == (limit ? limit : DEFAULT_CHAIN_LIMIT);
+	return skips || is_full || link != LINK_UNKNOWN ? STACK_CHAIN_BROKEN : STACK_BY_KERNEL;
+}
+
+static int give_stack(struct replay *replay, const struct waiting_sample *waiting, size_t first,
+		      struct symd_error *err)
+{
+	struct perf_stack stack = {
+		.record = waiting->record,
+		.thread_name = interned_string(&replay->tasks.names, waiting->thread_name),
+		.sites = replay->batch_sites.items + first,
+		.site_count = waiting->end - first,
+		.source = waiting->source,
+	};
+	if (stack.source == STACK_BY_KERNEL)
+		stack.source = judge_chain(replay, &stack, waiting->user_count);
+	replay->by_source[MIN(stack.source, STACK_SOURCE_COUNT - 1)]++;
+	if (waiting->lacks_jit_names && replay->unnamed_jit_count++ == 0)
+		replay->unnamed_jit_pid = waiting->record->pid;
+	return replay->take(replay->context, &stack, err);
 }
 
 static int flush(struct replay *replay, struct symd_error *err)
@@ -211,16 +258,8 @@ static int flush(struct replay *replay, struct symd_error *err)
 
 	size_t first = 0;
 	ARRAY_FOREACH(waiting, &replay->waiting) {
-		struct perf_stack stack = {
-			.record = waiting->record,
-			.thread_name = interned_string(&replay->tasks.names, waiting->thread_name),
-			.sites = replay->batch_sites.items + first,
-			.site_count = waiting->end - first,
-			.source = waiting->source,
-		};
-		if (r < 0 || (r = replay->take(replay->context, &stack, err)) < 0)
+		if (r < 0 || (r = give_stack(replay, waiting, first, err)) < 0)
 			return r;
-		replay->by_source[MIN(stack.source, STACK_SOURCE_COUNT - 1)]++;
 		waiting->process->has_samples_waiting = false;
 		first = waiting->end;
 	}
@@ -268,23 +307,24 @@ static int take_registers(struct replay *replay, struct waiting_sample *waiting,
 static int take_sample(struct replay *replay, const struct perf_record *record,
 		       struct symd_error *err)
 {
-	if (!replay->wants(replay->context, record->sample.event)) {
-		replay->unwanted_count++;
-		return 0;
-	}
+	uint32_t name = tasks_thread_name(&replay->tasks, record->tid);
+	int r = selection_takes(&replay->selection, record,
+				interned_string(&replay->tasks.names, name), err);
+	if (r <= 0)
+		return r;
+
 	/* A jitdump stands at one time, so only one sample can wait to be walked by its rules. */
 	const struct perf_process *known = tasks_find(&replay->tasks, record->pid);
 	bool needs_jitdump =
 		record->sample.user_stack.size && known && known->jit && known->jit->jitdump;
-	int r = needs_jitdump && known->has_samples_waiting ? flush(replay, err) : 0;
+	r = needs_jitdump && known->has_samples_waiting ? flush(replay, err) : 0;
 	if (r < 0)
 		return r;
 	if (!array_reserve(&replay->waiting, 1))
 		return out_of_memory(err);
 
 	struct waiting_sample *waiting = &replay->waiting.items[replay->waiting.count++];
-	*waiting = (struct waiting_sample){
-		.record = record, .thread_name = tasks_thread_name(&replay->tasks, record->tid)};
+	*waiting = (struct waiting_sample){.record = record, .thread_name = name};
 	r = tasks_get(&replay->tasks, record->pid, &waiting->process, err);
 	if (r < 0 ||
 	    (record->sample.user_stack.size && (r = take_registers(replay, waiting, err)) < 0))
@@ -312,6 +352,8 @@ static int take_kernel_mapping(struct replay *replay, const struct perf_mapping 
 	if (facts->failed)
 		return out_of_memory(err);
 
+	replay->sites.kernel_range =
+		(struct symd_range){mapping->start, add_saturating(mapping->start, mapping->size)};
 	struct symd_kernel_options *options = &replay->sites.kernel_options;
 	options->build_id = facts->data;
 	options->build_id_size = mapping->build_id.size;
@@ -379,6 +421,8 @@ int replay_run(struct replay *replay, struct symd_error *err)
 		return out_of_memory(err);
 
 	replay->tasks.jit_files.options = replay->options;
+	if (replay->options->off_cpu)
+		perf_data_time_sleeps(replay->data);
 	struct utsname running;
 	uname(&running);
 	const struct perf_facts *facts = replay->tasks.facts;
@@ -399,5 +443,5 @@ int replay_run(struct replay *replay, struct symd_error *err)
 			break;
 		show_progress(replay, &progress_ms);
 	}
-	return r;
+	return r < 0 ? r : selection_conclude(&replay->selection, err);
 }

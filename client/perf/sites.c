@@ -36,8 +36,13 @@ static void add_frame(struct sites *sites, struct site *site, const char *functi
 {
 	if (site->frame_count++ == 0)
 		site->first_frame = (uint32_t)sites->frames.count;
-	struct site_frame kept = {sites_intern(sites, function), sites_intern(sites, frame->file),
-				  frame->line, frame->column, frame->start_line};
+	uint32_t name = sites_intern(sites, function);
+	struct site_frame kept = {.function = name,
+				  .alias = name,
+				  .file = sites_intern(sites, frame->file),
+				  .line = frame->line,
+				  .column = frame->column,
+				  .start_line = frame->start_line};
 	sites->failed |= !array_push(&sites->frames, kept);
 }
 
@@ -136,6 +141,47 @@ static void take_answer(struct sites *sites, struct site *site, const struct sym
 	site->symbol_offset = address - answer->symbol_start;
 }
 
+/* These two ask more about the batch of binaries' sites, once those have their frames. */
+
+static int find_aliases(struct sites *sites, struct symd_error *err)
+{
+	const struct perf_options *options = sites->tasks->options;
+	const struct symd_answer *answer;
+	int r = symd_symbolize(options->symd, sites->batch.items, sites->batch.count,
+			       sites->alias_flags, options->result, &answer, err);
+	FOREACH_NEW_SITE(site, sites) {
+		if (r < 0 || !is_asked(site, SITE_BINARY))
+			continue;
+		/* A module can gain a part between two lookups. */
+		for (uint32_t i = 0;
+		     i < site->frame_count && answer->frame_count == site->frame_count; i++)
+			sites->frames.items[site->first_frame + i].alias =
+				sites_intern(sites, frame_function(answer, i));
+		answer++;
+	}
+	return r;
+}
+
+static const char *physical_function(const struct sites *sites, const struct site *site)
+{
+	if (!site->frame_count)
+		return "";
+	return sites_string(
+		sites, sites->frames.items[site->first_frame + site->frame_count - 1].function);
+}
+
+static int find_links(struct sites *sites, struct symd_error *err)
+{
+	const struct perf_options *options = sites->tasks->options;
+	const struct symd_rule_answer *answer;
+	int r = symd_unwind_rules(options->symd, sites->batch.items, sites->batch.count,
+				  options->result, &answer, err);
+	FOREACH_NEW_SITE(site, sites)
+		if (r == 0 && is_asked(site, SITE_BINARY))
+			site->link = frame_link_of(answer++->rule, physical_function(sites, site));
+	return r;
+}
+
 static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 {
 	int r = 0;
@@ -162,7 +208,9 @@ static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 			take_answer(sites, site, answer++,
 				    elf_addr ? *elf_addr++ : SYMD_NO_ADDRESS);
 		}
-	return 0;
+	if (sites->failed || (sites->needs_aliases && (r = find_aliases(sites, err)) < 0))
+		return r;
+	return sites->needs_links ? find_links(sites, err) : 0;
 }
 
 static int symbolize_kernel(struct sites *sites, struct symd_error *err)

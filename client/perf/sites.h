@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "perf/frame_link.h"
 #include "perf/tasks.h"
 
 enum site_kind {
@@ -14,6 +15,7 @@ enum site_kind {
 
 struct site_frame {
 	uint32_t function;
+	uint32_t alias; /* another form of that name, if the sites need one */
 	uint32_t file;
 	uint32_t line;
 	uint32_t column;
@@ -28,6 +30,7 @@ struct site {
 	uint32_t module_name;
 	uint32_t first_frame; /* innermost first */
 	uint32_t frame_count; /* 0 if it has no name */
+	enum frame_link link;
 	bool has_symbol_offset;
 	uint64_t symbol_offset;
 };
@@ -44,6 +47,9 @@ struct binary_use {
 struct sites {
 	const struct tasks *tasks;
 	bool needs_offsets; /* from the start of the symbol */
+	bool needs_links;
+	bool needs_aliases;
+	uint32_t alias_flags; /* enum symd_symbolize_flag */
 
 	ARRAY(struct site) all;
 	ARRAY(struct site_frame) frames;
@@ -57,6 +63,7 @@ struct sites {
 	bool failed;
 
 	struct symd_kernel_options kernel_options; /* what the recording says of its kernel */
+	struct symd_range kernel_range;            /* likewise; empty if it does not */
 	struct symd_kernel *kernel;
 	struct symd_error kernel_problem; /* its code is 0 until there is one */
 };

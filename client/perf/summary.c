@@ -50,7 +50,14 @@ static void summarize_stacks(struct replay *replay)
 		[SYMD_NO_PROGRESS] = "no-progress: the frames go round in a loop",
 		[SYMD_FRAME_LIMIT] = "frame-limit: deeper than 1,024 frames",
 		[STACK_BY_KERNEL] =
-			"by frame pointers, which the kernel followed as far as they went",
+			"by frame pointers, unchecked: through code that has no unwind rules",
+		[STACK_CHAIN_WHOLE] = "complete, by frame pointers",
+		[STACK_CHAIN_SKIPS] =
+			"skipped callers: code lacks a frame pointer; use --call-graph dwarf",
+		[STACK_CHAIN_BROKEN] =
+			"broke off: the frame pointers end early; use --call-graph dwarf",
+		[STACK_CHAIN_LOST] =
+			"without the user's frames, which were deferred and never came",
 		[STACK_KERNEL_ONLY] = "in the kernel, with no user's stack",
 		[STACK_NONE] = "without callers: record with -g or --call-graph dwarf",
 	};
@@ -88,6 +95,23 @@ static void summarize_binaries(struct replay *replay)
 			     buffer_text(&names));
 }
 
+static void warn_of_jit_code(const struct replay *replay)
+{
+	struct console *console = replay->options->console;
+	if (replay->unnamed_jit_count)
+		console_warn(
+			console,
+			"warning: %" PRIu64 " samples have JIT code without names, for lack of "
+			"a perf map such as /tmp/perf-%u.map; run node with --perf-basic-prof, "
+			"java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or "
+			".NET with DOTNET_PerfMapEnabled=1",
+			replay->unnamed_jit_count, replay->unnamed_jit_pid);
+	if (replay->tasks.lacked_clock)
+		console_warn(console,
+			     "warning: JIT code has its last names only; record with -k mono to "
+			     "use a jitdump's times");
+}
+
 void replay_summarize(struct replay *replay)
 {
 	struct console *console = replay->options->console;
@@ -113,10 +137,10 @@ void replay_summarize(struct replay *replay)
 	if (!sites->kernel && sites->kernel_problem.code)
 		console_warn(console, "warning: the kernel has no names: %s",
 			     sites->kernel_problem.message);
-	if (replay->tasks.lacked_clock)
-		console_warn(console,
-			     "warning: JIT code has its last names only; record with -k mono to "
-			     "use a jitdump's times");
+	warn_of_jit_code(replay);
+	if (!replay->sample_count && replay->selection.filtered_count)
+		console_warn(console, "warning: none of the %" PRIu64 " samples passes the filters",
+			     replay->selection.filtered_count);
 	if (replay->lost_count)
 		console_warn(console,
 			     "warning: perf lost %" PRIu64

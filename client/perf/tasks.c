@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "perf/reader/perf_events.h"
 
 #define THREAD_COUNTS ((uint64_t)1 << 32)
 #define DELETED " (deleted)"
@@ -90,6 +91,13 @@ uint32_t tasks_thread_name(const struct tasks *tasks, uint32_t tid)
 	return (uint32_t)int_map_get(&tasks->threads, (uint64_t)tid + 1);
 }
 
+/* `perf record --off-cpu` writes its sums when it ends. */
+static bool samples_outlast_processes(const struct perf_facts *facts)
+{
+	uint32_t event = perf_find_sleep_event(facts);
+	return event != PERF_NO_EVENT && perf_event_is_off_cpu(&facts->events.items[event]);
+}
+
 static int set_thread(struct tasks *tasks, struct perf_process *process, uint32_t tid,
 		      uint32_t name, bool is_alive, struct symd_error *err)
 {
@@ -99,7 +107,7 @@ static int set_thread(struct tasks *tasks, struct perf_process *process, uint32_
 	if (is_alive && !(*thread & THREAD_COUNTS))
 		process->thread_count++;
 	if (!is_alive && (*thread & THREAD_COUNTS) && process->thread_count &&
-	    !--process->thread_count)
+	    !--process->thread_count && !samples_outlast_processes(tasks->facts))
 		process_empty(tasks, process);
 	*thread = name | (is_alive ? THREAD_COUNTS : 0);
 	return 0;

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "base/intern.h"
 #include "perf/jit_code.h"
-#include "perf/perf_data.h"
+#include "perf/reader/perf_data.h"
 
 /* The `context` of a mapping is its struct symd_binary, or NULL for anonymous code. Until the
  * binary is opened, the mapping has no module. */

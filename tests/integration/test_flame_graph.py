@@ -4,7 +4,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support import elf
 from support.browser import Browser
+from support.inputs import compile_program
 from support.perf import Synthetic
 
 MARKUP = "</title><script>window.ran=1</script>]]><!--&amp;\"' (1 samples)"
@@ -81,3 +83,37 @@ def test_it_zooms_and_searches_and_runs_no_name(sandbox, graph):
         assert search("/^(lex|parse|render)$/") == ({"lex", "parse", "render"}, "100.0% matched")
         assert search("<script>") == ({MARKUP}, "25.0% matched")
         assert search("/(/") == (set(), "0.0% matched")
+
+
+TEMPLATES = """template <class T> [[gnu::always_inline]] inline void bump(volatile T &x) {
+    asm("nop");
+    asm("nop");
+}
+namespace shop { template <class T> [[gnu::noinline]] void count(volatile T &x) {
+    bump(x);
+} }
+int main() { volatile int x; shop::count(x); }
+"""
+
+
+def test_a_frame_has_a_short_label_and_shows_the_rest_on_hover(sandbox, symctl):
+    program = compile_program({"a.cc": TEMPLATES}, flags="-O1 -g", compiler="g++")
+    start = elf.file_offset(program, elf.symbol(program, "_ZN4shop5countIiEEvRVT_").address)
+    data = Synthetic().mmap(0, 7, range(1 << 30, 2 << 30), str(program))
+    for offset in 0, 1, 1:
+        data.sample(1, 7, data.USER, (1 << 30) + start + offset)
+    symctl("perf", "-o", sandbox.dir / "graph.svg", "-", stdin=data.data)
+
+    with Browser(sandbox.dir / "graph.svg", sandbox.dir / "profile") as browser:
+        boxes = {name: box for name, box, _ in browser.evaluate(FRAMES)}
+
+        def hover(label):
+            x, y = boxes[label]["x"] + 20, boxes[label]["y"] + 8
+            browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+            frame = f"document.elementFromPoint({x}, {y}).parentNode"
+            style = browser.evaluate(f"getComputedStyle({frame}.querySelector('text')).fontStyle")
+            return style, browser.evaluate("document.getElementById('details').textContent")
+
+        place = f"(3 samples, 100.00%) {program.parent}/a.cc"
+        assert hover("shop::count") == ("normal", f"void shop::count<int>(int volatile&) {place}:6")
+        assert hover("bump") == ("italic", f"void bump<int>(int volatile&) {place}:3 (inlined)")

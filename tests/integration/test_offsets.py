@@ -75,7 +75,7 @@ def test_one_recording_holds_both_copies(way, tmp_path):
             recording.sample(3, pid, Synthetic.USER, (1 << 30) + offset)
     (tmp_path / "perf.data").write_bytes(recording.data)
     stacks = parse_folded(symctl("perf", *flags, tmp_path / "perf.data").stdout)
-    assert {stack[:2] for stack in stacks} == {(p.name, name) for p in copies() for name in NAMES}
+    assert {(s[0], s[-1]) for s in stacks} == {(p.name, name) for p in copies() for name in NAMES}
 
 
 def test_a_profile_of_the_other_copy(way, tmp_path):

@@ -137,7 +137,7 @@ def test_one_of_several_events_is_chosen(symctl):
     recording = recorded("-e cpu-clock:u,page-faults:u -g")
     first = symctl("perf", recording)
     assert "--event chooses one of page-faults:u" in first.stderr
-    faults = folded(symctl, "--event", "page-faults", recording)
+    faults = folded(symctl, "--event", "page-faults", "--weight", "samples", recording)
     assert 0 < faults.total() == sample_count(recording) - parse_folded(first.stdout).total()
     assert (
         "only cpu-clock:u, page-faults:u"
@@ -261,7 +261,8 @@ def test_records_are_taken_in_the_order_of_time(symctl):
         50, 1, data.USER, pc
     ).end_round()
     data.mmap(10, 1, ANONYMOUS, str(a)).mmap(30, 1, ANONYMOUS, str(b)).end_round()
-    assert folded(symctl, "-", stdin=data.data) == {("p", "a"): 1, ("p", "b"): 2}
+    stacks = folded(symctl, "-", stdin=data.data)
+    assert stacks == {("p", "[incomplete]", "a"): 1, ("p", "[incomplete]", "b"): 2}
 
 
 def test_memory_does_not_follow_the_length(sandbox, symctl):
@@ -324,7 +325,7 @@ def test_an_output_is_replaced_only_by_a_whole_one(sandbox, symctl):
 def test_damage_anywhere_ends_in_an_answer_or_a_message(sandbox, symctl, seed):
     generator = random.Random(seed)
     whole = recorded("-e cpu-clock:u,page-faults:u -g").read_bytes()
-    for output_format in ("folded", "script", "pprof", "svg") * 2:
+    for output_format in ("folded", "script", "pprof", "svg", "top") * 2:
         data = bytearray(whole)
         for _ in range(12):
             data[generator.randrange(generator.choice([3000, len(data)]))] = generator.randrange(

@@ -14,7 +14,7 @@ from support.sandbox import wait_until
 class Browser:
     """One page, 1,200 pixels wide, that shows a local file."""
 
-    def __init__(self, page: Path, profile_dir: Path) -> None:
+    def __init__(self, page: Path, profile_dir: Path, fragment: str = "") -> None:
         need("chromium")
         flags = [
             *("--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe"),
@@ -29,7 +29,7 @@ class Browser:
         )
         self._unread = b""
         self._session: dict[str, str] = {}
-        target = self.call("Target.createTarget", url=page.as_uri())["targetId"]
+        target = self.call("Target.createTarget", url=page.as_uri() + fragment)["targetId"]
         self._session = self.call("Target.attachToTarget", targetId=target, flatten=True)
         self.resize(1200, 800)
         loaded = "location.protocol == 'file:' && document.readyState == 'complete'"

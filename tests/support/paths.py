@@ -19,4 +19,5 @@ SANITIZE = "".join(re.findall(r"SYMD_SANITIZE:STRING=(.*)", (BUILD / "CMakeCache
 # Where `./dev test --all` installs it.
 NEWEST_GO = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "symd-newest/bin/go"
 NEWEST_GCC = NEWEST_GO.parents[2] / "symd-gcc/bin/x86_64-conda-linux-gnu-gcc"
+SPEEDSCOPE = NEWEST_GO.parents[2] / "symd-speedscope/dist/release/index.html"
 NEWEST_PYTHON = NEWEST_GO.with_name("python3")

@@ -60,46 +60,90 @@ def perf_script(recording: Path, *options: Arg) -> str:
     return run("perf", "script", "-i", recording, *options).stdout
 
 
+def parse_top(text: str) -> dict[str, tuple[float, float]]:
+    """The own and total share of each row, by the rest of its line."""
+    rows = (line.split(maxsplit=2) for line in text.splitlines())
+    return {name: (float(own[:-1]), float(total[:-1])) for own, total, name in rows}
+
+
+def words(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    type: int = 1  # software
+    config: int = 0
+    flags: int = 0
+    read_format: int = 0
+    has_raw: bool = False  # in place of a call chain
+
+
 class Synthetic:
-    """A recording in perf's pipe form, of one event with call chains on CLOCK_MONOTONIC."""
+    """A recording in perf's pipe form, with call chains on CLOCK_MONOTONIC.
+
+    It has one event, or else those that are given, whose ids count from 1.
+    """
 
     KERNEL = 2**64 - 128
     USER = 2**64 - 512
 
-    def __init__(self, user_registers: int = 0) -> None:
-        sample_type = 0x127  # IP, TID, TIME, CALLCHAIN, PERIOD
-        sample_type |= 0x3000 if user_registers else 0  # REGS_USER, STACK_USER
-        flags = 1 << 18 | 1 << 25  # sample_id_all, use_clockid
-        attr = struct.pack("<IIQQQQQ32x", 1, 128, 0, 1, sample_type, 0, flags)
-        attr += struct.pack("<Q4xi32x", user_registers, 1)
+    def __init__(self, *events: Event, user_registers: int = 0) -> None:
         self.data = bytearray(b"PERFILE2" + struct.pack("<Q", 16))
-        self.record(64, attr + struct.pack("<Q", 1))
+        self._has_ids = bool(events)
+        for number, event in enumerate(events or [Event("cpu-clock")], 1):
+            sample_type = 0x107 | self._has_ids << 6  # IP, TID, TIME, PERIOD; ID
+            sample_type |= (0x400 if event.has_raw else 0x20) | bool(event.read_format) << 4
+            sample_type |= 0x3000 if user_registers else 0  # REGS_USER, STACK_USER
+            flags = event.flags | 1 << 18 | 1 << 25  # sample_id_all, use_clockid
+            fields = (event.config, 1, sample_type, event.read_format, flags, user_registers)
+            self.record(64, struct.pack("<II5Q32xQ4xi32xQ", event.type, 128, *fields, 1, number))
+            if events:
+                self.record(78, words(2, number) + event.name.encode().ljust(32, b"\0"))
 
     def record(self, kind: int, body: bytes, misc: int = 2) -> Self:
         self.data += struct.pack("<IHH", kind, misc, 8 + len(body)) + body
         return self
 
+    def trailed(self, kind: int, body: bytes, time: int, pid: int, misc: int = 2) -> Self:
+        """A record that ends with its thread and time, as all but samples do."""
+        trailer = struct.pack("<IIQ", pid, pid, time) + words(1) * self._has_ids
+        return self.record(kind, body + trailer, misc)
+
     def _named(self, kind: int, head: bytes, name: str | bytes, pid: int, time: int) -> Self:
         text = name.encode() if isinstance(name, str) else name
-        padding = bytes(8 - len(text) % 8)
-        return self.record(kind, head + text + padding + struct.pack("<IIQ", pid, pid, time))
+        return self.trailed(kind, head + text + bytes(8 - len(text) % 8), time, pid)
 
-    def comm(self, time: int, pid: int, name: str | bytes) -> Self:
-        return self._named(3, struct.pack("<II", pid, pid), name, pid, time)
+    def comm(self, time: int, pid: int, name: str | bytes, tid: int = 0) -> Self:
+        return self._named(3, struct.pack("<II", pid, tid or pid), name, pid, time)
 
     def mmap(self, time: int, pid: int, span: range, path: str, offset: int = 0) -> Self:
         head = struct.pack("<IIQQQ", pid, pid, span.start, span.stop - span.start, offset)
         return self._named(1, head, path, pid, time)
 
     def fork(self, time: int, pid: int, parent: int) -> Self:
-        return self.record(7, struct.pack("<IIIIQIIQ", pid, parent, pid, parent, time, 0, 0, time))
+        return self.trailed(7, struct.pack("<4IQ", pid, parent, pid, parent, time), time, 0)
+
+    def exit(self, time: int, pid: int, tid: int = 0) -> Self:
+        return self.trailed(4, struct.pack("<4IQ", pid, pid, tid or pid, pid, time), time, pid)
 
     def kernel_symbol(self, time: int, span: range, name: str, *, loaded: bool = True) -> Self:
         head = struct.pack("<QIHH", span.start, span.stop - span.start, 1, not loaded)
         return self._named(17, head, name, 0, time)
 
-    def sample(self, time: int, pid: int, *chain: int, period: int = 1) -> Self:
-        head = struct.pack("<QIIQQQ", chain[1], pid, pid, time, period, len(chain))
+    def sample(
+        self,
+        time: int,
+        pid: int,
+        *chain: int,
+        period: int = 1,
+        tid: int = 0,
+        event: int = 1,
+        read: bytes = b"",
+    ) -> Self:
+        head = struct.pack("<QIIQ", chain[1], pid, tid or pid, time) + words(event) * self._has_ids
+        head += words(period) + read + words(len(chain))
         misc = 1 if chain[0] == self.KERNEL else 2
         return self.record(9, head + struct.pack(f"<{len(chain)}Q", *chain), misc)
 

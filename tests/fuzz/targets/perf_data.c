@@ -1,6 +1,6 @@
 /* A perf.data recording. All that each record points to is read, and a sound one is replayed. */
 
-#include "perf/perf_data.h"
+#include "perf/reader/perf_data.h"
 
 #include "base/hash.h"
 #include "fuzz.h"
@@ -45,11 +45,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct symd_error err;
 	if (perf_data_open(fd, "input", &recording, &err) < 0)
 		return 0;
+	if (size % 16 == 8)
+		perf_data_time_sleeps(recording);
 	int r;
 	for (const struct perf_record *record; (r = perf_data_next(recording, &record, &err)) > 0;)
 		read_record(perf_data_facts(recording), record);
 
-	static const char *const formats[] = {"folded", "script", "pprof", "svg"};
+	static const char *const formats[] = {"folded", "script", "pprof", "svg", "top"};
 	const char *format = formats[hash_bytes(data, size) % COUNT_OF(formats)];
 	const char *args[] = {"perf", "--format", format, "--sysroot", FUZZ_ROOT, "-", NULL};
 	if (r == 0)

@@ -5,7 +5,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "perf/perf_internal.h"
+#include "perf/reader/perf_internal.h"
 
 #define PIPE_HEADER_SIZE 16
 #define FILE_HEADER_SIZE 104
@@ -19,6 +19,7 @@ enum feature {
 	FEATURE_OSRELEASE = 4,
 	FEATURE_ARCH = 6,
 	FEATURE_EVENT_DESC = 12,
+	FEATURE_SAMPLE_TIME = 21,
 	FEATURE_DIR_FORMAT = 24,
 };
 
@@ -146,12 +147,22 @@ static uint32_t machine_of(const char *uname_machine)
 	return EM_NONE;
 }
 
+static void take_sample_times(struct perf_facts *facts, struct cursor *c)
+{
+	facts->first_sample_ns = cursor_u64(c);
+	facts->last_sample_ns = cursor_u64(c);
+	if (facts->last_sample_ns >= PERF_NO_TIME)
+		facts->last_sample_ns = 0;
+}
+
 static void take_feature(struct perf_data *data, uint64_t feature, struct cursor *c)
 {
 	if (feature == FEATURE_BUILD_ID)
 		take_build_ids(data, c);
 	else if (feature == FEATURE_EVENT_DESC)
 		take_event_names(data, c);
+	else if (feature == FEATURE_SAMPLE_TIME)
+		take_sample_times(&data->facts, c);
 	else if (feature == FEATURE_OSRELEASE)
 		data->facts.release = keep_text(data, sized_string(c));
 	else if (feature == FEATURE_ARCH)

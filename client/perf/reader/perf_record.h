@@ -9,6 +9,10 @@
 #define PERF_KERNEL_PID UINT32_MAX
 /* The path of the kernel's mapping, which has the name of a symbol after this. */
 #define PERF_KERNEL_NAME "[kernel.kallsyms]"
+/* What perf calls thread 0. */
+#define PERF_IDLE_NAME "swapper"
+/* The sums that `perf record --off-cpu` writes at its end have times from here on. */
+#define PERF_NO_TIME (UINT64_MAX << 32)
 
 struct perf_event {
 	struct perf_event_attr attr;
@@ -18,8 +22,10 @@ struct perf_event {
 /* In a pipe these fill in before the first sample. */
 struct perf_facts {
 	ARRAY(struct perf_event) events;
-	uint32_t machine;          /* the ELF e_machine; 0 if unknown */
-	const char *release;       /* of the kernel; or NULL */
+	uint32_t machine;         /* the ELF e_machine; 0 if unknown */
+	const char *release;      /* of the kernel; or NULL */
+	uint64_t first_sample_ns; /* these two are 0 unless the header has them */
+	uint64_t last_sample_ns;
 	uint64_t size;             /* of the file; 0 for a pipe */
 	uint64_t modified_unix_ns; /* likewise */
 	uint64_t created_unix_ns;  /* likewise; 0 also if the file system does not tell */
@@ -31,6 +37,7 @@ struct perf_sample {
 	uint32_t event; /* an index in the facts' events */
 	uint32_t cpu;
 	bool in_kernel;
+	bool lacks_user_chain; /* it was deferred, and never came */
 	uint64_t ip;
 	uint64_t period;
 	const uint64_t *chain; /* addresses and PERF_CONTEXT marks, innermost first */
@@ -56,6 +63,13 @@ struct perf_mapping {
 	bool was_replaced;
 };
 
+/* The user's frames for all the samples of one stay in the kernel. */
+struct perf_deferred_chain {
+	uint64_t cookie;
+	const uint64_t *addresses;
+	size_t count;
+};
+
 enum perf_record_kind {
 	PERF_IS_SAMPLE,
 	PERF_IS_MAPPING,
@@ -64,6 +78,9 @@ enum perf_record_kind {
 	PERF_IS_EXIT,
 	PERF_IS_KERNEL_SYMBOL,
 	PERF_IS_LOSS,
+	/* These become part of samples, and do not leave the reader. */
+	PERF_IS_DEFERRED_CHAIN,
+	PERF_IS_SWITCH_IN,
 };
 
 struct perf_record {
@@ -90,5 +107,6 @@ struct perf_record {
 			bool is_bpf;
 		} kernel_symbol;
 		uint64_t lost_count;
+		struct perf_deferred_chain deferred_chain;
 	};
 };

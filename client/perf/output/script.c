@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "perf/output.h"
+#include "perf/output/output.h"
 
 static void append_function(struct buffer *out, const struct sites *sites, const struct site *site,
 			    uint32_t i)
@@ -39,7 +39,8 @@ static void append_heading(struct output *output, const struct perf_stack *stack
 
 	SCOPED(buffer) name = {0};
 	if (*stack->thread_name || record->tid == 0)
-		text_append_escaped(&name, *stack->thread_name ? stack->thread_name : "swapper");
+		text_append_escaped(&name,
+				    *stack->thread_name ? stack->thread_name : PERF_IDLE_NAME);
 	else
 		buffer_printf(&name, ":%d", (int32_t)record->tid);
 	buffer_printf(out, "%*s %5d ", stack->source == STACK_NONE ? 16 : 0, buffer_text(&name),
@@ -54,7 +55,7 @@ static void append_heading(struct output *output, const struct perf_stack *stack
 	size_t width = 0;
 	ARRAY_FOREACH(other, &facts->events)
 		width = MAX(width, strlen(other->name));
-	if (event->attr.type != PERF_TYPE_TRACEPOINT)
+	if (event->attr.type != PERF_TYPE_TRACEPOINT || output->options->off_cpu)
 		buffer_printf(out, "%10" PRIu64 " ", record->sample.period);
 	buffer_printf(out, "%*s", (int)(width - strlen(event->name)), "");
 	text_append_escaped(out, event->name);

@@ -1,10 +1,12 @@
 /* The kernel's records. What one holds depends on its event's `sample_type`. */
 #include <sys/mman.h>
 
-#include "perf/perf_internal.h"
+#include "perf/reader/perf_events.h"
+#include "perf/reader/perf_internal.h"
 
 /* Newer than some headers. */
 #define BRANCH_COUNTERS (1 << 19)
+#define RECORD_CALLCHAIN_DEFERRED 22
 
 struct decoding {
 	struct perf_data *data;
@@ -63,15 +65,26 @@ static uint32_t find_event(const struct perf_data *data, bool is_sample, struct 
 }
 
 /* Any record but a sample ends with a few of a sample's fields. */
-static uint64_t time_at_end(const struct decoding *d)
+static void decode_end(const struct decoding *d, struct perf_record *record)
 {
 	uint64_t type = d->attr->sample_id_all ? d->attr->sample_type : 0;
+	uint64_t fields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+			  PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
 	struct cursor c = *d->c;
-	cursor_skip(&c,
-		    cursor_left(&c) - words(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-							  PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
-							  PERF_SAMPLE_IDENTIFIER));
-	return type & PERF_SAMPLE_TIME ? cursor_u64(&c) : 0;
+	cursor_skip(&c, cursor_left(&c) - words(type, fields));
+	if (type & PERF_SAMPLE_TID) {
+		record->pid = cursor_u32(&c);
+		record->tid = cursor_u32(&c);
+	}
+	record->time_ns = type & PERF_SAMPLE_TIME ? cursor_u64(&c) : 0;
+}
+
+static const uint64_t *keep_addresses(struct decoding *d, struct cursor *c, uint64_t count,
+				      size_t *ret_count)
+{
+	struct bytes addresses = keep(d, take_array(c, count, sizeof(uint64_t)));
+	*ret_count = addresses.size / sizeof(uint64_t);
+	return (const void *)addresses.data;
 }
 
 /* ---- Samples ---- */
@@ -114,6 +127,23 @@ static void decode_user_state(struct decoding *d, struct perf_sample *sample)
 	sample->user_stack = keep(d, bytes_of(room.data, MIN(used, room.size)));
 }
 
+/* What --off-cpu's BPF program writes is of the thread that wakes, not of the one that runs. */
+static void decode_raw(struct decoding *d, struct perf_record *record)
+{
+	struct perf_sample *sample = &record->sample;
+	struct cursor raw = cursor_slice(d->c, cursor_u32(d->c));
+	if (!perf_event_is_off_cpu(&d->data->facts.events.items[sample->event]))
+		return;
+	record->pid = cursor_u32(&raw);
+	record->tid = cursor_u32(&raw);
+	sample->period = cursor_u64(&raw);
+	sample->chain = keep_addresses(d, &raw, cursor_u64(&raw), &sample->chain_count);
+	sample->ip = sample->chain_count > 1 ? sample->chain[1] : 0;
+	sample->in_kernel = false;
+	if (raw.overrun)
+		cursor_fail(d->c);
+}
+
 static void decode_sample(struct decoding *d, struct perf_record *record)
 {
 	struct perf_sample *sample = &record->sample;
@@ -134,12 +164,10 @@ static void decode_sample(struct decoding *d, struct perf_record *record)
 	if (type & PERF_SAMPLE_READ)
 		decode_counts(d);
 
-	struct bytes chain =
-		keep(d, take_array(d->c, field(d, PERF_SAMPLE_CALLCHAIN), sizeof(uint64_t)));
-	sample->chain = (const void *)chain.data;
-	sample->chain_count = chain.size / sizeof(uint64_t);
+	sample->chain =
+		keep_addresses(d, d->c, field(d, PERF_SAMPLE_CALLCHAIN), &sample->chain_count);
 	if (type & PERF_SAMPLE_RAW)
-		cursor_skip(d->c, cursor_u32(d->c));
+		decode_raw(d, record);
 	if (type & PERF_SAMPLE_BRANCH_STACK)
 		decode_branches(d, sample);
 	decode_user_state(d, sample);
@@ -205,6 +233,14 @@ static void decode_kernel_symbol(struct decoding *d, struct perf_record *record)
 		record->kernel_symbol.name = keep_string(d);
 }
 
+static void decode_deferred_chain(struct decoding *d, struct perf_record *record)
+{
+	struct perf_deferred_chain *chain = &record->deferred_chain;
+	record->kind = PERF_IS_DEFERRED_CHAIN;
+	chain->cookie = cursor_u64(d->c);
+	chain->addresses = keep_addresses(d, d->c, cursor_u64(d->c), &chain->count);
+}
+
 static bool decode_body(struct decoding *d, uint32_t type, struct perf_record *record)
 {
 	switch (type) {
@@ -227,6 +263,13 @@ static bool decode_body(struct decoding *d, uint32_t type, struct perf_record *r
 	case PERF_RECORD_KSYMBOL:
 		decode_kernel_symbol(d, record);
 		return true;
+	case RECORD_CALLCHAIN_DEFERRED:
+		decode_deferred_chain(d, record);
+		return true;
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		record->kind = PERF_IS_SWITCH_IN;
+		return d->data->joiner.times_sleeps && !(d->misc & PERF_RECORD_MISC_SWITCH_OUT);
 	case PERF_RECORD_LOST:
 		record->kind = PERF_IS_LOSS;
 		cursor_skip(d->c, 8); /* id */
@@ -249,18 +292,21 @@ static void enqueue(struct perf_data *data, const struct perf_record *record)
 	data->latest_ns = MAX(data->latest_ns, record->time_ns);
 }
 
-/* As in perf, it is a sample of each counter that has risen, with that rise for its period. */
+/* As in perf, it is a sample of each counter that has risen, with that rise for its period. Each
+ * thread that inherits a counter has its own, which starts anew if the tid is used again. */
 static void enqueue_counts(const struct decoding *d, struct perf_record *record)
 {
 	for (size_t at = 0; at < d->counts.size; at += d->count_size) {
 		uint64_t value = load_u64(d->counts.data + at);
 		uint64_t key = add_saturating(load_u64(d->counts.data + at + d->id_offset), 1);
-		uint64_t *last = int_map_at(&d->data->last_counts, key);
+		const uint64_t counter[] = {key, d->attr->inherit ? record->tid : 0};
+		uint64_t *last =
+			int_map_at(&d->data->last_counts, hash_bytes(counter, sizeof(counter)) | 1);
 		d->data->out_of_memory |= !last;
 		if (!last || value == *last)
 			continue;
 		record->sample.event = (uint32_t)int_map_get(&d->data->event_ids, key);
-		record->sample.period = value - *last;
+		record->sample.period = value > *last ? value - *last : value;
 		*last = value;
 		enqueue(d->data, record);
 	}
@@ -276,7 +322,7 @@ static bool decode(struct decoding *d, uint32_t type, struct perf_record *record
 	if (is_sample)
 		record->sample.event = event;
 	else
-		record->time_ns = time_at_end(d);
+		decode_end(d, record);
 	return decode_body(d, type, record);
 }
 

@@ -11,9 +11,10 @@
   const frames = new Map();
   for (const element of byId("frames").children) {
     const [start, width, y] = ["x", "width", "y"].map((key) => parseFloat(element.getAttribute(key)));
-    const title = element.querySelector("title").textContent;
-    const name = title.slice(0, title.lastIndexOf(" ("));
-    frames.set(element, { element, start, width, y, title, name, label: element.querySelector("text") });
+    const lines = element.querySelector("title").textContent.split("\n");
+    const name = lines[0].slice(0, lines[0].lastIndexOf(" ("));
+    const [title, label] = [lines.join(" "), element.dataset.label ?? name];
+    frames.set(element, { element, start, width, y, title, name, label, text: element.querySelector("text") });
   }
   const [root] = frames.values();
 
@@ -35,7 +36,7 @@
       if (!shown) continue;
       frame.element.setAttribute("x", `${above ? 0 : (100 * (frame.start - focus.start)) / focus.width}%`);
       frame.element.setAttribute("width", `${100 * share}%`);
-      frame.label.textContent = share * pixels >= 22 ? frame.name : "";
+      frame.text.textContent = share * pixels >= 22 ? frame.label : "";
     }
   }
 

@@ -9,7 +9,7 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "perf/perf_record.h"
+#include "perf/reader/perf_join.h"
 
 #define BUILD_ID_ROOM 20
 
@@ -53,7 +53,7 @@ struct perf_data {
 	struct int_map event_ids; /* a sample's id + 1 to its event's index */
 	struct int_map build_ids; /* the hash of a path to a position + 1 in `id_list` */
 	ARRAY(struct bytes) id_list;
-	struct int_map last_counts; /* a counter's id + 1 to its last value */
+	struct int_map last_counts; /* the hash of a counter to its last value */
 
 	/* See perf_replaced.c. */
 	struct int_map untouched; /* hashes of the files that are known to be */
@@ -76,8 +76,9 @@ struct perf_data {
 	uint64_t latest_ns;
 	uint64_t settled_ns;
 	ARRAY(struct perf_queued) queue;
+	size_t ready;              /* how many of those have gone to the joiner */
+	struct perf_joiner joiner; /* whose due records are given out */
 	size_t given;
-	size_t ready;
 	bool at_end;
 };
 

@@ -1,4 +1,4 @@
-#include "perf/call_tree.h"
+#include "perf/output/call_tree.h"
 
 void call_tree_clear(struct call_tree *tree)
 {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/utf8.h"
-#include "perf/output.h"
+#include "perf/output/flame_tree.h"
 
 #define ROW_HEIGHT 18
 #define HEADER_HEIGHT 64
@@ -23,6 +23,7 @@ static const char style[] =
 	"#frames rect{stroke:#fff;stroke-width:.5px}"
 	"#frames>svg:hover rect{stroke:#000;stroke-width:1.5px}"
 	"#frames text{pointer-events:none}"
+	"#frames .inlined rect{fill-opacity:.55}#frames .inlined text{font-style:italic}"
 	"#frames .above{opacity:.55}#frames .outside{display:none}#frames .match rect{fill:#d98cf5}"
 	"input{width:100%;box-sizing:border-box;font:inherit;padding:3px 6px}";
 
@@ -61,24 +62,44 @@ static void append_colour(struct buffer *out, const char *name, enum flame_kind 
 		      66 + (unsigned)(hash >> 32) % 10 + 10 * (kind == FLAME_LABEL));
 }
 
-/* Each frame is a viewport of its own, which clips its label. */
-static void write_frame(const struct call_visit *visit, const char *unit, double whole,
-			struct buffer *out)
+/* What a frame shows on hover. A name has no line break, so the script can split it there. */
+static void write_title(const struct call_visit *visit, const struct flame_frame *frame,
+			const char *unit, double share, struct buffer *out)
 {
-	const char *name = visit->depth ? visit->name : "all";
+	buffer_append_text(out, "<title>");
+	append_xml(out, frame->name);
+	buffer_printf(out, " (%" PRIu64 " %s, %.2f%%)", visit->total, unit, 100 * share);
+	if (*frame->file) {
+		buffer_append_char(out, '\n');
+		append_xml(out, frame->file);
+		buffer_printf(out, ":%u", frame->line);
+	}
+	buffer_append_text(out, frame->is_inlined ? "\n(inlined)</title>" : "</title>");
+}
+
+/* Each frame is a viewport of its own, which clips its label. */
+static void write_frame(const struct call_visit *visit, const struct flame_frame *frame,
+			const char *unit, double whole, struct buffer *out)
+{
+	static const char *const classes[2][2] = {
+		{"", " class=\"inlined\""},
+		{" class=\"outside\"", " class=\"outside inlined\""},
+	};
 	double share = (double)visit->total / whole;
-	buffer_printf(out, "<svg x=\"%.5f%%\" y=\"%u\" width=\"%.5f%%\" height=\"%d\"%s><title>",
+	buffer_printf(out, "<svg x=\"%.5f%%\" y=\"%u\" width=\"%.5f%%\" height=\"%d\"%s",
 		      100 * (double)visit->start / whole, HEADER_HEIGHT + visit->depth * ROW_HEIGHT,
-		      100 * share, ROW_HEIGHT, share < NARROWEST_DRAWN ? " class=\"outside\"" : "");
-	append_xml(out, name);
-	buffer_printf(
-		out, " (%" PRIu64 " %s, %.2f%%)</title><rect width=\"100%%\" height=\"%d\" fill=\"",
-		visit->total, unit, 100 * share, ROW_HEIGHT - 1);
-	append_colour(out, name,
-		      visit->depth ? visit->node->item & ((1 << FLAME_KIND_BITS) - 1)
-				   : FLAME_LABEL);
+		      100 * share, ROW_HEIGHT, classes[share < NARROWEST_DRAWN][frame->is_inlined]);
+	if (strcmp(frame->label, frame->name) != 0) {
+		buffer_append_text(out, " data-label=\"");
+		append_xml(out, frame->label);
+		buffer_append_char(out, '"');
+	}
+	buffer_append_char(out, '>');
+	write_title(visit, frame, unit, share, out);
+	buffer_printf(out, "<rect width=\"100%%\" height=\"%d\" fill=\"", ROW_HEIGHT - 1);
+	append_colour(out, frame->name, frame->kind);
 	buffer_append_text(out, "\"/><text x=\"4\" y=\"13\">");
-	append_xml(out, share >= NARROWEST_LABELLED ? name : "");
+	append_xml(out, share >= NARROWEST_LABELLED ? frame->label : "");
 	buffer_append_text(out, "</text></svg>\n");
 }
 
@@ -98,7 +119,8 @@ static void write_header(const char *title, uint32_t rows, struct buffer *out)
 	append_xml(out, title);
 	buffer_append_text(
 		out, "</text>\n<text id=\"details\" x=\"10\" y=\"52\" fill=\"#555\">"
-		     "Callers lie above what they call. Click a frame to zoom; Esc resets.</text>\n"
+		     "Callers lie above what they call; inlined calls are pale, in italics. "
+		     "Click a frame to zoom; Esc resets.</text>\n"
 		     "<g transform=\"translate(-270)\"><text id=\"matched\" x=\"100%\" dx=\"-10\" "
 		     "y=\"25\" text-anchor=\"end\"/>"
 		     "<foreignObject x=\"100%\" y=\"8\" width=\"260\" height=\"28\">"
@@ -107,19 +129,41 @@ static void write_header(const char *title, uint32_t rows, struct buffer *out)
 		     "/pattern/\"/></foreignObject></g>\n");
 }
 
-void flame_graph_write(const call_walk *walk, const struct perf_options *options)
+static const char *unit_of(const struct output *output)
 {
-	struct buffer *out = &options->console->out;
-	double whole = walk->count ? (double)walk->items->total : 0;
+	if (!output_weighs_periods(output))
+		return "samples";
+	return output->is_off_cpu ? "ns" : "events";
+}
+
+static int finish(struct output *output, struct symd_error *err)
+{
+	AUTO_FREE call_walk walk = {0};
+	AUTO_FREE struct flame_frame *frames = NULL;
+	int r = flame_tree_walk(output, &walk, &frames, err);
+	if (r < 0)
+		return r;
+
+	struct buffer *out = &output->options->console->out;
+	double whole = walk.count ? (double)walk.items->total : 0;
 	uint32_t rows = 0;
-	ARRAY_FOREACH(visit, walk)
+	ARRAY_FOREACH(visit, &walk)
 		rows = is_shown(visit, whole) ? MAX(rows, visit->depth + 1) : rows;
 
-	write_header(options->title, rows, out);
+	write_header(output->options->title, rows, out);
 	buffer_append_text(out, "<g id=\"frames\">\n");
-	ARRAY_FOREACH(visit, walk)
-		if (is_shown(visit, whole))
-			write_frame(visit, options->weighs_periods ? "events" : "samples", whole,
-				    out);
+	for (size_t i = 0; i < walk.count; i++)
+		if (is_shown(&walk.items[i], whole))
+			write_frame(&walk.items[i], &frames[i], unit_of(output), whole, out);
 	buffer_printf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+	return 0;
 }
+
+const struct output_format svg_format = {
+	.has_one_event = true,
+	.shows_weights = true,
+	.alias = ALIAS_SHORT_NAME,
+	.render = flame_tree_render,
+	.add = flame_tree_add,
+	.finish = finish,
+};

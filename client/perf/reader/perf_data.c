@@ -1,10 +1,10 @@
 /* perf copies each CPU's buffer to the file in turn, and marks the end of each such round. When a
  * round has ended, nothing can still come that is older than the latest record of the round before.
  * So records wait in a queue for one round at most, and two arenas take turns at holding them. */
-#include "perf/perf_data.h"
+#include "perf/reader/perf_data.h"
 
 #include "base/sort.h"
-#include "perf/perf_internal.h"
+#include "perf/reader/perf_internal.h"
 
 #define READ_SIZE (128 * KIB)
 /* For a file that marks no rounds. */
@@ -51,12 +51,18 @@ void perf_data_close(struct perf_data *data)
 	arena_clear(&data->rounds[0]);
 	arena_clear(&data->rounds[1]);
 	free(data->queue.items);
+	perf_joiner_clear(&data->joiner);
 	free(data);
 }
 
 const struct perf_facts *perf_data_facts(const struct perf_data *data)
 {
 	return &data->facts;
+}
+
+void perf_data_time_sleeps(struct perf_data *data)
+{
+	data->joiner.times_sleeps = true;
 }
 
 /* ---- Bytes ---- */
@@ -181,13 +187,23 @@ static int read_round(struct perf_data *data, struct symd_error *err)
 	return data->at_end ? 0 : MIN(r, 0);
 }
 
+static int join_ready(struct perf_data *data, struct symd_error *err)
+{
+	perf_join_begin(&data->joiner, &data->facts);
+	for (size_t i = 0; i < data->ready; i++)
+		perf_join(&data->joiner, data->queue.items[i].record);
+	if (data->at_end)
+		perf_join_end(&data->joiner);
+	return data->joiner.failed ? fail_memory(err, "reading a recording") : 0;
+}
+
 static int refill(struct perf_data *data, struct symd_error *err)
 {
 	data->queue.count -= data->ready;
 	if (data->ready)
 		memmove(data->queue.items, data->queue.items + data->ready,
 			data->queue.count * sizeof(*data->queue.items));
-	data->given = data->ready = 0;
+	data->given = data->ready = data->joiner.due.count = 0;
 	data->round ^= 1;
 	arena_reset(&data->rounds[data->round]);
 
@@ -200,12 +216,12 @@ static int refill(struct perf_data *data, struct symd_error *err)
 		count_keys_up_to(data->queue.items, data->queue.count, sizeof(*data->queue.items),
 				 data->at_end ? UINT64_MAX : data->settled_ns);
 	data->settled_ns = data->latest_ns;
-	return 0;
+	return join_ready(data, err);
 }
 
 bool perf_data_has_next(const struct perf_data *data)
 {
-	return data->given < data->ready;
+	return data->given < data->joiner.due.count;
 }
 
 int perf_data_next(struct perf_data *data, const struct perf_record **ret, struct symd_error *err)
@@ -215,6 +231,6 @@ int perf_data_next(struct perf_data *data, const struct perf_record **ret, struc
 		if (r < 0 || (data->at_end && !perf_data_has_next(data)))
 			return r;
 	}
-	*ret = data->queue.items[data->given++].record;
+	*ret = data->joiner.due.items[data->given++];
 	return 1;
 }

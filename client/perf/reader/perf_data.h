@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "perf/perf_record.h"
+#include "perf/reader/perf_record.h"
 
 struct perf_data;
 
@@ -13,6 +13,10 @@ void perf_data_close(struct perf_data *data);
 DEFINE_OWNED(perf_data, perf_data_close);
 
 const struct perf_facts *perf_data_facts(const struct perf_data *data);
+
+/* Makes each sample of a switch a sleep: it comes when its thread runs again, or the recording
+ * ends, with the nanoseconds since for its period. Call this before the first record. */
+void perf_data_time_sleeps(struct perf_data *data);
 
 /* Returns 1, or 0 at the end, which may be early: see `cut_short`. Records are valid until this is
  * called while perf_data_has_next() is false. */

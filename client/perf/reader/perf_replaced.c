@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "perf/perf_internal.h"
+#include "perf/reader/perf_internal.h"
 
 /* File systems take their times from a clock that lags by up to a tick. */
 #define CLOCK_SLACK_NS 20000000
