@@ -13,6 +13,39 @@ from support.oracle import LLVM_SYMBOLIZER
 from support.paths import HELPERS
 from support.process import need, run
 
+SHORT_NAMES = """
+    namespace { int hidden(int (*)(int)) { return 1; } }
+    namespace shop {
+    template <class T> struct Box {
+        Box() {}
+        ~Box() {}
+        bool operator<(const Box &) const { return true; }
+        Box *operator->() { return this; }
+        int operator[](int) { return 1; }
+        void operator>>=(int) {}
+        operator bool() const { return true; }
+        static void operator delete(void *) {}
+        int operators() const & { return 1; }
+    };
+    template <class T> T twice(T t) { return t + t; }
+    [[gnu::abi_tag("v2")]] int tagged() { return [](int n) { return n; }(1); }
+    }
+    int main() {
+        shop::Box<shop::Box<int>> box;
+        box >>= box[1] + (box < box) + bool(box) + box->operators();
+        decltype(box)::operator delete(nullptr);
+        return shop::twice(shop::tagged()) + hidden(nullptr);
+    }
+"""
+ALLOCATES = """
+    #include <stdlib.h>
+    void *volatile kept;
+    static inline __attribute__((always_inline)) void inlined(void) { kept = malloc(1 << 24); }
+    __attribute__((noipa)) void caller(void) { inlined(); }
+    int main(void) { caller(); return 0; }
+"""
+LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+
 
 @pytest.fixture(scope="module")
 def program():
@@ -84,6 +117,9 @@ def test_addr2line_marks_a_symbol_without_lines(sandbox, daemon):
         "--output-style=GNU --no-inlines",
         "--no-inlines -s",
         "--functions=none",
+        "--functions=short",
+        "--functions=short --no-inlines -p",
+        "--relative-address",
     ],
 )
 def test_llvm_symbolizer_prints_as_llvms_does(sandbox, daemon, program, flags):
@@ -99,6 +135,27 @@ def test_llvm_symbolizer_prints_as_llvms_does(sandbox, daemon, program, flags):
     ours = sandbox.run(HELPERS / "llvm-symbolizer", *args, stdin=stdin)
     assert ours.stdout == run(*need(LLVM_SYMBOLIZER), *args, stdin=stdin).stdout
     assert "/gone: No such file" in ours.stderr
+
+
+@pytest.mark.parametrize(
+    "flags", ["--verbose", "--verbose -p --output-style=GNU", "--relativenames"]
+)
+def test_llvm_symbolizer_gives_details_and_relative_names(sandbox, daemon, program, flags):
+    args = (*flags.split(), "-e", program, "0x1", *map(hex, known.marks(program)))
+    ours = sandbox.run(HELPERS / "llvm-symbolizer", *args, cwd=program.parent).stdout
+    theirs = run(*need(LLVM_SYMBOLIZER), *args, cwd=program.parent).stdout
+    start_file = r"  Function start filename: .*\n"
+    inlined_start = r"  Function start address: .*\n(?=(  .*\n)+\S)"
+    assert ours == re.sub(f"{start_file}|{inlined_start}", "", theirs)
+
+
+def test_short_functions_are_named_as_in_dwarf(sandbox, daemon):
+    path = compile_program({"a.cc": SHORT_NAMES}, flags="-g", compiler="g++")
+    functions = [s for s in elf.symbols(path) if s.kind == "FUNC" and s.name.startswith("_Z")]
+    args = ("--functions=short", "-e", path, *(hex(s.address) for s in functions))
+    ours = sandbox.run(HELPERS / "llvm-symbolizer", *args).lines
+    assert {"operator()", "twice<int>", "~Box", "hidden"} < set(ours)
+    assert ours == run(*need(LLVM_SYMBOLIZER), *args).lines
 
 
 def test_llvm_symbolizer_gives_json_and_data(sandbox, daemon):
@@ -121,7 +178,7 @@ def test_llvm_symbolizer_gives_json_and_data(sandbox, daemon):
 
 @pytest.mark.parametrize(
     ("tool", "flag"),
-    [("addr2line", "--demangle=java"), ("addr2line", "-x"), ("llvm-symbolizer", "--verbose")],
+    [("addr2line", "--demangle=java"), ("addr2line", "-x"), ("llvm-symbolizer", "--dwp=a")],
 )
 def test_an_unsupported_flag_is_an_error(sandbox, tool, flag):
     assert flag.partition("=")[0] in sandbox.run(HELPERS / tool, flag, status=2).stderr
@@ -177,6 +234,29 @@ def test_pprof_gets_the_same_frames(sandbox, symctl, name, original):
     assert indexed(symctl, program)
     assert "innermost" in ours
     assert ours == locations(need(original)[0])
+
+
+@pytest.mark.parametrize(
+    ("tool", "library", "setting"),
+    [
+        ("jeprof", "libjemalloc.so.2", "MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0"),
+        ("google-pprof", "libtcmalloc.so.4", "HEAPPROFILE=profile"),
+    ],
+)
+def test_heap_profilers_get_the_same_frames(sandbox, symctl, tool, library, setting):
+    program = compile_program({"a.c": ALLOCATES})
+    _, preloaded = need(tool, f"{LIBRARIES}/{library}")
+    run("env", f"LD_PRELOAD={preloaded}", setting, program, cwd=sandbox.dir)
+    profile = max(sandbox.dir.glob("*.heap"))
+
+    def own_lines(*options):
+        lines = sandbox.run(tool, *options, "--text", "--lines", program, profile).lines
+        return sorted(line for line in lines if "/a.c:" in line)
+
+    ours = own_lines(f"--tools=addr2line:{HELPERS}/addr2line,/usr/bin/")
+    assert indexed(symctl, program)
+    assert any(" inlined " in line for line in ours)
+    assert ours == own_lines()
 
 
 def test_a_function_with_aliases_is_named_as_the_manual_says(sandbox, daemon):

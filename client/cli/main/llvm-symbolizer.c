@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/commands.h"
+#include "cli/own_name.h"
 #include "logs/addresses.h"
 #include "render/json.h"
 
@@ -14,6 +15,11 @@ enum style {
 	STYLE_GNU,
 	STYLE_JSON
 };
+enum functions {
+	FUNCTIONS_LINKAGE,
+	FUNCTIONS_SHORT,
+	FUNCTIONS_NONE
+};
 enum verb {
 	VERB_CODE,
 	VERB_DATA,
@@ -22,9 +28,11 @@ enum verb {
 
 struct symbolizer {
 	struct cli *cli;
-	bool addresses, basenames, demangle, inlines, pretty;
+	bool addresses, basenames, demangle, inlines, pretty, verbose;
 	int style;
-	int no_functions;
+	int functions;
+	const char *folder; /* which paths are to be relative to; or NULL */
+	struct buffer name; /* of the frame that is being printed, if that is a short one */
 	uint64_t adjustment;
 	const char *module_name; /* of every query, or NULL */
 };
@@ -45,9 +53,27 @@ static uint32_t frame_count(const struct symbolizer *s, const struct symd_answer
 	return s->inlines ? MAX(answer->frame_count, 1) : 1;
 }
 
-/* LLVM names the physical frame by its symbol. With inlining off, its own style gives that name to
- * the innermost line. */
-static struct symd_frame frame_at(const struct symbolizer *s, const struct symd_answer *answer,
+static const char *shown_path(const struct symbolizer *s, const char *path)
+{
+	if (s->basenames)
+		return basename(path);
+	bool is_below = s->folder && starts_with(path, s->folder) && path[strlen(s->folder)] == '/';
+	return is_below ? path + strlen(s->folder) + 1 : path;
+}
+
+static const char *shown_name(struct symbolizer *s, const char *name)
+{
+	if (s->functions != FUNCTIONS_SHORT)
+		return s->functions == FUNCTIONS_NONE ? NULL : name;
+	struct bytes own = own_name(name);
+	s->name.size = 0;
+	buffer_append(&s->name, own.data, own.size);
+	return buffer_text(&s->name);
+}
+
+/* LLVM takes the physical frame's linkage name from its symbol. With inlining off, its own style
+ * gives the physical frame's name to the innermost line. */
+static struct symd_frame frame_at(struct symbolizer *s, const struct symd_answer *answer,
 				  uint32_t i)
 {
 	if (answer->frame_count == 0)
@@ -55,24 +81,26 @@ static struct symd_frame frame_at(const struct symbolizer *s, const struct symd_
 
 	struct symd_frame frame = answer->frames[i];
 	const struct symd_frame *physical = &answer->frames[answer->frame_count - 1];
-	if (&answer->frames[i] == physical || (!s->inlines && s->style != STYLE_GNU)) {
+	bool is_short = s->functions == FUNCTIONS_SHORT;
+	if (!is_short &&
+	    (&answer->frames[i] == physical || (!s->inlines && s->style != STYLE_GNU))) {
 		frame.function = answer->symbol_name ? answer->symbol_name : physical->function;
 		frame.start_line = physical->start_line;
 	}
-	if (frame.file && s->basenames)
-		frame.file = basename(frame.file);
+	frame.function = frame.function ? shown_name(s, frame.function) : NULL;
+	frame.file = frame.file ? shown_path(s, frame.file) : NULL;
 	return frame;
 }
 
-static void print_frame(const struct symbolizer *s, struct symd_frame frame, bool is_outer)
+static bool has_start_address(const struct symbolizer *s, const struct symd_answer *answer,
+			      uint32_t i)
+{
+	return answer->symbol_name && i + 1 == frame_count(s, answer);
+}
+
+static void print_position(const struct symbolizer *s, struct symd_frame frame)
 {
 	struct buffer *out = &s->cli->console.out;
-	if (!s->no_functions) {
-		buffer_append_text(out, s->pretty && is_outer ? " (inlined by) " : "");
-		text_append_escaped(out, frame.function ? frame.function : "??");
-		buffer_append_text(out, s->pretty ? " at " : "\n");
-	}
-	text_append_escaped(out, frame.file ? frame.file : "??");
 	buffer_append_char(out, ':');
 	text_append_decimal(out, frame.line);
 	if (s->style == STYLE_LLVM) {
@@ -81,10 +109,41 @@ static void print_frame(const struct symbolizer *s, struct symd_frame frame, boo
 	} else if (frame.discriminator) {
 		buffer_printf(out, " (discriminator %u)", frame.discriminator);
 	}
+}
+
+/* `start_address` may be NULL. */
+static void print_details(struct buffer *out, struct symd_frame frame,
+			  const uint64_t *start_address)
+{
+	if (frame.start_line)
+		buffer_printf(out, "\n  Function start line: %u", frame.start_line);
+	if (start_address)
+		buffer_printf(out, "\n  Function start address: 0x%" PRIx64, *start_address);
+	buffer_printf(out, "\n  Line: %u\n  Column: %u", frame.line, frame.column);
+	if (frame.discriminator)
+		buffer_printf(out, "\n  Discriminator: %u", frame.discriminator);
+}
+
+static void print_frame(struct symbolizer *s, const struct symd_answer *answer, uint32_t i)
+{
+	struct buffer *out = &s->cli->console.out;
+	struct symd_frame frame = frame_at(s, answer, i);
+	if (s->functions != FUNCTIONS_NONE) {
+		buffer_append_text(out, s->pretty && i ? " (inlined by) " : "");
+		text_append_escaped(out, frame.function ? frame.function : "??");
+		buffer_append_text(out, s->pretty ? " at " : "\n");
+	}
+	buffer_append_text(out, s->verbose ? "  Filename: " : "");
+	text_append_escaped(out, frame.file ? frame.file : "??");
+	bool shows_start = s->style == STYLE_LLVM && has_start_address(s, answer, i);
+	if (s->verbose)
+		print_details(out, frame, shows_start ? &answer->symbol_start : NULL);
+	else
+		print_position(s, frame);
 	buffer_append_char(out, '\n');
 }
 
-static void print_text(const struct symbolizer *s, const struct llvm_query *query)
+static void print_text(struct symbolizer *s, const struct llvm_query *query)
 {
 	struct buffer *out = &s->cli->console.out;
 	const struct symd_answer *answer = query->answer;
@@ -93,7 +152,7 @@ static void print_text(const struct symbolizer *s, const struct llvm_query *quer
 
 	if (query->verb == VERB_CODE) {
 		for (uint32_t i = 0; i < frame_count(s, answer); i++)
-			print_frame(s, frame_at(s, answer, i), i > 0);
+			print_frame(s, answer, i);
 	} else if (query->verb == VERB_DATA) {
 		text_append_escaped(out, answer->symbol_name ? answer->symbol_name : "??");
 		buffer_printf(out, "\n%" PRIu64 " %" PRIu64 "\n??:?\n", answer->symbol_start,
@@ -105,7 +164,7 @@ static void print_text(const struct symbolizer *s, const struct llvm_query *quer
 		buffer_append_char(out, '\n');
 }
 
-static void print_frames_json(const struct symbolizer *s, const struct symd_answer *answer)
+static void print_frames_json(struct symbolizer *s, const struct symd_answer *answer)
 {
 	struct buffer *out = &s->cli->console.out;
 	json_open(out, "Symbol", '[');
@@ -115,10 +174,9 @@ static void print_frames_json(const struct symbolizer *s, const struct symd_answ
 		json_number(out, "Column", frame.column);
 		json_number(out, "Discriminator", frame.discriminator);
 		json_string(out, "FileName", frame.file ? frame.file : "");
-		json_string(out, "FunctionName",
-			    frame.function && !s->no_functions ? frame.function : "");
+		json_string(out, "FunctionName", frame.function ? frame.function : "");
 		json_number(out, "Line", frame.line);
-		if (answer->symbol_name && i + 1 == frame_count(s, answer))
+		if (has_start_address(s, answer, i))
 			json_address(out, "StartAddress", answer->symbol_start);
 		else
 			json_string(out, "StartAddress", "");
@@ -129,7 +187,7 @@ static void print_frames_json(const struct symbolizer *s, const struct symd_answ
 	json_close(out, "]");
 }
 
-static void print_json(const struct symbolizer *s, const struct llvm_query *query)
+static void print_json(struct symbolizer *s, const struct llvm_query *query)
 {
 	struct buffer *out = &s->cli->console.out;
 	const struct symd_answer *answer = query->answer;
@@ -216,7 +274,9 @@ static int look_up(struct symbolizer *s, struct llvm_query *query, const char *w
 		r = parse_name_word(bytes_of(word, strlen(word)), s->cli->result, &address, err);
 	if (r < 0)
 		return is_bad_word(r) ? 0 : r;
-	return symd_symbolize(s->cli->symd, &address, 1, s->demangle ? SYMD_DEMANGLE : 0,
+	bool demangles =
+		s->demangle || (s->functions == FUNCTIONS_SHORT && query->verb == VERB_CODE);
+	return symd_symbolize(s->cli->symd, &address, 1, demangles ? SYMD_DEMANGLE : 0,
 			      s->cli->result, &query->answer, err);
 }
 
@@ -250,11 +310,21 @@ static void take_debug_dir(struct cli *cli, const char *value)
 		cli_take_debug_dir(cli, value);
 }
 
+static int answer_all(struct symbolizer *s, struct symd_error *err)
+{
+	struct cli *cli = s->cli;
+	bool is_array = s->style == STYLE_JSON && cli->arg_count;
+	buffer_append_text(&cli->console.out, is_array ? "[" : "");
+	int r = answer_queries(cli, answer_query, s, err);
+	buffer_append_text(&cli->console.out, is_array ? "]\n" : "");
+	return r == 0 && s->name.failed ? fail_memory(err, "shortening a name") : r;
+}
+
 static int run(struct cli *cli, struct symd_error *err)
 {
 	struct symbolizer s = {.cli = cli, .demangle = true, .inlines = true};
 	const char *build_id = NULL, *adjustment = NULL;
-	bool markup = false;
+	bool markup = false, relative = false;
 	const struct cli_option options[] = {
 		{"obj", "FILE", "the module of every query", 'e', .text = &s.module_name},
 		{"exe", "FILE", .text = &s.module_name},
@@ -264,8 +334,10 @@ static int run(struct cli *cli, struct symd_error *err)
 		{"print-address", .flag = &s.addresses},
 		{"pretty-print", NULL, "print one line for each frame", 'p', .flag = &s.pretty},
 		{"basenames", NULL, "leave out directories", 's', .flag = &s.basenames},
-		{"functions", "linkage|none", "whether to print names", 'f', .optional = true,
-		 .choice = &s.no_functions},
+		{"relativenames", NULL, "leave out the current directory", .flag = &relative},
+		{"verbose", NULL, "print each fact on a line of its own", .flag = &s.verbose},
+		{"functions", "linkage|short|none", "which names to print", 'f', .optional = true,
+		 .choice = &s.functions},
 		{"demangle", "BOOL", .letter = 'C', .optional = true, .flag = &s.demangle},
 		{"no-demangle", NULL, "leave names as they are linked", .flag = &s.demangle,
 		 .inverted = true},
@@ -280,6 +352,7 @@ static int run(struct cli *cli, struct symd_error *err)
 		{"default-arch", .value = "ARCH"},
 		{"cache-size", .value = "SIZE"},
 		{"use-symbol-table", "BOOL", .optional = true},
+		{.name = "relative-address"}, /* LLVM takes the base of every ELF file for 0 */
 		{.name = "debuginfod"},
 		{.name = "no-debuginfod"},
 		{"version", NULL, "show the release", 'v', .take = cli_take_version},
@@ -291,6 +364,8 @@ static int run(struct cli *cli, struct symd_error *err)
 	if (markup)
 		return cli_filter(cli, s.demangle ? SYMD_DEMANGLE : 0, err);
 
+	AUTO_FREE char *folder = relative ? getcwd(NULL, 0) : NULL;
+	s.folder = folder;
 	SCOPED(buffer) id_name = {0};
 	if (build_id) {
 		buffer_printf(&id_name, BUILD_ID_PREFIX "%s", build_id);
@@ -299,10 +374,8 @@ static int run(struct cli *cli, struct symd_error *err)
 		s.module_name++; /* -e=FILE */
 	}
 
-	bool is_array = s.style == STYLE_JSON && cli->arg_count;
-	buffer_append_text(&cli->console.out, is_array ? "[" : "");
-	int r = answer_queries(cli, answer_query, &s, err);
-	buffer_append_text(&cli->console.out, is_array ? "]\n" : "");
+	int r = answer_all(&s, err);
+	buffer_clear(&s.name);
 	return r;
 }
 

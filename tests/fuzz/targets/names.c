@@ -1,4 +1,5 @@
 /* A linkage name, after a byte that chooses its language and its form. */
+#include "cli/own_name.h"
 #include "convert/names/guard.h"
 #include "convert/names/shorten.h"
 #include "convert/names/source_name.h"
@@ -29,5 +30,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_FREE char *out = malloc(strlen(name) + 1);
 	for (enum name_syntax syntax = SYNTAX_PLAIN; syntax <= SYNTAX_RUST; syntax++)
 		shorten_name(name, syntax, out);
+	assert(own_name(name).size <= strlen(name));
 	return 0;
 }
