@@ -144,7 +144,7 @@ int cli_main(const char *program, const struct command *command, int argc, char 
 		.command = command,
 		.args = argv,
 		.arg_count = (size_t)argc,
-		.options = {.size = sizeof(cli.options)},
+		.options = {.size = sizeof(cli.options), .flags = SYMD_LOCAL_FALLBACK},
 		.console = {.fd = STDOUT_FILENO, .out_name = "standard output"},
 	};
 	snprintf(cli.console.name, sizeof(cli.console.name), "%s%s%s", program ? program : "",

@@ -89,6 +89,11 @@ static void take_server(struct cli *cli, const char *value)
 	cli->options.server_url = value;
 }
 
+static void take_remote_only(struct cli *cli, UNUSED const char *value)
+{
+	cli->options.flags &= ~(uint32_t)SYMD_LOCAL_FALLBACK;
+}
+
 static void take_timeout(struct cli *cli, const char *value)
 {
 	char *unit;
@@ -123,6 +128,9 @@ static const struct {
 	{TAKES_RPC | TAKES_SERVER,
 	 {"server", "URL", "ask replicas over HTTP, with the token in $SYMD_TOKEN",
 	  .take = take_server}},
+	{TAKES_RPC | TAKES_SERVER,
+	 {"remote-only", NULL, "ask no local daemon for what the server lacks",
+	  .take = take_remote_only}},
 };
 
 static const struct cli_option help_option = {"help", NULL, "show this text", .letter = 'h'};

@@ -47,6 +47,9 @@ enum symd_flag {
 	SYMD_NO_MAP = 1 << 1,
 	/* Open no file but those that the caller names: no debug files that the daemon lacks. */
 	SYMD_NO_SIDE_FILES = 1 << 2,
+	/* With a server: what it lacks of a module that was opened by its file comes from that
+	 * file, through the local daemon. That is reached, or started, only then. */
+	SYMD_LOCAL_FALLBACK = 1 << 3,
 };
 
 enum symd_side_role {

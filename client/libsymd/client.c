@@ -2,7 +2,7 @@
 #include "libsymd/modules/module.h"
 #include "libsymd/queries/answer_memo.h"
 
-#define ALL_FLAGS (SYMD_NO_START | SYMD_NO_MAP | SYMD_NO_SIDE_FILES)
+#define ALL_FLAGS (SYMD_NO_START | SYMD_NO_MAP | SYMD_NO_SIDE_FILES | SYMD_LOCAL_FALLBACK)
 
 DEFINE_OWNED(symd, symd_close);
 
@@ -41,12 +41,26 @@ static bool keep_path_list(struct arena *arena, const char *const **list)
 	return paths != NULL;
 }
 
+/* Likewise for one path, which may be NULL or empty. */
+static bool keep_path(struct arena *arena, const char **path)
+{
+	if (!*path)
+		return true;
+	*path = **path ? absolute_path(arena, *path) : "";
+	return *path;
+}
+
 /* The program may change its directory, or free its strings, before these are used. */
 static bool keep_paths(struct symd *symd)
 {
 	struct symd_options *options = &symd->options;
-	options->socket_path = options->cache_dir = options->daemon_path = NULL;
 	options->server_url = options->server_token = NULL;
+	if (!client_falls_back(symd))
+		options->socket_path = options->cache_dir = options->daemon_path = NULL;
+	if (!keep_path(&symd->strings, &options->socket_path) ||
+	    !keep_path(&symd->strings, &options->cache_dir) ||
+	    !keep_path(&symd->strings, &options->daemon_path))
+		return false;
 	if (options->sysroot &&
 	    !(options->sysroot = absolute_path(&symd->strings, options->sysroot)))
 		return false;
@@ -71,8 +85,6 @@ int symd_open(const struct symd_options *options, struct symd **ret, struct symd
 		return r;
 	if (!(symd->answer_memo = answer_memo_new()))
 		return fail_memory(err, "opening a client");
-	if (symd->connection.server)
-		symd->options.flags |= SYMD_NO_MAP;
 	if (!keep_paths(symd))
 		return fail_errno(err, "cannot take the search paths");
 	*ret = MOVE(symd);
@@ -94,6 +106,7 @@ void symd_close(struct symd *symd)
 		return;
 	while (!LIST_EMPTY(&symd->modules))
 		symd_module_close(&LIST_FIRST(&symd->modules)->index);
+	symd_close(symd->local);
 	answer_memo_free(symd->answer_memo);
 	free(symd->shortcut_memo);
 	connection_clear(&symd->connection);

@@ -10,6 +10,7 @@ from support.inputs import compile_program
 from support.paths import NEWEST_PYTHON
 from support.process import need, run
 from support.stacks import waiting
+from support.web import Replica
 
 pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="the code is x86-64's")
 
@@ -46,6 +47,13 @@ def test_a_sample_is_unwound_by_the_record_of_its_time(symctl, recording, mode):
     for stack in spinning:
         has_rules = stack[-2] in ("small", "large")
         assert (stack[-3] == "main", "_start" in stack) == (has_rules, has_rules), stack
+
+
+def test_with_a_server_that_has_nothing_the_host_s_daemon_gives_the_same(symctl, recording):
+    with Replica() as replica:
+        served = symctl("perf", "--server", replica.http.url, recording).stdout
+    assert "main;small;spin" in served
+    assert served == symctl("perf", recording).stdout
 
 
 # Python buffers its jitdump.

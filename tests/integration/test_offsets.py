@@ -98,9 +98,7 @@ def test_a_core_goes_by_its_own_headers_whichever_copy_is_at_hand(way, tmp_path)
     for change in (lambda: None, lambda: shutil.copy(plain, program), program.unlink):
         change()
         (thread,) = symctl.json("core", *flags, core)["threads"]
-        own = functions(thread, program)
-        # A server does not have the C library, through which main() is called.
-        assert own == CHAIN or ("--server" in flags and own == CHAIN[:-1])
+        assert functions(thread, program) == CHAIN
 
 
 def test_a_live_process_of_the_other_copy(way):

@@ -159,6 +159,26 @@ def test_a_patched_binary_is_other_code_and_an_edited_one_is_not(symctl, tmp_pat
     assert "several" in output.stdout + output.stderr
 
 
+@pytest.mark.parametrize("suffix", ["", ".stripped"])
+def test_a_server_s_answers_are_not_taken_for_other_code(sandbox, files, suffix):
+    with Replica() as replica:
+        replica.sandbox.symctl("publish", files / "one")
+        symctl, server = sandbox.symctl, ["--server", replica.http.url]
+        for own in ("one", "one.stripped", "one.debug"):
+            check(symctl, files / own, files / "one", *server)
+
+        other, alone = files / f"two{suffix}", [*server, "--remote-only"]
+        answers = symctl.lookup(other, addresses(files / "two"), *alone)
+        answers += symctl.json_lines("rules", *alone, other, hex(addresses(files / "two")[0]))
+        assert {(a["status"], "other code" in a["reason"]) for a in answers} == {
+            ("unknown-module", True)
+        }
+        assert "other code" in symctl("find", *alone, other, "slice", status=1).stderr
+        assert not sandbox.cache_dir.exists()
+        sandbox.start_daemon()
+        check(symctl, files / "two", files / "two", *server)
+
+
 # Publishing
 
 

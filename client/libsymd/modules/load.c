@@ -287,5 +287,8 @@ int module_load(struct client_module *module, struct load *load, struct symd_err
 		if (r == 0 && !keeps_waiting(&loader))
 			break;
 	}
-	return r < 0 ? r : module_note_breakpad(module, load->reply, err);
+	if (r < 0)
+		return r;
+	module_note_served(module, load->reply);
+	return module_note_breakpad(module, load->reply, err);
 }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "base/text.h"
-#include "elf/notes.h"
 #include "libsymd/modules/archive.h"
 
 /* A module that could get better is loaded again after this, then ever more rarely. */
@@ -210,6 +209,9 @@ void symd_module_refresh(struct symd_module *handle)
 	module->symd->epoch++;
 	module->up_to_date = module->backoff_ms = 0;
 	module->debug_file_was_sought = false;
+	module->served.local_problem = NULL;
+	if (module->served.local)
+		symd_module_refresh(module->served.local);
 	module->recheck_ms = 0;
 }
 
@@ -258,6 +260,7 @@ void symd_module_close(struct symd_module *handle)
 		return;
 	LIST_REMOVE(module, link);
 	module_forget(module);
+	symd_module_close(module->served.local);
 	close_owned(&module->fd);
 	buffer_clear(&module->reason);
 	arena_clear(&module->strings);
@@ -285,32 +288,6 @@ static int wait_for_symbols(struct client_module *module, uint32_t parts, struct
 	return 0;
 }
 
-/* A server is never sent a file. */
-static int keep_only_build_id(struct client_module *module, struct symd_error *err)
-{
-	AUTO_CLOSE int fd =
-		module->fd >= 0 ? MOVE_FD(module->fd) : open_file_or_member(module->path);
-	if (fd < 0)
-		return fail(err, -fd, "cannot open %s: %s", module_name(module),
-			    file_or_member_problem(fd));
-
-	SCOPED(buffer) notes = {0};
-	struct elf_file elf;
-	struct bytes id = {0};
-	if (elf_read_header(memory_of_file(&fd), 0, &elf) == 0) {
-		id = elf_build_id_in_sections(&elf, &notes);
-		if (!id.size)
-			id = elf_build_id_in_segments(&elf, &notes);
-	}
-	if (notes.failed)
-		return fail_memory(err, "opening a module");
-	if (!id.size)
-		return fail(err, ENOEXEC, "%s has no build id by which to ask a server",
-			    module_name(module));
-	int r = module_read_segments(module, fd, err);
-	return r < 0 ? r : module_set_build_id(module, id, err);
-}
-
 /* `fd` is -1 if the file is to be opened by its path. */
 static int open_file(struct symd *symd, int fd, const char *path, uint32_t parts,
 		     struct symd_module **ret, struct symd_error *err)
@@ -330,7 +307,7 @@ static int open_file(struct symd *symd, int fd, const char *path, uint32_t parts
 
 	module->has_file = !symd->connection.server;
 	r = module->has_file ? wait_for_symbols(module, parts, err)
-			     : keep_only_build_id(module, err);
+			     : module_open_served(module, err);
 	if (r == 0)
 		*ret = MOVE(handle);
 	return r;

@@ -3,7 +3,19 @@
 #pragma once
 
 #include "base/io.h"
+#include "index/origin.h"
 #include "libsymd/modules/result.h"
+
+/* The file of a module that a server is asked about. See served.c. */
+struct served_file {
+	bool exists; /* else the module was opened by an id */
+	struct code_fingerprint code;
+	bool server_has_symbols;
+	bool server_has_other_code;
+	bool is_on_a_stack;        /* a walk has needed a rule that the server lacks */
+	struct symd_module *local; /* the file as the local daemon has it; NULL until needed */
+	const char *local_problem; /* why that could not be opened; or NULL */
+};
 
 struct client_module {
 	/* What the caller holds. It owns its parts, and has none unless the client maps. Its reason
@@ -20,6 +32,7 @@ struct client_module {
 	int fd;           /* of the file, if the caller gave one; otherwise -1 */
 	bool has_file;    /* false once `path` leads to another module */
 	struct file_identity identity;
+	struct served_file served;
 	struct backing *owner; /* if it came with a space, and so is closed with it; or NULL */
 
 	struct buffer reason; /* for `index.status` */
@@ -100,6 +113,18 @@ void module_rebase_segments(struct client_module *module);
 /* After a `load`: if the module has only Breakpad's symbols, keeps it to their addresses. */
 int module_note_breakpad(struct client_module *module, const Symd__LoadReply *reply,
 			 struct symd_error *err);
+
+/* ---- served.c ---- */
+
+#define SERVER_HAS_OTHER_CODE "the server has other code under this build id"
+
+/* Opens a module of a client that has a server, by its `fd` or else its `path`. */
+int module_open_served(struct client_module *module, struct symd_error *err);
+/* After a `load`: compares the server's code with the file's. */
+void module_note_served(struct client_module *module, const Symd__LoadReply *reply);
+/* Gives the module of the local daemon that stands in for this one, or NULL if none can. */
+int module_open_local(struct client_module *module, struct symd_module **ret,
+		      struct symd_error *err);
 
 /* ---- load.c ---- */
 

@@ -1,4 +1,4 @@
-#include "libsymd/queries/query.h"
+#include "libsymd/queries/fallback.h"
 
 #define PIECE_SIZE 4096
 
@@ -41,23 +41,55 @@ static const struct query_type calls_type = {
 	.decode = decode,
 };
 
-int symd_find_calls(struct symd *symd, const struct symd_address *addresses, size_t count,
-		    struct symd_result *result, const uint8_t **ret, struct symd_error *err)
+static int ask(struct batch *batch, const struct symd_address *addresses, size_t count,
+	       uint8_t **ret, struct symd_error *err)
 {
-	struct batch batch = batch_begin(symd, result);
-	int r = batch_add_addresses(&batch, addresses, count, &(uint32_t){0}, err);
+	int r = batch_add_addresses(batch, addresses, count, &(uint32_t){0}, err);
 	if (r < 0)
 		return r;
 
 	struct calls_query q = {
-		.query = {.batch = &batch,
+		.query = {.batch = batch,
 			  .parts = PART_BIT(PART_SYMBOLS) | PART_BIT(PART_CALLS),
 			  .item_count = count},
 		.addresses = addresses,
-		.verdicts = arena_alloc(&result->arena, count + 1),
+		.verdicts = arena_alloc(&batch->result->arena, count + 1),
 	};
 	if (!q.verdicts)
 		return fail_memory(err, calls_type.doing);
 	*ret = q.verdicts;
 	return query_run(&calls_type, &q.query, err);
+}
+
+static int fall_back(struct batch *batch, const struct symd_address *addresses, size_t count,
+		     uint8_t *verdicts, struct symd_error *err)
+{
+	struct fallback fallback;
+	int r = fallback_begin(&fallback, batch, count, err);
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		if (server_has_other_code(&addresses[i]))
+			verdicts[i] = 0;
+		if (!verdicts[i])
+			r = fallback_add(&fallback, addresses, i, NULL, err);
+	}
+	if (r < 0 || !fallback.count)
+		return r;
+
+	uint8_t *local;
+	r = ask(fallback_batch(&fallback), fallback.addresses, fallback.count, &local, err);
+	for (size_t i = 0; r == 0 && i < fallback.count; i++)
+		verdicts[fallback.positions[i]] = local[i];
+	return r;
+}
+
+int symd_find_calls(struct symd *symd, const struct symd_address *addresses, size_t count,
+		    struct symd_result *result, const uint8_t **ret, struct symd_error *err)
+{
+	struct batch batch = batch_begin(symd, result);
+	uint8_t *verdicts = NULL;
+	int r = ask(&batch, addresses, count, &verdicts, err);
+	*ret = verdicts;
+	if (r < 0 || !symd->connection.server)
+		return r;
+	return fall_back(&batch, addresses, count, verdicts, err);
 }

@@ -197,7 +197,8 @@ int symd_list_rows(struct symd_module *module, const struct symd_range *ranges, 
 	if (!starts)
 		return fail_memory(err, LISTING);
 	for (size_t i = 0; i < ret->count; i++)
-		starts[i] = (struct symd_address){.module = module, .address = ret->rows[i].start};
+		starts[i] = (struct symd_address){.module = &batch.only_module->index,
+						  .address = ret->rows[i].start};
 
 	batch.only_module = NULL; /* answers have a status of their own */
 	return batch_symbolize(&batch, starts, ret->count, flags, &ret->answers, err);

@@ -21,16 +21,42 @@ static int fail_without_part(struct client_module *module, enum symd_status stat
 		    status_name(status), buffer_text(&module->reason));
 }
 
+/* If a server lacks the module, makes the batch one about the local daemon's, and returns 1. */
+static int take_local_module(struct batch *batch, struct symd_error *err)
+{
+	struct client_module *module = batch->only_module;
+	const struct served_file *served = &module->served;
+	if (served->server_has_symbols && !served->server_has_other_code)
+		return 0;
+
+	struct symd_module *local;
+	int r = module_open_local(module, &local, err);
+	if (r == 0 && !local && served->server_has_other_code)
+		return fail(err, ENOENT, "%s: " SERVER_HAS_OTHER_CODE, module_name(module));
+	if (r < 0 || !local)
+		return r;
+	batch->symd = module->symd->local;
+	batch->only_module = client_module_of(local);
+	batch_forget_modules(batch);
+	return 1;
+}
+
+static int prepare_only_module(struct query *query, struct symd_error *err)
+{
+	int r = batch_add(query->batch, query->batch->only_module, err);
+	return r < 0 ? r : batch_prepare(query->batch, query->parts, err);
+}
+
 int query_prepare_one(struct query *query, struct symd_error *err)
 {
 	struct batch *batch = query->batch;
-	struct client_module *module = batch->only_module;
-	int r = batch_add(batch, module, err);
-	if (r == 0)
-		r = batch_prepare(batch, query->parts, err);
+	int r = prepare_only_module(query, err);
+	if (r == 0 && (r = take_local_module(batch, err)) > 0)
+		r = prepare_only_module(query, err);
 	if (r < 0 || !client_maps(batch->symd))
 		return r;
 
+	struct client_module *module = batch->only_module;
 	for (uint32_t left = query->parts; left; left &= left - 1) {
 		enum part_kind kind = trailing_zeros(left);
 		if (!module->index.parts[kind] && !part_kind_is_companion(kind))
@@ -47,17 +73,6 @@ bool piece_reserve_modules(struct piece *piece, size_t most, struct arena *arena
 	piece->build_ids = arena_array(arena, most, sizeof(*piece->build_ids));
 	piece->module_count = 0;
 	return piece->modules && piece->build_ids;
-}
-
-/* The daemon would translate a file offset by the copy that it has indexed. One that is in no
- * segment becomes SYMD_NO_ADDRESS, which is in none either. */
-static struct symd_address address_for_daemon(struct symd_address address)
-{
-	if ((address.flags & SYMD_FILE_OFFSET) && address.module->segment_count) {
-		address.address = address_to_elf_addr(&address);
-		address.flags &= ~(uint32_t)SYMD_FILE_OFFSET;
-	}
-	return address;
 }
 
 Symd__Addresses *piece_encode_addresses(struct piece *piece, const struct query *query,

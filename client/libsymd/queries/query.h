@@ -11,6 +11,7 @@ struct batch {
 	struct symd_result *result; /* lists the modules */
 	uint64_t deadline_ms;
 	struct client_module *only_module; /* see batch_begin_one(); otherwise NULL */
+	bool has_guesses; /* its addresses may not be needed, and are worth no local daemon */
 };
 
 /* Also resets the result. */
@@ -142,6 +143,17 @@ static inline uint32_t piece_add_module(struct piece *piece, struct client_modul
 	piece->modules[at] = module;
 	piece->build_ids[at] = bytes_to_wire(module->key);
 	return at;
+}
+
+/* The daemon would translate a file offset by the copy that it has indexed. One that is in no
+ * segment becomes SYMD_NO_ADDRESS, which is in none either. */
+static inline struct symd_address address_for_daemon(struct symd_address address)
+{
+	if ((address.flags & SYMD_FILE_OFFSET) && address.module->segment_count) {
+		address.address = address_to_elf_addr(&address);
+		address.flags &= ~(uint32_t)SYMD_FILE_OFFSET;
+	}
+	return address;
 }
 
 /* For a query whose items are `addresses`: makes the piece at most `most` long, and gives its

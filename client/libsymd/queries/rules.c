@@ -1,5 +1,5 @@
 #include "unwind/rules.h"
-#include "libsymd/queries/query.h"
+#include "libsymd/queries/fallback.h"
 
 #define PIECE_SIZE 2048
 #define BLOCK_SIZE 256
@@ -128,8 +128,8 @@ static const struct query_type rules_type = {
 	.decode = decode,
 };
 
-int batch_find_rules(struct batch *batch, const struct symd_address *addresses, size_t count,
-		     const struct symd_rule_answer **ret, struct symd_error *err)
+static int ask(struct batch *batch, const struct symd_address *addresses, size_t count,
+	       struct symd_rule_answer **ret, struct symd_error *err)
 {
 	int r = batch_add_addresses(batch, addresses, count, &(uint32_t){0}, err);
 	if (r < 0)
@@ -144,6 +144,39 @@ int batch_find_rules(struct batch *batch, const struct symd_address *addresses, 
 		return fail_memory(err, "looking up unwind rules");
 	*ret = q.answers;
 	return query_run(&rules_type, &q.query, err);
+}
+
+static int fall_back(struct batch *batch, const struct symd_address *addresses, size_t count,
+		     struct symd_rule_answer *answers, struct symd_error *err)
+{
+	struct fallback fallback;
+	int r = fallback_begin(&fallback, batch, count, err);
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		if (server_has_other_code(&addresses[i]))
+			answers[i] = (struct symd_rule_answer){.status = SYMD_UNKNOWN_MODULE,
+							       .reason = SERVER_HAS_OTHER_CODE};
+		if (status_is_lack(answers[i].status) && !answers[i].rule)
+			r = fallback_add(&fallback, addresses, i, &answers[i].reason, err);
+	}
+	if (r < 0 || !fallback.count)
+		return r;
+
+	struct symd_rule_answer *local;
+	r = ask(fallback_batch(&fallback), fallback.addresses, fallback.count, &local, err);
+	for (size_t i = 0; r == 0 && i < fallback.count; i++)
+		answers[fallback.positions[i]] = local[i];
+	return r;
+}
+
+int batch_find_rules(struct batch *batch, const struct symd_address *addresses, size_t count,
+		     const struct symd_rule_answer **ret, struct symd_error *err)
+{
+	struct symd_rule_answer *answers = NULL;
+	int r = ask(batch, addresses, count, &answers, err);
+	*ret = answers;
+	if (r < 0 || !batch->symd->connection.server)
+		return r;
+	return fall_back(batch, addresses, count, answers, err);
 }
 
 int symd_unwind_rules(struct symd *symd, const struct symd_address *addresses, size_t count,

@@ -98,6 +98,19 @@ static int symbolize(struct stacks_query *q, uint32_t flags, struct symd_error *
 	return r;
 }
 
+/* A server that walks would use its rules unchecked. */
+static bool may_be_other_code(const struct batch *batch)
+{
+	ARRAY_FOREACH(module, &batch->result->modules) {
+		const struct served_file *served = &(*module)->served;
+		if (served->server_has_other_code ||
+		    (served->exists && !served->server_has_symbols &&
+		     (*module)->index.status == SYMD_PENDING))
+			return true;
+	}
+	return false;
+}
+
 static int unwind_stacks(struct stacks_query *q, const struct symd_unwind_options *options,
 			 struct symd_error *err)
 {
@@ -115,10 +128,14 @@ static int unwind_stacks(struct stacks_query *q, const struct symd_unwind_option
 	if (r < 0)
 		return r;
 	/* A walk in this process prepares each module only when a stack leads into it. */
-	if (client_maps(query->batch->symd) || !stacks_fit_requests(q))
+	struct batch *batch = query->batch;
+	if (client_maps(batch->symd) || client_falls_back(batch->symd) || !stacks_fit_requests(q))
 		return stacks_walk(query, err);
-	r = stacks_add_modules(q, err);
-	return r < 0 ? r : query_run(&stacks_type, query, err);
+	if ((r = stacks_add_modules(q, err)) < 0 ||
+	    (r = batch_prepare(batch, query->parts, err)) < 0)
+		return r;
+	return may_be_other_code(batch) ? stacks_walk(query, err)
+					: query_run(&stacks_type, query, err);
 }
 
 int symd_unwind_stacks(struct symd *symd, const struct symd_sample *samples, size_t count,

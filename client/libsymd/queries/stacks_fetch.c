@@ -3,6 +3,7 @@
  * lacks a rule, every word of its stack that points into code is taken for a return address, and
  * the rules of all those, for all the samples, are fetched together. The guesses decide only what
  * is fetched: the walk is the usual one, and is tried until it lacks nothing. */
+#include "libsymd/queries/fallback.h"
 #include "libsymd/queries/stacks.h"
 
 #define PAGE_BYTES 4096
@@ -45,12 +46,29 @@ want_rule(struct stacks_query *q, const struct symd_mapping *mapping, uint64_t r
 	}
 }
 
+/* Only once a walk has really come to a module that the server lacks are its rules fetched again,
+ * now from the local daemon. Returns whether they are to be. */
+static bool want_local_rules(struct rule_cache *cache, struct symd_module *handle)
+{
+	struct client_module *module = client_module_of(handle);
+	if (!client_falls_back(module->symd) || !module->served.exists ||
+	    module->served.is_on_a_stack)
+		return false;
+	module->served.is_on_a_stack = true;
+	ARRAY_FOREACH(rule, &cache->rules)
+		if (rule->address.module == handle)
+			rule->answer = NULL;
+	cache->fetched_count = 0;
+	return true;
+}
+
 bool stacks_find_rule(void *context, uint32_t mapping, uint64_t runtime_addr, struct symd_rule *ret)
 {
 	const struct symd_space *space = context;
-	const struct symd_rule_answer *answer =
-		want_rule(space->query, space->view.met[mapping], runtime_addr);
-	if (!answer) {
+	const struct symd_mapping *met = space->view.met[mapping];
+	const struct symd_rule_answer *answer = want_rule(space->query, met, runtime_addr);
+	if (!answer || (!answer->rule && status_is_lack(answer->status) &&
+			want_local_rules(&space->query->fetched, met->module))) {
 		space->query->fetched.missed = true;
 		return false;
 	}
@@ -73,7 +91,9 @@ static int fetch_wanted(struct stacks_query *q, struct symd_error *err)
 
 	const struct symd_rule_answer *answers;
 	batch_forget_modules(q->query.batch);
+	q->query.batch->has_guesses = true;
 	int r = batch_find_rules(q->query.batch, addresses, count, &answers, err);
+	q->query.batch->has_guesses = false;
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < count; i++)

@@ -1,5 +1,5 @@
 #include "libsymd/queries/answer_memo.h"
-#include "libsymd/queries/query.h"
+#include "libsymd/queries/fallback.h"
 
 /* Small enough that the daemon's workers share a batch of a few thousand. */
 #define PIECE_SIZE 1024
@@ -126,8 +126,8 @@ static int run(struct query *query, struct symd_error *err)
 	return r == 0 ? query_run(&symbolize_type, query, err) : MIN(r, 0);
 }
 
-int batch_symbolize(struct batch *batch, const struct symd_address *addresses, size_t count,
-		    uint32_t flags, const struct symd_answer **ret, struct symd_error *err)
+static int ask(struct batch *batch, const struct symd_address *addresses, size_t count,
+	       uint32_t flags, const struct symd_answer **ret, struct symd_error *err)
 {
 	if (flags & ~(uint32_t)ALL_FLAGS)
 		return fail(err, EINVAL, "unknown symbolize flags in %#x", flags);
@@ -152,6 +152,63 @@ int batch_symbolize(struct batch *batch, const struct symd_address *addresses, s
 	};
 	r = count ? run(&q.query, err) : answer(&q.query, err);
 	*ret = result->first_answer = result->answers.answers.items;
+	return r;
+}
+
+static int list_lacks(struct fallback *fallback, const struct symd_address *addresses,
+		      struct symd_answer *answers, struct symd_error *err)
+{
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < fallback->room; i++) {
+		if (server_has_other_code(&addresses[i]))
+			answers[i] = (struct symd_answer){.status = SYMD_UNKNOWN_MODULE,
+							  .reason = SERVER_HAS_OTHER_CODE};
+		if (status_is_lack(answers[i].status) && !answers[i].frame_count)
+			r = fallback_add(fallback, addresses, i, &answers[i].reason, err);
+	}
+	return r;
+}
+
+/* A file that names nothing must not hide that the server, which might, has failed. */
+static int ask_locally(struct fallback *fallback, uint32_t flags, struct symd_error *err)
+{
+	struct symd_result *result = fallback->outer->result;
+	size_t size = fallback->room * sizeof(struct symd_answer);
+	struct symd_answer *answers = arena_alloc(&result->arena, size);
+	if (!answers)
+		return fail_memory(err, "symbolizing");
+	memcpy(answers, result->first_answer, size);
+	uint64_t *elf_addrs = result->elf_addrs;
+
+	const struct symd_answer *local;
+	int r = ask(fallback_batch(fallback), fallback->addresses, fallback->count, flags, &local,
+		    err);
+	for (size_t i = 0; r == 0 && i < fallback->count; i++) {
+		size_t position = fallback->positions[i];
+		if (local[i].frame_count || answers[position].status != SYMD_FAILED)
+			answers[position] = local[i];
+		if (elf_addrs)
+			elf_addrs[position] = result->elf_addrs[i];
+	}
+	result->first_answer = answers;
+	result->elf_addrs = elf_addrs;
+	return r;
+}
+
+int batch_symbolize(struct batch *batch, const struct symd_address *addresses, size_t count,
+		    uint32_t flags, const struct symd_answer **ret, struct symd_error *err)
+{
+	int r = ask(batch, addresses, count, flags, ret, err);
+	if (r < 0 || !batch->symd->connection.server)
+		return r;
+
+	struct fallback fallback;
+	r = fallback_begin(&fallback, batch, count, err);
+	if (r == 0)
+		r = list_lacks(&fallback, addresses, batch->result->answers.answers.items, err);
+	if (r == 0 && fallback.count)
+		r = ask_locally(&fallback, flags, err);
+	*ret = batch->result->first_answer;
 	return r;
 }
 

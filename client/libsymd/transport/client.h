@@ -14,6 +14,7 @@ struct symd {
 	struct symd_options options; /* complete; its strings are absolute paths, in `strings` */
 	struct arena strings;
 	struct connection connection;
+	struct symd *local; /* of the daemon that stands in for the server; NULL until needed */
 	LIST_HEAD(, client_module) modules;
 	bool met_other_format; /* the daemon has parts that this library cannot read */
 	uint64_t batch_serial; /* of the running batch, which marks its modules and spaces */
@@ -29,13 +30,18 @@ struct symd {
 /* Whether lookups run in this process. Ask after preparing the modules, which can change it. */
 static inline bool client_maps(const struct symd *symd)
 {
-	return !(symd->options.flags & SYMD_NO_MAP) && !symd->met_other_format &&
-	       symd->connection.greeting.part_format == PART_FORMAT;
+	return !(symd->options.flags & SYMD_NO_MAP) && !symd->connection.server &&
+	       !symd->met_other_format && symd->connection.greeting.part_format == PART_FORMAT;
 }
 
 static inline bool client_sends_side_files(const struct symd *symd)
 {
 	return !(symd->options.flags & SYMD_NO_SIDE_FILES) && !symd->connection.server;
+}
+
+static inline bool client_falls_back(const struct symd *symd)
+{
+	return symd->connection.server && (symd->options.flags & SYMD_LOCAL_FALLBACK);
 }
 
 /* Until when a call that starts now waits for builds, on the clock of monotonic_ms(). */

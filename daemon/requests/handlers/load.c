@@ -223,8 +223,12 @@ static int answer(struct request *request, struct symd_error *err)
 		if (entry->held && !describe_part(request, entry, reply->parts[reply->n_parts++]))
 			return fail_reply_memory(err);
 	}
-	if (module->parts[PART_SYMBOLS].held)
-		reply->machine = module->parts[PART_SYMBOLS].held->part->symbols.facts->machine;
+	const struct part *symbols = part_of(module->parts[PART_SYMBOLS].held);
+	if (symbols) {
+		reply->machine = symbols->symbols.facts->machine;
+		reply->code = bytes_to_wire(
+			bytes_of(&symbols->origin.code, sizeof(symbols->origin.code)));
+	}
 	if (request->peer->serves_side_files && !list_wanted(request, module, reply))
 		return fail_reply_memory(err);
 	return 0;

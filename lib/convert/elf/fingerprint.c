@@ -4,38 +4,9 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "convert/elf/substance.h"
-
-/* Every new file pays for these hashes, so larger code is sampled, evenly. Another layout moves
- * nearly every byte, and a patch that misses the samples moves no symbol or line. */
-#define MOST_CODE_BYTES (2 * MIB)
-#define SAMPLE_COUNT 32
-#define SAMPLE_BYTES (4 * KIB)
+#include "elf/code_hash.h"
 
 #define MOST_FUNCTIONS_COMPARED 1024
-
-static uint64_t mix(uint64_t hash, uint64_t a, uint64_t b)
-{
-	const uint64_t values[] = {hash, a, b};
-	return hash_bytes(values, sizeof(values));
-}
-
-static uint64_t hash_samples(struct bytes bytes, size_t most)
-{
-	if (bytes.size <= most)
-		return hash_bytes(bytes.data, bytes.size);
-
-	uint64_t hash = 0;
-	size_t step = bytes.size / SAMPLE_COUNT;
-	for (size_t i = 0; i < SAMPLE_COUNT; i++)
-		hash = mix(hash, hash_bytes(bytes.data + i * step, SAMPLE_BYTES), bytes.size);
-	return hash;
-}
-
-static bool is_code(const struct image_section *section)
-{
-	const uint64_t flags = SHF_ALLOC | SHF_EXECINSTR;
-	return (section->header.sh_flags & flags) == flags && section->header.sh_size;
-}
 
 /* Tools reorder the headers, so the sections' hashes are summed. */
 static uint64_t hash_code(const struct image *image)
@@ -43,10 +14,10 @@ static uint64_t hash_code(const struct image *image)
 	uint64_t sum = 0;
 	bool is_sampled = false;
 	ARRAY_FOREACH(section, &image->sections) {
-		if (!is_code(section))
+		if (!section_is_code(&section->header))
 			continue;
-		sum += mix(hash_samples(section->stored, MOST_CODE_BYTES), section->header.sh_addr,
-			   0);
+		sum += code_hash_mix(code_hash_samples(section->stored, MOST_CODE_BYTES),
+				     section->header.sh_addr, 0);
 		is_sampled |= section->stored.size > MOST_CODE_BYTES;
 	}
 	return sum << 1 | (is_sampled ? CODE_IS_SAMPLED : 0);
@@ -60,24 +31,19 @@ static uint64_t hash_segments(const struct image *image)
 		uint64_t skip = segment->p_offset ? 0 : sizeof(Elf64_Ehdr);
 		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
 		    segment->p_filesz > skip)
-			sum += hash_samples(bytes_of(image->file.data + segment->p_offset + skip,
-						     segment->p_filesz - skip),
-					    SAMPLE_COUNT * SAMPLE_BYTES);
+			sum += code_hash_samples(
+				bytes_of(image->file.data + segment->p_offset + skip,
+					 segment->p_filesz - skip),
+				CODE_SAMPLE_COUNT * CODE_SAMPLE_BYTES);
 	}
 	return sum;
 }
 
-/* An object's data has no lasting address. */
 static uint64_t hash_layout(const struct image *image)
 {
 	uint64_t sum = 0;
-	ARRAY_FOREACH(section, &image->sections) {
-		bool is_data = strcmp(section->name, ".rodata") == 0 ||
-			       strcmp(section->name, ".data") == 0;
-		if (is_code(section) ||
-		    (is_data && section->header.sh_size && image->header.e_type != ET_REL))
-			sum += mix(0, section->header.sh_addr, section->header.sh_size);
-	}
+	ARRAY_FOREACH(section, &image->sections)
+		sum += code_hash_place(&section->header, section->name, image->header.e_type);
 	return sum;
 }
 
@@ -95,8 +61,8 @@ static uint64_t hash_global_functions(const struct image *image)
 		    text_substance(text) != text.size)
 			return 0;
 		if (home && GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
-			sum += mix(hash_bytes(text.data, text.size), symbol.st_value,
-				   symbol.st_size);
+			sum += code_hash_mix(hash_bytes(text.data, text.size), symbol.st_value,
+					     symbol.st_size);
 	}
 	return sum;
 }
@@ -113,7 +79,7 @@ struct code_fingerprint image_fingerprint(const struct image *image)
 	if (image->sym)
 		return (struct code_fingerprint){CODE_OF_BREAKPAD};
 
-	const struct image_section *note = image_find_section(image, ".note.bolt_info");
+	const struct image_section *note = image_find_section(image, REWRITE_NOTE);
 	bool has_debug_information = !image->is_binary || image_has_dwarf(image);
 	return (struct code_fingerprint){
 		.code = image->is_binary ? hash_code(image) : 0,
@@ -194,7 +160,7 @@ uint64_t section_digest(const struct image *image, const struct image_section *s
 	for (size_t done = 0; done < section->stored.size; done += 4 * MIB) {
 		struct bytes piece = bytes_of(section->stored.data + done,
 					      MIN(section->stored.size - done, 4 * MIB));
-		hash = mix(hash, hash_bytes(piece.data, piece.size), 0);
+		hash = code_hash_mix(hash, hash_bytes(piece.data, piece.size), 0);
 		if (!image->allocation && section->stored.size > 16 * MIB)
 			drop_pages(piece);
 	}
