@@ -1,6 +1,10 @@
 # What is installed besides the programs and libraries, and the Debian package of it all.
 
-install(DIRECTORY ../docs/ TYPE DOC)
+install(CODE "
+  set(source_dir \"${PROJECT_SOURCE_DIR}\")
+  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE doc_dir)
+  cmake_path(APPEND doc_dir \"${CMAKE_INSTALL_DOCDIR}\")
+  include(\"${CMAKE_CURRENT_SOURCE_DIR}/install_docs.cmake\")")
 install(FILES ../completions/symctl.bash RENAME symctl
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 file(GLOB pages CONFIGURE_DEPENDS ../man/*.[1-8])
@@ -30,6 +34,7 @@ set(CPACK_GENERATOR DEB)
 set(CPACK_SET_DESTDIR ON)
 set(CPACK_INSTALL_PREFIX /usr)
 set(CPACK_STRIP_FILES ON)
+# No maintainer is chosen. The field must hold an address, so this one is reserved and reaches nobody.
 set(CPACK_PACKAGE_CONTACT "The symd developers <symd@example.org>" CACHE STRING "The package's maintainer")
 set(CPACK_PACKAGE_DESCRIPTION "symd turns addresses into source frames, and raw stacks into call chains, for
 every profiler and crash reporter on a host. This package has the daemon, symctl,
@@ -39,7 +44,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA deb/*)
+file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA deb/control/*)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/deb/finish.cmake)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

@@ -19,7 +19,7 @@ test_packages=(
 heavy_test_packages=(
 	gdc gfortran gnat golang-go libboost-context1.74.0 libc++-22-dev ocaml rustc
 	chromium golang-github-google-pprof-dev libclang-rt-22-dev linux-perf lldb-22 nodejs time
-	google-perftools libjemalloc-dev
+	google-perftools libjemalloc-dev lintian
 	g++-aarch64-linux-gnu gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu
 	gcc-riscv64-linux-gnu libc6-dev-arm64-cross libc6-dev-armhf-cross
 	libc6-dev-i386-cross libc6-dev-riscv64-cross qemu-user

@@ -138,6 +138,41 @@ def test_the_package_depends_on_the_libraries_that_it_loads(package):
     assert 'ExecStart="/usr/bin/symd"' in unit
 
 
+def test_lintian_finds_no_error_in_the_package(package):
+    need("lintian")
+    run("lintian", "--fail-on=error", package, timeout_s=500)
+
+
+def test_the_installed_manual_has_no_dead_links(prefix):
+    pages = list(prefix.glob("share/doc/symd/*.md"))
+    assert len(pages) == len(list(ROOT.glob("docs/*.md")))
+    for page in pages:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, (page.name, path, anchor)
+
+
+def test_missing_libraries_are_named_with_their_packages(tmp_path):
+    hidden = os.environ | {"PKG_CONFIG_LIBDIR": str(tmp_path)}
+    failed = run("cmake", "-GNinja", "-S", ROOT, "-B", tmp_path, env=hidden, status=1)
+    assert "libdw (libdw-dev)" in failed.stderr
+    assert "nettle (nettle-dev)" in failed.stderr
+
+
+@pytest.mark.parametrize("command", ["run", "build", "test", "lint", "bench", "fuzz", "fleet"])
+def test_help_installs_and_builds_nothing(tmp_path, command):
+    shutil.copy(ROOT / "dev", tmp_path)
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    trace = run("bash", "-x", tmp_path / "dev", command, "--help")
+    assert trace.stdout.startswith("usage: ./dev")
+    assert not re.search("need_|cmake --", trace.stderr)
+
+
 @pytest.mark.parametrize("manager", ["system", "user"])
 def test_systemd_finds_no_fault_with_the_units(sandbox, installed, manager):
     need("systemd-analyze")
