@@ -1,12 +1,13 @@
 add_subdirectory(common)
 add_subdirectory(helpers)
 add_subdirectory(cache)
+add_subdirectory(uploads)
 
 # All that runs on the event loop. It is a library so that a fuzzer can drive it too.
 file(GLOB sources CONFIGURE_DEPENDS *.c http/*.c modules/*.c requests/*.c requests/handlers/*.c socket/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(symd_daemon STATIC ${sources})
-target_link_libraries(symd_daemon PUBLIC symd_cache symd_render PkgConfig::jansson PkgConfig::libmicrohttpd
+target_link_libraries(symd_daemon PUBLIC symd_uploads symd_render PkgConfig::jansson PkgConfig::libmicrohttpd
                       PkgConfig::libevent_core PkgConfig::libsystemd)
 
 add_executable(symd main.c)

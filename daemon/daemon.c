@@ -7,6 +7,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/common/machine.h"
+#include "daemon/uploads/changes.h"
 
 #define TICK_MS 1000
 /* How long a stopping daemon waits for jobs, then for clients to read, then for its threads. */
@@ -276,6 +277,7 @@ void daemon_free(struct daemon *daemon)
 	await_pools(daemon);
 
 	http_server_free(daemon->http);
+	changes_stop(&daemon->globals);
 	users_forget_idle(&daemon->users);
 	jobs_clear(&daemon->modules.jobs);
 	backoffs_clear(&daemon->globals.backoffs);

@@ -99,6 +99,9 @@ struct publishing {
 	struct cli *cli;
 	bool json;
 	bool withdraws;
+	bool uploads; /* the files, to a server */
+	struct symd_publication upload;
+	struct buffer location; /* of that */
 	uint32_t flags;
 	struct file_set set;
 	size_t failure_count;
@@ -109,6 +112,7 @@ struct publishing {
 static void publishing_clear(struct publishing *p)
 {
 	file_set_clear(&p->set);
+	buffer_clear(&p->location);
 }
 
 static void print_publication(struct publishing *p, const struct symd_module *module,
@@ -202,6 +206,35 @@ static bool repeats_earlier(struct symd_module *const *modules, size_t index)
 	return false;
 }
 
+/* The server has the files by now. It must be able to make whole parts of them. */
+static int check_upload(struct publishing *p, struct symd_module *module, const char *path,
+			const struct symd_publication **ret, struct symd_error *err)
+{
+	const struct symd_module_info *info;
+	int r = symd_module_describe(module, SYMD_PART_LINES | SYMD_PART_UNWIND, p->cli->result,
+				     &info, err);
+	if (r < 0)
+		return r;
+	if (info->status != SYMD_OK)
+		return fail(err, EIO, "cannot publish %s: %s", path, info->reason);
+
+	bool must_be_whole = !(p->flags & SYMD_PUBLISH_INCOMPLETE);
+	if (must_be_whole && *info->wanted)
+		return fail(err, ENODATA, "cannot publish %s: the server lacks its %.*s", path,
+			    (int)strcspn(info->wanted, "\n"), info->wanted);
+	p->upload = (struct symd_publication){.location = buffer_text(&p->location)};
+	for (const struct symd_part_info *const *part = info->parts; *part; part++) {
+		if (must_be_whole && *(*part)->notes)
+			return fail(err, EUCLEAN,
+				    "cannot publish %s: its %s came of a damaged file: %.*s", path,
+				    (*part)->name, (int)strcspn((*part)->notes, "\n"),
+				    (*part)->notes);
+		p->upload.size += (*part)->size;
+	}
+	*ret = &p->upload;
+	return 0;
+}
+
 /* Every binary is published, since one build id does not show that they have the same code. */
 static int publish_module(struct publishing *p, const given_array *files, struct symd_error *err)
 {
@@ -216,7 +249,9 @@ static int publish_module(struct publishing *p, const given_array *files, struct
 		bool repeats = repeats_earlier(modules, i);
 		uint32_t flags = p->flags & ~(uint32_t)(repeats ? SYMD_PUBLISH_REPLACE : 0);
 		const struct symd_publication *publication = NULL;
-		if (!p->withdraws)
+		if (p->uploads && !p->withdraws)
+			r = check_upload(p, modules[i], files->items[i]->path, &publication, err);
+		else if (!p->withdraws)
 			r = symd_module_publish(modules[i], flags, p->cli->result, &publication,
 						err);
 		else if (!repeats)
@@ -287,14 +322,44 @@ static void report_unused(struct publishing *p)
 	}
 }
 
+static bool is_to_upload(const struct given_file *file)
+{
+	return !file->is_done && file->kind != GIVEN_OBJECT;
+}
+
+/* A file that is refused is noted. Any other failure would befall the rest too. */
+static int upload_files(struct publishing *p, struct symd_error *err)
+{
+	size_t left = 0;
+	ARRAY_FOREACH(file, &p->set.files)
+		left += is_to_upload(*file);
+	ARRAY_FOREACH(file, &p->set.files) {
+		if (!is_to_upload(*file))
+			continue;
+		const struct symd_publication *publication;
+		int r = symd_upload(p->cli->symd, (*file)->path, --left ? SYMD_UPLOAD_MORE : 0,
+				    p->cli->result, &publication, err);
+		if (r < 0 && r != -ENOEXEC && r != -EEXIST)
+			return r;
+		(*file)->is_done = r < 0;
+		if (r < 0)
+			note_failure(p, err);
+		else if (!p->location.size)
+			buffer_append_text(&p->location, publication->location);
+	}
+	return 0;
+}
+
 static int publish_operands(struct publishing *p, struct symd_error *err)
 {
 	for (size_t i = 0; i < p->cli->arg_count; i++)
 		if (file_set_add(&p->set, p->cli->args[i], err) < 0)
 			note_failure(p, err);
 
-	int r = publish_modules(p, err);
-	if (r == 0 && !p->failure_count)
+	int r = p->uploads && !p->withdraws ? upload_files(p, err) : 0;
+	if (r == 0)
+		r = publish_modules(p, err);
+	if (r == 0 && !p->failure_count && (!p->uploads || p->withdraws))
 		report_unused(p);
 	if (r < 0 || !p->failure_count)
 		return r;
@@ -302,16 +367,10 @@ static int publish_operands(struct publishing *p, struct symd_error *err)
 		    p->withdraws ? "withdrawn" : "published: keep the debug files");
 }
 
-/* Whoever asks a server would not see what is written to this host. */
-static int refuse_server(const struct cli *cli, struct symd_error *err)
+static bool has_server(const struct cli *cli)
 {
 	const char *url = cli->options.server_url ? cli->options.server_url : getenv("SYMD_SERVER");
-	if (!url || !*url)
-		return 0;
-	return fail(err, EOPNOTSUPP,
-		    "%s names a server, which takes no uploads; give its --bucket, or else "
-		    "--state-dir or --local for this host",
-		    cli->options.server_url ? "--server" : "SYMD_SERVER");
+	return url && *url;
 }
 
 static int run(struct cli *cli, struct symd_error *err)
@@ -343,16 +402,19 @@ static int run(struct cli *cli, struct symd_error *err)
 	const char *place = bucket ? bucket : state_dir;
 	if (place && !*place)
 		cli_usage_error(cli, "%s is empty", option);
-	int r = place || local ? 0 : refuse_server(cli, err);
-	if (r < 0)
-		return r;
+	p.uploads = !place && !local && has_server(cli);
+	if (p.uploads && (p.flags & SYMD_PUBLISH_REPLACE))
+		cli_usage_error(cli, "with a server, --withdraw the module and then publish it");
 
 	cli->options.flags |= SYMD_NO_MAP;
-	cli->options.server_url = "";
+	cli->options.flags &= ~(uint32_t)SYMD_LOCAL_FALLBACK;
+	if (!p.uploads)
+		cli->options.server_url = "";
 	cli->options.side_file = file_set_side_file;
 	cli->options.side_file_context = &p.set;
 	SCOPED(private_daemon) daemon = {0};
-	r = place ? private_daemon_start(&daemon, cli, option, place, err) : cli_connect(cli, err);
+	int r = place ? private_daemon_start(&daemon, cli, option, place, err)
+		      : cli_connect(cli, err);
 	return r < 0 ? r : publish_operands(&p, err);
 }
 
@@ -366,7 +428,9 @@ const struct command publish_command = {
 		"too, in any order, or the folders that hold them. With --bucket or --state-dir "
 		"it\n"
 		"needs no daemon. It is safe to repeat, and to run twice at once. If it exits\n"
-		"with 0, it has read back what it stored, and the files are no longer needed.\n",
+		"with 0, it has read back what it stored, and the files are no longer needed.\n"
+		"With a server, it uploads the files for the token's tenant, and has them "
+		"indexed.\n",
 	.examples = "  symctl publish ./app ./app.debug\n"
 		    "  symctl publish --bucket https://s3.eu-west-1.amazonaws.com/symbols out/\n"
 		    "  symctl publish --withdraw 5f3a9c01d2e4b687\n",

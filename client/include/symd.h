@@ -225,10 +225,22 @@ SYMD_API int symd_module_publish(struct symd_module *module, uint32_t flags,
 
 /* Deletes the module's publication from the daemon's bucket and state directory, and its cached
  * parts. `flags` may be SYMD_PUBLISH_LOCAL, which leaves the bucket alone. It takes the same rights
- * as publishing, and fails with ENOENT if nothing was published. `ret` gets a size of 0. */
+ * as publishing, and fails with ENOENT if nothing was published. `ret` gets a size of 0. With a
+ * server, it deletes the tenant's uploads of the module. */
 SYMD_API int symd_module_withdraw(struct symd_module *module, uint32_t flags,
 				  struct symd_result *result, const struct symd_publication **ret,
 				  struct symd_error *err);
+
+enum symd_upload_flag {
+	SYMD_UPLOAD_MORE = 1 << 0, /* more follow, so do not wait until every replica knows of it */
+};
+
+/* Stores a binary, or a debug, dwz, .dwo, .dwp or .sym file, on the server, for the token's tenant.
+ * Fails with EPERM unless the token may write, and with ENOEXEC if the file is none of those.
+ * `ret` gets the server's URL and the file's size. */
+SYMD_API int symd_upload(struct symd *symd, const char *path, uint32_t flags,
+			 struct symd_result *result, const struct symd_publication **ret,
+			 struct symd_error *err);
 
 /* ---- Finding the file that was mapped ---- */
 

@@ -274,6 +274,9 @@ int bucket_consult(struct build *build)
 	uint64_t key = miss_key(buffer_bytes(&build->build_id), target->kind, build->parent);
 	/* Where the bucket has other code, a miss holds only for this code. */
 	uint64_t code_key = key ^ hash_bytes(&build->code, sizeof(build->code));
+	/* Nor may a tenant's uploads make others wait longer for a publication. */
+	bool is_private = owner_is_tenant(build->uid) && (build->offered.count || target->own);
+	code_key ^= is_private ? build->uid : 0;
 	if (!globals->config->bucket || build->uid == STAGING_OWNER || build->remote.consulted ||
 	    target_is_final(build, target) || (build->parent && !build->parent->shared) ||
 	    backoff_check(&globals->backoffs, key, NULL) < 0 ||
@@ -303,7 +306,8 @@ int bucket_consult(struct build *build)
 	} else {
 		counter_add(globals, COUNTER_BUCKET_MISSES, 1);
 		/* With nothing to answer from, look again soon: a pipeline may be publishing. */
-		backoff_start(&globals->backoffs, search.met_other_code ? code_key : key,
+		backoff_start(&globals->backoffs,
+			      search.met_other_code || is_private ? code_key : key,
 			      &(struct symd_error){.code = ENOENT},
 			      target_best(target) ? globals->config->miss_memory_ms
 						  : globals->config->outage_memory_ms);

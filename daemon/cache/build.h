@@ -65,9 +65,12 @@ struct build {
 	struct symd_error error;
 };
 
-/* A step returns this when the work needs another pool's threads. The build starts over there. */
 enum {
-	BUILD_MOVED = 1
+	/* A step returns this when the work needs another pool's threads. The build starts over
+	 * there. */
+	BUILD_MOVED = 1,
+	/* A conversion is due, and not all offered files are open. */
+	BUILD_NEEDS_FILES,
 };
 
 static inline int build_move(struct build *build, enum pool_id pool)

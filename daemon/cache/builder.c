@@ -157,6 +157,9 @@ static int convert_new_files(struct build *build, struct build_target *target)
 		return fail(&build->error, ENOENT, "the daemon has no file with this build id");
 	if (!has_new_files)
 		return 0;
+	for (size_t i = 0; i < build->offered.count; i++)
+		if (build->offered.items[i]->fd < 0)
+			return BUILD_NEEDS_FILES;
 	if (build->pool != POOL_QUICK && build->pool != POOL_SLOW)
 		return build_move(build, POOL_QUICK);
 

@@ -223,7 +223,7 @@ int downloads_fetch_missing(struct build *build)
 	/* The jobs for a module's parts all come here at once, and the first downloads for them
 	 * all. */
 	AUTO_CLOSE int lock = -1;
-	int r = store_lock_downloads(build->globals, buffer_bytes(&build->build_id),
+	int r = store_lock_downloads(build->globals, SHARED_OWNER, buffer_bytes(&build->build_id),
 				     build_lock_deadline_ms(build), &lock, &build->error);
 	for (size_t i = 0; r == 0 && i < count; i++)
 		r = download(build, &wants[i], wants[i].role == ROLE_DEBUG);

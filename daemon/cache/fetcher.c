@@ -65,13 +65,25 @@ static int start(struct helper *fetcher, struct globals *globals, struct buffer 
 			    (const char **)variables, globals->config->fetch_timeout_ms, err);
 }
 
-int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct symd_error *err)
+static int start_bucket(struct helper *fetcher, struct globals *globals, uint64_t max_bytes,
+			struct symd_error *err)
 {
 	SCOPED(buffer) env = {0};
 	set(&env, "SYMD_BUCKET", globals->config->bucket);
 	set_trimmed(&env, "AWS_REGION", globals->config->bucket_region);
 	inherit(&env, credential_variables);
-	return start(fetcher, globals, &env, globals->config->fetch_size, err);
+	return start(fetcher, globals, &env, max_bytes, err);
+}
+
+int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct symd_error *err)
+{
+	return start_bucket(fetcher, globals, globals->config->fetch_size, err);
+}
+
+int fetcher_start_uploads(struct helper *fetcher, struct globals *globals, struct symd_error *err)
+{
+	const struct config *config = globals->config;
+	return start_bucket(fetcher, globals, MAX(config->fetch_size, config->upload_size), err);
 }
 
 int fetcher_start_debuginfod(struct helper *fetcher, struct globals *globals, const char *folder,

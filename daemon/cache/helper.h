@@ -38,8 +38,9 @@ void helper_clear(struct helper *helper);
 /* For one object that the bucket lists but will not give. */
 #define FETCH_UNREADABLE EREMOTEIO
 
-/* Only this one gets the credentials. */
+/* Only these two get the credentials. The second also takes files of --upload-size. */
 int fetcher_start_bucket(struct helper *fetcher, struct globals *globals, struct symd_error *err);
+int fetcher_start_uploads(struct helper *fetcher, struct globals *globals, struct symd_error *err);
 /* `folder` is an empty one for libdebuginfod to work in. */
 int fetcher_start_debuginfod(struct helper *fetcher, struct globals *globals, const char *folder,
 			     struct symd_error *err);

@@ -9,7 +9,7 @@
 
 /* A client's descriptor of a regular file. The indexer checks that it is what the client says. */
 struct offered_file {
-	int fd;
+	int fd; /* -1 for an upload that no conversion has needed yet */
 	enum file_role role;
 	struct bytes id; /* may be empty */
 	const char *name;

@@ -153,25 +153,6 @@ static int read_back(int folder, const struct part *part, struct symd_error *err
 		name);
 }
 
-/* Any of the folders above may be new too. Those that cannot be opened are not ours, and so not
- * new. */
-static int sync_folders(int folder)
-{
-	struct stat below = {0}, st;
-	AUTO_CLOSE int fd = fcntl(folder, F_DUPFD_CLOEXEC, 0);
-	if (fd < 0)
-		return -1;
-	while (fd >= 0 && fstat(fd, &st) == 0 &&
-	       (!below.st_ino || (st.st_dev == below.st_dev && st.st_ino != below.st_ino))) {
-		if (fsync(fd) < 0)
-			return -1;
-		below = st;
-		AUTO_CLOSE int child = fd;
-		fd = openat(child, "..", O_RDONLY | O_CLOEXEC);
-	}
-	return 0;
-}
-
 /* Returns a descriptor. The holder may be a stopped daemon, so the wait ends at --job-timeout. */
 static int lock_folder(const struct globals *globals, const char *path, struct symd_error *err)
 {
@@ -210,7 +191,7 @@ int published_store(struct globals *globals, struct stored_part *const *parts, s
 		if (r < 0 || (r = read_back(folder, parts[i]->part, err)) < 0)
 			return fail_within(err, r, "%s", name);
 	}
-	if (sync_folders(folder) < 0)
+	if (store_sync_folders(folder) < 0)
 		return fail_errno(err, "cannot write to %s", name);
 	return aliases_publish(globals, parts[PART_SYMBOLS]->part, err);
 }

@@ -201,20 +201,20 @@ int store_lock(struct globals *globals, const struct part_key *key, uint64_t dea
 	return lock_byte(globals, store_lock_offset(key), deadline_ms, ret_fd, err);
 }
 
-int store_lock_downloads(struct globals *globals, struct bytes build_id, uint64_t deadline_ms,
-			 int *ret_fd, struct symd_error *err)
+int store_lock_downloads(struct globals *globals, owner_id owner, struct bytes build_id,
+			 uint64_t deadline_ms, int *ret_fd, struct symd_error *err)
 {
-	off_t offset = (off_t)(module_locks(SHARED_OWNER, build_id, 3) | DOWNLOADS_LOCK);
+	off_t offset = (off_t)(module_locks(owner, build_id, 3) | DOWNLOADS_LOCK);
 	int r = lock_byte(globals, offset, deadline_ms, ret_fd, err);
 	return MIN(r, 0);
 }
 
-static int draft_open_on_disk(const struct globals *globals, struct draft *draft)
+int draft_open_in(const char *folder, struct draft *draft)
 {
 	SCOPED(buffer) path = {0};
-	if (make_directories(store_root_path(globals, STORE_DRAFT_DIR, &path)) < 0)
+	if (make_directories(folder) < 0)
 		return -1;
-	buffer_append_text(&path, "/XXXXXX");
+	buffer_printf(&path, "%s/XXXXXX", folder);
 	draft->write_fd = *buffer_text(&path) ? mkostemp((char *)path.data, O_CLOEXEC) : -1;
 	if (draft->write_fd < 0)
 		return -1;
@@ -229,7 +229,8 @@ static int draft_open_on_disk(const struct globals *globals, struct draft *draft
 int draft_open(struct globals *globals, bool in_memory, struct draft *draft, struct symd_error *err)
 {
 	if (!in_memory) {
-		if (draft_open_on_disk(globals, draft) == 0)
+		SCOPED(buffer) folder = {0};
+		if (draft_open_in(store_root_path(globals, STORE_DRAFT_DIR, &folder), draft) == 0)
 			return 0;
 		int r = fail_errno(err, "cannot write to %s", globals->config->cache_dir);
 		if (is_shortage(r))
@@ -300,6 +301,25 @@ void draft_save(struct globals *globals, struct draft *draft, const struct part_
 	write_sources(buffer_text(&path), stored->sources);
 	/* A block for the folder and one for the sources, at a guess, until the next sweep. */
 	globals->cache_bytes += align_up(stored->part->header->size, BLOCK_SIZE) + 2 * BLOCK_SIZE;
+}
+
+/* Any of the folders above may be new too. Those that cannot be opened are not ours, and so not
+ * new. */
+int store_sync_folders(int folder)
+{
+	struct stat below = {0}, st;
+	AUTO_CLOSE int fd = fcntl(folder, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return -1;
+	while (fd >= 0 && fstat(fd, &st) == 0 &&
+	       (!below.st_ino || (st.st_dev == below.st_dev && st.st_ino != below.st_ino))) {
+		if (fsync(fd) < 0)
+			return -1;
+		below = st;
+		AUTO_CLOSE int child = fd;
+		fd = openat(child, "..", O_RDONLY | O_CLOEXEC);
+	}
+	return 0;
 }
 
 int store_remove_folder(const char *path, struct symd_error *err)

@@ -13,6 +13,9 @@
 #include "index/wanted.h"
 
 #define STORE_DRAFT_DIR "/tmp"
+/* In the bucket or the state directory; and below that, in the latter. */
+#define UPLOADS_ROOT "uploads/v1/"
+#define UPLOADS_DRAFT_DIR "tmp"
 
 #define MAX_SOURCES_BYTES (64 * KIB)
 
@@ -60,8 +63,8 @@ int store_lock(struct globals *globals, const struct part_key *key, uint64_t dea
 
 /* Likewise claims the downloading of a module's files, but does without the lock at the deadline.
  */
-int store_lock_downloads(struct globals *globals, struct bytes build_id, uint64_t deadline_ms,
-			 int *ret_fd, struct symd_error *err);
+int store_lock_downloads(struct globals *globals, owner_id owner, struct bytes build_id,
+			 uint64_t deadline_ms, int *ret_fd, struct symd_error *err);
 
 /* The byte of the lock file that stands for a part. All releases must agree on it. */
 off_t store_lock_offset(const struct part_key *key);
@@ -78,6 +81,8 @@ struct draft {
 /* The draft is in memory if `in_memory`, or if the cache cannot be written. */
 int draft_open(struct globals *globals, bool in_memory, struct draft *draft,
 	       struct symd_error *err);
+/* On disk, in a folder that is swept. Returns 0, or -1 and sets errno. */
+int draft_open_in(const char *folder, struct draft *draft);
 void draft_clear(struct draft *draft);
 
 /* Validates what was written, once nobody else can write any more. */
@@ -88,6 +93,9 @@ int draft_validate(struct draft *draft, const struct part_key *key, struct store
  * costs only the part's survival once it is closed. */
 void draft_save(struct globals *globals, struct draft *draft, const struct part_key *key,
 		const struct stored_part *stored);
+
+/* Makes a folder's entries durable. Returns 0, or -1 and sets errno. */
+int store_sync_folders(int folder);
 
 /* Deletes a module's folder and the files in it. One that is absent is no failure. */
 int store_remove_folder(const char *path, struct symd_error *err);

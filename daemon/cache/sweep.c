@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <sys/file.h>
-#include <sys/statvfs.h>
 #include <time.h>
 
 #include "base/io.h"
@@ -40,16 +39,16 @@ static void add_file(struct cached_module *module, const FTSENT *entry)
 		module->kinds |= PART_BIT(kind);
 }
 
-static FTS *walk_open(const struct globals *globals, const char *below)
+static FTS *walk_open(const char *path)
 {
-	SCOPED(buffer) path = {0};
-	char *roots[] = {(char *)store_root_path(globals, below, &path), NULL};
+	char *roots[] = {(char *)path, NULL};
 	return fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
 }
 
 int cache_list(const struct globals *globals, struct cache_listing *listing, struct symd_error *err)
 {
-	FTS *walk = walk_open(globals, "");
+	SCOPED(buffer) root = {0};
+	FTS *walk = walk_open(store_root_path(globals, "", &root));
 	if (!walk)
 		return fail_errno(err, "cannot list %s", globals->config->cache_dir);
 
@@ -76,13 +75,18 @@ void cache_listing_clear(struct cache_listing *listing)
 	arena_clear(&listing->paths);
 }
 
+uint64_t disk_reserve(const struct statvfs *disk)
+{
+	return MIN((uint64_t)disk->f_blocks * disk->f_frsize / 20, MOST_RESERVED_BYTES);
+}
+
 uint64_t cache_budget(const struct globals *globals)
 {
 	struct statvfs disk;
 	if (statvfs(globals->config->cache_dir, &disk) < 0 || disk.f_blocks == 0)
 		return globals->config->cache_size;
 
-	uint64_t reserved = MIN((uint64_t)disk.f_blocks * disk.f_frsize / 20, MOST_RESERVED_BYTES);
+	uint64_t reserved = disk_reserve(&disk);
 	uint64_t room = globals->cache_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
 	return MIN(globals->config->cache_size, room - MIN(room, reserved));
 }
@@ -102,9 +106,9 @@ static bool is_abandoned(const FTSENT *draft)
 	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
-static void delete_abandoned_drafts(const struct globals *globals)
+static void delete_abandoned_in(const char *folder)
 {
-	FTS *walk = walk_open(globals, STORE_DRAFT_DIR);
+	FTS *walk = walk_open(folder);
 	if (!walk)
 		return;
 	for (FTSENT *entry; (entry = fts_read(walk));) {
@@ -115,6 +119,17 @@ static void delete_abandoned_drafts(const struct globals *globals)
 			remove_tree(entry->fts_path);
 	}
 	fts_close(walk);
+}
+
+static void delete_abandoned_drafts(const struct globals *globals)
+{
+	SCOPED(buffer) path = {0};
+	delete_abandoned_in(store_root_path(globals, STORE_DRAFT_DIR, &path));
+	if (!globals->config->state_dir)
+		return;
+	path.size = 0;
+	buffer_printf(&path, "%s/" UPLOADS_ROOT UPLOADS_DRAFT_DIR, globals->config->state_dir);
+	delete_abandoned_in(buffer_text(&path));
 }
 
 /* The order of eviction. */

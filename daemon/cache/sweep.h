@@ -1,6 +1,8 @@
 /* Listing the cache, and keeping it within its budget. These functions block. */
 #pragma once
 
+#include <sys/statvfs.h>
+
 #include "base/hash.h"
 #include "daemon/cache/store.h"
 
@@ -23,6 +25,8 @@ int cache_list(const struct globals *globals, struct cache_listing *listing,
 	       struct symd_error *err);
 void cache_listing_clear(struct cache_listing *listing);
 
+/* How much of a disk the cache leaves free. */
+uint64_t disk_reserve(const struct statvfs *disk);
 /* How much the cache may hold now: its configured size, or less if the disk is nearly full. */
 uint64_t cache_budget(const struct globals *globals);
 

@@ -32,6 +32,7 @@ struct config {
 	uint64_t http_body;
 	uint64_t http_requests;
 	uint64_t http_timeout_ms;
+	uint64_t upload_size;
 	uint64_t threads;
 	uint64_t jobs;
 	uint64_t job_timeout_ms;

@@ -34,7 +34,9 @@
 	ROW(COUNTER_BUCKET_REFUSALS, "bucket_refusals_total")                                      \
 	ROW(COUNTER_BUCKET_UPLOADS, "bucket_uploads_total")                                        \
 	ROW(COUNTER_BUCKET_FAILURES, "bucket_failures_total")                                      \
-	ROW(COUNTER_MODULES_PUBLISHED, "modules_published_total")
+	ROW(COUNTER_MODULES_PUBLISHED, "modules_published_total")                                  \
+	ROW(COUNTER_UPLOADS, "files_uploaded_total")                                               \
+	ROW(COUNTER_UPLOADED_BYTES, "bytes_uploaded_total")
 
 #define COUNTER_ID(id, name) id,
 enum counter {
@@ -46,8 +48,9 @@ struct globals {
 	const char *helper_dir;
 	struct logger logger;
 	struct backoffs backoffs;
-	int cancel_fd; /* becomes readable, for good, when all jobs are to end */
-	int wake_fd;   /* an eventfd that has the waiting requests look again */
+	struct changes *changes; /* of the uploads; NULL until there are tenants */
+	int cancel_fd;           /* becomes readable, for good, when all jobs are to end */
+	int wake_fd;             /* an eventfd that has the waiting requests look again */
 	_Atomic uint64_t counters[COUNTER_COUNT];
 	_Atomic uint64_t cache_bytes;  /* as the last sweep found it, and what was added since */
 	_Atomic uint64_t cache_budget; /* that the last sweep held it to */

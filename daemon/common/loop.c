@@ -188,6 +188,7 @@ int loop_init(struct loop *loop, const struct config *config, struct symd_error 
 		[POOL_SLOW] = {"slow-job", config->jobs, 1},
 		[POOL_BUCKET] = {"bucket", config->fetches, 2},
 		[POOL_DOWNLOAD] = {"download", config->fetches, 2},
+		[POOL_UPLOAD] = {"upload", 4, 4},
 	};
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < POOL_COUNT; i++)

@@ -5,8 +5,12 @@ add_library(symd_sandbox STATIC sandbox.c)
 target_include_directories(symd_sandbox PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(symd_sandbox PUBLIC symd_base PRIVATE PkgConfig::libseccomp)
 
+add_library(symd_inspect STATIC inspect.c)
+target_include_directories(symd_inspect PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(symd_inspect PUBLIC symd_convert)
+
 add_executable(symd-index index.c question.c)
-target_link_libraries(symd-index PRIVATE symd_channel symd_convert symd_sandbox)
+target_link_libraries(symd-index PRIVATE symd_channel symd_inspect symd_sandbox)
 
 file(GLOB sources CONFIGURE_DEPENDS fetch/*.c)
 add_executable(symd-fetch ${sources} ../common/secret.c)

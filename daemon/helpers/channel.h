@@ -17,6 +17,7 @@ enum packet_type {
 	PACKET_CONVERT,       /* a part kind, the output, any previous part; gives 1 if it wrote */
 	PACKET_DEMANGLE,      /* the output and the parent part; needs no open; gives 1 */
 	PACKET_LACKS,         /* after PACKET_OPEN_FILE; gives files_list_lacks() as text */
+	PACKET_INSPECT,       /* a descriptor; needs no open; gives a struct file_report as text */
 
 	/* Commands for symd-fetch, likewise. */
 	PACKET_DOWNLOAD, /* a file role, and a build id as text; leaves DOWNLOAD_NAME */
@@ -24,6 +25,9 @@ enum packet_type {
 	PACKET_GET,      /* a key as text, and the output */
 	PACKET_PUT,      /* a key as text, and the input */
 	PACKET_DELETE,   /* a key as text */
+	/* How many objects; as text the start of their keys, a NUL, and a key that they follow.
+	 * Gives for each a struct listed_object, its key and a NUL. */
+	PACKET_BROWSE,
 
 	/* From the helper, while it works on a command. */
 	PACKET_DONE,     /* the result; or a negative errno, and the message as text */
@@ -38,6 +42,12 @@ enum packet_type {
 	/* The answer to PACKET_READY: PART_BITs; ELF addresses as text; the whole symbols part, and
 	 * then an output for each of the kinds. With no descriptors, there is no question. */
 	PACKET_QUESTION,
+};
+
+struct listed_object {
+	uint64_t size;
+	uint64_t time_s;
+	uint64_t version; /* a hash of its ETag and time */
 };
 
 struct packet {

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "daemon/helpers/inspect.h"
 #include "daemon/helpers/question.h"
 #include "daemon/helpers/sandbox.h"
 
@@ -18,6 +19,7 @@ struct session {
 	struct convert_host host;
 	struct module_files *files;
 	struct buffer lacks;
+	struct file_report report;
 	struct open_question open;
 };
 
@@ -139,6 +141,8 @@ static int64_t run_command(struct session *session, const struct packet *command
 	case PACKET_LACKS:
 		files_list_lacks(session->files, &session->lacks);
 		return 0;
+	case PACKET_INSPECT:
+		return inspect_file(command->fds[0], &session->report, err);
 	case PACKET_CONVERT:
 	case PACKET_DEMANGLE:
 		return write_part(session, command, err);
@@ -174,6 +178,8 @@ static _Noreturn void serve(unsigned thread_count)
 			text = buffer_bytes(&key);
 		else if (command.type == PACKET_LACKS)
 			text = buffer_bytes(&session.lacks);
+		else if (command.type == PACKET_INSPECT)
+			text = bytes_of(&session.report, sizeof(session.report));
 		send_packet(PACKET_DONE, result, text);
 	}
 }

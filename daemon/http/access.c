@@ -1,9 +1,12 @@
 #include "daemon/http/access.h"
 
-static int adopt_tokens(struct http_server *server, struct tokens *tokens,
-			UNUSED struct symd_error *err)
+#include "daemon/uploads/changes.h"
+
+static int adopt_tokens(struct http_server *server, struct tokens *tokens, struct symd_error *err)
 {
-	server->has_tenants |= tokens_have_tenants(tokens);
+	int r = tokens_have_tenants(tokens) ? changes_watch(server->globals, err) : 0;
+	if (r < 0)
+		return r;
 	tokens_clear(&server->tokens);
 	server->tokens = *tokens;
 	*tokens = (struct tokens){0};
@@ -65,8 +68,9 @@ int access_check(struct exchange *x, struct symd_error *err)
 		return fail(err, EACCES, "%s",
 			    authorization ? "the token is wrong"
 					  : "a token is needed, as Authorization: Bearer TOKEN");
-	x->may_write = token->may_write;
-	if (!x->server->has_tenants)
+	if (x->route && x->route->writes && !token->may_write)
+		return fail(err, EPERM, "this takes a token with the right to write");
+	if (!x->server->globals->changes)
 		return 0;
 
 	struct user *tenant = user_get_tenant(x->user->users, token->tenant);

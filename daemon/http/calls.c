@@ -148,7 +148,7 @@ static void decode(struct task *task)
 		.arena = &call->request->arena,
 		.err = &x->refusal,
 		.globals = call->may_block ? x->server->globals : NULL,
-		.uid = x->user->uid,
+		.user = x->user,
 	};
 	if (call->debug_id)
 		call->build_id = read_id(&reader, call->debug_id);
@@ -202,27 +202,10 @@ static void deliver(struct request *request)
 		reply_with_output(x, request);
 }
 
-static int check_admission(const struct exchange *x, struct symd_error *err)
-{
-	const struct http_server *server = x->server;
-	const char *encoding = exchange_header(x, "Content-Encoding");
-	if (encoding && strcasecmp(encoding, "identity") != 0)
-		return fail(err, EMEDIUMTYPE, "the body must not be compressed");
-	if (server->loop->stopping)
-		return fail(err, ESHUTDOWN, "the daemon is stopping");
-	if (x->client->is_surplus)
-		return fail(err, EBUSY, "there are too many connections; see --user-connections");
-	if (x->user->http_request_count >= server->globals->config->http_requests)
-		return fail(err, EBUSY, "too many requests are in flight; see --http-requests");
-	if (user_exceeds(x->user, RESOURCE_QUEUED_BYTES))
-		return fail(err, EBUSY, "too many bytes are queued; see --user-bytes");
-	return 0;
-}
-
 int call_answer(struct exchange *x, struct symd_error *err)
 {
 	struct http_call *call = x->state;
-	int r = check_admission(x, err);
+	int r = exchange_admit(x, err);
 	if (r < 0)
 		return r;
 	call->request = request_new(x->server->dispatcher, x->user);

@@ -5,6 +5,28 @@ const char *exchange_header(const struct exchange *x, const char *name)
 	return MHD_lookup_connection_value(x->client->connection, MHD_HEADER_KIND, name);
 }
 
+const char *exchange_argument(const struct exchange *x, const char *name)
+{
+	return MHD_lookup_connection_value(x->client->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+int exchange_admit(const struct exchange *x, struct symd_error *err)
+{
+	const struct http_server *server = x->server;
+	const char *encoding = exchange_header(x, "Content-Encoding");
+	if (encoding && strcasecmp(encoding, "identity") != 0)
+		return fail(err, EMEDIUMTYPE, "the body must not be compressed");
+	if (server->loop->stopping)
+		return fail(err, ESHUTDOWN, "the daemon is stopping");
+	if (x->client->is_surplus)
+		return fail(err, EBUSY, "there are too many connections; see --user-connections");
+	if (x->user->http_request_count >= server->globals->config->http_requests)
+		return fail(err, EBUSY, "too many requests are in flight; see --http-requests");
+	if (user_exceeds(x->user, RESOURCE_QUEUED_BYTES))
+		return fail(err, EBUSY, "too many bytes are queued; see --user-bytes");
+	return 0;
+}
+
 void exchange_charge(struct exchange *x, size_t size)
 {
 	user_set_queued(x->user, &x->charged, size);
@@ -30,12 +52,40 @@ void exchange_submit(struct exchange *x, enum pool_id pool, void (*run)(struct t
 	loop_submit(x->server->loop, pool, &x->task);
 }
 
+static void go_on(struct exchange *x)
+{
+	http_client_start_clock(x->client);
+	http_client_resume(x->client);
+}
+
+void exchange_pause(struct exchange *x, void (*run)(struct task *task))
+{
+	http_client_stop_clock(x->client);
+	http_client_suspend(x->client);
+	exchange_submit(x, POOL_FILES, run, go_on);
+}
+
+static void finish_waiting(UNUSED int fd, UNUSED short what, void *context)
+{
+	struct exchange *x = context;
+	if (!x->client->is_dropped)
+		x->task_done(x);
+}
+
+void exchange_wait(struct exchange *x, uint64_t delay_ms, void (*done)(struct exchange *x))
+{
+	x->task_done = done;
+	x->timer = evtimer_new(x->server->loop->base, finish_waiting, x);
+	if (!x->timer || timer_start(x->timer, delay_ms) < 0)
+		http_client_drop(x->client, MHD_HTTP_SERVICE_UNAVAILABLE);
+}
+
 int fail_no_route(struct symd_error *err)
 {
 	return fail(err, ENOENT, "there is no such route; try POST /v1/modules/BUILD_ID/symbolize");
 }
 
-static bool lists_method(const char *methods, const char *method)
+bool lists_method(const char *methods, const char *method)
 {
 	for (size_t length; *methods; methods += length + strspn(methods + length, ", ")) {
 		length = strcspn(methods, ",");

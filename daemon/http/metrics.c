@@ -8,8 +8,8 @@
 #define DURATION "symd_http_request_duration_seconds"
 
 /* The last stands for any other too. */
-static const unsigned statuses[METRICS_STATUS_COUNT] = {200, 400, 401, 403, 404, 405,
-							408, 413, 415, 503, 500};
+static const unsigned statuses[METRICS_STATUS_COUNT] = {200, 400, 401, 403, 404, 405, 408,
+							409, 413, 415, 503, 507, 500};
 
 static const uint64_t bounds_us[METRICS_BUCKET_COUNT] = {
 	100,   250,    500,    1000,   2500,    5000,    10000,   25000,

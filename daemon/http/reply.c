@@ -1,16 +1,21 @@
 #include "daemon/http/reply.h"
 
+#include "daemon/cache/helper.h"
 #include "proto/routes.h"
 
 #define JSON_MEDIA_TYPE "application/json"
+#define FILE_PIECE_BYTES (512 * KIB)
+#define FILE_BLOCK_BYTES (128 * KIB)
 
 static unsigned status_for(int code)
 {
 	static const int statuses[][2] = {
-		{0, 200},      {EINVAL, 400},      {EBADMSG, 400}, {EPROTONOSUPPORT, 400},
-		{EACCES, 401}, {EPERM, 403},       {ENOENT, 404},  {EOPNOTSUPP, 405},
-		{E2BIG, 413},  {EMEDIUMTYPE, 415}, {EBUSY, 503},   {ENOMEM, 503},
-		{EMFILE, 503}, {ESHUTDOWN, 503},
+		{0, 200},       {EINVAL, 400},      {EBADMSG, 400},      {EPROTONOSUPPORT, 400},
+		{EACCES, 401},  {EPERM, 403},       {ENOENT, 404},       {EOPNOTSUPP, 405},
+		{E2BIG, 413},   {EMEDIUMTYPE, 415}, {EBUSY, 503},        {ENOMEM, 503},
+		{EMFILE, 503},  {ESHUTDOWN, 503},   {FETCH_OUTAGE, 503}, {ECANCELED, 503},
+		{ENOEXEC, 400}, {EEXIST, 409},      {ENOTUNIQ, 409},     {ENOSPC, 507},
+		{EDQUOT, 507},
 	};
 	for (size_t i = 0; i < COUNT_OF(statuses); i++)
 		if (statuses[i][0] == code)
@@ -77,6 +82,70 @@ void reply_with_text(struct exchange *x, const char *media_type, const char *tex
 	exchange_charge(x, strlen(text));
 	send_reply(x, MHD_HTTP_OK, media_type,
 		   response_of(bytes_of(text, strlen(text)), MHD_RESPMEM_MUST_COPY));
+}
+
+void reply_with_json(struct exchange *x, struct buffer *json)
+{
+	buffer_append_char(json, '\n');
+	reply_with_text(x, JSON_MEDIA_TYPE, buffer_text(json));
+}
+
+/* libmicrohttpd's own reply from a file would have the loop wait for the disk. */
+struct file_reply {
+	int fd;
+	uint64_t offset; /* of the piece that the exchange's body holds */
+	bool has_failed;
+};
+
+static void read_piece(struct task *task)
+{
+	struct exchange *x = CONTAINER_OF(task, struct exchange, task);
+	x->body.size = 0;
+	uint8_t *room = buffer_reserve(&x->body, FILE_PIECE_BYTES - 1);
+	ssize_t size =
+		room ? pread(x->file->fd, room, x->body.capacity, (off_t)x->file->offset) : 0;
+	x->body.size = (size_t)MAX(size, 0);
+	x->file->has_failed = size <= 0;
+}
+
+static ssize_t give_block(void *context, uint64_t offset, char *block, size_t room)
+{
+	struct exchange *x = context;
+	if (x->client->has_task)
+		return 0;
+	if (x->file->has_failed || x->client->is_dropped)
+		return MHD_CONTENT_READER_END_WITH_ERROR;
+	uint64_t skipped = offset - x->file->offset;
+	if (skipped >= x->body.size) {
+		x->file->offset = offset;
+		exchange_pause(x, read_piece);
+		return 0;
+	}
+	size_t size = MIN(room, x->body.size - skipped);
+	memcpy(block, x->body.data + skipped, size);
+	http_client_start_clock(x->client);
+	return (ssize_t)size;
+}
+
+void reply_with_file(struct exchange *x, int fd, uint64_t size)
+{
+	x->file = arena_alloc(&x->arena, sizeof(*x->file));
+	if (x->file)
+		*x->file = (struct file_reply){.fd = fd};
+	else
+		close(fd);
+	buffer_clear(&x->body);
+	exchange_charge(x, FILE_PIECE_BYTES + FILE_BLOCK_BYTES);
+	send_reply(x, MHD_HTTP_OK, "application/octet-stream",
+		   x->file ? MHD_create_response_from_callback(size, FILE_BLOCK_BYTES, give_block,
+							       x, NULL)
+			   : NULL);
+}
+
+void reply_end(struct exchange *x)
+{
+	if (x->file)
+		close(x->file->fd);
 }
 
 void reply_with_error(struct exchange *x, const struct symd_error *err)

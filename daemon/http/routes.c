@@ -3,6 +3,7 @@
 #include "daemon/http/access.h"
 #include "daemon/http/calls.h"
 #include "daemon/http/reply.h"
+#include "daemon/http/uploads.h"
 
 static int answer_health(struct exchange *x, UNUSED struct symd_error *err)
 {
@@ -24,12 +25,19 @@ static int answer_metrics(struct exchange *x, UNUSED struct symd_error *err)
 	return 0;
 }
 
-/* The first row that fits is taken. A route without methods checks them itself. */
+/* The first row that fits is taken, unless a later one has the same path and the request's method.
+ * A route without methods checks them itself. */
 static const struct route routes[] = {
 	{"/healthz", "GET, HEAD", .needs_no_token = true, .answer = answer_health},
 	{"/readyz", "GET, HEAD", .needs_no_token = true, .answer = answer_readiness},
 	{"/metrics", "GET, HEAD", .answer = answer_metrics},
+	{"/v1/files", "PUT", UPLOAD_ROUTE},
+	{"/v1/files/*", "PUT", UPLOAD_ROUTE}, /* curl -T adds the file's name after a slash */
+	{"/buildid/*/debuginfo", "GET, HEAD", "debuginfo", DEBUGINFOD_ROUTE},
+	{"/buildid/*/executable", "GET, HEAD", "executable", DEBUGINFOD_ROUTE},
+	{"/v1/modules", "GET, HEAD", "modules", .answer = listing_answer},
 	{"/v1/modules/*", "GET, HEAD", CALL_ROUTE(call_begin_description)},
+	{"/v1/modules/*", "DELETE", "withdraw", .writes = true, .answer = withdrawal_answer},
 	{"/v1/modules/*/", "GET, HEAD", CALL_ROUTE(call_begin_description)},
 	{"/v1/modules/*/*", NULL, CALL_ROUTE(call_begin_on_module)},
 	{"/v1/*", NULL, CALL_ROUTE(call_begin)},
@@ -54,6 +62,9 @@ static int find_route(struct exchange *x, const char *path, struct symd_error *e
 		struct bytes arguments[MAX_PATH_ARGUMENTS] = {0};
 		if (!path_fits(routes[i].path, path, arguments))
 			continue;
+		if (x->route && (strcmp(x->route->path, routes[i].path) != 0 ||
+				 !lists_method(routes[i].methods, x->method)))
+			continue;
 		x->route = &routes[i];
 		for (size_t k = 0; k < MAX_PATH_ARGUMENTS && arguments[k].data; k++) {
 			x->arguments[k] =
@@ -61,7 +72,6 @@ static int find_route(struct exchange *x, const char *path, struct symd_error *e
 			if (!x->arguments[k])
 				return fail_memory(err, "accepting a request");
 		}
-		break;
 	}
 	return 0;
 }
@@ -73,11 +83,14 @@ static const char *path_of(const char *url)
 	return scheme_end ? strchrnul(scheme_end + strlen("://"), '/') : url;
 }
 
-int routes_begin(struct exchange *x, const char *url, struct symd_error *err)
+int routes_find(struct exchange *x, const char *url, struct symd_error *err)
 {
-	int r = find_route(x, path_of(url), err);
-	if (r == 0 && !(x->route && x->route->needs_no_token))
-		r = access_check(x, err);
+	return find_route(x, path_of(url), err);
+}
+
+int routes_begin(struct exchange *x, struct symd_error *err)
+{
+	int r = x->route && x->route->needs_no_token ? 0 : access_check(x, err);
 	if (r < 0)
 		return r;
 	if (!x->route)

@@ -10,7 +10,7 @@
 
 #define METRICS_OTHER_ROUTE "other"
 #define METRICS_ROUTE_COUNT 32
-#define METRICS_STATUS_COUNT 11
+#define METRICS_STATUS_COUNT 13
 #define METRICS_BUCKET_COUNT 16
 
 /* Zero is ready. */
@@ -43,7 +43,6 @@ struct http_server {
 	struct evconnlistener *listener;
 	struct tokens tokens;
 	struct token_reload reload;
-	bool has_tenants; /* or has had */
 
 	LIST_HEAD(, http_client) clients;
 	size_t request_count; /* in flight */

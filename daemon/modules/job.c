@@ -34,6 +34,7 @@ static void job_free(struct job *job)
 		client_file_unref(
 			CONTAINER_OF(job->build.offered.items[i], struct client_file, offered));
 	build_clear(&job->build);
+	offering_clear(&job->offering);
 	free(job->subject);
 	free(job);
 }

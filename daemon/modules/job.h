@@ -3,11 +3,13 @@
 
 #include "daemon/cache/build.h"
 #include "daemon/modules/client_file.h"
+#include "daemon/uploads/offering.h"
 
 #define RECENT_FAILURE_COUNT 32
 
 struct job {
-	struct build build; /* another thread's, from job_start() until `finished` */
+	struct build build;       /* another thread's, from job_start() until `finished` */
+	struct offering offering; /* likewise; its tenant is NULL unless it is a tenant's build */
 	int (*run)(struct build *build);
 	/* On the loop, with the result of `run`. The job is freed afterwards. */
 	void (*finished)(struct job *job, int r);

@@ -17,6 +17,7 @@ struct module_part {
 	struct stored_part *held;
 	struct job *job;
 	struct fingerprints tried; /* by the last conversion */
+	uint64_t uploads;          /* the digest of those that the last job knew of */
 
 	/* On the module's clock. */
 	uint64_t due;       /* when an update was last requested */
@@ -43,6 +44,8 @@ struct module {
 	uint64_t generation;
 	uint64_t clock;      /* counts the requests for an update; see update.h */
 	uint64_t news;       /* when it last got a file, or was published */
+	uint64_t stamp;      /* of its uploads, at the last request */
+	uint64_t side_stamp; /* likewise, of the side files */
 	uint32_t owed_kinds; /* to be built although no request waits for them */
 	struct module_part parts[PART_KIND_COUNT];
 	ARRAY(struct client_file *) files; /* oldest first */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "daemon/cache/builder.h"
+#include "daemon/uploads/changes.h"
 
 #define RECHECK_MS 2000
 #define FAILURE_MEMORY_MS 60000
@@ -98,6 +99,26 @@ static void advance_owed(struct module *module)
 			module->parts[trailing_zeros(kinds)].job->is_owed = true;
 }
 
+/* Parts of other uploads must go, even if they are better: a file may have been withdrawn. */
+static void drop_other_uploads(struct module *module, const struct job *job)
+{
+	if (!job->offering.tenant || job->offering.is_unsure || !job->offering.is_listed)
+		return;
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		struct module_part *entry = &module->parts[kind];
+		if (part_kind_is_companion(kind) || entry->job ||
+		    entry->uploads == job->offering.digest)
+			continue;
+		uint64_t job_began = entry->job_began, due = entry->due;
+		module_reset_part(module, kind);
+		if (kind == job->build.targets[0].kind) {
+			entry->job_began = job_began;
+			entry->due = due;
+			entry->uploads = job->offering.digest;
+		}
+	}
+}
+
 static void end_job(struct job *job, int r)
 {
 	struct module *module = job->context;
@@ -107,6 +128,7 @@ static void end_job(struct job *job, int r)
 	module_drop_if_damaged(module, target->kind);
 
 	if (entry->job_began) {
+		drop_other_uploads(module, job);
 		bool had_part = entry->held;
 		take_target(module, target);
 		/* A job that had nothing new to try leaves the last failure standing. */
@@ -157,6 +179,11 @@ static void describe_build(struct build *build, const struct module *module, enu
 		target->tried = entry->tried;
 }
 
+static int build_for_tenant(struct build *build)
+{
+	return offering_build(&CONTAINER_OF(build, struct job, build)->offering, build);
+}
+
 static void start_job(struct module *module, enum part_kind kind)
 {
 	struct module_part *entry = &module->parts[kind];
@@ -168,7 +195,11 @@ static void start_job(struct module *module, enum part_kind kind)
 	}
 
 	describe_build(&entry->job->build, module, kind);
-	entry->job->run = build_part;
+	if (owner_is_tenant(module->user->uid) && !part_kind_is_companion(kind))
+		entry->job->offering = (struct offering){.tenant = module->user->tenant,
+							 .asked_code = module->code,
+							 .digest = entry->uploads};
+	entry->job->run = entry->job->offering.tenant ? build_for_tenant : build_part;
 	entry->job->finished = end_job;
 	entry->job->context = module;
 	entry->job_began = module->clock;
@@ -191,8 +222,26 @@ static void review(struct module *module, enum part_kind kind)
 		entry->due = ++module->clock;
 }
 
+static void review_uploads(struct module *module)
+{
+	const struct changes *changes = module->modules->globals->changes;
+	uint64_t stamp = changes_stamp(changes, module->user->tenant, module->build_id);
+	uint64_t side_stamp = changes_stamp(changes, module->user->tenant, SIDE_FILES);
+	if (stamp != module->stamp)
+		update_demand(module);
+	else if (!module->parts[PART_SYMBOLS].held && !module->parts[PART_SYMBOLS].job &&
+		 changes_are_overdue(changes))
+		update_request(module);
+	else if (side_stamp != module->side_stamp)
+		module->parts[PART_LINES].due = ++module->clock;
+	module->stamp = stamp;
+	module->side_stamp = side_stamp;
+}
+
 void update_review(struct module *module, uint32_t kinds)
 {
+	if (owner_is_tenant(module->user->uid))
+		review_uploads(module);
 	for (; kinds; kinds &= kinds - 1)
 		review(module, trailing_zeros(kinds));
 }

@@ -2,6 +2,7 @@
 
 /* Linux allows a process 65,530 mappings by default. */
 #define MAX_PARTS 32768
+#define MAX_UPLOADS 64
 
 void users_set_limits(struct users *users, const struct config *config, uint64_t descriptor_limit)
 {
@@ -14,6 +15,7 @@ void users_set_limits(struct users *users, const struct config *config, uint64_t
 	limits[RESOURCE_FILES] = 3 * eighth;
 	limits[RESOURCE_HELD_FILES] = 2 * eighth;
 	limits[RESOURCE_KNOWN_FILES] = 2 * config->max_modules;
+	limits[RESOURCE_UPLOADS] = MAX_UPLOADS;
 	limits[RESOURCE_MODULES] = config->max_modules;
 	limits[RESOURCE_PARTS] = MIN(3 * eighth, MAX_PARTS);
 	limits[RESOURCE_MAPPED_BYTES] = config->max_mapped;

@@ -17,6 +17,7 @@ enum resource {
 	RESOURCE_QUEUED_BYTES,
 	RESOURCE_FILES, /* descriptors from clients, until they are closed */
 	RESOURCE_KNOWN_FILES,
+	RESOURCE_UPLOADS,
 	/* A limit on these is for all users together. */
 	RESOURCE_HELD_FILES, /* descriptors from clients that modules keep */
 	RESOURCE_MODULES,

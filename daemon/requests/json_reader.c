@@ -174,7 +174,7 @@ struct bytes read_id(struct json_reader *reader, const char *text)
 	else if (++reader->debug_id_count > MAX_DEBUG_IDS)
 		reader->result =
 			fail(reader->err, E2BIG, "a request may name %d debug ids", MAX_DEBUG_IDS);
-	else if (!(id = resolve_debug_id(reader->globals, reader->uid, text, reader->arena)).data)
+	else if (!(id = resolve_debug_id(reader->globals, reader->user, text, reader->arena)).data)
 		reader->result = fail_memory(reader->err, "reading a request");
 	return id;
 }

@@ -7,7 +7,6 @@
 #include <jansson.h>
 #undef json_string
 
-#include "daemon/common/owner.h"
 #include "proto/frame.h"
 
 #define fail_too_many(err, count, things, limit)                                                   \
@@ -21,7 +20,7 @@ struct json_reader {
 
 	/* Resolving a debug id blocks. Without `globals`, meeting one fails with EWOULDBLOCK. */
 	struct globals *globals;
-	owner_id uid;
+	const struct user *user;
 	size_t debug_id_count;
 
 	/* The request's distinct modules. */

@@ -1,17 +1,12 @@
 #include "daemon/requests/statistics.h"
 
 static const char *const resource_names[RESOURCE_COUNT] = {
-	[RESOURCE_CONNECTIONS] = "connections",
-	[RESOURCE_REQUESTS] = "requests",
-	[RESOURCE_BATCHES] = "batches",
-	[RESOURCE_QUEUED_BYTES] = "queued_bytes",
-	[RESOURCE_FILES] = "files_open",
-	[RESOURCE_HELD_FILES] = "files_held",
-	[RESOURCE_KNOWN_FILES] = "files_known",
-	[RESOURCE_MODULES] = "modules_open",
-	[RESOURCE_PARTS] = "parts_open",
-	[RESOURCE_MAPPED_BYTES] = "mapped_bytes",
-	[RESOURCE_JOBS] = "jobs",
+	[RESOURCE_CONNECTIONS] = "connections",   [RESOURCE_REQUESTS] = "requests",
+	[RESOURCE_BATCHES] = "batches",           [RESOURCE_QUEUED_BYTES] = "queued_bytes",
+	[RESOURCE_FILES] = "files_open",          [RESOURCE_HELD_FILES] = "files_held",
+	[RESOURCE_KNOWN_FILES] = "files_known",   [RESOURCE_UPLOADS] = "uploads",
+	[RESOURCE_MODULES] = "modules_open",      [RESOURCE_PARTS] = "parts_open",
+	[RESOURCE_MAPPED_BYTES] = "mapped_bytes", [RESOURCE_JOBS] = "jobs",
 };
 
 #define COUNTER_NAME(id, name) name,

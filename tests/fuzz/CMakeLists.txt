@@ -40,6 +40,8 @@ target_link_libraries(fuzz_kallsyms PRIVATE symd_client)
 target_link_libraries(fuzz_mmap_record PRIVATE symd_client)
 target_link_libraries(fuzz_side_files PRIVATE symd_client)
 
+target_link_libraries(fuzz_upload PRIVATE symd_inspect)
+
 # These fail each allocation in turn: of the converter and the lookups, and of libsymd.
 foreach(program starve starve_client)
   add_executable(${program} ${program}.c)

@@ -52,15 +52,15 @@ def test_objects_that_are_there_are_mended_if_damaged_and_else_left_alone(sandbo
     assert bucket == intact
 
 
-def test_with_a_server_the_destination_must_be_named(sandbox):
-    with FakeServer(lambda _: (404, b"")) as server:
+def test_with_a_server_that_is_not_symd_nothing_is_published(sandbox):
+    with FakeServer(lambda _: (200, b"")) as server:
         env = {"SYMD_SERVER": server.url}
         for failed in (
             sandbox.symctl("publish", sample().path, env=env, status=1),
             sandbox.symctl("publish", "--withdraw", sample().path, env=env, status=1),
             sandbox.symctl("publish", "--server", server.url, sample().path, status=1),
         ):
-            assert "--bucket" in failed.stderr
+            assert "does not answer as symd does" in failed.stderr
         assert not sandbox.state_dir.exists()
         sandbox.symctl("publish", "--state-dir", sandbox.state_dir, sample().path, env=env)
     sample().check(look_up(sandbox))

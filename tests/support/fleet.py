@@ -191,13 +191,19 @@ class Proxy(Server):
 
 
 class Fleet(ExitStack):
-    """Three replicas, started with these arguments and a token, behind a proxy."""
+    """Three replicas behind a proxy, with these arguments and a token that has these rights."""
 
-    def __init__(self, *args: Arg, env: Mapping[str, str] | None = None, port: int = 0) -> None:
+    def __init__(
+        self, *args: Arg, env: Mapping[str, str] | None = None, port: int = 0, rights: str = ""
+    ) -> None:
         super().__init__()
         self._args = args
         self._env = {"SYMD_TOKEN": secrets.token_hex(16), **(env or {})}
         with ExitStack() as started:
+            if rights:
+                path = Path(started.enter_context(tempfile.TemporaryDirectory())) / "tokens"
+                path.write_text(f"{self._env['SYMD_TOKEN']} {rights}\n")
+                self._args = (*args, "--http-token-file", path)
             self.replicas = [started.enter_context(self.new_replica()) for _ in range(3)]
             self.proxy = started.enter_context(Proxy(self.replicas, port))
             self.push(started.pop_all())

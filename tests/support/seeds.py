@@ -317,6 +317,18 @@ def _http() -> Iterator[bytes]:
         for old, new in ((released.BUILD_ID, hex_id), (hex(start), hex(outer))):
             text = text.replace(old.encode(), new.encode())
         yield bytes([(record["method"] == "GET") + 2 * is_protobuf]) + text
+    yield b"\4/v1/files\n" + MODULE.read_bytes()
+    yield f"\1/v1/modules?limit=1&after={hex_id}\n".encode()
+    yield f"\1/buildid/{hex_id}/debuginfo\n".encode()
+    yield f"\5/v1/modules/{hex_id}\n".encode()
+
+
+@_seeds
+def _upload() -> Iterator[bytes]:
+    """Each seed of `side_files` is a module and then a file that it needs."""
+    for pair in _side_files():
+        second = pair.index(b"\x7fELF", 1)
+        yield from (pair[:second], pair[second:])
 
 
 @_seeds

@@ -47,6 +47,8 @@ To try, in another shell:
   curl -H "Authorization: Bearer $SYMD_TOKEN" -d '{{"addresses":["{address:#x}"]}}' \\
     $SYMD_SERVER/v1/modules/{build_id}/symbolize
   curl -H "Authorization: Bearer $SYMD_TOKEN" {fleet.replicas[0].http.url}/metrics
+  curl -H "Authorization: Bearer $SYMD_TOKEN" -T YOUR_PROGRAM $SYMD_SERVER/v1/files
+  curl -H "Authorization: Bearer $SYMD_TOKEN" $SYMD_SERVER/v1/modules
   {SYMCTL} publish --bucket {bucket.bucket_url} YOUR_PROGRAM
   kill {fleet.replicas[0].daemon.pid}    # a replica; the answers go on
 """,
@@ -66,7 +68,9 @@ def main() -> None:
         debuginfod = stack.enter_context(Debuginfod(files, *folders))
         bucket.await_ready()
         sources = ["--bucket", bucket.bucket_url, "--debuginfod", debuginfod.http.url]
-        fleet = stack.enter_context(Fleet(*sources, env=bucket.credentials, port=arguments.port))
+        fleet = stack.enter_context(
+            Fleet(*sources, env=bucket.credentials, port=arguments.port, rights="tenant=demo write")
+        )
         demonstrate(fleet, bucket, debuginfod)
         if not arguments.once:
             print("Ctrl-C stops it all and deletes its files.", flush=True)

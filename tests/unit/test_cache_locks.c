@@ -59,7 +59,8 @@ static void downloads_keep_their_byte(UNUSED void **state)
 	struct globals globals = {.config = &(struct config){.cache_dir = folder}, .cancel_fd = -1};
 	struct bytes build_id = bytes_of("id", 2);
 	AUTO_CLOSE int lock = -1;
-	assert_int_equal(store_lock_downloads(&globals, build_id, UINT64_MAX, &lock, NULL), 0);
+	assert_int_equal(
+		store_lock_downloads(&globals, SHARED_OWNER, build_id, UINT64_MAX, &lock, NULL), 0);
 
 	SCOPED(buffer) path = {0};
 	buffer_printf(&path, "%s/v1/lock", folder);

@@ -1,7 +1,9 @@
 /* What the daemon knows of a module, and making it forget that or store it for good. */
+#include "base/io.h"
 #include "base/text.h"
 #include "index/wanted.h"
 #include "libsymd/modules/module.h"
+#include "libsymd/transport/server.h"
 
 static const struct symd_part_info *describe_part(const Symd__PartInfo *part,
 						  struct symd_result *result)
@@ -209,6 +211,37 @@ int symd_module_publish(struct symd_module *handle, uint32_t flags, struct symd_
 	return give_publication(reply->publish->location, reply->publish->size, result, ret, err);
 }
 
+int symd_upload(struct symd *symd, const char *path, uint32_t flags, struct symd_result *result,
+		const struct symd_publication **ret, struct symd_error *err)
+{
+	struct server *server = symd->connection.server;
+	if (flags & ~(uint32_t)SYMD_UPLOAD_MORE)
+		return fail(err, EINVAL, "unknown upload flags in %#x", flags);
+	if (!server)
+		return fail(err, EOPNOTSUPP, "uploading needs a server");
+
+	result_reset(result);
+	struct file_identity file;
+	AUTO_CLOSE int fd = open_regular(path);
+	int r = fd < 0 ? fd : file_identify(fd, &file);
+	if (r < 0)
+		return fail(err, -r, "cannot open %s: %s", path, file_problem(r));
+	r = server_upload(server, fd, file.size, !(flags & SYMD_UPLOAD_MORE), err);
+	if (r < 0)
+		return fail_within(err, r, "cannot upload %s", path);
+	return give_publication(text_to_wire(server_url(server)), file.size, result, ret, err);
+}
+
+static int withdraw_uploads(struct client_module *module, struct symd_result *result,
+			    const struct symd_publication **ret, struct symd_error *err)
+{
+	struct server *server = module->symd->connection.server;
+	int r = server_withdraw(server, module->build_id, err);
+	if (r < 0)
+		return fail_within(err, r, "cannot withdraw %s", module_name(module));
+	return give_publication(text_to_wire(server_url(server)), 0, result, ret, err);
+}
+
 int symd_module_withdraw(struct symd_module *handle, uint32_t flags, struct symd_result *result,
 			 const struct symd_publication **ret, struct symd_error *err)
 {
@@ -218,6 +251,9 @@ int symd_module_withdraw(struct symd_module *handle, uint32_t flags, struct symd
 
 	result_reset(result);
 	module_forget(module);
+	if (module->symd->connection.server && !flags)
+		return withdraw_uploads(module, result, ret, err);
+
 	Symd__WithdrawRequest request = SYMD__WITHDRAW_REQUEST__INIT;
 	request.build_id = bytes_to_wire(module->key);
 	request.local = !!(flags & SYMD_PUBLISH_LOCAL);

@@ -15,11 +15,13 @@
 #define MAX_TRIES 8
 #define FIRST_PAUSE_MS 25
 #define MAX_RETRY_AFTER_S 10
+/* A replica is silent while it moves a file to the bucket. */
+#define UPLOAD_SILENCE_S 900L
 #define LIBCURL_SONAME "libcurl.so.4"
 
 /* clang-format off */
 #define LIBCURL_FUNCTIONS(X) \
-	X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_setopt) X(easy_strerror) \
+	X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror) \
 	X(multi_add_handle) X(multi_cleanup) X(multi_info_read) X(multi_init) X(multi_perform) \
 	X(multi_poll) X(multi_remove_handle) X(slist_append) X(slist_free_all)
 /* clang-format on */
@@ -271,11 +273,11 @@ static uint64_t pause_ms(const struct server *server, const struct http_transfer
 	return least_ms + (getrandom(&chance, 1, GRND_NONBLOCK) == 1 ? least_ms * chance / 512 : 0);
 }
 
-static int take_reply(struct server *server, struct http_transfer *t, long status,
-		      struct arena *arena, struct symd_error *err)
+/* Fails if the server has refused. Gives NULL for a body that is no message. */
+static int unpack_reply(struct server *server, struct http_transfer *t, long status,
+			struct arena *arena, const Symd__Reply **ret, struct symd_error *err)
 {
 	const Symd__Reply *reply;
-	struct client_call *call = MOVE(t->call);
 	int r = frame_unpack(&symd__reply__descriptor, buffer_bytes(&t->reply), arena, &reply, err);
 	if (r == -ENOMEM)
 		return r;
@@ -286,10 +288,30 @@ static int take_reply(struct server *server, struct http_transfer *t, long statu
 		return fail_within(err, refusal_of(reply->error, err), "%s", server->url);
 	if (status != 200)
 		return fail(err, EPROTO, "%s answered with HTTP status %ld", server->url, status);
-	if (r < 0 || (int)reply->body_case != (int)call->request.body_case || reply->fd_count)
+	*ret = r == 0 ? reply : NULL;
+	return 0;
+}
+
+static int take_reply(struct server *server, struct http_transfer *t, long status,
+		      struct arena *arena, struct symd_error *err)
+{
+	const Symd__Reply *reply;
+	struct client_call *call = MOVE(t->call);
+	int r = unpack_reply(server, t, status, arena, &reply, err);
+	if (r < 0)
+		return r;
+	if (!reply || (int)reply->body_case != (int)call->request.body_case || reply->fd_count)
 		return fail(err, EPROTO, "%s does not answer as symd does", server->url);
 	call->reply = reply;
 	return 0;
+}
+
+static int fail_transfer(const struct server *server, const struct http_transfer *t, CURLcode code,
+			 struct symd_error *err)
+{
+	return fail(err, code == CURLE_OPERATION_TIMEDOUT ? ETIMEDOUT : ECONNREFUSED,
+		    "cannot talk to %s: %s", server->url,
+		    *t->problem ? t->problem : server->curl.easy_strerror(code));
 }
 
 static int finish(struct server *server, struct http_transfer *t, CURLcode code,
@@ -304,11 +326,8 @@ static int finish(struct server *server, struct http_transfer *t, CURLcode code,
 		t->due_ms = monotonic_ms() + pause_ms(server, t);
 		return 0;
 	}
-	if (code == CURLE_OK)
-		return take_reply(server, t, status, arena, err);
-	return fail(err, code == CURLE_OPERATION_TIMEDOUT ? ETIMEDOUT : ECONNREFUSED,
-		    "cannot talk to %s: %s", server->url,
-		    *t->problem ? t->problem : server->curl.easy_strerror(code));
+	return code == CURLE_OK ? take_reply(server, t, status, arena, err)
+				: fail_transfer(server, t, code, err);
 }
 
 /* Moves bytes, and waits for more unless a transfer has ended. */
@@ -371,4 +390,101 @@ int server_call(struct server *server, struct client_call *calls, size_t count, 
 		t->call = NULL;
 	}
 	return r;
+}
+
+/* ---- Uploading and withdrawing ---- */
+
+struct change {
+	struct server *server;
+	struct http_transfer transfer;
+	int fd; /* of the body */
+	off_t offset;
+};
+
+static void change_clear(struct change *change)
+{
+	change->server->curl.easy_cleanup(change->transfer.handle);
+	buffer_clear(&change->transfer.reply);
+}
+
+static size_t give_bytes(char *data, UNUSED size_t one, size_t room, void *context)
+{
+	struct change *change = context;
+	ssize_t size = pread(change->fd, data, room, change->offset);
+	change->offset += MAX(size, 0);
+	return size <= 0 ? CURL_READFUNC_ABORT : (size_t)size;
+}
+
+static int change_begin(struct change *change, const char *path, struct symd_error *err)
+{
+	const struct libcurl *curl = &change->server->curl;
+	struct http_transfer *t = &change->transfer;
+	SCOPED(buffer) url = {0};
+	buffer_printf(&url, "%s/v1/%s", change->server->url, path);
+	if (!*path || !*buffer_text(&url) || !make_handle(change->server, t) ||
+	    curl->easy_setopt(t->handle, CURLOPT_URL, buffer_text(&url)) != CURLE_OK)
+		return fail_memory(err, "making a request");
+	curl->easy_setopt(t->handle, CURLOPT_TIMEOUT_MS, 0L);
+	curl->easy_setopt(t->handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+	curl->easy_setopt(t->handle, CURLOPT_LOW_SPEED_TIME, UPLOAD_SILENCE_S);
+	curl->easy_setopt(t->handle, CURLOPT_FORBID_REUSE, 1L);
+	return 0;
+}
+
+/* Any web server may say 200 to a PUT, and the caller is about to delete the file. */
+static int change_send(struct change *change, struct symd_error *err)
+{
+	struct server *server = change->server;
+	struct http_transfer *t = &change->transfer;
+	CURLcode code;
+	long status = 0;
+	do {
+		if (t->tries)
+			usleep((useconds_t)pause_ms(server, t) * 1000);
+		t->reply.size = 0;
+		change->offset = 0;
+		code = server->curl.easy_perform(t->handle);
+		server->curl.easy_getinfo(t->handle, CURLINFO_RESPONSE_CODE, &status);
+	} while (is_worth_repeating(code, status) && ++t->tries < MAX_TRIES);
+	if (code != CURLE_OK)
+		return fail_transfer(server, t, code, err);
+	if (status == 200 && starts_with(buffer_text(&t->reply), "{\"build_id\":"))
+		return 0;
+
+	SCOPED(arena) arena = {0};
+	const Symd__Reply *reply;
+	int r = unpack_reply(server, t, status, &arena, &reply, err);
+	return r < 0 ? r : fail(err, EPROTO, "%s does not answer as symd does", server->url);
+}
+
+int server_upload(struct server *server, int fd, uint64_t size, bool waits, struct symd_error *err)
+{
+	SCOPED(change) change = {.server = server, .fd = fd};
+	int r = change_begin(&change, waits ? "files" : "files?wait=false", err);
+	if (r < 0)
+		return r;
+
+	/* So that a refusal comes before the body. */
+	struct curl_slist headers = {.data = (char *)"Expect: 100-continue",
+				     .next = server->headers};
+	CURL *handle = change.transfer.handle;
+	server->curl.easy_setopt(handle, CURLOPT_HTTPHEADER, &headers);
+	server->curl.easy_setopt(handle, CURLOPT_UPLOAD, 1L);
+	server->curl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)size);
+	server->curl.easy_setopt(handle, CURLOPT_READFUNCTION, give_bytes);
+	server->curl.easy_setopt(handle, CURLOPT_READDATA, &change);
+	return change_send(&change, err);
+}
+
+int server_withdraw(struct server *server, struct bytes build_id, struct symd_error *err)
+{
+	SCOPED(buffer) path = {0};
+	buffer_append_text(&path, "modules/");
+	text_append_hex(&path, build_id);
+	SCOPED(change) change = {.server = server, .fd = -1};
+	int r = change_begin(&change, buffer_text(&path), err);
+	if (r < 0)
+		return r;
+	server->curl.easy_setopt(change.transfer.handle, CURLOPT_CUSTOMREQUEST, "DELETE");
+	return change_send(&change, err);
 }

@@ -18,3 +18,7 @@ const char *server_url(const struct server *server);
 /* As connection_call(). */
 int server_call(struct server *server, struct client_call *calls, size_t count, struct arena *arena,
 		struct symd_error *err);
+
+/* Uploads a file of `size` bytes. With `waits`, it returns once every replica knows of it. */
+int server_upload(struct server *server, int fd, uint64_t size, bool waits, struct symd_error *err);
+int server_withdraw(struct server *server, struct bytes build_id, struct symd_error *err);

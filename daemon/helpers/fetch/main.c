@@ -49,6 +49,9 @@ static int run_command(struct s3 *s3, uint64_t max_bytes, const struct packet *c
 					   err);
 	case PACKET_LIST:
 		return s3_list(s3, key, text, err);
+	case PACKET_BROWSE:
+		return s3_browse(s3, key, key + MIN(strlen(key) + 1, command->text.size),
+				 (size_t)command->value, text, err);
 	case PACKET_GET:
 		return s3_get(s3, key, command->fds[0], err);
 	case PACKET_PUT:

@@ -4,8 +4,10 @@
 #include <nettle/md5.h>
 #include <sys/random.h>
 
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "daemon/helpers/channel.h"
 #include "daemon/helpers/fetch/credentials.h"
 
 #define CONNECT_TIMEOUT_S 5L
@@ -271,25 +273,43 @@ static const char *escape(struct s3 *s3, const char *text)
 	return copy;
 }
 
-/* `token` is empty, or leads to a later page. curl 7.88 signs a query as it stands, so it is
- * written in canonical form: sorted and escaped. */
-static const char *listing_url(struct s3 *s3, const char *folder, const char *token)
+struct s3_listing {
+	const char *start;   /* of the keys */
+	const char *after;   /* a key, or empty */
+	struct buffer token; /* that leads to the next page */
+	unsigned page_count;
+};
+
+static void s3_listing_clear(struct s3_listing *listing)
 {
-	const char *prefix = escape(s3, arena_printf(&s3->strings, "%s%s", s3->prefix, folder));
-	token = escape(s3, token);
-	if (!prefix || !token)
+	buffer_clear(&listing->token);
+}
+
+static const char *escape_key(struct s3 *s3, const char *key)
+{
+	return escape(s3, arena_printf(&s3->strings, "%s%s", s3->prefix, key));
+}
+
+/* curl 7.88 signs a query as it stands, so it is written in canonical form: sorted and escaped. */
+static const char *listing_url(struct s3 *s3, struct s3_listing *listing)
+{
+	const char *prefix = escape_key(s3, listing->start);
+	const char *token = escape(s3, buffer_text(&listing->token));
+	const char *after =
+		*listing->after && !listing->token.size ? escape_key(s3, listing->after) : "";
+	if (!prefix || !token || !after)
 		return NULL;
-	return arena_printf(&s3->strings, "%s%s?%s%s%slist-type=2&prefix=%s", s3->bucket_url,
+	return arena_printf(&s3->strings, "%s%s?%s%s%slist-type=2&prefix=%s%s%s", s3->bucket_url,
 			    s3->host_is_bucket ? "/" : "", *token ? "continuation-token=" : "",
-			    token, *token ? "&" : "", prefix);
+			    token, *token ? "&" : "", prefix, *after ? "&start-after=" : "", after);
 }
 
 /* A server that takes the bucket's name for a key has found the bucket by its host. */
-static int get_page(struct s3 *s3, const char *folder, const char *token, struct symd_error *err)
+static int get_page(struct s3 *s3, struct s3_listing *listing, struct symd_error *err)
 {
-	int r = perform(s3, listing_url(s3, folder, token), -1, -1, err);
+	int r = perform(s3, listing_url(s3, listing), -1, -1, err);
 	if (r < 0 && !s3->host_is_bucket && has_code(s3, "NoSuchKey") && move_bucket_to_prefix(s3))
-		r = perform(s3, listing_url(s3, folder, token), -1, -1, err);
+		r = perform(s3, listing_url(s3, listing), -1, -1, err);
 	return r;
 }
 
@@ -325,6 +345,25 @@ static int find_next_page(const char *page, struct buffer *token, struct symd_er
 	return 0;
 }
 
+/* Returns 1, or 0 after the last page. A page may be empty though more follow. */
+static int next_page(struct s3 *s3, struct s3_listing *listing, size_t listed_bytes,
+		     const char **ret, struct symd_error *err)
+{
+	if (listing->page_count && !listing->token.size)
+		return 0;
+	if (listing->page_count++ == MAX_PAGES || listed_bytes > MAX_LISTING_BYTES)
+		return fail(err, EIO, "the server's listing does not end");
+	int r = start(s3, err);
+	if (r < 0 || (r = get_page(s3, listing, err)) < 0)
+		return r;
+
+	*ret = after_tag(buffer_text(&s3->document), "<ListBucketResult");
+	if (!*ret || !strstr(*ret, "</ListBucketResult>"))
+		return fail(err, EIO, "the server's answer is not a listing of a bucket");
+	r = find_next_page(*ret, &listing->token, err);
+	return r < 0 ? r : 1;
+}
+
 /* Of an object in `folder`; or, if that ends with the start of a name, of a folder so named. */
 static const char *slash_before_name(const char *key, size_t length, const char *folder)
 {
@@ -345,24 +384,59 @@ static void append_names(const char *at, const char *folder, struct buffer *name
 	}
 }
 
-/* A page may be empty though more follow. */
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err)
 {
-	SCOPED(buffer) token = {0};
-	int r = start(s3, err);
-	for (unsigned count = 0; r == 0 && (count == 0 || token.size); count++) {
-		if (count == MAX_PAGES || names->size > MAX_LISTING_BYTES)
-			return fail(err, EIO, "the server's listing does not end");
-		if ((r = get_page(s3, folder, buffer_text(&token), err)) < 0)
-			return r;
-
-		const char *page = after_tag(buffer_text(&s3->document), "<ListBucketResult");
-		if (!page || !strstr(page, "</ListBucketResult>"))
-			return fail(err, EIO, "the server's answer is not a listing of a bucket");
+	SCOPED(s3_listing) listing = {.start = folder, .after = ""};
+	const char *page;
+	int r;
+	while ((r = next_page(s3, &listing, names->size, &page, err)) > 0)
 		append_names(page, folder, names);
-		r = find_next_page(page, &token, err);
-	}
 	return names->failed ? fail_memory(err, "listing the bucket") : r;
+}
+
+/* The text of an element of an entry; empty if there is none. */
+static const char *entry_text(const char *entry, const char *tag, struct buffer *out)
+{
+	const char *end = strstr(entry, "</Contents>");
+	const char *at = end ? memmem(entry, (size_t)(end - entry), tag, strlen(tag)) : NULL;
+	out->size = 0;
+	append_element(out, at ? at + strlen(tag) : "");
+	return buffer_text(out);
+}
+
+/* Returns whether the entry is one that was asked for. */
+static bool append_object(const struct s3 *s3, const struct s3_listing *listing, const char *entry,
+			  struct buffer *out)
+{
+	SCOPED(buffer) text = {0};
+	struct listed_object object = {
+		.size = strtoull(entry_text(entry, "<Size>", &text), NULL, 10)};
+	struct tm time = {0};
+	if (strptime(entry_text(entry, "<LastModified>", &text), "%Y-%m-%dT%H:%M:%S", &time))
+		object.time_s = (uint64_t)timegm(&time);
+	const char *tag = entry_text(entry, "<ETag>", &text);
+	object.version = hash_bytes(tag, strlen(tag)) + object.time_s;
+
+	const char *key = entry_text(entry, "<Key>", &text);
+	key += strnlen(key, strlen(s3->prefix));
+	out->failed |= text.failed;
+	if (!starts_with(key, listing->start) || strcmp(key, listing->after) <= 0)
+		return false;
+	buffer_append(out, &object, sizeof(object));
+	buffer_append_string(out, key, strlen(key));
+	return true;
+}
+
+int s3_browse(struct s3 *s3, const char *prefix, const char *after, size_t limit,
+	      struct buffer *out, struct symd_error *err)
+{
+	SCOPED(s3_listing) listing = {.start = prefix, .after = after};
+	const char *at;
+	int r = 0;
+	while (limit && (r = next_page(s3, &listing, out->size, &at, err)) > 0)
+		while (limit && (at = after_tag(at, "<Contents>")))
+			limit -= append_object(s3, &listing, at, out);
+	return out->failed ? fail_memory(err, "listing the bucket") : MIN(r, 0);
 }
 
 /* ---- Objects ---- */

@@ -32,6 +32,10 @@ void s3_clear(struct s3 *s3);
 
 /* Appends the name of each object in `folder`, which ends with a slash, and a NUL after each. */
 int s3_list(struct s3 *s3, const char *folder, struct buffer *names, struct symd_error *err);
+/* Appends a struct listed_object, its key and a NUL for each of the first `limit` objects whose
+ * keys start with `prefix` and sort after `after`. */
+int s3_browse(struct s3 *s3, const char *prefix, const char *after, size_t limit,
+	      struct buffer *out, struct symd_error *err);
 /* Replaces the contents of `sink`. Fails with ENOENT if there is no such object, and with
  * EREMOTEIO if the server will not give this one. */
 int s3_get(struct s3 *s3, const char *key, int sink, struct symd_error *err);

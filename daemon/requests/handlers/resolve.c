@@ -22,7 +22,7 @@ static int answer(struct request *request, struct symd_error *err)
 	reply->build_ids = arena_array(arena, MAX_RESOLVED, sizeof(*reply->build_ids));
 	struct resolved_ids found;
 	if (!alias || !reply->build_ids ||
-	    !resolve_alias(request->globals, request->user->uid, alias, arena, &found))
+	    !resolve_alias(request->globals, request->user, alias, arena, &found))
 		return fail_reply_memory(err);
 
 	for (size_t i = 0; i < found.count; i++)

@@ -172,12 +172,18 @@ static int require_id(const char *kind, struct bytes found, struct bytes wanted,
 	return fail(err, ESTALE, "its %s is %s", kind, buffer_text(&ids));
 }
 
-static struct bytes identify(const struct image *image, uint8_t digest[HASH_WIDE_SIZE])
+struct bytes module_id(const struct image *image, uint8_t digest[HASH_WIDE_SIZE])
 {
 	if (image->build_id.size)
 		return image->build_id;
 	hash_bytes_wide(image->file, digest);
 	return bytes_of(digest, HASH_WIDE_SIZE);
+}
+
+struct bytes dwz_file_id(const struct image *image)
+{
+	struct wanted own;
+	return read_supplement(image, true, &own) ? own.id : image->build_id;
 }
 
 static int check_dwz(const struct image *candidate, const struct wanted *wanted,
@@ -198,7 +204,7 @@ static int check_module(const struct image *candidate, const struct wanted *want
 			struct symd_error *err)
 {
 	uint8_t digest[HASH_WIDE_SIZE];
-	return require_id("build id", identify(candidate, digest), wanted->id, err);
+	return require_id("build id", module_id(candidate, digest), wanted->id, err);
 }
 
 /* The build id decides if both files have one, since dwz and compression change the CRC. */
@@ -457,7 +463,7 @@ int files_open(const struct convert_host *host, int fd, const char *name, struct
 		return *name ? fail_within(err, r, "%s", name) : r;
 
 	OWNED(module_files) files = NULL;
-	r = files_open_build_id(host, identify(image, digest), &(struct code_fingerprint){0},
+	r = files_open_build_id(host, module_id(image, digest), &(struct code_fingerprint){0},
 				&files, err);
 	if (r >= 0)
 		r = add_own_file(files, &image, name, err);

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/hash.h"
 #include "base/intern.h"
 #include "convert/elf/image.h"
 #include "convert/files/host.h"
@@ -40,6 +41,9 @@ struct convert_job {
 	struct part_writer *writer;
 };
 
+/* Its build id, or else the hash of its contents, which is put in `digest`. */
+struct bytes module_id(const struct image *image, uint8_t digest[HASH_WIDE_SIZE]);
+
 /* Each of these is NULL if the host has none. They may be one and the same file. */
 
 /* The file that is loaded. */
@@ -76,6 +80,8 @@ void files_progress(struct module_files *files, unsigned percent_done);
 /* Whether `image` refers to a file in which dwz put what several debug files share, by
  * .gnu_debugaltlink or by DWARF 5's .debug_sup. */
 bool find_dwz_link(const struct image *image, struct wanted *ret);
+/* The id by which others refer to that file; may be empty. */
+struct bytes dwz_file_id(const struct image *image);
 /* That file, which the caller closes; or NULL. */
 struct image *files_seek_dwz(struct module_files *files, const struct wanted *wanted);
 

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 from bench.measure import memory_mb
@@ -20,8 +20,7 @@ CLIENT_COUNT = 256
 BATCH_SIZE = 4096
 
 
-@target("T14", "the daemon's RssAnon", Scale.AMOUNT, floor=24, goal=12)
-def memory(_: Session) -> Iterator[Row]:
+def most_memory_mb(sandbox: Sandbox, once_loaded: Callable[[], None] = lambda: None) -> float:
     """The most that it has while all the clients at once ask about all the modules."""
     modules = real_modules(MODULE_COUNT)
     picks = random.Random(1).choices(range(MODULE_COUNT), k=BATCH_SIZE)
@@ -30,12 +29,13 @@ def memory(_: Session) -> Iterator[Row]:
         "addresses": [random.Random(i).choice(modules[i].functions).address for i in picks],
         "modules": picks,
     }
-    with cold_sandbox() as sandbox, ExitStack() as stack:
+    with ExitStack() as stack:
         clients = [stack.enter_context(Connection(sandbox.socket)) for _ in range(CLIENT_COUNT)]
         pid = clients[0].call(status={}).status.pid
         for i, module in enumerate(modules):
             clients[i % CLIENT_COUNT].load(module.path, pb.PART_KIND_LINES, pb.PART_KIND_UNWIND)
 
+        once_loaded()
         samples = []
         for client in clients:
             client.send(symbolize={"batch": batch})
@@ -44,7 +44,14 @@ def memory(_: Session) -> Iterator[Row]:
             assert client.receive().symbolize.statuses == bytes(BATCH_SIZE)
             samples.append(memory_mb(pid, "RssAnon"))
         assert clients[0].counters()["modules_open"] == MODULE_COUNT
-    yield Row(f"{MODULE_COUNT:,} modules, {CLIENT_COUNT} clients", max(samples), None, "MB")
+    return max(samples)
+
+
+@target("T14", "the daemon's RssAnon", Scale.AMOUNT, floor=24, goal=12)
+def memory(_: Session) -> Iterator[Row]:
+    with cold_sandbox() as sandbox:
+        most = most_memory_mb(sandbox)
+    yield Row(f"{MODULE_COUNT:,} modules, {CLIENT_COUNT} clients", most, None, "MB")
 
 
 def p99_ns(sandbox: Sandbox, binary: Binary, *command: Arg) -> float:

@@ -2,6 +2,7 @@
  * and the media type, the path and a newline, and then the body. It must get a sound reply. */
 
 #include <event2/listener.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "base/io.h"
@@ -14,6 +15,7 @@
 #define MAX_INPUT_SIZE (32 * KIB) /* fits a socket's buffer */
 #define IS_GET 1
 #define IN_PROTOBUF 2
+#define CHANGES 4 /* PUT in place of POST, and DELETE in place of GET */
 
 static void start_serving(struct daemon *daemon)
 {
@@ -21,7 +23,13 @@ static void start_serving(struct daemon *daemon)
 	buffer_printf(&path, "%s/.build-id/6d", daemon->globals.config->cache_dir);
 	make_directories(buffer_text(&path));
 	buffer_append_text(&path, "/6f6475.debug");
+	const char *folder = daemon->globals.config->cache_dir;
+	SCOPED(buffer) tokens = {0};
+	buffer_printf(&tokens, "%s/symd-token", folder);
+	AUTO_CLOSE int fd = creat(buffer_text(&tokens), 0600);
 	if (symlink(FUZZ_MODULE, buffer_text(&path)) < 0 || unsetenv("SYMD_TOKEN") < 0 ||
+	    dprintf(fd, "fuzz tenant=fuzz write") < 0 ||
+	    setenv("CREDENTIALS_DIRECTORY", folder, true) < 0 ||
 	    http_server_open(&daemon->dispatcher, &daemon->http, NULL) < 0)
 		abort();
 }
@@ -41,13 +49,14 @@ static int connect_to(const struct http_server *server)
 
 static void send_request(int fd, uint8_t choices, struct bytes path, struct bytes body)
 {
+	static const char *const methods[2][2] = {{"POST", "GET"}, {"PUT", "DELETE"}};
 	const char *type = choices & IN_PROTOBUF ? PROTOBUF_MEDIA_TYPE : "application/json";
 	SCOPED(buffer) request = {0};
 	buffer_printf(&request,
 		      "%s %.*s HTTP/1.1\r\nConnection: close\r\nAccept: %s\r\nContent-Type: %s\r\n"
-		      "Content-Length: %zu\r\n\r\n",
-		      choices & IS_GET ? "GET" : "POST", (int)path.size, (const char *)path.data,
-		      type, type, body.size);
+		      "Authorization: Bearer fuzz\r\nContent-Length: %zu\r\n\r\n",
+		      methods[!!(choices & CHANGES)][choices & IS_GET], (int)path.size,
+		      (const char *)path.data, type, type, body.size);
 	buffer_append(&request, body.data, body.size);
 	write_all(fd, request.data, request.size);
 }

@@ -135,33 +135,75 @@ struct wanted split_unit_wanted(const struct unit *skeleton)
 			       name ? name : "", directory ? directory : ""};
 }
 
-/* Opens the unit of that id among those of `split->data`, where type units may come before it. */
-static int find_unit(struct split_unit *split, uint64_t id, struct symd_error *err)
+static int list_units(struct split_unit *split, unit_list *units, struct symd_error *err)
+{
+	if (!unit_list_read(&split->data, units))
+		return fail_memory(err, "listing split units");
+	return entry_reader_open(&split->reader, &split->data, err);
+}
+
+/* Returns 1, or 0 for a type unit or a damaged header. */
+static int open_unit(struct split_unit *split, const struct unit_extent *extent,
+		     struct symd_error *err)
 {
 	static const struct debug_data nothing;
+	Dwarf_Die root;
+	if (!extent->root_offset ||
+	    !dwarf_offdie(split->reader.dwarf, extent->root_offset, &root) ||
+	    dwarf_tag(&root) != DW_TAG_compile_unit)
+		return 0;
+	split->end = split->data.sections[DEBUG_INFO].data + extent->offset + extent->size;
+	int r = unit_open(&split->unit, (struct unit_files){&split->data, &nothing}, &root, err);
+	return r < 0 ? r : 1;
+}
+
+/* Opens the unit of that id among those of `split->data`. */
+static int find_unit(struct split_unit *split, uint64_t id, struct symd_error *err)
+{
 	AUTO_FREE unit_list units = {0};
-	if (!unit_list_read(&split->data, &units))
-		return fail_memory(err, "listing split units");
-	int r = entry_reader_open(&split->reader, &split->data, err);
+	int r = list_units(split, &units, err);
 	if (r < 0)
 		return r;
 
 	r = fail(err, ENOEXEC, "it holds no split unit");
 	ARRAY_FOREACH(extent, &units) {
-		Dwarf_Die root;
-		if (!extent->root_offset ||
-		    !dwarf_offdie(split->reader.dwarf, extent->root_offset, &root) ||
-		    dwarf_tag(&root) != DW_TAG_compile_unit)
-			continue;
-		r = unit_open(&split->unit, (struct unit_files){&split->data, &nothing}, &root,
-			      err);
-		split->end = split->data.sections[DEBUG_INFO].data + extent->offset + extent->size;
-		if (r < 0 || split->unit.dwo_id == id)
-			return r;
-		r = fail(err, ESTALE, "its dwo id is %016" PRIx64 " instead of %016" PRIx64,
-			 split->unit.dwo_id, id);
+		int opened = open_unit(split, extent, err);
+		if (opened < 0 || (opened && split->unit.dwo_id == id))
+			return MIN(opened, 0);
+		if (opened)
+			r = fail(err, ESTALE, "its dwo id is %016" PRIx64 " instead of %016" PRIx64,
+				 split->unit.dwo_id, id);
 	}
 	return r;
+}
+
+static int list_package_ids(const struct debug_data *package, dwo_id_array *ids,
+			    struct symd_error *err)
+{
+	struct package_index index;
+	if (!index_open(package, &index))
+		return fail(err, EBADMSG, "its .debug_cu_index is damaged");
+	for (uint64_t slot = 0; slot < index.slot_count; slot++)
+		if (read_cell(index.rows, slot, 4) &&
+		    !array_push(ids, read_cell(index.ids, slot, 8)))
+			return fail_memory(err, "listing split units");
+	return 0;
+}
+
+int split_file_list_ids(const struct image *image, dwo_id_array *ids, struct symd_error *err)
+{
+	SCOPED(split_unit) split = {0};
+	int r = debug_data_open(image, ".dwo", 1, &split.data, err);
+	if (r < 0 || split.data.sections[DEBUG_CU_INDEX].size)
+		return r < 0 ? r : list_package_ids(&split.data, ids, err);
+
+	AUTO_FREE unit_list units = {0};
+	r = list_units(&split, &units, err);
+	for (size_t i = 0; r >= 0 && i < units.count; i++)
+		if ((r = open_unit(&split, &units.items[i], err)) > 0 &&
+		    !array_push(ids, split.unit.dwo_id))
+			return fail_memory(err, "listing split units");
+	return MIN(r, 0);
 }
 
 static int check_dwo(const struct image *candidate, const struct wanted *wanted, void *context,

@@ -7,6 +7,9 @@
 
 typedef ARRAY(uint64_t) dwo_id_array;
 
+/* Appends the id of each unit of a .dwo file or a package. */
+int split_file_list_ids(const struct image *image, dwo_id_array *ids, struct symd_error *err);
+
 /* Zero is no package. */
 struct package {
 	struct image *image;
