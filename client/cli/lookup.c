@@ -37,6 +37,7 @@ static const char *parse_options(struct lookup_run *lookup)
 	const struct cli_option options[] = {
 		{"json", NULL, "print one line of JSON for each address", .flag = &lookup->json},
 		OPTION_NO_DEMANGLE(lookup->symbolize_flags),
+		OPTION_SHORT(lookup->symbolize_flags),
 		OPTION_NO_LINES("no-lines", lookup->symbolize_flags),
 		OPTION_OFFSET(lookup->address_flags),
 		{"section", "NAME", "addresses are offsets into this section", .text = &section},

@@ -51,6 +51,7 @@ def test_a_short_name_keeps_only_its_scopes(symctl, wire):
     answers = short_answers(wire, program, addresses)
     assert dict(zip(SHORT, names(answers), strict=True)) == SHORT
     assert [answer["symbol"]["name"] for answer in answers] == list(SHORT.values())
+    assert names(symctl.lookup(program, addresses, "--short")) == list(SHORT.values())
 
     log = "".join(f"    #{i} 0x1 ({program}+{at:#x})\n" for i, at in enumerate(addresses))
     for mode in [], ["--rpc"]:
