@@ -11,16 +11,15 @@ from support.inputs import CACHE, build
 from support.process import run
 
 LLD = "-extldflags=-fuse-ld=lld"
-STRIP = {"amd64": "strip", "arm": "arm-linux-gnueabihf-strip", "ppc64": "powerpc64-linux-gnu-strip"}
 
 
 def go_build(flags="", ldflags="", arch="amd64"):
-    """The folder holds `whole`, `stripped`, and `bare`, which has no section headers either."""
+    """The folder holds `whole`; `bare`, which has no section headers; and on amd64 `stripped`."""
     script = f"""
         GOCACHE={CACHE}/go GOARCH={arch} go build {flags} -ldflags='{ldflags}' -o whole main.go
-        {STRIP[arch]} whole -o stripped
+        [[ {arch} != amd64 ]] || strip whole -o stripped
         llvm-objcopy-22 --strip-sections whole bare"""
-    return build(script, "go", tools=["go", "gcc", STRIP[arch], "ld.lld-22", "llvm-objcopy-22"])
+    return build(script, "go", tools=["go", "gcc", "ld.lld-22", "llvm-objcopy-22"])
 
 
 def chain(frames):
@@ -67,11 +66,12 @@ def test_frames_equal_those_of_the_runtime(symctl, flags, ldflags, file):
     assert_agrees_with_the_runtime(symctl, go_build(flags, ldflags), file)
 
 
-@pytest.mark.parametrize("arch", STRIP)
-def test_a_stripped_binary_gives_what_its_dwarf_gave(symctl, arch):
+# Each machine costs a build of Go's runtime. MIPS differs in word, byte order and instruction size.
+@pytest.mark.parametrize(("arch", "file"), [("amd64", "stripped"), ("mips", "bare")])
+def test_a_stripped_binary_gives_what_its_dwarf_gave(symctl, arch, file):
     folder = go_build(arch=arch)
     addresses = corpus.sample_addresses(elf.symbols(folder / "whole"), 5000, seed=1)
-    ours = symctl.lookup(folder / "stripped", addresses)
+    ours = symctl.lookup(folder / file, addresses)
     theirs = oracle.llvm_frames(folder / "whole", addresses, "--functions=short")
     assert max(map(len, theirs)) > 3
     # Go 1.19's DWARF lacks the calls inlined into generated code.

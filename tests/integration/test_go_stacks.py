@@ -1,26 +1,27 @@
 """Stacks of Go programs, from Debian's Go and the newest. The truth is the calls in the programs'
-source, and how a stack may change from one instruction to the next."""
+source, and how a stack may change from one instruction to the next.
+
+Go compiles each package of its library on first use, so the programs import few."""
 
 import bisect
 import itertools
 import re
 import shutil
-import subprocess
 
 import pytest
 
 from support import elf, perf
 from support.inputs import CACHE, build
-from support.paths import BUILD, NEWEST_GO
-from support.process import need, run
-from support.sandbox import wait_until
+from support.paths import NEWEST_GO
+from support.process import run
 from support.stacks import gdb, gdb_core, kernel_core, waiting
+from support.stepping import follows, step_in_qemu
 
-MACHINES = {"amd64": (62, "x86_64"), "arm64": (183, "aarch64")}
+MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 RETURN = {"amd64": bytes.fromhex("c3"), "arm64": bytes.fromhex("c0035fd6")}
 # A step costs qemu a millisecond, and these take thousands.
 STEPPED_OVER = re.compile(
-    r"runtime\.(callers\.func1|copystack|findfunc|newobject|(re)?entersyscall|exitsyscall"
+    r"runtime\.(callers\.func1|copystack|findfunc|funcMaxSPDelta|newobject|(re)?entersyscall|exitsyscall"
     r"|(un)?lockOSThread|casgstatus|callbackUpdateSystemStack)|time.Time.Sub|_cgo_wait_runtime_init_done"
 )
 every_go = pytest.mark.parametrize("go", ["go", str(NEWEST_GO)], ids=["debian", "newest"])
@@ -28,7 +29,7 @@ every_go = pytest.mark.parametrize("go", ["go", str(NEWEST_GO)], ids=["debian", 
 
 def with_c(go, arch="amd64"):
     """The folder holds `whole` and `stripped`."""
-    triple = f"{MACHINES[arch][1]}-linux-gnu"
+    triple = f"{MACHINES[arch]}-linux-gnu"
     script = f"""
         GOCACHE={CACHE}/go GOARCH={arch} CGO_ENABLED=1 CC={triple}-gcc \\
             {go} build -buildvcs=false -ldflags='-w -extldflags=-static' -o whole
@@ -48,8 +49,7 @@ def names(thread):
 
 def step_through(sandbox, folder, arch):
     """The stop and the pcs at each instruction from enter() to c_wait(); None where left out."""
-    machine, name = MACHINES[arch]
-    program, socket = sandbox.dir / "program", sandbox.dir / "stub"
+    program = sandbox.dir / "program"
     # The runtime's monitor would preempt so slow a goroutine, at any point.
     shutil.copy(folder / "stripped", program)
     with program.open("r+b") as file:
@@ -57,26 +57,8 @@ def step_through(sandbox, folder, arch):
         file.write(RETURN[arch])
 
     bounds = [elf.symbol(folder / "whole", end).address for end in ("main.enter", "c_wait")]
-    text = elf.sections(program)[".text"]
-    code = [text.address, text.address + text.size, text.offset]
     over = [s.address for s in elf.symbols(folder / "whole") if STEPPED_OVER.fullmatch(s.name)]
-    command = [*need(f"qemu-{name}"), "-g", socket, program]
-    with subprocess.Popen(command, env={"GODEBUG": "asyncpreemptoff=1"}) as qemu:
-        try:
-            wait_until(socket.exists, "qemu to listen")
-            steps = sandbox.run(
-                BUILD / "tests/remote_steps", machine, socket, *bounds, program, *code, *over
-            )
-        finally:
-            qemu.kill()
-    rows = (line.split() for line in steps.lines)
-    return [(row[0], [int(pc, 16) for pc in row[1:]]) if row else None for row in rows]
-
-
-def follows(before, after):
-    """Whether one instruction can lead from one stack to the other."""
-    calls = after[2:] == before[1:] and 0 < after[1] - before[0] <= 15
-    return after[1:] == before[1:] or after == before[1:] or calls
+    return step_in_qemu(sandbox, MACHINES[arch], program, bounds, over)
 
 
 @every_go
@@ -135,19 +117,19 @@ def test_go_and_c_alternate_in_a_process_and_in_its_core(symctl, tmp_path, go):
 
 
 FAULT = """package main
-import ("runtime"; "runtime/debug")
+import "runtime"
 //go:noinline
 func load(p *int) int { return *p }
 //go:noinline
 func handler(p *int) int { return load(p) + 1 }
 func init() { runtime.LockOSThread() }
-func main() { debug.SetTraceback("crash"); println(handler(nil)) }
+func main() { println(handler(nil)) }
 """
 
 
 @every_go
 def test_a_fault_in_a_leafs_first_instruction_is_found_under_the_panic(symctl, tmp_path, go):
-    core = kernel_core(tmp_path, without_c(go, FAULT))
+    core = kernel_core(tmp_path, "GOTRACEBACK=crash", without_c(go, FAULT))
     if not core:
         pytest.skip("the kernel writes no core files here")
     (thread,) = [t for t in symctl.json("core", core)["threads"] if "main.main" in names(t)]
@@ -168,12 +150,12 @@ def test_a_leaf_without_a_frame_does_not_hide_its_caller(symctl, tmp_path, go):
 
 
 IDLE = """package main
-import ("os"; "runtime"; "time")
+import ("runtime"; "syscall"; "time")
 func main() {
     runtime.GC()
     time.Sleep(time.Millisecond)
-    os.Stdout.WriteString("ready\\n")
-    os.Stdin.Read(make([]byte, 1))
+    syscall.Write(1, []byte("ready\\n"))
+    syscall.Read(0, make([]byte, 1))
 }
 """
 
@@ -195,7 +177,7 @@ def test_a_sample_in_c_is_cut_short_at_the_switch_and_frame_pointers_are_advised
 ):
     perf.need_perf()
     record = f"{perf.RECORD} {perf.DWARF} -o perf.data".split()
-    run(*record, with_c(go) / "whole", "busy", cwd=tmp_path)
+    run("env", "BUSY=1", *record, with_c(go) / "whole", cwd=tmp_path)
     output = symctl("perf", "--no-inlines", tmp_path / "perf.data")
     in_c = [stack for stack in perf.parse_folded(output.stdout) if stack[-1] == "c_brief"]
     assert in_c

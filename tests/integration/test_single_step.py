@@ -1,10 +1,14 @@
 """symd's chain at every instruction, against the shadow stack that single_step.c keeps."""
 
+from itertools import pairwise
+
 import pytest
 
+from support import elf
 from support.inputs import compile_program
 from support.paths import BUILD
 from support.process import need, run
+from support.stepping import follows, step_in_qemu
 from tools.compare_rules import remove_cfi
 
 I386 = "/usr/i686-linux-gnu/lib"
@@ -55,3 +59,22 @@ def test_the_chain_is_right_without_cfi_or_symbols(sandbox, daemon, tmp_path, na
     run("strip", bare)
     bare.chmod(0o755)
     step_through(sandbox, bare, 2 if "musl" in name else 3)
+
+
+@pytest.mark.parametrize("flags", ["-O2", "-Os -fomit-frame-pointer -mbranch-protection=standard"])
+def test_the_chain_is_right_on_aarch64_without_cfi_or_symbols(sandbox, daemon, tmp_path, flags):
+    compiler = "aarch64-linux-gnu-gcc"
+    program = compile_program("stacks/stepped.c", flags=f"{flags} -static", compiler=compiler)
+    bare = tmp_path / "bare"
+    remove_cfi(program, bare)
+    run("aarch64-linux-gnu-strip", bare)
+    bare.chmod(0o755)
+
+    bounds = [elf.symbol(program, name).address for name in ("main", "exit")]
+    steps = step_in_qemu(sandbox, "aarch64", bare, bounds)
+    assert sum(map(bool, steps)) > 500
+    assert len(steps[0][1]) == 4
+    assert {(stop, pcs[-1]) for stop, pcs in filter(None, steps)} == {
+        ("end-of-stack", steps[0][1][-1])
+    }
+    assert [(a, b) for a, b in pairwise(steps) if a and b and not follows(a[1], b[1])] == []
