@@ -247,10 +247,22 @@ static enum symd_stop step_from_function_start(struct walk *walk, const struct s
 	return stop;
 }
 
+/* Such a rule is meant for the return address that makecontext() makes up, which is looked up less
+ * one. A thread that stands on that byte is at the `ret` of the function before. */
+static bool precedes_context(const struct symd_rule *rule)
+{
+	if (rule->flags != SYMD_SIGNAL_FRAME || rule->source != SYMD_FROM_CODE)
+		return false;
+	const struct symd_register_rule *ra = unwind_rule_column(rule, rule->return_column);
+	return ra && ra->recovery == SYMD_UNDEFINED;
+}
+
 static enum symd_stop step(struct walk *walk, uint32_t mapping, uint64_t lookup_addr)
 {
 	struct symd_rule rule;
 	enum symd_stop lack = find_rule(walk->space, mapping, lookup_addr, &rule);
+	if (!lack && found_interrupted(walk->found_by) && precedes_context(&rule))
+		return follow_return_address(walk, SYMD_NO_RULE);
 	if (!lack)
 		return step_by_rule(walk, &rule);
 	if (is_at_sigreturn(&walk->thread)) {

@@ -21,11 +21,16 @@ BUILDS = {
     "exidx, clang and lld": f"{CLANG} -O2 -funwind-tables -mthumb",
     "no tables, frame pointers": f"{GCC} -O0",
 }
+# gcc has no Thumb-1 for this C library's ABI, but the program passes no floats.
+THUMB_1 = (
+    f"{GCC} -O2 -funwind-tables -mthumb -march=armv6 -mfloat-abi=soft -D__ARM_PCS_VFP"
+    " -Wl,--no-warn-mismatch"
+)
 
 
-def stepped(name, folder):
+def stepped(compiler, folder):
     script = f"""
-        {BUILDS[name]} -static stepped.c -o whole
+        {compiler} -static stepped.c -o whole
         arm-linux-gnueabihf-strip --keep-section=.debug_frame whole -o program"""
     built = build(script, "stacks/stepped.c", tools=[GCC, "clang-22", "ld.lld-22"])
     main = elf.symbol(built / "whole", "main").address
@@ -65,7 +70,7 @@ def unwind(wire, code, steps):
 
 @pytest.mark.parametrize("name", BUILDS)
 def test_the_chain_is_right_at_every_instruction(wire, tmp_path, name):
-    _, code, steps = stepped(name, tmp_path)
+    _, code, steps = stepped(BUILDS[name], tmp_path)
     assert len(steps) > 500
     assert sum(step.in_handler for step in steps) > 50
 
@@ -84,9 +89,38 @@ def test_the_chain_is_right_at_every_instruction(wire, tmp_path, name):
     assert wrong == {}
 
 
+def whole_steps(wire, code, steps):
+    """Those whose stacks are whole. Any other must be right as far as it goes, and say so."""
+    stacks = list(unwind(wire, code, steps))
+    whole = []
+    for step, (pcs, stop) in zip(steps, stacks, strict=True):
+        truth = (step.registers[arm.PC], *step.callers, *stacks[0][0][2:])
+        assert pcs == truth[: len(pcs)], hex(pcs[0])
+        assert (stop == pb.STOP_END_OF_STACK) == (pcs == truth), hex(pcs[0])
+        whole += [step] * (pcs == truth)
+    return whole
+
+
+def test_a_prologue_that_cannot_be_followed_gives_no_wrong_caller(wire, tmp_path):
+    _, code, steps = stepped(THUMB_1, tmp_path)
+    assert len(whole_steps(wire, code, steps)) > 0.8 * len(steps)
+
+
+@pytest.mark.parametrize("compiler", [f"{GCC} -mthumb", CLANG])
+def test_the_chain_is_right_in_the_plt(wire, tmp_path, compiler):
+    source = {"a.c": "int getppid(void); int main(void) { return !getppid(); }"}
+    script = f"{compiler} -O2 -no-pie -Wl,-z,lazy a.c -o program"
+    program = build(script, source, tools=[GCC, "clang-22", "ld.lld-22"]) / "program"
+    code, steps = arm.step_through_main(program, elf.symbol(program, "main").address, tmp_path)
+    plt = elf.sections(program)[".plt"]
+    in_plt = [step for step in steps if 0 <= step.registers[arm.PC] - plt.address < plt.size]
+    assert len(in_plt) >= 7
+    assert set(in_plt) <= set(whole_steps(wire, code, steps))
+
+
 @pytest.mark.parametrize("kernel", ["armv7l", "aarch64"])
 def test_a_recording_s_copies_of_the_stack_are_unwound(symctl, tmp_path, kernel):
-    built, code, steps = stepped("exidx, Thumb", tmp_path)
+    built, code, steps = stepped(BUILDS["exidx, Thumb"], tmp_path)
     start = elf.symbol(built / "whole", "frameless").address & ~1
     step = next(step for step in steps if step.registers[arm.PC] == start)
 
@@ -139,9 +173,10 @@ def test_rules_from_a_real_library_s_tables_and_code_agree_with_its_cfi(sandbox,
     ],
 )
 def test_an_entry_gives_the_frame_that_the_assembler_was_told(symctl, opcodes, cfa, registers):
-    source = f".fpu neon; .arm; f: .fnstart; {opcodes}; udf; .fnend\n"
+    source = f".fpu neon; .arm; f: .fnstart; {opcodes}; blx r0; .fnend\n"
     module = compile_program({"a.s": source}, flags="-shared -nostdlib", compiler=GCC)
-    (answer,) = symctl.json_lines("rules", module, hex(elf.sections(module)[".text"].address))
+    call = elf.sections(module)[".text"].address
+    (answer,) = symctl.json_lines("rules", module, hex(call + 3))
     rule = answer.get("rule") or {"registers": {}}
     assert rule.get("cfa") == cfa
     assert {name: rule["registers"][name] for name in registers} == {

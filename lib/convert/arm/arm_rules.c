@@ -5,6 +5,8 @@
 
 #include "convert/arm/exidx.h"
 #include "convert/arm/trace.h"
+#include "convert/unwind/gaps.h"
+#include "convert/unwind/stubs.h"
 
 #define MAX_ENTRY_SIZE 128
 #define PUSH_LR 0xe52de004
@@ -55,28 +57,6 @@ static void clear_module(void *state)
 
 /* ---- The ranges ---- */
 
-static struct bytes code_of(const struct image *binary, uint64_t start, uint64_t end)
-{
-	struct bytes loaded = image_loaded_at(binary, start);
-	return bytes_of(loaded.data, MIN(loaded.size, end - start));
-}
-
-static bool list_code(const struct image *binary, span_array *code)
-{
-	if (!image_list_code(binary, code))
-		return false;
-	if (code->count)
-		return true;
-
-	AUTO_FREE span_array segments = {0};
-	ARRAY_FOREACH(segment, &binary->segments)
-		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-		    !claim_range(&segments, segment->p_vaddr, segment->p_vaddr + segment->p_filesz,
-				 RANK_STUB, 0))
-			return false;
-	return spans_flatten(&segments, code);
-}
-
 /* A trampoline's rule starts a byte early, since a return address is looked up less one. */
 static bool claim_idiom(const struct idiom *idiom, uint64_t start, struct bytes code,
 			span_array *spans)
@@ -95,15 +75,15 @@ static bool claim_idiom(const struct idiom *idiom, uint64_t start, struct bytes 
 	return true;
 }
 
-/* The entry routine, as far as its first call. Linkers give a library an entry point too. */
-static bool claim_entry(const struct image *binary, span_array *spans)
+/* The entry routine, as far as its first call. */
+static bool claim_entry(const struct rule_job *job, span_array *spans)
 {
-	uint64_t start = image_code_addr(binary, binary->header.e_entry);
-	if (!start ||
-	    (!image_find_segment(binary, PT_INTERP) && image_dynamic_value(binary, DT_NEEDED)))
+	const struct image *binary = job->binary;
+	uint64_t start = image_code_addr(binary, stubs_entry_point(job));
+	if (!start)
 		return true;
 
-	struct bytes code = code_of(binary, start, start + MAX_ENTRY_SIZE);
+	struct bytes code = code_between(binary, start, start + MAX_ENTRY_SIZE);
 	for (size_t at = 0; at + 4 <= code.size;) {
 		uint32_t word = load_u32(code.data + at);
 		struct arm_instruction instruction =
@@ -138,18 +118,18 @@ static bool list_ranges(const struct rule_job *job, void *state, span_array *spa
 		part_writer_damage(job->writer, SOURCE_MAIN,
 				   ".ARM.exidx is out of order or cut short after %zu entries",
 				   module->table.count);
-	if (!list_code(job->binary, &module->code))
+	if (!list_all_code(job->binary, &module->code))
 		return false;
 
 	ARRAY_FOREACH(span, &module->code) {
-		struct bytes code = code_of(job->binary, span->start, span->end);
+		struct bytes code = code_between(job->binary, span->start, span->end);
 		if (!claim_range(spans, span->start, span->start + code.size, RANK_STUB, ORDINARY))
 			return false;
 		for (size_t i = 0; i < COUNT_OF(idioms); i++)
 			if (!claim_idiom(&idioms[i], span->start, code, spans))
 				return false;
 	}
-	return claim_entry(job->binary, spans) && claim_plt_header(job->binary, spans);
+	return claim_entry(job, spans) && claim_plt_header(job->binary, spans);
 }
 
 /* ---- Their rows ---- */
@@ -186,7 +166,7 @@ static void add_traced_rows(const struct rule_job *job, struct arm_tracer *trace
 		return;
 	}
 	const struct arm_frame *last = NULL;
-	for (size_t at = 0; at < stretch.code.size; at += 2) {
+	for (size_t at = 0; at < stretch.code.size; at++) {
 		const struct arm_frame *frame = arm_traced_frame(tracer, at);
 		if (frame && frame != last)
 			add_frame_row(frame, stretch.start + at, builder);
@@ -218,7 +198,7 @@ static void add_entry_rows(const struct rule_job *job, struct arm_module *module
 	uint64_t start = MIN(align_up(range.start, 2), range.end);
 	struct arm_stretch stretch = {
 		.start = start,
-		.code = code_of(job->binary, start, range.end),
+		.code = code_between(job->binary, start, range.end),
 		.at_calls = r > 0 ? &frame : NULL,
 		.all_code = {module->code.items->start, array_last(&module->code)->end},
 	};

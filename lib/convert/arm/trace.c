@@ -394,8 +394,27 @@ bool arm_trace(struct arm_tracer *t, struct arm_stretch stretch)
 	return !t->failed;
 }
 
+/* Whether a call, in either instruction set, could return to that offset. */
+static bool may_follow_call(const struct arm_tracer *t, uint64_t offset)
+{
+	for (unsigned size = 2; size <= MIN(offset, 4); size += 2) {
+		uint32_t word = word_at(t, offset - size);
+		struct arm_instruction thumb = thumb_decode(word);
+		if ((thumb.operation == ARM_CALL && thumb.size == size) ||
+		    (size == 4 && arm_decode(word).operation == ARM_CALL))
+			return true;
+	}
+	return false;
+}
+
 const struct arm_frame *arm_traced_frame(const struct arm_tracer *t, size_t offset)
 {
 	uint32_t mark = offset / 2 < t->marks.count ? t->marks.items[offset / 2] : 0;
-	return mark & (MARK_START | MARK_REST) ? frame_of(t, mark) : t->stretch.at_calls;
+	if (mark & (MARK_START | MARK_REST))
+		return frame_of(t, mark);
+
+	const struct arm_frame *frame = t->stretch.at_calls;
+	if (!frame || (frame->base == ARM_SP && frame->offset == 0))
+		return frame;
+	return offset % 2 && may_follow_call(t, offset + 1) ? frame : NULL;
 }

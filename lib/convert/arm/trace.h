@@ -40,6 +40,8 @@ void arm_tracer_clear(struct arm_tracer *tracer);
 /* Takes time in proportion to the size of the code. False when memory ran out. */
 bool arm_trace(struct arm_tracer *tracer, struct arm_stretch stretch);
 
-/* The frame at that offset of the traced stretch, or NULL. Where no instruction was found, it is
- * the table's. Equal frames have the same address. */
+/* The frame at that offset of the traced stretch, or NULL. Equal frames have the same address.
+ *
+ * Code that could not be followed may be a prologue. It has the table's frame only if that is
+ * empty, or else in the last byte of a call: a return address is looked up there, and no pc is. */
 const struct arm_frame *arm_traced_frame(const struct arm_tracer *tracer, size_t offset);

@@ -1,6 +1,7 @@
 #include "convert/code/code_rules.h"
 
 #include "convert/code/discover.h"
+#include "convert/unwind/gaps.h"
 #include "convert/unwind/stubs.h"
 
 static const struct instruction_set *const instruction_sets[] = {&x86_64_instructions,
@@ -20,56 +21,17 @@ static const struct instruction_set *find_instruction_set(const struct rule_job 
 	return NULL;
 }
 
-/* Leaves out a gap that is only padding, as nearly all are. `code` lies at `code_addr`. */
-static bool add_gap(const struct instruction_set *set, struct bytes code, uint64_t code_addr,
-		    struct span gap, span_array *gaps)
+/* Nearly all gaps are only padding. */
+static void drop_padding(const struct image *binary, const struct instruction_set *set,
+			 span_array *gaps)
 {
-	if (gap.start >= gap.end)
-		return true;
-	struct bytes bytes = bytes_of(code.data + (gap.start - code_addr), gap.end - gap.start);
-	return set->padding_size(bytes) == bytes.size || array_push(gaps, gap);
-}
-
-/* Firmware often has no section headers. */
-static bool list_code(const struct image *binary, span_array *ret)
-{
-	if (binary->header.e_shoff)
-		return image_list_code(binary, ret);
-	AUTO_FREE span_array segments = {0};
-	ARRAY_FOREACH(segment, &binary->segments) {
-		struct span span = {.start = segment->p_vaddr,
-				    .end = add_saturating(segment->p_vaddr, segment->p_filesz)};
-		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-		    !array_push(&segments, span))
-			return false;
+	size_t kept = 0;
+	ARRAY_FOREACH(gap, gaps) {
+		struct bytes code = code_between(binary, gap->start, gap->end);
+		if (set->padding_size(code) != code.size)
+			gaps->items[kept++] = *gap;
 	}
-	return spans_flatten(&segments, ret);
-}
-
-static bool list_gaps(const struct image *binary, const struct instruction_set *set,
-		      const span_array *covered, span_array *gaps)
-{
-	AUTO_FREE span_array sections = {0};
-	if (!list_code(binary, &sections))
-		return false;
-
-	size_t next = 0;
-	ARRAY_FOREACH(section, &sections) {
-		struct bytes code = image_loaded_at(binary, section->start);
-		uint64_t end = section->start + MIN(code.size, section->end - section->start);
-		for (uint64_t at = section->start; at < end;) {
-			while (next < covered->count && covered->items[next].end <= at)
-				next++;
-			struct span cover = next < covered->count
-						    ? covered->items[next]
-						    : (struct span){.start = end, .end = end};
-			struct span gap = {.start = at, .end = MIN(cover.start, end)};
-			if (!add_gap(set, code, section->start, gap, gaps))
-				return false;
-			at = cover.end;
-		}
-	}
-	return true;
+	gaps->count = kept;
 }
 
 static bool claim_reached(const struct derivation *derivation, span_array *spans)
@@ -136,9 +98,9 @@ static bool list_derived(const struct rule_job *job, void *state, span_array *sp
 
 	AUTO_FREE span_array covered = {0};
 	AUTO_FREE span_array gaps = {0};
-	if (!spans_flatten(spans, &covered) ||
-	    !list_gaps(job->binary, listing->set, &covered, &gaps))
+	if (!spans_flatten(spans, &covered) || !list_code_gaps(job->binary, &covered, &gaps))
 		return false;
+	drop_padding(job->binary, listing->set, &gaps);
 	if (gaps.count == 0)
 		return true;
 

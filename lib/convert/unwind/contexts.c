@@ -2,6 +2,9 @@
  * has no caller. Nothing in the CFI says so, and so the trampolines are known by their code. */
 #include "convert/unwind/contexts.h"
 
+#include "convert/unwind/gaps.h"
+#include "convert/unwind/pattern.h"
+
 #define CODE(text) text, sizeof(text) - 1
 
 /* The value of a span. */
@@ -15,36 +18,64 @@ static const struct context_trampoline {
 	bool is_of_libc; /* the others have no CFI */
 	const char *code;
 	uint8_t code_size;
-	uint8_t entry; /* the return address, from the start of `code` */
-	uint8_t size;  /* from there */
+	uint8_t entry;      /* the return address, from the start of `code` */
+	uint8_t size;       /* from there */
+	const char *ending; /* if there is one, the trampoline ends so, soon after `code` */
 } trampolines[] = {
 	/* glibc's __start_context: mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi; je; call */
-	{EM_X86_64, true, CODE("\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff\x74\x08\xe8"), 0, 26},
+	{EM_X86_64, true, CODE("\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff\x74\x08\xe8"), 0, 26,
+	 NULL},
 	/* The end of its makecontext: lea (%esp,%ebx,4), %esp; cmpl $0, (%esp); je */
-	{EM_386, true, CODE("\x8d\x24\x9c\x83\x3c\x24\x00\x74\x07"), 0, 31},
+	{EM_386, true, CODE("\x8d\x24\x9c\x83\x3c\x24\x00\x74\x07"), 0, 31, NULL},
+	/* Its setcontext: ldp x0, x1, [x0, #184]; br x16. Then: mov x0, x19; cbnz; b */
+	{EM_AARCH64, true, CODE("\x00\x84\x4b\xa9\x00\x02\x1f\xd6"), 0, 16,
+	 "aa1303e0 b5fff..0 1......."},
+	/* Likewise: add lr, lr, #56; ldm lr, {lr, pc}. Then movs r0, r4; bne; b */
+	{EM_ARM, true, CODE("\x38\xe0\x8e\xe2\x00\xc0\x9e\xe8"), 0, 12,
+	 "e1b00004 1affff.. ea......"},
 	/* The end of Boost's make_fcontext: push %rbp; jmp *%rbx; xor %rdi, %rdi; call _exit */
-	{EM_X86_64, false, CODE("\x55\xff\xe3\x48\x31\xff\xe8"), 3, 9},
-	{EM_X86_64, false, CODE("\x55\xff\xe3\xf3\x0f\x1e\xfa\x48\x31\xff\xe8"), 3, 13},
+	{EM_X86_64, false, CODE("\x55\xff\xe3\x48\x31\xff\xe8"), 3, 9, NULL},
+	{EM_X86_64, false, CODE("\x55\xff\xe3\xf3\x0f\x1e\xfa\x48\x31\xff\xe8"), 3, 13, NULL},
 	/* str x1, [x0, #152]; ret; mov x0, #0; bl _exit */
-	{EM_AARCH64, false, CODE("\x01\x4c\x00\xf9\xc0\x03\x5f\xd6\x00\x00\x80\xd2"), 8, 8},
+	{EM_AARCH64, false, CODE("\x01\x4c\x00\xf9\xc0\x03\x5f\xd6\x00\x00\x80\xd2"), 8, 8, NULL},
 };
 
 /* Less code than this between two rules is padding, and cannot be make_fcontext. */
 #define MIN_GAP_SIZE 32
+#define MAX_ENDING_DISTANCE 96
+
+/* Gives its offset, or SIZE_MAX. */
+static size_t find_trampoline(const struct context_trampoline *known, struct bytes text)
+{
+	for (size_t at = 0; at < text.size; at++) {
+		const uint8_t *found =
+			memmem(text.data + at, text.size - at, known->code, known->code_size);
+		if (!found)
+			break;
+		at = (size_t)(found - text.data);
+		if (!known->ending)
+			return at + known->entry;
+
+		struct bytes near = bytes_of(found, MIN(text.size - at, MAX_ENDING_DISTANCE));
+		uint64_t end = pattern_find(near, known->code_size, known->ending);
+		if (end)
+			return at + end - known->size;
+	}
+	return SIZE_MAX;
+}
 
 static bool claim_trampolines(const struct rule_job *job, bool of_libc, uint64_t start,
 			      uint64_t end, span_array *spans)
 {
-	struct bytes text = image_loaded_at(job->binary, start);
-	text.size = MIN(text.size, end - start);
-	for (size_t i = 0; text.size && i < COUNT_OF(trampolines); i++) {
+	struct bytes text = code_between(job->binary, start, end);
+	for (size_t i = 0; i < COUNT_OF(trampolines); i++) {
 		const struct context_trampoline *known = &trampolines[i];
 		if (known->machine != job->arch->machine || known->is_of_libc != of_libc)
 			continue;
-		const uint8_t *found = memmem(text.data, text.size, known->code, known->code_size);
-		if (!found)
+		size_t offset = find_trampoline(known, text);
+		if (offset == SIZE_MAX)
 			continue;
-		uint64_t entry = start + (uint64_t)(found - text.data) + known->entry;
+		uint64_t entry = start + offset;
 		if (!claim_range(spans, entry - 1, entry, RANK_OVER_CFI, BEFORE_TRAMPOLINE) ||
 		    !claim_range(spans, entry, entry + known->size, RANK_OVER_CFI, IN_TRAMPOLINE))
 			return false;
@@ -69,26 +100,18 @@ static bool list_trampolines(const struct rule_job *job, UNUSED void *state, spa
 		return true;
 	AUTO_FREE span_array code = {0};
 	AUTO_FREE span_array covered = {0};
-	if (!image_list_code(job->binary, &code) || !spans_flatten(spans, &covered))
+	AUTO_FREE span_array gaps = {0};
+	if (!spans_flatten(spans, &covered) || !list_code_gaps(job->binary, &covered, &gaps) ||
+	    (may_hold_libc(job->binary) && !list_all_code(job->binary, &code)))
 		return false;
 
-	bool has_libc = may_hold_libc(job->binary);
-	size_t next = 0;
-	ARRAY_FOREACH(section, &code) {
-		if (has_libc && !claim_trampolines(job, true, section->start, section->end, spans))
+	ARRAY_FOREACH(span, &code)
+		if (!claim_trampolines(job, true, span->start, span->end, spans))
 			return false;
-		for (uint64_t at = section->start; at < section->end;) {
-			while (next < covered.count && covered.items[next].end <= at)
-				next++;
-			const struct span *rule =
-				next < covered.count ? &covered.items[next] : NULL;
-			uint64_t gap_end = rule ? MIN(rule->start, section->end) : section->end;
-			if (gap_end > at && gap_end - at >= MIN_GAP_SIZE &&
-			    !claim_trampolines(job, false, at, gap_end, spans))
-				return false;
-			at = rule ? rule->end : section->end;
-		}
-	}
+	ARRAY_FOREACH(gap, &gaps)
+		if (gap->end - gap->start >= MIN_GAP_SIZE &&
+		    !claim_trampolines(job, false, gap->start, gap->end, spans))
+			return false;
 	return true;
 }
 
