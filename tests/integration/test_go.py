@@ -16,7 +16,8 @@ LLD = "-extldflags=-fuse-ld=lld"
 def go_build(flags="", ldflags="", arch="amd64"):
     """The folder holds `whole`; `bare`, which has no section headers; and on amd64 `stripped`."""
     script = f"""
-        GOCACHE={CACHE}/go GOARCH={arch} go build {flags} -ldflags='{ldflags}' -o whole main.go
+        export GOGC=400 GOCACHE={CACHE}/go GOARCH={arch}
+        go build {flags} -ldflags='{ldflags}' -o whole main.go
         [[ {arch} != amd64 ]] || strip whole -o stripped
         llvm-objcopy-22 --strip-sections whole bare"""
     return build(script, "go", tools=["go", "gcc", "ld.lld-22", "llvm-objcopy-22"])

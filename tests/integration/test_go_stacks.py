@@ -27,19 +27,24 @@ STEPPED_OVER = re.compile(
 every_go = pytest.mark.parametrize("go", ["go", str(NEWEST_GO)], ids=["debian", "newest"])
 
 
+def go_build(go, arch):
+    """Debian ships its library built for this machine; any other is quicker without DWARF."""
+    flags = "" if (go, arch) == ("go", "amd64") else "-gcflags=all=-dwarf=false"
+    return f"GOGC=400 GOCACHE={CACHE}/go GOARCH={arch} {go} build {flags}"
+
+
 def with_c(go, arch="amd64"):
     """The folder holds `whole` and `stripped`."""
     triple = f"{MACHINES[arch]}-linux-gnu"
     script = f"""
-        GOCACHE={CACHE}/go GOARCH={arch} CGO_ENABLED=1 CC={triple}-gcc \\
-            {go} build -buildvcs=false -ldflags='-w -extldflags=-static' -o whole
+        CGO_ENABLED=1 CC={triple}-gcc \\
+            {go_build(go, arch)} -buildvcs=false -ldflags='-w -extldflags=-static' -o whole
         {triple}-strip whole -o stripped"""
     return build(script, "go_stacks", tools=[go, f"{triple}-gcc"])
 
 
-def without_c(go, source, arch="amd64"):
-    script = f"""GOCACHE={CACHE}/go GOARCH={arch} CGO_ENABLED=0 \\
-        {go} build -ldflags='-s -w' -o program main.go"""
+def without_c(go, source):
+    script = f"CGO_ENABLED=0 {go_build(go, 'amd64')} -ldflags='-s -w' -o program main.go"
     return build(script, {"main.go": source}, tools=[go]) / "program"
 
 
