@@ -17,6 +17,7 @@
 	ROW(unwind_steps, UNWIND_STEPS, "unwind-steps")                                            \
 	ROW(unwind_stacks, UNWIND_STACKS, "unwind-stacks")                                         \
 	ROW(find_calls, FIND_CALLS, "find-calls")                                                  \
+	ROW(find_call_sites, FIND_CALL_SITES, "find-call-sites")                                   \
 	ROW(list_symbols, LIST_SYMBOLS, "list-symbols")                                            \
 	ROW(list_rows, LIST_ROWS, "list-rows")                                                     \
 	ROW(list_stack_sizes, LIST_STACK_SIZES, "list-stack-sizes")                                \

@@ -33,6 +33,8 @@ static struct report_request parse_options(struct cli *cli, struct cli_option ow
 		{"json", NULL, "print one JSON object", .flag = &json},
 		{"format", "text|json|stackwalk-json", "stackwalk-json is rust-minidump's schema",
 		 .choice = &format},
+		{"tail-calls", NULL, "add the functions that left the stack by a jump",
+		 .flag = &request.report.tail_calls},
 		{"scan", NULL, "where a stack is cut short, add the words that follow calls",
 		 .flag = &request.report.scan},
 		{"source", NULL, "show the lines of source around each frame",

@@ -177,6 +177,8 @@ int triage(struct symd *symd, const struct symd_snapshot *snapshot,
 	if (r == 0 && options->scan)
 		r = add_scanned_frames(symd, snapshot->space, &report, options->symbolize_flags,
 				       &kept, err);
+	if (r == 0 && options->tail_calls)
+		r = add_tail_calls(symd, snapshot, &report, options->symbolize_flags, &kept, err);
 	if (r == 0 && options->source)
 		r = add_source(&report, options, err);
 	if (r == 0)

@@ -17,6 +17,7 @@ struct triage_options {
 	uint32_t symbolize_flags;
 	uint32_t frame_limit; /* 0 for the default */
 	bool scan;
+	bool tail_calls;
 	bool source;
 	const char *const *source_maps; /* each "FROM=TO" */
 	size_t source_map_count;
@@ -40,6 +41,11 @@ struct symd_result *keep_result(struct kept_results *kept);
 /* scan.c: adds frames to the threads whose stacks were cut short. */
 int add_scanned_frames(struct symd *symd, struct symd_space *space, struct report *report,
 		       uint32_t symbolize_flags, struct kept_results *kept, struct symd_error *err);
+
+/* tail_calls.c: adds the frames of functions that jumped to their callees. It comes after a scan.
+ */
+int add_tail_calls(struct symd *symd, const struct symd_snapshot *snapshot, struct report *report,
+		   uint32_t symbolize_flags, struct kept_results *kept, struct symd_error *err);
 
 /* source.c: gives the frames their lines of source, and warns of files that may have changed. */
 int add_source(struct report *report, const struct triage_options *options, struct symd_error *err);

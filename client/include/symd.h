@@ -412,6 +412,13 @@ SYMD_API int symd_find_calls(struct symd *symd, const struct symd_address *addre
 			     struct symd_result *result, const uint8_t **ret,
 			     struct symd_error *err);
 
+/* For callers that reconstruct tail calls, from DWARF. A return address gives the call that returns
+ * there, if its target may make tail calls. A function's entry gives all of its tail calls. The
+ * first call for a module has its DWARF read. */
+SYMD_API int symd_find_call_sites(struct symd *symd, const struct symd_address *addresses,
+				  size_t count, struct symd_result *result,
+				  const struct symd_call_sites **ret, struct symd_error *err);
+
 /* ---- Unwinding one step ---- */
 
 /* A `machine` that a call takes is an ELF e_machine, or 0 for this program's own. In a rule, 0 says

@@ -120,7 +120,7 @@ static struct fingerprints take_fingerprints(const struct build *build,
 	};
 }
 
-/* Lines come whole from a debug file, and take long, so they are made once for all users where
+/* DWARF_PARTS are made once for all users where
  * that can be done. The other parts take little time, and are better with the binary. */
 static int convert(struct build *build, struct build_target *target, struct fingerprints now)
 {
@@ -132,7 +132,7 @@ static int convert(struct build *build, struct build_target *target, struct fing
 		now.local && (now.local != target->tried.local || !target->shared);
 	int r = 0;
 	if (local_files_are_new && build->uid != STAGING_OWNER &&
-	    (target->kind == PART_LINES || !has_own_inputs))
+	    ((PART_BIT(target->kind) & DWARF_PARTS) || !has_own_inputs))
 		r = run_with_retries(build, SHARED_OWNER, convert_for);
 	if (r == BUILD_MOVED || r == -ECANCELED || !has_own_inputs || is_settled(build, target))
 		return r;

@@ -82,7 +82,7 @@ void conversion_clear(struct conversion *conversion)
 static bool is_plainly_slow(const struct conversion *conversion)
 {
 	struct offered_files offered = conversion->build->offered;
-	for (size_t i = 0; conversion->key.kind == PART_LINES && i < offered.count; i++)
+	for (size_t i = 0; (PART_BIT(conversion->key.kind) & DWARF_PARTS) && i < offered.count; i++)
 		if (!offered.items[i]->lacks_dwarf &&
 		    offered.items[i]->identity.size > HUGE_FILE_BYTES)
 			return true;

@@ -7,10 +7,9 @@
 
 /* Demangled names are made from a part and not from files, so they have no row. */
 static const struct part_converter *const converters[PART_KIND_COUNT] = {
-	[PART_SYMBOLS] = &symbols_converter,
-	[PART_LINES] = &lines_converter,
-	[PART_UNWIND] = &unwind_converter,
-	[PART_CALLS] = &calls_converter,
+	[PART_SYMBOLS] = &symbols_converter,  [PART_LINES] = &lines_converter,
+	[PART_UNWIND] = &unwind_converter,    [PART_CALLS] = &calls_converter,
+	[PART_CALL_SITES] = &lines_converter,
 };
 
 void converter_write_segments(const struct image *image, struct part_writer *writer)

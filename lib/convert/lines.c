@@ -1,5 +1,6 @@
-/* Builds the lines part. */
+/* Builds the lines part; and the call-sites part, which takes the same walk through the DWARF. */
 #include "convert/breakpad/breakpad.h"
+#include "convert/call_sites.h"
 #include "convert/converter.h"
 #include "convert/dwarf/module.h"
 #include "convert/dwarf/reader/parallel.h"
@@ -32,7 +33,8 @@ static int gather(const struct convert_job *job, struct line_builders *builders,
 		  struct symd_error *err)
 {
 	const struct part_header *header = &job->writer->header;
-	for (size_t i = 0; i < COUNT_OF(line_sources); i++) {
+	size_t source_count = builders->items->keeps_calls ? 1 : COUNT_OF(line_sources);
+	for (size_t i = 0; i < source_count; i++) {
 		int r = line_sources[i].add(job, builders->items, builders->count, err);
 		if (r < 0)
 			return r;
@@ -99,15 +101,20 @@ static int write_lines(const struct convert_job *job, struct symd_error *err)
 
 	unsigned thread_count = job->files->host->thread_count;
 	SCOPED(line_builders) builders = {.count = MIN(MAX(thread_count, 1), MAX_THREADS)};
-	for (unsigned i = 0; i < builders.count; i++)
+	for (unsigned i = 0; i < builders.count; i++) {
 		line_builder_init(&builders.items[i]);
+		builders.items[i].keeps_calls = job->writer->header.kind == PART_CALL_SITES;
+	}
 	int r = gather(job, &builders, err);
 	if (r < 0)
 		return r;
 	if (previous && is_worse(job->writer, previous))
 		return 0;
 
-	line_builders_write(builders.items, builders.count, job->writer);
+	if (builders.items->keeps_calls)
+		call_sites_write(builders.items, builders.count, job);
+	else
+		line_builders_write(builders.items, builders.count, job->writer);
 	return 1;
 }
 

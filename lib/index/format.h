@@ -21,15 +21,17 @@ enum part_kind {
 	PART_SHORT_SYMBOLS,
 	PART_SHORT_LINES,
 	PART_CALLS,
+	PART_CALL_SITES,
 	PART_KIND_COUNT,
 };
 
 /* Sets of kinds are bit masks. */
 #define PART_BIT(kind) (1U << (kind))
 #define SHORT_PARTS (PART_BIT(PART_SHORT_SYMBOLS) | PART_BIT(PART_SHORT_LINES))
-/* The kinds before these are published. The others are made only when asked for. */
-#define PUBLISHED_KIND_COUNT PART_SHORT_SYMBOLS
-#define PUBLISHED_PARTS (PART_BIT(PUBLISHED_KIND_COUNT) - 1)
+/* These come whole from a debug file, and take long. */
+#define DWARF_PARTS (PART_BIT(PART_LINES) | PART_BIT(PART_CALL_SITES))
+/* All that needs a debug file is published. Short names can be made from it whenever asked for. */
+#define PUBLISHED_PARTS ((PART_BIT(PART_SHORT_SYMBOLS) - 1) | PART_BIT(PART_CALL_SITES))
 
 /* What went into a part. */
 enum part_input {

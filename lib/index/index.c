@@ -56,6 +56,20 @@ enum symd_call_verdict index_find_call(const struct symd_address *address)
 	return count && returns[count - 1] == elf_addr ? SYMD_AFTER_CALL : SYMD_NOT_AFTER_CALL;
 }
 
+bool index_find_call_sites(const struct symd_address *address, struct arena *arena,
+			   struct symd_call_sites *ret)
+{
+	const struct part *part = address->module->parts[PART_CALL_SITES];
+	*ret = (struct symd_call_sites){
+		.entry_addr = SYMD_NO_ADDRESS,
+		.has_dwarf = part && (part->header->inputs & INPUT_DWARF),
+	};
+	uint64_t elf_addr = address_to_elf_addr(address);
+	return !ret->has_dwarf || elf_addr == SYMD_NO_ADDRESS ||
+	       call_sites_find(&part->call_sites, elf_addr, address->flags & SYMD_RETURN_ADDRESS,
+			       arena, ret);
+}
+
 /* lld packs segments without padding, so a mapping's first page often starts in the segment
  * before its own. What counts is the executable segment that it holds most of. */
 uint64_t index_place_code(const struct symd_module *module, uint64_t file_offset, uint64_t size)

@@ -31,6 +31,9 @@ uint64_t address_to_elf_addr(const struct symd_address *address);
 
 /* Whether a call instruction ends at `address`. */
 enum symd_call_verdict index_find_call(const struct symd_address *address);
+/* Answers as symd_find_call_sites() does, with sites in `arena`. False when memory ran out. */
+bool index_find_call_sites(const struct symd_address *address, struct arena *arena,
+			   struct symd_call_sites *ret);
 
 /* The ELF address at which `size` bytes start that are mapped as code from `file_offset` on.
  * SYMD_NO_ADDRESS if they hold no code, or the module has neither segments nor an unwind part. */

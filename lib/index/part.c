@@ -35,6 +35,9 @@ static const struct part_type {
 			      offsetof(struct part, demangled.names.count)},
 	[PART_CALLS] = {"calls", PART_CALLS, calls_part_open, calls_part_validate,
 			offsetof(struct part, calls.count)},
+	[PART_CALL_SITES] = {"call-sites", PART_CALL_SITES, call_sites_part_open,
+			     call_sites_part_validate,
+			     offsetof(struct part, call_sites.calls.count)},
 };
 
 const char *part_kind_name(enum part_kind kind)
@@ -72,7 +75,7 @@ static int map_file(int fd, struct bytes *ret, struct symd_error *err)
 
 static bool note_has(struct bytes note, const char *words)
 {
-	return memmem(note.data, note.size, words, strlen(words));
+	return note.data && memmem(note.data, note.size, words, strlen(words));
 }
 
 /* For a part without an origin, only its notes can tell. Most of them are of damage, unless files

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/cursor.h"
+#include "index/call_sites.h"
 #include "index/demangled.h"
 #include "index/lines.h"
 #include "index/origin.h"
@@ -25,6 +26,7 @@ struct part {
 		struct unwind_part unwind;
 		struct demangled_part demangled;
 		struct calls_part calls;
+		struct call_sites_part call_sites;
 	};
 };
 

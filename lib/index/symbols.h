@@ -97,3 +97,10 @@ static inline const char *symbol_string(const struct symbols_part *part, uint32_
 {
 	return string_or_null(part->strings, table_get(&part->symbols, symbol, field));
 }
+
+typedef ARRAY(struct symd_match) match_array;
+
+/* Appends, in address order, the symbols called `name`, which may end in "@VERSION" or
+ * "@@VERSION"; failing that, the sections. False when memory ran out. */
+bool symbols_find(const struct symbols_part *symbols, struct bytes name, size_t name_index,
+		  match_array *matches);

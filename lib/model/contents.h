@@ -52,6 +52,22 @@ struct symd_stack_size {
 	size_t symbol_count;
 };
 
+/* A call or a tail call. With neither a target's address nor its name, it may lead anywhere. */
+struct symd_call_site {
+	uint64_t elf_addr;    /* or SYMD_NO_ADDRESS */
+	uint64_t target_addr; /* the entry of a function of this module, or SYMD_NO_ADDRESS */
+	/* A symbol, if another module defines the target or may take its place; or NULL. */
+	const char *target_name;
+	uint32_t flags; /* SYMD_RETURN_ADDRESS, unless `elf_addr` is that of the instruction */
+};
+
+struct symd_call_sites {
+	uint64_t entry_addr; /* of the function that holds the address, or SYMD_NO_ADDRESS */
+	const struct symd_call_site *sites;
+	uint32_t site_count;
+	uint32_t has_dwarf; /* without it, nothing is known */
+};
+
 struct symd_segment {
 	uint64_t elf_addr;
 	uint64_t memory_size;

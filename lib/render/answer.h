@@ -1,8 +1,8 @@
 /* Answers as JSON, the same from symctl and over HTTP. */
 #pragma once
 
-#include "index/find.h"
 #include "index/symbolize.h"
+#include "index/symbols.h"
 #include "render/json.h"
 #include "unwind/step.h"
 

@@ -1,6 +1,6 @@
+#include "base/arena.h"
 #include "base/hash.h"
 #include "fuzz.h"
-#include "index/find.h"
 #include "index/symbolize.h"
 #include "unwind/rules.h"
 
@@ -82,6 +82,37 @@ static bool symbolize(struct probe *probe)
 	return true;
 }
 
+static bool note_call_sites(struct probe *probe, uint64_t elf_addr, uint32_t flags)
+{
+	SCOPED(arena) arena = {0};
+	struct symd_call_sites found;
+	if (!index_find_call_sites(&(struct symd_address){probe->index, elf_addr, flags}, &arena,
+				   &found))
+		return false;
+	note(probe, found.entry_addr);
+	for (size_t i = 0; i < found.site_count; i++) {
+		note(probe, found.sites[i].target_addr);
+		note_text(probe, found.sites[i].target_name);
+	}
+	return true;
+}
+
+static bool find_call_sites(struct probe *probe)
+{
+	const struct part *whole = probe->index->parts[PART_CALL_SITES];
+	if (!whole)
+		return true;
+	const struct call_sites_part *part = &whole->call_sites;
+	bool ok = note_call_sites(probe, 0, SYMD_RETURN_ADDRESS);
+	for (size_t i = 0; ok && i < MIN(part->calls.count, 16); i++)
+		ok = note_call_sites(probe, *part->base + table_get(&part->calls, i, SITE_KEY) - 1,
+				     SYMD_RETURN_ADDRESS);
+	for (size_t i = 0; ok && i < MIN(part->tail_calls.count, 16); i++)
+		ok = note_call_sites(
+			probe, *part->base + table_get(&part->tail_calls, i, SITE_KEY) - 1, 0);
+	return ok;
+}
+
 static void step(struct probe *probe, const struct indexed_rule *found)
 {
 	uint64_t stack[64];
@@ -103,7 +134,7 @@ uint64_t probe_index(struct symd_module *index)
 {
 	struct probe probe = {.index = index};
 	choose_addresses(&probe);
-	if (!symbolize(&probe))
+	if (!symbolize(&probe) || !find_call_sites(&probe))
 		return 0;
 
 	struct indexed_rule found[MAX_QUERIES];

@@ -127,7 +127,7 @@ def test_a_published_module_is_served_after_its_files_are_deleted(
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda _: sandbox.symctl(*command, env=s3.credentials), range(2)))
     shutil.rmtree(tmp_path)
-    assert len(s3.list(prefix)) == 5
+    assert len(s3.list(prefix)) == 6
 
     check(fleet.http, module)
     path = f"/v1/modules/{module.build_id.hex()}/unwind-rules"
@@ -146,7 +146,7 @@ def test_a_publication_in_a_real_bucket_is_replaced_and_withdrawn(sandbox, s3, p
 
     whole = publish(module.path)
     poor = publish("--replace", "--incomplete", module.stripped)
-    assert len(whole) == len(poor) == 5
+    assert len(whole) == len(poor) == 6
     assert not any("/lines/" in key for key in whole & poor)
     assert not publish("--withdraw", module.build_id.hex())
 

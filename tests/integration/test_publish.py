@@ -12,7 +12,7 @@ from support.samples import sample
 from support.web import FakeServer, Replica
 from support.wire import RefusedError
 
-KINDS = ["demangled-lines", "demangled-symbols", "lines", "symbols", "unwind"]
+KINDS = ["call-sites", "demangled-lines", "demangled-symbols", "lines", "symbols", "unwind"]
 
 
 def published(sandbox):

@@ -221,7 +221,7 @@ def _part() -> Iterable[bytes]:
         with Connection(sandbox.socket) as wire:
             hex_id = wire.load(MODULE, *pb.PartKind.values()).hex()
         pairs = [("symbols", kind) for kind in ("lines", "unwind", "demangled-symbols")]
-        pairs.append(("lines", "demangled-lines"))
+        pairs += [("lines", "demangled-lines"), ("symbols", "call-sites")]
         return [
             b"".join(sandbox.part(hex_id, kind).read_bytes() for kind in pair) for pair in pairs
         ]
@@ -252,6 +252,7 @@ def _requests() -> dict[str, Any]:
         "find": {"build_id": build_id, "names": [b"outer"]},
         "resolve": {"alias": b"go:a/b"},
         "unwind_rules": {"batch": batch},
+        "find_call_sites": {"batch": batch},
         "unwind_steps": {"batch": {"build_ids": [build_id], "addresses": [address]}, **sample},
         "unwind_stacks": {"spaces": spaces, "sample_spaces": [0], "symbolize": True, **sample},
         "list_symbols": {"ranges": ranges},

@@ -2,7 +2,6 @@
 #include "own_parts.h"
 
 #include "base/io.h"
-#include "index/find.h"
 #include "index/symbolize.h"
 
 struct originals {

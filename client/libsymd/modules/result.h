@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/hash.h"
-#include "index/find.h"
 #include "index/listing.h"
 #include "index/symbolize.h"
+#include "index/symbols.h"
 #include "libsymd/transport/client.h"
 
 struct symd_result {

@@ -3,6 +3,9 @@
  *
  * A chain can lead to a second stack, as from a signal handler's or a coroutine's. Only a walk can
  * tell, and no walk runs while the process waits; so then the snapshot is taken again. */
+#include <elf.h>
+
+#include "base/cursor.h"
 #include "base/spans.h"
 #include "libsymd/process/process.h"
 #include "libsymd/process/tracer.h"
@@ -109,6 +112,20 @@ static const char *read_words(struct arena *arena, uint32_t pid, const char *nam
 	return arena_string(arena, text.data, text.size - 1);
 }
 
+/* 0 if it cannot be read. */
+static uint64_t read_entry_addr(uint32_t pid, uint8_t word_size)
+{
+	SCOPED(buffer) vector = {0};
+	if (proc_read(pid, "auxv", &vector, NULL) < 0)
+		return 0;
+	for (struct cursor c = cursor_over(buffer_bytes(&vector), false); cursor_left(&c);) {
+		uint64_t type = cursor_uint(&c, word_size), value = cursor_uint(&c, word_size);
+		if (type == AT_ENTRY)
+			return value;
+	}
+	return 0;
+}
+
 static int take(struct symd *symd, uint32_t pid, const address_array *other_stacks,
 		struct symd_snapshot **ret, struct symd_error *err)
 {
@@ -124,6 +141,7 @@ static int take(struct symd *symd, uint32_t pid, const address_array *other_stac
 		return r;
 
 	snapshot->pid = pid;
+	snapshot->entry_addr = read_entry_addr(process.live_pid, snapshot->arch->word_size);
 	snapshot->command = read_words(&snapshot->arena, process.live_pid, "cmdline");
 	ARRAY_FOREACH(thread, &snapshot->threads)
 		thread->name = read_words(&snapshot->arena, thread->tid, "comm");

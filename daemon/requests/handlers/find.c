@@ -1,4 +1,3 @@
-#include "index/find.h"
 #include "daemon/requests/request.h"
 #include "render/answer.h"
 

@@ -105,7 +105,8 @@ static int check_parts(const struct module_view *view, bool allow_incomplete,
 		return fail(err, ENOENT, "%s",
 			    view->ready.reason ? view->ready.reason : "it has no index");
 
-	for (enum part_kind kind = 0; kind < PUBLISHED_KIND_COUNT; kind++) {
+	for (uint32_t kinds = PUBLISHED_PARTS; kinds; kinds &= kinds - 1) {
+		enum part_kind kind = trailing_zeros(kinds);
 		if (!view->stored[kind])
 			return fail(err, EIO, "its %s could not be built", part_kind_name(kind));
 		int r = allow_incomplete
@@ -121,11 +122,13 @@ static int check_parts(const struct module_view *view, bool allow_incomplete,
 static int store(struct request *request, bool to_bucket, struct symd_error *err)
 {
 	struct globals *globals = request->globals;
-	struct stored_part *const *parts = request->views[0].stored;
+	struct stored_part *parts[PART_KIND_COUNT];
+	size_t count = 0;
+	for (uint32_t kinds = PUBLISHED_PARTS; kinds; kinds &= kinds - 1)
+		parts[count++] = request->views[0].stored[trailing_zeros(kinds)];
 	struct bytes build_id = parts[0]->part->build_id;
 	bool replace = request->message->staged;
-	int r = (to_bucket ? bucket_publish : published_store)(globals, parts, PUBLISHED_KIND_COUNT,
-							       replace, err);
+	int r = (to_bucket ? bucket_publish : published_store)(globals, parts, count, replace, err);
 	if (r < 0 || !replace ||
 	    (to_bucket && (r = published_withdraw(globals, build_id, err)) < 0))
 		return r;
@@ -147,8 +150,8 @@ static int answer(struct request *request, struct symd_error *err)
 
 	reply->location = text_to_wire(to_bucket ? config->bucket : config->state_dir);
 	reply->replaced = request->message->staged;
-	for (enum part_kind kind = 0; kind < PUBLISHED_KIND_COUNT; kind++)
-		reply->size += view->stored[kind]->part->header->size;
+	for (uint32_t kinds = PUBLISHED_PARTS; kinds; kinds &= kinds - 1)
+		reply->size += view->stored[trailing_zeros(kinds)]->part->header->size;
 	counter_add(request->globals, COUNTER_MODULES_PUBLISHED, 1);
 	return 0;
 }

@@ -20,6 +20,8 @@ void line_builder_clear(struct line_builder *builder)
 	free(builder->scopes.items);
 	free(builder->rows.items);
 	free(builder->pieces.items);
+	free(builder->callers.items);
+	free(builder->calls.items);
 	*builder = (struct line_builder){0};
 }
 
@@ -91,8 +93,17 @@ void line_builder_row(struct line_builder *builder, uint64_t start, uint32_t sco
 	builder->failed |= !array_push(&builder->rows, row);
 }
 
+void line_builder_caller(struct line_builder *builder, struct built_caller caller)
+{
+	caller.piece_end = builder->pieces.count;
+	caller.call_end = builder->calls.count;
+	builder->failed |= !array_push(&builder->callers, caller);
+}
+
 void line_builder_truncate(struct line_builder *builder, size_t piece_count)
 {
+	while (builder->callers.count && array_last(&builder->callers)->piece_end > piece_count)
+		builder->callers.count--;
 	if (piece_count < builder->pieces.count) {
 		builder->rows.count = builder->pieces.items[piece_count].first_row;
 		builder->pieces.count = piece_count;

@@ -49,6 +49,26 @@ struct built_piece {
 	size_t first_row;
 };
 
+/* A call site. Its target has an address, a name, or neither. */
+struct built_call {
+	uint64_t elf_addr; /* after its instruction, unless it is exact */
+	uint64_t target_addr;
+	uint32_t target_name;
+	bool is_exact;
+	bool is_tail_call;
+};
+
+/* A function, with its pieces and its calls. */
+struct built_caller {
+	uint64_t entry_addr;
+	size_t first_piece;
+	size_t piece_end;
+	size_t first_call;
+	size_t call_end;
+	bool is_external; /* other units can call it by name */
+	bool has_all_tail_calls;
+};
+
 struct line_builder {
 	struct interner strings;
 	struct interner paths;
@@ -58,6 +78,10 @@ struct line_builder {
 	ARRAY(struct built_row) rows;
 	ARRAY(struct built_piece) pieces;
 	bool failed;
+
+	bool keeps_calls; /* for the call-sites part */
+	ARRAY(struct built_caller) callers;
+	ARRAY(struct built_call) calls;
 };
 
 void line_builder_init(struct line_builder *builder);
@@ -80,7 +104,9 @@ void line_builder_piece(struct line_builder *builder, uint64_t start, uint64_t e
 /* Adds a row to the last piece. Rows ascend, and the first starts where the piece does. */
 void line_builder_row(struct line_builder *builder, uint64_t start, uint32_t scope,
 		      const struct source_position *position);
-/* Takes back all but the first `piece_count` pieces. */
+/* Ends a function, which has the pieces and calls since its first ones. */
+void line_builder_caller(struct line_builder *builder, struct built_caller caller);
+/* Takes back all but the first `piece_count` pieces, and the functions that they were of. */
 void line_builder_truncate(struct line_builder *builder, size_t piece_count);
 
 /* Writes the chunks of a lines part. */

@@ -22,9 +22,8 @@ void declaration_reader_clear(struct declaration_reader *reader)
 	int_map_clear(&reader->by_handle);
 }
 
-/* A file's number means something only in the unit of the attribute that holds it. */
-static int find_unit(struct declaration_reader *reader, struct unit *home, Dwarf_Die *die,
-		     struct unit **ret, struct symd_error *err)
+int declaration_find_unit(struct declaration_reader *reader, struct unit *home, Dwarf_Die *die,
+			  struct unit **ret, struct symd_error *err)
 {
 	*ret = home;
 	if (die->cu == home->die.cu || home->skeleton)
@@ -96,7 +95,7 @@ int declaration_read(struct declaration_reader *reader, struct unit *home, Dwarf
 	for (unsigned i = 0; i < MAX_REFERENCES && die.addr; i++) {
 		struct unit *unit;
 		struct entry_attributes entry;
-		int r = find_unit(reader, home, &die, &unit, err);
+		int r = declaration_find_unit(reader, home, &die, &unit, err);
 		if (r >= 0)
 			r = entry_read(&die, &entry, err);
 		if (r < 0)

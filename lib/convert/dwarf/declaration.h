@@ -28,6 +28,10 @@ struct declaration_reader {
 
 void declaration_reader_clear(struct declaration_reader *reader);
 
+/* The unit of `die`, since a file's number or an address's index means something only there. */
+int declaration_find_unit(struct declaration_reader *reader, struct unit *home, Dwarf_Die *die,
+			  struct unit **ret, struct symd_error *err);
+
 /* The entry that `attribute` refers to. Its `addr` is NULL if it lies in a file that is missing. */
 int declaration_follow(const struct declaration_reader *reader, const struct unit *unit,
 		       struct entry_attributes *entry, enum attribute attribute, Dwarf_Die *ret,

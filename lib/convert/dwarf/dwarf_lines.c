@@ -102,8 +102,8 @@ static int convert_while_inflating(struct dwarf_job *job, struct symd_error *err
 static bool can_answer_early(const struct convert_job *job, const struct dwarf_module *module)
 {
 	uint32_t old_inputs = job->previous ? job->previous->header->inputs : 0;
-	return job->files->host->take_question && !job->has_rivals && !module->problem.code &&
-	       !(old_inputs & INPUT_SPLIT_DWARF);
+	return job->files->host->take_question && job->writer->header.kind == PART_LINES &&
+	       !job->has_rivals && !module->problem.code && !(old_inputs & INPUT_SPLIT_DWARF);
 }
 
 /* The DWARF is freed before the builders are merged, so the two never take memory together. */

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "base/text.h"
+#include "convert/dwarf/call_site.h"
 #include "convert/dwarf/qualifier.h"
 
 void emitter_clear(struct emitter *emitter)
@@ -223,6 +224,8 @@ int emitter_begin_function(struct emitter *emitter, Dwarf_Die *die, struct symd_
 	    (r = qualify(emitter, &declaration, &emitter->function, err)) < 0)
 		return r;
 
+	if (emitter->builder->keeps_calls)
+		emitter->caller = caller_begin(emitter->builder, die, &declaration, entry_addr);
 	uint32_t function = line_builder_function(emitter->builder, &emitter->function);
 	struct instance whole = {.scope = line_builder_scope(emitter->builder, function, 0, NULL)};
 	emitter->instances.count = 0;
@@ -379,6 +382,8 @@ int emitter_end_function(struct emitter *emitter, struct symd_error *err)
 		if (r < 0)
 			return r;
 	}
+	if (emitter->builder->keeps_calls)
+		line_builder_caller(emitter->builder, emitter->caller);
 	return 0;
 }
 

@@ -65,6 +65,7 @@ struct emitter {
 	ARRAY(struct instance) instances;
 	span_array spans; /* of every instance, with its number as rank and value */
 	span_array innermost;
+	struct built_caller caller; /* if the builder keeps calls */
 };
 
 void emitter_clear(struct emitter *emitter);

@@ -3,6 +3,8 @@
 
 #include <dwarf.h>
 
+#include "convert/dwarf/call_site.h"
+
 /* Bounds the recursion, and so the length of an inline chain. */
 #define MAX_DEPTH LINES_MAX_DEPTH
 #define NO_INSTANCE UINT32_MAX
@@ -91,6 +93,14 @@ static int visit_call(struct entry_walk *walk, Dwarf_Die *die, struct nesting ne
 	return instance < 0 ? instance : walk_children(walk, die, nesting, ret_next);
 }
 
+static int visit_call_site(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting)
+{
+	struct emitter *emitter = walk->emitter;
+	if (!emitter->builder->keeps_calls || nesting.instance == NO_INSTANCE)
+		return 0;
+	return call_site_read(emitter->declarations, emitter->unit, die, walk->err);
+}
+
 static int visit_type(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
 		      const uint8_t **ret_next)
 {
@@ -110,6 +120,9 @@ static int visit(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting
 		return visit_function(walk, die, nesting, ret_next);
 	case DW_TAG_inlined_subroutine:
 		return visit_call(walk, die, nesting, ret_next);
+	case DW_TAG_call_site:
+	case DW_TAG_GNU_call_site:
+		return visit_call_site(walk, die, nesting);
 	case DW_TAG_class_type:
 	case DW_TAG_structure_type:
 	case DW_TAG_union_type:

@@ -4,7 +4,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	convert_and_probe(&lone_host, bytes_of(data, size),
-			  PART_BIT(PART_LINES) | PART_BIT(PART_UNWIND));
+	convert_and_probe(&lone_host, bytes_of(data, size), DWARF_PARTS | PART_BIT(PART_UNWIND));
 	return 0;
 }

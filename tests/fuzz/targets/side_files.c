@@ -31,6 +31,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct convert_host host = lone_host;
 	host.open_file = offer_side_file;
 	host.context = &side_file;
-	convert_and_probe(&host, module, PART_BIT(PART_LINES));
+	convert_and_probe(&host, module, DWARF_PARTS);
 	return 0;
 }

@@ -36,8 +36,9 @@ static void copy_abbreviation(struct cursor *c, const uint8_t *from, struct buff
 		if (form != FORM_ADDRX_OFFSET)
 			continue;
 
-		uint8_t second =
-			name == DW_AT_low_pc ? AT_CODE_LOW_PC_OFFSET : AT_CODE_OTHER_OFFSET;
+		bool is_read = name == DW_AT_low_pc || name == DW_AT_call_return_pc ||
+			       name == DW_AT_call_pc;
+		uint8_t second = is_read ? AT_CODE_LOW_PC_OFFSET : AT_CODE_OTHER_OFFSET;
 		buffer_append(out, from, form_start - from);
 		buffer_append(out, (uint8_t[]){DW_FORM_addrx, second, DW_FORM_data4}, 3);
 		from = c->at;

@@ -5,7 +5,8 @@
 
 #include "convert/elf/stream.h"
 
-/* The attribute that then holds the offset of DW_AT_low_pc. DWARF leaves this code unused. */
+/* The attribute that then holds the offset of DW_AT_low_pc, or of a call site's address. DWARF
+ * leaves this code unused. */
 #define AT_CODE_LOW_PC_OFFSET 0x75
 
 /* How large abbreviations of that size can get. */

@@ -68,6 +68,9 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 		[DW_AT_str_offsets_base] = AT_STR_OFFSETS_BASE,
 		[DW_AT_rnglists_base] = AT_RNGLISTS_BASE,
 		[DW_AT_dwo_name] = AT_DWO_NAME,
+		[DW_AT_call_return_pc] = AT_LOW_PC,
+		[DW_AT_call_origin] = AT_ORIGIN,
+		[DW_AT_call_pc] = AT_CALL_PC,
 	};
 	struct entry_attributes *entry = context;
 	unsigned code = attribute->code;

@@ -23,17 +23,18 @@ enum attribute {
 	AT_OTHER,
 	AT_NAME,
 	AT_LINKAGE_NAME,
-	AT_ORIGIN,
+	AT_ORIGIN, /* of a call site too */
 	AT_SPECIFICATION,
 	AT_DECL_FILE,
 	AT_DECL_LINE,
-	AT_LOW_PC,
+	AT_LOW_PC,        /* or the return address of a call site */
 	AT_LOW_PC_OFFSET, /* see address_offsets.h */
 	AT_HIGH_PC,
 	AT_RANGES,
 	AT_CALL_FILE,
 	AT_CALL_LINE,
 	AT_CALL_COLUMN,
+	AT_CALL_PC,
 	AT_DISCRIMINATOR,
 	AT_LANGUAGE,
 	AT_PRODUCER,
