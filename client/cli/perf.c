@@ -121,7 +121,7 @@ static const char *parse_options(struct cli *cli, struct perf_options *perf)
 		{"kallsyms", "FILE", "a copy of the recorded kernel's /proc/kallsyms",
 		 .text = &perf->kallsyms},
 		{"vmlinux", "FILE", "its image with debug information", .text = &perf->vmlinux},
-		{"buildid-dir", "DIR", "perf's cache of binaries; by default ~/.debug",
+		{"buildid-dir", "DIR", "perf's cache of binaries; by default perf's own",
 		 .text = &perf->build_id_dir},
 		{"force", NULL, "use files whose inode, time or owner is not the recorded one", 'f',
 		 .flag = &perf->forces},

@@ -281,7 +281,8 @@ struct symd_binary {
 
 struct symd_locator_options {
 	size_t size; /* sizeof(struct symd_locator_options) */
-	/* By default $PERF_BUILDID_DIR or ~/.debug. SYMD_NO_SIDE_FILES keeps searches out of it. */
+	/* By default $PERF_BUILDID_DIR, perf's `buildid.dir` or ~/.debug. SYMD_NO_SIDE_FILES keeps
+	 * searches out of it. */
 	const char *perf_cache_dir;
 	uint32_t parts; /* enum symd_part: what to build from a debug file in perf's cache */
 	/* Called whenever a search ends without a module. It must not free the locator. */
@@ -394,6 +395,13 @@ SYMD_API int symd_list_segments(struct symd_module *module, struct symd_result *
 SYMD_API int symd_unwind_rules(struct symd *symd, const struct symd_address *addresses,
 			       size_t count, struct symd_result *result,
 			       const struct symd_rule_answer **ret, struct symd_error *err);
+
+/* For stripped code: gives the ELF address at which each address's function starts, by the bounds
+ * in its call frame information. SYMD_NO_ADDRESS where there is none, and throughout a module that
+ * has a whole symbol table. */
+SYMD_API int symd_find_function_starts(struct symd *symd, const struct symd_address *addresses,
+				       size_t count, struct symd_result *result,
+				       const uint64_t **ret, struct symd_error *err);
 
 /* Lists every range that has a rule, in ascending order; each `elf_addr` is the range's start. It
  * waits and fails as the other listings do, and with ENODATA if only a debug file has been seen. */

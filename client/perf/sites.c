@@ -141,7 +141,7 @@ static void take_answer(struct sites *sites, struct site *site, const struct sym
 	site->symbol_offset = address - answer->symbol_start;
 }
 
-/* These two ask more about the batch of binaries' sites, once those have their frames. */
+/* These ask more about the batch of binaries' sites, once those have their frames. */
 
 static int find_aliases(struct sites *sites, struct symd_error *err)
 {
@@ -182,6 +182,36 @@ static int find_links(struct sites *sites, struct symd_error *err)
 	return r;
 }
 
+static bool is_unnamed(const struct site *site)
+{
+	return is_asked(site, SITE_BINARY) && !site->frame_count;
+}
+
+/* This leaves only the sites without a name in the batch. */
+static int find_function_starts(struct sites *sites, struct symd_error *err)
+{
+	const struct symd_address *asked = sites->batch.items;
+	sites->batch.count = 0;
+	FOREACH_NEW_SITE(site, sites) {
+		if (is_unnamed(site))
+			sites->batch.items[sites->batch.count++] = *asked;
+		asked += is_asked(site, SITE_BINARY);
+	}
+	if (!sites->batch.count)
+		return 0;
+
+	const struct perf_options *options = sites->tasks->options;
+	const uint64_t *start;
+	int r = symd_find_function_starts(options->symd, sites->batch.items, sites->batch.count,
+					  options->result, &start, err);
+	FOREACH_NEW_SITE(site, sites)
+		if (r == 0 && is_unnamed(site)) {
+			site->function_start = *start == SYMD_NO_ADDRESS ? 0 : *start;
+			start++;
+		}
+	return r;
+}
+
 static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 {
 	int r = 0;
@@ -208,9 +238,10 @@ static int symbolize_binaries(struct sites *sites, struct symd_error *err)
 			take_answer(sites, site, answer++,
 				    elf_addr ? *elf_addr++ : SYMD_NO_ADDRESS);
 		}
-	if (sites->failed || (sites->needs_aliases && (r = find_aliases(sites, err)) < 0))
+	if (sites->failed || (sites->needs_aliases && (r = find_aliases(sites, err)) < 0) ||
+	    (sites->needs_links && (r = find_links(sites, err)) < 0))
 		return r;
-	return sites->needs_links ? find_links(sites, err) : 0;
+	return sites->needs_function_starts ? find_function_starts(sites, err) : 0;
 }
 
 static int symbolize_kernel(struct sites *sites, struct symd_error *err)

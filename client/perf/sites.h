@@ -28,8 +28,9 @@ struct site {
 	uint64_t address; /* an offset in the binary; otherwise a runtime address */
 	const struct symd_binary *binary;
 	uint32_t module_name;
-	uint32_t first_frame; /* innermost first */
-	uint32_t frame_count; /* 0 if it has no name */
+	uint32_t first_frame;    /* innermost first */
+	uint32_t frame_count;    /* 0 if it has no name */
+	uint64_t function_start; /* then, its function's ELF address; 0 if unknown */
 	enum frame_link link;
 	bool has_symbol_offset;
 	uint64_t symbol_offset;
@@ -48,6 +49,7 @@ struct sites {
 	const struct tasks *tasks;
 	bool needs_offsets; /* from the start of the symbol */
 	bool needs_links;
+	bool needs_function_starts;
 	bool needs_aliases;
 	uint32_t alias_flags; /* enum symd_symbolize_flag */
 

@@ -106,6 +106,29 @@ static bool list_visible(const struct rule_job *job, struct rule_states *states,
 	return spans_flatten(&spans, visible);
 }
 
+static bool has_all_symbols(const struct image *image)
+{
+	return image && image->symtab.count && !image->symtab.lacks_locals;
+}
+
+/* Only stripped code needs them. Rows that are kept from an earlier part no longer show them. */
+static void write_function_starts(const struct rule_job *job, const span_array *visible)
+{
+	if (job->kept_inputs || has_all_symbols(job->binary) || has_all_symbols(job->debug))
+		return;
+	AUTO_FREE uint64_t *starts = calloc(visible->count + 1, sizeof(*starts));
+	if (!starts) {
+		part_writer_fail(job->writer, -ENOMEM);
+		return;
+	}
+	size_t count = 1; /* a map starts at 0 */
+	ARRAY_FOREACH(span, visible)
+		if (span->start && (span->rank == RANK_EH_FRAME || span->rank == RANK_DEBUG_FRAME))
+			starts[count++] = span->start;
+	if (count > 1)
+		address_map_write(job->writer, CHUNK_UNWIND_FUNCTIONS, starts, count, NULL);
+}
+
 static int write_part(const struct rule_job *job, struct symd_error *err)
 {
 	SCOPED(rule_states) states = {0};
@@ -135,6 +158,7 @@ static int write_part(const struct rule_job *job, struct symd_error *err)
 	else
 		converter_write_segments(job->layout, job->writer);
 	unwind_builder_write(&builder, job->writer);
+	write_function_starts(job, &visible);
 	return 0;
 }
 

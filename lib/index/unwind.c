@@ -31,6 +31,9 @@ void unwind_part_open(void *contents, struct part_reader *reader)
 	address_map_open(&part->map, reader, CHUNK_UNWIND_MAP);
 	open_row_table(&part->rows, &part->map, reader, CHUNK_UNWIND_ROWS);
 	open_row_table(&part->buckets, &part->map, reader, CHUNK_UNWIND_BUCKETS);
+	part->functions = (struct address_map){0};
+	if (container_chunk(reader->container, CHUNK_UNWIND_FUNCTIONS).size)
+		address_map_open(&part->functions, reader, CHUNK_UNWIND_FUNCTIONS);
 }
 
 bool register_rule_is_sound(const struct symd_register_rule *rule, size_t expression_bytes)
@@ -45,6 +48,8 @@ int unwind_part_validate(const void *contents, struct symd_error *err)
 {
 	const struct unwind_part *part = contents;
 	int r = address_map_validate(&part->map, CHUNK_UNWIND_MAP, err);
+	if (r == 0 && part->functions.row_count)
+		r = address_map_validate(&part->functions, CHUNK_UNWIND_FUNCTIONS, err);
 	if (r < 0)
 		return r;
 
@@ -66,6 +71,19 @@ int unwind_part_validate(const void *contents, struct symd_error *err)
 	if (!table_all_below(&part->rows, 0, part->rule_count))
 		return fail_damaged(err, CHUNK_UNWIND_ROWS, "a row's rule does not exist");
 	return 0;
+}
+
+uint64_t unwind_part_function_start(const struct unwind_part *part, uint64_t elf_addr)
+{
+	const struct address_map *map = &part->functions;
+	uint16_t source = part->rules[unwind_part_find(part, elf_addr)].source;
+	if (!map->row_count || (source != SYMD_FROM_EH_FRAME && source != SYMD_FROM_DEBUG_FRAME))
+		return SYMD_NO_ADDRESS;
+
+	uint64_t start, end;
+	struct address_probe probe = address_map_begin(map, elf_addr);
+	address_map_bounds(map, probe, address_map_finish(map, probe), &start, &end);
+	return start;
 }
 
 const struct symd_register_rule *unwind_rule_column(const struct symd_rule *rule, unsigned column)

@@ -13,6 +13,7 @@
 #define CHUNK_UNWIND_SHORTCUTS "shortcut"
 #define CHUNK_UNWIND_REGISTERS "regs"
 #define CHUNK_UNWIND_EXPRESSIONS "exprs"
+#define CHUNK_UNWIND_FUNCTIONS "funcs"
 
 /* The most registers that one rule describes. */
 #define UNWIND_MAX_COLUMNS 128
@@ -73,6 +74,7 @@ struct unwind_part {
 	size_t segment_count;
 	struct bytes expressions;
 	struct unwind_target target;
+	struct address_map functions; /* a row starts with each FDE; it may have no rows at all */
 };
 
 /* For its row in part.c. */
@@ -114,6 +116,9 @@ static inline struct symd_rule unwind_part_rule(const struct unwind_part *part, 
 		.source = stored->source,
 	};
 }
+
+/* Where the FDE that holds `elf_addr` starts; SYMD_NO_ADDRESS if the part does not say. */
+uint64_t unwind_part_function_start(const struct unwind_part *part, uint64_t elf_addr);
 
 /* NULL if the rule says nothing of that register. */
 const struct symd_register_rule *unwind_rule_column(const struct symd_rule *rule, unsigned column);

@@ -113,6 +113,13 @@ bool index_next_rule(const struct unwind_part *part, uint64_t elf_addr, struct i
 	}
 }
 
+uint64_t index_find_function_start(const struct symd_address *address)
+{
+	struct indexed_rule found;
+	uint64_t elf_addr = resolve(address, &found);
+	return found.part ? unwind_part_function_start(found.part, elf_addr) : SYMD_NO_ADDRESS;
+}
+
 enum symd_stop step_by_answer(struct thread *thread, enum symd_status status,
 			      const struct symd_rule *rule, unsigned address_bits)
 {

@@ -22,6 +22,9 @@ struct indexed_rule {
 void index_find_rules(const struct symd_address *addresses, size_t count,
 		      struct indexed_rule *found);
 
+/* As symd_find_function_starts() gives it. */
+uint64_t index_find_function_start(const struct symd_address *address);
+
 /* The reason that goes with a status that was found elsewhere in the same module, or NULL. */
 const char *rules_reason(const struct symd_module *module, enum symd_status status);
 

@@ -38,6 +38,7 @@ target_sources(fuzz_credentials PRIVATE ${PROJECT_SOURCE_DIR}/daemon/helpers/fet
 # These use libsymd's internal names.
 target_link_libraries(fuzz_kallsyms PRIVATE symd_client)
 target_link_libraries(fuzz_mmap_record PRIVATE symd_client)
+target_link_libraries(fuzz_perf_config PRIVATE symd_client)
 target_link_libraries(fuzz_side_files PRIVATE symd_client)
 
 target_link_libraries(fuzz_upload PRIVATE symd_inspect)

@@ -232,6 +232,44 @@ def test_perfs_cache_gives_the_debug_file_too(sandbox, symctl):
     assert share(folded(symctl, "--buildid-dir", sandbox.dir / "ids", recording), HOT) > 0.8
 
 
+@pytest.mark.parametrize(
+    "config",
+    [
+        None,
+        '\ufeff[BuildId] # the cache\r\n  Dir = "{}" ; here\r\n[tui]\r\ndir = /nowhere',
+        "[buildid]\ndir=/nowhere\n[buildid] dir={}  \ndirt = x\n",
+    ],
+    ids=["perf's own", "edited", "set twice"],
+)
+def test_perfs_cache_is_where_its_configuration_says(sandbox, daemon, config):
+    recording, home = record_here(sandbox), {"HOME": str(sandbox.dir)}
+    (sandbox.dir / "work").unlink()
+    if config:
+        (sandbox.dir / ".perfconfig").write_text(config.format(sandbox.dir / "ids"))
+    else:
+        sandbox.run("perf", "config", f"buildid.dir={sandbox.dir}/ids", env=home)
+    assert share(folded(sandbox.symctl, recording, env=home), HOT) > 0.8
+
+
+@pytest.mark.parametrize("mode", [[], ["--rpc"]], ids=["mapped", "rpc"])
+def test_stripped_code_is_split_into_its_functions(symctl, mode):
+    # Packed so, neighbours share a row of unwind rules.
+    source = "".join(f"static int f{n}(int x) {{ return x * {n + 3}; }}" for n in range(3))
+    source += "static int g(int (*f)(int)) { return f(1) + f(2); } void *all[] = {f0, f1, f2, g};"
+    script = "gcc -Os -shared -fPIC -Wl,--build-id a.c -o whole; strip whole -o libfoo.so"
+    folder = build(script, {"a.c": source}, tools=["gcc"])
+    data, expected = Synthetic().mmap(0, 1, ANONYMOUS, str(folder / "libfoo.so")), {}
+    for name in ("f0", "f1", "f2", "g"):
+        symbol = elf.symbol(folder / "whole", name)
+        start = ANONYMOUS.start + elf.file_offset(folder / "whole", symbol.address)
+        for offset in range(symbol.size):
+            data.sample(1, 1, data.USER, start + offset, start + offset + 1)
+        expected[(f"libfoo.so+{symbol.address:#x}",) * 2] = symbol.size
+    data.sample(1, 1, data.USER, ANONYMOUS.start + 1, ANONYMOUS.start + 2)
+    stacks = folded(symctl, *mode, "-", stdin=data.data)
+    assert {s[-2:]: n for s, n in stacks.items()} == expected | {("[libfoo.so]",) * 2: 1}
+
+
 def test_a_pipe_is_read_to_its_end_after_an_interrupt(sandbox, daemon):
     data = Synthetic().sample(1, 1, Synthetic.USER, 8).end_round().end_round()
     argv = ["env", "--default-signal=INT", SYMCTL, "perf", "-q", "--format=script", "-"]

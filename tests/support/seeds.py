@@ -402,6 +402,11 @@ def _credentials() -> Iterable[bytes]:
 
 
 @_seeds
+def _perf_config() -> Iterable[bytes]:
+    return [b'# a\n[tui]\n\treport = off\n[buildid]\n\tdir = "/a \\"b" ; c\n']
+
+
+@_seeds
 def _kallsyms() -> Iterable[bytes]:
     return [b"ffffffff81000000 T _stext\nffffffff81000040 t f\nffffffffc0000000 t g\t[ext4]\n"]
 

@@ -5,6 +5,7 @@
 #include "libsymd/jit/jit.h"
 #include "libsymd/kernel/kallsyms.h"
 #include "libsymd/modules/locate.h"
+#include "libsymd/modules/perf_cache.h"
 #include "libsymd/modules/procfs.h"
 #include "libsymd/modules/search.h"
 #include "libsymd/queries/query.h"

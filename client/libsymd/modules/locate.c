@@ -8,6 +8,7 @@
 #include "index/alias.h"
 #include "libsymd/modules/archive.h"
 #include "libsymd/modules/inode.h"
+#include "libsymd/modules/perf_cache.h"
 #include "libsymd/modules/search.h"
 
 /* perf has room for only so much of a build id, and used to pad a shorter one with zeros. */
@@ -392,21 +393,6 @@ static void try_debug_dirs(struct file_search *s)
 		append_store_path(&path, *dir, ROLE_MODULE, s->build_id);
 		try_file(s, UNLIKELY_PLACE, NULL, "%s", path_text(s, &path));
 	}
-}
-
-void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
-			    const char *name)
-{
-	const char *own = secure_getenv("HOME");
-	if (!dir)
-		dir = secure_getenv("PERF_BUILDID_DIR");
-	if (dir)
-		buffer_append_text(out, dir);
-	else
-		buffer_printf(out, "%s/.debug", own ? own : "");
-	buffer_printf(out, "/.build-id/%02x/", build_id.data[0]);
-	text_append_hex(out, bytes_of(build_id.data + 1, build_id.size - 1));
-	buffer_printf(out, "/%s", name);
 }
 
 static void try_perf_cache(struct file_search *s, const char *name)

@@ -46,10 +46,6 @@ int locate(struct symd *symd, const struct locate_request *request, struct locat
 int mapped_file_copy(struct symd_mapped_file *to, const struct symd_mapped_file *from,
 		     struct symd_error *err);
 
-/* Appends the path of the file `name` that perf keeps for a build id. `dir` may be NULL. */
-void append_perf_cache_path(struct buffer *out, const char *dir, struct bytes build_id,
-			    const char *name);
-
 /* ---- alias.c ---- */
 
 /* Asks which build ids have an alias. The reply is in `arena`. */

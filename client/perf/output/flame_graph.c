@@ -160,7 +160,7 @@ static int finish(struct output *output, struct symd_error *err)
 }
 
 const struct output_format svg_format = {
-	.has_one_event = true,
+	.is_tree_of_names = true,
 	.shows_weights = true,
 	.alias = ALIAS_SHORT_NAME,
 	.render = flame_tree_render,

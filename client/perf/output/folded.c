@@ -66,7 +66,7 @@ static int finish(struct output *output, struct symd_error *err)
 }
 
 const struct output_format folded_format = {
-	.has_one_event = true,
+	.is_tree_of_names = true,
 	.shows_weights = true,
 	.render = render_site,
 	.add = add,

@@ -1,5 +1,6 @@
 #include "perf/output/output.h"
 
+#include <inttypes.h>
 #include <signal.h>
 
 DEFINE_OWNED(symd_locator, symd_locator_free);
@@ -20,7 +21,10 @@ uint32_t output_unnamed(struct output *output, const struct site *site)
 {
 	SCOPED(buffer) name = {0};
 	const char *module = basename(sites_string(output->sites, site->module_name));
-	buffer_printf(&name, *module == '[' ? "%s" : "[%s]", module);
+	if (site->function_start)
+		buffer_printf(&name, "%s+%#" PRIx64, module, site->function_start);
+	else
+		buffer_printf(&name, *module == '[' ? "%s" : "[%s]", module);
 	output->tree.failed |= name.failed;
 	return sites_intern(output->sites, buffer_text(&name));
 }
@@ -172,10 +176,12 @@ int output_recording(struct perf_data *data, const struct perf_options *options,
 		.options = options,
 		.data = data,
 		.tasks = {.options = options, .facts = facts, .locator = locator},
-		.sites = {.tasks = &replay.tasks, .needs_offsets = format->needs_offsets},
+		.sites = {.tasks = &replay.tasks,
+			  .needs_offsets = format->needs_offsets,
+			  .needs_function_starts = format->is_tree_of_names},
 		.selection = {.options = options,
 			      .facts = facts,
-			      .takes_one_event = format->has_one_event},
+			      .takes_one_event = format->is_tree_of_names},
 		.take = take_stack,
 		.context = &output,
 	};

@@ -43,8 +43,8 @@ enum output_alias {
 };
 
 struct output_format {
-	bool has_one_event;
-	bool shows_weights; /* as numbers, whose unit therefore matters */
+	bool is_tree_of_names; /* which holds one event, and needs a name for every site */
+	bool shows_weights;    /* as numbers, whose unit therefore matters */
 	bool needs_offsets;
 	enum output_alias alias;
 	/* Appends to `output->rendered`, once for each site. May be NULL. */
@@ -74,7 +74,7 @@ static inline bool output_is_off_cpu(const struct output *output, uint32_t event
 
 /* ---- For the formats that are a tree of names. Names are strings of the sites. ---- */
 
-/* The name of a site that has no frames, such as "[libc.so.6]". */
+/* The name of a site that has no frames, such as "libc.so.6+0x1a40" or "[libc.so.6]". */
 uint32_t output_unnamed(struct output *output, const struct site *site);
 
 uint64_t output_weight(const struct output *output, const struct perf_stack *stack);

@@ -121,4 +121,4 @@ static int finish(struct output *output, struct symd_error *err)
 }
 
 const struct output_format top_format = {
-	.has_one_event = true, .render = render_site, .add = add, .finish = finish};
+	.is_tree_of_names = true, .render = render_site, .add = add, .finish = finish};

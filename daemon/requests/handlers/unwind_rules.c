@@ -167,6 +167,16 @@ static void json_found(struct buffer *out, uint64_t address, const struct indexe
 
 /* ---- The rules at addresses ---- */
 
+static bool fill_function_starts(struct arena *arena, const struct symd_address *addresses,
+				 size_t count, Symd__UnwindRulesReply *reply)
+{
+	if (!ADD_COLUMN(arena, reply, function_starts, count))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		reply->function_starts[i] = index_find_function_start(&addresses[i]);
+	return true;
+}
+
 static int prepare(struct request *request, struct symd_error *err)
 {
 	return batch_prepare(request, request->message->unwind_rules->batch, PART_BIT(PART_UNWIND),
@@ -194,6 +204,9 @@ static int answer(struct request *request, struct symd_error *err)
 		all_flags |= addresses[i].flags;
 	}
 	reply->n_elf_addresses = all_flags & SYMD_FILE_OFFSET ? count : 0;
+	if (request->message->unwind_rules->function_starts &&
+	    !fill_function_starts(&request->arena, addresses, count, reply))
+		return fail_reply_memory(err);
 	return finish_reply(request, &set, reply, err);
 }
 
