@@ -1,8 +1,47 @@
 /* The default output of `perf script`, which many viewers and scripts read. */
-#include <inttypes.h>
-
 #include "base/text.h"
 #include "perf/output/output.h"
+
+/* Right-aligns what was appended since `start`. With printf(), headings take a fifth of the time.
+ */
+static void pad(struct buffer *out, size_t start, size_t width, char fill)
+{
+	size_t length = out->size - start;
+	if (length >= width || !buffer_reserve(out, width - length))
+		return;
+	memmove(out->data + start + width - length, out->data + start, length);
+	memset(out->data + start, fill, width - length);
+	out->size = start + width;
+}
+
+static void append_decimal(struct buffer *out, uint64_t value, size_t width, char fill)
+{
+	size_t start = out->size;
+	text_append_decimal(out, value);
+	pad(out, start, width, fill);
+}
+
+/* A thread that has exited is -1. */
+static void append_tid(struct buffer *out, uint32_t tid, size_t width)
+{
+	size_t start = out->size;
+	buffer_append_text(out, (int32_t)tid < 0 ? "-" : "");
+	text_append_decimal(out, (int32_t)tid < 0 ? -tid : tid);
+	pad(out, start, width, ' ');
+}
+
+/* In 16 columns, after `indent`. */
+static void append_address(struct buffer *out, char indent, uint64_t address)
+{
+	char text[17];
+	memset(text, ' ', sizeof(text));
+	text[0] = indent;
+	char *at = text + sizeof(text);
+	do
+		*--at = "0123456789abcdef"[address & 0xf];
+	while (address >>= 4);
+	buffer_append(out, text, sizeof(text));
+}
 
 static void append_function(struct buffer *out, const struct sites *sites, const struct site *site,
 			    uint32_t i)
@@ -25,41 +64,60 @@ static void append_function(struct buffer *out, const struct sites *sites, const
 static void render_site(struct output *output, const struct site *site)
 {
 	for (uint32_t i = 0; i < MAX(site->frame_count, 1); i++) {
-		buffer_printf(&output->rendered, "\t%16" PRIx64, site->address);
+		append_address(&output->rendered, '\t', site->address);
 		append_function(&output->rendered, output->sites, site, i);
 	}
+}
+
+static void append_thread(struct buffer *out, const struct perf_stack *stack)
+{
+	uint32_t tid = stack->record->tid;
+	size_t start = out->size;
+	if (*stack->thread_name || tid == 0) {
+		text_append_escaped(out, *stack->thread_name ? stack->thread_name : PERF_IDLE_NAME);
+	} else {
+		buffer_append_char(out, ':');
+		append_tid(out, tid, 0);
+	}
+	pad(out, start, stack->source == STACK_NONE ? 16 : 0, ' ');
+	buffer_append_char(out, ' ');
+	append_tid(out, tid, 5);
+	buffer_append_char(out, ' ');
+}
+
+static void append_event(struct buffer *out, const struct perf_facts *facts,
+			 const struct perf_event *event)
+{
+	size_t start = out->size, width = 0;
+	ARRAY_FOREACH(other, &facts->events)
+		width = MAX(width, strlen(other->name));
+	text_append_escaped(out, event->name);
+	pad(out, start, width, ' ');
+	buffer_append_text(out, ": ");
 }
 
 static void append_heading(struct output *output, const struct perf_stack *stack)
 {
 	struct buffer *out = &output->options->console->out;
 	const struct perf_record *record = stack->record;
-	const struct perf_facts *facts = output->facts;
-	const struct perf_event *event = &facts->events.items[record->sample.event];
-
-	SCOPED(buffer) name = {0};
-	if (*stack->thread_name || record->tid == 0)
-		text_append_escaped(&name,
-				    *stack->thread_name ? stack->thread_name : PERF_IDLE_NAME);
-	else
-		buffer_printf(&name, ":%d", (int32_t)record->tid);
-	buffer_printf(out, "%*s %5d ", stack->source == STACK_NONE ? 16 : 0, buffer_text(&name),
-		      (int32_t)record->tid);
-
-	if (event->attr.sample_type & PERF_SAMPLE_CPU)
-		buffer_printf(out, "[%03u] ", record->sample.cpu);
-	if (event->attr.sample_type & PERF_SAMPLE_TIME)
-		buffer_printf(out, "%5" PRIu64 ".%06u: ", record->time_ns / 1000000000,
-			      (unsigned)(record->time_ns % 1000000000 / 1000));
-
-	size_t width = 0;
-	ARRAY_FOREACH(other, &facts->events)
-		width = MAX(width, strlen(other->name));
-	if (event->attr.type != PERF_TYPE_TRACEPOINT || output->options->off_cpu)
-		buffer_printf(out, "%10" PRIu64 " ", record->sample.period);
-	buffer_printf(out, "%*s", (int)(width - strlen(event->name)), "");
-	text_append_escaped(out, event->name);
-	buffer_append_text(out, ": ");
+	const struct perf_event *event = &output->facts->events.items[record->sample.event];
+	append_thread(out, stack);
+	if (event->attr.sample_type & PERF_SAMPLE_CPU) {
+		buffer_append_char(out, '[');
+		append_decimal(out, record->sample.cpu, 3, '0');
+		buffer_append_text(out, "] ");
+	}
+	if (event->attr.sample_type & PERF_SAMPLE_TIME) {
+		append_decimal(out, record->time_ns / 1000000000, 5, ' ');
+		buffer_append_char(out, '.');
+		append_decimal(out, record->time_ns % 1000000000 / 1000, 6, '0');
+		buffer_append_text(out, ": ");
+	}
+	if (event->attr.type != PERF_TYPE_TRACEPOINT || output->options->off_cpu) {
+		append_decimal(out, record->sample.period, 10, ' ');
+		buffer_append_char(out, ' ');
+	}
+	append_event(out, output->facts, event);
 }
 
 static int add(struct output *output, const struct perf_stack *stack, struct symd_error *err)
@@ -68,7 +126,7 @@ static int add(struct output *output, const struct perf_stack *stack, struct sym
 	append_heading(output, stack);
 	if (stack->source == STACK_NONE && stack->site_count) {
 		const struct site *site = &output->sites->all.items[stack->sites[0]];
-		buffer_printf(out, " %16" PRIx64, stack->record->sample.ip);
+		append_address(out, ' ', stack->record->sample.ip);
 		append_function(out, output->sites, site, MAX(site->frame_count, 1) - 1);
 		return console_drain(output->options->console, err);
 	}
