@@ -119,6 +119,9 @@ static void on_grace_end(UNUSED int fd, UNUSED short what, void *context)
 	if (daemon->grace_is_over) {
 		connections_drop(&daemon->connections);
 		http_server_drop(daemon->http);
+		/* An HTTP connection lasts as long as its task, which may be waiting for the
+		 * bucket. */
+		eventfd_write(daemon->globals.cancel_fd, 1);
 		return;
 	}
 	daemon->grace_is_over = true;

@@ -1,5 +1,6 @@
 #include "daemon/uploads/copies.h"
 
+#include <endian.h>
 #include <inttypes.h>
 
 #include "base/cursor.h"
@@ -91,9 +92,9 @@ static void write_listing(struct upload_view *view, struct bytes build_id, uint6
 			  const upload_array *uploads)
 {
 	SCOPED(buffer) record = {0};
-	buffer_append(&record, &stamp, sizeof(stamp));
+	buffer_append(&record, &(uint64_t){htole64(stamp)}, sizeof(uint64_t));
 	ARRAY_FOREACH(upload, uploads) {
-		buffer_append(&record, &upload->object.size, sizeof(uint64_t));
+		buffer_append(&record, &(uint64_t){htole64(upload->object.size)}, sizeof(uint64_t));
 		buffer_append_string(&record, upload->object.key, strlen(upload->object.key));
 	}
 	if (!record.failed)
@@ -108,12 +109,12 @@ static int read_listing(struct upload_view *view, struct bytes build_id, uint64_
 	copies_read(view, build_id, LISTING_NAME, &record);
 	const char *copy = arena_string(&view->objects.strings, record.data, record.size);
 	struct cursor c = cursor_over(bytes_of(copy, copy ? record.size : 0), false);
-	*ret_stamp = load_u64(cursor_left(&c) ? cursor_bytes(&c, 8).data : (uint8_t[8]){0});
+	*ret_stamp = cursor_u64(&c);
 	out->count = 0;
 
 	int r = copy ? 0 : fail_memory(view->objects.err, "listing uploads");
 	while (r == 0 && cursor_left(&c) > sizeof(uint64_t)) {
-		struct object object = {.size = load_u64(cursor_bytes(&c, sizeof(uint64_t)).data)};
+		struct object object = {.size = cursor_u64(&c)};
 		object.key = cursor_string(&c);
 		r = catalog_parse(&view->objects, object, out);
 	}

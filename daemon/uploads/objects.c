@@ -65,7 +65,8 @@ static int list_bucket(struct objects *objects, const char *prefix, const char *
 	struct listed_object listed;
 	for (struct cursor c = cursor_over(buffer_bytes(&listing), false);
 	     r == 0 && cursor_left(&c) > sizeof(listed);) {
-		memcpy(&listed, cursor_bytes(&c, sizeof(listed)).data, sizeof(listed));
+		memcpy(&listed, listing.data + listing.size - cursor_left(&c), sizeof(listed));
+		cursor_skip(&c, sizeof(listed));
 		const char *key = cursor_string(&c);
 		struct object object = {.key = key + strnlen(key, strlen(UPLOADS_ROOT)),
 					.size = listed.size,

@@ -17,13 +17,14 @@ from pathlib import Path
 import pytest
 
 from support import elf, known
+from support.bucket import Bucket
 from support.fleet import QUIET_ENV, S3, Proxy
 from support.inputs import build
 from support.process import need, run
 from support.samples import sample
 from support.sandbox import wait_until
 from support.uploads import curl_command, padded, token_options, try_upload, upload
-from support.web import Replica
+from support.web import FakeServer, Replica
 
 ID = bytes(range(1, 21))
 NUMBERS = itertools.count(1)
@@ -450,6 +451,21 @@ def test_killing_a_replica_at_any_point_loses_nothing_that_got_200(start, tmp_pa
             assert fetch(survivor, module.build_id).body == path.read_bytes()
             module.check(ask(survivor, module))
     assert is_promised
+
+
+def test_a_daemon_stops_though_an_upload_waits_for_the_bucket(tmp_path):
+    def behave(asked):
+        return bucket.hang(asked) if asked.method == "PUT" else Bucket()(asked)
+
+    with (
+        FakeServer(behave) as bucket,
+        Replica("--bucket", f"{bucket.url}/b", *token_options(tmp_path)) as replica,
+        ThreadPoolExecutor() as pool,
+    ):
+        outcome = pool.submit(try_upload, of(replica, "ads"), sample().path)
+        wait_until(lambda: any(asked.method == "PUT" for asked in bucket.asked), "the upload")
+        wait_until(lambda: replica.daemon.process.terminate() or not replica.daemon.running, "exit")
+        assert outcome.result()[0] != 200
 
 
 def test_killing_the_bucket_fails_the_upload_and_known_modules_go_on(start, s3, module, tmp_path):
