@@ -2,8 +2,11 @@
 
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include "base/io.h"
+
+#define BULK_NICENESS 10
 
 TAILQ_HEAD(task_queue, task);
 
@@ -18,6 +21,7 @@ struct pool_thread {
  * others; a free thread serves the owner who has fewest. Threads start as they are needed. */
 struct pool {
 	const char *name;
+	bool is_bulk; /* it yields the CPU to lookups */
 	size_t share;
 	size_t thread_limit;
 	int done_fd;
@@ -81,6 +85,8 @@ static void *work(void *context)
 	struct pool_thread *worker = context;
 	struct pool *pool = worker->pool;
 	pthread_setname_np(pthread_self(), pool->name);
+	if (pool->is_bulk)
+		setpriority(PRIO_PROCESS, (id_t)gettid(), BULK_NICENESS);
 
 	pthread_mutex_lock(&pool->mutex);
 	while (!pool->closing) {
@@ -120,17 +126,26 @@ static void collect_finished(int fd, UNUSED short what, void *context)
 	}
 }
 
+struct pool_plan {
+	const char *name;
+	size_t share;
+	size_t spare;
+	bool is_bulk;
+};
+
 /* Free the pool after a failure too. */
-static int pool_new(struct event_base *base, const char *name, size_t share, size_t thread_limit,
-		    struct pool **ret, struct symd_error *err)
+static int pool_new(struct event_base *base, const struct pool_plan *plan, struct pool **ret,
+		    struct symd_error *err)
 {
+	size_t thread_limit = plan->share + plan->spare;
 	struct pool *pool = calloc(1, sizeof(*pool) + thread_limit * sizeof(struct pool_thread));
 	*ret = pool;
 	if (!pool)
 		return fail_memory(err, "starting threads");
 	*pool = (struct pool){
-		.name = name,
-		.share = share,
+		.name = plan->name,
+		.is_bulk = plan->is_bulk,
+		.share = plan->share,
 		.thread_limit = thread_limit,
 		.done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -176,24 +191,20 @@ int loop_init(struct loop *loop, const struct config *config, struct symd_error 
 		return fail_errno(err, "cannot start the event loop");
 
 	/* Each pool has threads beyond one owner's share, so that nobody can take them all. */
-	const struct {
-		const char *name;
-		size_t share;
-		size_t spare;
-	} plans[POOL_COUNT] = {
-		[POOL_WORKERS] = {"worker", config->threads, 1},
-		[POOL_FILES] = {"files", 2, 14},
-		[POOL_DISK] = {"disk", 2, 2},
-		[POOL_QUICK] = {"quick-job", MAX(config->threads, 2), 2},
-		[POOL_SLOW] = {"slow-job", config->jobs, 1},
-		[POOL_BUCKET] = {"bucket", config->fetches, 2},
-		[POOL_DOWNLOAD] = {"download", config->fetches, 2},
-		[POOL_UPLOAD] = {"upload", 4, 4},
+	const struct pool_plan plans[POOL_COUNT] = {
+		[POOL_WORKERS] = {"worker", config->threads, .spare = 1},
+		[POOL_FILES] = {"files", 2, .spare = 14},
+		[POOL_DISK] = {"disk", 2, .spare = 2},
+		[POOL_QUICK] = {"quick-job", MAX(config->threads, 2), .spare = 2},
+		[POOL_SLOW] = {"slow-job", config->jobs, .spare = 1},
+		[POOL_BUCKET] = {"bucket", config->fetches, .spare = 2},
+		[POOL_DOWNLOAD] = {"download", config->fetches, .spare = 2},
+		[POOL_UPLOAD] = {"upload", 4, .spare = 4, .is_bulk = true},
+		[POOL_PIECES] = {"pieces", 2, .spare = 4, .is_bulk = true},
 	};
 	int r = 0;
 	for (size_t i = 0; r == 0 && i < POOL_COUNT; i++)
-		r = pool_new(loop->base, plans[i].name, plans[i].share,
-			     plans[i].share + plans[i].spare, &loop->pools[i], err);
+		r = pool_new(loop->base, &plans[i], &loop->pools[i], err);
 	return r;
 }
 

@@ -20,6 +20,7 @@ enum pool_id {
 	POOL_BUCKET,  /* these two wait for servers, which fail independently */
 	POOL_DOWNLOAD,
 	POOL_UPLOAD, /* checking and storing a tenant's file, which lookups must not wait behind */
+	POOL_PIECES, /* reading and writing the pieces of large HTTP bodies */
 	POOL_COUNT,
 	POOL_NONE = POOL_COUNT, /* work that is quick enough for the loop */
 };

@@ -62,7 +62,7 @@ void exchange_pause(struct exchange *x, void (*run)(struct task *task))
 {
 	http_client_stop_clock(x->client);
 	http_client_suspend(x->client);
-	exchange_submit(x, POOL_FILES, run, go_on);
+	exchange_submit(x, POOL_PIECES, run, go_on);
 }
 
 static void finish_waiting(UNUSED int fd, UNUSED short what, void *context)

@@ -139,7 +139,7 @@ static void answer(struct exchange *x)
 	x->arrived_us = monotonic_ns() / 1000;
 	http_client_stop_clock(x->client);
 	if (takes_pieces(x) && !x->refusal.code)
-		exchange_submit(x, POOL_FILES, pass_piece, run_route);
+		exchange_submit(x, POOL_PIECES, pass_piece, run_route);
 	else
 		run_route(x);
 	if (x->client->stage == STAGE_ANSWERING && !x->client->is_dropped)

@@ -96,6 +96,6 @@ void upload_end(struct exchange *x)
 	if (!upload)
 		return;
 	upload->removal = (struct task){.run = remove_draft, .done = end_removal};
-	user_submit(upload->user, x->server->loop->stopping ? POOL_NONE : POOL_FILES,
+	user_submit(upload->user, x->server->loop->stopping ? POOL_NONE : POOL_PIECES,
 		    &upload->removal);
 }

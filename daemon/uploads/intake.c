@@ -5,7 +5,6 @@
 #include "daemon/cache/indexer.h"
 #include "daemon/cache/sweep.h"
 
-#define INSPECTION_NICENESS 10
 #define INSPECTION_TIMEOUT_MS 120000
 
 /* Half of what the cache leaves free, so that a full cache does not keep uploads out. */
@@ -51,8 +50,7 @@ int intake_inspect(struct intake *intake, struct symd_error *err)
 	SCOPED(indexer) indexer = {.sources = &log, .percent_done = &percent_done};
 	struct packet command = {
 		.type = PACKET_INSPECT, .fds = {intake->draft.read_fd}, .fd_count = 1};
-	int r = indexer_start(&indexer, intake->globals, INSPECTION_TIMEOUT_MS, INSPECTION_NICENESS,
-			      err);
+	int r = indexer_start(&indexer, intake->globals, INSPECTION_TIMEOUT_MS, 0, err);
 	if (r == 0)
 		r = indexer_ask(&indexer, &command, NULL, &text, err);
 	if (r == 0)
