@@ -17,3 +17,7 @@ foreach(source ${sources})
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME unit/${name} COMMAND ${program})
 endforeach()
+
+# A lookup has a second copy of its code, which runs only where AVX2 is lacking.
+add_test(NAME unit/symbolize_without_avx2 COMMAND test_symbolize)
+set_tests_properties(unit/symbolize_without_avx2 PROPERTIES ENVIRONMENT GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2)
