@@ -7,26 +7,42 @@
 static const char digits[] = "0123456789abcdef";
 
 /* snprintf() takes 4.5 times as long to write an address. */
-static ALWAYS_INLINE void append_number(struct buffer *out, uint64_t value, unsigned base)
+static ALWAYS_INLINE void append_number(struct buffer *out, uint64_t value, unsigned base,
+					size_t width, char fill)
 {
-	char text[20];
-	size_t start = sizeof(text);
-	do {
-		text[--start] = digits[value % base];
-		value /= base;
-	} while (value);
-	buffer_append(out, text + start, sizeof(text) - start);
+	size_t length = 1;
+	for (uint64_t rest = value / base; rest; rest /= base)
+		length++;
+	size_t size = MAX(length, width);
+	uint8_t *to = buffer_reserve(out, size);
+	if (!to)
+		return;
+
+	memset(to, fill, size - length);
+	for (size_t i = 1; i <= length; i++, value /= base)
+		to[size - i] = digits[value % base];
+	out->size += size;
 }
 
 void text_append_decimal(struct buffer *out, uint64_t value)
 {
-	append_number(out, value, 10);
+	append_number(out, value, 10, 0, 0);
+}
+
+void text_append_wide_decimal(struct buffer *out, uint64_t value, size_t width, char fill)
+{
+	append_number(out, value, 10, width, fill);
+}
+
+void text_append_wide_hex(struct buffer *out, uint64_t value, size_t width, char fill)
+{
+	append_number(out, value, 16, width, fill);
 }
 
 void text_append_address(struct buffer *out, uint64_t value)
 {
 	buffer_append_text(out, "0x");
-	append_number(out, value, 16);
+	append_number(out, value, 16, 0, 0);
 }
 
 void text_append_hex(struct buffer *out, struct bytes bytes)
@@ -38,7 +54,7 @@ void text_append_hex(struct buffer *out, struct bytes bytes)
 }
 
 /* Names are long and nearly always plain, so they are checked eight bytes at a time. */
-static bool is_printable_ascii(const char *text, size_t length)
+bool text_is_printable(const char *text, size_t length)
 {
 	const uint64_t ones = 0x0101010101010101;
 	uint64_t last = 'x' * ones;
@@ -66,7 +82,7 @@ static size_t control_length(const uint8_t *at)
 void text_append_escaped(struct buffer *out, const char *text)
 {
 	size_t length = strlen(text);
-	if (LIKELY(is_printable_ascii(text, length))) {
+	if (LIKELY(text_is_printable(text, length))) {
 		buffer_append(out, text, length);
 		return;
 	}

@@ -9,10 +9,15 @@ static inline bool starts_with(const char *text, const char *prefix)
 }
 
 void text_append_decimal(struct buffer *out, uint64_t value);
+/* As printf()'s "%*u" and "%*x" do, but with `fill` before the digits. */
+void text_append_wide_decimal(struct buffer *out, uint64_t value, size_t width, char fill);
+void text_append_wide_hex(struct buffer *out, uint64_t value, size_t width, char fill);
 /* With "0x" before it. */
 void text_append_address(struct buffer *out, uint64_t value);
 /* Two lower-case digits a byte. */
 void text_append_hex(struct buffer *out, struct bytes bytes);
+/* Whether it is all ASCII from ' ' to '~'. */
+bool text_is_printable(const char *text, size_t length);
 /* Writes control characters as \xNN, so that a name cannot forge a line or drive a terminal. */
 void text_append_escaped(struct buffer *out, const char *text);
 VPRINTF(2) void text_vprintf_escaped(struct buffer *out, const char *format, va_list args);

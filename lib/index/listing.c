@@ -27,13 +27,21 @@ static bool list_ranges(const struct symd_module *module, struct listing *listin
 	return true;
 }
 
-/* The first symbol that starts at or after `elf_addr`. The one that covers the address is nearly
- * always it, which saves the search. */
-static uint32_t first_symbol_from(const struct symbols_part *part, uint64_t elf_addr)
+static bool is_first_symbol_at(const struct symbols_part *part, uint32_t symbol, uint64_t elf_addr)
 {
-	uint32_t guess = table_get32(&part->rows, address_map_find(&part->map, elf_addr), 0);
-	if (guess && symbol_start(part, guess) == elf_addr &&
-	    (guess == 1 || symbol_start(part, guess - 1) < elf_addr))
+	return symbol && symbol < part->symbols.count && symbol_start(part, symbol) == elf_addr &&
+	       (symbol == 1 || symbol_start(part, symbol - 1) < elf_addr);
+}
+
+/* The first symbol that starts at or after `elf_addr`. It is nearly always `guess`, or else the one
+ * that covers the address, which saves the search. */
+static uint32_t first_symbol_from(const struct symbols_part *part, uint64_t elf_addr,
+				  uint32_t guess)
+{
+	if (is_first_symbol_at(part, guess, elf_addr))
+		return guess;
+	guess = table_get32(&part->rows, address_map_find(&part->map, elf_addr), 0);
+	if (is_first_symbol_at(part, guess, elf_addr))
 		return guess;
 
 	uint32_t low = 1, high = part->symbols.count;
@@ -78,7 +86,7 @@ static bool list_symbols(const struct symd_module *module, struct listing *listi
 			 size_t limit)
 {
 	const struct symbols_part *part = &module->parts[PART_SYMBOLS]->symbols;
-	uint32_t first = first_symbol_from(part, listing->next_addr);
+	uint32_t first = first_symbol_from(part, listing->next_addr, listing->last_symbol + 1);
 	for (uint32_t symbol = first; symbol < part->symbols.count; symbol++) {
 		uint64_t start = symbol_start(part, symbol);
 		if (start >= end)
@@ -89,6 +97,7 @@ static bool list_symbols(const struct symd_module *module, struct listing *listi
 			return true;
 		if (!array_push(&listing->symbols, describe_symbol(module, listing, symbol)))
 			return false;
+		listing->last_symbol = symbol;
 	}
 	listing->next_addr = end;
 	return true;

@@ -12,6 +12,7 @@ struct listing {
 	 * past the range's start. */
 	size_t next_range;
 	uint64_t next_addr;
+	uint32_t last_symbol; /* a hint, which may be anything */
 
 	ARRAY(struct symd_symbol) symbols;
 	ARRAY(struct symd_row) rows;

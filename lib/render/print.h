@@ -34,7 +34,9 @@ void print_size(struct buffer *out, uint64_t bytes);
 static inline void prefetch_answer(const struct symd_answer *answer)
 {
 	for (uint32_t i = 0; i < answer->frame_count; i++) {
-		PREFETCH(answer->frames[i].function);
+		const char *function = answer->frames[i].function;
+		PREFETCH(function);
+		PREFETCH(function ? function + CACHE_LINE : NULL);
 		PREFETCH(answer->frames[i].file);
 	}
 }

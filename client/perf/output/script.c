@@ -2,8 +2,7 @@
 #include "base/text.h"
 #include "perf/output/output.h"
 
-/* Right-aligns what was appended since `start`. With printf(), headings take a fifth of the time.
- */
+/* Right-aligns what was appended since `start`. printf() would take a fifth of the time. */
 static void pad(struct buffer *out, size_t start, size_t width, char fill)
 {
 	size_t length = out->size - start;
@@ -12,13 +11,6 @@ static void pad(struct buffer *out, size_t start, size_t width, char fill)
 	memmove(out->data + start + width - length, out->data + start, length);
 	memset(out->data + start, fill, width - length);
 	out->size = start + width;
-}
-
-static void append_decimal(struct buffer *out, uint64_t value, size_t width, char fill)
-{
-	size_t start = out->size;
-	text_append_decimal(out, value);
-	pad(out, start, width, fill);
 }
 
 /* A thread that has exited is -1. */
@@ -33,14 +25,8 @@ static void append_tid(struct buffer *out, uint32_t tid, size_t width)
 /* In 16 columns, after `indent`. */
 static void append_address(struct buffer *out, char indent, uint64_t address)
 {
-	char text[17];
-	memset(text, ' ', sizeof(text));
-	text[0] = indent;
-	char *at = text + sizeof(text);
-	do
-		*--at = "0123456789abcdef"[address & 0xf];
-	while (address >>= 4);
-	buffer_append(out, text, sizeof(text));
+	buffer_append_char(out, indent);
+	text_append_wide_hex(out, address, 16, ' ');
 }
 
 static void append_function(struct buffer *out, const struct sites *sites, const struct site *site,
@@ -104,17 +90,17 @@ static void append_heading(struct output *output, const struct perf_stack *stack
 	append_thread(out, stack);
 	if (event->attr.sample_type & PERF_SAMPLE_CPU) {
 		buffer_append_char(out, '[');
-		append_decimal(out, record->sample.cpu, 3, '0');
+		text_append_wide_decimal(out, record->sample.cpu, 3, '0');
 		buffer_append_text(out, "] ");
 	}
 	if (event->attr.sample_type & PERF_SAMPLE_TIME) {
-		append_decimal(out, record->time_ns / 1000000000, 5, ' ');
+		text_append_wide_decimal(out, record->time_ns / 1000000000, 5, ' ');
 		buffer_append_char(out, '.');
-		append_decimal(out, record->time_ns % 1000000000 / 1000, 6, '0');
+		text_append_wide_decimal(out, record->time_ns % 1000000000 / 1000, 6, '0');
 		buffer_append_text(out, ": ");
 	}
 	if (event->attr.type != PERF_TYPE_TRACEPOINT || output->options->off_cpu) {
-		append_decimal(out, record->sample.period, 10, ' ');
+		text_append_wide_decimal(out, record->sample.period, 10, ' ');
 		buffer_append_char(out, ' ');
 	}
 	append_event(out, output->facts, event);
