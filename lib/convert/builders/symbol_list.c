@@ -82,7 +82,12 @@ static size_t order_aliases(struct symbol *aliases, size_t count)
 		else
 			aliases[kept++] = aliases[i];
 	}
-	qsort(aliases, kept, sizeof(*aliases), compare_preference);
+	/* A kernel has thousands of aliases that differ only in their names. */
+	size_t alike = 1;
+	while (alike < kept && publicity(&aliases[alike]) == publicity(aliases))
+		alike++;
+	if (alike < kept)
+		qsort(aliases, kept, sizeof(*aliases), compare_preference);
 	return kept;
 }
 
@@ -158,9 +163,11 @@ const struct symbol *symbol_list_aliases(const struct symbol_list *list, uint64_
 					 size_t *ret_count)
 {
 	const struct symbol *symbols = list->symbols.items;
-	size_t end = count_keys_up_to(symbols, list->symbols.count, sizeof(*symbols), elf_addr);
+	/* Over the same range, the second search finds in the cache what the first has read. */
+	size_t count = list->symbols.count;
+	size_t end = count_keys_up_to(symbols, count, sizeof(*symbols), elf_addr);
 	size_t first =
-		elf_addr ? count_keys_up_to(symbols, end, sizeof(*symbols), elf_addr - 1) : 0;
+		elf_addr ? count_keys_up_to(symbols, count, sizeof(*symbols), elf_addr - 1) : 0;
 	*ret_count = end - first;
 	return first < end ? &symbols[first] : NULL;
 }

@@ -32,14 +32,30 @@ struct module_opening {
 	int data_result;
 };
 
+/* Most of a kernel's symbols are of data, and need not be sorted. They matter only if there is code
+ * at address 0, where they help to tell dropped lines from live ones. */
+static void drop_data_symbols(struct code_map *code)
+{
+	if (spans_find(&code->sections, 0))
+		return;
+
+	size_t kept = 0;
+	ARRAY_FOREACH(symbol, &code->symbols.symbols)
+		if ((symbol->flags & SYMBOL_IS_CODE) || spans_find(&code->sections, symbol->start))
+			code->symbols.symbols.items[kept++] = *symbol;
+	code->symbols.symbols.count = kept;
+}
+
 static bool read_code_map(const struct module_opening *opening)
 {
 	const struct image *full = opening->full, *debug = opening->debug;
 	struct code_map *code = &opening->module->code;
 	if (!image_list_code(debug, &code->sections) ||
 	    !elf_symbols_add(full ? full : debug, full ? &full->symtab : &debug->dynsym,
-			     opening->binary, &code->symbols) ||
-	    !symbol_list_finish(&code->symbols))
+			     opening->binary, &code->symbols))
+		return false;
+	drop_data_symbols(code);
+	if (!symbol_list_finish(&code->symbols))
 		return false;
 	code->has_all_symbols = symbols_cover_code(code);
 	return true;

@@ -3,7 +3,7 @@
 #include "base/cursor.h"
 #include "base/hash.h"
 #include "base/io.h"
-#include "convert/elf/substance.h"
+#include "base/text.h"
 #include "elf/code_hash.h"
 
 #define MOST_FUNCTIONS_COMPARED 1024
@@ -58,7 +58,7 @@ static uint64_t hash_global_functions(const struct image *image)
 		const char *name = bytes_string_at(image->symtab.strings, symbol.st_name);
 		struct bytes text = bytes_of(name, name ? strlen(name) : 0);
 		if (GELF_ST_BIND(symbol.st_info) == STB_LOCAL || !text.size ||
-		    text_substance(text) != text.size)
+		    !text_is_printable((const char *)text.data, text.size))
 			return 0;
 		if (home && GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
 			sum += code_hash_mix(hash_bytes(text.data, text.size), symbol.st_value,

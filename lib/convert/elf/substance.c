@@ -44,12 +44,13 @@ uint64_t text_substance(struct bytes bytes)
 	return printable - (printable && is_erased);
 }
 
+/* How many of its bytes are neither 0 nor 0xff, which are those where neighbouring bits differ. */
 static unsigned value_substance(uint64_t value)
 {
-	unsigned count = 0;
-	for (; value; value >>= 8)
-		count += (uint8_t)value != 0 && (uint8_t)value != 0xff;
-	return count;
+	const uint64_t ones = 0x0101010101010101;
+	uint64_t differences = (value ^ value >> 1) & 0x7f * ones;
+	uint64_t counted = (differences + 0x7f * ones) >> 7 & ones;
+	return (unsigned)(counted * ones >> 56);
 }
 
 /* Where a name and a section lie changes from copy to copy, so those count only for being there. */
