@@ -8,6 +8,8 @@
 /* Bounds the recursion, and so the length of an inline chain. */
 #define MAX_DEPTH LINES_MAX_DEPTH
 #define NO_INSTANCE UINT32_MAX
+/* The codes of abbreviations that take one byte. */
+#define SHORT_CODE_COUNT 0x80
 
 struct entry_walk {
 	struct emitter *emitter;
@@ -15,8 +17,9 @@ struct entry_walk {
 	struct symd_error *err;
 	bool enters_every_type;
 	bool skipped_a_type;
-	bool is_in_function;        /* the emitter is busy with one */
-	ARRAY(Dwarf_Die) postponed; /* functions that are nested in it */
+	bool is_in_function;                           /* the emitter is busy with one */
+	ARRAY(Dwarf_Die) postponed;                    /* functions that are nested in it */
+	Dwarf_Abbrev *abbreviations[SHORT_CODE_COUNT]; /* by code, once they have been met */
 };
 
 /* Where an entry lies. */
@@ -112,10 +115,23 @@ static int visit_type(struct entry_walk *walk, Dwarf_Die *die, struct nesting ne
 	return walk_children(walk, die, nesting, ret_next);
 }
 
+/* libdw takes a lock to find an entry's abbreviation, unless the entry has it already. */
+static int read_tag(struct entry_walk *walk, Dwarf_Die *die)
+{
+	uint8_t code = *(const uint8_t *)die->addr;
+	if (code >= SHORT_CODE_COUNT)
+		return dwarf_tag(die);
+
+	die->abbrev = walk->abbreviations[code];
+	int tag = dwarf_tag(die);
+	walk->abbreviations[code] = die->abbrev;
+	return tag;
+}
+
 static int visit(struct entry_walk *walk, Dwarf_Die *die, struct nesting nesting,
 		 const uint8_t **ret_next)
 {
-	switch (dwarf_tag(die)) {
+	switch (read_tag(walk, die)) {
 	case DW_TAG_subprogram:
 		return visit_function(walk, die, nesting, ret_next);
 	case DW_TAG_inlined_subroutine:

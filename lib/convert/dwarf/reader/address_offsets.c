@@ -84,10 +84,23 @@ static void repoint_units(struct bytes units, bool big_endian, const struct int_
 	}
 }
 
+/* Its first byte is rare, so this is several times as fast as memmem(). */
+static bool may_have_form(struct bytes tables)
+{
+	const uint8_t *form = (const uint8_t *)FORM_ADDRX_OFFSET_BYTES;
+	for (size_t i = 0; i + 1 < tables.size;) {
+		const uint8_t *found = memchr(tables.data + i, form[0], tables.size - 1 - i);
+		if (!found || found[1] == form[1])
+			return found != NULL;
+		i = found + 1 - tables.data;
+	}
+	return false;
+}
+
 int address_offsets_split(struct bytes *tables, struct bytes units, bool big_endian,
 			  struct section_stream *stream)
 {
-	if (!tables->size || !memmem(tables->data, tables->size, FORM_ADDRX_OFFSET_BYTES, 2))
+	if (!may_have_form(*tables))
 		return 0;
 
 	SCOPED(abbreviation_copy) copy = {0};

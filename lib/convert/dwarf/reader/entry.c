@@ -75,7 +75,12 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 	struct entry_attributes *entry = context;
 	unsigned code = attribute->code;
 	enum attribute slot = code < COUNT_OF(standard) ? standard[code] : classify_extension(code);
-	entry->attributes[slot] = *attribute;
+	if (slot == AT_OTHER)
+		return DWARF_CB_OK;
+
+	/* libdw has only just stored these one by one, so a wider load would stall. */
+	const volatile Dwarf_Attribute *fresh = attribute;
+	entry->attributes[slot] = (Dwarf_Attribute){code, fresh->form, fresh->valp, fresh->cu};
 	entry->present |= 1U << slot;
 	return DWARF_CB_OK;
 }
