@@ -7,6 +7,9 @@ With --without-cfi it compares the unwind rules that symd derives from machine c
 That fails unless the CFA is right at 90% of the calls or more, and wrong at 0.1% or fewer.
 
 With --early it compares answers on an empty cache with the whole index's, and fails if one differs.
+
+With --breakpad it compares the .sym file of dump_syms with the ELF files, and says why each address
+without a line has none. That fails on a wrong name or line, or if a record gives no answer.
 """
 
 import argparse
@@ -20,7 +23,7 @@ from pathlib import Path
 from support import corpus, early, elf, oracle
 from support.process import need
 from support.sandbox import Sandbox
-from tools import compare_rules
+from tools import compare_breakpad, compare_rules
 
 REQUIRED_SHARE = 0.995
 EARLY_BATCH = 300
@@ -60,6 +63,8 @@ def print_example(address: int, ours: list[oracle.Frame], theirs: list[oracle.Fr
 def compare(path: Path, debug_dir: Path, args: argparse.Namespace) -> bool:
     if args.without_cfi:
         return compare_rules.report(path, args.examples)
+    if args.breakpad:
+        return compare_breakpad.report(path, debug_dir, args.count, args.seed, args.examples)
     peer = reference(corpus.debug_file_of(path, debug_dir), args.count, args.seed)
     with Sandbox() as sandbox:
         sandbox.start_daemon("--debug-dir", debug_dir)
@@ -132,9 +137,12 @@ def main() -> int:
     parser.add_argument("--debug-dir", type=Path, default=Path("/usr/lib/debug"), help="for paths")
     parser.add_argument("--without-cfi", action="store_true", help="compare derived unwind rules")
     parser.add_argument("--early", action="store_true", help="compare early answers instead")
+    parser.add_argument("--breakpad", action="store_true", help="compare a .sym file instead")
     args = parser.parse_args()
     # The kernel's only file is its debug file.
     everything = [name for name in corpus.BINARIES if name != "vmlinux" or not args.without_cfi]
+    if args.breakpad:
+        everything = ["libc", "python3.11"]
 
     check = compare_early if args.early else compare
     passed = True
