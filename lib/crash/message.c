@@ -16,18 +16,21 @@
 #define OBJECT_OFFSET 32
 #define HANDLER_COUNT_OFFSET (-40)
 #define TYPE_OFFSET (-80)
-#define HEADER_OFFSET (-80)
+#define GNU_HEADER_SIZE 80
+#define LLVM_HEADER_SIZE 96
 #define MAX_LIVE_COUNT 1000
 #define TYPE_INFO_PREFIX "typeinfo for "
 
+/* One that is rethrown has no count of references, but points to the first one's object. */
 static const struct exception_class {
 	uint64_t value;
-	int references_offset; /* 0 if it stands for another exception, as one that is rethrown does
-				*/
+	int references_offset;
+	int primary_offset;
 } exception_classes[] = {
-	{0x474e5543432b2b00, -96}, /* "GNUCC++" */
-	{0x474e5543432b2b01, 0},
-	{0x434c4e47432b2b00, -88}, /* "CLNGC++" */
+	{0x474e5543432b2b00, .references_offset = -96}, /* "GNUCC++" */
+	{0x474e5543432b2b01, .primary_offset = -80},
+	{0x434c4e47432b2b00, .references_offset = -88}, /* "CLNGC++" */
+	{0x434c4e47432b2b01, .primary_offset = -88},
 };
 
 struct message_search {
@@ -105,8 +108,8 @@ static uint64_t live_exception_at(const struct message_search *search, uint64_t 
 	const struct exception_class *kind = class_at(search, addr);
 	if (!kind || !is_live_count(word_at(search, addr + HANDLER_COUNT_OFFSET)))
 		return 0;
-	if (!kind->references_offset) {
-		addr = word_at(search, addr + HEADER_OFFSET) - OBJECT_OFFSET;
+	if (kind->primary_offset) {
+		addr = word_at(search, addr + kind->primary_offset) - OBJECT_OFFSET;
 		kind = class_at(search, addr);
 	}
 	bool is_held = kind && kind->references_offset &&
@@ -117,7 +120,7 @@ static uint64_t live_exception_at(const struct message_search *search, uint64_t 
 /* The runtime's frames have saved pointers to it, to its header or to the object. */
 static uint64_t find_exception(const struct message_search *search, const struct stack_words *stack)
 {
-	static const int offsets[] = {0, -HEADER_OFFSET, -OBJECT_OFFSET};
+	static const int offsets[] = {0, GNU_HEADER_SIZE, LLVM_HEADER_SIZE, -OBJECT_OFFSET};
 	ARRAY_FOREACH(word, &stack->words) {
 		for (size_t i = 0; *word % 8 == 0 && i < COUNT_OF(offsets); i++) {
 			uint64_t exception = live_exception_at(search, *word + offsets[i]);

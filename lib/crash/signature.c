@@ -1,4 +1,5 @@
 /* The words by which crashes are grouped. docs/crashes.md states the rule. */
+#include <ctype.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -42,8 +43,20 @@ static const char *const runtime_functions[] = {
 	"core::*_failed",
 	"core::*_fail",
 	"runtime.*",
+	"internal/runtime/*",
 	NULL,
 };
+
+/* What calls a thread's or a program's first function. */
+static const char *const start_functions[] = {
+	"__libc_start_*", "start_thread",    "*::__rust_begin_short_backtrace*",
+	"runtime.main",   "runtime.goexit*", NULL,
+};
+
+/* Every thread of Rust's and every panic passes through such a function. */
+#define RUST_MARK "_short_backtrace"
+static const char *const rust_library_crates[] = {"core::*", "alloc::*", "std::*", "hashbrown::*",
+						  NULL};
 
 struct call {
 	const char *name;
@@ -79,6 +92,43 @@ static const char *place_name(struct arena *arena, const struct report_frame *fr
 		return "??";
 	return arena_printf(arena, "%s+0x%" PRIx64, basename(frame->module->path),
 			    frame->module_offset);
+}
+
+static bool is_word_char(char c)
+{
+	return isalnum((unsigned char)c) || c == '_';
+}
+
+/* "<usize as core::slice::SliceIndex>::index" is, and "<app::Row as core::ops::Drop>::drop" is not.
+ */
+static bool is_of_rust_library(const char *name)
+{
+	for (const char *end = name; (end = strstr(end, "::")); end += 2) {
+		const char *start = end;
+		while (start > name && is_word_char(start[-1]))
+			start--;
+		bool is_crate = start < end && (start == name || start[-1] != ':');
+		if (is_crate && !matches_any(rust_library_crates, start))
+			return false;
+	}
+	return strstr(name, "::");
+}
+
+/* It is linked into the program, where only names tell it apart. In C++ they could be anyone's. */
+static void mark_rust_library(call_array *calls)
+{
+	bool is_rust = false;
+	ARRAY_FOREACH(call, calls)
+		is_rust |= strstr(call->name, RUST_MARK) != NULL;
+	ARRAY_FOREACH(call, calls)
+		call->is_in_runtime_library |= is_rust && is_of_rust_library(call->name);
+}
+
+static void drop_start(call_array *calls)
+{
+	for (size_t i = 1; i < calls->count; i++)
+		if (matches_any(start_functions, calls->items[i].name))
+			calls->count = i;
 }
 
 static bool list_calls(struct report *report, const struct symd_answer *answers, call_array *calls)
@@ -159,6 +209,8 @@ bool make_signature(struct report *report, const struct symd_answer *short_answe
 	if (!list_calls(report, short_answers, &calls) ||
 	    !int_map_reserve(&counts, calls.count + 1))
 		return false;
+	mark_rust_library(&calls);
+	drop_start(&calls);
 	drop_runtime(&calls);
 
 	const struct report_signal *signal =

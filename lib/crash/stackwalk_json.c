@@ -1,5 +1,4 @@
-/* The report in the schema of rust-minidump's minidump-stackwalk, which has null for the unknown.
- */
+/* The report in the schema of rust-minidump's minidump-stackwalk. What is unknown is null. */
 #include <elf.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -196,16 +195,20 @@ static void put_module(const struct writer *w, const struct report_module *modul
 	json_close(w->out, "}");
 }
 
+/* Pipelines take the first for the program. */
 static void put_modules(const struct writer *w)
 {
 	const struct report_module *program = NULL;
-	json_open(w->out, "modules", '[');
-	ARRAY_FOREACH(module, &w->report->modules) {
-		put_module(w, module);
+	ARRAY_FOREACH(module, &w->report->modules)
 		program = module->is_program ? module : program;
-	}
+	json_open(w->out, "modules", '[');
+	if (program)
+		put_module(w, program);
+	ARRAY_FOREACH(module, &w->report->modules)
+		if (module != program)
+			put_module(w, module);
 	json_close(w->out, "]");
-	put_number(w, "main_module", program, program ? program - w->report->modules.items : 0);
+	put_number(w, "main_module", program, 0);
 	json_bool(w->out, "modules_contains_cert_info", false);
 	json_open(w->out, "unloaded_modules", '[');
 	json_close(w->out, "]");
@@ -236,6 +239,10 @@ static void put_crash_info(const struct writer *w)
 	else
 		put_null(w, "type");
 	put_address(w, "address", signal->number, signal->addr);
+	put_null(w, "adjusted_address");
+	put_null(w, "instruction");
+	put_null(w, "memory_accesses");
+	put_null(w, "possible_bit_flips");
 	put_number(w, "crashing_thread", report_crashed_thread(w->report), 0);
 	put_string(w, "assertion", w->report->message);
 	json_close(w->out, "}");
@@ -269,5 +276,6 @@ void report_write_stackwalk_json(const struct report *report, struct buffer *out
 	put_modules(&w);
 	put_null(&w, "lsb_release");
 	put_null(&w, "mac_crash_info");
+	put_null(&w, "mac_boot_args");
 	json_close(out, "}\n");
 }

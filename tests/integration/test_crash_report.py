@@ -13,11 +13,12 @@ import pytest
 
 from support import elf
 from support.breakpad import MINIDUMP_STACKWALK
-from support.inputs import compile_program
+from support.inputs import CACHE, build, compile_program
 from support.minidumps import crashpad_dump
 from support.paths import FIXTURES
 from support.process import need, run
-from support.stacks import chain_program, core_of, functions, gdb, kernel_core
+from support.stacks import chain_program, core_of, functions, gdb, kernel_core, qemu_core
+from support.web import Replica
 
 SOURCE = (FIXTURES / "faults.cc").read_text().splitlines()
 FAULT_LINE = next(number for number, line in enumerate(SOURCE, 1) if "// the fault" in line)
@@ -75,6 +76,48 @@ def test_the_signature_outlasts_rebuilds_options_and_the_kind_of_dump(symctl, cr
     report = symctl.json("core", crash("throw", rebuilt))
     assert report["signature"] == "SIGABRT | throws | run | main"
     assert report["message"] == "uncaught exception of type std::out_of_range: no pear 7"
+
+
+def test_libcxx_s_exceptions_are_read_too(symctl, crash):
+    need("/usr/lib/llvm-22/lib/libc++.so")
+    program = compile_program("faults.cc", flags="-O0 -w -stdlib=libc++", compiler="clang++-22")
+    for how, message in {
+        "throw": "uncaught exception of type std::out_of_range: no pear 7",
+        "throw-own": "uncaught exception of type own_error",
+        "rethrow": "uncaught exception of type std::range_error: kept",
+        "terminate": None,
+    }.items():
+        report = symctl.json("core", crash(how, program))
+        assert report.get("message") == message
+        assert report["signature"] == "SIGABRT | throws | run | main"
+
+
+@pytest.mark.parametrize("flags", ["-O", "-C symbol-mangling-version=v0"])
+def test_rust_s_library_is_no_part_of_a_signature(symctl, crash, flags):
+    script = f"rustc -g -C panic=abort {flags} faults.rs"
+    program = build(script, "faults.rs", tools=["rustc"]) / "faults"
+    for how, signature in {
+        "unwraps": "SIGABRT | faults::unwraps | faults::main",
+        "indexes": "SIGABRT | faults::indexes | faults::main",
+        "writes": "SIGSEGV | faults::writes | faults::main",
+    }.items():
+        assert symctl.json("core", crash(how, program))["signature"] == signature
+
+
+def test_go_s_runtime_is_no_part_of_a_signature(symctl, tmp_path):
+    source = """package main
+        import "os"
+        var nowhere *int
+        func writes() { *nowhere = 1 }
+        func indexes() { println(os.Args[9]) }
+        func main() { if os.Args[1] == "writes" { writes() }; indexes() }"""
+    script = f"GOCACHE={CACHE}/go CGO_ENABLED=0 go build -ldflags='-s -w' -o program main.go"
+    program = build(script, {"main.go": source}, tools=["go"]) / "program"
+    for how in "writes", "indexes":
+        (tmp_path / how).mkdir()
+        core = kernel_core(tmp_path / how, "GOTRACEBACK=crash", program, how)
+        report = symctl.json("core", core or pytest.skip("the kernel writes no core files here"))
+        assert report["signature"] == f"SIGABRT | main.{how} | main.main"
 
 
 @pytest.mark.parametrize(
@@ -179,7 +222,7 @@ def test_stackwalk_json_agrees_with_breakpad(symctl, tmp_path):
         (m["debug_id"], int(m["base_addr"], 16), int(m["end_addr"], 16)) for m in report["modules"]
     }
     assert ours == theirs
-    assert report["modules"][report["main_module"]]["filename"] == "program"
+    assert (report["main_module"], report["modules"][0]["filename"]) == (0, "program")
 
     first, second, *_ = report["crashing_thread"]["frames"]
     registers = text.partition("Thread 0")[2].partition("Found by")[0]
@@ -208,6 +251,22 @@ def test_a_scan_finds_the_callers_of_a_smashed_frame_and_nothing_else(symctl, cr
     assert symctl("core", "--scan", dump).stdout.count("[by scan]") == 5
 
 
+def test_a_scan_finds_callers_on_aarch64(symctl, tmp_path):
+    source = """#define FRAME __attribute__((noipa))
+        FRAME void crashes(void) { *(volatile int *)0 = 1; }
+        FRAME void smashes(void) { ((long *)__builtin_frame_address(0))[1] = 64; crashes(); }
+        FRAME void holds_callback(void) { void (*volatile f)(void) = crashes; smashes(); f(); }
+        FRAME void run(void) { holds_callback(); }
+        int main(void) { run(); }"""
+    program = compile_program(
+        {"a.c": source}, flags="-O1 -static", compiler="aarch64-linux-gnu-gcc"
+    )
+    core = qemu_core(tmp_path, *need("qemu-aarch64"), program)
+    (thread,) = symctl.json("core", "--scan", "--executable", program, core)["threads"]
+    scanned = [frame["function"] for frame in thread["frames"] if frame["found_by"] == "scan"]
+    assert (scanned[:2], scanned[-1]) == (["run", "main"], "_start")
+
+
 def test_a_scan_without_the_binary_says_so_and_guesses_nothing(symctl, tmp_path):
     app = Path(shutil.copy(faults("-O1"), tmp_path / "app"))
     dump = crashpad_dump(tmp_path, app, "smash")
@@ -227,3 +286,16 @@ def test_the_calls_are_those_that_objdump_shows(wire, triple):
     batch = {"build_ids": [wire.load(program)], "addresses": addresses}
     verdicts = wire.call(find_calls={"batch": batch}).find_calls.verdicts
     assert {at for at, verdict in zip(addresses, verdicts, strict=True) if verdict == 2} == expected
+
+
+def test_calls_are_found_over_http(sandbox):
+    program = chain_program()
+    listing = run("objdump", "--disassemble=main", "--no-show-raw-insn", program).stdout
+    rows = re.findall(r"^ +(\w+):\t(\w+)", listing, re.MULTILINE)
+    elf.install_debug_file(program, sandbox.dir / "debug")
+    hex_id = elf.build_id(program)
+    shutil.copy(program, sandbox.dir / "debug/.build-id" / hex_id[:2] / hex_id[2:])
+    with Replica("--debug-dir", sandbox.dir / "debug") as replica:
+        path = f"/v1/modules/{hex_id}/find-calls"
+        results = replica.http.post(path, addresses=[address for address, _ in rows[1:]])["results"]
+    assert [result["after_call"] for result in results] == [name == "call" for _, name in rows[:-1]]
