@@ -58,6 +58,19 @@ int leave_frame(struct filter *filter, enum frame_lack lack)
 	return 0;
 }
 
+int check_base(struct filter *filter, struct symd_address address, uint64_t runtime_addr)
+{
+	const struct symd_segment *segments;
+	size_t count;
+	if (address.address != runtime_addr)
+		return 1;
+	int r = symd_list_segments(address.module, filter->result, &segments, &count, filter->err);
+	if (r < 0)
+		return r;
+	bool counts_from_base = count == 1 && !segments->elf_addr && !segments->file_size;
+	return counts_from_base ? leave_frame(filter, LACKS_FILE) : 1;
+}
+
 bool count_answer(struct filter *filter, const struct symd_answer *answer)
 {
 	static const enum frame_lack lacks[STATUS_COUNT] = {

@@ -88,6 +88,9 @@ int expand_text_line(struct filter *filter, struct bytes raw);
 
 /* Counts a frame that gets no answer, and returns 0. */
 int leave_frame(struct filter *filter, enum frame_lack lack);
+/* A program at a fixed address is logged by that, but Breakpad's symbols alone count from 0. Leaves
+ * such a frame, and returns 1 for any other. */
+int check_base(struct filter *filter, struct symd_address address, uint64_t runtime_addr);
 /* Counts a frame by its answer, and returns whether it has one. */
 bool count_answer(struct filter *filter, const struct symd_answer *answer);
 /* Writes the line, and after it the frames at `address`. Returns 0 if there are none. */

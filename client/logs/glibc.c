@@ -123,5 +123,6 @@ int expand_glibc_frame(struct filter *filter, struct log_line line)
 	struct symd_address address = {.module = binary->module, .flags = SYMD_RETURN_ADDRESS};
 	if ((r = resolve(filter, &trace, &address)) <= 0)
 		return r < 0 ? r : leave_frame(filter, LACKS_ITS_BUILD);
-	return annotate_frame(filter, line, address);
+	r = check_base(filter, address, trace.runtime_addr);
+	return r <= 0 ? r : annotate_frame(filter, line, address);
 }

@@ -120,6 +120,8 @@ static int look_up(struct filter *filter, const struct markup_element *element, 
 		return r < 0 ? r : leave_frame(filter, LACKS_FILE);
 	ret->address.module = ret->binary->module;
 	ret->address.address = ret->runtime_addr - mapping->start + mapping->file_offset;
+	if ((r = check_base(filter, ret->address, ret->runtime_addr)) <= 0)
+		return r;
 	r = filter_symbolize(filter, ret->address, filter->options->symbolize_flags, &ret->answer);
 	return r < 0 ? r : count_answer(filter, ret->answer);
 }

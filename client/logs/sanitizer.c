@@ -133,28 +133,16 @@ static void print_summary(struct filter *filter, const struct report_line *summa
 	copy_text(filter, rest, summary->line.end);
 }
 
-/* A program at a fixed address is logged by that, and Breakpad's symbols alone count from 0. */
-static int lacks_base(struct filter *filter, const struct report_line *report,
-		      struct symd_module *module)
-{
-	const struct symd_segment *segments;
-	size_t count;
-	if (report->runtime_addr != report->elf_addr)
-		return 0;
-	int r = symd_list_segments(module, filter->result, &segments, &count, filter->err);
-	return r < 0 ? r : count == 1 && !segments->elf_addr && !segments->file_size;
-}
-
 static int look_up(struct filter *filter, const struct report_line *report,
 		   const struct symd_answer **ret)
 {
 	const struct symd_binary *binary;
 	int r = filter_locate(filter, &report->file, &binary);
-	if (r == 0)
-		r = binary->module ? lacks_base(filter, report, binary->module) : 1;
-	if (r != 0)
+	if (r < 0 || !binary->module)
 		return r < 0 ? r : leave_frame(filter, LACKS_FILE);
 	struct symd_address address = {.module = binary->module, .address = report->elf_addr};
+	if ((r = check_base(filter, address, report->runtime_addr)) <= 0)
+		return r;
 	r = filter_symbolize(filter, address, filter->options->symbolize_flags, ret);
 	if (r == 0)
 		count_answer(filter, *ret);

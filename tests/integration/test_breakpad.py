@@ -13,7 +13,7 @@ from support.bucket import Bucket
 from support.inputs import build, compile_program
 from support.minidumps import crashpad_dump
 from support.oracle import llvm_frames
-from support.paths import FIXTURES
+from support.paths import FIXTURES, HELPERS
 from support.stacks import TAIL, chain_program, core_of, functions, pcs
 from support.web import FakeServer, Replica
 
@@ -200,6 +200,32 @@ def test_a_fixed_address_in_a_log_is_not_taken_for_an_offset(symctl):
     assert [RUN in line for line in symctl("filter", stdin=log).lines] == [False, True]
 
 
+def test_a_fixed_address_in_markup_is_not_taken_for_an_offset(symctl):
+    symctl.lookup(RECORDS, [0x1000])
+    for base, is_named in (0, False), (0x7000, True):
+        log = (
+            f"{{{{{{module:0:app:elf:{RECORDS_ID}}}}}}}\n"
+            f"{{{{{{mmap:{base + 0x1000:#x}:0x1000:load:0:rx:0x1000}}}}}}\n"
+            f"{{{{{{bt:0:{base + 0x1000:#x}:pc}}}}}}\n"
+        )
+        assert (RUN in symctl("filter", stdin=log).stdout) == is_named
+
+
+def test_a_server_s_offsets_do_not_answer_for_a_file_at_a_fixed_address(sandbox, symctl):
+    program, sym = chain_program(LINKS[1]), sandbox.dir / "app.sym"
+    main = elf.symbol(program, "main").address
+    sym.write_text(f"{sym_of(program).read_text()}FUNC {main:x} 10 0 far_away\n")
+    keys = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}
+    with (
+        FakeServer(Bucket()) as server,
+        Replica("--bucket", f"{server.url}/b", env=keys) as replica,
+    ):
+        symctl("publish", "--bucket", f"{server.url}/b", sym, env=keys)
+        for module, name in (program, "main"), (elf.build_id(program), "far_away"):
+            (answer,) = symctl.lookup(module, [main], "--server", replica.http.url)
+            assert answer["symbol"]["name"] == name
+
+
 def test_a_published_file_names_a_stripped_binary(symctl):
     program = chain_program(LINKS[0])
     symctl("publish", sym_of(program))
@@ -216,6 +242,8 @@ def test_a_debug_id_goes_where_a_build_id_does(sandbox, symctl, link):
     elf.install_debug_file(program, sandbox.dir / "own")
     for name, options in (spellings[0], ["--debug-dir", sandbox.dir / "own"]), (spellings[1], []):
         assert places(symctl.lookup(name, [main], *options)[0])[0][0] == "main"
+        query = f"BUILDID:{name} {main:#x}"
+        assert sandbox.run(HELPERS / "llvm-symbolizer", query).lines[0] == "main"
 
     add_to_store(RECORDS, sandbox.dir / "store")
     info = symctl.json("info", "--debug-dir", sandbox.dir / "store", debug_ids(RECORDS_ID)[1])

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "base/debug_id.h"
 #include "cli/commands.h"
 #include "cli/own_name.h"
 #include "logs/addresses.h"
@@ -251,16 +252,39 @@ static bool parse_number(const char *text, uint64_t *ret)
 	return isdigit((unsigned char)*text) && !*end && !errno;
 }
 
+/* Leaves `ret` empty unless the name is a build id or a debug id. */
+static int parse_module_id(struct cli *cli, const char *name, struct buffer *ret,
+			   struct symd_error *err)
+{
+	if (!starts_with(name, BUILD_ID_PREFIX))
+		return 0;
+	name += strlen(BUILD_ID_PREFIX);
+	if (!is_debug_id(name)) {
+		if (!text_parse_hex(name, ret))
+			ret->size = 0;
+		return 0;
+	}
+
+	struct symd_module *module;
+	int r = cli_connect(cli, err);
+	if (r < 0 || (r = symd_module_open_debug_id(cli->symd, name, &module, err)) < 0)
+		return r;
+	size_t size;
+	const uint8_t *build_id = symd_module_build_id(module, &size);
+	buffer_append(ret, build_id, size);
+	symd_module_close(module);
+	return ret->failed ? fail_memory(err, "opening a module") : 0;
+}
+
 static int look_up(struct symbolizer *s, struct llvm_query *query, const char *word,
 		   struct symd_error *err)
 {
-	const char *name = query->module_name;
 	SCOPED(buffer) id = {0};
-	bool is_id = starts_with(name, BUILD_ID_PREFIX) &&
-		     text_parse_hex(name + strlen(BUILD_ID_PREFIX), &id);
 	const struct symd_binary *binary;
-	int r = cli_locate(s->cli, is_id ? "" : name, bytes_of(id.data, is_id ? id.size : 0),
-			   SYMD_LOCATE_IF_CHANGED, &binary, err);
+	int r = parse_module_id(s->cli, query->module_name, &id, err);
+	if (r == 0)
+		r = cli_locate(s->cli, id.size ? "" : query->module_name, buffer_bytes(&id),
+			       SYMD_LOCATE_IF_CHANGED, &binary, err);
 	if (r < 0)
 		return r;
 	query->problem = binary->problem;

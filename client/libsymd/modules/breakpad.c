@@ -19,7 +19,7 @@ static bool has_only_breakpad(const Symd__LoadReply *reply)
 int module_note_breakpad(struct client_module *module, const Symd__LoadReply *reply,
 			 struct symd_error *err)
 {
-	if (module->counts_from_base || !has_only_breakpad(reply))
+	if (module->counts_from_base || module->served.has_base || !has_only_breakpad(reply))
 		return 0;
 	SCOPED(buffer) key = {0};
 	module_key_append(&key, module->build_id, &(struct code_fingerprint){CODE_OF_BREAKPAD});

@@ -10,6 +10,7 @@
 struct served_file {
 	bool exists; /* else the module was opened by an id */
 	struct code_fingerprint code;
+	bool has_base; /* it is linked at another address than 0 */
 	bool server_has_symbols;
 	bool server_has_other_code;
 	bool is_on_a_stack;        /* a walk has needed a rule that the server lacks */

@@ -5,6 +5,15 @@
 #include "libsymd/modules/archive.h"
 #include "libsymd/modules/module.h"
 
+static uint64_t base_of(const struct elf_file *elf)
+{
+	Elf64_Phdr header;
+	for (uint32_t i = 0; i < elf->segment_count && elf_read_segment(elf, i, &header); i++)
+		if (header.p_type == PT_LOAD)
+			return header.p_vaddr;
+	return 0;
+}
+
 static struct code_fingerprint fingerprint_of(const struct elf_file *elf)
 {
 	struct code_hashes hashes = elf_hash_code(elf);
@@ -13,7 +22,8 @@ static struct code_fingerprint fingerprint_of(const struct elf_file *elf)
 					 .rewrite = hashes.rewrite};
 }
 
-/* An older server tells no fingerprint. */
+/* An older server tells no fingerprint. Breakpad's addresses are the file's only if its base is 0.
+ */
 void module_note_served(struct client_module *module, const Symd__LoadReply *reply)
 {
 	struct served_file *served = &module->served;
@@ -23,8 +33,9 @@ void module_note_served(struct client_module *module, const Symd__LoadReply *rep
 	if (!served->exists || reply->code.len != sizeof(theirs))
 		return;
 	memcpy(&theirs, reply->code.data, sizeof(theirs));
-	served->server_has_other_code =
-		!code_is_breakpad(&theirs) && !code_matches(&served->code, &theirs);
+	served->server_has_other_code = code_is_breakpad(&theirs)
+						? served->has_base
+						: !code_matches(&served->code, &theirs);
 }
 
 /* ---- The local daemon ---- */
@@ -59,15 +70,13 @@ static int open_local(struct client_module *module, struct symd_error *err)
 	return 0;
 }
 
-/* A host that cannot run a daemon still gets the server's answers. Addresses that count from the
- * base, as Breakpad's do, need not be the file's. */
+/* A host that cannot run a daemon still gets the server's answers. */
 int module_open_local(struct client_module *module, struct symd_module **ret,
 		      struct symd_error *err)
 {
 	struct served_file *served = &module->served;
 	*ret = NULL;
-	if (!served->exists || !client_falls_back(module->symd) || module->counts_from_base ||
-	    served->local_problem)
+	if (!served->exists || !client_falls_back(module->symd) || served->local_problem)
 		return 0;
 
 	struct symd_error problem;
@@ -119,5 +128,6 @@ int module_open_served(struct client_module *module, struct symd_error *err)
 	if (r < 0 || !id.size)
 		return r < 0 ? r : open_without_build_id(module, is_elf, err);
 	module->served.code = fingerprint_of(&elf);
+	module->served.has_base = base_of(&elf);
 	return module_set_build_id(module, id, err);
 }
