@@ -9,8 +9,6 @@
 /* Once half the places are taken, so that requests which wait for a job cannot take them all. */
 #define CROWDED_WAIT_MS 100
 
-/* A parsed JSON value takes some 100 bytes, however short its text. */
-#define MAX_VALUES (4 * MAX_BATCH)
 #define MAX_JSON_ON_LOOP (4 * KIB)
 #define MAX_PROTOBUF_ON_LOOP (256 * KIB)
 /* Until its reply exists, a request is taken to need this many times its own size. */
@@ -73,30 +71,6 @@ int call_begin_description(struct exchange *x, struct symd_error *err)
 
 /* ---- Decoding ---- */
 
-static int parse_json(struct bytes text, json_t **ret, struct symd_error *err)
-{
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	size_t mark_size = strlen(byte_order_mark), value_count = 0;
-	if (text.size >= mark_size && memcmp(text.data, byte_order_mark, mark_size) == 0)
-		text = bytes_of(text.data + mark_size, text.size - mark_size);
-	if (text.size == 0)
-		text = bytes_of("{}", 2);
-	for (size_t i = 0; i < text.size; i++)
-		value_count += text.data[i] == ',' || text.data[i] == '[' || text.data[i] == '{';
-	if (value_count > MAX_VALUES)
-		return fail(err, E2BIG, "the body has more than %d values", MAX_VALUES);
-
-	json_error_t problem;
-	*ret = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, &problem);
-	if (*ret)
-		return 0;
-	if (json_error_code(&problem) == json_error_out_of_memory)
-		return fail_memory(err, "reading a request");
-	return fail(err, EINVAL, "the body is not JSON: %s, at line %d, column %d", problem.text,
-		    problem.line, problem.column);
-}
-
-/* An empty body stands for "{}". */
 static int decode_json(struct http_call *call, struct json_reader reader, struct bytes body)
 {
 	struct symd_error *err = reader.err;
@@ -172,6 +146,49 @@ static uint32_t wait_ms(const struct exchange *x, uint32_t asked_ms)
 	return (uint32_t)MIN(asked_ms ? asked_ms : DEFAULT_WAIT_MS, most_ms);
 }
 
+void call_deliver(struct request *request)
+{
+	struct exchange *x = request->context;
+	struct http_call *call = x->state;
+	call->is_started = false;
+	if (!x->client->is_dropped)
+		reply_with_output(x, request);
+}
+
+int call_open(struct exchange *x, struct symd_error *err)
+{
+	int r = exchange_admit(x, err);
+	if (r < 0)
+		return r;
+	if (!x->state)
+		x->state = arena_calloc(&x->arena, 1, sizeof(struct http_call));
+	struct http_call *call = x->state;
+	if (!call || !(call->request = request_new(x->server->dispatcher, x->user)))
+		return fail_memory(err, "accepting a request");
+	call->request->deliver = call_deliver;
+	call->request->context = x;
+	call->request->peer = &x->client->peer;
+	call->request->in_json = !x->in_protobuf;
+	x->server->request_count++;
+	x->user->http_request_count++;
+	return 0;
+}
+
+struct request *call_request(const struct exchange *x)
+{
+	const struct http_call *call = x->state;
+	return call->request;
+}
+
+void call_start(struct exchange *x, const struct handler *handler)
+{
+	struct http_call *call = x->state;
+	Symd__Request *message = (Symd__Request *)call->request->message;
+	message->timeout_ms = wait_ms(x, message->timeout_ms);
+	call->is_started = true;
+	request_start(call->request, handler);
+}
+
 static void start_decoded(struct exchange *x)
 {
 	struct http_call *call = x->state;
@@ -182,41 +199,17 @@ static void start_decoded(struct exchange *x)
 		return;
 	}
 	buffer_clear(&x->body);
-	if (x->refusal.code) {
+	if (x->refusal.code)
 		reply_with_error(x, &x->refusal);
-		return;
-	}
-
-	Symd__Request *message = (Symd__Request *)call->request->message;
-	message->timeout_ms = wait_ms(x, message->timeout_ms);
-	call->is_started = true;
-	request_start(call->request, handler_for(call->kind));
-}
-
-static void deliver(struct request *request)
-{
-	struct exchange *x = request->context;
-	struct http_call *call = x->state;
-	call->is_started = false;
-	if (!x->client->is_dropped)
-		reply_with_output(x, request);
+	else
+		call_start(x, handler_for(call->kind));
 }
 
 int call_answer(struct exchange *x, struct symd_error *err)
 {
-	struct http_call *call = x->state;
-	int r = exchange_admit(x, err);
+	int r = call_open(x, err);
 	if (r < 0)
 		return r;
-	call->request = request_new(x->server->dispatcher, x->user);
-	if (!call->request)
-		return fail_memory(err, "accepting a request");
-	call->request->deliver = deliver;
-	call->request->context = x;
-	call->request->peer = &x->client->peer;
-	call->request->in_json = !x->in_protobuf;
-	x->server->request_count++;
-	x->user->http_request_count++;
 
 	size_t size = x->body.size;
 	exchange_charge(x, MAX(size, MIN(size * REPLY_GROWTH, MAX_FORECAST)));

@@ -14,8 +14,11 @@ int exchange_admit(const struct exchange *x, struct symd_error *err)
 {
 	const struct http_server *server = x->server;
 	const char *encoding = exchange_header(x, "Content-Encoding");
-	if (encoding && strcasecmp(encoding, "identity") != 0)
-		return fail(err, EMEDIUMTYPE, "the body must not be compressed");
+	bool takes_gzip = x->route->takes_gzip;
+	if (encoding && strcasecmp(encoding, "identity") != 0 &&
+	    !(takes_gzip && strcasecmp(encoding, "gzip") == 0))
+		return fail(err, EMEDIUMTYPE, "the body must not be compressed%s",
+			    takes_gzip ? ", except with gzip" : "");
 	if (server->loop->stopping)
 		return fail(err, ESHUTDOWN, "the daemon is stopping");
 	if (x->client->is_surplus)

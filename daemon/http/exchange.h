@@ -12,6 +12,7 @@ struct route {
 	const char *label;   /* in the metrics */
 	bool needs_no_token;
 	bool writes; /* and so needs a token that may */
+	bool takes_gzip;
 
 	/* When the headers have arrived. May be NULL. */
 	int (*begin)(struct exchange *x, struct symd_error *err);
@@ -36,6 +37,8 @@ struct exchange {
 	const char *arguments[MAX_PATH_ARGUMENTS]; /* the segments that its `*`s stand for */
 	const char *label;           /* the route's, unless its `begin` knows better */
 	const char *allowed_methods; /* for a reply of 405 */
+	const char *reply_type;      /* of a request's output, if it is no JSON and no Reply */
+	const char *missing_modules; /* for the header of that name; or NULL */
 	const char *method;
 	bool is_get; /* or HEAD */
 	bool in_protobuf;
@@ -72,7 +75,8 @@ void exchange_wait(struct exchange *x, uint64_t delay_ms, void (*done)(struct ex
 /* In the middle of a body or a reply: has the client wait while a thread does `run` with a file. */
 void exchange_pause(struct exchange *x, void (*run)(struct task *task));
 
-/* Fails if the daemon is stopping, if the user is past its budgets, or if the body is compressed.
+/* Fails if the daemon is stopping, if the user is past its budgets, or if the body is compressed
+ * in a way that the route does not take.
  */
 int exchange_admit(const struct exchange *x, struct symd_error *err);
 

@@ -31,6 +31,7 @@ static bool add_headers(const struct exchange *x, struct MHD_Response *response,
 		{"Content-Type", media_type},
 		{"X-Content-Type-Options", "nosniff"},
 		{"Allow", x->allowed_methods},
+		{"Symd-Missing-Modules", x->missing_modules},
 		{"Retry-After", status == MHD_HTTP_SERVICE_UNAVAILABLE ? "1" : NULL},
 		{"WWW-Authenticate",
 		 status == MHD_HTTP_UNAUTHORIZED ? "Bearer realm=\"symd\"" : NULL},
@@ -73,7 +74,8 @@ static void send_encoded(struct exchange *x, int code, const struct buffer *enco
 	struct bytes body = {0};
 	if (encoded->size)
 		body = bytes_of(encoded->data + skipped, encoded->size - skipped);
-	send_reply(x, status_for(code), x->in_protobuf ? PROTOBUF_MEDIA_TYPE : JSON_MEDIA_TYPE,
+	const char *media_type = x->in_protobuf ? PROTOBUF_MEDIA_TYPE : JSON_MEDIA_TYPE;
+	send_reply(x, status_for(code), x->reply_type && !code ? x->reply_type : media_type,
 		   response_of(body, mode));
 }
 

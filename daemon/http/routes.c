@@ -2,6 +2,7 @@
 
 #include "daemon/http/access.h"
 #include "daemon/http/calls.h"
+#include "daemon/http/document_routes.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/uploads.h"
 
@@ -40,6 +41,9 @@ static const struct route routes[] = {
 	{"/v1/modules/*", "DELETE", "withdraw", .writes = true, .answer = withdrawal_answer},
 	{"/v1/modules/*/", "GET, HEAD", CALL_ROUTE(call_begin_description)},
 	{"/v1/modules/*/*", NULL, CALL_ROUTE(call_begin_on_module)},
+	{"/v1/minidump", "POST", "minidump", DOCUMENT_ROUTE(minidump_answer)},
+	{"/v1/pprof", "POST", "pprof", DOCUMENT_ROUTE(profile_answer)},
+	{"/symbolicate/v5", "POST", "symbolicate", DOCUMENT_ROUTE(symbolication_answer)},
 	{"/v1/*", NULL, CALL_ROUTE(call_begin)},
 };
 

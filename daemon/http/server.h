@@ -9,7 +9,7 @@
 #include "daemon/requests/request.h"
 
 #define METRICS_OTHER_ROUTE "other"
-#define METRICS_ROUTE_COUNT 32
+#define METRICS_ROUTE_COUNT 48
 #define METRICS_STATUS_COUNT 13
 #define METRICS_BUCKET_COUNT 16
 

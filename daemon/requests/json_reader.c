@@ -4,8 +4,33 @@
 #include "base/text.h"
 #include "daemon/requests/resolving.h"
 
-#define MAX_DEBUG_IDS 256
 #include "daemon/modules/module.h"
+
+/* A parsed JSON value takes some 100 bytes, however short its text. */
+#define MAX_VALUES (4 * MAX_BATCH)
+
+int parse_json(struct bytes text, json_t **ret, struct symd_error *err)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	size_t mark_size = strlen(byte_order_mark), value_count = 0;
+	if (text.size >= mark_size && memcmp(text.data, byte_order_mark, mark_size) == 0)
+		text = bytes_of(text.data + mark_size, text.size - mark_size);
+	if (text.size == 0)
+		text = bytes_of("{}", 2);
+	for (size_t i = 0; i < text.size; i++)
+		value_count += text.data[i] == ',' || text.data[i] == '[' || text.data[i] == '{';
+	if (value_count > MAX_VALUES)
+		return fail(err, E2BIG, "the body has more than %d values", MAX_VALUES);
+
+	json_error_t problem;
+	*ret = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, &problem);
+	if (*ret)
+		return 0;
+	if (json_error_code(&problem) == json_error_out_of_memory)
+		return fail_memory(err, "reading a request");
+	return fail(err, EINVAL, "the body is not JSON: %s, at line %d, column %d", problem.text,
+		    problem.line, problem.column);
+}
 
 void reader_fail(struct json_reader *reader, const char *format, ...)
 {

@@ -12,6 +12,11 @@
 #define fail_too_many(err, count, things, limit)                                                   \
 	fail(err, E2BIG, "%zu %s are past the limit of %d in a request", count, things, limit)
 
+#define MAX_DEBUG_IDS 256
+
+/* Within the limit on values. An empty text stands for "{}". */
+int parse_json(struct bytes text, json_t **ret, struct symd_error *err);
+
 struct json_reader {
 	struct arena *arena;
 	struct bytes build_id; /* of the path; may be empty */

@@ -130,17 +130,26 @@ void request_refuse(struct request *request, const struct symd_error *err)
 	deliver(request);
 }
 
+static int check_output(const struct buffer *out, struct symd_error *err)
+{
+	if (out->failed)
+		return fail_reply_memory(err);
+	return json_has_room(out) ? 0 : fail_reply_size(err);
+}
+
 static int compose_json(struct request *request, struct symd_error *err)
 {
 	struct buffer *out = &request->output;
 	json_open(out, NULL, '{');
 	int r = request->handler->write_json(request, out, err);
 	json_close(out, "}\n");
-	if (r < 0)
-		return r;
-	if (out->failed)
-		return fail_reply_memory(err);
-	return json_has_room(out) ? 0 : fail_reply_size(err);
+	return r < 0 ? r : check_output(out, err);
+}
+
+static int compose_whole(struct request *request, struct symd_error *err)
+{
+	int r = request->handler->write_whole(request, &request->output, err);
+	return r < 0 ? r : check_output(&request->output, err);
 }
 
 static int compose_frame(struct request *request, struct symd_error *err)
@@ -161,6 +170,8 @@ static int compose_frame(struct request *request, struct symd_error *err)
 /* A reply's body has the field number of its request's. */
 static int compose_reply(struct request *request, struct symd_error *err)
 {
+	if (request->workspace && request->handler->write_whole)
+		return compose_whole(request, err);
 	if (!request->workspace ||
 	    !message_add_body(&request->arena, &request->reply.base, request->message->body_case))
 		return fail_memory(err, "answering a request");

@@ -48,6 +48,9 @@ struct handler {
 
 	/* Runs in place of `answer`, and writes the members of the reply's object. */
 	int (*write_json)(struct request *request, struct buffer *out, struct symd_error *err);
+
+	/* For a request that is none of the protocol's: runs in place of both, and writes all. */
+	int (*write_whole)(struct request *request, struct buffer *out, struct symd_error *err);
 };
 
 /* From the table of proto/routes.h; NULL for a request that this release does not know. */

@@ -77,7 +77,7 @@ static void json_frame(struct buffer *out, const struct report_frame *frame)
 	}
 }
 
-static void json_thread(struct buffer *out, const struct arch *arch,
+static void json_thread(struct buffer *out, const struct report *report,
 			const struct report_thread *thread)
 {
 	json_open(out, NULL, '{');
@@ -85,9 +85,10 @@ static void json_thread(struct buffer *out, const struct arch *arch,
 	json_string(out, "name", thread->name);
 	json_bool(out, "crashed", thread->crashed);
 	json_string(out, "stop", stop_name(thread->stop));
-	json_registers(out, arch, thread->registers);
+	json_registers(out, report->arch, thread->registers);
 	json_open(out, "frames", '[');
-	for (size_t i = 0; i < thread->frame_count; i++)
+	size_t limit = report->output_limit ? report->output_limit : SIZE_MAX;
+	for (size_t i = 0; i < thread->frame_count && out->size <= limit; i++)
 		json_frame(out, &thread->frames[i]);
 	json_close(out, "]}");
 }
@@ -112,7 +113,7 @@ void report_write_json(const struct report *report, struct buffer *out)
 	json_heading(out, report);
 	json_open(out, "threads", '[');
 	ARRAY_FOREACH(thread, &report->threads)
-		json_thread(out, report->arch, thread);
+		json_thread(out, report, thread);
 	json_close(out, "]");
 	json_open(out, "modules", '[');
 	ARRAY_FOREACH(module, &report->modules)

@@ -74,6 +74,7 @@ struct report {
 	ARRAY(struct report_thread) threads; /* the crashed one first */
 	const struct symd_mapping *mappings; /* ascending */
 	size_t mapping_count;
+	size_t output_limit; /* past so many bytes, report_write_json() leaves frames out */
 
 	/* report_conclude() sets these. */
 	struct report_signal first_fault; /* if it came before `signal` */

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "base/utf8.h"
+#include "gzip/gzip.h"
 
 #define READ_SIZE (256 * KIB)
 #define GZIP_LEVEL 4
-#define DEFLATE_MAX_RATIO 1032
 
 enum wire_type {
 	WIRE_VARINT = 0,
@@ -17,7 +17,6 @@ enum wire_type {
 };
 
 DEFINE_OWNED(libdeflate_compressor, libdeflate_free_compressor);
-DEFINE_OWNED(libdeflate_decompressor, libdeflate_free_decompressor);
 
 bool pprof_next_field(struct cursor *c, struct pprof_field *ret)
 {
@@ -45,53 +44,6 @@ static int too_large(const char *name, struct symd_error *err)
 	return fail(err, E2BIG, "%s is past the limit of %zu MiB", name, PPROF_MAX_SIZE / MIB);
 }
 
-/* gzip may have several members, and ends with the size of the last, modulo 4 GiB. In a file that
- * is cut short that is garbage. */
-static size_t claimed_size(struct bytes packed)
-{
-	struct cursor c = cursor_over(packed, false);
-	cursor_skip(&c, packed.size - sizeof(uint32_t));
-	size_t size = cursor_u32(&c);
-	return size / DEFLATE_MAX_RATIO <= packed.size ? size : 0;
-}
-
-int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err)
-{
-	if (data->size < 2 || memcmp(data->data, "\x1f\x8b", 2) != 0)
-		return 0;
-
-	SCOPED(buffer) original = *data;
-	*data = (struct buffer){0};
-	struct bytes packed = buffer_bytes(&original);
-	OWNED(libdeflate_decompressor) inflater = libdeflate_alloc_decompressor();
-	size_t claimed = claimed_size(packed);
-	size_t room = MAX(8 * packed.size, claimed <= PPROF_MAX_SIZE ? claimed : 0);
-	while (packed.size) {
-		room = MIN(room, PPROF_MAX_SIZE - data->size);
-		uint8_t *to = buffer_reserve(data, room);
-		if (!inflater || !to)
-			return fail_memory(err, "reading a profile");
-		size_t taken, made;
-		enum libdeflate_result result = libdeflate_gzip_decompress_ex(
-			inflater, packed.data, packed.size, to, room, &taken, &made);
-		if (result == LIBDEFLATE_SUCCESS) {
-			packed = bytes_of(packed.data + taken, packed.size - taken);
-			data->size += made;
-		} else if (result != LIBDEFLATE_INSUFFICIENT_SPACE) {
-			return fail(err, EBADMSG, "%s is damaged or cut short: it does not inflate",
-				    name);
-		} else if (room + data->size >= PPROF_MAX_SIZE) {
-			return too_large(name, err);
-		} else if (claimed > PPROF_MAX_SIZE) {
-			return fail(err, E2BIG, "%s is past the limit of %zu MiB, or is cut short",
-				    name, PPROF_MAX_SIZE / MIB);
-		} else {
-			room *= 4;
-		}
-	}
-	return 0;
-}
-
 int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *err)
 {
 	struct stat st;
@@ -106,7 +58,7 @@ int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *
 		if ((got = TEMP_FAILURE_RETRY(read(fd, to, READ_SIZE))) < 0)
 			return fail_errno(err, "cannot read %s", name);
 	}
-	return pprof_inflate(out, name, err);
+	return gzip_inflate(out, PPROF_MAX_SIZE, name, err);
 }
 
 void pprof_put_varint(struct buffer *out, uint64_t value)
@@ -198,11 +150,11 @@ static uint64_t function_id(struct pprof_writer *writer, const struct symd_frame
 
 	SCOPED(buffer) function = {0};
 	*id = ++writer->last_function_id;
-	pprof_put_number(&function, FUNCTION_ID, *id);
-	pprof_put_number(&function, FUNCTION_NAME, name);
-	pprof_put_number(&function, FUNCTION_SYSTEM_NAME, linked);
-	pprof_put_number(&function, FUNCTION_FILE, file);
-	pprof_put_number(&function, FUNCTION_START_LINE, frame->start_line);
+	pprof_put_number(&function, PPROF_FUNCTION_ID, *id);
+	pprof_put_number(&function, PPROF_FUNCTION_NAME, name);
+	pprof_put_number(&function, PPROF_FUNCTION_SYSTEM_NAME, linked);
+	pprof_put_number(&function, PPROF_FUNCTION_FILE, file);
+	pprof_put_number(&function, PPROF_FUNCTION_START_LINE, frame->start_line);
 	pprof_put_message(&writer->out, PROFILE_FUNCTION, &function);
 	return *id;
 }

@@ -43,11 +43,11 @@ enum {
 	LINE_LINE,
 	LINE_COLUMN,
 
-	FUNCTION_ID = 1,
-	FUNCTION_NAME,
-	FUNCTION_SYSTEM_NAME,
-	FUNCTION_FILE,
-	FUNCTION_START_LINE,
+	PPROF_FUNCTION_ID = 1,
+	PPROF_FUNCTION_NAME,
+	PPROF_FUNCTION_SYSTEM_NAME,
+	PPROF_FUNCTION_FILE,
+	PPROF_FUNCTION_START_LINE,
 
 	MAPPING_ID = 1,
 	MAPPING_START,
@@ -73,9 +73,7 @@ struct pprof_field {
 /* False at the end, and on damage, which sets `c->overrun`. */
 bool pprof_next_field(struct cursor *c, struct pprof_field *ret);
 
-/* Inflates `data` in place if it is gzip. Fails with E2BIG past PPROF_MAX_SIZE. */
-int pprof_inflate(struct buffer *data, const char *name, struct symd_error *err);
-/* Reads all of `fd`, and inflates it likewise. */
+/* Reads all of `fd`, and inflates it if it is gzip. Fails with E2BIG past PPROF_MAX_SIZE. */
 int pprof_read(int fd, const char *name, struct buffer *out, struct symd_error *err);
 
 /* ---- Writing ---- */

@@ -69,10 +69,11 @@ static int note_table_entry(struct pprof_symbolizer *p, const struct pprof_field
 	if (field->number == PROFILE_STRING && p->string_count++ == 0 && field->body.size)
 		return not_a_profile(p, err);
 	if (field->number == PROFILE_FUNCTION) {
-		uint64_t function[FUNCTION_ID + 1];
+		uint64_t function[PPROF_FUNCTION_ID + 1];
 		if (!read_fields(field->body, function, COUNT_OF(function)))
 			return not_a_profile(p, err);
-		p->writer.last_function_id = MAX(p->writer.last_function_id, function[FUNCTION_ID]);
+		p->writer.last_function_id =
+			MAX(p->writer.last_function_id, function[PPROF_FUNCTION_ID]);
 	}
 	return 0;
 }
@@ -260,7 +261,8 @@ int pprof_next_batch(struct pprof_symbolizer *p, struct symd_error *err)
 	p->addresses.count = 0;
 	struct cursor c = cursor_over(bytes_of(start, (size_t)(end - start)), false);
 	struct pprof_field field;
-	while (p->addresses.count < BATCH_SIZE && pprof_next_field(&c, &field)) {
+	size_t batch_size = p->batch_size ? p->batch_size : BATCH_SIZE;
+	while (p->addresses.count < batch_size && pprof_next_field(&c, &field)) {
 		int r = field.number == PROFILE_LOCATION ? note_location(p, field.body, err) : 0;
 		if (r < 0)
 			return r;

@@ -12,6 +12,7 @@
 struct pprof_symbolizer {
 	struct bytes input; /* borrowed, and not compressed */
 	const char *name;   /* of the input, for messages */
+	size_t batch_size;  /* the most addresses in a batch; 0 for many */
 	/* Called once for each file that needs names. `*ret` stays NULL if it has no module. */
 	int (*open)(void *context, const char *path, struct bytes build_id,
 		    struct symd_module **ret, struct symd_error *err);

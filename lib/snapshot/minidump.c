@@ -154,3 +154,20 @@ int minidump_read(struct snapshot *snapshot, uint64_t file_size, struct symd_err
 			     " of at least %" PRIu64 " bytes",
 			     file_size, dump.whole_size);
 }
+
+int minidump_read_bytes(struct bytes dump, struct snapshot **ret, struct symd_error *err)
+{
+	size_t magic_size = strlen(MINIDUMP_MAGIC);
+	if (dump.size < magic_size || memcmp(dump.data, MINIDUMP_MAGIC, magic_size) != 0)
+		return fail(err, ENOEXEC, "not a minidump");
+	OWNED(snapshot) snapshot = snapshot_new();
+	if (!snapshot)
+		return fail_memory(err, "reading a minidump");
+	snapshot->dump_bytes = dump;
+	int r = minidump_read(snapshot, dump.size, err);
+	if (r < 0)
+		return r;
+	snapshot_order_threads(snapshot);
+	*ret = MOVE(snapshot);
+	return 0;
+}

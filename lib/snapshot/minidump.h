@@ -4,17 +4,28 @@
 
 #include "base/cursor.h"
 #include "snapshot/snapshot.h"
+#include "unwind/space.h"
 
 #define MINIDUMP_MAGIC "MDMP"
 
 /* The reader of dump.c's table. */
 int minidump_read(struct snapshot *snapshot, uint64_t file_size, struct symd_error *err);
 
+/* As dump_read(), for a minidump in memory, which must outlast the snapshot. */
+int minidump_read_bytes(struct bytes dump, struct snapshot **ret, struct symd_error *err);
+
 /* A minidump tells an address by its distance from the module's start, and not by its offset in a
  * file. This changes the module's load segments so that such distances serve as file offsets. False
  * if there are none, or if the module has no build id and their size does not confirm them. */
 bool minidump_place_module(const struct snapshot_module *module, struct symd_segment *segments,
 			   size_t count);
+
+/* Appends ascending copies of `model` that cover the module. Its `module`, if it has one, has been
+ * placed, and says which of them are code; otherwise all is. False when memory ran out. */
+bool minidump_map_module(const struct snapshot_module *module, struct symd_mapping model,
+			 mapping_array *mappings);
+/* The mapping for a region of no module. */
+struct symd_mapping minidump_map_region(const struct region *region);
 
 /* ---- minidump_file.c ---- */
 

@@ -44,7 +44,7 @@ static struct cursor read_at(struct minidump *dump, uint64_t offset, uint64_t si
 	}
 	dump->allowance -= size;
 
-	struct symd_memory file = memory_of_file(&dump->snapshot->dump_fd);
+	struct symd_memory file = snapshot_dump(dump->snapshot);
 	uint8_t *data = arena_alloc(&dump->arena, size);
 	minidump_check_memory(dump, data);
 	if (data && !memory_read(&file, offset, data, size))

@@ -251,3 +251,42 @@ bool minidump_place_module(const struct snapshot_module *module, struct symd_seg
 	return module->has_identity || module->listed_size == size ||
 	       module->listed_size == segments[0].memory_size;
 }
+
+/* Prolongs what `piece` has covered to `end_offset`, with another mapping. */
+static bool map_up_to(struct symd_mapping *piece, uint64_t end_offset, uint32_t flags,
+		      mapping_array *mappings)
+{
+	uint64_t covered = piece->file_offset + (piece->end - piece->start);
+	if (end_offset <= covered)
+		return true;
+	piece->file_offset = covered;
+	piece->start = piece->end;
+	piece->end += end_offset - covered;
+	piece->flags = flags;
+	return array_push(mappings, *piece);
+}
+
+bool minidump_map_module(const struct snapshot_module *module, struct symd_mapping model,
+			 mapping_array *mappings)
+{
+	const struct symd_module *placed = model.module;
+	uint64_t size = module->end - module->start;
+	model.start = model.end = module->start;
+	for (size_t i = 0; placed && i < placed->segment_count; i++) {
+		const struct symd_segment *segment = &placed->segments[i];
+		if (!(segment->flags & PF_X) || segment->file_offset >= size)
+			continue;
+		uint64_t end = MIN(add_saturating(segment->file_offset, segment->file_size), size);
+		if (!map_up_to(&model, segment->file_offset, SYMD_NOT_EXECUTABLE, mappings) ||
+		    !map_up_to(&model, end, 0, mappings))
+			return false;
+	}
+	return map_up_to(&model, size, placed ? SYMD_NOT_EXECUTABLE : 0, mappings);
+}
+
+struct symd_mapping minidump_map_region(const struct region *region)
+{
+	return (struct symd_mapping){.start = region->start,
+				     .end = region->end,
+				     .flags = region->executable ? 0 : SYMD_NOT_EXECUTABLE};
+}

@@ -95,10 +95,16 @@ struct region *snapshot_find_region(const struct snapshot *snapshot, uint64_t ru
 	return region && runtime_addr < region->end ? region : NULL;
 }
 
+struct symd_memory snapshot_dump(const struct snapshot *snapshot)
+{
+	return snapshot->dump_bytes.data ? memory_of_bytes(snapshot->dump_bytes)
+					 : memory_of_file(&snapshot->dump_fd);
+}
+
 static int read_blocks(void *context, uint64_t runtime_addr, void *to, size_t size)
 {
 	const struct snapshot *snapshot = context;
-	struct symd_memory dump = memory_of_file(&snapshot->dump_fd);
+	struct symd_memory dump = snapshot_dump(snapshot);
 	for (size_t done = 0, piece; done < size; done += piece) {
 		size_t count = count_keys_up_to(snapshot->blocks.items, snapshot->blocks.count,
 						sizeof(struct memory_block), runtime_addr + done);

@@ -76,6 +76,7 @@ struct snapshot {
 	ARRAY(struct snapshot_module) modules; /* see snapshot_list_modules() */
 	ARRAY(struct memory_block) blocks;     /* ascending and disjoint */
 	int dump_fd;                           /* owned; or -1 */
+	struct bytes dump_bytes;               /* borrowed, in place of that */
 
 	bool is_minidump;
 	bool truncated;       /* the dump is cut short */
@@ -94,6 +95,9 @@ DEFINE_OWNED(snapshot, snapshot_free);
  * its memory is read when asked for. Fails with ENOEXEC unless the file is an uncompressed dump
  * with at least one thread. */
 int dump_read(int fd, struct snapshot **ret, struct symd_error *err);
+
+/* Memory whose addresses are offsets into the dump. */
+struct symd_memory snapshot_dump(const struct snapshot *snapshot);
 
 /* Replaces `modules`, and gives each region its index. `memory` is the process's, for the files'
  * headers. The modules point to the regions, so add none afterwards. */

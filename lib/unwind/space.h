@@ -6,6 +6,8 @@
 
 #define NO_MAPPING UINT32_MAX
 
+typedef ARRAY(struct symd_mapping) mapping_array;
+
 enum mapping_kind {
 	MAPPING_ANONYMOUS,   /* code of no module, such as a JIT compiler's */
 	MAPPING_UNAVAILABLE, /* code of a module whose rules cannot be had */

@@ -1,18 +1,23 @@
 """Three replicas with real HAProxy, debuginfod and SeaweedFS, all on loopback."""
 
+import gzip
 import itertools
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-from support import elf, known
-from support.fleet import S3, Debuginfod, Fleet
+from support import elf, known, minidumps, pprof
+from support.documents import FORM, form
+from support.fleet import QUIET_ENV, S3, Debuginfod, Fleet
 from support.inputs import build
+from support.process import need, run
 from support.samples import sample
 from support.sandbox import wait_until
+from support.uploads import upload
 from support.web import Replica
 
 MODULES = 9
@@ -185,6 +190,62 @@ def test_killing_a_replica_under_load_loses_nothing_and_moves_only_its_modules(
     after = [owner(fleet, module) for module in modules]
     assert [old != new for old, new in zip(before, after, strict=True)] == [n == 0 for n in before]
     assert fleet.total("parts_built_total") == sum(built[1:])
+
+
+CRASHES = """struct { int answer; int *nowhere; } config = {42};
+__attribute__((noinline)) void fault(void) { *config.nowhere = 1; }
+int main(void) { fault(); return 0; }
+"""
+
+
+def gdb_prints(http, program, expression):
+    (program.parent / "headers").write_text(f"Authorization: Bearer {http.token}\n")
+    env = QUIET_ENV | {
+        "DEBUGINFOD_URLS": http.url,
+        "DEBUGINFOD_HEADERS_FILE": str(program.parent / "headers"),
+        "DEBUGINFOD_CACHE_PATH": str(program.parent / "cache"),
+    }
+    options = ["-nx", "-batch", "-iex", "set debuginfod enabled on", "-ex", f"print {expression}"]
+    return run("gdb", *options, program, env=env).stdout
+
+
+def test_a_pipeline_from_upload_to_gdb_outlasts_its_files_and_a_replica(s3, prefix, tmp_path):
+    need("gdb")
+    made, host = tmp_path / "made", tmp_path / "host"
+    made.mkdir()
+    host.mkdir()
+    (made / "a.c").write_text(CRASHES)
+    script = "gcc -g a.c -o whole; objcopy --only-keep-debug whole debug; strip whole -o app"
+    run("sh", "-ec", script, cwd=made)
+    build_id, fault = elf.build_id(made / "app"), elf.symbol(made / "whole", "fault").address
+    dump = minidumps.crashpad_dump(host, made / "app").read_bytes()
+    profile = pprof.unsymbolized(made / "app", [fault]).SerializeToString()
+
+    bucket = ["--bucket", f"{s3.bucket_url}/{prefix}"]
+    with Fleet(*bucket, env=s3.credentials, rights="tenant=ads write") as fleet:
+        http = fleet.http
+        upload(http, made / "debug", Path(minidumps.LIBC), made / "app")
+        shutil.rmtree(made)
+        took_most = max(fleet.replicas, key=lambda r: r.http.metrics()["files_uploaded_total"])
+        took_most.daemon.kill()
+
+        (answer,) = http.symbolize(bytes.fromhex(build_id), [fault])
+        assert [(f["function"], f["line"]) for f in answer["frames"]] == [("fault", 2)]
+
+        body = gzip.compress(form(prod=b"app", upload_file_minidump=dump))
+        headers = FORM | {"Content-Encoding": "gzip"}
+        (thread,) = http.send("POST", "/v1/minidump?timeout_ms=30000", body, headers).json[
+            "threads"
+        ]
+        calls = [(f["function"], f["line"]) for f in thread["frames"][:2]]
+        assert (calls, thread["stop"]) == ([("fault", 2), ("main", 3)], "end-of-stack")
+
+        named = pprof.new_profile(http.send("POST", "/v1/pprof?timeout_ms=30000", profile).body)
+        assert named.string_table[named.function[0].name] == "fault"
+        assert named.location[0].line[0].line == 2
+
+        (host / "app").write_bytes(http.send("GET", f"/buildid/{build_id}/executable").body)
+        assert "{answer = 42, nowhere = 0x0}" in gdb_prints(http, host / "app", "config")
 
 
 def test_wrong_credentials_cost_only_the_bucket(peers, modules):

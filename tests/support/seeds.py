@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from support import elf, minidumps, released
+from support import documents, elf, minidumps, released
 from support.inputs import build, compile_program
 from support.paths import BUILD, ROOT
 from support.process import need, run
@@ -322,6 +322,12 @@ def _http() -> Iterator[bytes]:
     yield f"\1/v1/modules?limit=1&after={hex_id}\n".encode()
     yield f"\1/buildid/{hex_id}/debuginfo\n".encode()
     yield f"\5/v1/modules/{hex_id}\n".encode()
+
+    *_, dump, packed_dump = _minidump()
+    yield from (b"\0/v1/minidump\n" + body for body in (dump, packed_dump))
+    yield b"\x08/v1/minidump\n" + documents.form(prod=b"a", upload_file_minidump=packed_dump)
+    yield from (b"\0/v1/pprof?timeout_ms=999\n" + profile for profile in _pprof())
+    yield b"\0/symbolicate/v5\n" + documents.stacks(MODULE, [outer + 9, outer])
 
 
 @_seeds

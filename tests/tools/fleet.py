@@ -49,6 +49,9 @@ To try, in another shell:
   curl -H "Authorization: Bearer $SYMD_TOKEN" {fleet.replicas[0].http.url}/metrics
   curl -H "Authorization: Bearer $SYMD_TOKEN" -T YOUR_PROGRAM $SYMD_SERVER/v1/files
   curl -H "Authorization: Bearer $SYMD_TOKEN" $SYMD_SERVER/v1/modules
+  curl -H "Authorization: Bearer $SYMD_TOKEN" --data-binary @YOUR.dmp $SYMD_SERVER/v1/minidump
+  curl -H "Authorization: Bearer $SYMD_TOKEN" --data-binary @YOUR.pb.gz -o named.pb.gz \\
+    $SYMD_SERVER/v1/pprof
   {SYMCTL} publish --bucket {bucket.bucket_url} YOUR_PROGRAM
   kill {fleet.replicas[0].daemon.pid}    # a replica; the answers go on
 """,

@@ -5,6 +5,7 @@ checked against readelf, and whole answers against those of a daemon that was le
 """
 
 import argparse
+import gzip
 import os
 import random
 import signal
@@ -20,9 +21,13 @@ from statistics import median
 from typing import Any
 
 from bench.measure import memory_mb
+from support import elf
+from support.documents import bodies_about, missing
 from support.faults import children, descriptor_count, disk_use
+from support.samples import Sample, sample
 from support.sandbox import Sandbox
 from support.system import Module, real_modules
+from support.web import Endpoint, Replica
 from support.wire import Connection, RefusedError
 
 MOST_TRIES = 10
@@ -114,6 +119,20 @@ class Soak:
                 wire.send(map={"build_id": question.module.build_id, "parts": [0, 1, 2]})
         return done
 
+    def poster(self, http: Endpoint, module: Sample) -> Counter[str]:
+        """Each dump, profile and stack must get its file's name, or be told what was missing."""
+        bodies = list(bodies_about(module).items())
+        chance = random.Random(0)
+        done: Counter[str] = Counter()
+        while not self.over.wait(chance.uniform(0, 0.1)):
+            path, body = chance.choice(bodies)
+            reply = http.send("POST", path, gzip.compress(body))
+            assert reply.status == 200, reply.body
+            text = gzip.decompress(reply.body) if path == "/v1/pprof" else reply.body
+            assert missing(reply) or f"{module.function}.c".encode() in text, text
+            done["documents with a gap" if missing(reply) else "documents checked"] += 1
+        return done
+
     def killer(self) -> Counter[str]:
         chance = random.Random(0)
         done: Counter[str] = Counter()
@@ -149,12 +168,13 @@ def main() -> int:
     memory: list[float] = []
     descriptors: list[float] = []
     cache: list[float] = []
-    with Sandbox() as sandbox, ThreadPoolExecutor(args.clients + 1) as pool:
-        options = ["--cache-size", cache_bytes // 4, "--max-modules", max(args.modules // 4, 200)]
-        pid = sandbox.start_daemon(*options).pid
+    options = ["--cache-size", cache_bytes // 4, "--max-modules", max(args.modules // 4, 200)]
+    with Replica(*options) as replica, ThreadPoolExecutor(args.clients + 2) as pool:
+        sandbox, pid = replica.sandbox, replica.daemon.pid
+        elf.install_debug_file(sample().path, sandbox.debug_dir)
         soak = Soak(sandbox, pid, questions)
         tasks = [pool.submit(soak.client, seed, args.pause) for seed in range(args.clients)]
-        tasks.append(pool.submit(soak.killer))
+        tasks += [pool.submit(soak.killer), pool.submit(soak.poster, replica.http, sample())]
         try:
             while len(memory) < SAMPLE_COUNT and not any(task.done() for task in tasks):
                 time.sleep(args.minutes * 60 / SAMPLE_COUNT)
@@ -169,6 +189,7 @@ def main() -> int:
     print(dict(done), "and no wrong answer")
     print({name: n for name, n in counters.items() if name.endswith("_total") and n})
     assert done["helpers killed"], "no helper was killed"
+    assert done["documents checked"], "no document was symbolized"
     assert counters["cache_evictions_total"], "the cache was not too small"
     growth = [
         has_grown("RssAnon, MB", memory, 1),

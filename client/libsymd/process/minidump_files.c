@@ -94,28 +94,16 @@ static int place(const struct snapshot_module *module, struct locate_result *fou
 	return 0;
 }
 
-/* All of it is taken for code if nothing says which part is. */
 static int map_module(struct symd_space *space, const struct snapshot_module *module,
 		      struct backing *backing, struct symd_error *err)
 {
-	struct symd_module *opened = backing->own_module;
-	struct symd_mapping mapping = {.start = module->start,
-				       .end = module->end,
-				       .module = opened,
-				       .flags = opened ? SYMD_NOT_EXECUTABLE : 0};
-	int r = space_map_backed(space, &mapping, backing, err);
-
-	uint64_t size = module->end - module->start;
-	for (size_t i = 0; r == 0 && opened && i < opened->segment_count; i++) {
-		const struct symd_segment *segment = &opened->segments[i];
-		if (!(segment->flags & PF_X) || segment->file_offset >= size || !segment->file_size)
-			continue;
-		mapping.file_offset = segment->file_offset;
-		mapping.start = module->start + segment->file_offset;
-		mapping.end = mapping.start + MIN(segment->file_size, size - segment->file_offset);
-		mapping.flags = 0;
-		r = space_map_backed(space, &mapping, backing, err);
-	}
+	AUTO_FREE mapping_array mappings = {0};
+	if (!minidump_map_module(module, (struct symd_mapping){.module = backing->own_module},
+				 &mappings))
+		return fail_memory(err, "listing a process's files");
+	int r = 0;
+	for (size_t i = 0; r == 0 && i < mappings.count; i++)
+		r = space_map_backed(space, &mappings.items[i], backing, err);
 	return r;
 }
 
@@ -157,10 +145,7 @@ int map_minidump(struct symd_space *space, struct snapshot *snapshot, const char
 	struct symd_result *result = list_folders(snapshot, folders) ? symd_result_new() : NULL;
 	int r = result ? 0 : fail_memory(err, "listing a process's files");
 	ARRAY_FOREACH(region, &snapshot->regions) {
-		struct symd_mapping mapping = {.start = region->start,
-					       .end = region->end,
-					       .flags = region->executable ? 0
-									   : SYMD_NOT_EXECUTABLE};
+		struct symd_mapping mapping = minidump_map_region(region);
 		if (r == 0 && !region->path)
 			r = symd_space_map(space, &mapping, err);
 	}

@@ -5,8 +5,6 @@
 #include "libsymd/queries/mapping_tree.h"
 #include "unwind/space.h"
 
-typedef ARRAY(struct symd_mapping) mapping_array;
-
 /* A space as walks see it: only those mappings of code that stacks have led into, so that a call
  * costs nothing for the others, and builds and maps no rules for them. It borrows from the space
  * and the modules, so stacks_walk.c starts it afresh when either may have changed. */

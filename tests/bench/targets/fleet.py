@@ -1,5 +1,6 @@
 """Warm lookups over HTTP: straight to a replica, and through HAProxy."""
 
+import gzip
 import http.client
 import json
 import os
@@ -11,7 +12,8 @@ from statistics import quantiles
 
 from bench.session import Session, address_file
 from bench.target import Row, Scale, target
-from support import corpus
+from bench.targets.crashes import ABORTS, SYSTEM_DEBUG_DIR
+from support import corpus, documents, elf, minidumps
 from support.corpus import Binary
 from support.fleet import Fleet
 from support.paths import BUILD
@@ -53,12 +55,14 @@ def cpu_seconds(*pids: int) -> float:
     return sum(int(row[11]) + int(row[12]) for row in fields) / os.sysconf("SC_CLK_TCK")
 
 
-def load(fleet: Fleet, binary: Binary, form: str, size: int) -> Iterator[Row]:
-    """Each client sends its next request once it has read a reply, which it does not decode."""
-    path, bodies = f"/v1/modules/{binary.build_id}/symbolize", bodies_for(binary, form, size)
-    headers = {"Authorization": f"Bearer {fleet.http.token}"} | ({} if form == "JSON" else PROTOBUF)
-    replica_pids = [replica.daemon.pid for replica in fleet.replicas]
-    cpu_before = cpu_seconds(*replica_pids), cpu_seconds(fleet.proxy.pid)
+def keep_posting(
+    fleet: Fleet, path: str, bodies: list[bytes], headers: dict[str, str]
+) -> list[tuple[float, int]]:
+    """Each client sends its next request once it has read a reply, which it does not decode.
+
+    Gives the seconds and the bytes of each reply.
+    """
+    headers = {"Authorization": f"Bearer {fleet.http.token}", **headers}
     started = time.perf_counter()
 
     def client(number: int) -> list[tuple[float, int]]:
@@ -75,7 +79,15 @@ def load(fleet: Fleet, binary: Binary, form: str, size: int) -> Iterator[Row]:
         return replies
 
     with ThreadPoolExecutor(CLIENTS) as pool:
-        replies = [reply for each in pool.map(client, range(CLIENTS)) for reply in each]
+        return [reply for each in pool.map(client, range(CLIENTS)) for reply in each]
+
+
+def load(fleet: Fleet, binary: Binary, form: str, size: int) -> Iterator[Row]:
+    path, bodies = f"/v1/modules/{binary.build_id}/symbolize", bodies_for(binary, form, size)
+    replica_pids = [replica.daemon.pid for replica in fleet.replicas]
+    cpu_before = cpu_seconds(*replica_pids), cpu_seconds(fleet.proxy.pid)
+    started = time.perf_counter()
+    replies = keep_posting(fleet, path, bodies, {} if form == "JSON" else PROTOBUF)
     count = len(replies) * size
     figures = {
         "addresses a second": count / (time.perf_counter() - started),
@@ -98,3 +110,37 @@ def through_the_proxy(session: Session) -> Iterator[Row]:
             assert status == "ok"
             for form, size in (("protobuf", 4096), ("protobuf", 64), ("JSON", 4096), ("JSON", 64)):
                 yield from load(fleet, binary, form, size)
+
+
+def post_dumps(fleet: Fleet, name: str, body: bytes, headers: dict[str, str]) -> Iterator[Row]:
+    pids = [replica.daemon.pid for replica in fleet.replicas]
+    cpu_before, started = cpu_seconds(*pids), time.perf_counter()
+    replies = keep_posting(fleet, "/v1/minidump", [body], headers)
+    figures = {
+        "dumps a second": len(replies) / (time.perf_counter() - started),
+        "ms at p99": 1000 * quantiles((seconds for seconds, _ in replies), n=100)[98],
+        "µs of replica CPU a dump": 1e6 * (cpu_seconds(*pids) - cpu_before) / len(replies),
+    }
+    for unit, value in figures.items():
+        yield Row(name, value, None, unit, judged=False)
+
+
+@target("F6", f"minidumps through HAProxy, {CLIENTS} clients", Scale.SHARE, floor=0, goal=0)
+def minidumps_through_the_proxy(session: Session) -> Iterator[Row]:
+    for binary in session.only("python3.11"):
+        dump = minidumps.crashpad_dump(session.warm.dir, binary.path, "-c", ABORTS).read_bytes()
+        folder = session.warm.dir / "binaries"
+        for path in binary.path, Path(minidumps.LIBC):
+            copy = elf.install_debug_file(path, folder)
+            copy.rename(copy.with_suffix(""))
+        folders = (folder, corpus.DEBUG_DIR, SYSTEM_DEBUG_DIR)
+        with Fleet(*(word for each in folders for word in ("--debug-dir", each))) as fleet:
+            for replica in fleet.replicas:
+                while b'"pending"' in (
+                    body := replica.http.send("POST", "/v1/minidump", dump).body
+                ):
+                    continue
+                assert all(text in body for text in (b"posixmodule.c", b"abort.c", b"end-of-stack"))
+            upload = gzip.compress(documents.form(upload_file_minidump=dump))
+            yield from post_dumps(fleet, f"{binary.name}, plain", dump, {})
+            yield from post_dumps(fleet, f"{binary.name}, gzipped form", upload, documents.FORM)

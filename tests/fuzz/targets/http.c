@@ -16,6 +16,7 @@
 #define IS_GET 1
 #define IN_PROTOBUF 2
 #define CHANGES 4 /* PUT in place of POST, and DELETE in place of GET */
+#define IS_FORM 8
 
 static void start_serving(struct daemon *daemon)
 {
@@ -51,6 +52,8 @@ static void send_request(int fd, uint8_t choices, struct bytes path, struct byte
 {
 	static const char *const methods[2][2] = {{"POST", "GET"}, {"PUT", "DELETE"}};
 	const char *type = choices & IN_PROTOBUF ? PROTOBUF_MEDIA_TYPE : "application/json";
+	if (choices & IS_FORM)
+		type = "multipart/form-data; boundary=---Boundary-1---";
 	SCOPED(buffer) request = {0};
 	buffer_printf(&request,
 		      "%s %.*s HTTP/1.1\r\nConnection: close\r\nAccept: %s\r\nContent-Type: %s\r\n"
