@@ -76,13 +76,22 @@ check_mypy() {
 	each '*.py' ':!tests/integration' -- "$python" -m mypy --no-error-summary
 }
 
-# The programs are inputs of tests, each on its own, so vet takes them one by one.
+# The inputs of tests are programs each on its own, so vet takes them one by one. The binding is
+# checked against the header alone, with no library to link.
 check_go() {
 	local unformatted
 	! $fix || each '*.go' -- gofmt -w
 	unformatted=$(each '*.go' -- gofmt -d)
 	[[ -z $unformatted ]] || echo "$unformatted"
-	each '*.go' -- -n1 go vet && [[ -z $unformatted ]]
+	each '*.go' ':!client' ':!tests/bindings' -- -n1 go vet &&
+		(cd tests/bindings/go && PKG_CONFIG=true CGO_CFLAGS=-I$root/client/include \
+			CGO_LDFLAGS=-Wl,--unresolved-symbols=ignore-all go vet . symd/...) &&
+		[[ -z $unformatted ]]
+}
+
+# clippy CRATE_FOLDER [CARGO_ARGS...]
+clippy() {
+	(cd "$1" && cargo clippy --quiet --offline --target-dir "$root/build/clippy" "${@:2}" -- -D warnings)
 }
 
 check_rust() {
@@ -91,7 +100,7 @@ check_rust() {
 	each '*.rs' -- rustfmt --edition 2021 "${mode[@]}" &&
 		each 'tests/fixtures/*.rs' -- -n1 clippy-driver --edition 2021 --emit=metadata \
 			--out-dir build/clippy -D warnings &&
-		(cd tests/bench/gimli && cargo clippy --quiet --offline --target-dir "$root/build/clippy" -- -D warnings)
+		clippy client/rust --lib --examples && clippy tests/bindings/rust && clippy tests/bench/gimli
 }
 
 fix=false

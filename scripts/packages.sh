@@ -10,14 +10,14 @@ build_packages=(
 )
 
 test_packages=(
-	libbpf-dev libcmocka-dev python3 python3-protobuf python3-pytest protobuf-compiler
+	libbpf-dev libcmocka-dev python3 python3-pip python3-protobuf python3-pytest python3-wheel protobuf-compiler
 	binutils bolt-22 clang-22 dwz elfutils gdb g++ lld-22 llvm-22 patchelf xxhash xz-utils zstd
 	abigail-tools curl dpkg-dev file linux-perf mandoc mold musl-tools strace systemd
 )
 
 # Not gcc-multilib, which would remove the cross compilers.
 heavy_test_packages=(
-	gdc gfortran gnat golang-go libboost-context1.74.0 libc++-22-dev ocaml rustc
+	cargo gdc gfortran gnat golang-go libboost-context1.74.0 libc++-22-dev ocaml rustc
 	chromium golang-github-google-pprof-dev libclang-rt-22-dev linux-perf lldb-22 nodejs time
 	google-perftools libjemalloc-dev lintian
 	g++-aarch64-linux-gnu gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf gcc-i686-linux-gnu gcc-powerpc64-linux-gnu

@@ -538,6 +538,12 @@ static inline struct symd_address symd_mapping_address(const struct symd_mapping
 SYMD_API int symd_mapping_bias(const struct symd_mapping *mapping, struct symd_result *result,
 			       uint64_t *ret, struct symd_error *err);
 
+/* Like symd_symbolize(), for runtime addresses of code. Their `module` is ignored, and their only
+ * flag is SYMD_RETURN_ADDRESS. The answers are those that a stack's frames would get there. */
+SYMD_API int symd_space_symbolize(struct symd_space *space, const struct symd_address *addresses,
+				  size_t count, uint32_t flags, struct symd_result *result,
+				  const struct symd_answer **ret, struct symd_error *err);
+
 /* ---- Unwinding whole stacks ---- */
 
 struct symd_unwind_options {

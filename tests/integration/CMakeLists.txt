@@ -4,7 +4,7 @@ find_program(SYMD_PYTHON python3 HINTS /usr/bin REQUIRED)
 # Each test_NAME.py is a test of its own, so that CTest runs them side by side.
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 if(SYMD_SANITIZE) # A sanitized library links only with its runtime, and nobody installs one.
-  list(FILTER files EXCLUDE REGEX "/test_install\\.py$")
+  list(FILTER files EXCLUDE REGEX "/test_(install|bindings)\\.py$")
 endif()
 foreach(file ${files})
   cmake_path(GET file STEM stem)

@@ -98,6 +98,49 @@ static int symbolize(struct stacks_query *q, uint32_t flags, struct symd_error *
 	return r;
 }
 
+static struct symd_stack_frame frame_at(const struct symd_space *space,
+					const struct symd_address *address)
+{
+	uint64_t code_addr = address->address - !!(address->flags & SYMD_RETURN_ADDRESS);
+	const struct shared_mapping *next = mapping_tree_from(&space->code, code_addr);
+	return (struct symd_stack_frame){
+		.pc = address->address,
+		.mapping = next && next->api.start <= code_addr ? &next->api : NULL,
+		.flags = address->flags,
+	};
+}
+
+/* The addresses are taken as the frames of one stack. */
+int symd_space_symbolize(struct symd_space *space, const struct symd_address *addresses,
+			 size_t count, uint32_t flags, struct symd_result *result,
+			 const struct symd_answer **ret, struct symd_error *err)
+{
+	struct batch batch = batch_begin(space->symd, result);
+	if (count > UINT32_MAX)
+		return fail(err, E2BIG, "a batch of %zu runtime addresses is too large", count);
+	struct symd_stack_frame *frames = arena_array(&result->arena, count, sizeof(*frames));
+	if (!frames)
+		return fail_memory(err, "symbolizing");
+	for (size_t i = 0; i < count; i++) {
+		if (addresses[i].flags & ~(uint32_t)SYMD_RETURN_ADDRESS)
+			return fail(err, EINVAL, "a runtime address cannot have the flags %#x",
+				    addresses[i].flags);
+		frames[i] = frame_at(space, &addresses[i]);
+	}
+
+	struct symd_stack stack = {.frames = frames, .frame_count = (uint32_t)count};
+	struct stacks_query q = {
+		.query = {.batch = &batch, .item_count = 1},
+		.samples = &(struct symd_sample){.space = space},
+		.stacks = &stack,
+	};
+	int r = symbolize(&q, flags, err);
+	*ret = stack.answers;
+	return r;
+}
+
+/* ---- Unwinding ---- */
+
 /* A server that walks would use its rules unchecked. */
 static bool may_be_other_code(const struct batch *batch)
 {

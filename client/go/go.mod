@@ -1,0 +1,3 @@
+module symd
+
+go 1.19
