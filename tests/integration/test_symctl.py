@@ -338,7 +338,7 @@ def test_status_lists_recent_failures(sandbox, symctl, program):
     assert failure["reason"] in symctl("status").stdout.partition("failed lately:")[2]
 
 
-def test_the_manual_page_and_the_completion_know_every_command(sandbox):
+def test_the_manual_page_and_the_completion_know_every_command_and_option(sandbox):
     page = (ROOT / "man/symctl.1").read_text().replace("\\-", "-")
 
     def completions(*words):
@@ -352,6 +352,8 @@ def test_the_manual_page_and_the_completion_know_every_command(sandbox):
     commands = re.findall(r"^  ([a-z-]+)  +\w", sandbox.symctl("--help").stdout, re.MULTILINE)
     assert completions("") == commands
     assert all(f"Cm {command}" in page for command in commands)
+    options = {option for command in commands for option in completions(command, "--")}
+    assert options - {f"-{name}" for name in re.findall(r" (-[a-z-]+)", page)} == {"--help"}
     assert completions("lookup", "--no-") == ["--no-demangle", "--no-lines"]
     assert completions("perf", "--format", "s") == ["script", "svg"]
     assert completions("cache", "") == ["list", "verify", "evict"]
