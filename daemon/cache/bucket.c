@@ -1,13 +1,8 @@
+/* Taking parts from the bucket during a build, and giving it those that were built. */
 #include "daemon/cache/bucket.h"
-
-#include <inttypes.h>
-#include <sys/mman.h>
-
 #include "base/hash.h"
-#include "base/text.h"
-#include "daemon/cache/aliases.h"
+#include "daemon/cache/bucket_objects.h"
 #include "daemon/cache/conversion.h"
-#include "daemon/cache/published.h"
 
 /* Backoff keys for the whole bucket: two, since credentials may allow only reading. */
 #define READ_OUTAGE 1
@@ -35,76 +30,6 @@ static void bucket_search_clear(struct bucket_search *search)
 	free(search->candidates.items);
 }
 
-/* ---- Keys ---- */
-
-static void append_folder(struct buffer *out, const char *area, struct bytes build_id,
-			  enum part_kind kind)
-{
-	buffer_printf(out, "%s/v%d/", area, PART_FORMAT);
-	store_append_id(out, build_id);
-	buffer_printf(out, "/%s/", part_kind_name(kind));
-}
-
-static void append_key(struct buffer *out, const char *area, struct bytes build_id,
-		       const struct part_header *header)
-{
-	bool is_companion = part_kind_is_companion(header->kind);
-	append_folder(out, area, build_id, header->kind);
-	buffer_printf(out, "r%x-i%x-w%x-%016" PRIx64, header->revision, header->inputs,
-		      header->wanted_count,
-		      is_companion ? header->parent_checksum : header->checksum);
-}
-
-static bool parse_name(const char *name, enum part_kind kind, struct part_header *ret)
-{
-	static const char *const marks[] = {"r", "-i", "-w", "-"};
-	uint64_t fields[COUNT_OF(marks)];
-	for (size_t i = 0; i < COUNT_OF(marks); i++) {
-		size_t length = strlen(marks[i]);
-		if (strncmp(name, marks[i], length) != 0)
-			return false;
-		char *end;
-		fields[i] = strtoull(name + length, &end, 16);
-		name = end;
-	}
-	*ret = (struct part_header){
-		.kind = kind,
-		.revision = (uint32_t)fields[0],
-		.inputs = (uint32_t)fields[1],
-		.wanted_count = (uint32_t)fields[2],
-	};
-	if (part_kind_is_companion(kind))
-		ret->parent_checksum = fields[3];
-	else
-		ret->checksum = fields[3];
-	return !*name;
-}
-
-static void append_alias_folder(struct buffer *out, const char *area, const char *alias)
-{
-	buffer_printf(out, "%s/v%d/", area, PART_FORMAT);
-	if (!alias_append_id_prefix(out, alias))
-		alias_append_folder(out, alias);
-}
-
-static bool has_key(const struct buffer *keys, const char *key)
-{
-	for (struct cursor at = cursor_over(buffer_bytes(keys), false); cursor_left(&at);)
-		if (strcmp(cursor_string(&at), key) == 0)
-			return true;
-	return false;
-}
-
-static int ask(struct helper *fetcher, enum packet_type type, const struct buffer *key, int fd,
-	       struct buffer *ret_text, struct symd_error *err)
-{
-	if (key->failed)
-		return fail_memory(err, "naming an object");
-	struct packet command = {
-		.type = type, .text = buffer_bytes(key), .fds = {fd}, .fd_count = fd >= 0};
-	return fetcher_ask(fetcher, &command, ret_text, err);
-}
-
 static void note_outage(struct globals *globals, uint64_t key, uint64_t asked_ms,
 			struct symd_error *err)
 {
@@ -121,12 +46,15 @@ static int list_area(struct bucket_search *search, const char *area)
 {
 	SCOPED(buffer) folder = {0};
 	SCOPED(buffer) names = {0};
-	append_folder(&folder, area, buffer_bytes(&search->build->build_id), search->target->kind);
-	int r = ask(&search->fetcher, PACKET_LIST, &folder, -1, &names, &search->build->error);
+	bucket_append_folder(&folder, area, buffer_bytes(&search->build->build_id),
+			     search->target->kind);
+	int r = bucket_ask(&search->fetcher, PACKET_LIST, &folder, -1, &names,
+			   &search->build->error);
 
 	for (struct cursor at = cursor_over(buffer_bytes(&names), false); cursor_left(&at);) {
 		struct bucket_object candidate = {.area = area};
-		if (parse_name(cursor_string(&at), search->target->kind, &candidate.header) &&
+		if (bucket_parse_name(cursor_string(&at), search->target->kind,
+				      &candidate.header) &&
 		    !array_push(&search->candidates, candidate))
 			return fail_memory(&search->build->error, "listing the bucket");
 	}
@@ -189,7 +117,8 @@ static int take_object(struct bucket_search *search, struct buffer *key)
 	if (r < 0)
 		return r;
 
-	r = ask(&search->fetcher, PACKET_GET, key, conversion.draft.write_fd, NULL, &build->error);
+	r = bucket_ask(&search->fetcher, PACKET_GET, key, conversion.draft.write_fd, NULL,
+		       &build->error);
 	sources_add_line(&search->target->sources, "taken from the bucket: %s", buffer_text(key));
 	if (r == 0) {
 		search->met_other_code |= is_of_other_code(&conversion.draft, &build->code);
@@ -206,7 +135,8 @@ static int try_candidate(struct bucket_search *search, struct bucket_object *can
 {
 	struct build *build = search->build;
 	SCOPED(buffer) key = {0};
-	append_key(&key, MOVE(candidate->area), buffer_bytes(&build->build_id), &candidate->header);
+	bucket_append_key(&key, MOVE(candidate->area), buffer_bytes(&build->build_id),
+			  &candidate->header);
 	int r = take_object(search, &key);
 	if (r == -ENOSPC && !build->in_memory) {
 		build->in_memory = true;
@@ -265,6 +195,12 @@ static uint64_t miss_key(struct bytes build_id, enum part_kind kind,
 static uint64_t unreadable_key(uint64_t miss_key)
 {
 	return miss_key + 1;
+}
+
+void bucket_forget_miss(struct globals *globals, const struct part *part)
+{
+	backoff_start(&globals->backoffs, miss_key(part->build_id, part->header->kind, NULL),
+		      &(struct symd_error){0}, 0);
 }
 
 int bucket_consult(struct build *build)
@@ -327,54 +263,14 @@ void bucket_list_alias(struct globals *globals, const char *alias, struct buffer
 	int r = fetcher_start_bucket(&fetcher, globals, &err);
 	for (size_t i = 0; r == 0 && i < COUNT_OF(areas); i++) {
 		SCOPED(buffer) folder = {0};
-		append_alias_folder(&folder, areas[i], alias);
-		r = ask(&fetcher, PACKET_LIST, &folder, -1, names, &err);
+		bucket_append_alias_folder(&folder, areas[i], alias);
+		r = bucket_ask(&fetcher, PACKET_LIST, &folder, -1, names, &err);
 	}
 	if (r < 0 && r != -ECANCELED)
 		note_outage(globals, READ_OUTAGE, asked_ms, &err);
 }
 
 /* ---- Writing ---- */
-
-/* An alias is an empty object, so it is whole if it is listed. */
-static int upload_alias(struct helper *fetcher, const char *area, const char *alias,
-			struct bytes build_id, struct symd_error *err)
-{
-	AUTO_CLOSE int empty = memfd_create("symd-alias", MFD_CLOEXEC);
-	if (empty < 0)
-		return fail_errno(err, "cannot make a file in memory");
-	SCOPED(buffer) folder = {0};
-	SCOPED(buffer) key = {0};
-	SCOPED(buffer) names = {0};
-	append_alias_folder(&folder, area, alias);
-	append_alias_folder(&key, area, alias);
-	store_append_id(&key, build_id);
-	int r = ask(fetcher, PACKET_PUT, &key, empty, NULL, err);
-	if (r < 0 || (r = ask(fetcher, PACKET_LIST, &folder, -1, &names, err)) < 0)
-		return r;
-	if (!has_key(&names, buffer_text(&key) + folder.size))
-		return fail(err, EIO, "it does not list %s, which was stored", buffer_text(&key));
-	return 0;
-}
-
-static int upload_aliases(struct helper *fetcher, const char *area, const struct part *part,
-			  struct symd_error *err)
-{
-	int r = 0;
-	for (struct cursor c = part_aliases(part); r == 0 && cursor_left(&c);)
-		r = upload_alias(fetcher, area, cursor_string(&c), part->build_id, err);
-	return r;
-}
-
-static int upload(struct helper *fetcher, struct globals *globals, const char *area,
-		  const struct stored_part *stored, struct symd_error *err)
-{
-	SCOPED(buffer) key = {0};
-	append_key(&key, area, stored->part->build_id, stored->part->header);
-	int r = ask(fetcher, PACKET_PUT, &key, stored->fd, NULL, err);
-	counter_add(globals, COUNTER_BUCKET_UPLOADS, r == 0);
-	return r;
-}
 
 int bucket_contribute(struct build *build)
 {
@@ -392,226 +288,10 @@ int bucket_contribute(struct build *build)
 	SCOPED(helper) fetcher = {0};
 	int r = fetcher_start_bucket(&fetcher, globals, &err);
 	if (r == 0)
-		r = upload(&fetcher, globals, BUCKET_CACHE, target->shared, &err);
+		r = bucket_put_part(&fetcher, globals, BUCKET_CACHE, target->shared, &err);
 	if (r == 0)
-		r = upload_aliases(&fetcher, BUCKET_CACHE, target->shared->part, &err);
+		r = bucket_put_aliases(&fetcher, BUCKET_CACHE, target->shared->part, &err);
 	if (r < 0 && r != -ECANCELED)
 		note_outage(globals, WRITE_OUTAGE, asked_ms, &err);
 	return 0;
-}
-
-/* ---- Publishing and withdrawing ---- */
-
-struct bucket_edit {
-	struct globals *globals;
-	struct bytes build_id;
-	struct helper fetcher;
-	struct buffer listed; /* keys, each with its NUL */
-	struct buffer kept;   /* likewise, of the parts that are being published */
-	struct symd_error *err;
-};
-
-static void bucket_edit_clear(struct bucket_edit *edit)
-{
-	helper_clear(&edit->fetcher);
-	buffer_clear(&edit->listed);
-	buffer_clear(&edit->kept);
-}
-
-/* Adds the module's objects to `listed`, and returns their number. */
-static int list_module(struct bucket_edit *edit, const char *area)
-{
-	int count = 0;
-	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
-		SCOPED(buffer) folder = {0};
-		SCOPED(buffer) names = {0};
-		append_folder(&folder, area, edit->build_id, kind);
-		int r = ask(&edit->fetcher, PACKET_LIST, &folder, -1, &names, edit->err);
-		if (r < 0)
-			return r;
-		for (struct cursor at = cursor_over(buffer_bytes(&names), false);
-		     cursor_left(&at);) {
-			const char *name = cursor_string(&at);
-			if (!parse_name(name, kind, &(struct part_header){0}))
-				continue;
-			buffer_printf(&edit->listed, "%s%s%c", buffer_text(&folder), name, '\0');
-			count++;
-		}
-	}
-	return edit->listed.failed ? fail_memory(edit->err, "listing the bucket") : count;
-}
-
-/* Lists anew, and returns the number of published objects. */
-static int list_objects(struct bucket_edit *edit, bool with_cache)
-{
-	buffer_clear(&edit->listed);
-	int r = with_cache ? list_module(edit, BUCKET_CACHE) : 0;
-	return r < 0 ? r : list_module(edit, BUCKET_PUBLISHED);
-}
-
-/* Gives NULL if the object is not a part. */
-static int download(struct bucket_edit *edit, struct buffer *key, struct part **ret)
-{
-	AUTO_CLOSE int fd = memfd_create("symd-object", MFD_CLOEXEC);
-	if (fd < 0)
-		return fail_errno(edit->err, "cannot make a file in memory");
-	int r = ask(&edit->fetcher, PACKET_GET, key, fd, NULL, edit->err);
-	if (r < 0)
-		return fail_within(edit->err, r, "cannot read back %s", buffer_text(key));
-	r = part_open(fd, ret, edit->err);
-	return is_shortage(r) ? r : 0;
-}
-
-/* Fails unless the object is the part, byte for byte. */
-static int read_back(struct bucket_edit *edit, struct buffer *key, const struct part *part)
-{
-	OWNED(part) copy = NULL;
-	int r = download(edit, key, &copy);
-	if (r < 0 || (copy && bytes_equal(copy->file, part->file)))
-		return r;
-	return fail(edit->err, EIO, "it stored other bytes than were sent, as %s",
-		    buffer_text(key));
-}
-
-/* Compares `code` with that of each intact symbols part that is listed as published. */
-static int check_same_code(struct bucket_edit *edit, const struct code_fingerprint *code)
-{
-	SCOPED(buffer) folder = {0};
-	append_folder(&folder, BUCKET_PUBLISHED, edit->build_id, PART_SYMBOLS);
-	int r = 0;
-	for (struct cursor at = cursor_over(buffer_bytes(&edit->listed), false);
-	     r == 0 && cursor_left(&at);) {
-		SCOPED(buffer) key = {0};
-		buffer_append_text(&key, cursor_string(&at));
-		OWNED(part) other = NULL;
-		if (starts_with(buffer_text(&key), buffer_text(&folder)))
-			r = download(edit, &key, &other);
-		if (other && part_validate(other, NULL) == 0)
-			r = published_check_code(&other->origin.code, code, edit->err);
-	}
-	return r;
-}
-
-/* An object that is right already is not put at risk by another upload. */
-static int publish_part(struct bucket_edit *edit, const struct stored_part *stored)
-{
-	SCOPED(buffer) key = {0};
-	append_key(&key, BUCKET_PUBLISHED, edit->build_id, stored->part->header);
-	buffer_append_string(&edit->kept, buffer_text(&key), key.size);
-	if (edit->kept.failed)
-		return fail_memory(edit->err, "naming an object");
-
-	if (has_key(&edit->listed, buffer_text(&key)) && read_back(edit, &key, stored->part) == 0)
-		return 0;
-	int r = upload(&edit->fetcher, edit->globals, BUCKET_PUBLISHED, stored, edit->err);
-	return r < 0 ? r : read_back(edit, &key, stored->part);
-}
-
-static int delete_object(struct bucket_edit *edit, struct buffer *key)
-{
-	int r = ask(&edit->fetcher, PACKET_DELETE, key, -1, NULL, edit->err);
-	if (r == 0 || r == -ENOENT)
-		return 0;
-	return fail_within(edit->err, r, "cannot delete %s (s3:DeleteObject)", buffer_text(key));
-}
-
-/* Deletes the aliases that an object gives, if it is a symbols part that can be read. */
-static int delete_aliases(struct bucket_edit *edit, struct buffer *key)
-{
-	const char *area =
-		starts_with(buffer_text(key), BUCKET_CACHE) ? BUCKET_CACHE : BUCKET_PUBLISHED;
-	SCOPED(buffer) folder = {0};
-	append_folder(&folder, area, edit->build_id, PART_SYMBOLS);
-	OWNED(part) part = NULL;
-	if (!starts_with(buffer_text(key), buffer_text(&folder)) ||
-	    download(edit, key, &part) < 0 || !part || part_validate(part, NULL) < 0)
-		return 0;
-
-	int r = 0;
-	for (struct cursor c = part_aliases(part); r == 0 && cursor_left(&c);) {
-		SCOPED(buffer) record = {0};
-		append_alias_folder(&record, area, cursor_string(&c));
-		store_append_id(&record, edit->build_id);
-		r = delete_object(edit, &record);
-	}
-	return r;
-}
-
-/* Deletes all that is listed and not kept, and sees that it is gone. */
-static int delete_listed(struct bucket_edit *edit)
-{
-	SCOPED(buffer) deleted = {0};
-	for (struct cursor at = cursor_over(buffer_bytes(&edit->listed), false);
-	     cursor_left(&at);) {
-		SCOPED(buffer) key = {0};
-		buffer_append_text(&key, cursor_string(&at));
-		if (has_key(&edit->kept, buffer_text(&key)))
-			continue;
-		/* A module that is replaced keeps its aliases. */
-		int r = edit->kept.size ? 0 : delete_aliases(edit, &key);
-		if (r < 0 || (r = delete_object(edit, &key)) < 0)
-			return r;
-		buffer_append_string(&deleted, buffer_text(&key), key.size);
-	}
-
-	int r = deleted.failed ? fail_memory(edit->err, "deleting objects")
-			       : list_objects(edit, true);
-	for (struct cursor at = cursor_over(buffer_bytes(&deleted), false);
-	     r >= 0 && cursor_left(&at);) {
-		const char *key = cursor_string(&at);
-		if (has_key(&edit->listed, key))
-			return fail(edit->err, EIO, "it still lists %s, which was deleted", key);
-	}
-	return r;
-}
-
-/* Replicas find only what is listed. */
-static int check_kept_are_listed(struct bucket_edit *edit)
-{
-	for (struct cursor at = cursor_over(buffer_bytes(&edit->kept), false); cursor_left(&at);) {
-		const char *key = cursor_string(&at);
-		if (!has_key(&edit->listed, key))
-			return fail(edit->err, EIO, "it does not list %s, which was stored", key);
-	}
-	return 0;
-}
-
-/* What is to go is listed before anything is stored, so that two writers cannot each delete what
- * the other has uploaded. */
-int bucket_publish(struct globals *globals, struct stored_part *const *parts, size_t count,
-		   bool replace, struct symd_error *err)
-{
-	SCOPED(bucket_edit) edit = {
-		.globals = globals, .build_id = parts[0]->part->build_id, .err = err};
-	int r = fetcher_start_bucket(&edit.fetcher, globals, err);
-	if (r == 0)
-		r = list_objects(&edit, replace);
-	if (r > 0 && !replace)
-		r = check_same_code(&edit, &parts[PART_SYMBOLS]->part->origin.code);
-	for (size_t i = 0; r >= 0 && i < count; i++)
-		r = publish_part(&edit, parts[i]);
-	if (r >= 0)
-		r = upload_aliases(&edit.fetcher, BUCKET_PUBLISHED, parts[PART_SYMBOLS]->part, err);
-	if (r >= 0)
-		r = replace ? delete_listed(&edit) : list_objects(&edit, false);
-	if (r < 0 || (r = check_kept_are_listed(&edit)) < 0)
-		return fail_within(err, r, "cannot write to the bucket");
-
-	for (size_t i = 0; i < count; i++)
-		backoff_start(&globals->backoffs,
-			      miss_key(edit.build_id, parts[i]->part->header->kind, NULL),
-			      &(struct symd_error){0}, 0);
-	return 0;
-}
-
-int bucket_withdraw(struct globals *globals, struct bytes build_id,
-		    const struct code_fingerprint *code, struct symd_error *err)
-{
-	SCOPED(bucket_edit) edit = {.globals = globals, .build_id = build_id, .err = err};
-	int r = fetcher_start_bucket(&edit.fetcher, globals, err);
-	int count = r < 0 ? r : list_objects(&edit, true);
-	r = count > 0 && code_is_known(code) ? check_same_code(&edit, code) : count;
-	if (r >= 0)
-		r = delete_listed(&edit);
-	return r < 0 ? fail_within(err, r, "cannot write to the bucket") : count;
 }

@@ -1,15 +1,7 @@
-/* The S3 bucket, through which daemons share finished parts. These functions block.
- *
- *   AREA/v1/BUILD_ID/KIND/rREVISION-iINPUTS-wWANTED-CHECKSUM
- *
- * A name says enough to pass over most poorer parts without reading them, and stands for one
- * content, so writers need no lock. The checksum of a companion's name is its parent's. */
+/* The S3 bucket, through which daemons share finished parts. These functions block. */
 #pragma once
 
 #include "daemon/cache/build.h"
-
-#define BUCKET_PUBLISHED "published" /* data */
-#define BUCKET_CACHE "cache"         /* what daemons have built, and could build again */
 
 /* Steps of a build. They may return BUILD_MOVED, and fail only with ECANCELED: any other
  * trouble is logged, and the build goes on without the bucket. */
@@ -18,6 +10,9 @@
 int bucket_consult(struct build *build);
 /* Like aliases_list(). A bucket that cannot be asked adds nothing. */
 void bucket_list_alias(struct globals *globals, const char *alias, struct buffer *names);
+
+/* Has the next build ask for this part, though it was missing a moment ago. */
+void bucket_forget_miss(struct globals *globals, const struct part *part);
 
 /* Uploads the shared part, if this build has made it. */
 int bucket_contribute(struct build *build);

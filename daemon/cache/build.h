@@ -4,9 +4,9 @@
 #pragma once
 
 #include "base/io.h"
+#include "daemon/cache/disk/store.h"
 #include "daemon/cache/early.h"
 #include "daemon/cache/inputs.h"
-#include "daemon/cache/store.h"
 #include "daemon/common/loop.h"
 
 /* Fingerprints of the files that a conversion had. The same files would give the same result. */

@@ -2,7 +2,7 @@
 
 #include "daemon/cache/bucket.h"
 #include "daemon/cache/conversion.h"
-#include "daemon/cache/published.h"
+#include "daemon/cache/disk/published.h"
 #include "daemon/cache/seen.h"
 
 #define QUICK_TIMEOUT_MS 5000

@@ -1,7 +1,7 @@
 #include "daemon/cache/conversion.h"
 
-#include "daemon/cache/aliases.h"
-#include "daemon/cache/published.h"
+#include "daemon/cache/disk/aliases.h"
+#include "daemon/cache/disk/published.h"
 
 /* Inputs that take a few tenths of a second. */
 #define QUICK_INPUT_BYTES (48 * MIB)

@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "daemon/cache/disk/store.h"
 #include "daemon/cache/helper.h"
-#include "daemon/cache/store.h"
 
 struct early_lookup {
 	atomic_uint references;

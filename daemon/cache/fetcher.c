@@ -3,8 +3,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "daemon/cache/disk/sweep.h"
 #include "daemon/cache/helper.h"
-#include "daemon/cache/sweep.h"
 
 static const char *const proxy_variables[] = {
 	"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy",

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
-#include "daemon/cache/store.h"
+#include "daemon/cache/disk/store.h"
 
 /* An honest indexer asks for a few of the daemon's files, and for each offered one a few times. */
 #define MAX_LOCAL_FILES 32

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/cache/store.h"
+#include "daemon/cache/disk/store.h"
 
 #define DEBUG_SUFFIX ".debug"
 #define MAX_DWZ_DEPTH 2

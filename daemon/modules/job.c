@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/cache/sweep.h"
+#include "daemon/cache/disk/sweep.h"
 
 struct job *job_new(struct jobs *jobs, struct user *user, struct client_file *const *files,
 		    size_t file_count, const char *subject)

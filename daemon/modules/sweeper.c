@@ -1,6 +1,6 @@
 #include "daemon/modules/sweeper.h"
 
-#include "daemon/cache/sweep.h"
+#include "daemon/cache/disk/sweep.h"
 
 #define SWEEP_INTERVAL_MS (10 * 60 * 1000)
 /* A client's file that is held keeps its file system busy, and its space if it was deleted. */

@@ -2,8 +2,8 @@
 
 #include "base/debug_id.h"
 #include "base/text.h"
-#include "daemon/cache/aliases.h"
 #include "daemon/cache/bucket.h"
+#include "daemon/cache/disk/aliases.h"
 #include "daemon/uploads/catalog.h"
 #include "daemon/uploads/changes.h"
 

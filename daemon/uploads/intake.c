@@ -2,8 +2,8 @@
 
 #include <sys/statvfs.h>
 
+#include "daemon/cache/disk/sweep.h"
 #include "daemon/cache/indexer.h"
-#include "daemon/cache/sweep.h"
 
 #define INSPECTION_TIMEOUT_MS 120000
 

@@ -2,8 +2,8 @@
  * used as S3 is, with keys for paths. These functions block. */
 #pragma once
 
+#include "daemon/cache/disk/store.h"
 #include "daemon/cache/helper.h"
-#include "daemon/cache/store.h"
 #include "daemon/common/loop.h"
 
 struct object {

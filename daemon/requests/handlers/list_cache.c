@@ -1,5 +1,5 @@
 #include "base/sort.h"
-#include "daemon/cache/sweep.h"
+#include "daemon/cache/disk/sweep.h"
 #include "daemon/requests/request.h"
 
 static int prepare(struct request *request, UNUSED struct symd_error *err)

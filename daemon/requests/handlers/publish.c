@@ -1,9 +1,9 @@
 /* `publish`, and `withdraw`, which undoes it. */
 #include <dirent.h>
 
-#include "daemon/cache/aliases.h"
 #include "daemon/cache/bucket.h"
-#include "daemon/cache/published.h"
+#include "daemon/cache/disk/aliases.h"
+#include "daemon/cache/disk/published.h"
 #include "daemon/modules/update.h"
 #include "daemon/requests/request.h"
 

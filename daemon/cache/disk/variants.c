@@ -1,4 +1,4 @@
-#include "daemon/cache/variants.h"
+#include "daemon/cache/disk/variants.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
-#include "daemon/cache/published.h"
+#include "daemon/cache/disk/published.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include "base/io.h"
-#include "daemon/cache/aliases.h"
+#include "daemon/cache/disk/aliases.h"
 
 /* The folder's lock makes one name enough, and the next writer clears away what a crash left. */
 #define DRAFT_NAME ".draft"

@@ -1,4 +1,4 @@
-#include "daemon/cache/aliases.h"
+#include "daemon/cache/disk/aliases.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "daemon/cache/store.h"
-#include "daemon/cache/variants.h"
+#include "daemon/cache/disk/store.h"
+#include "daemon/cache/disk/variants.h"
 
 /* What is published under the key's build id, which is never more than one variant. */
 struct variant published_find(const struct globals *globals, const struct part_key *key);

@@ -9,7 +9,7 @@
  * These functions block. */
 #pragma once
 
-#include "daemon/cache/store.h"
+#include "daemon/cache/disk/store.h"
 #include "index/alias.h"
 
 /* Appends "alias-HASH/". */

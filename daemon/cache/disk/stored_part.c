@@ -1,4 +1,4 @@
-#include "daemon/cache/stored_part.h"
+#include "daemon/cache/disk/stored_part.h"
 
 #include "base/hash.h"
 

@@ -4,7 +4,7 @@
 #include <sys/statvfs.h>
 
 #include "base/hash.h"
-#include "daemon/cache/store.h"
+#include "daemon/cache/disk/store.h"
 
 /* One owner's parts of one module. */
 struct cached_module {

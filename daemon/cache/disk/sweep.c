@@ -1,4 +1,4 @@
-#include "daemon/cache/sweep.h"
+#include "daemon/cache/disk/sweep.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -7,7 +7,7 @@
 
 #include "base/io.h"
 #include "base/sort.h"
-#include "daemon/cache/variants.h"
+#include "daemon/cache/disk/variants.h"
 
 /* The cache leaves a twentieth of its disk free, or this much if that is less. */
 #define MOST_RESERVED_BYTES (1024 * MIB)

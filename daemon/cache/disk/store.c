@@ -1,4 +1,4 @@
-#include "daemon/cache/store.h"
+#include "daemon/cache/disk/store.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/cache/variants.h"
+#include "daemon/cache/disk/variants.h"
 
 #define SHARED_NAME "shared"
 #define USER_PREFIX "uid-"

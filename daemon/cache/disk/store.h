@@ -8,7 +8,7 @@
  *   CACHE/v1/lock                     one byte of it is locked for each part that is being built */
 #pragma once
 
-#include "daemon/cache/stored_part.h"
+#include "daemon/cache/disk/stored_part.h"
 #include "daemon/common/globals.h"
 #include "index/wanted.h"
 
