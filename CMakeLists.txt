@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(symd VERSION 0.1.0 DESCRIPTION "Symbolization and unwinding daemon" LANGUAGES C)
+project(symd VERSION 0.2.0 DESCRIPTION "Symbolization and unwinding daemon" LANGUAGES C)
 
 include(GNUInstallDirs)
 include(CTest)

@@ -2,32 +2,51 @@
 
 import json
 import shutil
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from support.paths import BUILD, ROOT
 from support.process import need, run
 from support.sandbox import Sandbox
-from support.web import PROTOBUF, Endpoint, Response
+from support.uploads import token_options
+from support.web import PROTOBUF, Endpoint, Replica, Response
 from support.wire import Connection, frame
 
 FOLDER = ROOT / "tests/released"
-PARTS = FOLDER / "parts"
-ABI = FOLDER / "libsymd.abi"
 BUILD_ID = "5eed" * 10
 
 
-def read(name: str) -> Any:
-    return json.loads((FOLDER / f"{name}.json").read_text())
+@dataclass(frozen=True)
+class Release:
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return FOLDER if self.name == "0.1" else FOLDER / self.name
+
+    @property
+    def abi(self) -> Path:
+        return self.folder / "libsymd.abi"
+
+    def read(self, name: str) -> Any:
+        return json.loads((self.folder / f"{name}.json").read_text())
+
+    def write(self, name: str, records: list[Any]) -> None:
+        lines = ",\n".join(map(json.dumps, records))
+        (self.folder / f"{name}.json").write_text(f"[\n{lines}\n]\n")
+
+    def install_parts(self, sandbox: Sandbox) -> None:
+        shutil.copytree(self.folder / "parts", sandbox.cache_dir / "v1/shared" / BUILD_ID)
+
+    def replica(self, folder: Path) -> Replica:
+        """It has tenants, and a copy of the recorded state directory in `folder`."""
+        state_dir = shutil.copytree(self.folder / "state", folder / "state")
+        return Replica(*token_options(folder), "--state-dir", state_dir)
 
 
-def write(name: str, records: list[Any]) -> None:
-    lines = ",\n".join(map(json.dumps, records))
-    (FOLDER / f"{name}.json").write_text(f"[\n{lines}\n]\n")
-
-
-def install_parts(sandbox: Sandbox) -> Path:
-    return Path(shutil.copytree(PARTS, sandbox.cache_dir / "v1/shared" / BUILD_ID))
+FIRST = Release("0.1")
+LATER = [Release(path.name) for path in sorted(FOLDER.glob("[0-9]*"))]
 
 
 def describe_abi() -> str:
@@ -70,6 +89,12 @@ def http_exchange(endpoint: Endpoint, method: str, path: str, request: Any) -> R
     if isinstance(request, str):
         return endpoint.send(method, path, bytes.fromhex(request), PROTOBUF)
     return endpoint.send(method, path, b"" if request is None else json.dumps(request).encode())
+
+
+def service_exchange(endpoint: Endpoint, asked: dict[str, str]) -> Response:
+    """Its body is any bytes, in hex."""
+    body = bytes.fromhex(asked["body"])
+    return replace(endpoint, token=asked["token"]).send(asked["method"], asked["path"], body)
 
 
 def json_fields(value: Any, path: str = "") -> dict[str, Any]:

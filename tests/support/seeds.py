@@ -305,8 +305,8 @@ def _mmap_record() -> Iterator[bytes]:
 def _http() -> Iterator[bytes]:
     """The recorded requests, about the tiny module."""
     hex_id = elf.build_id(MODULE)
-    outer, start = elf.symbol(MODULE, "outer").address, released.read("answers")[0][0]
-    for record in released.read("http"):
+    outer, start = elf.symbol(MODULE, "outer").address, released.FIRST.read("answers")[0][0]
+    for record in released.FIRST.read("http"):
         is_protobuf = isinstance(record["request"], str)
         if is_protobuf:
             request = pb.Request.FromString(bytes.fromhex(record["request"]))

@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "base/io.h"
-#include "daemon/cache/store.h"
+#include "daemon/cache/disk/store.h"
 
 #define FIRST_RELEASE_KINDS 5
 #define FIRST_RELEASE_DOWNLOADS 5
