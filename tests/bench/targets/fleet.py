@@ -134,7 +134,7 @@ def minidumps_through_the_proxy(session: Session) -> Iterator[Row]:
             copy = elf.install_debug_file(path, folder)
             copy.rename(copy.with_suffix(""))
         folders = (folder, corpus.DEBUG_DIR, SYSTEM_DEBUG_DIR)
-        with Fleet(*(word for each in folders for word in ("--debug-dir", each))) as fleet:
+        with Fleet(*(f"--debug-dir={each}" for each in folders)) as fleet:
             for replica in fleet.replicas:
                 while b'"pending"' in (
                     body := replica.http.send("POST", "/v1/minidump", dump).body
