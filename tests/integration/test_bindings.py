@@ -78,8 +78,10 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module", params=BUILDERS)
 def programs(request, prefix, tmp_path_factory):
     tree = tmp_path_factory.mktemp(request.param)
+    # What a build in the checkout leaves, perhaps by a newer cargo than Debian's.
+    leftovers = shutil.ignore_patterns("Cargo.lock", "target", "build", "*.egg-info")
     for folder in f"client/{request.param}", "tests/bindings":
-        shutil.copytree(ROOT / folder, tree / folder)
+        shutil.copytree(ROOT / folder, tree / folder, ignore=leftovers)
     (description,) = prefix.rglob("symd.pc")
     env = {
         "PATH": "/usr/bin:/bin",  # Debian's compilers are the oldest that must do.
