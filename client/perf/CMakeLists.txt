@@ -1,6 +1,6 @@
 folder_sources(reader output)
 add_library(symd_perf STATIC ${sources})
-target_link_libraries(symd_perf PUBLIC symd_command PRIVATE symd_pprof PkgConfig::libzstd)
+target_link_libraries(symd_perf PUBLIC symd_command PRIVATE symd_elf symd_pprof PkgConfig::libzstd)
 
 # The flame graph's script, as the items of an array.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS output/flame_graph.js)

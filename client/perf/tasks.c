@@ -3,11 +3,10 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "base/text.h"
+#include "elf/mapped_path.h"
 #include "perf/reader/perf_events.h"
 
 #define THREAD_COUNTS ((uint64_t)1 << 32)
-#define DELETED " (deleted)"
 
 static int out_of_memory(struct symd_error *err)
 {
@@ -154,16 +153,6 @@ const struct jit_code *tasks_jit_at(struct tasks *tasks, struct perf_process *pr
 
 /* ---- Mappings ---- */
 
-static bool is_anonymous(const char *path)
-{
-	static const char *const prefixes[] = {"//anon", "/anon_hugepage", "/dev/zero",
-					       "/memfd:", "/SYSV"};
-	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-		if (starts_with(path, prefixes[i]))
-			return true;
-	return *path != '/' && strcmp(path, "[vdso]") != 0;
-}
-
 static bool is_jitdump(const char *path)
 {
 	int length = 0;
@@ -176,11 +165,7 @@ static int name_binary(struct tasks *tasks, const struct perf_record *record,
 		       struct symd_mapping *mapping, struct symd_error *err)
 {
 	const struct perf_mapping *recorded = &record->mapping;
-	size_t length = strlen(recorded->path);
-	if (length > strlen(DELETED) &&
-	    strcmp(recorded->path + length - strlen(DELETED), DELETED) == 0)
-		length -= strlen(DELETED);
-	AUTO_FREE char *path = strndup(recorded->path, length);
+	AUTO_FREE char *path = strndup(recorded->path, mapped_path_length(recorded->path));
 	if (!path)
 		return out_of_memory(err);
 
@@ -247,8 +232,7 @@ static int apply_mapping(struct tasks *tasks, const struct perf_record *record,
 		jit_code_follow_jitdump(process->jit, &tasks->jit_files, recorded->path);
 	if (!recorded->executable || is_jitdump(recorded->path))
 		return symd_space_unmap(process->space, mapping.start, mapping.end, err);
-	/* A library may be loaded from a memfd. */
-	bool is_binary = recorded->build_id.size || !is_anonymous(recorded->path);
+	bool is_binary = mapped_path_is_binary(recorded->path, recorded->build_id.size);
 	if (is_binary && (r = name_binary(tasks, record, &mapping, err)) < 0)
 		return r;
 	return map(process, &mapping, err);

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "elf/header.h"
-
-/* What Linux calls the mapping of its own library, which has no file. */
-#define VDSO_PATH "[vdso]"
+#include "elf/mapped_path.h"
 
 /* What tells one build from another. */
 struct elf_identity {

@@ -1,17 +1,15 @@
 /* From a snapshot's regions to the files that they map. */
 #include "base/hash.h"
 #include "base/text.h"
+#include "elf/mapped_path.h"
 #include "snapshot/snapshot.h"
 
-#define DELETED_SUFFIX " (deleted)"
 #define ESCAPED_NEWLINE "\\012"
-#define HUGE_PAGE_PATH "/anon_hugepage" DELETED_SUFFIX
+#define HUGE_PAGE_PATH "/anon_hugepage (deleted)"
 
 static bool is_deleted(const char *path)
 {
-	size_t length = strlen(path);
-	size_t suffix = strlen(DELETED_SUFFIX);
-	return length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
+	return path[mapped_path_length(path)] != '\0';
 }
 
 /* /proc escapes a newline but no backslash, so this is only the likelier reading. gdb copies its
@@ -46,7 +44,7 @@ static bool may_start_another_file(const struct region *region)
 static bool add_module(struct snapshot *snapshot, const struct region *region)
 {
 	bool deleted = is_deleted(region->path);
-	size_t length = strlen(region->path) - (deleted ? strlen(DELETED_SUFFIX) : 0);
+	size_t length = mapped_path_length(region->path);
 	const char *listed = arena_string(&snapshot->arena, region->path, length);
 	const char *path = listed ? restore_newlines(&snapshot->arena, listed) : NULL;
 	if (!path)

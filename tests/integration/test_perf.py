@@ -79,6 +79,23 @@ def test_a_32_bit_program_is_unwound(symctl):
     assert share(folded(symctl, recording), HOT) > 0.8
 
 
+ASKS_THE_TIME = """
+#include <time.h>
+int main(void) { struct timespec t; for (int i = 0; i < 1000000; i++) clock_gettime(1, &t); }
+"""
+
+
+@pytest.mark.parametrize("output", ["-o perf.data", "-o - > perf.data"])
+def test_a_32_bit_program_gets_no_names_from_the_64_bit_vdso(symctl, output):
+    perf.need_perf()
+    script = f"i686-linux-gnu-gcc -static a.c -o a; {RECORD} {DWARF} {output} ./a"
+    recording = build(script, {"a.c": ASKS_THE_TIME}, tools=["i686-linux-gnu-gcc"]) / "perf.data"
+    text = symctl("perf", "--format", "script", recording).stdout
+    frames = set(re.findall(r"(\S+?)(?:\+0x\w+)? \((\[vdso\w*])\)", text))
+    assert {module for _, module in frames} == {"[vdso32]"}
+    assert all(re.search("unknown|clock_gettime|vsyscall", name) for name, _ in frames), frames
+
+
 @pytest.mark.parametrize("options", [DWARF, "-e cpu-clock:u -g"])
 def test_forks_execs_and_threads_are_followed(symctl, options):
     stacks = folded(symctl, recorded(options, "80 ./second"))

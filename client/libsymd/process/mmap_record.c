@@ -6,10 +6,9 @@
 
 #include "base/cursor.h"
 #include "base/io.h"
-#include "base/text.h"
+#include "elf/mapped_path.h"
 #include "libsymd/modules/locate.h"
 
-#define DELETED " (deleted)"
 #define BUILD_ID_ROOM 20
 
 /* The next 24 bytes hold either a build id or an inode. */
@@ -49,33 +48,6 @@ int mmap_record_read(struct bytes bytes, struct mmap_record *ret, struct symd_er
 	return c.overrun ? fail(err, EBADMSG, "the PERF_RECORD_MMAP2 is malformed") : 0;
 }
 
-/* A library may be loaded from a memfd, and then only its build id shows it. */
-static bool is_binary(const struct mmap_record *record)
-{
-	static const char *const anonymous[] = {"//anon", "/anon_hugepage", "/dev/zero",
-						"/memfd:", "/SYSV"};
-	const char *path = record->mapping.path;
-	if (record->mapping.flags & SYMD_NOT_EXECUTABLE)
-		return false;
-	for (size_t i = 0; i < COUNT_OF(anonymous); i++)
-		if (starts_with(path, anonymous[i]))
-			return record->file.build_id_size;
-	return *path == '/' || strcmp(path, VDSO_PATH) == 0;
-}
-
-/* A 32-bit process has another vdso than ours. perf too calls that "[vdso32]". NULL when memory ran
- * out. */
-static char *path_of_file(const struct symd_mapping *mapping)
-{
-	const char *path = mapping->path;
-	if (strcmp(path, VDSO_PATH) == 0 && sizeof(void *) == 8 && mapping->start <= UINT32_MAX)
-		return strdup("[vdso32]");
-	size_t length = strlen(path);
-	if (length > strlen(DELETED) && strcmp(path + length - strlen(DELETED), DELETED) == 0)
-		length -= strlen(DELETED);
-	return strndup(path, length);
-}
-
 /* A file that is written over keeps its inode. Its time tells the locator that it is a new one. */
 static uint64_t modified_unix_ns(const struct symd_mapped_file *file)
 {
@@ -91,7 +63,9 @@ static uint64_t modified_unix_ns(const struct symd_mapped_file *file)
 static int map_binary(struct symd_space *space, struct symd_locator *locator,
 		      struct mmap_record record, struct symd_error *err)
 {
-	AUTO_FREE char *path = path_of_file(&record.mapping);
+	const char *name = mapped_path_by_class(record.mapping.path, record.mapping.start,
+						sizeof(void *) == 8);
+	AUTO_FREE char *path = strndup(name, mapped_path_length(name));
 	if (!path)
 		return fail_memory(err, "changing an address space");
 	record.file.path = path;
@@ -116,7 +90,8 @@ int symd_space_map_mmap2(struct symd_space *space, struct symd_locator *locator,
 	int r = mmap_record_read(bytes_of(record, size), &parsed, err);
 	if (r < 0)
 		return r;
-	if (is_binary(&parsed))
+	if (!(parsed.mapping.flags & SYMD_NOT_EXECUTABLE) &&
+	    mapped_path_is_binary(parsed.mapping.path, parsed.file.build_id_size))
 		return map_binary(space, locator, parsed, err);
 	return symd_space_map(space, &parsed.mapping, err);
 }

@@ -1,6 +1,8 @@
 /* The kernel's records. What one holds depends on its event's `sample_type`. */
+#include <elf.h>
 #include <sys/mman.h>
 
+#include "elf/mapped_path.h"
 #include "perf/reader/perf_events.h"
 #include "perf/reader/perf_internal.h"
 
@@ -209,7 +211,12 @@ static void decode_mapping(struct decoding *d, bool has_identity, struct perf_re
 	if (!has_identity || record->pid == PERF_KERNEL_PID)
 		mapping->executable = !(d->misc & PERF_RECORD_MISC_MMAP_DATA);
 	mapping->path = keep_string(d);
-	if (mapping->path && !mapping->build_id.size)
+	if (!mapping->path)
+		return;
+	uint32_t machine = d->data->facts.machine;
+	mapping->path = mapped_path_by_class(mapping->path, mapping->start,
+					     machine == EM_X86_64 || machine == EM_AARCH64);
+	if (!mapping->build_id.size)
 		mapping->build_id = perf_build_id_of(d->data, mapping->path);
 }
 
