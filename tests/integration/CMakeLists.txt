@@ -16,7 +16,7 @@ foreach(file ${files})
 endforeach()
 
 # Those that put several threads of a program to work. CI runs only these under ThreadSanitizer.
-set(threaded budgets cache faults fetch first_answer http inflating lines protocol publish service side_files start trust unwind_wire uploads)
+set(threaded budgets cache faults fetch first_answer http inflating lines memos protocol publish service side_files start trust unwind_wire uploads)
 list(TRANSFORM threaded PREPEND integration/)
 set_tests_properties(${threaded} PROPERTIES LABELS threads)
 
