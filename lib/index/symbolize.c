@@ -308,6 +308,17 @@ static ALWAYS_INLINE struct symd_frame follow_link(struct frame_link link)
 	};
 }
 
+static void give_start_files(const struct frame_link *links, struct symd_frame *frames,
+			     size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct lines_part *lines = links[i].lines;
+		frames[i].file =
+			string_or_null(lines->paths, table_get(&lines->functions, links[i].function,
+							       FUNCTION_FILE));
+	}
+}
+
 static void demangle(const struct address_block *block, const struct frame_link *link,
 		     struct symd_frame *frame)
 {
@@ -363,6 +374,8 @@ static bool symbolize_block(struct address_block *block, struct answers *out)
 	walk_chains(block, links);
 	for (size_t i = 0; i < block->frame_count; i++)
 		frames[i] = follow_link(links[i]);
+	if (UNLIKELY(block->flags & SYMD_START_FILES))
+		give_start_files(links, frames, block->frame_count);
 	if (block->flags & NAME_FLAGS)
 		demangle(block, links, frames);
 	finish_answers(block, links, frames);

@@ -13,6 +13,8 @@ enum symd_symbolize_flag {
 	SYMD_ELF_ADDRESSES = 1 << 2,
 	/* Demangle, and leave out parameters, template arguments and return types. */
 	SYMD_SHORT_NAMES = 1 << 3,
+	/* Give as a frame's file the one that its `start_line` is in. */
+	SYMD_START_FILES = 1 << 4,
 };
 
 /* In place of an address that is not known. */

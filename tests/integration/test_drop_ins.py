@@ -10,7 +10,7 @@ from support import elf, known, perf, pprof
 from support.crashes import own_frames, report, sanitized
 from support.inputs import build, compile_program
 from support.oracle import LLVM_SYMBOLIZER
-from support.paths import HELPERS
+from support.paths import HELPERS, SYMCTL
 from support.process import need, run
 
 SHORT_NAMES = """
@@ -138,15 +138,32 @@ def test_llvm_symbolizer_prints_as_llvms_does(sandbox, daemon, program, flags):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--verbose", "--verbose -p --output-style=GNU", "--relativenames"]
+    "flags",
+    [
+        "--verbose",
+        "--verbose --no-inlines -s",
+        "--verbose -p --output-style=GNU",
+        "--relativenames",
+    ],
 )
 def test_llvm_symbolizer_gives_details_and_relative_names(sandbox, daemon, program, flags):
     args = (*flags.split(), "-e", program, "0x1", *map(hex, known.marks(program)))
     ours = sandbox.run(HELPERS / "llvm-symbolizer", *args, cwd=program.parent).stdout
     theirs = run(*need(LLVM_SYMBOLIZER), *args, cwd=program.parent).stdout
-    start_file = r"  Function start filename: .*\n"
     inlined_start = r"  Function start address: .*\n(?=(  .*\n)+\S)"
-    assert ours == re.sub(f"{start_file}|{inlined_start}", "", theirs)
+    assert ours == re.sub(inlined_start, "", theirs)
+
+
+@pytest.mark.parametrize("state", ["cold", "warm"])
+def test_a_function_may_start_in_another_file_than_its_code(sandbox, daemon, state):
+    files = {"a.c": 'int main(void) {\n#include "body.h"\n}\n', "body.h": "return 7;\n"}
+    path = build("gcc -O1 -g a.c -o a", files, tools=["gcc"]) / "a"
+    args = ("--verbose", "-s", "-e", path, hex(elf.symbol(path, "main").address))
+    if state == "warm":
+        sandbox.run(SYMCTL, "info", path)
+    ours = sandbox.run(HELPERS / "llvm-symbolizer", *args).lines
+    assert "  Function start filename: a.c" in ours
+    assert ours == run(*need(LLVM_SYMBOLIZER), *args).lines
 
 
 def test_short_functions_are_named_as_in_dwarf(sandbox, daemon):
@@ -172,6 +189,9 @@ def test_llvm_symbolizer_gives_json_and_data(sandbox, daemon):
     args = ("--inlining", "-demangle=false", "--output-style=JSON")
     ours = sandbox.run(HELPERS / "llvm-symbolizer", *args, stdin=stdin)
     assert answers(ours) == answers(run(*need(LLVM_SYMBOLIZER), *args, stdin=stdin))
+    # LLVM gives none here, since gcc has put the file's number in the abbreviation.
+    start_files = {frame["StartFileName"] for frame in json.loads(ours.lines[0])["Symbol"]}
+    assert start_files == {str(path.parent / "crashes.cc")}
     text = sandbox.run(HELPERS / "llvm-symbolizer", f"-e={path}", f"DATA {stock.address}").lines
     assert text[:2] == ["shop::stock", f"{stock.address} 16"]
 

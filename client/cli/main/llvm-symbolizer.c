@@ -34,6 +34,8 @@ struct symbolizer {
 	int functions;
 	const char *folder; /* which paths are to be relative to; or NULL */
 	struct buffer name; /* of the frame that is being printed, if that is a short one */
+	/* For the answer with SYMD_START_FILES; NULL unless they are printed. */
+	struct symd_result *starts;
 	uint64_t adjustment;
 	const char *module_name; /* of every query, or NULL */
 };
@@ -45,6 +47,7 @@ struct llvm_query {
 	uint64_t address;
 	const char *problem;
 	const struct symd_answer *answer;
+	const struct symd_answer *starts; /* or NULL */
 };
 
 /* ---- Printing ---- */
@@ -83,14 +86,22 @@ static struct symd_frame frame_at(struct symbolizer *s, const struct symd_answer
 	struct symd_frame frame = answer->frames[i];
 	const struct symd_frame *physical = &answer->frames[answer->frame_count - 1];
 	bool is_short = s->functions == FUNCTIONS_SHORT;
-	if (!is_short &&
-	    (&answer->frames[i] == physical || (!s->inlines && s->style != STYLE_GNU))) {
+	if (!is_short && (&answer->frames[i] == physical || (!s->inlines && s->style != STYLE_GNU)))
 		frame.function = answer->symbol_name ? answer->symbol_name : physical->function;
-		frame.start_line = physical->start_line;
-	}
 	frame.function = frame.function ? shown_name(s, frame.function) : NULL;
 	frame.file = frame.file ? shown_path(s, frame.file) : NULL;
 	return frame;
+}
+
+static const char *start_file_at(const struct symbolizer *s, const struct llvm_query *query,
+				 uint32_t i)
+{
+	/* A module can gain a part between two lookups. */
+	const struct symd_answer *starts = query->starts;
+	if (!starts || i >= starts->frame_count ||
+	    starts->frame_count != query->answer->frame_count)
+		return "";
+	return starts->frames[i].file ? shown_path(s, starts->frames[i].file) : "";
 }
 
 static bool has_start_address(const struct symbolizer *s, const struct symd_answer *answer,
@@ -113,11 +124,14 @@ static void print_position(const struct symbolizer *s, struct symd_frame frame)
 }
 
 /* `start_address` may be NULL. */
-static void print_details(struct buffer *out, struct symd_frame frame,
+static void print_details(struct buffer *out, struct symd_frame frame, const char *start_file,
 			  const uint64_t *start_address)
 {
-	if (frame.start_line)
+	if (frame.start_line) {
+		buffer_append_text(out, "\n  Function start filename: ");
+		text_append_escaped(out, start_file);
 		buffer_printf(out, "\n  Function start line: %u", frame.start_line);
+	}
 	if (start_address)
 		buffer_printf(out, "\n  Function start address: 0x%" PRIx64, *start_address);
 	buffer_printf(out, "\n  Line: %u\n  Column: %u", frame.line, frame.column);
@@ -125,8 +139,9 @@ static void print_details(struct buffer *out, struct symd_frame frame,
 		buffer_printf(out, "\n  Discriminator: %u", frame.discriminator);
 }
 
-static void print_frame(struct symbolizer *s, const struct symd_answer *answer, uint32_t i)
+static void print_frame(struct symbolizer *s, const struct llvm_query *query, uint32_t i)
 {
+	const struct symd_answer *answer = query->answer;
 	struct buffer *out = &s->cli->console.out;
 	struct symd_frame frame = frame_at(s, answer, i);
 	if (s->functions != FUNCTIONS_NONE) {
@@ -138,7 +153,8 @@ static void print_frame(struct symbolizer *s, const struct symd_answer *answer, 
 	text_append_escaped(out, frame.file ? frame.file : "??");
 	bool shows_start = s->style == STYLE_LLVM && has_start_address(s, answer, i);
 	if (s->verbose)
-		print_details(out, frame, shows_start ? &answer->symbol_start : NULL);
+		print_details(out, frame, start_file_at(s, query, i),
+			      shows_start ? &answer->symbol_start : NULL);
 	else
 		print_position(s, frame);
 	buffer_append_char(out, '\n');
@@ -153,7 +169,7 @@ static void print_text(struct symbolizer *s, const struct llvm_query *query)
 
 	if (query->verb == VERB_CODE) {
 		for (uint32_t i = 0; i < frame_count(s, answer); i++)
-			print_frame(s, answer, i);
+			print_frame(s, query, i);
 	} else if (query->verb == VERB_DATA) {
 		text_append_escaped(out, answer->symbol_name ? answer->symbol_name : "??");
 		buffer_printf(out, "\n%" PRIu64 " %" PRIu64 "\n??:?\n", answer->symbol_start,
@@ -165,8 +181,9 @@ static void print_text(struct symbolizer *s, const struct llvm_query *query)
 		buffer_append_char(out, '\n');
 }
 
-static void print_frames_json(struct symbolizer *s, const struct symd_answer *answer)
+static void print_frames_json(struct symbolizer *s, const struct llvm_query *query)
 {
+	const struct symd_answer *answer = query->answer;
 	struct buffer *out = &s->cli->console.out;
 	json_open(out, "Symbol", '[');
 	for (uint32_t i = 0; i < frame_count(s, answer); i++) {
@@ -181,7 +198,7 @@ static void print_frames_json(struct symbolizer *s, const struct symd_answer *an
 			json_address(out, "StartAddress", answer->symbol_start);
 		else
 			json_string(out, "StartAddress", "");
-		json_string(out, "StartFileName", "");
+		json_string(out, "StartFileName", start_file_at(s, query, i));
 		json_number(out, "StartLine", frame.start_line);
 		json_close(out, "}");
 	}
@@ -210,7 +227,7 @@ static void print_json(struct symbolizer *s, const struct llvm_query *query)
 		json_open(out, "Frame", '[');
 		json_close(out, "]");
 	} else {
-		print_frames_json(s, answer);
+		print_frames_json(s, query);
 	}
 	json_close(out, s->cli->arg_count ? "}" : "}\n");
 }
@@ -298,6 +315,10 @@ static int look_up(struct symbolizer *s, struct llvm_query *query, const char *w
 		r = parse_name_word(bytes_of(word, strlen(word)), s->cli->result, &address, err);
 	if (r < 0)
 		return is_bad_word(r) ? 0 : r;
+	if (s->starts && query->verb == VERB_CODE &&
+	    (r = symd_symbolize(s->cli->symd, &address, 1, SYMD_START_FILES, s->starts,
+				&query->starts, err)) < 0)
+		return r;
 	bool demangles =
 		s->demangle || (s->functions == FUNCTIONS_SHORT && query->verb == VERB_CODE);
 	return symd_symbolize(s->cli->symd, &address, 1, demangles ? SYMD_DEMANGLE : 0,
@@ -398,7 +419,10 @@ static int run(struct cli *cli, struct symd_error *err)
 		s.module_name++; /* -e=FILE */
 	}
 
+	if ((s.verbose || s.style == STYLE_JSON) && !(s.starts = symd_result_new()))
+		return fail_memory(err, "starting");
 	int r = answer_all(&s, err);
+	symd_result_free(s.starts);
 	buffer_clear(&s.name);
 	return r;
 }

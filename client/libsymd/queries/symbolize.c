@@ -4,7 +4,7 @@
 /* Small enough that the daemon's workers share a batch of a few thousand. */
 #define PIECE_SIZE 1024
 
-#define ALL_FLAGS (SYMD_NO_LINES | NAME_FLAGS | SYMD_ELF_ADDRESSES)
+#define ALL_FLAGS (SYMD_NO_LINES | NAME_FLAGS | SYMD_ELF_ADDRESSES | SYMD_START_FILES)
 
 /* Its answers go in the result, and so do their ELF addresses if that has room for them. */
 struct symbolize_query {
@@ -31,6 +31,7 @@ static bool encode(struct query *query, struct piece *piece, Symd__Request *requ
 	body->no_lines = !!(q->flags & SYMD_NO_LINES);
 	body->demangle = !!(q->flags & SYMD_DEMANGLE);
 	body->short_names = !!(q->flags & SYMD_SHORT_NAMES);
+	body->start_files = !!(q->flags & SYMD_START_FILES);
 	body->elf_addresses = !!(q->flags & SYMD_ELF_ADDRESSES);
 	body->batch = piece_encode_addresses(piece, query, q->addresses, PIECE_SIZE);
 	return body->batch;

@@ -140,7 +140,8 @@ static int answer(struct request *request, struct symd_error *err)
 		for (size_t i = 0; i < count; i++)
 			reply->elf_addresses[i] = address_to_elf_addr(&addresses[i]);
 	}
-	return symbolize_into_reply(request, addresses, count, SYMBOLIZE_FLAGS(args), reply, err);
+	uint32_t flags = SYMBOLIZE_FLAGS(args) | (args->start_files ? SYMD_START_FILES : 0);
+	return symbolize_into_reply(request, addresses, count, flags, reply, err);
 }
 
 static void read_json(struct json_reader *reader, json_t *object, Symd__Request *message)
