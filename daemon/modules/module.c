@@ -94,13 +94,6 @@ void module_reset_part(struct module *module, enum part_kind kind)
 	*entry = (struct module_part){.job = entry->job, .due = ++module->clock};
 }
 
-void module_drop_shared(struct module *module)
-{
-	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
-		if (module->parts[kind].held && module->parts[kind].held->shared)
-			module_reset_part(module, kind);
-}
-
 void module_drop_if_damaged(struct module *module, enum part_kind kind)
 {
 	if (module->parts[kind].held && !stored_part_is_intact(module->parts[kind].held))
@@ -164,16 +157,47 @@ static void module_close(struct module *module)
 	free(module);
 }
 
-void module_forget(struct module *module)
+static void forget_parts(struct module *module)
 {
-	if (!module->pins) {
-		module_close(module);
-		return;
-	}
+	module->is_evicted = false;
 	module->owed_kinds = 0;
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		if (module->parts[kind].held || !module->parts[kind].job)
 			module_reset_part(module, kind);
+}
+
+void module_forget(struct module *module)
+{
+	if (module->pins)
+		forget_parts(module);
+	else
+		module_close(module);
+}
+
+void module_evict(struct module *module)
+{
+	if (module->pins)
+		module->is_evicted = true;
+	else
+		module_close(module);
+}
+
+void module_evict_shared(struct module *module)
+{
+	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++) {
+		if (!module->parts[kind].held || !module->parts[kind].held->shared)
+			continue;
+		if (module->pins)
+			module->is_evicted = true;
+		else
+			module_reset_part(module, kind);
+	}
+}
+
+void module_finish_eviction(struct module *module)
+{
+	if (module->is_evicted)
+		forget_parts(module);
 }
 
 static void reset_if_bare(struct module *module)
@@ -205,6 +229,8 @@ int module_pin(struct modules *modules, struct user *user, struct bytes key, str
 		module->code = code;
 	else if (code_is_known(&code))
 		code_complete(&module->code, &code);
+	if (!module->pins)
+		module_finish_eviction(module);
 	module->pins++;
 	module->used_ms = monotonic_ms();
 	TAILQ_REMOVE(&user->modules, module, link);

@@ -37,6 +37,7 @@ struct module {
 	struct code_fingerprint code; /* unknown until a file of it is loaded */
 	struct module *next_variant;  /* other code with this build id */
 	bool has_rivals;              /* a job has found such code on disk */
+	bool is_evicted;              /* while it was in use; see module_evict() */
 	struct modules *modules;
 	struct user *user;
 	unsigned pins; /* of requests and jobs; a pinned module stays open */
@@ -80,12 +81,15 @@ void module_reset_part(struct module *module, enum part_kind kind);
 /* Forgets a part if its file was written to, after which even its header may be gone. */
 void module_drop_if_damaged(struct module *module, enum part_kind kind);
 
-/* Forgets each part that is shared. */
-void module_drop_shared(struct module *module);
-
 /* Lets go of the module's parts and files, so that the next request looks at the cache again.
  * One that is in use keeps its files and its first builds, which requests in flight depend on. */
 void module_forget(struct module *module);
+
+/* Likewise, for all parts or for the shared ones. But a module in use keeps them until a request
+ * has been answered, or evictions could keep one that waits from ever having all of its parts. */
+void module_evict(struct module *module);
+void module_evict_shared(struct module *module);
+void module_finish_eviction(struct module *module);
 
 /* Closes what was used longest ago, of the user who has most, until every budget holds. */
 void modules_trim(struct users *users);

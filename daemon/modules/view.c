@@ -22,6 +22,8 @@ int view_open(struct module_view *view, struct modules *modules, struct user *us
 
 void view_close(struct module_view *view)
 {
+	if (view->stored[PART_SYMBOLS] && view->ready.status != SYMD_PENDING)
+		module_finish_eviction(view->module);
 	for (enum part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
 		stored_part_unref(view->stored[kind]);
 	early_lookup_unref(view->early);

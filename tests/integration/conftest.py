@@ -6,9 +6,15 @@ from typing import Any
 import pytest
 
 from support.bucket import Bucket
+from support.paths import SANITIZE
 from support.sandbox import Daemon, Sandbox, Symctl
 from support.web import FakeServer
 from support.wire import Connection
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if SANITIZE:
+        items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
 
 
 @pytest.hookimpl(hookwrapper=True)

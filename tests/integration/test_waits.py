@@ -17,7 +17,7 @@ from threading import Event
 import pytest
 
 from support.faults import INDEXER, Saboteur, children, jobs_held_up, symd_with_indexer
-from support.paths import BUILD, SANITIZE, SYMD
+from support.paths import BUILD, SYMD
 from support.samples import sample
 from support.sandbox import is_listening, wait_until
 from support.wire import Connection, RefusedError, answers, pb
@@ -85,7 +85,7 @@ print(-code)
 """
 
 
-@pytest.mark.skipif(bool(SANITIZE), reason="Python cannot load a sanitized library")
+@pytest.mark.unsanitized("Python cannot load a sanitized library")
 def test_signals_do_not_prolong_the_wait_for_a_stopped_daemon(sandbox, daemon):
     library = BUILD / "lib/libsymd.so.1"
     os.kill(daemon.pid, signal.SIGSTOP)
@@ -108,7 +108,10 @@ def test_an_eviction_spares_the_request_that_waits_for_a_build(sandbox, wire):
 
 @pytest.mark.parametrize("cause", ["evict", "size limit"])
 def test_every_query_is_answered_amid_evictions(sandbox, cause):
-    sandbox.start_daemon(*(["--cache-size", 1, "--max-modules", 2] * (cause != "evict")))
+    # Each job outlasts the interval between evictions.
+    slow = symd_with_indexer(sandbox, f'#!/bin/sh\n/bin/sleep 0.01; exec {INDEXER} "$@"')
+    limits = ["--cache-size", 1, "--max-modules", 2] * (cause != "evict")
+    sandbox.start_daemon(*limits, program=slow)
     module, done = sample(), Event()
     rivals = [module.twin(sandbox.dir, number) for number in range(3)]
     commands = [

@@ -34,9 +34,9 @@ static void conclude(struct request *request)
 	struct user *user;
 	LIST_FOREACH(user, &request->user->users->list, link) {
 		if (user == request->user)
-			modules_visit(user, bytes_from_wire(args->build_id), module_forget);
+			modules_visit(user, bytes_from_wire(args->build_id), module_evict);
 		else if (args->shared)
-			modules_visit(user, bytes_from_wire(args->build_id), module_drop_shared);
+			modules_visit(user, bytes_from_wire(args->build_id), module_evict_shared);
 	}
 	sweeper_sweep(request->dispatcher->sweeper);
 }
