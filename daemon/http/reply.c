@@ -15,7 +15,7 @@ static unsigned status_for(int code)
 		{E2BIG, 413},   {EMEDIUMTYPE, 415}, {EBUSY, 503},        {ENOMEM, 503},
 		{EMFILE, 503},  {ESHUTDOWN, 503},   {FETCH_OUTAGE, 503}, {ECANCELED, 503},
 		{ENOEXEC, 400}, {EEXIST, 409},      {ENOTUNIQ, 409},     {ENOSPC, 507},
-		{EDQUOT, 507},
+		{EDQUOT, 507},  {ENODATA, 404},
 	};
 	for (size_t i = 0; i < COUNT_OF(statuses); i++)
 		if (statuses[i][0] == code)

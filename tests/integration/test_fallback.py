@@ -71,6 +71,12 @@ def test_the_fleet_s_debug_file_gives_names_and_the_host_s_binary_rules(fleet, h
     assert host.json_lines("rules", "--remote-only", *question)[0]["status"] == "needs-file"
     assert host.json_lines("rules", *question)[0]["rule"]
 
+    listing = ("rules", "--all", sample().stripped)
+    assert "needs the binary" in host(*listing, "--remote-only", status=1).stderr
+    assert host(*listing).lines == host(*listing, env={"SYMD_SERVER": ""}).lines != []
+    route = f"/v1/modules/{elf.build_id(sample().stripped)}/list-rules"
+    assert fleet.http.send("POST", route, b"{}").status == 404
+
 
 @pytest.mark.usefixtures("daemon")
 def test_each_command_falls_back(host):

@@ -256,15 +256,31 @@ static const struct query_type list_type = {
 	.decode = decode_list,
 };
 
-int symd_list_rules(struct symd_module *module, struct symd_result *result,
-		    const struct symd_rule_answer **ret, size_t *ret_count, struct symd_error *err)
+static int list(struct symd_module *module, struct symd_result *result, struct symd_error *err)
 {
 	struct batch batch = batch_begin_one(module, result);
 	struct list_query q = {
 		.query = {.batch = &batch, .parts = PART_BIT(PART_UNWIND), .item_count = 1},
 	};
 	result->listed_rules.count = 0;
-	int r = query_run(&list_type, &q.query, err);
+	return query_run(&list_type, &q.query, err);
+}
+
+/* A server may have the module, and yet lack the binary that holds its rules. */
+static int list_locally(struct symd_module *module, struct symd_result *result,
+			struct symd_error *err)
+{
+	struct symd_module *local;
+	int r = module_open_local(client_module_of(module), &local, err);
+	return r < 0 ? r : local ? list(local, result, err) : -ENODATA;
+}
+
+int symd_list_rules(struct symd_module *module, struct symd_result *result,
+		    const struct symd_rule_answer **ret, size_t *ret_count, struct symd_error *err)
+{
+	int r = list(module, result, err);
+	if (r == -ENODATA)
+		r = list_locally(module, result, err);
 	*ret = result->listed_rules.items;
 	*ret_count = result->listed_rules.count;
 	return r;
