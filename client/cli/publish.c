@@ -295,17 +295,18 @@ static int publish_modules(struct publishing *p, struct symd_error *err)
 	return r;
 }
 
+static const char *const side_kinds[] = {
+	[GIVEN_DWZ] = "a dwz file",
+	[GIVEN_DWO] = "a .dwo file",
+	[GIVEN_DWP] = "a .dwp file",
+	[GIVEN_OBJECT] = "an object with no build id",
+};
+
 /* Which of several side files were read is not known of a module that was indexed earlier. So they
  * are reported only if no module has any of their kind. A folder may hold strays beside its
  * modules. */
 static void report_unused(struct publishing *p)
 {
-	static const char *const kinds[] = {
-		[GIVEN_DWZ] = "a dwz file",
-		[GIVEN_DWO] = "a .dwo file",
-		[GIVEN_DWP] = "a .dwp file",
-		[GIVEN_OBJECT] = "an object with no build id",
-	};
 	bool has_module = false;
 	ARRAY_FOREACH(file, &p->set.files)
 		has_module |= (*file)->kind <= GIVEN_DEBUG;
@@ -317,7 +318,21 @@ static void report_unused(struct publishing *p)
 		    (has_module && (file->in_folder || p->withdraws)))
 			continue;
 		console_warn(&p->cli->console, "%s is %s, and of no binary that was named",
-			     file->path, kinds[file->kind]);
+			     file->path, side_kinds[file->kind]);
+		p->failure_count++;
+	}
+}
+
+/* A server stores side files under ids of their own, and other modules may use them. */
+static void report_kept(struct publishing *p)
+{
+	ARRAY_FOREACH(file, &p->set.files) {
+		if ((*file)->kind <= GIVEN_DEBUG || (*file)->kind == GIVEN_OBJECT)
+			continue;
+		console_warn(&p->cli->console,
+			     "%s is %s, which the server keeps; withdraw the id that "
+			     "GET /v1/modules lists for it",
+			     (*file)->path, side_kinds[(*file)->kind]);
 		p->failure_count++;
 	}
 }
@@ -359,7 +374,9 @@ static int publish_operands(struct publishing *p, struct symd_error *err)
 	int r = p->uploads && !p->withdraws ? upload_files(p, err) : 0;
 	if (r == 0)
 		r = publish_modules(p, err);
-	if (r == 0 && !p->failure_count && (!p->uploads || p->withdraws))
+	if (r == 0 && p->uploads && p->withdraws)
+		report_kept(p);
+	else if (r == 0 && !p->uploads && !p->failure_count)
 		report_unused(p);
 	if (r < 0 || !p->failure_count)
 		return r;

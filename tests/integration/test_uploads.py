@@ -362,6 +362,13 @@ def test_symctl_publishes_and_withdraws_through_a_server(one):
     assert "withdrawn" in publish("ads", "--withdraw", elf.build_id(programs() / "dwz")).stdout
     assert not is_whole(of(one, "ads"), "dwz")
 
+    before = set(listed(of(one, "ads")))
+    publish("ads", "split", "split.dwp")
+    assert "the server keeps" in publish("ads", "--withdraw", "split", "split.dwp", status=1).stderr
+    (package,) = set(listed(of(one, "ads"))) - before
+    publish("ads", "--withdraw", package)
+    assert set(listed(of(one, "ads"))) == before
+
 
 # ---- With a bucket ----
 
