@@ -184,7 +184,7 @@ def test_a_sample_in_c_is_cut_short_at_the_switch_and_frame_pointers_are_advised
     record = f"{perf.RECORD} {perf.DWARF} -o perf.data".split()
     run("env", "BUSY=1", *record, with_c(go) / "whole", cwd=tmp_path)
     output = symctl("perf", "--no-inlines", tmp_path / "perf.data")
-    in_c = [stack for stack in perf.parse_folded(output.stdout) if stack[-1] == "c_brief"]
+    in_c = [stack for stack in perf.parse_folded(output.stdout) if stack[-1] == "c_busy"]
     assert in_c
     assert all("main.main" not in stack and "asmcgocall" in " ".join(stack) for stack in in_c)
     (advice,) = [line for line in output.stderr.splitlines() if "goroutine" in line]
