@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from support.faults import Saboteur, children, descriptor_count, disk_use, jobs_held_up, with_mounts
-from support.paths import SANITIZE
 from support.samples import sample
 from support.sandbox import wait_until
 from support.wire import Connection, RefusedError, answers, frame, pb
@@ -207,7 +206,7 @@ def peak_bytes(daemon):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
 
 
-@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer keeps freed memory")
+@pytest.mark.unsanitized("a sanitizer keeps freed memory")
 @pytest.mark.parametrize("count", [400, 4000])
 def test_many_clients_that_never_read_keep_the_daemon_near_its_budget(sandbox, count):
     budget = 32 << 20

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.faults import is_alive
-from support.paths import SANITIZE, SYMCTL
+from support.paths import SYMCTL
 from support.process import need
 from support.samples import sample
 from support.sandbox import wait_until
@@ -68,7 +68,7 @@ def test_a_client_that_is_allowed_more_replaces_the_daemon(sandbox, wrapper):
     assert daemon_pid(sandbox) == better
 
 
-@pytest.mark.skipif(bool(SANITIZE), reason="a sanitizer reserves terabytes")
+@pytest.mark.unsanitized("a sanitizer reserves terabytes")
 @pytest.mark.parametrize("limit", ["--fsize=512", "--as=200000000", "--data=40000000", "--cpu=2"])
 def test_a_crippled_daemon_fails_nobody_else_and_leaves_when_idle(sandbox, limit):
     look_up(sandbox, *unprivileged("prlimit", limit), status=None)

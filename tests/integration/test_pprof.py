@@ -146,10 +146,9 @@ def test_locations_in_several_batches_keep_their_order(symctl, program):
     [b"\x12\x00", b"\x22\x00", b"\x2a\x00", b"\x32\x00", b"\x22\x04\x10\x07\x18\x01"],
     ids=["samples", "locations", "functions", "strings", "addresses"],
 )
+@pytest.mark.unsanitized("a sanitizer has memory of its own")
 def test_memory_is_a_small_multiple_of_any_shape(sandbox, daemon, field):
     need("/usr/bin/time")
-    if b"__asan_init" in SYMCTL.read_bytes() or b"__tsan_init" in SYMCTL.read_bytes():
-        pytest.skip("a sanitizer has memory of its own")
     size = 24_000_000
     data = unsymbolized(known.program(), []).SerializeToString()
     data += field * (size // len(field))

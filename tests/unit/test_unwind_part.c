@@ -68,7 +68,7 @@ static void a_mapping_belongs_to_the_code_segment_that_it_holds(UNUSED void **st
 	const struct symd_module module = {.segments = segments, .segment_count = 3};
 	assert_int_equal(index_place_code(&module, 0, 0x1000), 0x1000);
 	assert_int_equal(index_place_code(&module, 0x1000, 0x1000), SYMD_NO_ADDRESS);
-	uint64_t value;
+	uint64_t value = 0;
 	assert_true(segments_offset_to_addr(segments, 3, 0x741, &value));
 	assert_int_equal(value, 0x2741);
 	assert_false(segments_offset_to_addr(segments, 3, 0x5c4, &value));

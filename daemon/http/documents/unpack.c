@@ -10,6 +10,7 @@ struct form_field {
 	struct buffer value;
 };
 
+// NOLINTNEXTLINE(readability-function-size): the parameters are libmicrohttpd's.
 static enum MHD_Result take_piece(void *context, UNUSED enum MHD_ValueKind kind, const char *name,
 				  UNUSED const char *file_name, UNUSED const char *media_type,
 				  UNUSED const char *encoding, const char *piece, uint64_t offset,

@@ -2,6 +2,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+/* make.sh gives the real ones. */
+#ifndef ENTRY
+#define OFFSET 0
+#define SIZE 0
+#define ENTRY 0
+#endif
+
 FRAME void leaf(void)
 {
 	PAD(3);
