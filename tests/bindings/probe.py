@@ -5,7 +5,7 @@ import errno
 import gc
 import struct
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +22,7 @@ def print_frames(answer: symd.Answer) -> None:
         print("frame", frame.function or "", frame.file or "", frame.line, frame.column)
 
 
-def print_answers(answers: list[symd.Answer]) -> None:
+def print_answers(answers: Sequence[symd.Answer]) -> None:
     for answer in answers:
         print_frames(answer)
         print("answer", answer.status, answer.symbol_name or "", answer.symbol_start)

@@ -220,6 +220,23 @@ def test_python_needs_only_its_folder_and_the_library(sandbox):
     assert (output.stdout, output.stderr) == (f"{LINE}\n", "")
 
 
+BATCH = """
+import pickle, sys, symd
+with symd.Client() as client:
+    module = client.open(sys.argv[1])
+    answers, none = module.symbolize([2**63, int(sys.argv[2])]), module.symbolize([])
+assert [a.status for a in answers] == ["outside-module", "ok"] and none == [] and not none
+assert answers == [*answers] == answers[:] == pickle.loads(pickle.dumps(answers)) != none
+print(len(answers), answers[-1].frames[0].line, answers[0].frames)
+"""
+
+
+def test_python_s_batch_serves_as_a_list(sandbox):
+    env = {"PYTHONPATH": "client/python", "SYMD_LIBRARY": str(BUILD / "lib/libsymd.so.1")}
+    argv = sys.executable, "-c", BATCH, sample().path, sample().address
+    assert sandbox.run(*argv, env=env, cwd=ROOT).lines == [f"2 {LINE} ()"]
+
+
 def check_against_header(facts):
     """Each fact is a C expression and its value."""
     assert len(facts) > 150

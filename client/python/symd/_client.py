@@ -2,13 +2,14 @@
 
 import os
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_void_p, cast, sizeof
 from pathlib import Path
 from typing import Any, Self
 
 from symd import _copy
 from symd import _native as c
+from symd._answers import Answers
 from symd._records import Answer, RuleAnswer, Sample, Snapshot, Stack
 from symd._session import Resource, Session
 
@@ -83,7 +84,7 @@ class Module(_Handle):
         demangle: bool = True,
         short_names: bool = False,
         lines: bool = True,
-    ) -> list[Answer]:
+    ) -> Sequence[Answer]:
         """An answer for each address, in order. A few thousand at a time are fastest."""
         session, numbers, answers = self._session, array("Q", addresses), c_void_p()
         kind = _flags(
@@ -94,7 +95,7 @@ class Module(_Handle):
             batch = _copy.c_addresses(self._open().pointer, numbers, kind)
             args = batch, len(numbers), flags, session.result, byref(answers)
             c.call(session.lib.symd_symbolize, session.pointer, *args)
-            return _copy.answers(answers, len(numbers))
+            return Answers(answers, len(numbers))
 
     def rules(
         self,
@@ -157,7 +158,7 @@ class Space(_Handle):
         demangle: bool = True,
         short_names: bool = False,
         lines: bool = True,
-    ) -> list[Answer]:
+    ) -> Sequence[Answer]:
         """An address in no module's code has the status "unknown-module"."""
         session, numbers, answers = self._session, array("Q", addresses), c_void_p()
         batch = _copy.c_addresses(0, numbers, _flags((return_addresses, c.RETURN_ADDRESS)))
@@ -165,7 +166,7 @@ class Space(_Handle):
         with session.locked():
             args = batch, len(numbers), flags, session.result, byref(answers)
             c.call(session.lib.symd_space_symbolize, self._open().pointer, *args)
-            return _copy.answers(answers, len(numbers))
+            return Answers(answers, len(numbers))
 
     def unwind(
         self,

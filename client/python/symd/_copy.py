@@ -1,31 +1,18 @@
-"""Copies records to and from libsymd's structs.
+"""Copies records to and from libsymd's structs."""
 
-Answers come by the thousand, so they are read a column at a time, in loops that run in C.
-"""
-
-import struct
 from array import array
-from collections.abc import Iterable, Iterator
-from ctypes import POINTER, c_char, c_void_p, cast, pointer, sizeof
-from functools import cache, lru_cache
-from itertools import accumulate, pairwise, repeat, takewhile
+from ctypes import POINTER, c_void_p, cast, pointer, sizeof
+from functools import cache
+from itertools import takewhile
 from typing import Any
 
 from symd import _native as c
 from symd import _records as records
+from symd._answers import Answers, status_name
 
-_ADDRESS = struct.Struct("PQI0Q")
 
-
-@lru_cache(maxsize=1 << 16)
 def text(data: bytes | None) -> str | None:
-    """Profiles repeat their names, which so are decoded and stored once."""
     return None if data is None else data.decode("utf-8", "surrogateescape")
-
-
-@cache
-def _status(number: int) -> str:
-    return str(c.library().symd_status_name(number), "ascii")
 
 
 @cache
@@ -39,7 +26,12 @@ def _stop(number: int) -> str:
 
 
 def c_addresses(module: int, addresses: "array[int]", flags: int) -> bytes:
-    return b"".join(map(_ADDRESS.pack, repeat(module), addresses, repeat(flags)))
+    """Each address goes in as two halves, since a 32-bit host does not align it."""
+    batch = array("I", bytes(c.Address(module, 0, flags))) * len(addresses)
+    halves = array("I", addresses.tobytes())
+    for half in 0, 1:
+        batch[c.Address.address.offset // 4 + half :: sizeof(c.Address) // 4] = halves[half::2]
+    return batch.tobytes()
 
 
 def c_sample(sample: records.Sample) -> Any:
@@ -53,34 +45,6 @@ def c_sample(sample: records.Sample) -> Any:
     copy = bytes(memoryview(sample.stack))
     memory = c.Memory(c.fitting(sample.stack_addr, 64), copy, len(copy))
     return c.Sample(registers=pointer(registers), memory=memory)
-
-
-def _columns(layout: Any, start: Any, count: int) -> Iterator[Any]:
-    """For each field, a list of its values in an array of structs."""
-    for name, kind in layout._fields_:
-        first, step = getattr(layout, name).offset // sizeof(kind), sizeof(layout) // sizeof(kind)
-        # ctypes reads one item for an empty slice with a step.
-        yield cast(start, POINTER(kind))[first : first + count * step : step] if count else []
-
-
-def _rows(record: Any, *columns: Iterable[Any]) -> Iterator[Any]:
-    """As the record's own constructor would give, which is Python and takes twice as long."""
-    return map(tuple.__new__, repeat(record), zip(*columns, strict=True))
-
-
-def _frames(places: list[int], counts: list[int]) -> list[tuple[records.Frame, ...]]:
-    memory: Any = cast(c_void_p(0), POINTER(c_char))
-    size = sizeof(c.Frame)
-    joined = b"".join([memory[at : at + n * size] for at, n in zip(places, counts, strict=True)])
-    functions, files, *numbers = _columns(c.Frame, joined, len(joined) // size)
-    frames = tuple(_rows(records.Frame, map(text, functions), map(text, files), *numbers))
-    return [frames[first:end] for first, end in pairwise(accumulate(counts, initial=0))]
-
-
-def answers(start: Any, count: int) -> list[records.Answer]:
-    places, counts, statuses, names, starts, sizes, reasons = _columns(c.Answer, start, count)
-    columns = map(_status, statuses), map(text, names), starts, sizes, map(text, reasons)
-    return list(_rows(records.Answer, _frames(places, counts), *columns))
 
 
 def _register_rule(rule: Any, own: Any) -> records.RegisterRule:
@@ -103,7 +67,11 @@ def _rule(rule: Any) -> records.Rule:
 def rule_answers(start: c_void_p, count: int) -> list[records.RuleAnswer]:
     return [
         records.RuleAnswer(
-            _rule(a.rule[0]) if a.rule else None, a.start, a.end, _status(a.status), text(a.reason)
+            _rule(a.rule[0]) if a.rule else None,
+            a.start,
+            a.end,
+            status_name(a.status),
+            text(a.reason),
         )
         for a in cast(start, POINTER(c.RuleAnswer))[:count]
     ]
@@ -117,7 +85,7 @@ def _stack_frame(frame: Any, answer: records.Answer) -> records.StackFrame:
 
 def _stack(stack: Any) -> records.Stack:
     count = stack.frame_count
-    frames = map(_stack_frame, stack.frames[:count], answers(stack.answers, count))
+    frames = map(_stack_frame, stack.frames[:count], Answers(stack.answers, count))
     return records.Stack(tuple(frames), _stop(stack.stop))
 
 
