@@ -1,5 +1,8 @@
 #include "daemon/http/exchange.h"
 
+#define REQUESTS_PER_PAUSE_MS 4
+#define MAX_PAUSE_MS 8
+
 const char *exchange_header(const struct exchange *x, const char *name)
 {
 	return MHD_lookup_connection_value(x->client->connection, MHD_HEADER_KIND, name);
@@ -61,11 +64,24 @@ static void go_on(struct exchange *x)
 	http_client_resume(x->client);
 }
 
+/* Moving a piece holds the loop up for as long as several small lookups take. So the more of those
+ * there have been since the last piece, the longer the next one waits. */
+static void give_way(struct exchange *x)
+{
+	uint64_t requests = x->server->globals->counters[COUNTER_REQUESTS];
+	uint64_t others = x->requests_seen ? requests - x->requests_seen : 0;
+	x->requests_seen = requests;
+	if (others < REQUESTS_PER_PAUSE_MS)
+		go_on(x);
+	else
+		exchange_wait(x, MIN(others / REQUESTS_PER_PAUSE_MS, MAX_PAUSE_MS), go_on);
+}
+
 void exchange_pause(struct exchange *x, void (*run)(struct task *task))
 {
 	http_client_stop_clock(x->client);
 	http_client_suspend(x->client);
-	exchange_submit(x, POOL_PIECES, run, go_on);
+	exchange_submit(x, POOL_PIECES, run, give_way);
 }
 
 static void finish_waiting(UNUSED int fd, UNUSED short what, void *context)
@@ -78,7 +94,8 @@ static void finish_waiting(UNUSED int fd, UNUSED short what, void *context)
 void exchange_wait(struct exchange *x, uint64_t delay_ms, void (*done)(struct exchange *x))
 {
 	x->task_done = done;
-	x->timer = evtimer_new(x->server->loop->base, finish_waiting, x);
+	if (!x->timer)
+		x->timer = evtimer_new(x->server->loop->base, finish_waiting, x);
 	if (!x->timer || timer_start(x->timer, delay_ms) < 0)
 		http_client_drop(x->client, MHD_HTTP_SERVICE_UNAVAILABLE);
 }

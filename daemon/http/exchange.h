@@ -56,6 +56,7 @@ struct exchange {
 	struct task task;
 	struct event *timer;
 	void (*task_done)(struct exchange *x);
+	uint64_t requests_seen; /* the daemon's count, at the end of the last pause */
 };
 
 /* NULL if the request has no such header. */
@@ -69,7 +70,7 @@ const char *exchange_argument(const struct exchange *x, const char *name);
 void exchange_submit(struct exchange *x, enum pool_id pool, void (*run)(struct task *task),
 		     void (*done)(struct exchange *x));
 
-/* Likewise calls `done` after a while. Once for an exchange. */
+/* Likewise calls `done` after a while. */
 void exchange_wait(struct exchange *x, uint64_t delay_ms, void (*done)(struct exchange *x));
 
 /* In the middle of a body or a reply: has the client wait while a thread does `run` with a file. */
