@@ -144,17 +144,28 @@ static int write_contents(const struct part_converter *converter, struct convert
 
 /* ---- Choosing among copies ---- */
 
-/* Of the sections that the converter would read of the preferred files. Never 0. No tool thins the
- * dynamic symbols, and in a stripped library they would be most of the work. */
+/* No tool thins the dynamic symbols, and in a stripped library they would be most of the work. */
+static bool is_digested(const struct part_converter *converter, struct module_files *files,
+			const struct image *image, const struct image_section *section)
+{
+	if (!is_read_by(converter, section) || starts_with(section->name, ".dyn"))
+		return false;
+	bool is_of_symtab =
+		strcmp(section->name, ".symtab") == 0 || strcmp(section->name, ".strtab") == 0;
+	if (image == files_debug(files) || image == files_breakpad(files))
+		return true;
+	return image == files_binary(files) &&
+	       !(is_of_symtab && converter->skips_poorer_symtab && image != files_symtab(files));
+}
+
+/* Of the sections that the converter would read of the preferred files. Never 0. */
 static uint64_t take_digest(const struct part_converter *converter, struct module_files *files)
 {
-	const struct image *binary = files_binary(files), *debug = files_debug(files);
+	files_binary(files); /* so that the list is whole */
 	uint64_t sum = 0;
 	ARRAY_FOREACH(file, &files->own)
 		ARRAY_FOREACH(section, &file->image->sections)
-			if ((file->image == binary || file->image == debug ||
-			     file->image == files_breakpad(files)) &&
-			    is_read_by(converter, section) && !starts_with(section->name, ".dyn"))
+			if (is_digested(converter, files, file->image, section))
 				sum += section_digest(file->image, section);
 	return sum | 1;
 }

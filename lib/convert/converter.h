@@ -16,6 +16,7 @@ struct part_converter {
 	/* Those that it reads, without their ".". They tell the cost and make up the digest. NULL
 	 * ends them. */
 	const char *const *sections;
+	bool skips_poorer_symtab; /* the binary's, if the debug file has a better one */
 };
 
 extern const struct part_converter symbols_converter;

@@ -124,4 +124,5 @@ const struct part_converter lines_converter = {
 					  "debug_rnglists", "debug_abbrev", "debug_str_offsets",
 					  "debug_addr", "debug_aranges", "debug_line_str",
 					  "gopclntab", "symtab", "strtab", "breakpad", NULL},
+	.skips_poorer_symtab = true,
 };

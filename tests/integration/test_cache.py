@@ -110,6 +110,16 @@ def test_a_debug_file_that_turns_up_is_used_without_another_load(sandbox, wire):
     assert (sandbox.cache_dir / "v1/shared" / module.build_id.hex() / "lines").exists()
 
 
+def test_a_binary_that_kept_its_symbols_shares_the_lines(sandbox, symctl, tmp_path):
+    """Of two equal parts the higher checksum is kept, so one module could pass by chance."""
+    for name in "abcdefgh":
+        module = sample(name)
+        elf.install_debug_file(module.debug_file, sandbox.debug_dir)
+        sandbox.run("strip", "--strip-debug", module.path, "-o", tmp_path / name)
+        module.check(symctl.lookup(tmp_path / name, [module.address])[0])
+    assert [path.parts[-3] for path in sandbox.cache_dir.glob("v1/*/*/lines")] == ["shared"] * 8
+
+
 def test_a_build_id_alone_is_answered_from_the_debug_directory(sandbox, wire):
     module = sample()
     assert module.ask(wire)["status"] == "unknown-module"
