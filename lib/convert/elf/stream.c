@@ -2,16 +2,19 @@
 
 #include <isa-l/igzip_lib.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
 
 #define STEP_SIZE MIB
+#define PREPARED_SIZE (16 * MIB)
 
 struct section_stream {
 	struct packed_section packed;
 	uint8_t *to;
 	struct inflate_state inflater;
 	bool is_sound;
+	uint64_t prepared; /* the waiting thread's own */
 
 	pthread_t thread;
 	pthread_mutex_t mutex; /* guards those below */
@@ -77,6 +80,19 @@ struct section_stream *section_stream_start(const struct packed_section *packed,
 									       : NULL;
 }
 
+/* The first answer waits for the inflater, which would spend a fifth of its time on page faults. */
+static void prepare_pages(struct section_stream *stream, uint64_t ready)
+{
+	uintptr_t base = (uintptr_t)stream->to;
+	uint64_t start = MAX(stream->prepared, ready + 2 * STEP_SIZE);
+	uint64_t end = MIN(ready + PREPARED_SIZE, stream->packed.size);
+	start = align_up(base + start, (size_t)getpagesize()) - base;
+	if (start >= end)
+		return;
+	madvise(stream->to + start, end - start, MADV_POPULATE_WRITE);
+	stream->prepared = end;
+}
+
 uint64_t section_stream_wait(struct section_stream *stream, uint64_t size)
 {
 	pthread_mutex_lock(&stream->mutex);
@@ -84,6 +100,8 @@ uint64_t section_stream_wait(struct section_stream *stream, uint64_t size)
 		pthread_cond_wait(&stream->has_grown, &stream->mutex);
 	uint64_t ready = stream->ready;
 	pthread_mutex_unlock(&stream->mutex);
+	if (ready)
+		prepare_pages(stream, ready);
 	return ready;
 }
 
