@@ -19,6 +19,8 @@ add_compile_options(
   -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 -Wundef -Wvla
   -Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough -Wwrite-strings
   -ffunction-sections -fdata-sections -fstack-protector-strong)
+# Some distributions ask for LTO. It gains nothing here, and objcopy could not hide libsymd.a's names.
+add_compile_options(-fno-lto)
 add_link_options(LINKER:--as-needed,--gc-sections,-z,relro,-z,now)
 
 if(SYMD_SANITIZE)
