@@ -88,7 +88,9 @@ class Soak:
         """Until the answer is whole; counts the statuses of those that were not."""
         module = question.module
         retried: Counter[str] = Counter()
-        for _ in range(MOST_TRIES):
+        for tries in range(MOST_TRIES):
+            # The daemon remembers a killed job for longer if the machine is busy.
+            time.sleep(0.02 * (2**tries - 1))
             answers = wire.symbolize(module.build_id, question.addresses * copies, demangle=True)
             if answers == question.answers * copies:
                 return retried
@@ -102,8 +104,7 @@ class Soak:
             except RefusedError as refusal:
                 if "was killed" not in refusal.message:
                     raise
-                time.sleep(0.2)
-        raise AssertionError(f"{module.path}: no whole answer in {MOST_TRIES} tries")
+        raise AssertionError(f"{module.path}: no whole answer in {MOST_TRIES} tries: {retried}")
 
     def client(self, seed: int, pause_s: float) -> Counter[str]:
         """Each connection lasts a few requests, and may leave one unanswered."""
