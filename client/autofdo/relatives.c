@@ -74,7 +74,8 @@ int share_with_aliases(struct profile *profile, const struct input *input,
 	/* The copies are kept apart at first, so that none is made of another. */
 	SCOPED(profile) copies = {0};
 	SCOPED(int_map) copied = {0};
-	for (const struct symd_symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct symd_symbol *symbol = &symbols[i];
 		uint64_t number = int_map_get(owners, symbol->elf_addr + 1);
 		const struct node *function = number ? profile->nodes.items[number - 1] : NULL;
 		if (function && is_alias_of(symbol, node_name(profile, function)))

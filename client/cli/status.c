@@ -33,7 +33,8 @@ static void print_jobs(struct buffer *out, const char *heading, const struct sym
 		       size_t count)
 {
 	buffer_append_text(out, count ? heading : "");
-	for (const struct symd_job *job = jobs; job < jobs + count; job++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct symd_job *job = &jobs[i];
 		buffer_printf(out, "  %6" PRIu64 " s  user %u  ", job->age_ms / 1000, job->uid);
 		if (job->reason)
 			print_line(out, "%s: %s", job->subject, job->reason);
@@ -46,7 +47,8 @@ static void print_jobs_json(struct buffer *out, const char *key, const struct sy
 			    size_t count)
 {
 	json_open(out, key, '[');
-	for (const struct symd_job *job = jobs; job < jobs + count; job++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct symd_job *job = &jobs[i];
 		json_open(out, NULL, '{');
 		json_string(out, "subject", job->subject);
 		json_number(out, "uid", job->uid);

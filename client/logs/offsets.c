@@ -240,7 +240,8 @@ static uint64_t find_mapping_start(const struct symd_segment *segments, size_t c
 	for (uint64_t page = SMALLEST_PAGE; page <= LARGEST_PAGE; page *= 4) {
 		uint64_t found = SYMD_NO_ADDRESS;
 		size_t fit_count = 0;
-		for (const struct symd_segment *s = segments; s < segments + count; s++) {
+		for (size_t i = 0; i < count; i++) {
+			const struct symd_segment *s = &segments[i];
 			uint64_t start = s->elf_addr & -page;
 			uint64_t end = (s->elf_addr + s->memory_size + page - 1) & -page;
 			if ((s->flags & PF_X) && end - start == size && fit_count++ == 0)

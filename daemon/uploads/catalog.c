@@ -221,7 +221,8 @@ bool uploads_agree(const struct upload *uploads, size_t count, struct code_finge
 	/* Binaries know most. A symbol file goes with any code. */
 	bool agree = true;
 	for (enum file_kind kind = 0; kind < FILE_BREAKPAD; kind++) {
-		for (const struct upload *upload = uploads; upload < uploads + count; upload++) {
+		for (size_t i = 0; i < count; i++) {
+			const struct upload *upload = &uploads[i];
 			if (upload->kind == kind && code_matches(code, &upload->code))
 				code_complete(code, &upload->code);
 			else if (upload->kind == kind)

@@ -210,6 +210,9 @@ const struct symd_mapping *space_hand_out(const struct symd_space *space,
 
 const struct symd_mapping *symd_space_find(const struct symd_space *space, uint64_t runtime_addr)
 {
+	if (!space->listed.items)
+		return NULL;
+
 	/* In a large space, the mapping and its place in the list both miss the cache. */
 	const struct shared_mapping *next = mapping_tree_from(&space->code, runtime_addr);
 	PREFETCH(next);

@@ -95,7 +95,7 @@ static uint32_t word_at(const struct arm_tracer *t, uint64_t offset)
 {
 	struct bytes code = t->stretch.code;
 	uint32_t word = 0;
-	if (offset + 4 <= code.size)
+	if (bytes_hold(code, offset, 4))
 		return load_u32(code.data + offset);
 	if (offset < code.size)
 		memcpy(&word, code.data + offset, code.size - offset);

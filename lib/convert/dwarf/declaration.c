@@ -147,7 +147,8 @@ static const struct symbol *find_mangled(const struct symbol *aliases, size_t co
 					 const char *name, enum evidence *ret_evidence)
 {
 	const struct symbol *first = NULL;
-	for (const struct symbol *alias = aliases; alias < aliases + count; alias++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct symbol *alias = &aliases[i];
 		if (is_mangled(alias) && name && spells(alias, name)) {
 			*ret_evidence = evidence_of(alias, aliases);
 			return alias;
