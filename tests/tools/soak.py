@@ -31,6 +31,7 @@ from support.web import Endpoint, Replica
 from support.wire import Connection, RefusedError
 
 MOST_TRIES = 10
+TRUCE_S = 10
 SAMPLE_COUNT = 120
 
 
@@ -82,6 +83,7 @@ class Soak:
         self._sandbox = sandbox
         self._pid = pid
         self._questions = questions
+        self._truce_ends = 0.0
         self.over = threading.Event()
 
     def _ask(self, wire: Connection, question: Question, copies: int) -> Counter[str]:
@@ -89,7 +91,9 @@ class Soak:
         module = question.module
         retried: Counter[str] = Counter()
         for tries in range(MOST_TRIES):
-            # The daemon remembers a killed job for longer if the machine is busy.
+            # On a busy machine a job can outlast every gap between kills.
+            if tries >= MOST_TRIES // 2:
+                self._truce_ends = time.monotonic() + TRUCE_S
             time.sleep(0.02 * (2**tries - 1))
             answers = wire.symbolize(module.build_id, question.addresses * copies, demangle=True)
             if answers == question.answers * copies:
@@ -138,6 +142,8 @@ class Soak:
         chance = random.Random(0)
         done: Counter[str] = Counter()
         while not self.over.wait(chance.uniform(0, 0.1)):
+            if time.monotonic() < self._truce_ends:
+                continue
             for helper in children(self._pid)[:1]:
                 # The descriptor holds on to the process, so its number cannot pass to another.
                 with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(helper)) as handle:
