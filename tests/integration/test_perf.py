@@ -6,6 +6,7 @@ import shutil
 import signal
 import struct
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -178,6 +179,11 @@ def test_go_reads_the_profile(sandbox, symctl):
     assert "page-faults:u" in go_pprof("-raw", sandbox.dir / "out.pb.gz")
 
 
+def outside_the_clock(stacks):
+    """The vdso's build id is at the end of a recording, and without that it gets no names."""
+    return Counter({stack: count for stack, count in stacks.items() if "used_ms" not in stack})
+
+
 @pytest.mark.parametrize("options", [DWARF, f"{DWARF} -z", f"{DWARF} --pipe"])
 def test_a_recording_cut_short_gives_its_whole_samples(sandbox, symctl, options):
     recording = recorded(options)
@@ -188,7 +194,7 @@ def test_a_recording_cut_short_gives_its_whole_samples(sandbox, symctl, options)
     stacks = parse_folded(output.stdout)
     assert "cut short" in output.stderr
     assert share(stacks, HOT) > 0.5
-    assert stacks < whole
+    assert outside_the_clock(stacks) < whole
 
 
 def test_a_recording_of_a_killed_perf_is_read(sandbox, symctl):
@@ -197,7 +203,9 @@ def test_a_recording_of_a_killed_perf_is_read(sandbox, symctl):
     (sandbox.dir / "killed").write_bytes(data[:48] + bytes(8) + data[56:end])
     output = symctl("perf", sandbox.dir / "killed")
     assert "cut short" in output.stderr
-    assert parse_folded(output.stdout) == folded(symctl, recorded(DWARF))
+    stacks, whole = parse_folded(output.stdout), folded(symctl, recorded(DWARF))
+    assert stacks.total() == whole.total()
+    assert outside_the_clock(stacks) == outside_the_clock(whole)
 
 
 def record_here(sandbox, *options):

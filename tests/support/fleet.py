@@ -150,7 +150,7 @@ class S3(Server):
 
 
 class Debuginfod(Server):
-    """Serves the ELF files that are under the folders when it starts.
+    """Serves the ELF files that are under the folders.
 
     Before 0.193 it listens on every address, so it gets a network namespace with nothing in it.
     A relay in there inherits a socket that listens on this one's loopback.
@@ -161,7 +161,8 @@ class Debuginfod(Server):
         super().__init__()
         script = f'ip link set lo up; {HAPROXY} -f relay.cfg & exec debuginfod "$@"'
         isolation = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
-        options: list[Arg] = ["-F", "-p", 8002, "-d", ":memory:", "-t", 0, "-g", 0]
+        # On a busy machine its first scan can pass over a file, so it scans again.
+        options: list[Arg] = ["-F", "-p", 8002, "-d", "index.sqlite", "-t", 10, "-g", 0]
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.http = Endpoint(listener.getsockname()[1])
             (self.dir / "relay.cfg").write_text(
