@@ -180,8 +180,9 @@ def test_go_reads_the_profile(sandbox, symctl):
 
 
 def outside_the_clock(stacks):
-    """The vdso's build id is at the end of a recording, and without that it gets no names."""
-    return Counter({stack: count for stack, count in stacks.items() if "used_ms" not in stack})
+    """The vdso's build id is at the end of a recording, and without that it has no file."""
+    clock = {"used_ms", "[vdso]"}
+    return Counter({stack: count for stack, count in stacks.items() if clock.isdisjoint(stack)})
 
 
 @pytest.mark.parametrize("options", [DWARF, f"{DWARF} -z", f"{DWARF} --pipe"])
