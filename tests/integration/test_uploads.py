@@ -218,7 +218,8 @@ def test_an_upload_that_is_cut_off_leaves_nothing(one, tmp_path, victim):
         if victim == "daemon":
             one.daemon.kill()
             one.sandbox.start_daemon()
-    wait_until(lambda: not files_under(one.sandbox.state_dir), "the draft to go")
+    # An end that libmicrohttpd has not noticed is found by --http-timeout, after 30 s.
+    wait_until(lambda: not files_under(one.sandbox.state_dir), "the draft to go", 90)
 
 
 def test_a_client_that_stalls_is_dropped(tmp_path):
