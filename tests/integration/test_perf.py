@@ -6,7 +6,6 @@ import shutil
 import signal
 import struct
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -179,12 +178,6 @@ def test_go_reads_the_profile(sandbox, symctl):
     assert "page-faults:u" in go_pprof("-raw", sandbox.dir / "out.pb.gz")
 
 
-def outside_the_clock(stacks):
-    """The vdso's build id is at the end of a recording, and without that it has no file."""
-    clock = {"used_ms", "[vdso]"}
-    return Counter({stack: count for stack, count in stacks.items() if clock.isdisjoint(stack)})
-
-
 @pytest.mark.parametrize("options", [DWARF, f"{DWARF} -z", f"{DWARF} --pipe"])
 def test_a_recording_cut_short_gives_its_whole_samples(sandbox, symctl, options):
     recording = recorded(options)
@@ -195,7 +188,7 @@ def test_a_recording_cut_short_gives_its_whole_samples(sandbox, symctl, options)
     stacks = parse_folded(output.stdout)
     assert "cut short" in output.stderr
     assert share(stacks, HOT) > 0.5
-    assert outside_the_clock(stacks) < whole
+    assert stacks < whole
 
 
 def test_a_recording_of_a_killed_perf_is_read(sandbox, symctl):
@@ -204,9 +197,7 @@ def test_a_recording_of_a_killed_perf_is_read(sandbox, symctl):
     (sandbox.dir / "killed").write_bytes(data[:48] + bytes(8) + data[56:end])
     output = symctl("perf", sandbox.dir / "killed")
     assert "cut short" in output.stderr
-    stacks, whole = parse_folded(output.stdout), folded(symctl, recorded(DWARF))
-    assert stacks.total() == whole.total()
-    assert outside_the_clock(stacks) == outside_the_clock(whole)
+    assert parse_folded(output.stdout) == folded(symctl, recorded(DWARF))
 
 
 def record_here(sandbox, *options):
