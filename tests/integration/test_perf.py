@@ -6,6 +6,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -207,6 +208,8 @@ def record_here(sandbox, *options):
     words = [*RECORD.replace("--no-buildid-cache", "").split(), *DWARF.split(), *options]
     words += ["-o", "perf.data"]
     run(words[0], "--buildid-dir", sandbox.dir / "ids", *words[1:], "./work", 50, cwd=sandbox.dir)
+    # A change in the same tick of the file system's clock counts as one during the recording.
+    time.sleep(0.02)
     return sandbox.dir / "perf.data"
 
 
