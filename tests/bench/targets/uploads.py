@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,15 +44,19 @@ def rate_and_memory(_: Session) -> Iterator[Row]:
 @target("F4", "T14 during an upload", Scale.AMOUNT, floor=24, goal=12)
 def memory(_: Session) -> Iterator[Row]:
     """All but the last byte is sent while the clients ask."""
-    with daemon_and_file() as (replica, path), replica.http.connect() as connection:
+    with daemon_and_file() as (replica, path), ExitStack() as stack:
         head = "PUT /v1/files HTTP/1.1\r\nAuthorization: Bearer ads\r\n"
         with path.open("rb") as file, ThreadPoolExecutor() as pool:
+            sending = []
 
             def begin() -> None:
+                # Loading the modules can take longer than a connection may stay idle.
+                connection = stack.enter_context(replica.http.connect())
                 connection.sendall(f"{head}Content-Length: {SIZE}\r\n\r\n".encode())
-                pool.submit(connection.sendfile, file, 0, SIZE - 1)
+                sending.append(pool.submit(connection.sendfile, file, 0, SIZE - 1))
 
             most = most_memory_mb(replica.sandbox, begin)
+        assert sending[0].result() == SIZE - 1
         assert replica.http.metrics()["uploads"] == 1
     yield Row(f"{MODULE_COUNT:,} modules", most, None, "MB")
 
