@@ -1,14 +1,12 @@
-/* The event loop, and the pools of threads that work for it. Call these functions on the loop.
- * libevent has no thread pool, libuv has one for the whole process, and GLib's cannot limit one
- * owner's share. */
+/* The event loop, and the pools of threads that work for it. Call these functions on the loop. */
 #pragma once
 
 #include <event2/event.h>
-#include <sys/queue.h>
 #include <time.h>
 
 #include "base/spin.h"
 #include "daemon/common/config.h"
+#include "daemon/common/pool.h"
 
 /* Each kind of work has its own threads, so that short work never waits behind long work. */
 enum pool_id {
@@ -23,13 +21,6 @@ enum pool_id {
 	POOL_PIECES, /* reading and writing the pieces of large HTTP bodies */
 	POOL_COUNT,
 	POOL_NONE = POOL_COUNT, /* work that is quick enough for the loop */
-};
-
-struct task {
-	void (*run)(struct task *task);  /* on a thread of the pool */
-	void (*done)(struct task *task); /* then on the loop; it may free or resubmit the task */
-	uint64_t owner;                  /* whom it is for */
-	TAILQ_ENTRY(task) link;
 };
 
 /* How a layer reports to the one above it. It runs on the loop. */
