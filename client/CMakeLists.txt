@@ -5,7 +5,7 @@ add_library(symd_command INTERFACE)
 target_include_directories(symd_command INTERFACE .)
 target_link_libraries(symd_command INTERFACE symd_static symd_render)
 
-foreach(folder perf autofdo logs crash cli)
+foreach(folder perf autofdo logs crash publish cli)
   add_subdirectory(${folder})
 endforeach()
 

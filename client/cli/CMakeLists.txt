@@ -1,6 +1,6 @@
 folder_sources()
 add_library(symd_cli STATIC ${sources})
-target_link_libraries(symd_cli PUBLIC symd_perf symd_autofdo symd_logs symd_crash symd_pprof symd_elf)
+target_link_libraries(symd_cli PUBLIC symd_perf symd_autofdo symd_logs symd_crash symd_publish symd_pprof symd_elf)
 
 add_executable(symctl main/symctl.c)
 target_link_libraries(symctl PRIVATE symd_cli)

@@ -13,7 +13,6 @@ struct report_request {
 	const char *output;
 };
 
-/* A whole number from 1 to `most`; anything else is a wrong call. */
 static void take_source_map(struct cli *cli, const char *value)
 {
 	if (!strchr(value, '='))

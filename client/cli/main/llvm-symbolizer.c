@@ -4,9 +4,9 @@
 
 #include "base/debug_id.h"
 #include "cli/commands.h"
-#include "cli/own_name.h"
 #include "logs/addresses.h"
 #include "render/json.h"
+#include "render/own_name.h"
 
 #define SPACE " \t"
 #define BUILD_ID_PREFIX "BUILDID:"

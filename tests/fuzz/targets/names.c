@@ -1,9 +1,9 @@
 /* A linkage name, after a byte that chooses its language and its form. */
-#include "cli/own_name.h"
 #include "convert/names/guard.h"
 #include "convert/names/shorten.h"
 #include "convert/names/source_name.h"
 #include "fuzz.h"
+#include "render/own_name.h"
 
 static void demangle(void *request)
 {

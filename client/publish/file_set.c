@@ -1,4 +1,4 @@
-#include "cli/file_set.h"
+#include "publish/file_set.h"
 
 #include <fts.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "cli/own_name.h"
+#include "render/own_name.h"
 
 #include <ctype.h>
 

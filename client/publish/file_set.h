@@ -2,9 +2,11 @@
  * their headers are read: the indexer decides whether two files belong together. */
 #pragma once
 
+#include <symd.h>
+
 #include "base/arena.h"
+#include "base/array.h"
 #include "base/hash.h"
-#include "cli/cli.h"
 
 enum given_kind {
 	GIVEN_BINARY, /* also an operand that is no ELF file, and so may be a build id */
