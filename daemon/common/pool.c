@@ -8,7 +8,7 @@
 
 #define BULK_NICENESS 10
 
-TAILQ_HEAD(task_queue, task);
+TAILQ_HEAD(task_list, task);
 
 struct pool_thread {
 	struct pool *pool;
@@ -28,8 +28,8 @@ struct pool {
 
 	pthread_mutex_t mutex; /* guards all below */
 	pthread_cond_t has_work;
-	struct task_queue waiting;
-	struct task_queue finished;
+	struct task_list waiting;
+	struct task_list finished;
 	bool closing;
 	size_t thread_count;
 	struct pool_thread workers[];
@@ -112,7 +112,7 @@ static void collect_finished(int fd, UNUSED short what, void *context)
 	struct pool *pool = context;
 	eventfd_read(fd, &(eventfd_t){0});
 
-	struct task_queue finished = TAILQ_HEAD_INITIALIZER(finished);
+	struct task_list finished = TAILQ_HEAD_INITIALIZER(finished);
 	pthread_mutex_lock(&pool->mutex);
 	TAILQ_CONCAT(&finished, &pool->finished, link);
 	pthread_mutex_unlock(&pool->mutex);

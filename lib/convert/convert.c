@@ -37,6 +37,12 @@ static bool is_read_by(const struct part_converter *converter, const struct imag
 	return false;
 }
 
+/* Symbols and rules skip most records of a .sym file, and take under a third of the lines' time. */
+static uint64_t section_cost(const struct image *image, enum part_kind kind, uint64_t size)
+{
+	return image->sym && kind != PART_LINES ? size / 3 : size;
+}
+
 uint64_t convert_cost(struct module_files *files, enum part_kind kind)
 {
 	if (!converters[kind] || !files_best(files))
@@ -48,7 +54,7 @@ uint64_t convert_cost(struct module_files *files, enum part_kind kind)
 		ARRAY_FOREACH(section, &file->image->sections)
 			if (is_read_by(converters[kind], section) &&
 			    section_inspect(file->image, section, &packed, NULL) >= 0)
-				cost += packed.size;
+				cost += section_cost(file->image, kind, packed.size);
 	return cost;
 }
 

@@ -1,9 +1,9 @@
 /* Builds the lines part; and the call-sites part, which takes the same walk through the DWARF. */
 #include "convert/breakpad/breakpad.h"
+#include "convert/builders/parallel.h"
 #include "convert/call_sites.h"
 #include "convert/converter.h"
 #include "convert/dwarf/module.h"
-#include "convert/dwarf/reader/parallel.h"
 #include "convert/go/go.h"
 
 /* Best first. The first source that sets its `input` in the part's header is the only one used. It

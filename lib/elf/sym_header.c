@@ -2,67 +2,7 @@
 
 #include <elf.h>
 
-#include "base/line_reader.h"
-#include "base/text.h"
-
-#define BYTE_ORDER_MARK "\ufeff"
-
-static bool is_blank(uint8_t c)
-{
-	return c == ' ' || c == '\t';
-}
-
-static void skip_bytes(struct bytes *text, size_t count)
-{
-	*text = bytes_of(text->data + count, text->size - count);
-}
-
-static void skip_blanks(struct bytes *text)
-{
-	while (text->size && is_blank(*text->data))
-		skip_bytes(text, 1);
-}
-
-/* CRLF gives an empty line, which says nothing. */
-struct bytes sym_take_line(struct bytes *text)
-{
-	struct bytes line = bytes_of(text->data, line_length(*text));
-	skip_bytes(text, MIN(line.size + 1, text->size));
-	if (line.size >= strlen(BYTE_ORDER_MARK) &&
-	    memcmp(line.data, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-		skip_bytes(&line, strlen(BYTE_ORDER_MARK));
-	skip_blanks(&line);
-	while (line.size && is_blank(line.data[line.size - 1]))
-		line.size--;
-	return line;
-}
-
-struct bytes sym_take_word(struct bytes *text)
-{
-	struct bytes word = bytes_of(text->data, 0);
-	while (word.size < text->size && !is_blank(word.data[word.size]))
-		word.size++;
-	skip_bytes(text, word.size);
-	skip_blanks(text);
-	return word;
-}
-
-bool sym_take_hex(struct bytes *text, uint64_t *ret)
-{
-	struct bytes word = sym_take_word(text);
-	return text_parse_address((const char *)word.data, word.size, ret);
-}
-
-bool sym_skip_word(struct bytes *text, const char *word)
-{
-	size_t length = strlen(word);
-	if (text->size < length || memcmp(text->data, word, length) != 0 ||
-	    (text->size > length && !is_blank(text->data[length])))
-		return false;
-	skip_bytes(text, length);
-	skip_blanks(text);
-	return true;
-}
+#include "elf/sym_words.h"
 
 static void take_machine(struct bytes *line, struct sym_header *header)
 {

@@ -32,10 +32,3 @@ static inline struct bytes sym_build_id(const struct sym_header *header)
 {
 	return bytes_of(header->build_id, header->build_id_size);
 }
-
-/* These step `text` past what they give. A line loses its ending and its trailing blanks. */
-struct bytes sym_take_line(struct bytes *text);
-struct bytes sym_take_word(struct bytes *text);
-bool sym_take_hex(struct bytes *text, uint64_t *ret);
-/* Leaves `text` as it is unless that is its next word. */
-bool sym_skip_word(struct bytes *text, const char *word);

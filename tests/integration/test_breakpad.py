@@ -14,6 +14,7 @@ from support.inputs import build, compile_program
 from support.minidumps import crashpad_dump
 from support.oracle import llvm_frames
 from support.paths import FIXTURES, HELPERS
+from support.sandbox import Sandbox
 from support.stacks import TAIL, chain_program, core_of, functions, pcs
 from support.web import FakeServer, Replica
 
@@ -98,6 +99,35 @@ def test_a_damaged_record_costs_only_itself_and_is_not_published(sandbox, symctl
     assert "cfa" not in symctl("rules", path, "0x1004").stdout
     assert "2 damaged records, the first in line 12" in symctl("info", path).stdout
     assert "damaged" in symctl("publish", path, status=1).stderr
+
+
+def test_a_large_file_gives_one_part_on_any_number_of_threads(sandbox):
+    """Its functions are in no order, its names come last, and a second module follows."""
+    starts = random.Random(1).sample(range(0x1000, 0x81000, 0x20), 3000)
+    records = [
+        f"FUNC {at:x} 20 0 f{at}\nINLINE 0 7 {at % 3} {at % 5} {at + 8:x} 8\n"
+        f"{at:x} 20 {at} {at % 3}\n{'2O 1 1 1' if i % 1000 == 999 else ''}\n"
+        for i, at in enumerate(starts)
+    ]
+    names = [f"FILE {n} file{n}\nINLINE_ORIGIN {n} inner{n}\n" for n in range(5)]
+    header = RECORDS.read_text().splitlines(keepends=True)[0]
+    path = sandbox.dir / "app.sym"
+    path.write_text("".join([header, *records, *names, header, "FUNC 1000 80000 0 other\n"]))
+
+    parts = set()
+    for threads in 1, 5:
+        with Sandbox() as own:
+            own.start_daemon("--threads", threads)
+            answers = own.symctl.lookup(path, [at + 8 for at in starts])
+            assert list(map(places, answers)) == [
+                [(f"inner{at % 5}", f"file{at % 3}", at), (f"f{at}", f"file{at % 3}", 7)]
+                for at in starts
+            ]
+            info = own.symctl.json("info", path)
+            notes = str(info["parts"]["lines"]["notes"])
+            assert "has 4 damaged records, the first in line 4001" in notes
+            parts.add(own.part(info["build_id"], "lines").read_bytes())
+    assert len(parts) == 1
 
 
 def test_a_file_of_another_system_is_refused_by_name(sandbox, symctl):

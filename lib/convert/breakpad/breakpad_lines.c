@@ -1,6 +1,7 @@
 /* The symbols, lines and inlined calls of a symbol file. */
 #include "convert/breakpad/breakpad.h"
 #include "convert/breakpad/records.h"
+#include "convert/builders/parallel.h"
 
 #define MAX_INLINE_DEPTH 256
 
@@ -16,7 +17,8 @@ bool breakpad_symbols_add(const struct convert_job *job, struct symbol_list *lis
 		return true;
 	struct record_reader reader =
 		record_reader_start(files_breakpad(job->files), files_best(job->files));
-	bool ok = record_list_symbols(&reader, list);
+	AUTO_FREE span_array frames = {0};
+	bool ok = record_list(&reader, list, &frames);
 	record_note_damage(&reader, SOURCE_MAIN, job->writer);
 	return ok;
 }
@@ -36,11 +38,42 @@ struct line_range {
 
 typedef ARRAY(struct line_range) line_range_array;
 
+/* The FILE and INLINE_ORIGIN records, which may come after those that use them. */
+struct sym_names {
+	struct int_map positions; /* from a name_key() to a position in `texts` + 1 */
+	ARRAY(struct bytes) texts;
+};
+
+static void sym_names_clear(struct sym_names *names)
+{
+	int_map_clear(&names->positions);
+	free(names->texts.items);
+}
+
+static uint64_t name_key(enum record_kind kind, uint32_t number)
+{
+	return (uint64_t)kind << 32 | number;
+}
+
+static bool read_names(struct record_reader *reader, struct sym_names *names)
+{
+	const uint32_t kinds = RECORD_BIT(RECORD_FILE) | RECORD_BIT(RECORD_ORIGIN);
+	for (struct record record; record_next(reader, kinds, &record);) {
+		uint64_t *position =
+			int_map_at(&names->positions, name_key(record.kind, record.number));
+		if (!position || !array_push(&names->texts, record.rest))
+			return false;
+		*position = names->texts.count;
+	}
+	return true;
+}
+
+/* One thread's work on its share of the file. */
 struct sym_lines {
 	struct record_reader reader;
+	const struct sym_names *names;
 	struct line_builder *builder;
-	struct int_map paths;   /* from a FILE's number + 1 */
-	struct int_map origins; /* likewise, to a function */
+	uint32_t *numbers; /* the builder's for each of the names; 0 until it is used */
 	/* Of the function at hand. */
 	struct record function;
 	line_range_array lines;
@@ -49,8 +82,7 @@ struct sym_lines {
 
 static void sym_lines_clear(struct sym_lines *s)
 {
-	int_map_clear(&s->paths);
-	int_map_clear(&s->origins);
+	free(s->numbers);
 	free(s->lines.items);
 	free(s->calls.items);
 }
@@ -64,24 +96,19 @@ static uint32_t add_function(struct line_builder *builder, struct bytes name)
 	return line_builder_function(builder, &function);
 }
 
-/* They may come after the records that use them. */
-static void read_names(struct sym_lines *s)
+/* The builder's path for a FILE, or its function for an origin; or 0. */
+static uint32_t use_name(struct sym_lines *s, enum record_kind kind, uint32_t number)
 {
-	struct line_builder *builder = s->builder;
-	const uint32_t kinds = RECORD_BIT(RECORD_FILE) | RECORD_BIT(RECORD_ORIGIN);
-	for (struct record record; record_next(&s->reader, kinds, &record);) {
-		bool is_file = record.kind == RECORD_FILE;
-		uint64_t *known =
-			int_map_at(is_file ? &s->paths : &s->origins, record.number + 1ULL);
-		if (!known)
-			builder->failed = true;
-		else if (is_file)
-			*known = intern_string(&builder->paths, (const char *)record.rest.data,
-					       record.rest.size);
-		else
-			*known = add_function(builder, record.rest);
-	}
-	s->reader.rest = s->reader.file;
+	uint64_t position = int_map_get(&s->names->positions, name_key(kind, number));
+	if (!position)
+		return 0;
+	struct bytes text = s->names->texts.items[position - 1];
+	uint32_t *known = &s->numbers[position - 1];
+	if (!*known && kind == RECORD_FILE)
+		*known = intern_string(&s->builder->paths, (const char *)text.data, text.size);
+	else if (!*known)
+		*known = add_function(s->builder, text);
+	return *known;
 }
 
 static void add_range(struct sym_lines *s, const struct record *record, line_range_array *ranges)
@@ -89,10 +116,11 @@ static void add_range(struct sym_lines *s, const struct record *record, line_ran
 	struct line_range range = {
 		.start = record->start,
 		.end = record->end,
-		.position = {.path = (uint32_t)int_map_get(&s->paths, record->file + 1ULL),
-			     .line = record->line},
+		.position = {.path = use_name(s, RECORD_FILE, record->file), .line = record->line},
 		.depth = record->depth,
-		.function = (uint32_t)int_map_get(&s->origins, record->number + 1ULL),
+		.function = record->kind == RECORD_INLINE
+				    ? use_name(s, RECORD_ORIGIN, record->number)
+				    : 0,
 	};
 	s->builder->failed |= range.start < range.end && !array_push(ranges, range);
 }
@@ -167,7 +195,8 @@ static void add_piece(struct sym_lines *s)
 		!sort_by_key(s->calls.items, s->calls.count, sizeof(struct line_range));
 	uint32_t physical =
 		line_builder_scope(builder, add_function(builder, function->rest), 0, NULL);
-	line_builder_piece(builder, function->start, function->end, builder->pieces.count);
+	uint64_t offset = (uint64_t)(function->rest.data - s->reader.file.data);
+	line_builder_piece(builder, function->start, function->end, offset);
 
 	struct line_sweep sweep = {0};
 	for (uint64_t at = function->start; at < function->end; at = sweep.change) {
@@ -185,8 +214,54 @@ static void end_function(struct sym_lines *s)
 	s->lines.count = s->calls.count = 0;
 }
 
+static void add_functions(struct sym_lines *s)
+{
+	const uint32_t kinds =
+		RECORD_BIT(RECORD_FUNC) | RECORD_BIT(RECORD_INLINE) | RECORD_BIT(RECORD_LINE);
+	for (struct record record;
+	     !s->builder->failed && record_next(&s->reader, kinds, &record);) {
+		if (record.kind == RECORD_LINE) {
+			add_range(s, &record, &s->lines);
+		} else if (record.kind == RECORD_INLINE) {
+			add_call(s, &record);
+		} else {
+			end_function(s);
+			s->function = record;
+		}
+	}
+	end_function(s);
+}
+
+/* ---- Sharing the file among threads ---- */
+
+#define MAX_SHARES 256
+
+struct sym_shares {
+	const struct sym_names *names;
+	struct line_builder *builders;
+	struct task_queue queue;
+	struct record_reader readers[MAX_SHARES];
+};
+
+static void add_shares(void *context, unsigned thread)
+{
+	struct sym_shares *shares = context;
+	SCOPED(sym_lines) s = {
+		.names = shares->names,
+		.builder = &shares->builders[thread],
+		.numbers = calloc(shares->names->texts.count + 1, sizeof(uint32_t)),
+	};
+	s.builder->failed |= !s.numbers;
+	for (size_t i; task_queue_take(&shares->queue, &i);) {
+		s.reader = shares->readers[i];
+		s.function = (struct record){0};
+		add_functions(&s);
+		shares->readers[i] = s.reader;
+	}
+}
+
 int breakpad_lines_add(const struct convert_job *job, struct line_builder *builders,
-		       UNUSED unsigned builder_count, UNUSED struct symd_error *err)
+		       unsigned builder_count, struct symd_error *err)
 {
 	const struct image *image = files_breakpad(job->files);
 	if (!image)
@@ -194,22 +269,16 @@ int breakpad_lines_add(const struct convert_job *job, struct line_builder *build
 	job->writer->header.inputs |= INPUT_BREAKPAD_LINES;
 	job->writer->origin.grades[SOURCE_MAIN].substance = image->file.size;
 
-	SCOPED(sym_lines) s = {.reader = record_reader_start(image, files_best(job->files)),
-			       .builder = &builders[0]};
-	read_names(&s);
-	const uint32_t kinds =
-		RECORD_BIT(RECORD_FUNC) | RECORD_BIT(RECORD_INLINE) | RECORD_BIT(RECORD_LINE);
-	for (struct record record; !s.builder->failed && record_next(&s.reader, kinds, &record);) {
-		if (record.kind == RECORD_LINE) {
-			add_range(&s, &record, &s.lines);
-		} else if (record.kind == RECORD_INLINE) {
-			add_call(&s, &record);
-		} else {
-			end_function(&s);
-			s.function = record;
-		}
-	}
-	end_function(&s);
-	record_note_damage(&s.reader, SOURCE_MAIN, job->writer);
+	struct record_reader reader = record_reader_start(image, files_best(job->files));
+	SCOPED(sym_names) names = {0};
+	if (!read_names(&reader, &names))
+		return fail_memory(err, "reading a symbol file");
+
+	struct sym_shares shares = {.names = &names, .builders = builders};
+	shares.queue.count = record_reader_split(&reader, shares.readers, MAX_SHARES);
+	run_in_parallel(builder_count, add_shares, &shares);
+	for (size_t i = 0; i < shares.queue.count; i++)
+		record_add_damage(&reader, &shares.readers[i]);
+	record_note_damage(&reader, SOURCE_MAIN, job->writer);
 	return 0;
 }

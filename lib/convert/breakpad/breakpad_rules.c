@@ -50,18 +50,18 @@ static bool claim_special(const struct rule_job *job, const struct symbol *symbo
 }
 
 /* Each is cut off where the next starts, so that its records are read only once. */
-static bool list_frames(struct record_reader *reader, span_array *frames)
+static void separate_frames(span_array *frames)
 {
-	for (struct record record; record_next(reader, RECORD_BIT(RECORD_CFI_INIT), &record);) {
-		uint64_t value = (uint64_t)(reader->line_start - reader->file.data) + SPECIAL_COUNT;
-		if (!claim_range(frames, record.start, record.end, RANK_BREAKPAD, value))
-			return false;
+	size_t count = 0;
+	ARRAY_FOREACH(frame, frames) {
+		if (frame->start == frame->end)
+			continue;
+		if (count)
+			frames->items[count - 1].end =
+				MIN(frames->items[count - 1].end, frame->start);
+		frames->items[count++] = *frame;
 	}
-	if (!sort_by_key(frames->items, frames->count, sizeof(struct span)))
-		return false;
-	for (size_t i = 1; i < frames->count; i++)
-		frames->items[i - 1].end = MIN(frames->items[i - 1].end, frames->items[i].start);
-	return true;
+	frames->count = count;
 }
 
 static bool sym_rules_list(const struct rule_job *job, void *state, span_array *spans)
@@ -71,15 +71,16 @@ static bool sym_rules_list(const struct rule_job *job, void *state, span_array *
 		return true;
 	s->frame.arch = job->arch;
 	s->reader = record_reader_start(job->breakpad, job->layout);
-	struct record_reader names = s->reader;
 	AUTO_FREE span_array frames = {0};
 	SCOPED(symbol_list) list = {0};
-	if (!list_frames(&s->reader, &frames) || !record_list_symbols(&names, &list))
+	if (!record_list(&s->reader, &list, &frames))
 		return false;
+	separate_frames(&frames);
 
 	bool ok = true;
 	ARRAY_FOREACH(frame, &frames)
-		ok &= claim_range(spans, frame->start, frame->end, RANK_BREAKPAD, frame->value);
+		ok &= claim_range(spans, frame->start, frame->end, RANK_BREAKPAD,
+				  frame->value + SPECIAL_COUNT);
 	ARRAY_FOREACH(symbol, &list.symbols)
 		ok &= claim_special(job, symbol, &frames, spans);
 	return ok;

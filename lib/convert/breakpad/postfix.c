@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <dwarf.h>
 
-#include "elf/sym_header.h"
+#include "elf/sym_words.h"
 
 #define MAX_TOKENS 64
 #define PC_SLOT SYMD_MAX_REGISTERS
@@ -44,9 +44,13 @@ static unsigned return_column(const struct arch *arch)
 
 /* ---- Tokens ---- */
 
+/* Each register's name is tried in turn, and most differ by their second letter. */
 static bool is_word(struct bytes word, const char *text)
 {
-	return bytes_equal(word, bytes_of(text, strlen(text)));
+	size_t same = 0;
+	while (same < word.size && text[same] && word.data[same] == (uint8_t)text[same])
+		same++;
+	return same == word.size && !text[same];
 }
 
 static bool parse_number(struct bytes word, int64_t *ret)

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "elf/sym_words.h"
+
 #define CODE_ALIGNMENT 16
 #define MAX_CLONE_SIZE 256
 
@@ -58,14 +60,16 @@ static enum record_kind take_kind(struct bytes *line)
 		return !sym_skip_word(line, "CFI")   ? RECORD_OTHER
 		       : sym_skip_word(line, "INIT") ? RECORD_CFI_INIT
 						     : RECORD_CFI;
-	static const char *const words[] = {
-		[RECORD_FILE] = "FILE",     [RECORD_ORIGIN] = "INLINE_ORIGIN",
-		[RECORD_FUNC] = "FUNC",     [RECORD_INLINE] = "INLINE",
-		[RECORD_PUBLIC] = "PUBLIC",
-	};
-	for (enum record_kind kind = 0; kind < COUNT_OF(words); kind++)
-		if (words[kind] && sym_skip_word(line, words[kind]))
-			return kind;
+	if (sym_skip_word(line, "INLINE"))
+		return RECORD_INLINE;
+	if (sym_skip_word(line, "FUNC"))
+		return RECORD_FUNC;
+	if (sym_skip_word(line, "PUBLIC"))
+		return RECORD_PUBLIC;
+	if (sym_skip_word(line, "FILE"))
+		return RECORD_FILE;
+	if (sym_skip_word(line, "INLINE_ORIGIN"))
+		return RECORD_ORIGIN;
 	bool is_known = !line->size || sym_skip_word(line, "INFO");
 	return is_known ? RECORD_OTHER : RECORD_LINE;
 }
@@ -104,10 +108,10 @@ bool record_next(struct record_reader *reader, uint32_t kinds, struct record *re
 	while (reader->rest.size) {
 		reader->line_start = reader->rest.data;
 		struct bytes line = sym_take_line(&reader->rest);
-		bool is_sound = !memchr(line.data, 0, line.size);
 		/* The records of a second module are not this one's. */
 		if (reader->line_start > reader->header && sym_skip_word(&line, "MODULE")) {
 			record_reject(reader);
+			reader->file.size = (size_t)(reader->line_start - reader->file.data);
 			reader->rest.size = 0;
 			break;
 		}
@@ -115,7 +119,7 @@ bool record_next(struct record_reader *reader, uint32_t kinds, struct record *re
 		if (!(kinds & RECORD_BIT(kind)))
 			continue;
 		*ret = (struct record){.kind = kind, .rest = line};
-		if (is_sound && take_fields(reader, ret))
+		if (!memchr(line.data, 0, line.size) && take_fields(reader, ret))
 			return true;
 		record_reject(reader);
 		*ret = (struct record){.kind = kind};
@@ -125,12 +129,40 @@ bool record_next(struct record_reader *reader, uint32_t kinds, struct record *re
 	return false;
 }
 
+size_t record_reader_split(const struct record_reader *whole, struct record_reader *shares,
+			   size_t limit)
+{
+	size_t least_size = whole->file.size / limit + 1, count = 0;
+	const uint8_t *end = whole->file.data + whole->file.size;
+	for (const uint8_t *start = whole->file.data, *next; start < end; start = next) {
+		struct record_reader ahead = *whole;
+		size_t left = (size_t)(end - start), skipped = MIN(least_size, left);
+		ahead.rest = bytes_of(start + skipped, left - skipped);
+		sym_take_line(&ahead.rest);
+		bool has_more = record_next(&ahead, RECORD_BIT(RECORD_FUNC), &(struct record){0});
+		next = has_more ? ahead.line_start : end;
+
+		shares[count] = *whole;
+		shares[count].rest = bytes_of(start, (size_t)(next - start));
+		shares[count++].damage_count = 0;
+	}
+	return count;
+}
+
 /* ---- Damage ---- */
 
 void record_reject(struct record_reader *reader)
 {
 	if (reader->line_start > reader->header && reader->damage_count++ == 0)
 		reader->first_damage = reader->line_start;
+}
+
+void record_add_damage(struct record_reader *whole, const struct record_reader *share)
+{
+	if (share->damage_count &&
+	    (!whole->damage_count || share->first_damage < whole->first_damage))
+		whole->first_damage = share->first_damage;
+	whole->damage_count += share->damage_count;
 }
 
 void record_note_damage(const struct record_reader *reader, enum part_source source,
@@ -206,30 +238,31 @@ static bool add_symbol(const struct record *record, struct symbol_list *list)
 	return !record_is_name(record->rest) || array_push(&list->symbols, symbol);
 }
 
-bool record_list_symbols(struct record_reader *reader, struct symbol_list *list)
+bool record_list(struct record_reader *reader, struct symbol_list *list, span_array *frames)
 {
 	const uint32_t kinds =
 		RECORD_BIT(RECORD_FUNC) | RECORD_BIT(RECORD_PUBLIC) | RECORD_BIT(RECORD_CFI_INIT);
-	AUTO_FREE span_array frames = {0};
 	size_t first = list->symbols.count;
 	uint64_t last_start = 0;
 	for (struct record record; record_next(reader, kinds, &record);) {
-		struct span span = {.start = record.start, .end = record.end};
+		struct span span = {.start = record.start,
+				    .end = record.end,
+				    .value = (uint64_t)(reader->line_start - reader->file.data)};
 		bool is_frame = record.kind == RECORD_CFI_INIT;
 		last_start = MAX(last_start, is_frame ? 0 : record.start);
-		if (is_frame ? !array_push(&frames, span) : !add_symbol(&record, list))
+		if (is_frame ? !array_push(frames, span) : !add_symbol(&record, list))
 			return false;
 	}
-	if (!sort_by_key(frames.items, frames.count, sizeof(struct span)))
+	if (!sort_by_key(frames->items, frames->count, sizeof(struct span)))
 		return false;
 	for (size_t i = first; i < list->symbols.count; i++) {
 		struct symbol *symbol = &list->symbols.items[i];
 		if (!(symbol->flags & SYMBOL_IS_SIZELESS))
 			continue;
-		const struct span *thread = find_thread_start(symbol, &frames);
+		const struct span *thread = find_thread_start(symbol, frames);
 		uint64_t end =
 			thread ? thread->end
-			       : public_end(&frames, symbol->start, symbol->start == last_start);
+			       : public_end(frames, symbol->start, symbol->start == last_start);
 		symbol->size = end - symbol->start;
 	}
 	return true;

@@ -43,7 +43,7 @@ struct record {
 };
 
 struct record_reader {
-	struct bytes file;
+	struct bytes file; /* up to a second module, once that has been met */
 	struct bytes rest;
 	const uint8_t *header; /* what lies before it need not be records */
 	uint64_t base;
@@ -55,6 +55,11 @@ struct record_reader {
 /* `layout` is the file that tells the module's base, and may be `image` itself. */
 struct record_reader record_reader_start(const struct image *image, const struct image *layout);
 
+/* Divides a file that `whole` has read to its end among at most `limit` readers, and returns their
+ * number. Each after the first starts with a FUNC. */
+size_t record_reader_split(const struct record_reader *whole, struct record_reader *shares,
+			   size_t limit);
+
 /* The next record of one of `kinds`, or false at the end. A FUNC or an INIT that is damaged comes
  * with an empty range, so that what follows it is not taken for the one before's. */
 bool record_next(struct record_reader *reader, uint32_t kinds, struct record *ret);
@@ -63,6 +68,7 @@ bool record_take_range(const struct record_reader *reader, struct bytes *text, s
 
 /* Counts the last record as damaged. */
 void record_reject(struct record_reader *reader);
+void record_add_damage(struct record_reader *whole, const struct record_reader *share);
 void record_note_damage(const struct record_reader *reader, enum part_source source,
 			struct part_writer *writer);
 
@@ -74,5 +80,6 @@ bool is_libc_function(const struct symbol *symbol, const char *const *names);
  * one of the sorted `frames`; or NULL, as for any other symbol. */
 const struct span *find_thread_start(const struct symbol *symbol, const span_array *frames);
 
-/* Adds the FUNC and PUBLIC records. False when memory ran out. */
-bool record_list_symbols(struct record_reader *reader, struct symbol_list *list);
+/* Adds the FUNC and PUBLIC records to `list`, and fills `frames` with the INIT records by address,
+ * each with its offset in the file. False when memory ran out. */
+bool record_list(struct record_reader *reader, struct symbol_list *list, span_array *frames);

@@ -1,7 +1,7 @@
 /* Lines from DWARF: shares a module's units out among the threads, and breaks off for questions. */
 #include "base/io.h"
+#include "convert/builders/parallel.h"
 #include "convert/dwarf/early.h"
-#include "convert/dwarf/reader/parallel.h"
 
 /* The share of a conversion's time that comes before the units, and that they take. */
 #define PERCENT_BEFORE 25

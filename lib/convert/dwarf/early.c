@@ -7,7 +7,7 @@
  *   the price of reading every line program once. */
 #include "convert/dwarf/early.h"
 
-#include "convert/dwarf/reader/parallel.h"
+#include "convert/builders/parallel.h"
 
 #define NO_UNIT SIZE_MAX
 

@@ -1,6 +1,6 @@
 #include "convert/dwarf/module.h"
 
-#include "convert/dwarf/reader/parallel.h"
+#include "convert/builders/parallel.h"
 #include "convert/elf/elf_symbols.h"
 #include "convert/elf/substance.h"
 

@@ -1,6 +1,7 @@
 /* A Breakpad symbol file passes for a debug-only file, with one section that holds its text and one
  * segment that starts at 0. */
 #include "convert/elf/image.h"
+#include "elf/sym_words.h"
 
 /* Where the record ends, with the rest of its page; or 0. */
 static uint64_t reach_of(struct bytes line)

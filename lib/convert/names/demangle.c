@@ -3,7 +3,7 @@
 #include "convert/names/demangle.h"
 
 #include "base/hash.h"
-#include "convert/dwarf/reader/parallel.h"
+#include "convert/builders/parallel.h"
 #include "convert/names/guard.h"
 #include "convert/names/source_name.h"
 

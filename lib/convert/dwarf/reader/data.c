@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "convert/builders/parallel.h"
 #include "convert/dwarf/reader/address_offsets.h"
-#include "convert/dwarf/reader/parallel.h"
 #include "convert/elf/section.h"
 #include "convert/elf/substance.h"
 

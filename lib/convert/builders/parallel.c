@@ -1,5 +1,5 @@
 /* Starting a thread here takes 49 µs. OpenMP reuses one in 1 µs, but exits if it cannot start. */
-#include "convert/dwarf/reader/parallel.h"
+#include "convert/builders/parallel.h"
 
 #include <pthread.h>
 
