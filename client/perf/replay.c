@@ -162,6 +162,17 @@ static size_t add_chain(struct replay *replay, struct waiting_sample *waiting,
 	return user_count;
 }
 
+/* Unlike JIT code, a library may well keep no frame pointers. */
+static bool crosses_missing_file(const struct symd_stack *stack)
+{
+	for (uint32_t i = 1; i < stack->frame_count; i++) {
+		const struct symd_mapping *callee = stack->frames[i - 1].mapping;
+		if (stack->frames[i].found_by == SYMD_BY_FRAME_POINTER && callee && callee->problem)
+			return true;
+	}
+	return false;
+}
+
 /* perf shows a return address that it has unwound as the address of the call's last byte. */
 static void add_walk(struct replay *replay, struct waiting_sample *waiting,
 		     const struct symd_stack *stack)
@@ -170,7 +181,8 @@ static void add_walk(struct replay *replay, struct waiting_sample *waiting,
 	     frame < stack->frames + stack->frame_count; frame++)
 		replay->batch_sites.items[replay->batch_sites.count++] =
 			user_site(replay, waiting, frame->mapping, frame->pc - !!frame->flags, 0);
-	waiting->source = stack->stop;
+	bool is_guessed = stack->stop == SYMD_END_OF_STACK && crosses_missing_file(stack);
+	waiting->source = is_guessed ? STACK_GUESSED : stack->stop;
 }
 
 /* `stack` is NULL unless it was walked. */

@@ -13,6 +13,7 @@ enum stack_source {
 	STACK_CHAIN_BROKEN,
 	STACK_CHAIN_LOST, /* it was deferred, and never came */
 
+	STACK_GUESSED, /* we walked it to its end, but by frame pointers through a missing file */
 	STACK_KERNEL_ONLY,
 	STACK_NONE, /* the recording has no call graphs */
 	STACK_SOURCE_COUNT,
@@ -34,7 +35,8 @@ static inline bool stack_is_cut_short(const struct perf_stack *stack)
 static inline bool stack_is_incomplete(const struct perf_stack *stack)
 {
 	return stack_is_cut_short(stack) || stack->source == STACK_CHAIN_SKIPS ||
-	       stack->source == STACK_CHAIN_BROKEN || stack->source == STACK_CHAIN_LOST;
+	       stack->source == STACK_CHAIN_BROKEN || stack->source == STACK_CHAIN_LOST ||
+	       stack->source == STACK_GUESSED;
 }
 
 /* A sample that waits for its batch to be unwound. */

@@ -58,6 +58,8 @@ static void summarize_stacks(struct replay *replay)
 			"broke off: the frame pointers end early; use --call-graph dwarf",
 		[STACK_CHAIN_LOST] =
 			"without the user's frames, which were deferred and never came",
+		[STACK_GUESSED] =
+			"may skip callers: by frame pointers, in code whose file is missing",
 		[STACK_KERNEL_ONLY] = "in the kernel, with no user's stack",
 		[STACK_NONE] = "without callers: record with -g or --call-graph dwarf",
 	};

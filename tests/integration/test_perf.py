@@ -234,6 +234,24 @@ def test_a_replaced_binary_is_refused(sandbox, symctl, options, cause):
         assert share(folded(symctl, "--binary", sandbox.dir / "kept", recording), HOT) > 0.8
 
 
+def test_a_stack_through_a_missing_library_is_not_called_complete(sandbox, symctl):
+    """With no frame of its own, `spin` leaves the frame pointer at main's, and so hides main."""
+    library = 'void spin(void) { for (long i = 0; i < 400000000; i++) __asm__ volatile(""); }'
+    (sandbox.dir / "spin.c").write_text(library)
+    (sandbox.dir / "main.c").write_text("void spin(void); int main(void) { spin(); }")
+    run("gcc", "-O1", "-shared", "spin.c", "-o", "libspin.so", cwd=sandbox.dir)
+    run("gcc", "-O0", "main.c", sandbox.dir / "libspin.so", "-o", "main", cwd=sandbox.dir)
+    run(*RECORD.split(), *DWARF.split(), "-o", "perf.data", "./main", cwd=sandbox.dir)
+    (sandbox.dir / "libspin.so").unlink()
+
+    output = symctl("perf", sandbox.dir / "perf.data")
+    stacks = parse_folded(output.stdout)
+    guessed = [stack for stack in stacks if stack[-1] == "[libspin.so]"]
+    assert share(stacks, ("[libspin.so]",)) > 0.8
+    assert all("[incomplete]" in stack for stack in guessed)
+    assert "may skip callers" in output.stderr
+
+
 def test_a_binary_that_was_overwritten_in_place_is_refused(sandbox, symctl):
     recording = record_here(sandbox, "-z")
     shutil.copy(sandbox.dir / "second", sandbox.dir / "work")
