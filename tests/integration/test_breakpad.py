@@ -101,6 +101,16 @@ def test_a_damaged_record_costs_only_itself_and_is_not_published(sandbox, symctl
     assert "damaged" in symctl("publish", path, status=1).stderr
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("record", ["1000 8 5 9", "INLINE 0 5 9 0 1000 8", "INLINE 0 5 0 9 1000 8"])
+def test_a_record_that_names_no_file_or_origin_is_damaged(sandbox, symctl, record, ending):
+    header = RECORDS.read_text().splitlines()[0]
+    lines = [header, "FILE 0 app.c", "INLINE_ORIGIN 0 inner", "FUNC 1000 8 0 f", record, ""]
+    path = sandbox.dir / "app.sym"
+    path.write_bytes(ending.join(lines).encode())
+    assert "1 damaged records, the first in line 5" in symctl("publish", path, status=1).stderr
+
+
 def test_a_large_file_gives_one_part_on_any_number_of_threads(sandbox):
     """Its functions are in no order, its names come last, and a second module follows."""
     starts = random.Random(1).sample(range(0x1000, 0x81000, 0x20), 3000)

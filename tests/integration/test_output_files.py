@@ -23,6 +23,9 @@ def shell(sandbox, tmp_path):
     (tmp_path / "long").write_text(LONG_PROFILE)
     (tmp_path / "perf-12.map").write_text("1000 10 jitted\n")
     (tmp_path / "jit-12.dump").write_bytes(b"DTiJ\1\0\0\0")
+    (tmp_path / "symbols").write_text("MODULE Linux x86_64 0 app\n")
+    (tmp_path / "app.sym").write_text("a warning comes first\nMODULE Linux x86_64 0 app\n")
+    (tmp_path / "base.apk").write_bytes(b"PK\3\4")
     (tmp_path / "recording").mkdir()
     (tmp_path / "recording/data").write_bytes(b"PERFILE2")
     shutil.copy(sample().debug_file, tmp_path / "app.debug")
@@ -50,6 +53,9 @@ def contents(folder):
         "core --executable data -o data profile",
         "core --binary link -o data profile",
         "core -o app.debug data",
+        "core -o symbols data",
+        "core -o base.apk data",
+        "perf -o app.sym recording",
         "stack -o app.debug $$",
         "stack -o perf-12.map $$",
         "perf -o recording/data recording",

@@ -111,6 +111,13 @@ static uint32_t use_name(struct sym_lines *s, enum record_kind kind, uint32_t nu
 	return *known;
 }
 
+static bool has_names(const struct sym_names *names, const struct record *record)
+{
+	return int_map_get(&names->positions, name_key(RECORD_FILE, record->file)) &&
+	       (record->kind == RECORD_LINE ||
+		int_map_get(&names->positions, name_key(RECORD_ORIGIN, record->number)));
+}
+
 static void add_range(struct sym_lines *s, const struct record *record, line_range_array *ranges)
 {
 	struct line_range range = {
@@ -220,6 +227,9 @@ static void add_functions(struct sym_lines *s)
 		RECORD_BIT(RECORD_FUNC) | RECORD_BIT(RECORD_INLINE) | RECORD_BIT(RECORD_LINE);
 	for (struct record record;
 	     !s->builder->failed && record_next(&s->reader, kinds, &record);) {
+		/* What it says of addresses still holds. */
+		if (record.kind != RECORD_FUNC && !has_names(s->names, &record))
+			record_reject(&s->reader);
 		if (record.kind == RECORD_LINE) {
 			add_range(s, &record, &s->lines);
 		} else if (record.kind == RECORD_INLINE) {

@@ -172,7 +172,7 @@ void record_note_damage(const struct record_reader *reader, enum part_source sou
 		return;
 	size_t line = 1;
 	for (const uint8_t *at = reader->file.data; at < reader->first_damage; at++)
-		line += *at == '\n';
+		line += *at == '\n' || (*at == '\r' && at[1] != '\n');
 	part_writer_damage(writer, source,
 			   "the symbol file has %" PRIu64 " damaged records, the first in line %zu",
 			   reader->damage_count, line);
