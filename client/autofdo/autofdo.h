@@ -13,6 +13,9 @@ struct build_options {
 int build_profile(struct profile *profile, struct input *input, const struct build_options *options,
 		  struct symd_error *err);
 
+/* Fills an empty profile from a file of either format. `name` is for messages. */
+int profile_read(struct profile *profile, int fd, const char *name, struct symd_error *err);
+
 /* Sorts the profile, and prints `limit` functions at most. `module` gives addresses, files and
  * lines, and may be NULL. */
 int profile_show(struct profile *profile, struct symd_module *module, uint64_t limit,

@@ -99,16 +99,10 @@ struct save_flags {
 	 .choice = &(to).gcov_version}
 // clang-format on
 
-/* The contents tell the format. The reader keeps all that it has not given as lines. */
 static int load_profile(struct profile *profile, const char *path, struct symd_error *err)
 {
 	AUTO_CLOSE int fd = cli_open_input(path, err);
-	SCOPED(line_reader) reader = {.fd = fd, .name = path};
-	int r = fd < 0 ? fd : line_reader_fill(&reader, err);
-	if (r < 0)
-		return r;
-	bool is_gcov = gcov_recognize(buffer_bytes(&reader.buffer));
-	return (is_gcov ? gcov_read : llvm_text_read)(profile, &reader, err);
+	return fd < 0 ? fd : profile_read(profile, fd, path, err);
 }
 
 static int save_profile(struct cli *cli, struct profile *profile, const struct save_flags *flags,

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/overwrite.h"
-#include "pprof/symbolize.h"
+#include "perf/name_profile.h"
 
 static int open_mapping(void *cli, const char *path, struct bytes build_id,
 			struct symd_module **ret, struct symd_error *err)
@@ -9,35 +9,6 @@ static int open_mapping(void *cli, const char *path, struct bytes build_id,
 	int r = cli_locate(cli, path, build_id, 0, &binary, err);
 	if (r == 0)
 		*ret = binary->module;
-	return r;
-}
-
-static int symbolize_batch(struct cli *cli, struct pprof_symbolizer *p, uint32_t flags,
-			   struct symd_result *linked_result, struct symd_error *err)
-{
-	const struct symd_answer *answers, *linked;
-	int r = symd_symbolize(cli->symd, p->addresses.items, p->addresses.count, flags,
-			       cli->result, &answers, err);
-	if (r == 0)
-		r = symd_symbolize(cli->symd, p->addresses.items, p->addresses.count, 0,
-				   linked_result, &linked, err);
-	if (r == 0)
-		pprof_take_answers(p, answers, linked);
-	return r;
-}
-
-static int symbolize(struct cli *cli, struct pprof_symbolizer *p, uint32_t flags,
-		     struct symd_error *err)
-{
-	int r = pprof_begin(p, err);
-	if (r < 0 || (r = cli_connect(cli, err)) < 0)
-		return r;
-	OWNED(symd_result) linked_result = symd_result_new();
-	if (!linked_result)
-		return fail_memory(err, "naming a profile's locations");
-	while ((r = pprof_next_batch(p, err)) > 0)
-		if ((r = symbolize_batch(cli, p, flags, linked_result, err)) < 0)
-			break;
 	return r;
 }
 
@@ -69,7 +40,8 @@ static int run(struct cli *cli, struct symd_error *err)
 
 	SCOPED(pprof_symbolizer) p = {
 		.input = buffer_bytes(&input), .name = name, .open = open_mapping, .context = cli};
-	if ((r = symbolize(cli, &p, flags, err)) < 0)
+	if ((r = pprof_begin(&p, err)) < 0 || (r = cli_connect(cli, err)) < 0 ||
+	    (r = name_profile(cli->symd, &p, flags, err)) < 0)
 		return r;
 	buffer_clear(&input);
 	if ((r = pprof_finish(&p.writer, &cli->console.out, err)) < 0 ||
