@@ -16,9 +16,14 @@ foreach(file ${files})
 endforeach()
 
 # Those that put several threads of a program to work. CI runs only these under ThreadSanitizer.
-set(threaded budgets cache faults fetch first_answer http inflating lines memos protocol publish service side_files start trust unwind_wire uploads)
+set(threaded breakpad budgets cache faults fetch first_answer http inflating lines memos protocol publish service side_files start trust unwind_wire uploads)
 list(TRANSFORM threaded PREPEND integration/)
 set_tests_properties(${threaded} PROPERTIES LABELS threads)
+
+# The longest start first, or a first run would end with one of them alone.
+set(long first_answer fleet go_stacks http right_file uploads waits)
+list(TRANSFORM long PREPEND integration/)
+set_tests_properties(${long} PROPERTIES COST 100)
 
 # Each NAME.c is a user of libsymd that a test runs, as tests/NAME in the build tree.
 folder_sources()
