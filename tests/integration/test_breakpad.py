@@ -111,6 +111,15 @@ def test_a_record_that_names_no_file_or_origin_is_damaged(sandbox, symctl, recor
     assert "1 damaged records, the first in line 5" in symctl("publish", path, status=1).stderr
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_alias_without_lines_hides_none(sandbox, symctl, order):
+    header = RECORDS.read_text().splitlines(keepends=True)[0]
+    functions = ["FUNC 1000 8 0 f\n1000 8 5 0\n", "FUNC 1000 8 0 alias\n"][::order]
+    path = sandbox.dir / "app.sym"
+    path.write_text("".join([header, "FILE 0 f.S\n", *functions]))
+    assert places(symctl.lookup(path, [0x1004])[0]) == [("f", "f.S", 5)]
+
+
 def test_a_large_file_gives_one_part_on_any_number_of_threads(sandbox):
     """Its functions are in no order, its names come last, and a second module follows."""
     starts = random.Random(1).sample(range(0x1000, 0x81000, 0x20), 3000)

@@ -203,7 +203,9 @@ static void add_piece(struct sym_lines *s)
 	uint32_t physical =
 		line_builder_scope(builder, add_function(builder, function->rest), 0, NULL);
 	uint64_t offset = (uint64_t)(function->rest.data - s->reader.file.data);
-	line_builder_piece(builder, function->start, function->end, offset);
+	/* dump_syms gives each alias a FUNC, but only one of them the lines. */
+	uint64_t rank = (uint64_t)(s->lines.count > 0) << 63 | offset;
+	line_builder_piece(builder, function->start, function->end, rank);
 
 	struct line_sweep sweep = {0};
 	for (uint64_t at = function->start; at < function->end; at = sweep.change) {
