@@ -15,9 +15,10 @@ int name_profile(struct symd *symd, struct pprof_symbolizer *p, uint32_t flags,
 		const struct symd_answer *answers, *linked;
 		r = symd_symbolize(symd, p->addresses.items, p->addresses.count, flags, result,
 				   &answers, err);
-		if (r == 0)
-			r = symd_symbolize(symd, p->addresses.items, p->addresses.count, 0,
-					   linked_result, &linked, err);
+		if (r < 0)
+			break;
+		r = symd_symbolize(symd, p->addresses.items, p->addresses.count, 0, linked_result,
+				   &linked, err);
 		if (r < 0)
 			break;
 		pprof_take_answers(p, answers, linked);
